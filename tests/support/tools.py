@@ -1,0 +1,158 @@
+"""Installs the tools that tests need into the user's cache, once. Standard library only."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+MYSQL_RELEASES = {"8.0": "8.0.33", "8.4": "8.4.2"}
+
+# 2.8 is the last release whose `copy` goal fetches a jar without reading its POM.
+DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:2.8"
+
+
+class ToolError(RuntimeError):
+    """A tool is missing or failed to install. The message says what to do."""
+
+
+def cache_dir() -> Path:
+    directory = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "inlet"
+    directory.mkdir(parents=True, exist_ok=True)
+    return directory
+
+
+def fingerprint(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+
+
+def cached(name: str, fill: Callable[[Path], None]) -> Path:
+    """Returns the cache's folder `name`, which `fill` creates on first use.
+
+    Environments record their own path and can't be renamed into place. So a marker file
+    publishes the folder, and a folder without one is an interrupted install.
+    """
+    directory = cache_dir() / name
+    marker = cache_dir() / f"{name}.complete"
+    with (cache_dir() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (marker.exists() and directory.is_dir()):
+            print(f"Setting up {directory} (once)", file=sys.stderr, flush=True)
+            marker.unlink(missing_ok=True)
+            shutil.rmtree(directory, ignore_errors=True)
+            fill(directory)
+            marker.touch()
+    return directory
+
+
+def run_quietly(*command: str | Path, cwd: Path | None = None) -> None:
+    """Runs a command, and shows its output only if it fails."""
+    finished = subprocess.run(
+        command,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    if finished.returncode != 0:
+        raise ToolError(f"{' '.join(map(str, command))} failed:\n{finished.stdout[-4000:]}")
+
+
+def require(*programs: str, fix: str) -> str:
+    """Returns the path of the first of `programs` that is installed."""
+    for program in programs:
+        if path := shutil.which(program):
+            return path
+    raise ToolError(f"{' or '.join(programs)} is needed, and isn't on PATH\nfix: {fix}")
+
+
+def java(program: str = "java") -> str:
+    """Returns the path of `java`, or of another program of the JDK."""
+    return require(program, fix="install a JDK, 17 or later (Debian: apt install default-jdk)")
+
+
+def mysql_home(version: str) -> Path:
+    """Returns a folder whose bin/ has mysqld, mysql and mysqlbinlog of "8.0" or "8.4"."""
+    release = MYSQL_RELEASES[version]
+
+    def install(directory: Path) -> None:
+        conda = require(
+            "micromamba",
+            "mamba",
+            "conda",
+            fix="install micromamba (see https://mamba.readthedocs.io), which fetches MySQL",
+        )
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        packages = [f"mysql-server={release}", f"mysql-client={release}"]
+        run_quietly(conda, "create", "--yes", "--prefix", directory, *channel, *packages)
+
+    return cached(f"mysql-{release}", install)
+
+
+def venv_python() -> Path:
+    """Returns the Python of an environment that holds tests/requirements.txt."""
+    requirements = REPOSITORY / "tests" / "requirements.txt"
+
+    def install(directory: Path) -> None:
+        run_quietly(sys.executable, "-m", "venv", directory)
+        run_quietly(directory / "bin" / "python", "-m", "pip", "install", "-r", requirements)
+
+    name = f"venv-{fingerprint(requirements.read_text(), str(sys.version_info[:2]))}"
+    return cached(name, install) / "bin" / "python"
+
+
+def maven_classpath(name: str, *artifacts: str, alone: Sequence[str] = ()) -> str:
+    """Returns a class path. Artifacts are written `group:artifact:version`.
+
+    `artifacts` come with their dependencies. Those in `alone` come without, and go first.
+    """
+
+    def install(directory: Path) -> None:
+        java()
+        maven = require("mvn", fix="install Maven (Debian: apt install maven)")
+        (directory / "alone").mkdir(parents=True)
+        (directory / "pom.xml").write_text(_pom(artifacts, alone))
+        goals = [f"{DEPENDENCY_PLUGIN}:copy"] if alone else []
+        goals += [f"{DEPENDENCY_PLUGIN}:copy-dependencies"] if artifacts else []
+        for goal in goals:
+            output = directory / ("alone" if goal.endswith(":copy") else "resolved")
+            options = [f"-DoutputDirectory={output}", "-DincludeScope=runtime"]
+            run_quietly(maven, "--batch-mode", goal, *options, cwd=directory)
+
+    directory = cached(f"jars-{name}-{fingerprint(*artifacts, '', *alone)}", install)
+    return os.pathsep.join(str(jar) for jar in sorted(directory.glob("*/*.jar")))
+
+
+def _pom(artifacts: Sequence[str], alone: Sequence[str]) -> str:
+    def element(tag: str, artifact: str) -> str:
+        group, name, version = artifact.split(":")[:3]
+        return (
+            f"<{tag}><groupId>{group}</groupId><artifactId>{name}</artifactId>"
+            f"<version>{version}</version></{tag}>"
+        )
+
+    dependencies = "".join(element("dependency", artifact) for artifact in artifacts)
+    items = "".join(element("artifactItem", artifact) for artifact in alone)
+    return f"""<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>inlet</groupId><artifactId>test-jars</artifactId><version>0</version>
+  <dependencies>{dependencies}</dependencies>
+  <build><plugins><plugin>
+    <artifactId>maven-dependency-plugin</artifactId><version>2.8</version>
+    <configuration><artifactItems>{items}</artifactItems></configuration>
+  </plugin></plugins></build>
+</project>
+"""
+
+
+if __name__ == "__main__":
+    try:
+        print(venv_python())
+    except ToolError as error:
+        sys.exit(f"error: {error}")
