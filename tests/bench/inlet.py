@@ -1,0 +1,74 @@
+"""Builds Inlet, and runs it on a dataset."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from support import mysql, tools
+
+from .dataset import Dataset
+from .measure import BenchError, Cost, run_to_end
+from .workloads import CHECKPOINT_SECONDS, DATABASE, PARALLELISM
+
+
+def binary(build: bool = True) -> Path:
+    if given := os.environ.get("INLET_BIN"):
+        if build and not shutil.which(given):
+            raise BenchError(f"INLET_BIN is {given}, which isn't a program")
+        return Path(shutil.which(given) or given).resolve()
+    target = Path(os.environ.get("CARGO_TARGET_DIR") or tools.cache_dir() / "target").resolve()
+    if build:
+        cargo = tools.require("cargo", fix="install Rust (see https://rustup.rs)")
+        command = [cargo, "build", "--release", "--locked", f"--target-dir={target}"]
+        if subprocess.run(command, cwd=tools.REPOSITORY, check=False).returncode != 0:
+            raise BenchError("Inlet didn't build")
+    return target / "release" / "inlet"
+
+
+def warehouse(dataset: Dataset) -> Path:
+    return dataset.work_dir / "inlet" / "warehouse"
+
+
+def prepare(program: Path, dataset: Dataset) -> list[str]:
+    """Writes the pipeline file, clears what an earlier run left, and returns the command."""
+    pipeline = dataset.work_dir / "pipeline.yaml"
+    pipeline.write_text(_pipeline(dataset))
+    state = dataset.fresh_dir("inlet") / "state"
+    return [str(program), "run", str(pipeline), "--state", str(state), "--until-caught-up"]
+
+
+def run(program: Path, dataset: Dataset) -> Cost:
+    log = dataset.work_dir / "inlet.log"
+    return run_to_end(prepare(program, dataset), dataset.server, log, keep_stdout=True)
+
+
+def _pipeline(dataset: Dataset) -> str:
+    workload = dataset.workload
+    sections = {
+        "source": {
+            "type": "mysql",
+            "hostname": mysql.HOST,
+            "port": str(dataset.server.port),
+            "username": mysql.USER,
+            "password": mysql.PASSWORD,
+            "server-id": "5400-5404",
+            "tables": rf"{DATABASE}.\.*",
+            **workload.source_options(),
+        },
+        "sink": {
+            "type": "paimon",
+            "catalog.properties.metastore": "filesystem",
+            "catalog.properties.warehouse": str(warehouse(dataset).relative_to(dataset.work_dir)),
+            **{f"table.properties.{key}": value for key, value in workload.table_options().items()},
+        },
+        "pipeline": {
+            "name": workload.name,
+            "parallelism": str(PARALLELISM),
+            "execution.checkpointing.interval": f"{CHECKPOINT_SECONDS}s",
+        },
+    }
+    return "\n".join(
+        f"{section}:\n" + "".join(f"  {key}: {value}\n" for key, value in options.items())
+        for section, options in sections.items()
+    )

@@ -1,0 +1,87 @@
+"""Measures a process: wall time, CPU time and peak memory. Linux only."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.mysql import MySqlServer
+
+
+class BenchError(RuntimeError):
+    """A run failed, or its output is wrong."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall_seconds: float
+    cpu_seconds: float
+    server_cpu_seconds: float
+    peak_bytes: float
+
+
+class Meter:
+    """Starts counting wall time, and the server's CPU time, when it's made."""
+
+    def __init__(self, server: MySqlServer) -> None:
+        assert server.process is not None
+        self._server_pid = server.process.pid
+        self._server_cpu_before = _cpu_seconds(self._server_pid)
+        self._started = time.monotonic()
+
+    def cost(self, cpu_seconds: float, peak_bytes: int) -> Cost:
+        wall_seconds = time.monotonic() - self._started
+        server_cpu_seconds = _cpu_seconds(self._server_pid) - self._server_cpu_before
+        return Cost(wall_seconds, cpu_seconds, server_cpu_seconds, peak_bytes)
+
+    def cost_so_far(self, pid: int) -> Cost:
+        """The cost of a process that's still running."""
+        _, _, peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
+        # A process that has just ended no longer reports its memory.
+        return self.cost(_cpu_seconds(pid), int(peak.split()[0]) * 1024 if peak else 0)
+
+
+def run_to_end(command: Sequence[str], server: MySqlServer, log: Path, keep_stdout: bool) -> Cost:
+    """Measures a whole process, which must succeed.
+
+    Linux starts a child's peak memory at its parent's. That's why this process stays small,
+    and leaves reading tables to another.
+    """
+    with log.open("wb") as output:
+        meter = Meter(server)
+        stdout = output if keep_stdout else subprocess.DEVNULL
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=output)
+    try:
+        _, status, usage = os.wait4(process.pid, 0)
+    except BaseException:
+        process.kill()
+        process.wait()
+        raise
+    cost = meter.cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != 0:
+        raise failure(f"{command[0]} exited with {process.returncode}", log)
+    return cost
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.wall_seconds for cost in costs),
+        statistics.median(cost.cpu_seconds for cost in costs),
+        statistics.median(cost.server_cpu_seconds for cost in costs),
+        statistics.median(cost.peak_bytes for cost in costs),
+    )
+
+
+def failure(what: str, log: Path) -> BenchError:
+    return BenchError(f"{what}. The end of {log}:\n{log.read_text(errors='replace')[-3000:]}")
+
+
+def _cpu_seconds(pid: int) -> float:
+    # The program's name comes first, in brackets, and may hold spaces.
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    user_ticks, system_ticks = int(fields[11]), int(fields[12])
+    return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")
