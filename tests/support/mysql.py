@@ -154,4 +154,6 @@ class MySqlServer:
                     f"--init-file={script.name}",
                 )
 
-        return tools.cached(f"mysql-data-{self.version}-{tools.fingerprint(statements)}", initialise)
+        return tools.cached(
+            f"mysql-data-{self.version}-{tools.fingerprint(statements)}", initialise
+        )

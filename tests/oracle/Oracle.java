@@ -1,0 +1,92 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.io.PrintWriter;
+import java.io.StringWriter;
+import java.nio.charset.StandardCharsets;
+import java.util.Collections;
+import java.util.HashMap;
+import java.util.Map;
+import org.apache.paimon.catalog.Catalog;
+import org.apache.paimon.catalog.CatalogContext;
+import org.apache.paimon.catalog.CatalogFactory;
+import org.apache.paimon.catalog.Identifier;
+import org.apache.paimon.options.Options;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.paimon.table.FileStoreTable;
+
+/**
+ * Java Paimon as the judge of our tables. Answers each line of JSON on standard input with one
+ * line, holding "result" or "error". It stays alive because a JVM takes seconds to warm up.
+ */
+public final class Oracle {
+    private final Map<String, Catalog> catalogs = new HashMap<>();
+
+    private Oracle() {}
+
+    public static void main(String[] arguments) throws Exception {
+        PrintStream replies = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+        // A library that prints must not corrupt the replies.
+        System.setOut(System.err);
+        BufferedReader requests =
+                new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        ObjectMapper json = new ObjectMapper();
+        Oracle oracle = new Oracle();
+        for (String line = requests.readLine(); line != null; line = requests.readLine()) {
+            Map<String, Object> reply;
+            try {
+                reply = Collections.singletonMap("result", oracle.answer(json.readTree(line)));
+            } catch (Exception | AssertionError | LinkageError failure) {
+                StringWriter trace = new StringWriter();
+                failure.printStackTrace(new PrintWriter(trace));
+                reply = Map.of("error", trace.toString());
+            }
+            replies.println(json.writeValueAsString(reply));
+        }
+        System.exit(0);
+    }
+
+    private Object answer(JsonNode request) throws Exception {
+        Catalog catalog =
+                catalogs.computeIfAbsent(request.get("warehouse").asText(), Oracle::openCatalog);
+        Identifier name =
+                Identifier.create(request.get("database").asText(), request.get("table").asText());
+        String action = request.get("action").asText();
+        if (action.equals("create")) {
+            Writes.create(catalog, name, request);
+            return null;
+        }
+        FileStoreTable table =
+                ((FileStoreTable) catalog.getTable(name)).copy(Values.map(request.path("options")));
+        switch (action) {
+            case "scan":
+                return Reads.scan(table, request.get("queries"));
+            case "changelog":
+                return Reads.changelog(table);
+            case "files":
+                return Reads.files(table);
+            case "write":
+                Writes.write(table, request.get("changes"));
+                return null;
+            case "compact":
+                Writes.compactFully(table);
+                return null;
+            case "tag":
+                table.createTag(request.get("name").asText(), request.get("snapshot").asLong());
+                return null;
+            case "consumer":
+                Writes.setConsumer(
+                        table, request.get("name").asText(), request.get("snapshot").asLong());
+                return null;
+            default:
+                throw new IllegalArgumentException("unknown action " + action);
+        }
+    }
+
+    private static Catalog openCatalog(String warehouse) {
+        // Tables change behind our back, so nothing may be cached.
+        Map<String, String> options = Map.of("warehouse", warehouse, "cache-enabled", "false");
+        return CatalogFactory.createCatalog(CatalogContext.create(Options.fromMap(options)));
+    }
+}

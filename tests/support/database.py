@@ -1,0 +1,122 @@
+"""A test's own database on a real server."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pymysql
+
+from .mysql import HOST, MySqlServer
+from .values import Row, normalise
+from .waiting import wait_until
+
+
+class Database:
+    """One session as root, in UTC and with autocommit."""
+
+    def __init__(self, server: MySqlServer, name: str) -> None:
+        self.server = server
+        self.name = name
+        self._connection = pymysql.connect(
+            host=HOST, port=server.port, user="root", autocommit=True, ssl_disabled=True
+        )
+        self.execute("SET time_zone = '+00:00'")
+        if not self.query("SHOW DATABASES WHERE `Database` = %s", name):
+            self.execute(f"CREATE DATABASE `{name}`")
+        self.execute(f"USE `{name}`")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def execute(self, *statements: str) -> None:
+        for statement in statements:
+            self.query(statement)
+
+    def query(self, statement: str, *arguments: object) -> list[tuple[Any, ...]]:
+        with self._connection.cursor() as cursor:
+            cursor.execute(statement, arguments or None)
+            return list(cursor.fetchall())
+
+    def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
+        values = list(rows)
+        marks = ", ".join(["%s"] * len(values[0]))
+        with self._connection.cursor() as cursor:
+            cursor.executemany(f"INSERT INTO `{table}` VALUES ({marks})", values)
+
+    def create_items(self, table: str = "items", rows: int = 3) -> None:
+        """Makes the plain table that most tests use, with ids from 1."""
+        self.execute(f"CREATE TABLE `{table}` (id INT PRIMARY KEY, name VARCHAR(200), stock INT)")
+        self.add_items(range(1, rows + 1), table)
+
+    def add_items(self, ids: Sequence[int], table: str = "items") -> None:
+        if ids:
+            self.insert(table, [(number, f"item {number}", number * 10) for number in ids])
+
+    def rows(self, table: str) -> list[Row]:
+        """Returns what the lake should hold, under the default mapping of types."""
+        columns = self.query(
+            "SELECT column_name, column_type, COALESCE(datetime_precision, 0)"
+            " FROM information_schema.columns WHERE table_schema = %s AND table_name = %s"
+            " ORDER BY ordinal_position",
+            self.name,
+            table,
+        )
+        selected = ", ".join(_exact_expression(name, kind) for name, kind, _ in columns)
+        return [
+            {
+                name: _lake_value(value, kind, digits)
+                for value, (name, kind, digits) in zip(row, columns, strict=True)
+            }
+            for row in self.query(f"SELECT {selected} FROM `{table}`")
+        ]
+
+    def position(self) -> tuple[str, int, str]:
+        """The binlog's file, offset and executed GTID set."""
+        status = "MASTER" if self.server.version == "8.0" else "BINARY LOG"
+        file, offset, _, _, gtids = self.query(f"SHOW {status} STATUS")[0]
+        return file, offset, gtids
+
+    def purge_binlogs(self) -> None:
+        """Removes every binlog but the current one."""
+        newest = self.position()[0]
+
+        def purged() -> bool:
+            # The server keeps a file while a departed client's thread still has it open.
+            self.query("PURGE BINARY LOGS TO %s", newest)
+            return len(self.query("SHOW BINARY LOGS")) == 1
+
+        wait_until(purged, "the old binlogs to go")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        yield
+        self.execute("COMMIT")
+
+    @contextmanager
+    def setting(self, variable: str, value: object, scope: str = "SESSION") -> Iterator[None]:
+        [(before,)] = self.query(f"SELECT @@{scope}.{variable}")
+        self.query(f"SET {scope} {variable} = %s", value)
+        try:
+            yield
+        finally:
+            self.query(f"SET {scope} {variable} = %s", before)
+
+
+def _exact_expression(name: str, kind: str) -> str:
+    if kind.startswith("float"):
+        # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
+        return f"CAST(`{name}` AS DOUBLE)"
+    if kind.split("(")[0] == "time":
+        return f"CAST(`{name}` AS CHAR)"
+    return f"`{name}`"
+
+
+def _lake_value(value: object, kind: str, fraction_digits: int) -> object:
+    if value is None:
+        return None
+    if kind in ("tinyint(1)", "bit(1)"):
+        return value not in (0, b"\0")
+    if kind.startswith("bigint") and "unsigned" in kind:
+        return str(value)
+    return normalise(value, fraction_digits, utc=kind.startswith("timestamp"))

@@ -1,0 +1,142 @@
+"""Runs the `inlet` binary, and reads what it says."""
+
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import tools
+from .waiting import DEADLINE_SECONDS, wait_until
+
+TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or tools.cache_dir() / "target").resolve()
+BINARY = Path(os.environ.get("INLET_BIN") or TARGET / "debug" / "inlet").resolve()
+
+# Neither UTC nor a server's zone, so that any use of the local zone shows.
+ENVIRONMENT = {**os.environ, "TZ": "NZST-12"}
+
+FOLLOWING = "following the binlog"
+SUMMARY = re.compile(
+    r"Copied ([\d,]+) rows? and applied ([\d,]+) changes? to ([\d,]+) tables? in \S"
+)
+
+
+def guest(name: str) -> Path:
+    return TARGET / "wasm32-wasip2" / "guest" / f"{name}.wasm"
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    def succeeded(self) -> "Result":
+        assert self.code == 0, f"exit code {self.code}:\n{self.stderr}"
+        return self
+
+    def failed(self, code: int, *mentions: str) -> "Result":
+        """Expects one error with its fix, which together mention each text, in any case."""
+        assert self.code == code, f"exit code {self.code}, not {code}:\n{self.stderr}"
+        starts = [match.start() for match in re.finditer(r"^error: ", self.stderr, re.MULTILINE)]
+        assert len(starts) == 1, f"{len(starts)} errors, not one:\n{self.stderr}"
+        message = self.stderr[starts[0] :]
+        assert re.search(r"^ *fix: \S", message, re.MULTILINE), f"no fix in:\n{message}"
+        for text in mentions:
+            assert text.lower() in message.lower(), f"{text!r} isn't in:\n{message}"
+        return self
+
+    def _summary(self, group: int) -> int:
+        match = SUMMARY.search(self.stdout)
+        assert match, f"no summary in {self.stdout!r}"
+        return int(match[group].replace(",", ""))
+
+    @property
+    def copied(self) -> int:
+        return self._summary(1)
+
+    @property
+    def applied(self) -> int:
+        return self._summary(2)
+
+    @property
+    def tables(self) -> int:
+        return self._summary(3)
+
+
+class Process:
+    """A running `inlet`. Its output goes to files, so that it never waits for a reader."""
+
+    def __init__(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="inlet-output-")
+        self._stdout = Path(self._folder.name) / "stdout"
+        self._stderr = Path(self._folder.name) / "stderr"
+        with self._stdout.open("wb") as stdout, self._stderr.open("wb") as stderr:
+            self._process = subprocess.Popen(
+                [BINARY, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                # Not the pipeline's folder, which relative paths must be resolved against.
+                cwd=self._folder.name,
+                env={**ENVIRONMENT, **(env or {})},
+            )
+
+    @property
+    def log(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
+    @property
+    def checkpoints(self) -> int:
+        """How many checkpoints of this run have changed a table."""
+        return len(re.findall(r"checkpoint [\d,]+ committed", self.log))
+
+    def wait_until(self, happened: Callable[[], object], event: str) -> None:
+        """Fails at once if the process ends first."""
+
+        def check() -> object:
+            code = self._process.poll()
+            outcome = happened()
+            assert outcome or code is None, f"exit code {code} before {event}:\n{self.log}"
+            return outcome
+
+        wait_until(check, event)
+
+    def wait_for_log(self, text: str) -> None:
+        self.wait_until(lambda: text in self.log, f"the log line {text!r}")
+
+    def wait_for_checkpoints(self, more: int = 1) -> None:
+        target = self.checkpoints + more
+        self.wait_until(lambda: self.checkpoints >= target, f"{more} more checkpoints")
+
+    def wait(self) -> Result:
+        try:
+            code = self._process.wait(DEADLINE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"still running:\n{self.log[-4000:]}") from None
+        return Result(code, self._stdout.read_text(), self.log)
+
+    def stop(self, how: signal.Signals = signal.SIGTERM) -> Result:
+        self._process.send_signal(how)
+        return self.wait().succeeded()
+
+    def kill(self) -> None:
+        self._process.kill()
+        result = self.wait()
+        assert result.code == -signal.SIGKILL, f"it had already ended:\n{result.stderr}"
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._folder.cleanup()
+
+
+def run_inlet(*arguments: str | Path) -> Result:
+    process = Process(*arguments)
+    try:
+        return process.wait()
+    finally:
+        process.close()

@@ -1,0 +1,126 @@
+"""A pipeline file that a test adjusts and runs, with the lake that it writes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from .database import Database
+from .inlet import FOLLOWING, Process, Result
+from .lake import LakeTable
+from .mysql import HOST, PASSWORD, USER
+from .oracle import Oracle
+from .values import Row, assert_same_rows
+
+
+class Pipeline:
+    """Captures all tables of one database. The file is written anew for each run."""
+
+    def __init__(self, folder: Path, database: Database, oracles: Mapping[str, Oracle]) -> None:
+        self.database = database
+        self.file = folder / "pipeline.yaml"
+        self.state = folder / ".inlet" / "pipeline.yaml"
+        self.warehouse = folder / "lake"
+        self.source: dict[str, Any] = {
+            "type": "mysql",
+            "hostname": HOST,
+            "port": database.server.port,
+            "username": USER,
+            "password": PASSWORD,
+            "tables": rf"{database.name}.\.*",
+        }
+        self.sink: dict[str, Any] = {
+            "type": "paimon",
+            "catalog.properties.metastore": "filesystem",
+            "catalog.properties.warehouse": str(self.warehouse),
+        }
+        self.settings: dict[str, Any] = {
+            "name": "test",
+            "parallelism": 2,
+            "execution.checkpointing.interval": "200ms",
+        }
+        self.document: dict[str, Any] = {
+            "source": self.source,
+            "sink": self.sink,
+            "pipeline": self.settings,
+        }
+        self._oracles = oracles
+        self._processes: list[Process] = []
+
+    def set_table_options(self, options: Mapping[str, object]) -> None:
+        self.sink.update({f"table.properties.{key}": value for key, value in options.items()})
+
+    def keep_changelog(self) -> None:
+        self.set_table_options({"changelog-producer": "input"})
+
+    def set_chunk_size(self, rows: int) -> None:
+        self.source["scan.incremental.snapshot.chunk.size"] = rows
+
+    def add_transform(self, table: str, rule: Mapping[str, str]) -> None:
+        rules = self.document.setdefault("transform", [])
+        rules.append({"source-table": f"{self.database.name}.{table}", **rule})
+
+    def write(self) -> Path:
+        self.file.write_text(yaml.safe_dump(self.document, sort_keys=False, allow_unicode=True))
+        return self.file
+
+    def start(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Process:
+        self._processes.append(Process("run", self.write(), *flags, env=env))
+        return self._processes[-1]
+
+    def follow(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Process:
+        """Starts a run, and returns when it has nothing left to copy."""
+        process = self.start(*flags, env=env)
+        process.wait_for_log(FOLLOWING)
+        return process
+
+    def attempt(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Result:
+        """Runs with --until-caught-up, however that ends."""
+        return self.start("--until-caught-up", *flags, env=env).wait()
+
+    def catch_up(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Result:
+        return self.attempt(*flags, env=env).succeeded()
+
+    def table(self, name: str = "items") -> LakeTable:
+        return LakeTable(self.warehouse, self.database.name, name, self._oracles)
+
+    def lake_tables(self) -> set[str]:
+        return {path.name for path in self.warehouse.glob("*.db/*")}
+
+    def assert_in_sync(self, *tables: str) -> None:
+        for name in tables or ["items"]:
+            self.table(name).assert_holds(self.database.rows(name))
+
+    def wait_in_sync(self, *tables: str) -> None:
+        for name in tables or ["items"]:
+            self.wait_for_rows(name, self.database.rows(name))
+
+    def wait_for_rows(self, name: str, expected: Sequence[Row]) -> None:
+        """Waits until the newest run has made the table hold exactly these rows."""
+        table = self.table(name)
+        seen: list[int] | None = None
+        difference = ""
+
+        def arrived() -> bool:
+            nonlocal seen, difference
+            if (snapshots := table.snapshot_ids()) == seen:
+                return False
+            seen = snapshots
+            try:
+                assert_same_rows(table.rows(), expected, name)
+            except AssertionError as error:
+                difference = str(error)
+                return False
+            return True
+
+        try:
+            self._processes[-1].wait_until(arrived, f"the rows of {name}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{difference}") from None
+
+    def close(self) -> None:
+        """Ends what still runs, and prints the logs, which pytest shows on a failure."""
+        for number, process in enumerate(self._processes, 1):
+            print(f"--- run {number} of {self.file}\n{process.log[-4000:]}")
+            process.close()

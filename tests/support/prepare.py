@@ -1,0 +1,14 @@
+"""Installs all that the end-to-end tests need, or says which tool is missing."""
+
+import sys
+
+from . import oracle, tools
+
+if __name__ == "__main__":
+    try:
+        for version in tools.MYSQL_RELEASES:
+            tools.mysql_home(version)
+        for version in oracle.VERSIONS:
+            oracle.classpath(version)
+    except tools.ToolError as error:
+        sys.exit(f"error: {error}")
