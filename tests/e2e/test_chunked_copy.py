@@ -1,0 +1,95 @@
+"""The copy takes no locks, delivers each change once, and resumes where it stopped."""
+
+import pytest
+
+from support.inlet import FOLLOWING
+from support.values import assert_same_rows, replay
+from support.workload import Workload, writing
+
+ROWS = 8000
+ROW_BYTES = 200
+
+
+@pytest.mark.both_servers
+@pytest.mark.parametrize("parallelism", [1, 4])
+def test_each_change_arrives_once_and_in_order_under_concurrent_writers(db, pipeline, parallelism):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, version INT)")
+    workloads = [
+        Workload(db, "items", [(key,) for key in range(seed, 3000, 3)], seed=seed)
+        for seed in range(3)
+    ]
+    for workload in workloads:
+        workload.fill()
+    pipeline.settings["parallelism"] = parallelism
+    pipeline.set_chunk_size(20)
+    pipeline.keep_changelog()
+
+    with writing(*workloads):
+        run = pipeline.follow()
+        run.wait_for_checkpoints(2)
+    pipeline.wait_in_sync()
+
+    assert run.stop().applied > 0
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
+@pytest.mark.both_servers
+def test_a_copy_that_is_killed_again_and_again_under_writers_is_exact(db, pipeline, link):
+    workload = Workload.on_new_table(db, "items", keys=40_000)
+    pipeline.set_chunk_size(200)
+    pipeline.keep_changelog()
+
+    with writing(workload):
+        link.bytes_per_second = 150_000
+        for _ in range(3):
+            run = pipeline.start()
+            run.wait_for_checkpoints()
+            run.kill()
+        link.bytes_per_second = None
+    assert pipeline.catch_up().copied > 0
+
+    pipeline.assert_in_sync()
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_copy_resumes_without_reading_finished_chunks_again(db, pipeline, link, ending):
+    db.create_items(rows=ROWS)
+    db.execute(f"UPDATE items SET name = RPAD(name, {ROW_BYTES}, '.')")
+    pipeline.set_chunk_size(200)
+    pipeline.keep_changelog()
+    table = pipeline.table()
+    link.bytes_per_second = ROWS * ROW_BYTES // 5
+    run = pipeline.start()
+    run.wait_until(lambda: committed_rows(table) >= ROWS * 0.4, "a good part of the copy")
+    getattr(run, ending)()
+    assert FOLLOWING not in run.log
+    finished = len(table.rows())
+    link.bytes_per_second, link.received = None, 0
+
+    resumed = pipeline.catch_up()
+
+    if ending == "stop":
+        assert resumed.copied == ROWS - finished
+    else:
+        # A checkpoint may have been stored and not yet committed.
+        assert 0 < resumed.copied <= ROWS - finished
+    assert link.received < ROWS * ROW_BYTES * 0.9
+    assert_same_rows(replay(table.changelog(), ["id"]), db.rows("items"))
+
+
+def test_an_open_transaction_neither_blocks_the_copy_nor_shows_in_it(db, pipeline):
+    db.create_items(rows=100)
+    before = db.rows("items")
+    pipeline.set_chunk_size(10)
+    with db.transaction():
+        db.execute("UPDATE items SET stock = -1")
+        pipeline.catch_up()
+        pipeline.table().assert_holds(before)
+
+    assert pipeline.catch_up().applied == 100
+    pipeline.assert_in_sync()
+
+
+def committed_rows(table):
+    return sum(snapshot.get("changelogRecordCount") or 0 for snapshot in table.snapshots())

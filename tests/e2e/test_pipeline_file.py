@@ -1,0 +1,124 @@
+"""How the file and the flags are read. What is wrong or not built is refused by name."""
+
+import pytest
+
+from support.inlet import run_inlet
+from support.mysql import PASSWORD
+
+
+@pytest.fixture(autouse=True)
+def items(db):
+    db.create_items()
+
+
+def assert_refused(pipeline, *mentions):
+    pipeline.attempt().failed(2, *mentions)
+    assert pipeline.lake_tables() == set()
+
+
+@pytest.mark.parametrize(
+    ("content", "mention"),
+    [
+        (b"source:\n  type: mysql\n tables: [a\n", "line"),
+        (b"source: \xff\n", "UTF-8"),
+        (b"- a list\n", "pipeline.yaml"),
+        (b"", "pipeline.yaml"),
+        (b"source:\n  type: mysql\n", "sink"),
+        (None, "pipeline.yaml"),
+    ],
+    ids=["syntax", "encoding", "list", "empty", "no sink", "no file"],
+)
+def test_a_malformed_file(pipeline, content, mention):
+    if content is not None:
+        pipeline.file.write_bytes(content)
+    run_inlet("run", pipeline.file).failed(2, mention)
+
+
+@pytest.mark.parametrize(
+    ("section", "key", "value", "mention"),
+    [
+        ("source", "type", "postgres", "postgres"),
+        ("source", "hostnam", "x", "hostnam"),
+        ("source", "port", "many", "port"),
+        ("source", "tables", "shop.(", "tables"),
+        ("source", "scan.startup.mode", "sometime", "sometime"),
+        ("source", "scan.startup.mode", "specific-offset", "scan.startup.specific-offset"),
+        ("source", "scan.incremental.snapshot.chunk.size", 0, "chunk.size"),
+        ("sink", "type", "kafka", "kafka"),
+        ("sink", "catalog.properties.metastore", "hive", "hive"),
+        ("sink", "catalog.properties.warehouse", "s3://lake/warehouse", "s3"),
+        ("sink", "table.properties.deletion-vectors.enabled", True, "deletion-vectors.enabled"),
+        ("sink", "table.properties.bucket", -2, "bucket"),
+        ("sink", "table.properties.merge-engine", "aggregation", "merge-engine"),
+        ("sink", "table.properties.changelog-producer", "lookup", "changelog-producer"),
+        ("pipeline", "parallelism", 0, "parallelism"),
+        ("pipeline", "execution.checkpointing.interval", "soon", "checkpointing.interval"),
+    ],
+)
+def test_a_bad_option(pipeline, section, key, value, mention):
+    pipeline.document[section][key] = value
+    assert_refused(pipeline, mention)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "mention"),
+    [
+        ("filter", "id > 1", "filter"),
+        ("projection", "id, UPPER(name) AS loud", "UPPER(name)"),
+        ("projection", "id, colour", "colour"),
+        ("projection", "name", "id"),
+        ("primary-keys", "colour", "colour"),
+        ("table-options", "deletion-vectors.enabled=true", "deletion-vectors.enabled"),
+        ("converter-after-transform", "HARD_DELETE", "HARD_DELETE"),
+    ],
+)
+def test_a_bad_transform(pipeline, key, value, mention):
+    pipeline.add_transform("items", {key: value})
+    assert_refused(pipeline, mention)
+
+
+def test_routes_are_not_built(db, pipeline):
+    pipeline.document["route"] = [{"source-table": f"{db.name}.items", "sink-table": "lake.items"}]
+    assert_refused(pipeline, "route")
+
+
+def test_a_required_option_is_missing(pipeline):
+    del pipeline.source["tables"]
+    assert_refused(pipeline, "tables")
+
+
+def test_a_pattern_matches_nothing(db, pipeline):
+    pipeline.source["tables"] = f"{db.name}.itemz"
+    assert_refused(pipeline, "itemz")
+
+
+def test_an_environment_variable_is_not_set(pipeline):
+    pipeline.source["password"] = "${INLET_TEST_UNSET}"
+    assert_refused(pipeline, "INLET_TEST_UNSET")
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"), [("--listen", "127.0.0.1:0"), ("-s", "savepoint"), ("--shard", "1/2")]
+)
+def test_flags_that_are_not_built(pipeline, flag, value):
+    pipeline.attempt(flag, value).failed(2, flag)
+    assert pipeline.lake_tables() == set()
+
+
+def test_a_relative_warehouse_is_beside_the_file(pipeline):
+    pipeline.sink["catalog.properties.warehouse"] = pipeline.warehouse.name
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_a_password_from_the_environment_is_written_nowhere(db, pipeline, tmp_path):
+    pipeline.source["password"] = "${INLET_TEST_PASSWORD}"
+    environment = {"INLET_TEST_PASSWORD": PASSWORD}
+    copied = pipeline.catch_up(env=environment)
+    pipeline.assert_in_sync()
+    db.execute("DROP TABLE items")
+    failed = pipeline.attempt(env=environment).failed(1, "items")
+
+    assert PASSWORD not in copied.stdout + copied.stderr + failed.stdout + failed.stderr
+    for path in tmp_path.rglob("*"):
+        assert path.is_dir() or PASSWORD.encode() not in path.read_bytes(), path

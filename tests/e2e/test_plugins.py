@@ -1,0 +1,114 @@
+"""A user's own converter, as a real component under its limits."""
+
+import hashlib
+import shutil
+
+import pytest
+
+from support.inlet import guest
+from support.values import assert_same_rows, replay
+
+
+def use_plugin(pipeline, component, options, **entry):
+    """Puts a guest beside the pipeline file, as the converter of `items` named `custom`."""
+    shutil.copy(guest(component), pipeline.file.with_name("plugin.wasm"))
+    plugin = {"name": "custom", "path": "plugin.wasm", "options": options, **entry}
+    pipeline.document.update(plugins=[plugin], transform=[])
+    pipeline.add_transform("items", {"converter-after-transform": "custom"})
+
+
+def test_a_plugin_rewrites_the_columns_of_its_table(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, email TEXT, phone VARCHAR(20), city TEXT)")
+    db.insert("items", [(1, "a@example.com", None, "Oslo")])
+    db.create_items("parts")
+    digest = hashlib.sha256(guest("redact").read_bytes()).hexdigest()
+    use_plugin(pipeline, "redact", {"columns": "email,phone"}, sha256=digest)
+    pipeline.catch_up()
+    db.insert("items", [(2, None, "555", "Lima"), (3, "", "556", None)])
+    pipeline.catch_up()
+
+    pipeline.table().assert_every_reader_sees(
+        [
+            {"id": 1, "email": "***", "phone": None, "city": "Oslo"},
+            {"id": 2, "email": None, "phone": "***", "city": "Lima"},
+            {"id": 3, "email": "***", "phone": "***", "city": None},
+        ]
+    )
+    pipeline.assert_in_sync("parts")
+
+
+def test_a_plugin_drops_rows(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "drop-deletes"})
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 0 WHERE id = 1")
+    expected = db.rows("items")
+    db.execute("DELETE FROM items")
+    pipeline.catch_up()
+    pipeline.table().assert_holds(expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "limits"),
+    [
+        ({"mode": "allocate", "mb": 32}, {"memory": "128mb"}),
+        ({"mode": "sleep", "millis": 600}, {"timeout": "30s"}),
+    ],
+    ids=["memory", "time"],
+)
+def test_a_plugin_within_its_limits_runs(db, pipeline, options, limits):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", options, limits=limits)
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+FAULTS = [
+    ({"mode": "allocate", "mb": 32}, {"memory": "16mb"}, ["limits.memory"]),
+    ({"mode": "sleep", "millis": 600_000}, {"timeout": "300ms"}, ["limits.timeout"]),
+    ({"mode": "loop"}, {"timeout": "300ms"}, ["limits.timeout"]),
+    ({"mode": "trap"}, {}, ["probe trap"]),
+    ({"mode": "error"}, {}, ["probe error"]),
+    ({"mode": "bad-row"}, {}, []),
+    ({"mode": "bad-utf8"}, {}, []),
+    ({"mode": "null-key"}, {}, []),
+]
+
+
+@pytest.mark.parametrize(
+    ("options", "limits", "mentions"), FAULTS, ids=[options["mode"] for options, _, _ in FAULTS]
+)
+def test_a_faulty_plugin_stops_the_run_and_loses_nothing(db, pipeline, options, limits, mentions):
+    db.create_items()
+    pipeline.keep_changelog()
+    pipeline.catch_up()
+    before = db.rows("items")
+    db.add_items([4, 5])
+    db.execute("DELETE FROM items WHERE id = 1")
+
+    use_plugin(pipeline, "probe_guest", options, limits=limits)
+    pipeline.attempt().failed(1, "custom", "items", *mentions)
+    pipeline.table().assert_holds(before)
+
+    use_plugin(pipeline, "probe_guest", {"mode": "pass"})
+    assert pipeline.catch_up().applied == 3
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
+def test_a_plugin_that_differs_from_its_pin_is_refused(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "pass"}, sha256="ab" * 32)
+    pipeline.attempt().failed(2, "custom", "sha256")
+    assert pipeline.lake_tables() == set()
+
+
+@pytest.mark.parametrize(
+    "content", [None, b"text", b"\0asm\x01\0\0\0"], ids=["missing", "text", "core module"]
+)
+def test_a_file_that_is_no_component_is_refused(db, pipeline, content):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "pass"}, path="other.wasm")
+    if content is not None:
+        pipeline.file.with_name("other.wasm").write_bytes(content)
+    pipeline.attempt().failed(2, "other.wasm")
+    assert pipeline.lake_tables() == set()
