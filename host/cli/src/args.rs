@@ -1,0 +1,89 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+/// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
+#[derive(Parser)]
+#[command(
+    name = "inlet",
+    version,
+    after_help = "Exit codes: 0 success, 2 a wrong call or pipeline file, 1 anything else."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Copy the tables and follow the binlog. Ctrl-C or SIGTERM takes a last checkpoint.
+    Run(RunArgs),
+    /// Look at a Paimon table.
+    #[command(subcommand)]
+    Table(TableCommand),
+    #[command(external_subcommand)]
+    Other(Vec<String>),
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    /// A Flink CDC pipeline file.
+    #[arg(value_name = "PIPELINE.yaml")]
+    pub pipeline: PathBuf,
+    /// Where checkpoints are kept [default: .inlet/<the file's name>, beside the file].
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<String>,
+    /// Commit everything up to the source's position at the start, then exit.
+    #[arg(long)]
+    pub until_caught_up: bool,
+    /// Set a key of the `pipeline` section, such as execution.checkpointing.interval=5s.
+    #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_setting)]
+    pub settings: Vec<(String, String)>,
+    // These are taken only to be refused by name.
+    #[arg(long, hide = true)]
+    pub listen: Option<String>,
+    #[arg(short = 's', long, hide = true)]
+    pub from_savepoint: Option<String>,
+    #[arg(long, hide = true)]
+    pub shard: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum TableCommand {
+    /// Print a table's current rows.
+    Scan(ScanArgs),
+    #[command(external_subcommand)]
+    Other(Vec<String>),
+}
+
+#[derive(clap::Args)]
+pub struct ScanArgs {
+    #[arg(value_name = "DB.TABLE")]
+    pub table: String,
+    /// The warehouse's folder.
+    #[arg(long, value_name = "DIR")]
+    pub warehouse: String,
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+    /// Print at most this many rows.
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// Aligned columns, for people.
+    Table,
+    /// One object on each line.
+    Json,
+    /// With a header. NULL is an empty field, and empty text is "".
+    Csv,
+}
+
+fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
+        .ok_or("write it as KEY=VALUE")
+}

@@ -1,0 +1,129 @@
+//! How a run is going: a bar or a live line on a terminal, a log line now and then elsewhere, and the summary.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use inlet_core::Progress;
+
+const REDRAW: Duration = Duration::from_millis(100);
+const LOG_EVERY: Duration = Duration::from_secs(10);
+const RATE_WINDOW: Duration = Duration::from_secs(1);
+
+pub struct Display {
+    bar: Option<ProgressBar>,
+    /// Dropping it ends the thread.
+    running: mpsc::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Display {
+    pub fn start(progress: Arc<Progress>) -> Self {
+        let bar = Some(ProgressBar::new(0)).filter(|bar| !bar.is_hidden());
+        let (running, ended) = mpsc::channel();
+        let mut view = View { progress, bar: bar.clone(), counted: 0, counted_at: Instant::now(), rate: 0 };
+        let pause = if bar.is_some() { REDRAW } else { LOG_EVERY };
+        let thread = std::thread::spawn(move || {
+            while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                view.show();
+            }
+        });
+        Self { bar, running, thread }
+    }
+
+    pub fn bar(&self) -> Option<ProgressBar> {
+        self.bar.clone()
+    }
+
+    pub fn finish(self) {
+        drop(self.running);
+        // A panic there has been printed, and mustn't hide the run's outcome.
+        let _ = self.thread.join();
+        self.bar.inspect(|bar| bar.finish_and_clear());
+    }
+}
+
+struct View {
+    progress: Arc<Progress>,
+    bar: Option<ProgressBar>,
+    /// Rows and changes, when the rate was last worked out.
+    counted: u64,
+    counted_at: Instant,
+    rate: u64,
+}
+
+impl View {
+    fn show(&mut self) {
+        let progress = &self.progress;
+        let (copied, changes) = (progress.rows_copied.load(Relaxed), progress.changes.load(Relaxed));
+        let has_moved = copied + changes != self.counted;
+        if self.counted_at.elapsed() >= RATE_WINDOW {
+            self.rate =
+                ((copied + changes - self.counted) as f64 / self.counted_at.elapsed().as_secs_f64()) as u64;
+            (self.counted, self.counted_at) = (copied + changes, Instant::now());
+        }
+        let rate = HumanCount(self.rate);
+        let position = progress.position.lock().clone();
+        // The estimate may be too low, and the bar shouldn't fill before the copy ends.
+        let expected = progress.rows_to_copy.load(Relaxed).max(copied + copied / 100 + 1);
+        let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
+            let tables = count(&progress.tables_to_copy, "table");
+            (
+                "{spinner} Copying [{bar:24}] {percent:>2}% {wide_msg}",
+                format!(
+                    "{} of about {} rows, {rate}/s, {tables} left",
+                    HumanCount(copied),
+                    HumanCount(expected)
+                ),
+            )
+        } else if position.is_empty() {
+            ("{spinner} Starting", String::new())
+        } else {
+            let lag = progress.lag_millis.load(Relaxed) as f64 / 1000.0;
+            let (changes, checkpoints) =
+                (count(&progress.changes, "change"), count(&progress.checkpoints, "checkpoint"));
+            (
+                "{spinner} Following {wide_msg}",
+                format!("{changes}, {rate}/s, lag {lag:.1} s, {checkpoints}, at {position}"),
+            )
+        };
+        match (&self.bar, ProgressStyle::with_template(template)) {
+            (Some(bar), Ok(style)) => {
+                bar.set_style(style.progress_chars("=> "));
+                bar.update(|state| {
+                    state.set_len(expected);
+                    state.set_pos(copied);
+                });
+                bar.set_message(line);
+            }
+            _ if has_moved => tracing::info!("{line}"),
+            _ => {}
+        }
+    }
+}
+
+pub fn summary(progress: &Progress, elapsed: Duration) -> String {
+    let (rows, changes, tables) = (
+        count(&progress.rows_copied, "row"),
+        count(&progress.changes, "change"),
+        count(&progress.tables, "table"),
+    );
+    let mut text =
+        format!("Copied {rows} and applied {changes} to {tables} in {:.1} s.", elapsed.as_secs_f64());
+    if progress.zero_dates.load(Relaxed) > 0 {
+        text += &format!(" {} became NULL.", count(&progress.zero_dates, "zero date"));
+    }
+    if progress.tables_to_copy.load(Relaxed) > 0 {
+        text += &format!(" The next run goes on copying {}.", count(&progress.tables_to_copy, "table"));
+    }
+    text
+}
+
+fn count(counter: &AtomicU64, noun: &str) -> String {
+    let number = counter.load(Relaxed);
+    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,144 @@
+//! A batch of changes to one table.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::compute::take_arrays;
+
+use crate::{Result, Table, cell_text};
+
+/// The numbers are those of Flink, Paimon and the plugin interface.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum RowKind {
+    Insert = 0,
+    UpdateBefore = 1,
+    UpdateAfter = 2,
+    Delete = 3,
+}
+
+impl RowKind {
+    pub fn from_number(number: u8) -> Option<Self> {
+        [Self::Insert, Self::UpdateBefore, Self::UpdateAfter, Self::Delete].get(usize::from(number)).copied()
+    }
+
+    pub fn symbol(self) -> &'static str {
+        ["+I", "-U", "+U", "-D"][self as usize]
+    }
+
+    pub fn is_retraction(self) -> bool {
+        matches!(self, Self::UpdateBefore | Self::Delete)
+    }
+}
+
+/// Changes in the source's order. A `-U` row is always followed by its `+U`.
+#[derive(Debug, Clone)]
+pub struct ChangeBatch {
+    pub table: Arc<Table>,
+    pub columns: Vec<ArrayRef>,
+    pub kinds: Vec<RowKind>,
+    /// Each row's place in this run's stream: it orders rows across tables.
+    pub places: Vec<u64>,
+    /// When each row was committed, in milliseconds since 1970; 0 for a copied row.
+    pub commit_times: Vec<i64>,
+    /// Where the rows came from, for messages.
+    pub origin: Arc<str>,
+}
+
+impl ChangeBatch {
+    pub fn len(&self) -> usize {
+        self.kinds.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    pub fn memory_size(&self) -> usize {
+        let for_each_row = size_of::<RowKind>() + size_of::<u64>() + size_of::<i64>();
+        self.columns.iter().map(Array::get_array_memory_size).sum::<usize>() + self.len() * for_each_row
+    }
+
+    /// The given rows, in the given order. Each must be in range.
+    pub fn take(&self, rows: Vec<u32>) -> Result<Self> {
+        fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            rows.iter().map(|&row| values[row as usize]).collect()
+        }
+        Ok(Self {
+            table: self.table.clone(),
+            kinds: pick(&self.kinds, &rows),
+            places: pick(&self.places, &rows),
+            commit_times: pick(&self.commit_times, &rows),
+            origin: self.origin.clone(),
+            columns: take_arrays(&self.columns, &UInt32Array::from(rows), None)?,
+        })
+    }
+
+    /// The rows for which `keep` holds.
+    pub fn filter(self, mut keep: impl FnMut(usize) -> bool) -> Result<Self> {
+        let rows: Vec<u32> = (0..self.len() as u32).filter(|&row| keep(row as usize)).collect();
+        if rows.len() == self.len() { Ok(self) } else { self.take(rows) }
+    }
+
+    pub fn key_columns(&self) -> Vec<ArrayRef> {
+        self.table.primary_key.iter().map(|&index| self.columns[index].clone()).collect()
+    }
+
+    /// Turns each update that changes one of these columns into a delete and an insert.
+    pub fn split_updates_of(&mut self, columns: &[usize]) -> Result<()> {
+        if !self.kinds.contains(&RowKind::UpdateBefore) {
+            return Ok(());
+        }
+        for &column in columns {
+            let values = self.columns[column].as_ref();
+            let compare = arrow::array::make_comparator(values, values, Default::default())?;
+            for after in 1..self.kinds.len() {
+                if self.kinds[after] == RowKind::UpdateAfter && compare(after - 1, after).is_ne() {
+                    self.kinds[after - 1] = RowKind::Delete;
+                    self.kinds[after] = RowKind::Insert;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A row's key for a message, such as `id=7`.
+    pub fn describe_key(&self, row: usize) -> String {
+        let parts = self.table.primary_key.iter().map(|&index| {
+            let column = &self.table.columns[index];
+            let text = cell_text(self.columns[index].as_ref(), column.data_type, row);
+            format!("{}={}", column.name, text.as_deref().unwrap_or("NULL"))
+        });
+        parts.collect::<Vec<_>>().join(", ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32Array;
+
+    use super::*;
+    use crate::TableName;
+
+    #[test]
+    fn only_an_update_that_changes_the_key_is_split() {
+        use RowKind::*;
+        let table = Table {
+            name: TableName::new("shop", "orders"),
+            columns: Vec::new(),
+            primary_key: vec![0],
+            partition_keys: Vec::new(),
+            options: Default::default(),
+        };
+        let mut batch = ChangeBatch {
+            table: Arc::new(table),
+            columns: vec![Arc::new(Int32Array::from(vec![1, 1, 3, 8, 9]))],
+            kinds: vec![UpdateBefore, UpdateAfter, UpdateBefore, UpdateAfter, Insert],
+            places: vec![0; 5],
+            commit_times: vec![0; 5],
+            origin: "".into(),
+        };
+        batch.split_updates_of(&[0]).unwrap();
+        assert_eq!(batch.kinds, [UpdateBefore, UpdateAfter, Delete, Insert, Insert]);
+    }
+}

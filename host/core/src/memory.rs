@@ -1,0 +1,86 @@
+//! The memory budget, and the pools that its shares become.
+
+use std::sync::Arc;
+
+use parking_lot::{Condvar, Mutex};
+
+/// `memory.budget`, shared out. The unassigned half is headroom for encoders, compaction, indexes and guests.
+#[derive(Debug, Clone, Copy)]
+pub struct MemoryBudget {
+    pub bytes: usize,
+}
+
+impl MemoryBudget {
+    /// For batches between the source and the sink.
+    pub fn bus(self) -> usize {
+        self.bytes / 32
+    }
+
+    /// For chunks that wait for their high mark, and the changes that they'll be reconciled with.
+    pub fn copy(self) -> usize {
+        self.bytes / 8
+    }
+
+    /// For rows that wait to be sorted and written.
+    pub fn write_buffers(self) -> usize {
+        self.bytes / 4
+    }
+}
+
+/// Bytes that several threads draw on.
+#[derive(Debug)]
+pub struct MemoryPool {
+    limit: usize,
+    used: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl MemoryPool {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, used: Mutex::new(0), freed: Condvar::new() })
+    }
+
+    /// Waits for room. A request that's larger than the pool waits until it can run alone.
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
+        let mut used = self.used.lock();
+        while *used > 0 && *used + bytes > self.limit {
+            self.freed.wait(&mut used);
+        }
+        *used += bytes;
+        Reservation { pool: self.clone(), bytes }
+    }
+}
+
+/// Gives its bytes back when dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    pool: Arc<MemoryPool>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        *self.pool.used.lock() -= self.bytes;
+        self.pool.freed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_past_the_limit_runs_alone() {
+        let pool = MemoryPool::new(10);
+        let small = pool.reserve(4);
+        let large = std::thread::spawn({
+            let pool = pool.clone();
+            move || {
+                let _held = pool.reserve(50);
+                *pool.used.lock()
+            }
+        });
+        drop(small);
+        assert_eq!(large.join().unwrap(), 50);
+    }
+}

@@ -1,0 +1,85 @@
+//! Tables and their columns.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{DataType, Error};
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct TableName {
+    pub database: String,
+    pub table: String,
+}
+
+impl TableName {
+    pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
+        Self { database: database.into(), table: table.into() }
+    }
+
+    /// A form for state keys. Unlike `db.table`, it differs for any two names.
+    pub fn key(&self) -> String {
+        format!("{}:{self}", self.database.len())
+    }
+}
+
+impl Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.table)
+    }
+}
+
+impl FromStr for TableName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.split_once('.') {
+            Some((database, table)) if !database.is_empty() && !table.is_empty() => {
+                Ok(Self::new(database, table))
+            }
+            _ => Err(Error::definition(format!("`{text}` isn't a table's name"))
+                .with_fix("write it as DATABASE.TABLE")),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Column {
+    /// Stays with the column for its whole life, whatever its name or place.
+    pub id: u32,
+    pub name: String,
+    pub data_type: DataType,
+    pub nullable: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Table {
+    pub name: TableName,
+    pub columns: Vec<Column>,
+    /// Indexes into `columns`, as are `partition_keys`.
+    pub primary_key: Vec<usize>,
+    pub partition_keys: Vec<usize>,
+    /// Options for the sink's table.
+    pub options: BTreeMap<String, String>,
+}
+
+impl Table {
+    pub fn column_index(&self, name: &str) -> Option<usize> {
+        self.columns.iter().position(|column| column.name == name)
+    }
+
+    /// Like `column_index`, for a name that the user wrote.
+    pub fn require_column(&self, name: &str) -> Result<usize, Error> {
+        self.column_index(name).ok_or_else(|| {
+            let names: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
+            Error::definition(format!("{} has no column `{name}`", self.name))
+                .with_fix(format!("use one of: {}", names.join(", ")))
+        })
+    }
+
+    pub fn column_names(&self, indexes: &[usize]) -> Vec<String> {
+        indexes.iter().map(|&index| self.columns[index].name.clone()).collect()
+    }
+}

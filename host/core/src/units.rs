@@ -1,0 +1,78 @@
+//! Durations, sizes and switches, written as Flink and Paimon write them.
+
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// A bare number is milliseconds.
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let millis = scaled(text, |unit| match unit {
+        "" | "ms" | "milli" | "millis" | "millisecond" | "milliseconds" => Some(1),
+        "s" | "sec" | "secs" | "second" | "seconds" => Some(1000),
+        "m" | "min" | "mins" | "minute" | "minutes" => Some(60_000),
+        "h" | "hour" | "hours" => Some(3_600_000),
+        "d" | "day" | "days" => Some(86_400_000),
+        _ => None,
+    });
+    millis.map(Duration::from_millis).ok_or_else(|| invalid(text, "a duration", "500ms, 10s, 2min or 1h"))
+}
+
+/// A bare number is bytes.
+pub fn parse_size(text: &str) -> Result<usize> {
+    let bytes = scaled(text, |unit| match unit {
+        "" | "b" | "bytes" => Some(1),
+        "k" | "kb" | "kib" | "kibibytes" => Some(1 << 10),
+        "m" | "mb" | "mib" | "mebibytes" => Some(1 << 20),
+        "g" | "gb" | "gib" | "gibibytes" => Some(1 << 30),
+        "t" | "tb" | "tib" | "tebibytes" => Some(1 << 40),
+        _ => None,
+    });
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| invalid(text, "a size", "64kb, 512mb or 2gb"))
+}
+
+pub fn parse_bool(text: &str) -> Result<bool> {
+    text.trim().to_ascii_lowercase().parse().map_err(|_| invalid(text, "a switch", "true or false"))
+}
+
+/// A parser of whole numbers from `min` to `max`.
+pub fn number_in<T>(min: T, max: T) -> impl Fn(&str) -> Result<T>
+where
+    T: std::str::FromStr + PartialOrd + std::fmt::Display,
+{
+    move |text| {
+        let number = text.trim().parse().ok().filter(|number| *number >= min && *number <= max);
+        number.ok_or_else(|| invalid(text, "allowed", &format!("a whole number from {min} to {max}")))
+    }
+}
+
+/// The trimmed, non-empty parts of a list such as `a, b`.
+pub fn split_list(text: &str, separator: &str) -> Vec<String> {
+    text.split(separator).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
+}
+
+fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    number.parse::<u64>().ok()?.checked_mul(factor(unit.trim())?)
+}
+
+fn invalid(text: &str, what: &str, forms: &str) -> Error {
+    Error::definition(format!("`{text}` isn't {what}")).with_fix(format!("write {forms}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_and_sizes_take_flinks_forms() {
+        for text in ["10s", "10 s", "10000", " 10 Seconds"] {
+            assert_eq!(parse_duration(text).unwrap(), Duration::from_secs(10));
+        }
+        assert_eq!(parse_duration("10 m").unwrap(), Duration::from_secs(600));
+        assert_eq!(parse_size("128 MB").unwrap(), 128 << 20);
+        for text in ["", "s", "-1s", "1.5s", "99999999999999999999", "18446744073709551615d"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}

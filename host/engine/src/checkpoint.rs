@@ -1,0 +1,120 @@
+//! The two phases of a checkpoint, and finishing the second after a crash.
+
+use inlet_core::{
+    CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, StateEntries, TableName,
+    decode_state, encode_state,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::StateLog;
+
+const PIPELINE: &str = "pipeline";
+const SOURCE: &str = "source/";
+/// The sink tables that a checkpoint has made or written: their names.
+const TABLES: &str = "tables/";
+/// For each table, the sink's steps that the stored checkpoint still owes.
+const PENDING: &str = "pending/";
+
+#[derive(Serialize, Deserialize)]
+struct PipelineRecord {
+    name: String,
+    id: String,
+    /// The last checkpoint that had work for the sink.
+    checkpoint: u64,
+}
+
+pub struct Checkpoints {
+    log: StateLog,
+    pipeline: PipelineRecord,
+}
+
+impl Checkpoints {
+    /// Fences out any older process, and only then finishes the last checkpoint's commits.
+    pub fn recover(log: StateLog, name: &str, sink: &mut dyn Sink) -> Result<Self> {
+        let pipeline = match log.get(PIPELINE).map(decode_state::<PipelineRecord>).transpose()? {
+            // A run that failed before its first checkpoint has no claim.
+            Some(stored) if stored.checkpoint > 0 || !log.entries_under(SOURCE).is_empty() => stored,
+            _ => {
+                PipelineRecord { name: name.to_owned(), id: uuid::Uuid::new_v4().to_string(), checkpoint: 0 }
+            }
+        };
+        if pipeline.name != name {
+            let problem = format!(
+                "the state in {} belongs to the pipeline `{}`, not to `{name}`",
+                log.describe(),
+                pipeline.name
+            );
+            return Err(Error::fatal(problem)
+                .with_fix("give this pipeline its own --state, or restore its `pipeline.name`"));
+        }
+        let mut checkpoints = Self { log, pipeline };
+        checkpoints.store(StateDelta::new())?;
+        let work = checkpoints.stored_work()?;
+        checkpoints.commit(sink, &work)?;
+        Ok(checkpoints)
+    }
+
+    pub fn source_state(&self) -> StateEntries {
+        self.log.entries_under(SOURCE)
+    }
+
+    pub fn has_written(&self, table: &TableName) -> bool {
+        self.log.get(&key(TABLES, table)).is_some()
+    }
+
+    /// Gives the checkpoint's number if it changed a table.
+    pub fn take(&mut self, source: StateDelta, sink: &mut dyn Sink) -> Result<Option<u64>> {
+        let work = sink.flush()?;
+        let mut delta: StateDelta =
+            source.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)).collect();
+        if work.is_empty() {
+            if !delta.is_empty() {
+                self.log.append(delta)?;
+            }
+            sink.settle(&[])?;
+            return Ok(None);
+        }
+        CrashPoint::AFTER_FLUSH.pass();
+        for pending in &work {
+            delta.insert(key(PENDING, &pending.table), Some(pending.steps.clone()));
+            if !self.has_written(&pending.table) {
+                delta.insert(key(TABLES, &pending.table), Some(encode_state(&pending.table)?));
+            }
+        }
+        self.pipeline.checkpoint += 1;
+        self.store(delta)?;
+        CrashPoint::AFTER_CHECKPOINT_STORED.pass();
+        self.commit(sink, &work)?;
+        Ok(Some(self.pipeline.checkpoint))
+    }
+
+    fn store(&mut self, mut delta: StateDelta) -> Result<()> {
+        delta.insert(PIPELINE.to_owned(), Some(encode_state(&self.pipeline)?));
+        self.log.append(delta)
+    }
+
+    fn stored_work(&self) -> Result<Vec<PendingWork>> {
+        let restore = |(table_key, steps): (String, Vec<u8>)| {
+            let table = decode_state(self.log.get(&format!("{TABLES}{table_key}")).unwrap_or_default())?;
+            Ok(PendingWork { table, steps })
+        };
+        self.log.entries_under(PENDING).into_iter().map(restore).collect()
+    }
+
+    fn commit(&mut self, sink: &mut dyn Sink, work: &[PendingWork]) -> Result<()> {
+        if work.is_empty() {
+            return Ok(());
+        }
+        sink.commit(
+            &CommitId { pipeline: self.pipeline.id.clone(), checkpoint: self.pipeline.checkpoint },
+            work,
+        )?;
+        // Recorded at once, so that a later start needs no proof, which may have expired by then.
+        self.log.append(work.iter().map(|pending| (key(PENDING, &pending.table), None)).collect())?;
+        sink.settle(&work.iter().map(|pending| pending.table.clone()).collect::<Vec<_>>())
+    }
+}
+
+fn key(prefix: &str, table: &TableName) -> String {
+    format!("{prefix}{}", table.key())
+}

@@ -1,0 +1,61 @@
+//! `${NAME}` in a value.
+
+use inlet_core::{Error, OptionValue, Result};
+
+/// Batch runs will fill these in from their own date.
+const RESERVED: [&str; 3] = ["date", "DATE", "hour"];
+
+pub fn substitute(value: &mut OptionValue) -> Result<()> {
+    match value {
+        OptionValue::Text(text) => {
+            expand(text, |name| std::env::var(name).ok()).map(|expanded| *text = expanded)
+        }
+        OptionValue::List(items) => items.iter_mut().try_for_each(substitute),
+        OptionValue::Map(entries) => entries.values_mut().try_for_each(substitute),
+    }
+}
+
+fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String> {
+    let mut expanded = String::new();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once("${") {
+        expanded.push_str(before);
+        match after.split_once('}').filter(|(name, _)| is_name(name)) {
+            Some((name, _)) if RESERVED.contains(&name) => {
+                return Err(Error::definition(format!(
+                    "`${{{name}}}` is reserved for batch runs, which aren't supported yet"
+                ))
+                .with_fix("use a variable with another name"));
+            }
+            Some((name, tail)) => {
+                expanded += &lookup(name).ok_or_else(|| {
+                    Error::definition(format!("`${{{name}}}` isn't set in the environment"))
+                        .with_fix(format!("export {name} before running"))
+                })?;
+                rest = tail;
+            }
+            None => {
+                expanded.push_str("${");
+                rest = after;
+            }
+        }
+    }
+    Ok(expanded + rest)
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_are_expanded_and_only_once() {
+        let lookup = |name: &str| (name == "A").then(|| "${B}".to_owned());
+        assert_eq!(expand("x${A}y $1 ${1} ${", lookup).unwrap(), "x${B}y $1 ${1} ${");
+        assert!(expand("${B}", lookup).is_err());
+    }
+}

@@ -1,0 +1,130 @@
+//! One run of a pipeline: the source on a thread of its own, the sink and the checkpoints on the caller's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
+use inlet_core::{Context, Control, Error, Progress, Result, Sink, Source, SourceContext};
+
+use crate::bus::{Bus, Delivery};
+use crate::checkpoint::Checkpoints;
+use crate::{Rules, Settings, StateLog};
+
+/// Asks a run to take a last checkpoint and end.
+#[derive(Clone)]
+pub struct StopHandle {
+    control: Sender<Control>,
+    requests: Receiver<Control>,
+    stopped: Arc<AtomicBool>,
+}
+
+impl Default for StopHandle {
+    fn default() -> Self {
+        let (control, requests) = unbounded();
+        Self { control, requests, stopped: Arc::default() }
+    }
+}
+
+impl StopHandle {
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+        self.request(Control::Stop);
+    }
+
+    fn request(&self, request: Control) {
+        // The handle holds a receiver itself, so this can't fail.
+        let _ = self.control.send(request);
+    }
+}
+
+pub struct Pipeline {
+    pub source: Box<dyn Source>,
+    pub rules: Rules,
+    pub sink: Box<dyn Sink>,
+    pub state: StateLog,
+    pub settings: Settings,
+    pub until_caught_up: bool,
+}
+
+impl Pipeline {
+    pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
+        let Self { source, rules, mut sink, state, settings, until_caught_up } = self;
+        let mut checkpoints = Checkpoints::recover(state, &settings.name, sink.as_mut())?;
+        let (bus, deliveries) = Bus::new(rules, sink.key_rule(), settings.budget.bus());
+        let context = SourceContext {
+            state: checkpoints.source_state(),
+            outlet: Box::new(bus),
+            control: stop.requests.clone(),
+            until_caught_up,
+            parallelism: settings.parallelism,
+            budget: settings.budget,
+            progress: progress.clone(),
+        };
+        let reader = std::thread::Builder::new()
+            .name("source".into())
+            .spawn(|| source.run(context))
+            .context(|| "can't start the source's thread")?;
+
+        let delivered = deliver(
+            deliveries,
+            sink.as_mut(),
+            &mut checkpoints,
+            settings.checkpoint_interval,
+            stop,
+            progress,
+        );
+        let outcome = match delivered {
+            Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
+            // The source may be deep in a slow query, and the error shouldn't wait for it.
+            Err(error) => {
+                stop.stop();
+                Err(error)
+            }
+        };
+        let closed = sink.close(outcome.is_ok() && !stop.stopped.load(Ordering::Relaxed));
+        outcome.and(closed)
+    }
+}
+
+/// Returns when the source has ended and all that it sent is handled.
+fn deliver(
+    deliveries: Receiver<Delivery>,
+    sink: &mut dyn Sink,
+    checkpoints: &mut Checkpoints,
+    interval: Duration,
+    stop: &StopHandle,
+    progress: &Progress,
+) -> Result<()> {
+    let mut due = Instant::now() + interval;
+    // One request at a time, so that checkpoints slower than the interval don't pile up.
+    let mut awaiting_barrier = false;
+    loop {
+        if !awaiting_barrier && Instant::now() >= due {
+            stop.request(Control::Checkpoint);
+            (awaiting_barrier, due) = (true, Instant::now() + interval);
+        }
+        let next = if awaiting_barrier {
+            deliveries.recv().map_err(Into::into)
+        } else {
+            deliveries.recv_deadline(due)
+        };
+        match next {
+            Ok(Delivery::Changes(batch, _reservation)) => sink.write(batch.wait()?)?,
+            Ok(Delivery::Table(table)) => {
+                let expected = checkpoints.has_written(&table.name);
+                sink.open_table(table, expected)?;
+                progress.tables.fetch_add(1, Ordering::Relaxed);
+            }
+            Ok(Delivery::Barrier(source_state)) => {
+                if let Some(number) = checkpoints.take(source_state, sink)? {
+                    progress.checkpoints.fetch_add(1, Ordering::Relaxed);
+                    tracing::info!(routine = true, "checkpoint {number} committed");
+                }
+                awaiting_barrier = false;
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => return Ok(()),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The state: a log of numbered records. Creating the next one is both the commit and the fence.
+
+mod record;
+
+use inlet_core::{Error, Result, StateDelta, StateEntries};
+use inlet_store::{Lock, Store};
+
+use record::Record;
+
+const PREFIX: &str = "record-";
+/// A base is written once the deltas outweigh it, within these counts.
+const MIN_DELTAS: u64 = 16;
+const MAX_DELTAS: u64 = 1024;
+
+pub struct StateLog {
+    store: Store,
+    entries: StateEntries,
+    /// The oldest record that may still be on disk.
+    oldest: u64,
+    /// The newest record; 0 before the first.
+    newest: u64,
+    base: u64,
+    base_bytes: usize,
+    delta_bytes: usize,
+    _lock: Option<Lock>,
+}
+
+impl StateLog {
+    /// Refuses when another process on this machine has the state.
+    pub fn open(store: Store) -> Result<Self> {
+        store
+            .ensure_writable()
+            .map_err(|error| error.with_fix("give --state a folder that this user can write to"))?;
+        let lock = store.try_lock("lock")?.ok_or_else(|| {
+            Error::fatal(format!("another process is running on the state in {}", store.describe("")))
+                .with_fix("stop that process first, or give this pipeline its own --state")
+        })?;
+        Self::load(store, Some(lock))
+    }
+
+    fn load(store: Store, lock: Option<Lock>) -> Result<Self> {
+        let numbers: Vec<u64> =
+            store.list("")?.iter().filter_map(|name| name.strip_prefix(PREFIX)?.parse().ok()).collect();
+        let oldest = numbers.iter().copied().min().unwrap_or(1);
+        let newest = numbers.iter().copied().max().unwrap_or(0);
+        let mut log = Self {
+            store,
+            entries: StateEntries::new(),
+            oldest,
+            newest,
+            base: 0,
+            base_bytes: 0,
+            delta_bytes: 0,
+            _lock: lock,
+        };
+        let mut deltas = Vec::new();
+        for number in (1..=newest).rev() {
+            let name = file_name(number);
+            let bytes = log.store.read_if_exists(&name)?.ok_or_else(|| record::damaged("is missing"));
+            let (size, record) = bytes
+                .and_then(|bytes| Ok((bytes.len(), Record::decode(&bytes, number)?)))
+                .map_err(|error| error.within(log.store.describe(&name)))?;
+            deltas.push(record.delta);
+            if record.is_base {
+                (log.base, log.base_bytes) = (number, size);
+                break;
+            }
+            log.delta_bytes += size;
+        }
+        deltas.into_iter().rev().for_each(|delta| log.apply(delta));
+        Ok(log)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&[u8]> {
+        self.entries.get(key).map(Vec::as_slice)
+    }
+
+    /// The entries whose keys start with `prefix`, without it.
+    pub(crate) fn entries_under(&self, prefix: &str) -> StateEntries {
+        let from_prefix = self.entries.range(prefix.to_owned()..);
+        from_prefix
+            .map_while(|(key, value)| Some((key.strip_prefix(prefix)?.to_owned(), value.clone())))
+            .collect()
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        self.store.describe("")
+    }
+
+    /// After an error the log must not be used again.
+    pub(crate) fn append(&mut self, delta: StateDelta) -> Result<()> {
+        let number = self.newest + 1;
+        let deltas = self.newest - self.base;
+        let is_base = self.newest == 0
+            || deltas >= MAX_DELTAS
+            || (deltas >= MIN_DELTAS && self.delta_bytes > self.base_bytes);
+        let bytes = if is_base {
+            self.apply(delta);
+            record::encode(number, true, self.entries.iter().map(|(key, value)| (key, Some(value))))
+        } else {
+            let bytes = record::encode(number, false, delta.iter().map(|(key, value)| (key, value.as_ref())));
+            self.apply(delta);
+            bytes
+        };
+        if !self.store.create_if_absent(&file_name(number), &bytes)? {
+            return Err(self.fenced());
+        }
+        // Our number may have been free only because a newer process has cleaned it away.
+        // It cleans oldest first, so then our previous record is gone too.
+        if self.newest > 0 && !self.store.exists(&file_name(self.newest))? {
+            self.store.delete(&file_name(number))?;
+            return Err(self.fenced());
+        }
+        self.newest = number;
+        self.delta_bytes += bytes.len();
+        if is_base {
+            (self.base, self.base_bytes, self.delta_bytes) = (number, bytes.len(), 0);
+            (self.oldest..number).try_for_each(|old| self.store.delete(&file_name(old)))?;
+            self.oldest = number;
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, delta: StateDelta) {
+        for (key, value) in delta {
+            match value {
+                Some(value) => self.entries.insert(key, value),
+                None => self.entries.remove(&key),
+            };
+        }
+    }
+
+    fn fenced(&self) -> Error {
+        Error::fatal(format!(
+            "another process has taken over the state in {}, or it was removed",
+            self.describe()
+        ))
+        .with_fix("run one process for each state")
+    }
+}
+
+fn file_name(number: u64) -> String {
+    format!("{PREFIX}{number:020}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(key: &str, value: u8) -> StateDelta {
+        [(key.to_owned(), Some(vec![value]))].into()
+    }
+
+    #[test]
+    fn a_reopened_log_has_the_sum_of_its_deltas_and_stays_short() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::folder(folder.path());
+        let mut log = StateLog::open(store.clone()).unwrap();
+        log.append(put("gone", 1)).unwrap();
+        (0..100).for_each(|n| log.append(put(&format!("k{}", n % 2), n)).unwrap());
+        log.append([("gone".to_owned(), None)].into()).unwrap();
+        drop(log);
+        let entries = StateLog::open(store.clone()).unwrap().entries;
+        assert_eq!(entries, [("k0".to_owned(), vec![98]), ("k1".to_owned(), vec![99])].into());
+        assert!(store.list("").unwrap().len() < 20);
+    }
+
+    #[test]
+    fn an_overtaken_process_is_fenced_even_after_its_next_record_was_cleaned_away() {
+        for newer_records in [1, 60] {
+            let folder = tempfile::tempdir().unwrap();
+            let open = || StateLog::load(Store::folder(folder.path()), None).unwrap();
+            let mut old = open();
+            old.append(put("k", 0)).unwrap();
+            let mut new = open();
+            (0..newer_records).for_each(|_| new.append(put("k", 1)).unwrap());
+            assert!(old.append(put("k", 2)).unwrap_err().to_string().contains("taken over"));
+            assert_eq!(open().get("k"), Some([1].as_slice()));
+        }
+    }
+}

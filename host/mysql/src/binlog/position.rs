@@ -1,0 +1,45 @@
+//! Places in the binlog.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use super::gtid::GtidSet;
+
+/// Where reading goes on. Part of the state's format.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Position {
+    /// With `offset`, the end of the last finished transaction.
+    pub file: String,
+    pub offset: u64,
+    /// The finished transactions. When there's a set, it decides, and the file only informs.
+    pub gtids: Option<GtidSet>,
+    /// How many row events of an unfinished transaction are delivered, by its GTID; by "" without GTIDs.
+    pub partly_read: BTreeMap<String, u64>,
+}
+
+impl Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.gtids {
+            Some(gtids) if self.file.is_empty() => write!(f, "the GTID set `{gtids}`"),
+            _ => write!(f, "{}:{}", self.file, self.offset),
+        }
+    }
+}
+
+/// A place in one server's binlog, in a form that compares.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Mark {
+    file_number: u64,
+    pub offset: u64,
+}
+
+impl Mark {
+    pub fn new(file: &str, offset: u64) -> Self {
+        Self {
+            file_number: file.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0),
+            offset,
+        }
+    }
+}

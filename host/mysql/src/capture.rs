@@ -1,0 +1,116 @@
+//! Gathers the captured tables' row events, table by table, until the stream sends them on.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use inlet_core::{Error, Result, Within};
+
+use crate::binlog::reader::{Handler, Query, RowsEvent};
+use crate::binlog::row_format::RowFormat;
+use crate::binlog::rows::RawRows;
+use crate::binlog::table_map::{TableMap, read_name};
+use crate::cursor::Cursor;
+use crate::tables::Tables;
+
+/// The server gives a table a new id whenever it opens it again, so old ids pile up.
+const MAX_TABLE_IDS: usize = 100_000;
+
+pub struct Capture {
+    pub tables: Tables,
+    maps: HashMap<u64, Mapping>,
+    gathered: Vec<RawRows>,
+    /// From a table's address to its last entry in `gathered`.
+    last_gathered: HashMap<usize, usize>,
+    gathered_bytes: usize,
+    next_place: u64,
+}
+
+struct Mapping {
+    /// Every transaction repeats the map, and comparing its bytes is all that a repeat costs.
+    body: Vec<u8>,
+    /// `None` for a table that isn't captured.
+    format: Option<Arc<RowFormat>>,
+}
+
+impl Capture {
+    pub fn new(tables: Tables) -> Self {
+        Self {
+            tables,
+            maps: HashMap::default(),
+            gathered: Vec::new(),
+            last_gathered: HashMap::default(),
+            gathered_bytes: 0,
+            next_place: 0,
+        }
+    }
+
+    pub fn gathered_bytes(&self) -> usize {
+        self.gathered_bytes
+    }
+
+    /// In the stream's order for each table.
+    pub fn take_gathered(&mut self) -> Vec<RawRows> {
+        self.last_gathered.clear();
+        self.gathered_bytes = 0;
+        std::mem::take(&mut self.gathered)
+    }
+
+    /// A place in the stream, after every row so far.
+    pub fn take_place(&mut self) -> u64 {
+        self.next_place += 1;
+        self.next_place - 1
+    }
+
+    /// Call it only between transactions.
+    pub fn forget_old_table_ids(&mut self) {
+        if self.maps.len() > MAX_TABLE_IDS {
+            self.maps.clear();
+        }
+    }
+
+    fn format_of(&self, table_id: u64) -> Result<Option<&Arc<RowFormat>>> {
+        let unmapped = || {
+            Error::fatal("rows come without their table map")
+                .with_fix("start at the beginning of a transaction")
+        };
+        Ok(self.maps.get(&table_id).ok_or_else(unmapped)?.format.as_ref())
+    }
+}
+
+impl Handler for Capture {
+    fn table_map(&mut self, table_id: u64, body: &[u8]) -> Result<()> {
+        if self.maps.get(&table_id).is_some_and(|known| known.body == body) {
+            return Ok(());
+        }
+        let mut columns = Cursor(body);
+        let name = read_name(&mut columns)?;
+        let mut format = None;
+        if self.tables.selection.matches(&name) {
+            let map = TableMap::read(columns).within(|| &name)?;
+            format = Some(Arc::new(RowFormat::new(self.tables.for_rows(&name, &map)?, &map)?));
+        }
+        self.maps.insert(table_id, Mapping { body: body.to_vec(), format });
+        Ok(())
+    }
+
+    fn is_captured(&self, table_id: u64) -> Result<bool> {
+        Ok(self.format_of(table_id)?.is_some())
+    }
+
+    fn rows(&mut self, event: RowsEvent<'_>) -> Result<()> {
+        let Some(format) = self.format_of(event.table_id)?.cloned() else { return Ok(()) };
+        let last = self.last_gathered.entry(Arc::as_ptr(&format.table).addr()).or_insert(usize::MAX);
+        if !self.gathered.get(*last).is_some_and(|rows| Arc::ptr_eq(&rows.format, &format)) {
+            *last = self.gathered.len();
+            self.gathered.push(RawRows::new(format));
+        }
+        let bytes = self.gathered[*last].push(event, self.next_place)?;
+        self.gathered_bytes += bytes;
+        self.next_place += bytes as u64;
+        Ok(())
+    }
+
+    fn statement(&mut self, query: &Query) -> Result<()> {
+        self.tables.apply(query)
+    }
+}

@@ -1,0 +1,131 @@
+//! One logged-in connection, and its queries.
+
+use std::net::{TcpStream, ToSocketAddrs};
+use std::str::FromStr;
+use std::time::Duration;
+
+use inlet_core::{Error, Result};
+
+use super::login::log_in;
+use super::{Login, Packets, check_packet};
+use crate::cursor::Cursor;
+
+const COM_QUERY: u8 = 0x03;
+const COM_STMT_PREPARE: u8 = 0x16;
+const COM_STMT_EXECUTE: u8 = 0x17;
+const COM_STMT_CLOSE: u8 = 0x19;
+const NULL_CELL: u8 = 0xfb;
+const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Text comes in each column's own character set, as in the binlog, so that one decoder serves both.
+/// The write timeout is long because a slow sink stops us reading.
+const SESSION: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', sql_mode = '', \
+    autocommit = 1, transaction_isolation = 'READ-COMMITTED', sql_select_limit = 18446744073709551615, \
+    max_execution_time = 0, net_write_timeout = 3600";
+
+pub struct Connection {
+    packets: Packets,
+    pub version: (u16, u16, u16),
+}
+
+/// A row of a plain query. NULL reads as empty text.
+pub struct TextRow(Vec<String>);
+
+impl TextRow {
+    pub fn text(&self, column: usize) -> &str {
+        self.0.get(column).map_or("", String::as_str)
+    }
+
+    pub fn number<T: FromStr>(&self, column: usize) -> Result<T> {
+        self.text(column)
+            .parse()
+            .map_err(|_| Error::fatal(format!("the server sent `{}` for a number", self.text(column))))
+    }
+}
+
+impl Connection {
+    pub fn open(login: &Login) -> Result<Self> {
+        let mut packets = Packets::new(connect(login)?);
+        packets.set_timeout(login.connect_timeout)?;
+        let version = log_in(&mut packets, login)?;
+        packets.set_timeout(QUERY_TIMEOUT)?;
+        let mut connection = Self { packets, version };
+        connection.query(SESSION)?;
+        Ok(connection)
+    }
+
+    pub fn into_packets(self) -> Packets {
+        self.packets
+    }
+
+    pub fn query(&mut self, sql: &str) -> Result<Vec<TextRow>> {
+        let mut rows = Vec::new();
+        self.for_each_row(sql, |row| {
+            rows.push(row);
+            Ok(())
+        })?;
+        Ok(rows)
+    }
+
+    pub fn query_row(&mut self, sql: &str) -> Result<TextRow> {
+        self.query(sql)?.pop().ok_or_else(|| Error::fatal(format!("`{sql}` gave no row")))
+    }
+
+    pub fn for_each_row(&mut self, sql: &str, mut take: impl FnMut(TextRow) -> Result<()>) -> Result<()> {
+        self.packets.command(&[&[COM_QUERY], sql.as_bytes()].concat())?;
+        self.read_result(|packet| {
+            let (mut row, mut cells) = (Cursor(packet), Vec::new());
+            while let Some(&first) = row.0.first() {
+                let bytes = if first == NULL_CELL { &row.take(1)?[..0] } else { row.packed_bytes()? };
+                cells.push(String::from_utf8_lossy(bytes).into_owned());
+            }
+            take(TextRow(cells))
+        })
+    }
+
+    /// Hands over rows in the binary protocol, which is exact for floats and cheaper for both sides.
+    pub fn for_each_binary_row(&mut self, sql: &str, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        self.packets.command(&[&[COM_STMT_PREPARE], sql.as_bytes()].concat())?;
+        let mut prepared = Cursor(check_packet(self.packets.read()?)?);
+        let statement = prepared.take(5)?[1..].to_vec();
+        self.read_until_end(|_| Ok(()))?;
+        let no_cursor_once = [0, 1, 0, 0, 0];
+        self.packets.command(&[&[COM_STMT_EXECUTE], statement.as_slice(), &no_cursor_once].concat())?;
+        self.read_result(take)?;
+        self.packets.command(&[&[COM_STMT_CLOSE], statement.as_slice()].concat())
+    }
+
+    fn read_result(&mut self, take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        if check_packet(self.packets.read()?)?.first() == Some(&0) {
+            return Ok(());
+        }
+        self.read_until_end(|_column_definition| Ok(()))?;
+        self.read_until_end(take)
+    }
+
+    fn read_until_end(&mut self, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+        loop {
+            match check_packet(self.packets.read()?)? {
+                packet @ [0xfe, ..] if packet.len() < 9 => return Ok(()),
+                packet => take(packet)?,
+            }
+        }
+    }
+}
+
+fn connect(login: &Login) -> Result<TcpStream> {
+    let attempt = || {
+        let mut failure = std::io::ErrorKind::AddrNotAvailable.into();
+        for address in (login.hostname.as_str(), login.port).to_socket_addrs()? {
+            match TcpStream::connect_timeout(&address, login.connect_timeout) {
+                Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
+                Err(cause) => failure = cause,
+            }
+        }
+        Err(failure)
+    };
+    attempt().map_err(|cause| {
+        Error::transient(format!("can't connect: {cause}"))
+            .with_fix("check `hostname` and `port`, and that the server is running and reachable")
+    })
+}

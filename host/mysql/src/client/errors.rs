@@ -1,0 +1,46 @@
+//! The server's errors, each with what to do about it.
+
+use inlet_core::{Error, Result};
+
+use crate::cursor::Cursor;
+
+const ERROR_MARK: u8 = 0xff;
+
+/// Passes on every packet but an error.
+#[inline]
+pub fn check_packet(packet: &[u8]) -> Result<&[u8]> {
+    match packet {
+        [ERROR_MARK, rest @ ..] => Err(server_error(Cursor(rest))),
+        _ => Ok(packet),
+    }
+}
+
+#[cold]
+fn server_error(mut packet: Cursor<'_>) -> Error {
+    let code = packet.le(2).unwrap_or(0);
+    let text = String::from_utf8_lossy(
+        packet.0.strip_prefix(b"#").and_then(|rest| rest.get(5..)).unwrap_or(packet.0),
+    );
+    let message = format!("{text} (MySQL error {code})");
+    let fix = match code {
+        1045 if text.contains("for user") => {
+            "check `username` and `password`, and that the account may connect from this host"
+        }
+        1130 | 3118 | 1862 | 1820 => "check that the account is active, and may connect from this host",
+        1044 | 1142 | 1143 => "GRANT SELECT on the captured tables to this user",
+        1227 if text.contains("REPLICATION CLIENT") => "GRANT REPLICATION CLIENT ON *.* to this user",
+        1227 => "GRANT REPLICATION SLAVE ON *.* to this user",
+        3159 => "TLS isn't supported yet: connect through a tunnel, or turn `require_secure_transport` off",
+        1236 if text.contains("server_id") => "give each reader of this server its own `server-id`",
+        1236 => {
+            "if that part of the binlog was purged, its changes are gone: copy again with a new --state and empty sink tables, \
+             and raise binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
+        }
+        // Too many connections, a shutdown, a lock wait, a killed query or connection, a network error, an idle timeout.
+        1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1152 | 1158..=1161 | 1927 | 4031 => {
+            return Error::transient(message).with_fix("run again when the server is well");
+        }
+        _ => return Error::fatal(message),
+    };
+    Error::fatal(message).with_fix(fix)
+}

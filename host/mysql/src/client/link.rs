@@ -1,0 +1,87 @@
+//! A connection that's made again when it's lost, always to the same server.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use inlet_core::{Error, ErrorKind, Result};
+
+use super::Connection;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// Has no `Debug`, because it holds the password.
+pub struct Login {
+    pub hostname: String,
+    pub port: u16,
+    pub username: String,
+    pub password: String,
+    pub connect_timeout: Duration,
+    pub max_retries: u32,
+}
+
+pub struct Link {
+    login: Arc<Login>,
+    /// That of the first server that we reached. Positions in its binlog mean nothing on another.
+    server_uuid: Arc<OnceLock<String>>,
+    connection: Option<Connection>,
+}
+
+impl Link {
+    pub fn new(login: Login) -> Self {
+        Self { login: Arc::new(login), server_uuid: Arc::default(), connection: None }
+    }
+
+    /// Another link to the same server. It connects when it's first used.
+    pub fn sibling(&self) -> Self {
+        Self { login: self.login.clone(), server_uuid: self.server_uuid.clone(), connection: None }
+    }
+
+    pub fn max_retries(&self) -> u32 {
+        self.login.max_retries
+    }
+
+    /// `work` is run again after a passing failure, so it must have no effect but its result.
+    pub fn run<T>(&mut self, mut work: impl FnMut(&mut Connection) -> Result<T>) -> Result<T> {
+        let mut kept = self.connection.take();
+        let (result, connection) = self.retry(|| {
+            let mut connection = kept.take().map_or_else(|| self.connect(), Ok)?;
+            Ok((work(&mut connection)?, connection))
+        })?;
+        self.connection = Some(connection);
+        Ok(result)
+    }
+
+    /// Like `run`, for work that keeps its connection.
+    pub fn run_detached<T>(&self, mut work: impl FnMut(Connection) -> Result<T>) -> Result<T> {
+        self.retry(|| work(self.connect()?))
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let mut connection = Connection::open(&self.login)?;
+        let row = connection.query_row("SELECT @@server_uuid")?;
+        if self.server_uuid.get_or_init(|| row.text(0).to_owned()) != row.text(0) {
+            return Err(Error::fatal("another server has taken this address")
+                .with_fix("run again: a pipeline on GTIDs goes on from the new server"));
+        }
+        Ok(connection)
+    }
+
+    fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let place = format!("MySQL at {}:{}", self.login.hostname, self.login.port);
+        let (mut retries, mut pause) = (0, FIRST_PAUSE);
+        loop {
+            match attempt() {
+                Err(error) if error.kind() == ErrorKind::Transient && retries < self.login.max_retries => {
+                    // At the start, one clear error says it all.
+                    if self.server_uuid.get().is_some() {
+                        tracing::warn!("{place}: {error}; trying again");
+                    }
+                    std::thread::sleep(pause);
+                    (retries, pause) = (retries + 1, LONGEST_PAUSE.min(pause * 3));
+                }
+                result => return result.map_err(|error| error.within(&place)),
+            }
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! A small client. Its own, because the two hot streams are decoded straight from the packets.
+
+mod connection;
+mod errors;
+mod link;
+mod login;
+mod packets;
+
+pub use connection::{Connection, TextRow};
+pub use errors::check_packet;
+pub use link::{Link, Login};
+pub use packets::Packets;
+
+/// A name in backticks.
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// A literal that's safe in any SQL mode.
+pub fn quote_text(text: &[u8]) -> String {
+    format!("_utf8mb4 X'{}'", hex::encode(text))
+}

@@ -1,0 +1,132 @@
+//! The protocol's framing.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
+use inlet_core::{Error, Result};
+
+const HEADER: usize = 4;
+/// A payload of exactly this length goes on in the next packet.
+const MAX_PART: usize = 0xff_ffff;
+/// MySQL's own limit for a row or an event, and some room for headers.
+const MAX_PAYLOAD: usize = (1 << 30) + (1 << 20);
+const BUFFER: usize = 256 << 10;
+
+pub struct Packets {
+    stream: TcpStream,
+    buffer: Vec<u8>,
+    /// The unread part of `buffer`.
+    start: usize,
+    end: usize,
+    /// A payload that's too large for the buffer.
+    large: Vec<u8>,
+    sequence: u8,
+}
+
+impl Packets {
+    pub fn new(stream: TcpStream) -> Self {
+        Self { stream, buffer: vec![0; BUFFER], start: 0, end: 0, large: Vec::new(), sequence: 0 }
+    }
+
+    /// How long the server may be silent before the connection counts as lost.
+    pub fn set_timeout(&self, timeout: Duration) -> Result<()> {
+        self.stream
+            .set_read_timeout(Some(timeout))
+            .and_then(|()| self.stream.set_write_timeout(Some(timeout)))
+            .map_err(lost)
+    }
+
+    /// Whether `read` would return without waiting.
+    pub fn has_packet(&self) -> bool {
+        self.end - self.start >= HEADER && self.end - self.start >= HEADER + self.length_at_start()
+    }
+
+    fn length_at_start(&self) -> usize {
+        let header = &self.buffer[self.start..self.start + HEADER];
+        usize::from(header[0]) | usize::from(header[1]) << 8 | usize::from(header[2]) << 16
+    }
+
+    #[inline]
+    pub fn read(&mut self) -> Result<&[u8]> {
+        let length = self.read_header()?;
+        if length > BUFFER {
+            return self.read_large(length);
+        }
+        self.fill(length)?;
+        self.start += length;
+        Ok(&self.buffer[self.start - length..self.start])
+    }
+
+    #[inline]
+    fn read_header(&mut self) -> Result<usize> {
+        self.fill(HEADER)?;
+        let length = self.length_at_start();
+        self.sequence = self.buffer[self.start + 3].wrapping_add(1);
+        self.start += HEADER;
+        Ok(length)
+    }
+
+    fn read_large(&mut self, mut length: usize) -> Result<&[u8]> {
+        self.large.clear();
+        loop {
+            if self.large.len() + length > MAX_PAYLOAD {
+                return Err(Error::fatal("the server sent a packet of more than 1 GB"));
+            }
+            let goal = self.large.len() + length;
+            while self.large.len() < goal {
+                self.fill(1)?;
+                let count = (goal - self.large.len()).min(self.end - self.start);
+                self.large.extend_from_slice(&self.buffer[self.start..self.start + count]);
+                self.start += count;
+            }
+            if length < MAX_PART {
+                return Ok(&self.large);
+            }
+            length = self.read_header()?;
+        }
+    }
+
+    #[inline]
+    fn fill(&mut self, count: usize) -> Result<()> {
+        if self.end - self.start >= count { Ok(()) } else { self.receive(count) }
+    }
+
+    fn receive(&mut self, count: usize) -> Result<()> {
+        self.buffer.copy_within(self.start..self.end, 0);
+        (self.start, self.end) = (0, self.end - self.start);
+        while self.end < count {
+            match self.stream.read(&mut self.buffer[self.end..]) {
+                Ok(0) => return Err(lost(io::ErrorKind::UnexpectedEof.into())),
+                Ok(received) => self.end += received,
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                Err(cause) => return Err(lost(cause)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts an exchange.
+    pub fn command(&mut self, payload: &[u8]) -> Result<()> {
+        self.sequence = 0;
+        self.large = Vec::new();
+        self.reply(payload)
+    }
+
+    pub fn reply(&mut self, payload: &[u8]) -> Result<()> {
+        if payload.len() >= MAX_PART {
+            return Err(Error::fatal("a query for MySQL would be longer than 16 MB"));
+        }
+        let header = (payload.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
+        self.stream.write_all(&[&header, payload].concat()).map_err(lost)
+    }
+}
+
+fn lost(cause: io::Error) -> Error {
+    let why = match cause.kind() {
+        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "the server doesn't answer".to_owned(),
+        io::ErrorKind::UnexpectedEof => "the server closed the connection".to_owned(),
+        _ => format!("the connection was lost: {cause}"),
+    };
+    Error::transient(why).with_fix("check that MySQL is running at `hostname` and `port`, and run again")
+}

@@ -1,0 +1,185 @@
+//! One table's copy: how far it has come, its open chunks, and the changes held for them.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use inlet_core::{ChangeBatch, Error, Result, TableName};
+use serde::{Deserialize, Serialize};
+
+use super::chunk_key::{Bound, ChunkKey, Part};
+use super::reconcile::reconcile;
+use super::worker::{ChunkRows, KeyRange, News};
+use crate::binlog::position::Mark;
+use crate::client::Link;
+use crate::schema::CapturedTable;
+
+/// Chunks start this small, until we've seen how large the rows are.
+const FIRST_CHUNK_ROWS: u64 = 128;
+const MAX_STEPS_WITHOUT_PROBE: u64 = 32;
+
+/// Part of the state's format.
+#[derive(Serialize, Deserialize)]
+pub struct SavedCopy {
+    /// Every key up to this has been delivered. `None` before the first chunk.
+    copied_up_to: Option<Bound>,
+    pub estimated_rows_left: u64,
+}
+
+pub struct TableCopy {
+    table: Arc<CapturedTable>,
+    saved: SavedCopy,
+    /// In key order.
+    open: VecDeque<OpenChunk>,
+    /// Changes past `copied_up_to`, each with the id that the next chunk had then.
+    held: VecDeque<(u64, ChangeBatch)>,
+    row_bytes: Option<usize>,
+    chunks_taken: u64,
+    /// Finding a chunk's end costs the server a scan of it. While an integer key is dense, we just add.
+    steps_without_probe: u64,
+}
+
+struct OpenChunk {
+    id: u64,
+    planned_rows: u64,
+    /// `None` until the worker has found it; `Some(None)` is the table's end.
+    upper: Option<Option<Bound>>,
+    rows: Option<ChunkRows>,
+}
+
+impl TableCopy {
+    pub fn new(table: Arc<CapturedTable>, estimated_rows: u64) -> Self {
+        Self::resume(table, SavedCopy { copied_up_to: None, estimated_rows_left: estimated_rows })
+    }
+
+    pub fn resume(table: Arc<CapturedTable>, saved: SavedCopy) -> Self {
+        if ChunkKey::of(&table).columns.is_empty() {
+            tracing::warn!(
+                "{} can't be cut by its primary key's first column, so it's read into memory as one chunk",
+                table.table.name
+            );
+        }
+        Self {
+            table,
+            saved,
+            open: VecDeque::new(),
+            held: VecDeque::new(),
+            row_bytes: None,
+            chunks_taken: 0,
+            steps_without_probe: 0,
+        }
+    }
+
+    pub fn name(&self) -> &TableName {
+        &self.table.table.name
+    }
+
+    pub fn saved(&self) -> &SavedCopy {
+        &self.saved
+    }
+
+    pub fn open_chunks(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.held.iter().map(|(_, batch)| batch.memory_size()).sum()
+    }
+
+    pub fn has_opened_last_chunk(&self) -> bool {
+        self.open.back().is_some_and(|chunk| chunk.upper == Some(None))
+    }
+
+    /// `None` while the previous chunk's end isn't known.
+    pub fn open_chunk(&mut self, id: u64, max_rows: u64, max_bytes: usize) -> Option<KeyRange> {
+        let lower = match self.open.back() {
+            Some(previous) => Some(previous.upper.clone()??),
+            None => self.saved.copied_up_to.clone(),
+        };
+        let rows =
+            self.row_bytes.map_or(FIRST_CHUNK_ROWS, |bytes| (max_bytes / bytes) as u64).clamp(1, max_rows);
+        let mut upper = None;
+        if let (1.., Some([Part::Number(last)])) = (self.steps_without_probe, lower.as_deref()) {
+            self.steps_without_probe -= 1;
+            upper = Some(vec![Part::Number(last + i128::from(rows))]);
+        }
+        self.open.push_back(OpenChunk { id, planned_rows: rows, upper: upper.clone().map(Some), rows: None });
+        Some(KeyRange { table: self.table.clone(), lower, upper, rows })
+    }
+
+    /// News of a discarded chunk is ignored.
+    pub fn receive(&mut self, id: u64, news: News) -> Result<()> {
+        let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return Ok(()) };
+        match news {
+            News::Failed(error) => return Err(error),
+            News::Read(rows) => self.open[index].rows = Some(rows),
+            News::Upper(upper) => {
+                let lower = index.checked_sub(1).map_or(self.saved.copied_up_to.clone(), |previous| {
+                    self.open[previous].upper.clone().flatten()
+                });
+                if let (Some([Part::Number(first)]), Some([Part::Number(last)])) =
+                    (lower.as_deref(), upper.as_deref())
+                    && ChunkKey::of(&self.table).is_one_integer()
+                    && last - first <= 2 * i128::from(self.open[index].planned_rows)
+                {
+                    self.steps_without_probe = self.chunks_taken.min(MAX_STEPS_WITHOUT_PROBE);
+                }
+                self.open[index].upper = Some(upper);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn discard_open_chunks(&mut self) {
+        self.open.clear();
+        self.held.clear();
+    }
+
+    /// Gives the changes to keys that are already copied, and holds the others if a chunk may need them.
+    pub fn filter(&mut self, batch: ChangeBatch, next_chunk: u64, link: &mut Link) -> Result<ChangeBatch> {
+        let is_copied = match &self.saved.copied_up_to {
+            Some(bound) => ChunkKey::of(&self.table).rows_up_to(&batch, bound, link)?,
+            None => vec![false; batch.len()],
+        };
+        if !self.open.is_empty() {
+            self.held.push_back((next_chunk, batch.clone().filter(|row| !is_copied[row])?));
+        }
+        batch.filter(|row| is_copied[row])
+    }
+
+    pub fn has_chunk_ready(&self, mark: Mark) -> bool {
+        self.open.front().and_then(|chunk| chunk.rows.as_ref()).is_some_and(|rows| rows.high_mark <= mark)
+    }
+
+    /// The first chunk's rows, and whether it was the table's last.
+    pub fn take_chunk(&mut self, link: &mut Link) -> Result<(Vec<ChangeBatch>, bool)> {
+        let Some(OpenChunk { upper: Some(upper), rows: Some(rows), .. }) = self.open.pop_front() else {
+            return Err(Error::fatal(format!("a chunk of {} was taken before it was read", self.name())));
+        };
+        let mut changes = Vec::new();
+        for (_, held) in &mut self.held {
+            let is_inside = match &upper {
+                Some(bound) => ChunkKey::of(&self.table).rows_up_to(held, bound, link)?,
+                None => vec![true; held.len()],
+            };
+            changes.push(held.clone().filter(|row| is_inside[row])?);
+            *held = held.clone().filter(|row| !is_inside[row])?;
+        }
+        // The next chunk's SELECT sees whatever came before it opened.
+        let next = self.open.front().map_or(u64::MAX, |chunk| chunk.id);
+        self.held.retain(|(opened_before, batch)| *opened_before > next && !batch.is_empty());
+
+        let count: usize = rows.batches.iter().map(ChangeBatch::len).sum();
+        let bytes: usize = rows.batches.iter().map(ChangeBatch::memory_size).sum();
+        // A few rows say little: their batch's own overhead outweighs them.
+        if count >= FIRST_CHUNK_ROWS as usize / 2 || (count > 0 && bytes > 1 << 20) {
+            self.row_bytes = Some(bytes / count);
+        }
+        self.chunks_taken += 1;
+        let is_last = upper.is_none();
+        self.saved = SavedCopy {
+            copied_up_to: upper,
+            estimated_rows_left: self.saved.estimated_rows_left.saturating_sub(count as u64),
+        };
+        Ok((reconcile(rows.batches, &changes)?, is_last))
+    }
+}

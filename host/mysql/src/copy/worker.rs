@@ -1,0 +1,145 @@
+//! The threads that read chunks, each on its own connection, decoding as the rows arrive.
+
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use inlet_core::{ChangeBatch, Context, Error, Result, RowKind, TableName, Within};
+
+use super::chunk_key::{Bound, ChunkKey};
+use super::marks::{LowMark, Marks};
+use super::result_rows::ResultFormat;
+use crate::binlog::position::Mark;
+use crate::client::{Connection, Link, quote_name};
+use crate::schema::CapturedTable;
+use crate::server::Head;
+use crate::values::{BatchBuilder, ColumnBuilder};
+
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 4 << 20;
+
+pub struct Job {
+    pub id: u64,
+    pub range: KeyRange,
+    pub low_mark: LowMark,
+}
+
+pub struct KeyRange {
+    pub table: Arc<CapturedTable>,
+    /// Not included. `None` is the table's start.
+    pub lower: Option<Bound>,
+    /// Included. Without it, the worker finds the key that ends a chunk of `rows`.
+    pub upper: Option<Bound>,
+    pub rows: u64,
+}
+
+pub struct Report {
+    pub table: TableName,
+    pub chunk: u64,
+    pub news: News,
+}
+
+pub enum News {
+    /// Where the chunk ends, so that the next can open. `None` is the table's end.
+    Upper(Option<Bound>),
+    Read(ChunkRows),
+    Failed(Error),
+}
+
+pub struct ChunkRows {
+    pub batches: Vec<ChangeBatch>,
+    /// No transaction after it is in the rows.
+    pub high_mark: Mark,
+}
+
+/// The threads end when the sender is dropped.
+pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Job>, Receiver<Report>)> {
+    let ((job_sender, jobs), (report_sender, reports)) = (unbounded::<Job>(), unbounded());
+    for _ in 0..count {
+        let (jobs, reports, mut link, marks) =
+            (jobs.clone(), report_sender.clone(), link.sibling(), marks.clone());
+        let work = move || {
+            for job in jobs {
+                let name = &job.range.table.table.name;
+                // Nobody listens when the stream has stopped.
+                let report = |news| drop(reports.send(Report { table: name.clone(), chunk: job.id, news }));
+                let outcome = run(&job, &mut link, &marks, &report).within(|| format!("copying {name}"));
+                report(outcome.map_or_else(News::Failed, News::Read));
+            }
+        };
+        std::thread::Builder::new()
+            .name("copy".into())
+            .spawn(work)
+            .context(|| "can't start a thread for the copy")?;
+    }
+    Ok((job_sender, reports))
+}
+
+fn run(job: &Job, link: &mut Link, marks: &Marks, report: &dyn Fn(News)) -> Result<ChunkRows> {
+    let mut upper = job.range.upper.clone();
+    if upper.is_none() {
+        upper = link.run(|connection| find_upper(&job.range, connection))?;
+        report(News::Upper(upper.clone()));
+    }
+    link.run(|connection| {
+        marks.wait_until_committed(&job.low_mark, connection)?;
+        let batches = select(&job.range, upper.as_ref(), connection)?;
+        Ok(ChunkRows { batches, high_mark: Head::read(connection)?.mark() })
+    })
+}
+
+fn from_clause(table: &CapturedTable) -> String {
+    let name = &table.table.name;
+    format!("{}.{} FORCE INDEX (PRIMARY)", quote_name(&name.database), quote_name(&name.table))
+}
+
+fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bound>> {
+    let (table, key) = (&range.table, ChunkKey::of(&range.table));
+    if key.columns.is_empty() {
+        return Ok(None);
+    }
+    let (names, after) = (key.names(), key.condition(range.lower.as_ref(), None));
+    let sql = format!(
+        "SELECT {names} FROM {} WHERE {after} ORDER BY {names} LIMIT 1 OFFSET {}",
+        from_clause(table),
+        range.rows - 1
+    );
+    let columns = || key.columns.iter().map(|&index| table.column(index));
+    let format = ResultFormat::new(columns())?;
+    let mut builders: Vec<_> = columns().map(|column| ColumnBuilder::new(column, 1)).collect();
+    connection.for_each_binary_row(&sql, |packet| Ok(format.decode(packet, &mut builders)?))?;
+    let values = builders.iter_mut().map(ColumnBuilder::finish).collect::<Result<Vec<_>>>()?;
+    if let Some((builder, (_, error))) =
+        builders.iter().find_map(|builder| Some((builder, builder.failure.clone()?)))
+    {
+        return Err(error.within(format!("the key column `{}`", builder.column.definition.name)));
+    }
+    (!values[0].is_empty()).then(|| ChunkKey::first_bound(&values)).transpose()
+}
+
+fn select(range: &KeyRange, upper: Option<&Bound>, connection: &mut Connection) -> Result<Vec<ChangeBatch>> {
+    let table = &*range.table;
+    // Named one by one, because `*` leaves out invisible columns.
+    let names: Vec<_> = table.definition.columns.iter().map(|column| quote_name(&column.name)).collect();
+    let sql = format!(
+        "SELECT {} FROM {} WHERE {}",
+        names.join(", "),
+        from_clause(table),
+        ChunkKey::of(table).condition(range.lower.as_ref(), upper)
+    );
+    let format = ResultFormat::new((0..names.len()).map(|index| table.column(index)))?;
+    let origin: Arc<str> = "in the copy".into();
+    let new_builder = || BatchBuilder::new(table, BATCH_ROWS.min(range.rows as usize));
+    let (mut batches, mut builder, mut bytes) = (Vec::new(), new_builder(), 0);
+    connection.for_each_binary_row(&sql, |packet| {
+        format.decode(packet, &mut builder.columns)?;
+        builder.end_row(RowKind::Insert, 0, 0);
+        bytes += packet.len();
+        if builder.rows() == BATCH_ROWS || bytes >= BATCH_BYTES {
+            batches.push(std::mem::replace(&mut builder, new_builder()).finish(origin.clone())?);
+            bytes = 0;
+        }
+        Ok(())
+    })?;
+    batches.push(builder.finish(origin)?);
+    Ok(batches)
+}

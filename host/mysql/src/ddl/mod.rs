@@ -1,0 +1,242 @@
+//! What a statement in the binlog does, and to which tables. It understands no more than that takes,
+//! so that nothing done to another table can stop us.
+
+mod create;
+mod lexer;
+
+use inlet_core::TableName;
+
+use crate::schema::{ColumnKind, TableDefinition};
+use lexer::{Tokens, tokenize};
+
+/// The starts of ALTER TABLE clauses that change neither columns, keys nor rows.
+const HARMLESS_CLAUSES: &[&str] = &[
+    "ADD INDEX",
+    "ADD KEY",
+    "ADD UNIQUE",
+    "ADD FULLTEXT",
+    "ADD SPATIAL",
+    "ADD FOREIGN",
+    "ADD CHECK",
+    "ADD CONSTRAINT",
+    "ADD PARTITION",
+    "DROP INDEX",
+    "DROP KEY",
+    "DROP FOREIGN",
+    "DROP CHECK",
+    "DROP CONSTRAINT",
+    "RENAME INDEX",
+    "RENAME KEY",
+    "ALTER",
+    "ALGORITHM",
+    "LOCK",
+    "FORCE",
+    "ENGINE",
+    "AUTO_INCREMENT",
+    "COMMENT",
+    "ENABLE KEYS",
+    "DISABLE KEYS",
+    "ROW_FORMAT",
+    "KEY_BLOCK_SIZE",
+    "STATS_PERSISTENT",
+    "STATS_AUTO_RECALC",
+    "STATS_SAMPLE_PAGES",
+    "ANALYZE PARTITION",
+    "OPTIMIZE PARTITION",
+    "REBUILD PARTITION",
+    "REORGANIZE PARTITION",
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Statement {
+    Create {
+        name: TableName,
+        if_not_exists: bool,
+        body: CreateBody,
+    },
+    /// Changes these tables' columns, keys, names or rows, and gives some of them the new names.
+    Change {
+        tables: Vec<TableName>,
+        new_names: Vec<TableName>,
+    },
+    DropDatabase(String),
+    /// Writes rows that the binlog doesn't hold, perhaps to one of these.
+    Write(Vec<TableName>),
+    Harmless,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum CreateBody {
+    Defined(TableDefinition),
+    Like(TableName),
+    NotUnderstood,
+}
+
+/// `database` is the session's default.
+pub fn parse_statement(sql: &str, database: &str, backslash_escapes: bool) -> Statement {
+    parse(Tokens(&tokenize(sql, backslash_escapes)), database).unwrap_or(Statement::Harmless)
+}
+
+/// Takes `information_schema`'s COLUMN_TYPE.
+pub fn parse_column_type(text: &str) -> ColumnKind {
+    create::parse_type(Tokens(&tokenize(text, true)))
+        .map_or_else(|| ColumnKind::Unsupported(text.to_owned()), |(kind, _)| kind)
+}
+
+fn parse(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
+    let change = |tables| Some(Statement::Change { tables, new_names: Vec::new() });
+    if tokens.accept("CREATE TABLE") {
+        parse_create(tokens, database)
+    } else if tokens.accept("ALTER TABLE") {
+        parse_alter(tokens, database)
+    } else if tokens.accept_any(&["RENAME TABLE", "RENAME TABLES"]) {
+        let pair = |mut pair: Tokens<'_>| {
+            Some((pair.table_name(database)?, pair.accept("TO").then(|| pair.table_name(database))??))
+        };
+        let (tables, new_names) = tokens.split_at_commas().into_iter().map(pair).collect::<Option<_>>()?;
+        Some(Statement::Change { tables, new_names })
+    } else if tokens.accept_any(&["DROP TABLE", "DROP TABLES", "TRUNCATE TABLE", "TRUNCATE"]) {
+        tokens.accept("IF EXISTS");
+        change(tokens.split_at_commas().iter_mut().filter_map(|part| part.table_name(database)).collect())
+    } else if tokens.accept("DROP INDEX") {
+        (tokens.name()?.eq_ignore_ascii_case("PRIMARY") && tokens.accept("ON"))
+            .then(|| change(vec![tokens.table_name(database)?]))?
+    } else if tokens.accept_any(&["DROP DATABASE", "DROP SCHEMA"]) {
+        tokens.accept("IF EXISTS");
+        Some(Statement::DropDatabase(tokens.name()?.to_owned()))
+    } else {
+        parse_write(tokens, database).map(Statement::Write)
+    }
+}
+
+fn parse_create(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
+    let if_not_exists = tokens.accept("IF NOT EXISTS");
+    let name = tokens.table_name(database)?;
+    let mut inside = tokens.group().unwrap_or(tokens);
+    let body = if inside.accept("LIKE") {
+        inside.table_name(database).map(CreateBody::Like)
+    } else if tokens.skip_past("SELECT") {
+        // In row format the server logs the columns and the rows instead.
+        return Some(Statement::Write(vec![name]));
+    } else {
+        create::parse_body(name.clone(), inside).map(CreateBody::Defined)
+    };
+    Some(Statement::Create { name, if_not_exists, body: body.unwrap_or(CreateBody::NotUnderstood) })
+}
+
+fn parse_alter(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
+    let (mut tables, mut new_names) = (vec![tokens.table_name(database)?], Vec::new());
+    let mut is_harmless = true;
+    for mut clause in tokens.split_at_commas() {
+        if clause.accept_any(HARMLESS_CLAUSES) {
+            let names_primary_key = clause.0.iter().any(|token| {
+                Tokens(std::slice::from_ref(token))
+                    .name()
+                    .is_some_and(|name| name.eq_ignore_ascii_case("PRIMARY"))
+            });
+            is_harmless &= !names_primary_key;
+            continue;
+        }
+        is_harmless = false;
+        if !clause.accept("RENAME COLUMN") && clause.accept_any(&["RENAME TO", "RENAME AS", "RENAME"]) {
+            new_names.extend(clause.table_name(database));
+        } else if clause.accept("EXCHANGE PARTITION") && clause.skip_past("WITH TABLE") {
+            tables.extend(clause.table_name(database));
+        }
+    }
+    (!is_harmless).then_some(Statement::Change { tables, new_names })
+}
+
+/// For UPDATE and DELETE, every name before the condition: an alias hides which table is the target.
+fn parse_write(mut tokens: Tokens<'_>, database: &str) -> Option<Vec<TableName>> {
+    if tokens.accept_any(&["INSERT", "REPLACE"]) {
+        while tokens.accept_any(&["LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO"]) {}
+        return Some(vec![tokens.table_name(database)?]);
+    }
+    if tokens.accept("LOAD") && tokens.skip_past("INTO TABLE") {
+        return Some(vec![tokens.table_name(database)?]);
+    }
+    if !tokens.accept_any(&["UPDATE", "DELETE", "WITH"]) {
+        return None;
+    }
+    let mut names = Vec::new();
+    while !tokens.is_empty() && !tokens.accept_any(&["SET", "WHERE"]) {
+        match tokens.table_name(database) {
+            Some(name) => names.push(name),
+            None => tokens.skip(),
+        }
+    }
+    Some(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(sql: &str) -> Statement {
+        parse_statement(sql, "shop", true)
+    }
+
+    fn names(names: &[&str]) -> Vec<TableName> {
+        names.iter().map(|name| name.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn create_table_gives_columns_and_key() {
+        let sql = "/* x */ CREATE TABLE IF NOT EXISTS `a``b` ( -- why\n Id INT(11) ZEROFILL, `key` NATIONAL CHAR VARYING(9) BINARY NOT NULL \
+            COMMENT 'PRIMARY KEY, (', e ENUM('a,b', 'it''s\\\\ ') UNIQUE KEY, g DOUBLE PRECISION AS (id IS NOT NULL) /*!80023 INVISIBLE */, \
+            CONSTRAINT pk PRIMARY KEY USING BTREE (`key`(4) DESC, id), KEY k (e)) ENGINE=InnoDB";
+        let Statement::Create { body: CreateBody::Defined(table), if_not_exists: true, .. } = parse(sql)
+        else {
+            panic!()
+        };
+        assert_eq!((table.name.table.as_str(), table.primary_key), ("a`b", vec![1, 0]));
+        let columns: Vec<_> =
+            table.columns.into_iter().map(|column| (column.kind, column.nullable)).collect();
+        let labels = vec!["a,b".to_owned(), "it's\\".to_owned()];
+        let expected = [
+            (ColumnKind::Integer { bytes: 4, unsigned: true }, false),
+            (ColumnKind::VarChar(9), false),
+            (ColumnKind::Enum(labels), true),
+            (ColumnKind::Double, true),
+        ];
+        assert_eq!(columns, expected);
+    }
+
+    #[test]
+    fn changes_name_every_table_that_they_touch() {
+        let change = |tables: &[&str], new: &[&str]| Statement::Change {
+            tables: names(tables),
+            new_names: names(new),
+        };
+        assert_eq!(parse("alter table t add index i (a), add (p int, q int)"), change(&["shop.t"], &[]));
+        assert_eq!(parse("ALTER TABLE t ADD CONSTRAINT c PRIMARY KEY (a)"), change(&["shop.t"], &[]));
+        assert_eq!(parse("ALTER TABLE t RENAME x.u"), change(&["shop.t"], &["x.u"]));
+        assert_eq!(
+            parse("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u"),
+            change(&["shop.t", "shop.u"], &[])
+        );
+        assert_eq!(
+            parse("RENAME TABLE t TO o, n TO t"),
+            change(&["shop.t", "shop.n"], &["shop.o", "shop.t"])
+        );
+        assert_eq!(
+            parse("DROP TABLE IF EXISTS `t`,`x`.`u` /* generated by server */"),
+            change(&["shop.t", "x.u"], &[])
+        );
+        assert_eq!(parse("REPLACE INTO p.sums SELECT * FROM t"), Statement::Write(names(&["p.sums"])));
+    }
+
+    #[test]
+    fn indexes_and_other_objects_are_harmless() {
+        for sql in [
+            "ALTER TABLE t ADD KEY k (a, b), DROP INDEX j, ALGORITHM=INPLACE",
+            "CREATE INDEX i ON t (a)",
+            "DROP TEMPORARY TABLE t",
+            "GRANT ALL ON t TO u",
+            "'",
+        ] {
+            assert_eq!(parse(sql), Statement::Harmless, "{sql}");
+        }
+    }
+}

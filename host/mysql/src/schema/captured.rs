@@ -1,0 +1,128 @@
+//! A captured table: its definition, and the types that its columns get under the pipeline's options.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use inlet_core::{Column, DataType, Error, Progress, Result, Table, Within};
+
+use super::{ColumnDefinition, ColumnKind, TableDefinition};
+use crate::config::{AS_TEXT, TypeMapping};
+use crate::values::Charset;
+
+const MAX_DECIMAL_PRECISION: u8 = 38;
+
+pub struct CapturedTable {
+    pub definition: TableDefinition,
+    pub table: Arc<Table>,
+    pub progress: Arc<Progress>,
+    /// One for each column: a lossy value is reported once.
+    warned: Vec<AtomicBool>,
+}
+
+/// One column, seen both ways.
+#[derive(Clone, Copy)]
+pub struct CapturedColumn<'a> {
+    pub definition: &'a ColumnDefinition,
+    pub data_type: DataType,
+    pub is_key: bool,
+    pub warned: &'a AtomicBool,
+}
+
+impl CapturedTable {
+    pub fn new(definition: TableDefinition, mapping: &TypeMapping, progress: Arc<Progress>) -> Result<Self> {
+        let name = &definition.name;
+        if definition.primary_key.is_empty() {
+            return Err(Error::fatal(format!(
+                "{name} has no primary key, and such tables aren't supported yet"
+            ))
+            .with_fix("give it a primary key, or leave it out with `tables.exclude`"));
+        }
+        let as_text: Vec<_> = mapping
+            .as_text
+            .iter()
+            .filter(|(tables, _)| tables.matches(name))
+            .map(|(_, column)| column.to_lowercase())
+            .collect();
+        if let Some(missing) = as_text
+            .iter()
+            .find(|wanted| !definition.columns.iter().any(|column| column.name.to_lowercase() == **wanted))
+        {
+            tracing::warn!("`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column");
+        }
+        let column = |(id, column): (u32, &ColumnDefinition)| {
+            let data_type = map_type(column, mapping, as_text.contains(&column.name.to_lowercase()))
+                .within(|| format!("{name}, column `{}`", column.name))?;
+            Ok(Column { id, name: column.name.clone(), data_type, nullable: column.nullable })
+        };
+        let table = Table {
+            name: name.clone(),
+            columns: (0..).zip(&definition.columns).map(column).collect::<Result<_>>()?,
+            primary_key: definition.primary_key.clone(),
+            partition_keys: Vec::new(),
+            options: Default::default(),
+        };
+        let warned = table.columns.iter().map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { definition, table: Arc::new(table), progress, warned })
+    }
+
+    pub fn column(&self, index: usize) -> CapturedColumn<'_> {
+        CapturedColumn {
+            definition: &self.definition.columns[index],
+            data_type: self.table.columns[index].data_type,
+            is_key: self.table.primary_key.contains(&index),
+            warned: &self.warned[index],
+        }
+    }
+}
+
+/// Flink CDC's mapping, so that the tables that it made can go on.
+fn map_type(column: &ColumnDefinition, mapping: &TypeMapping, as_text: bool) -> Result<DataType> {
+    if let (true, Some(collation)) = (column.kind.is_text(), &column.collation) {
+        Charset::of_collation(collation)?;
+    }
+    Ok(match column.kind {
+        ColumnKind::Date | ColumnKind::Time(_) | ColumnKind::DateTime(_) if as_text => DataType::STRING,
+        _ if as_text => {
+            return Err(Error::definition(format!("`{AS_TEXT}` takes only DATE, TIME and DATETIME columns"))
+                .with_fix("take this one out of it"));
+        }
+        ColumnKind::TinyFlag if mapping.tinyint_as_boolean => DataType::Boolean,
+        ColumnKind::TinyFlag | ColumnKind::Integer { bytes: 1, unsigned: false } => DataType::TinyInt,
+        ColumnKind::Integer { bytes: 1, .. } | ColumnKind::Integer { bytes: 2, unsigned: false } => {
+            DataType::SmallInt
+        }
+        ColumnKind::Integer { bytes: 2 | 3, .. }
+        | ColumnKind::Integer { bytes: 4, unsigned: false }
+        | ColumnKind::Year => DataType::Int,
+        ColumnKind::Integer { bytes: 8, unsigned: true } => DataType::Decimal { precision: 20, scale: 0 },
+        ColumnKind::Integer { .. } => DataType::BigInt,
+        ColumnKind::Float { scale: None } => DataType::Float,
+        ColumnKind::Float { .. } | ColumnKind::Double => DataType::Double,
+        ColumnKind::Decimal { precision: precision @ ..=MAX_DECIMAL_PRECISION, scale } => {
+            DataType::Decimal { precision, scale }
+        }
+        ColumnKind::Bit(1) => DataType::Boolean,
+        ColumnKind::Bit(bits) => DataType::Binary(bits.div_ceil(8).into()),
+        ColumnKind::Date => DataType::Date,
+        ColumnKind::Time(precision) => DataType::Time(precision),
+        ColumnKind::DateTime(precision) => DataType::Timestamp(precision),
+        ColumnKind::Timestamp(precision) => DataType::TimestampLtz(precision),
+        // MySQL allows a length of 0, and Paimon doesn't.
+        ColumnKind::Char(0) | ColumnKind::VarChar(0) => DataType::VarChar(1),
+        ColumnKind::Binary(0) | ColumnKind::VarBinary(0) => DataType::VarBinary(1),
+        ColumnKind::Char(length) => DataType::Char(length),
+        ColumnKind::VarChar(length) => DataType::VarChar(length),
+        ColumnKind::Binary(length) => DataType::Binary(length),
+        ColumnKind::VarBinary(length) => DataType::VarBinary(length),
+        ColumnKind::Blob => DataType::BYTES,
+        ColumnKind::Decimal { .. }
+        | ColumnKind::Text
+        | ColumnKind::Enum(_)
+        | ColumnKind::Set(_)
+        | ColumnKind::Json => DataType::STRING,
+        ColumnKind::Unsupported(ref name) => {
+            return Err(Error::fatal(format!("the type {name} isn't supported yet"))
+                .with_fix("leave the table out with `tables.exclude`"));
+        }
+    })
+}

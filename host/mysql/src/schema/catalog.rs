@@ -1,0 +1,103 @@
+//! The tables that a server has now, from `information_schema`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inlet_core::{Error, Result, TableName, Within};
+
+use super::{ColumnDefinition, ColumnKind, TableDefinition};
+use crate::client::{Connection, TextRow, quote_text};
+use crate::config::Selection;
+use crate::ddl;
+
+pub struct FoundTable {
+    pub definition: TableDefinition,
+    pub estimated_rows: u64,
+}
+
+/// The tables that match, in the order of their names. It takes four queries, however many they are.
+pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Vec<FoundTable>> {
+    let mut names = Vec::new();
+    connection.for_each_row(
+        "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'",
+        |row| {
+            names.extend(Some(name_in(&row)).filter(|name| selection.matches(name)));
+            Ok(())
+        },
+    )?;
+    describe(connection, names)
+}
+
+/// Leaves out those that the server doesn't have, or doesn't show to this user.
+pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Vec<FoundTable>> {
+    let databases: BTreeSet<_> = names.iter().map(|name| quote_text(name.database.as_bytes())).collect();
+    let mut filter = format!("TABLE_SCHEMA IN ({})", Vec::from_iter(databases).join(", "));
+    match names.as_slice() {
+        [] => return Ok(Vec::new()),
+        [only] => filter += &format!(" AND TABLE_NAME = {}", quote_text(only.table.as_bytes())),
+        _ => {}
+    }
+    let empty = |name: TableName| FoundTable {
+        definition: TableDefinition { name, columns: Vec::new(), primary_key: Vec::new() },
+        estimated_rows: 0,
+    };
+    let mut tables: BTreeMap<_, _> = names.into_iter().map(|name| (name.clone(), empty(name))).collect();
+    let mut for_each = |select: &str, order: &str, take: &dyn Fn(&mut FoundTable, &TextRow) -> Result<()>| {
+        connection.for_each_row(
+            &format!("SELECT TABLE_SCHEMA, TABLE_NAME, {select} {filter} {order}"),
+            |row| {
+                let name = name_in(&row);
+                tables.get_mut(&name).map_or(Ok(()), |table| take(table, &row).within(|| name))
+            },
+        )
+    };
+
+    let columns =
+        "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME FROM information_schema.COLUMNS WHERE";
+    for_each(columns, "ORDER BY ORDINAL_POSITION", &|table, row| {
+        let column = column_in(row);
+        warn_of_lost_labels(&table.definition.name, &column);
+        table.definition.columns.push(column);
+        Ok(())
+    })?;
+    let keys = "COLUMN_NAME FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND";
+    for_each(keys, "ORDER BY SEQ_IN_INDEX", &|FoundTable { definition, .. }, row| {
+        let index = definition.columns.iter().position(|column| column.name == row.text(2));
+        let hidden = || {
+            Error::fatal(format!("this user can't see the key column `{}`", row.text(2)))
+                .with_fix("GRANT SELECT on the whole table")
+        };
+        definition.primary_key.push(index.ok_or_else(hidden)?);
+        Ok(())
+    })?;
+    for_each("TABLE_ROWS FROM information_schema.TABLES WHERE", "", &|table, row| {
+        table.estimated_rows = row.number(2).unwrap_or(0);
+        Ok(())
+    })?;
+    Ok(tables.into_values().filter(|table| !table.definition.columns.is_empty()).collect())
+}
+
+fn name_in(row: &TextRow) -> TableName {
+    TableName::new(row.text(0), row.text(1))
+}
+
+fn column_in(row: &TextRow) -> ColumnDefinition {
+    ColumnDefinition {
+        name: row.text(2).to_owned(),
+        kind: ddl::parse_column_type(row.text(3)),
+        nullable: row.text(4) == "YES",
+        collation: Some(row.text(5).to_owned()).filter(|name| !name.is_empty()),
+    }
+}
+
+/// The catalog is in utf8mb3, and shows other characters as `?`.
+fn warn_of_lost_labels(table: &TableName, column: &ColumnDefinition) {
+    if let ColumnKind::Enum(labels) | ColumnKind::Set(labels) = &column.kind
+        && labels.iter().any(|label| label.contains('?'))
+        && column.collation.as_ref().is_some_and(|name| name.starts_with("utf8mb4"))
+    {
+        tracing::warn!(
+            "{table}.{}: a label has `?`. If that stands for an emoji or the like, set binlog_row_metadata = FULL, or changes will carry the `?`",
+            column.name
+        );
+    }
+}

@@ -1,0 +1,86 @@
+//! Builds a batch of one table's rows.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use inlet_core::{ChangeBatch, Result, RowKind, Within};
+
+use super::ColumnBuilder;
+use crate::config::TINYINT_AS_BOOLEAN;
+use crate::schema::CapturedTable;
+
+pub struct BatchBuilder<'a> {
+    table: &'a CapturedTable,
+    pub columns: Vec<ColumnBuilder<'a>>,
+    kinds: Vec<RowKind>,
+    places: Vec<u64>,
+    commit_times: Vec<i64>,
+}
+
+impl<'a> BatchBuilder<'a> {
+    /// `rows` is a guess.
+    pub fn new(table: &'a CapturedTable, rows: usize) -> Self {
+        Self {
+            table,
+            columns: (0..table.table.columns.len())
+                .map(|index| ColumnBuilder::new(table.column(index), rows))
+                .collect(),
+            kinds: Vec::with_capacity(rows),
+            places: Vec::with_capacity(rows),
+            commit_times: Vec::with_capacity(rows),
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.kinds.len()
+    }
+
+    /// Call it after each column has had its value.
+    #[inline]
+    pub fn end_row(&mut self, kind: RowKind, place: u64, commit_time: i64) {
+        self.kinds.push(kind);
+        self.places.push(place);
+        self.commit_times.push(commit_time);
+    }
+
+    pub fn finish(mut self, origin: Arc<str>) -> Result<ChangeBatch> {
+        let table = &self.table.table;
+        let columns = self
+            .columns
+            .iter_mut()
+            .map(ColumnBuilder::finish)
+            .collect::<Result<_>>()
+            .within(|| format!("{} ({origin})", table.name))?;
+        let batch = ChangeBatch {
+            table: table.clone(),
+            columns,
+            kinds: self.kinds,
+            places: self.places,
+            commit_times: self.commit_times,
+            origin,
+        };
+        for builder in self.columns {
+            let name = &builder.column.definition.name;
+            if let Some((row, error)) = builder.failure {
+                return Err(error.within(format!(
+                    "{}, column `{name}`, in the row with {} ({})",
+                    table.name,
+                    batch.describe_key(row),
+                    batch.origin
+                )));
+            }
+            let loss = match (builder.zero_dates, builder.lost_flag_values) {
+                (0, false) => continue,
+                (0, true) => format!(
+                    "a TINYINT(1) other than 0 and 1 becomes `true`; `{TINYINT_AS_BOOLEAN}: false` keeps the numbers"
+                ),
+                _ => "a zero date becomes NULL".to_owned(),
+            };
+            self.table.progress.zero_dates.fetch_add(builder.zero_dates, Ordering::Relaxed);
+            if !builder.column.warned.swap(true, Ordering::Relaxed) {
+                tracing::warn!("{}, column `{name}`: {loss}", table.name);
+            }
+        }
+        Ok(batch)
+    }
+}

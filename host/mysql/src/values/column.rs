@@ -1,0 +1,275 @@
+//! Builds one Arrow column. A value that it can't hold is noted, and reported with its row's key once the batch is whole.
+
+use std::mem::take;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayData, ArrayRef, BinaryArray, BooleanArray, NullBufferBuilder, StringArray, make_array,
+};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
+use inlet_core::{DataType, Error, Result};
+
+use super::Charset;
+use super::temporal::Moment;
+use crate::config::{AS_TEXT, TINYINT_AS_BOOLEAN};
+use crate::cursor::Parsed;
+use crate::schema::{CapturedColumn, ColumnKind};
+
+const MICROS_PER_DAY: i64 = 86_400_000_000;
+
+pub struct ColumnBuilder<'a> {
+    pub column: CapturedColumn<'a>,
+    storage: Storage,
+    /// Every fixed-width value but a decimal, widened; floats as a double's bits.
+    words: Vec<i64>,
+    decimals: Vec<i128>,
+    offsets: Vec<i32>,
+    bytes: Vec<u8>,
+    nulls: NullBufferBuilder,
+    pub zero_dates: u64,
+    /// A TINYINT(1) held more than 0 and 1.
+    pub lost_flag_values: bool,
+    /// The first row that it couldn't hold.
+    pub failure: Option<(usize, Error)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Storage {
+    Words,
+    Decimals,
+    Bytes,
+}
+
+impl<'a> ColumnBuilder<'a> {
+    pub fn new(column: CapturedColumn<'a>, rows: usize) -> Self {
+        let storage = match column.data_type {
+            DataType::Decimal { .. } => Storage::Decimals,
+            DataType::Char(_) | DataType::VarChar(_) | DataType::Binary(_) | DataType::VarBinary(_) => {
+                Storage::Bytes
+            }
+            _ => Storage::Words,
+        };
+        let room = |kind| if storage == kind { rows + 1 } else { 0 };
+        let mut offsets = Vec::with_capacity(room(Storage::Bytes));
+        offsets.extend((storage == Storage::Bytes).then_some(0));
+        Self {
+            column,
+            storage,
+            words: Vec::with_capacity(room(Storage::Words)),
+            decimals: Vec::with_capacity(room(Storage::Decimals)),
+            offsets,
+            bytes: Vec::with_capacity(room(Storage::Bytes) * 16),
+            nulls: NullBufferBuilder::new(rows),
+            zero_dates: 0,
+            lost_flag_values: false,
+            failure: None,
+        }
+    }
+
+    #[inline]
+    pub fn push_null(&mut self) {
+        match self.storage {
+            Storage::Words => self.words.push(0),
+            Storage::Decimals => self.decimals.push(0),
+            Storage::Bytes => self.offsets.push(self.bytes.len() as i32),
+        }
+        self.nulls.append_null();
+    }
+
+    #[inline]
+    pub fn push_integer(&mut self, value: i64) {
+        self.words.push(value);
+        self.nulls.append_non_null();
+    }
+
+    #[inline]
+    pub fn push_decimal(&mut self, unscaled: i128) {
+        self.decimals.push(unscaled);
+        self.nulls.append_non_null();
+    }
+
+    #[inline]
+    pub fn push_unsigned(&mut self, value: u64) {
+        if self.storage == Storage::Decimals {
+            self.push_decimal(value.into())
+        } else {
+            self.push_integer(value as i64)
+        }
+    }
+
+    pub fn push_flag(&mut self, value: i64) {
+        if self.column.data_type == DataType::Boolean && !matches!(value, 0 | 1) {
+            if self.column.is_key {
+                let problem = format!("the key's value {value} would become `true`, like 1");
+                return self.fail(
+                    Error::fatal(problem).with_fix(copy_again(&format!("set `{TINYINT_AS_BOOLEAN}: false`"))),
+                );
+            }
+            self.lost_flag_values = true;
+        }
+        self.push_integer(value);
+    }
+
+    #[inline]
+    pub fn push_double(&mut self, value: f64) {
+        self.push_integer(value.to_bits() as i64);
+    }
+
+    /// A FLOAT(M,D) becomes the double that a SELECT shows, not the float's own tail of digits.
+    pub fn push_float(&mut self, value: f32) {
+        match self.column.definition.kind {
+            ColumnKind::Float { scale: Some(scale) } => {
+                let unit = 10f64.powi(scale.into());
+                self.push_double((f64::from(value) * unit).round_ties_even() / unit);
+            }
+            _ => self.push_double(value.into()),
+        }
+    }
+
+    /// Most significant byte first.
+    pub fn push_bits(&mut self, bytes: &[u8]) {
+        if self.storage == Storage::Words {
+            self.push_integer(bytes.iter().any(|&byte| byte != 0).into())
+        } else {
+            self.push_text(bytes, Charset::Unchanged)
+        }
+    }
+
+    #[inline]
+    pub fn push_text(&mut self, text: &[u8], charset: Charset) {
+        if charset.append(text, &mut self.bytes) { self.end_bytes() } else { self.fail(not_text()) }
+    }
+
+    /// A text or binary value that `write` appends.
+    #[inline]
+    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Parsed<()>) -> Parsed<()> {
+        write(&mut self.bytes).map(|()| self.end_bytes())
+    }
+
+    #[inline]
+    fn end_bytes(&mut self) {
+        self.offsets.push(self.bytes.len() as i32);
+        self.nulls.append_non_null();
+    }
+
+    /// A DATE, a DATETIME, or a TIMESTAMP in UTC.
+    #[inline]
+    pub fn push_date(&mut self, moment: Moment) {
+        match moment.days_since_1970() {
+            Some(days) if self.column.data_type == DataType::Date => self.push_integer(days),
+            Some(days) if self.storage == Storage::Words => {
+                self.push_integer(days * MICROS_PER_DAY + moment.micros_since_midnight())
+            }
+            _ => self.push_unusual(moment),
+        }
+    }
+
+    pub fn push_time(&mut self, moment: Moment) {
+        let micros = moment.micros_since_midnight();
+        if self.storage == Storage::Words && !moment.negative && micros < MICROS_PER_DAY && micros % 1000 == 0
+        {
+            self.push_integer(micros / 1000);
+        } else {
+            self.push_unusual(moment);
+        }
+    }
+
+    #[cold]
+    fn push_unusual(&mut self, moment: Moment) {
+        let definition = self.column.definition;
+        let (has_date, time) = match definition.kind {
+            ColumnKind::Time(digits) => (false, Some(digits)),
+            ColumnKind::DateTime(digits) | ColumnKind::Timestamp(digits) => (true, Some(digits)),
+            _ => (true, None),
+        };
+        if self.storage == Storage::Bytes {
+            moment.write(&mut self.bytes, has_date, time);
+            return self.end_bytes();
+        }
+        if has_date && moment.is_zero_date() && definition.nullable {
+            self.zero_dates += 1;
+            return self.push_null();
+        }
+        let mut text = Vec::new();
+        moment.write(&mut text, has_date, time);
+        let why = match (has_date, moment.is_zero_date()) {
+            (false, _) => "a TIME holds 00:00:00 to 23:59:59.999",
+            (true, true) => "a zero date becomes NULL, and the column is NOT NULL",
+            (true, false) => "there's no such date",
+        };
+        let fix = match definition.kind {
+            ColumnKind::Timestamp(_) => "make the column nullable in MySQL".to_owned(),
+            _ => format!("add DATABASE.TABLE.{} to `{AS_TEXT}` under `source`", definition.name),
+        };
+        self.fail(
+            Error::fatal(format!("`{}` can't be carried: {why}", String::from_utf8_lossy(&text)))
+                .with_fix(copy_again(&fix)),
+        );
+    }
+
+    #[cold]
+    pub fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert((self.nulls.len(), error));
+        self.push_null();
+    }
+
+    /// Text is validated here, all at once.
+    pub fn finish(&mut self) -> Result<ArrayRef> {
+        fn exact<T: ArrowNativeType>(mut values: Vec<T>) -> Buffer {
+            values.shrink_to_fit();
+            Buffer::from_vec(values)
+        }
+        fn narrow<T: ArrowNativeType>(words: &[i64], convert: impl Fn(i64) -> T) -> Vec<Buffer> {
+            vec![Buffer::from_vec(words.iter().map(|&word| convert(word)).collect())]
+        }
+        let data_type = self.column.data_type;
+        if self.storage == Storage::Bytes && i32::try_from(self.bytes.len()).is_err() {
+            return Err(Error::fatal("a row's value, with its update's other image, is larger than 2 GB"));
+        }
+        let buffers = match (self.storage, data_type) {
+            (Storage::Bytes, _) => vec![exact(take(&mut self.offsets)), exact(take(&mut self.bytes))],
+            (Storage::Decimals, _) => vec![exact(take(&mut self.decimals))],
+            (_, DataType::Boolean) => {
+                return Ok(Arc::new(BooleanArray::new(
+                    self.words.iter().map(|&word| word != 0).collect(),
+                    self.nulls.finish(),
+                )));
+            }
+            (_, DataType::TinyInt) => narrow(&self.words, |word| word as i8),
+            (_, DataType::SmallInt) => narrow(&self.words, |word| word as i16),
+            (_, DataType::Int | DataType::Date | DataType::Time(_)) => {
+                narrow(&self.words, |word| word as i32)
+            }
+            (_, DataType::Float) => narrow(&self.words, |bits| f64::from_bits(bits as u64) as f32),
+            _ => vec![exact(take(&mut self.words))],
+        };
+        let (rows, nulls) = (self.nulls.len(), self.nulls.finish());
+        if data_type.arrow() == ArrowType::Utf8 {
+            let binary =
+                BinaryArray::new(OffsetBuffer::new(buffers[0].clone().into()), buffers[1].clone(), nulls);
+            return Ok(self.validate_text(binary));
+        }
+        Ok(make_array(ArrayData::builder(data_type.arrow()).len(rows).buffers(buffers).nulls(nulls).build()?))
+    }
+
+    /// MySQL lets some bytes into a text column that aren't Unicode, such as lone surrogates.
+    fn validate_text(&mut self, binary: BinaryArray) -> ArrayRef {
+        Arc::new(StringArray::try_from_binary(binary.clone()).unwrap_or_else(|_| {
+            let row =
+                binary.iter().position(|value| value.is_some_and(|bytes| str::from_utf8(bytes).is_err()));
+            self.failure.get_or_insert((row.unwrap_or(0), not_text()));
+            binary.iter().map(|value| value.map(String::from_utf8_lossy)).collect()
+        }))
+    }
+}
+
+fn not_text() -> Error {
+    Error::fatal("the value isn't valid text in the column's character set")
+        .with_fix(copy_again("mend the row in MySQL"))
+}
+
+/// The value stays in the binlog, or the column's type changes, so the run can't simply go on.
+fn copy_again(first: &str) -> String {
+    format!("{first}; if the sink's table is already made, remove it and use a new --state")
+}

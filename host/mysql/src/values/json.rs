@@ -1,0 +1,142 @@
+//! The binlog's binary JSON, as the text that a SELECT shows.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use super::decimal::Groups;
+use super::temporal::Moment;
+use crate::binlog::column_type;
+use crate::cursor::{Cursor, Malformed, Parsed};
+
+/// MySQL's own limit.
+const MAX_DEPTH: usize = 100;
+/// Text is never this many times larger, unless damaged offsets make values share bytes.
+const MAX_GROWTH: usize = 16;
+const BASE64_LINE: usize = 76;
+
+pub fn write_text(binary: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
+    let limit = out.len() + 128 + binary.len() * MAX_GROWTH;
+    let mut printer = Printer { out, limit };
+    match binary {
+        // What a NOT NULL column holds when it was given no value.
+        [] => printer.print(format_args!("null")),
+        [kind, value @ ..] => printer.value(*kind, Cursor(value), 0),
+    }
+}
+
+struct Printer<'a> {
+    out: &'a mut Vec<u8>,
+    limit: usize,
+}
+
+impl Printer<'_> {
+    fn print(&mut self, text: std::fmt::Arguments<'_>) -> Parsed<()> {
+        self.out.write_fmt(text).map_err(|_| Malformed)
+    }
+
+    fn value(&mut self, kind: u8, mut bytes: Cursor<'_>, depth: usize) -> Parsed<()> {
+        if depth > MAX_DEPTH || self.out.len() > self.limit {
+            return Err(Malformed);
+        }
+        match kind {
+            0..=3 => self.container(bytes.0, kind < 2, if matches!(kind, 0 | 2) { 2 } else { 4 }, depth),
+            4 => self.print(format_args!(
+                "{}",
+                ["null", "true", "false"].get(usize::from(bytes.u8()?)).ok_or(Malformed)?
+            )),
+            5 | 7 | 9 => self.print(format_args!("{}", bytes.signed_le(1 << ((kind - 3) / 2))?)),
+            6 | 8 | 10 => self.print(format_args!("{}", bytes.le(1 << ((kind - 4) / 2))?)),
+            11 => self.double(f64::from_bits(bytes.le(8)?)),
+            12 => self.string(counted(&mut bytes)?),
+            15 => self.opaque(bytes.u8()?, Cursor(counted(&mut bytes)?)),
+            _ => Err(Malformed),
+        }
+    }
+
+    /// `width` is that of its counts and offsets.
+    fn container(&mut self, body: &[u8], is_object: bool, width: usize, depth: usize) -> Parsed<()> {
+        let at = |offset: u64| body.get(offset as usize..).map(Cursor).ok_or(Malformed);
+        let mut values = Cursor(body);
+        let count = values.le(width)? as usize;
+        values.take(width)?;
+        let mut keys = Cursor(values.take(if is_object { count * (width + 2) } else { 0 })?);
+        self.out.push(if is_object { b'{' } else { b'[' });
+        for index in 0..count {
+            if index > 0 {
+                self.out.extend(b", ");
+            }
+            if is_object {
+                self.string(at(keys.le(width)?)?.take(keys.le(2)? as usize)?)?;
+                self.out.extend(b": ");
+            }
+            let (kind, mut slot) = (values.u8()?, Cursor(values.take(width)?));
+            let is_inline = matches!(kind, 4..=6) || (matches!(kind, 7 | 8) && width == 4);
+            self.value(kind, if is_inline { slot } else { at(slot.le(width)?)? }, depth + 1)?;
+        }
+        self.out.push(if is_object { b'}' } else { b']' });
+        Ok(())
+    }
+
+    fn string(&mut self, text: &[u8]) -> Parsed<()> {
+        serde_json::to_writer(&mut *self.out, str::from_utf8(text).map_err(|_| Malformed)?)
+            .map_err(|_| Malformed)
+    }
+
+    /// The shortest digits; with an exponent only when the point is more than 15 places from them.
+    fn double(&mut self, number: f64) -> Parsed<()> {
+        let start = self.out.len();
+        let size = number.abs();
+        if (size != 0.0 && size < 1e-15) || (size >= 1e15 && number.fract() == 0.0) {
+            return self.print(format_args!("{number:e}"));
+        }
+        self.print(format_args!("{number}"))?;
+        if !self.out[start..].contains(&b'.') {
+            self.out.extend(b".0");
+        }
+        Ok(())
+    }
+
+    fn opaque(&mut self, column_type: u8, mut bytes: Cursor<'_>) -> Parsed<()> {
+        if column_type == column_type::DECIMAL {
+            return Groups::new(bytes.u8()?, bytes.u8()?)?.read_text(&mut bytes, self.out);
+        }
+        self.out.push(b'"');
+        match column_type {
+            column_type::DATE => {
+                Moment::from_packed_datetime(bytes.signed_le(8)?).write(self.out, true, None)
+            }
+            column_type::OLD_TIME => {
+                Moment::from_packed_time(bytes.signed_le(8)?).write(self.out, false, Some(6))
+            }
+            column_type::OLD_DATETIME | column_type::OLD_TIMESTAMP => {
+                Moment::from_packed_datetime(bytes.signed_le(8)?).write(self.out, true, Some(6))
+            }
+            _ => {
+                self.print(format_args!("base64:type{column_type}:"))?;
+                for (index, line) in bytes.0.chunks(BASE64_LINE / 4 * 3).enumerate() {
+                    self.print(format_args!(
+                        "{}{}",
+                        if index > 0 { "\\n" } else { "" },
+                        BASE64_STANDARD.encode(line)
+                    ))?;
+                }
+            }
+        }
+        self.out.push(b'"');
+        Ok(())
+    }
+}
+
+/// Bytes after their length, which takes seven bits of each of its bytes.
+fn counted<'a>(bytes: &mut Cursor<'a>) -> Parsed<&'a [u8]> {
+    let mut length = 0;
+    for shift in (0..35).step_by(7) {
+        let byte = bytes.u8()?;
+        length |= usize::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return bytes.take(length);
+        }
+    }
+    Err(Malformed)
+}

@@ -1,0 +1,123 @@
+//! One attempt to add a snapshot.
+
+use inlet_core::{CrashPoint, Result, now_millis};
+
+use crate::committed::Committed;
+use crate::format::hash_index::{IndexFile, write_index_manifest};
+use crate::format::manifest::{self, ENTRIES_IN_A_MANIFEST, Entry, Manifest};
+use crate::format::snapshot::{self, Snapshot};
+use crate::layout::Layout;
+
+/// Who commits, and for which checkpoint. With the kind, it's the proof that a commit was made.
+#[derive(Debug, Clone)]
+pub struct Author {
+    pub prefix: String,
+    pub pipeline: String,
+    pub identifier: i64,
+}
+
+impl Author {
+    /// The prefix doesn't count: the user may edit it between two runs.
+    pub fn made(&self, snapshot: &Snapshot) -> bool {
+        snapshot.commit_identifier == self.identifier && snapshot.commit_user.ends_with(&self.pipeline)
+    }
+}
+
+pub struct Change {
+    pub kind: &'static str,
+    pub entries: Vec<Entry>,
+    pub changelog: Vec<Entry>,
+    /// Each replaces its bucket's index.
+    pub indexes: Vec<IndexFile>,
+}
+
+/// Commits on top of `committed`, and brings that up to date. `false` when another writer was first.
+pub fn try_commit(
+    layout: &Layout,
+    committed: &mut Committed,
+    author: &Author,
+    change: &Change,
+) -> Result<bool> {
+    let store = &layout.store;
+    let write_manifests = |entries: &[Entry]| Manifest::write_all(store, &layout.partition.types, entries);
+    let merged = should_merge_manifests(layout, committed)
+        .then(|| write_manifests(&committed.all_files().cloned().map(Entry::add).collect::<Vec<_>>()))
+        .transpose()?;
+    let delta = write_manifests(&change.entries)?;
+    let changelog = write_manifests(&change.changelog)?;
+    let base_list = Manifest::write_list(store, merged.as_ref().unwrap_or(&committed.manifests))?;
+    let delta_list = Manifest::write_list(store, &delta)?;
+    let changelog_list =
+        (!changelog.is_empty()).then(|| Manifest::write_list(store, &changelog)).transpose()?;
+    let indexes = (!change.indexes.is_empty()).then(|| {
+        let mut indexes = committed.indexes.clone();
+        indexes.extend(change.indexes.iter().map(|file| (file.bucket.clone(), file.clone())));
+        indexes
+    });
+    let index_manifest =
+        indexes.as_ref().map(|indexes| write_index_manifest(store, indexes.values())).transpose()?;
+
+    let previous = committed.snapshot.as_ref();
+    let snapshot = Snapshot {
+        version: Some(snapshot::VERSION),
+        id: committed.snapshot_id() + 1,
+        schema_id: layout.schema.id,
+        base_manifest_list_size: Some(base_list.size),
+        base_manifest_list: base_list.name,
+        delta_manifest_list_size: Some(delta_list.size),
+        delta_manifest_list: delta_list.name,
+        changelog_manifest_list_size: changelog_list.as_ref().map(|list| list.size),
+        changelog_manifest_list: changelog_list.map(|list| list.name),
+        index_manifest: index_manifest.clone().or_else(|| previous?.index_manifest.clone()),
+        commit_user: format!("{}_{}", author.prefix, author.pipeline),
+        commit_identifier: author.identifier,
+        commit_kind: change.kind.to_owned(),
+        time_millis: now_millis(),
+        total_record_count: Some(
+            committed.all_files().map(|file| file.rows).sum::<i64>() + net_rows(&change.entries),
+        ),
+        delta_record_count: Some(net_rows(&change.entries)),
+        changelog_record_count: Some(net_rows(&change.changelog)),
+        watermark: previous.and_then(|previous| previous.watermark),
+        statistics: previous
+            .filter(|previous| previous.schema_id == layout.schema.id)
+            .and_then(|previous| previous.statistics.clone()),
+    };
+
+    CrashPoint::BEFORE_SNAPSHOT.pass();
+    if !snapshot.publish(store)? {
+        let manifests =
+            merged.iter().flatten().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
+        let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
+            .into_iter()
+            .chain(&snapshot.changelog_manifest_list);
+        manifests
+            .chain(lists)
+            .chain(&index_manifest)
+            .try_for_each(|name| store.delete(&manifest::path(name)))?;
+        return Ok(false);
+    }
+    CrashPoint::AFTER_SNAPSHOT.pass();
+
+    let id = snapshot.id;
+    committed.snapshot = Some(snapshot);
+    if let Some(merged) = merged {
+        committed.manifests = merged;
+    }
+    if let Some(indexes) = indexes {
+        committed.indexes = indexes;
+    }
+    committed.manifests.extend(delta);
+    committed.apply(&change.entries);
+    snapshot::write_hint(store, snapshot::LATEST_HINT, id)?;
+    Ok(true)
+}
+
+fn should_merge_manifests(layout: &Layout, committed: &Committed) -> bool {
+    let full_manifests = committed.all_files().count() / ENTRIES_IN_A_MANIFEST;
+    committed.manifests.len() >= layout.options.manifest_merge_count + full_manifests
+}
+
+fn net_rows(entries: &[Entry]) -> i64 {
+    entries.iter().map(|entry| if entry.removes { -entry.file.rows } else { entry.file.rows }).sum()
+}

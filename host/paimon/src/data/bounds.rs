@@ -1,0 +1,90 @@
+//! A finished file's statistics, from those that Parquet has already computed.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Schema;
+use inlet_core::{Context, DataType, Result};
+use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
+use parquet::file::metadata::ParquetMetaData;
+
+use super::file_schema::from_stored;
+use crate::format::datum::{Cells, Datum};
+use crate::format::stats::{ColumnStats, Stats, shorten_text_bounds};
+use crate::layout::Layout;
+
+/// Paimon's default, `truncate(16)`.
+const TEXT_BOUND_LENGTH: usize = 16;
+
+/// One column's bounds in each row group.
+struct GroupBounds {
+    data_type: DataType,
+    mins: ArrayRef,
+    maxes: ArrayRef,
+    /// The groups that aren't all NULL.
+    filled: Vec<usize>,
+    nulls: i64,
+}
+
+/// The statistics of the key and of all columns.
+pub fn file_stats(layout: &Layout, schema: &Schema, metadata: &ParquetMetaData) -> Result<(Stats, Stats)> {
+    let groups = layout
+        .columns
+        .iter()
+        .map(|column| GroupBounds::read(&column.name, column.data_type, schema, metadata));
+    let groups = groups.collect::<Result<Vec<_>>>()?;
+    let exact: Vec<_> = groups.iter().map(GroupBounds::overall).collect();
+    let types: Vec<_> = groups.iter().map(|bounds| bounds.data_type).collect();
+
+    let shorten = |(stats, data_type): (&ColumnStats<'_>, &DataType)| match (data_type, stats.min, stats.max)
+    {
+        (DataType::Char(_) | DataType::VarChar(_), Datum::Bytes(min), Datum::Bytes(max)) => {
+            shorten_text_bounds(str::from_utf8(min).ok()?, str::from_utf8(max).ok()?, TEXT_BOUND_LENGTH)
+        }
+        _ => None,
+    };
+    let texts: Vec<_> = exact.iter().zip(&types).map(shorten).collect();
+    let values = exact.iter().zip(&texts).map(|(&stats, text)| match (text, stats.min) {
+        (Some((min, max)), _) => {
+            ColumnStats { min: Datum::Bytes(min.as_bytes()), max: Datum::Bytes(max.as_bytes()), ..stats }
+        }
+        (None, Datum::Bytes(_)) => ColumnStats { min: Datum::Null, max: Datum::Null, ..stats },
+        (None, _) => stats,
+    });
+    let key: Vec<_> = layout.key.columns.iter().map(|&index| exact[index]).collect();
+    Ok((Stats::new(&layout.key.types, &key), Stats::new(&types, &values.collect::<Vec<_>>())))
+}
+
+impl GroupBounds {
+    fn read(name: &str, data_type: DataType, schema: &Schema, metadata: &ParquetMetaData) -> Result<Self> {
+        let groups = metadata.row_groups();
+        let read = || {
+            let converter =
+                StatisticsConverter::try_new(name, schema, metadata.file_metadata().schema_descr())?;
+            let nulls = converter.row_group_null_counts(groups)?;
+            Ok::<_, parquet::errors::ParquetError>((
+                converter.row_group_mins(groups)?,
+                converter.row_group_maxes(groups)?,
+                nulls,
+            ))
+        };
+        let (mins, maxes, nulls) = read().context(|| format!("can't read the statistics of `{name}`"))?;
+        Ok(Self {
+            data_type,
+            mins: from_stored(&mins, data_type)?,
+            maxes: from_stored(&maxes, data_type)?,
+            filled: (0..groups.len())
+                .filter(|&group| (nulls.value(group) as i64) < groups[group].num_rows())
+                .collect(),
+            nulls: nulls.values().iter().sum::<u64>() as i64,
+        })
+    }
+
+    fn overall(&self) -> ColumnStats<'_> {
+        let (mins, maxes) =
+            (Cells::new(self.mins.as_ref(), self.data_type), Cells::new(self.maxes.as_ref(), self.data_type));
+        let bounds = || self.filled.iter().flat_map(|&group| [mins.get(group), maxes.get(group)]);
+        // NULL sorts first, so one group without bounds makes both unknown.
+        let min = bounds().min().unwrap_or(Datum::Null);
+        let max = if min == Datum::Null { min } else { bounds().max().unwrap_or(min) };
+        ColumnStats { min, max, nulls: self.nulls }
+    }
+}

@@ -1,0 +1,180 @@
+//! Writes sorted records into a bucket, starting a new file at the target size.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use foldhash::HashSet;
+use inlet_core::{Context, Result, now_millis};
+use inlet_store::NewFile;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::file::properties::WriterProperties;
+use parquet::schema::types::ColumnPath;
+
+use super::bounds::file_stats;
+use super::file_schema::{file_schema, to_file_batch};
+use super::{Records, SLICE_ROWS};
+use crate::format::binary_row::StoredRow;
+use crate::format::datum::Cells;
+use crate::format::manifest::{BucketId, DataFile};
+use crate::format::unique_name;
+use crate::layout::{KIND_COLUMN, Layout};
+
+/// A row group is held in memory until it's complete.
+const ROW_GROUP_BYTES: usize = 32 << 20;
+const DICTIONARY_SAMPLE_ROWS: usize = 1024;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose {
+    Append,
+    Changelog,
+    Compaction { level: i32 },
+}
+
+/// Its files are removed again unless `finish` is reached.
+pub struct FileWriter<'a> {
+    layout: &'a Layout,
+    bucket: &'a BucketId,
+    purpose: Purpose,
+    schema: SchemaRef,
+    open: Option<OpenFile>,
+    closed: Vec<Arc<DataFile>>,
+}
+
+struct OpenFile {
+    parquet: ArrowWriter<NewFile>,
+    name: String,
+    path: String,
+    min_key: StoredRow,
+    max_key: StoredRow,
+    min_sequence: i64,
+    max_sequence: i64,
+    retractions: i64,
+}
+
+impl<'a> FileWriter<'a> {
+    pub fn new(layout: &'a Layout, bucket: &'a BucketId, purpose: Purpose) -> Self {
+        Self { layout, bucket, purpose, schema: file_schema(layout), open: None, closed: Vec::new() }
+    }
+
+    /// The records must not be empty, and must follow the earlier ones in key order.
+    pub fn write(&mut self, records: &Records) -> Result<()> {
+        let layout = self.layout;
+        let mut file = match self.open.take() {
+            Some(file) => file,
+            None => self.start_file(records)?,
+        };
+        file.max_key = layout.key.encoder(&records.columns).stored(records.len() - 1);
+        for &sequence in records.sequences.values() {
+            file.min_sequence = file.min_sequence.min(sequence);
+            file.max_sequence = file.max_sequence.max(sequence);
+        }
+        file.retractions += (0..records.len()).filter(|&row| records.is_retraction(row)).count() as i64;
+        let writing = || format!("can't write {}", layout.store.describe(&file.path));
+        file.parquet.write(&to_file_batch(layout, &self.schema, records)?).context(writing)?;
+        if file.parquet.in_progress_size() >= ROW_GROUP_BYTES {
+            file.parquet.flush().context(writing)?;
+        }
+        let size = file.parquet.bytes_written() + file.parquet.in_progress_size();
+        self.open = Some(file);
+        // A changelog may have one key on both sides of a cut, and readers don't order its files by sequence.
+        if size >= layout.options.target_file_size && !matches!(self.purpose, Purpose::Changelog) {
+            self.close_file()?;
+        }
+        Ok(())
+    }
+
+    /// The next records will start a new file.
+    pub fn close_file(&mut self) -> Result<()> {
+        let Some(mut file) = self.open.take() else { return Ok(()) };
+        let layout = self.layout;
+        let metadata =
+            file.parquet.finish().context(|| format!("can't write {}", layout.store.describe(&file.path)))?;
+        let (key_stats, value_stats) = file_stats(layout, &self.schema, &metadata)?;
+        let (level, source) = match self.purpose {
+            Purpose::Append | Purpose::Changelog => (0, 0),
+            Purpose::Compaction { level } => (level, 1),
+        };
+        self.closed.push(Arc::new(DataFile {
+            bucket: self.bucket.clone(),
+            total_buckets: layout.options.buckets,
+            size: file.parquet.inner_mut().finish()? as i64,
+            name: file.name,
+            rows: metadata.file_metadata().num_rows(),
+            min_key: file.min_key,
+            max_key: file.max_key,
+            key_stats,
+            value_stats,
+            min_sequence: file.min_sequence,
+            max_sequence: file.max_sequence,
+            schema_id: layout.schema.id,
+            level,
+            extra_files: Vec::new(),
+            created_at: Some(now_millis()),
+            retractions: Some(file.retractions),
+            embedded_index: None,
+            source: Some(source),
+            value_stats_columns: None,
+        }));
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Vec<Arc<DataFile>>> {
+        self.close_file()?;
+        Ok(std::mem::take(&mut self.closed))
+    }
+
+    fn start_file(&self, first: &Records) -> Result<OpenFile> {
+        let prefix = if matches!(self.purpose, Purpose::Changelog) { "changelog" } else { "data" };
+        let name = unique_name(prefix) + ".parquet";
+        let path = self.layout.file_path(self.bucket, &name)?;
+        let options =
+            ArrowWriterOptions::new().with_properties(self.properties(first)).with_skip_arrow_metadata(true);
+        let parquet =
+            ArrowWriter::try_new_with_options(self.layout.store.create(&path)?, self.schema.clone(), options)
+                .context(|| format!("can't write {}", self.layout.store.describe(&path)))?;
+        let min_key = self.layout.key.encoder(&first.columns).stored(0);
+        Ok(OpenFile {
+            parquet,
+            name,
+            path,
+            max_key: min_key.clone(),
+            min_key,
+            min_sequence: i64::MAX,
+            max_sequence: i64::MIN,
+            retractions: 0,
+        })
+    }
+
+    /// Only columns whose first values repeat get a dictionary: building one in vain is most of the cost of encoding.
+    fn properties(&self, first: &Records) -> WriterProperties {
+        let mut properties = WriterProperties::builder()
+            .set_compression(self.layout.options.compression)
+            .set_write_batch_size(SLICE_ROWS)
+            .set_dictionary_enabled(false)
+            .set_column_dictionary_enabled(KIND_COLUMN.into(), true);
+        let sample = first.len().min(DICTIONARY_SAMPLE_ROWS);
+        for (column, values) in self.layout.columns.iter().zip(&first.columns) {
+            let cells = Cells::new(values.as_ref(), column.data_type);
+            let distinct: HashSet<_> = (0..sample).map(|row| cells.get(row)).collect();
+            if distinct.len() * 4 <= sample * 3 {
+                properties = properties
+                    .set_column_dictionary_enabled(ColumnPath::new(vec![column.name.clone()]), true);
+            }
+        }
+        properties.build()
+    }
+}
+
+impl Drop for FileWriter<'_> {
+    fn drop(&mut self) {
+        discard(self.layout, &self.closed);
+    }
+}
+
+/// Removes files that no snapshot will ever name. A failure only leaves an orphan.
+pub fn discard(layout: &Layout, files: &[Arc<DataFile>]) {
+    for file in files {
+        let _ = layout.file_path(&file.bucket, &file.name).and_then(|path| layout.store.delete(&path));
+    }
+}

@@ -1,0 +1,104 @@
+//! Snapshots: creating `snapshot/snapshot-N` is the commit.
+
+use inlet_core::{Context, Result};
+use inlet_store::Store;
+use serde::{Deserialize, Serialize};
+
+use super::manifest::Manifest;
+use super::numbered;
+
+pub const VERSION: i32 = 3;
+pub const APPEND: &str = "APPEND";
+pub const COMPACT: &str = "COMPACT";
+pub const LATEST_HINT: &str = "snapshot/LATEST";
+pub const EARLIEST_HINT: &str = "snapshot/EARLIEST";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Snapshot {
+    pub version: Option<i32>,
+    pub id: i64,
+    pub schema_id: i64,
+    pub base_manifest_list: String,
+    pub base_manifest_list_size: Option<i64>,
+    pub delta_manifest_list: String,
+    pub delta_manifest_list_size: Option<i64>,
+    pub changelog_manifest_list: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changelog_manifest_list_size: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub index_manifest: Option<String>,
+    pub commit_user: String,
+    pub commit_identifier: i64,
+    pub commit_kind: String,
+    pub time_millis: i64,
+    pub total_record_count: Option<i64>,
+    pub delta_record_count: Option<i64>,
+    pub changelog_record_count: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statistics: Option<String>,
+}
+
+pub fn path(id: i64) -> String {
+    format!("snapshot/snapshot-{id}")
+}
+
+impl Snapshot {
+    /// `None` when it has expired, or isn't made yet.
+    pub fn read(table: &Store, id: i64) -> Result<Option<Self>> {
+        Self::read_file(table, &path(id))
+    }
+
+    /// A tag's file is a snapshot too.
+    pub fn read_file(table: &Store, path: &str) -> Result<Option<Self>> {
+        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).context(|| table.describe(path));
+        table.read_if_exists(path)?.map(parse).transpose()
+    }
+
+    pub fn latest(table: &Store) -> Result<Option<Self>> {
+        // The hint may be stale: trust it only when its snapshot is there and the next isn't.
+        if let Some(id) = read_hint(table, LATEST_HINT)?
+            && !table.exists(&path(id + 1))?
+            && let Some(snapshot) = Self::read(table, id)?
+        {
+            return Ok(Some(snapshot));
+        }
+        let listed = numbered(table, "snapshot", "snapshot-")?.into_iter().max();
+        listed
+            .map(|id| serde_json::from_slice(&table.read(&path(id))?).context(|| table.describe(&path(id))))
+            .transpose()
+    }
+
+    pub fn earliest_id(table: &Store) -> Result<Option<i64>> {
+        if let Some(id) = read_hint(table, EARLIEST_HINT)?
+            && table.exists(&path(id))?
+            && !table.exists(&path(id - 1))?
+        {
+            return Ok(Some(id));
+        }
+        Ok(numbered(table, "snapshot", "snapshot-")?.into_iter().min())
+    }
+
+    /// `false` when another writer took the id first.
+    pub fn publish(&self, table: &Store) -> Result<bool> {
+        let json = serde_json::to_vec_pretty(self).context(|| "can't encode a snapshot")?;
+        table.create_if_absent(&path(self.id), &json)
+    }
+
+    /// The manifests that make up the table at this snapshot, oldest first.
+    pub fn manifests(&self, table: &Store) -> Result<Vec<Manifest>> {
+        let mut manifests = Manifest::read_list(table, &self.base_manifest_list)?;
+        manifests.extend(Manifest::read_list(table, &self.delta_manifest_list)?);
+        Ok(manifests)
+    }
+}
+
+fn read_hint(table: &Store, name: &str) -> Result<Option<i64>> {
+    Ok(table.read_if_exists(name)?.and_then(|bytes| String::from_utf8_lossy(&bytes).trim().parse().ok()))
+}
+
+pub fn write_hint(table: &Store, name: &str, id: i64) -> Result<()> {
+    table.write_hint(name, id.to_string().as_bytes())
+}

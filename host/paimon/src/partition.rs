@@ -1,0 +1,100 @@
+//! A partition's folder. Readers work its name out again from the values, so it must match Java's exactly.
+
+use std::fmt::Write;
+
+use arrow::datatypes::{Decimal128Type, DecimalType};
+use chrono::{DateTime, NaiveDate, Timelike};
+use inlet_core::{Column, DataType, Error, Result};
+
+use crate::format::binary_row::StoredRow;
+use crate::format::datum::Datum;
+use crate::layout::Layout;
+use crate::options::TableOptions;
+
+pub fn check_type(column: &Column, options: &TableOptions) -> Result<()> {
+    let supported = match column.data_type {
+        DataType::Float | DataType::Double | DataType::Binary(_) | DataType::VarBinary(_) => false,
+        DataType::Time(_) | DataType::Timestamp(_) | DataType::TimestampLtz(_) => {
+            options.legacy_partition_names
+        }
+        _ => true,
+    };
+    if supported {
+        return Ok(());
+    }
+    Err(Error::definition(format!(
+        "partitioning by `{}`, a {}, isn't supported",
+        column.name, column.data_type
+    ))
+    .with_fix("partition by text, an integer or a date"))
+}
+
+/// Empty, or ends with a slash.
+pub fn folder(layout: &Layout, partition: &StoredRow) -> Result<String> {
+    let mut path = String::new();
+    for (&index, value) in layout.partition.columns.iter().zip(partition.values(&layout.partition.types)?) {
+        let column = &layout.columns[index];
+        let text = render(value, column.data_type, layout.options.legacy_partition_names);
+        escape(&mut path, &column.name);
+        path.push('=');
+        escape(
+            &mut path,
+            if text.chars().all(is_java_whitespace) { &layout.options.default_partition_name } else { &text },
+        );
+        path.push('/');
+    }
+    Ok(path)
+}
+
+fn render(value: Datum<'_>, data_type: DataType, legacy: bool) -> String {
+    match (value, data_type) {
+        (Datum::Int(flag), DataType::Boolean) => (flag != 0).to_string(),
+        (Datum::Int(days), DataType::Date) if !legacy => {
+            NaiveDate::from_epoch_days(days as i32).unwrap_or_default().to_string()
+        }
+        (Datum::Int(micros), DataType::Timestamp(_) | DataType::TimestampLtz(_)) => {
+            let moment = DateTime::from_timestamp_micros(micros).unwrap_or_default();
+            let has_seconds = moment.second() != 0 || moment.nanosecond() != 0;
+            moment.format(if has_seconds { "%Y-%m-%dT%H:%M:%S%.f" } else { "%Y-%m-%dT%H:%M" }).to_string()
+        }
+        (Datum::Int(number), _) => number.to_string(),
+        (Datum::Decimal(unscaled), DataType::Decimal { precision, scale }) => {
+            Decimal128Type::format_decimal(unscaled, precision, scale as i8)
+        }
+        (Datum::Bytes(text), _) => String::from_utf8_lossy(text).into_owned(),
+        _ => String::new(),
+    }
+}
+
+fn is_java_whitespace(c: char) -> bool {
+    matches!(c, '\x1c'..='\x1f')
+        || (c.is_whitespace() && !matches!(c, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}'))
+}
+
+fn escape(path: &mut String, text: &str) {
+    for c in text.chars() {
+        if c.is_ascii_control() || "\"#%'*/:=?\\{}[]^".contains(c) {
+            // Writing to a string can't fail.
+            let _ = write!(path, "%{:02X}", c as u32);
+        } else {
+            path.push(c);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_named_as_java_prints_them() {
+        let timestamp = |micros| render(Datum::Int(micros), DataType::Timestamp(6), true);
+        assert_eq!(timestamp(60_000_000), "1970-01-01T00:01");
+        assert_eq!(timestamp(60_500_000), "1970-01-01T00:01:00.500");
+        assert_eq!(render(Datum::Int(19_724), DataType::Date, true), "19724");
+        assert_eq!(render(Datum::Int(19_724), DataType::Date, false), "2024-01-02");
+        let mut path = String::new();
+        escape(&mut path, "../a b=é\n");
+        assert_eq!(path, "..%2Fa b%3Dé%0A");
+    }
+}

@@ -1,0 +1,106 @@
+//! An open table, shared by its writer, its commits and its upkeep.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use inlet_core::{Error, Result, TableName};
+use inlet_store::Store;
+use parking_lot::{Mutex, MutexGuard};
+
+use crate::commit::{Author, Change, try_commit};
+use crate::committed::Committed;
+use crate::format::schema::Schema;
+use crate::layout::Layout;
+
+const MAX_COMMIT_ATTEMPTS: usize = 100;
+
+/// The table's folder in a filesystem catalog.
+pub fn folder(warehouse: &Store, name: &TableName) -> Result<Store> {
+    // `$` starts the name of a system table or a branch.
+    let is_unsafe = |part: &str| part.contains(['/', '\0']) || part == "." || part == "..";
+    if is_unsafe(&name.database)
+        || is_unsafe(&name.table)
+        || name.table.contains('$')
+        || name.database == "sys"
+    {
+        return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
+            .with_fix("leave it out with `tables.exclude`"));
+    }
+    Ok(warehouse.child(&format!("{}.db/{}", name.database, name.table)))
+}
+
+pub struct OpenTable {
+    layout: Mutex<Arc<Layout>>,
+    committed: Mutex<Committed>,
+    /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
+    protected_from: AtomicI64,
+}
+
+impl OpenTable {
+    pub fn new(layout: Arc<Layout>) -> Self {
+        Self {
+            layout: Mutex::new(layout),
+            committed: Mutex::default(),
+            protected_from: AtomicI64::new(i64::MAX),
+        }
+    }
+
+    /// By the newest schema: another engine may have added one, and rewriting with ours would lose its columns.
+    pub fn latest_layout(&self) -> Result<Arc<Layout>> {
+        let mut layout = self.layout.lock();
+        while layout.schema.is_superseded(&layout.store)? {
+            *layout = Arc::new(Layout::for_writing(
+                layout.store.clone(),
+                Schema::read(&layout.store, layout.schema.id + 1)?,
+            )?);
+        }
+        Ok(layout.clone())
+    }
+
+    /// As last seen. Holding it blocks this process's other commits to the table.
+    pub fn committed(&self) -> MutexGuard<'_, Committed> {
+        self.committed.lock()
+    }
+
+    pub fn refreshed(&self) -> Result<MutexGuard<'_, Committed>> {
+        let store = self.layout.lock().store.clone();
+        let mut committed = self.committed();
+        committed.refresh(&store)?;
+        Ok(committed)
+    }
+
+    /// `prepare` is asked again after each lost race, and gives `None` when there's nothing to commit any more.
+    pub fn commit(
+        &self,
+        author: &Author,
+        mut prepare: impl FnMut(&Layout, &Committed) -> Result<Option<Change>>,
+    ) -> Result<bool> {
+        for _ in 0..MAX_COMMIT_ATTEMPTS {
+            let layout = self.latest_layout()?;
+            let mut committed = self.refreshed()?;
+            let Some(change) = prepare(&layout, &committed)? else { return Ok(false) };
+            if try_commit(&layout, &mut committed, author, &change)? {
+                return Ok(true);
+            }
+        }
+        Err(Error::fatal(format!("other writers were first in {MAX_COMMIT_ATTEMPTS} attempts to commit"))
+            .with_fix("run again: nothing is lost"))
+    }
+
+    /// Gives the current snapshot's id.
+    pub fn protect_later_snapshots(&self) -> i64 {
+        let committed = self.committed();
+        self.protected_from.store(committed.snapshot_id(), Ordering::SeqCst);
+        committed.snapshot_id()
+    }
+
+    pub fn end_protection(&self) {
+        self.protected_from.store(i64::MAX, Ordering::SeqCst);
+    }
+
+    /// The newest snapshot that expiry may make the oldest.
+    pub fn expiry_limit(&self) -> i64 {
+        let committed = self.committed();
+        committed.snapshot_id().min(self.protected_from.load(Ordering::SeqCst))
+    }
+}

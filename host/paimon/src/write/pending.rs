@@ -1,0 +1,127 @@
+//! The steps that a stored checkpoint owes one table. Each can be run again without harm.
+//! These types are part of the state's format.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use inlet_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::commit::{Author, Change};
+use crate::committed::Committed;
+use crate::format::hash_index::IndexFile;
+use crate::format::manifest::{DataFile, Entry};
+use crate::format::schema::Schema;
+use crate::format::snapshot::{APPEND, Snapshot};
+use crate::layout::Layout;
+use crate::table::OpenTable;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Create(Schema),
+    Append(Append),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Append {
+    /// If the commit was made, it's in a later snapshot than this.
+    pub base_snapshot: i64,
+    pub data: Vec<Arc<DataFile>>,
+    pub changelog: Vec<Arc<DataFile>>,
+    pub indexes: Vec<IndexUpdate>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct IndexUpdate {
+    pub file: IndexFile,
+    /// The file that it grew from.
+    pub replaces: Option<String>,
+}
+
+impl Append {
+    pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<()> {
+        let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
+        let prepare = |layout: &Layout, committed: &Committed| {
+            if self.is_committed(layout, committed, author)? {
+                return Ok(None);
+            }
+            self.check_files_exist(layout)?;
+            let indexes =
+                self.indexes.iter().map(|update| update.rebased(layout, committed)).collect::<Result<_>>()?;
+            Ok(Some(Change {
+                kind: APPEND,
+                entries: additions(&self.data),
+                changelog: additions(&self.changelog),
+                indexes,
+            }))
+        };
+        table.commit(author, prepare).map(drop)
+    }
+
+    fn is_committed(&self, layout: &Layout, committed: &Committed, author: &Author) -> Result<bool> {
+        if committed.snapshot_id() < self.base_snapshot {
+            return Err(undecided(format!(
+                "it was at snapshot {} and is now at {}",
+                self.base_snapshot,
+                committed.snapshot_id()
+            )));
+        }
+        for id in (self.base_snapshot + 1..=committed.snapshot_id()).rev() {
+            match Snapshot::read(&layout.store, id)? {
+                Some(snapshot) if author.made(&snapshot) && snapshot.commit_kind == APPEND => {
+                    return Ok(true);
+                }
+                Some(_) => {}
+                None => {
+                    let is_live = |file: &Arc<DataFile>| {
+                        committed.files_of(&file.bucket).iter().any(|live| live.name == file.name)
+                    };
+                    return match self.data.iter().any(is_live) {
+                        true => Ok(true),
+                        false => Err(undecided(format!("snapshot {id} has expired"))),
+                    };
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Another engine may have cleaned them away as orphans while we were stopped.
+    fn check_files_exist(&self, layout: &Layout) -> Result<()> {
+        let files =
+            self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
+        for path in files.chain(self.indexes.iter().map(|update| Ok(update.file.path()))) {
+            let path = path?;
+            if !layout.store.exists(&path)? {
+                return Err(start_over(format!(
+                    "{}, which the last checkpoint wrote, is gone",
+                    layout.store.describe(&path)
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl IndexUpdate {
+    /// Keeps the hashes that another writer has added to the bucket meanwhile.
+    fn rebased(&self, layout: &Layout, committed: &Committed) -> Result<IndexFile> {
+        match committed.indexes.get(&self.file.bucket) {
+            Some(theirs) if Some(&theirs.name) != self.replaces.as_ref() => {
+                let hashes: BTreeSet<i32> =
+                    theirs.read(&layout.store)?.into_iter().chain(self.file.read(&layout.store)?).collect();
+                IndexFile::write(&layout.store, self.file.bucket.clone(), hashes.into_iter())
+            }
+            _ => Ok(self.file.clone()),
+        }
+    }
+}
+
+fn undecided(why: String) -> Error {
+    start_over(format!("can't tell whether the last checkpoint was committed: {why}"))
+}
+
+pub fn start_over(problem: String) -> Error {
+    Error::fatal(problem).with_fix("restore the warehouse that this state belongs to, or copy again with a new --state and an empty table")
+}

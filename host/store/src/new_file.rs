@@ -1,0 +1,57 @@
+//! A file that's being written.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use inlet_core::Result;
+
+use crate::{failure, make_folder, parent, sync_folder};
+
+/// Removed when it's dropped unfinished.
+pub struct NewFile {
+    file: File,
+    path: PathBuf,
+    size: u64,
+    finished: bool,
+}
+
+impl NewFile {
+    pub(crate) fn create(path: PathBuf) -> Result<Self> {
+        let file = make_folder(parent(&path))
+            .and_then(|()| File::create_new(&path))
+            .map_err(|cause| failure("write", &path, &cause))?;
+        Ok(Self { file, path, size: 0, finished: false })
+    }
+
+    /// Makes the file durable, and gives its size.
+    pub fn finish(&mut self) -> Result<u64> {
+        self.file
+            .sync_data()
+            .and_then(|()| sync_folder(parent(&self.path)))
+            .map_err(|cause| failure("write", &self.path, &cause))?;
+        self.finished = true;
+        Ok(self.size)
+    }
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.size += written as u64;
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        if !self.finished {
+            // Nothing refers to it, so a failure only leaves an orphan.
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
