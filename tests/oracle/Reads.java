@@ -73,7 +73,8 @@ final class Reads {
     /** Describes the data files that the manifests list as live. */
     static List<Object> files(FileStoreTable table) {
         List<Object> files = new ArrayList<>();
-        for (DataSplit split : table.newSnapshotReader().read().dataSplits()) {
+        for (Split planned : table.newScan().plan().splits()) {
+            DataSplit split = (DataSplit) planned;
             for (DataFileMeta file : split.dataFiles()) {
                 files.add(
                         Map.of(

@@ -25,7 +25,7 @@ pub use options::{OptionNote, OptionValue, Options};
 pub use progress::Progress;
 pub use schema::{Column, Table, TableName};
 pub use selector::Selector;
-pub use sink::{CommitId, KeyRule, PendingWork, Sink};
+pub use sink::{CommitId, KeyRule, PendingWork, Sink, TableHistory};
 pub use source::{Control, EncodedBatch, Event, Outlet, SchemaChange, Source, SourceContext};
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;

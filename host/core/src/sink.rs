@@ -20,6 +20,16 @@ pub struct PendingWork {
     pub steps: Vec<u8>,
 }
 
+/// What the state knows of a sink's table.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum TableHistory {
+    Unknown,
+    /// A checkpoint made or wrote it, so it must be there.
+    Written,
+    /// Likewise, and the last run ended before the sink had tidied it.
+    OwesUpkeep,
+}
+
 /// Adds what a sink's own options say of a table's keys.
 pub type KeyRule = Box<dyn Fn(&mut Table) -> Result<()> + Send>;
 
@@ -29,20 +39,22 @@ pub trait Sink {
     fn key_rule(&self) -> KeyRule;
 
     /// Announces a table before its first batch. It changes nothing that a reader can see.
-    /// `expected` says that an earlier checkpoint made or wrote the table, so it must be there.
-    fn open_table(&mut self, table: Arc<Table>, expected: bool) -> Result<()>;
+    fn open_table(&mut self, table: Arc<Table>, history: TableHistory) -> Result<()>;
 
     fn write(&mut self, batch: ChangeBatch) -> Result<()>;
 
     /// Makes everything written durable, but not visible.
     fn flush(&mut self) -> Result<Vec<PendingWork>>;
 
-    /// Makes it visible. After a crash it's called again with the same arguments, before
-    /// `open_table`, and must do only what's missing.
+    /// Makes it visible. Every run starts with this call, for the last checkpoint and whatever of its
+    /// work may be unfinished, so it must do only what's missing.
     fn commit(&mut self, id: &CommitId, work: &[PendingWork]) -> Result<()>;
 
     /// The state now records these tables' commits, so the sink needn't keep their proof.
     fn settle(&mut self, tables: &[TableName]) -> Result<()>;
+
+    /// The tables whose background work has caught up with their commits since the last call.
+    fn take_tidied(&mut self) -> Vec<TableName>;
 
     /// Ends background work: finishes it when `thorough`, and otherwise drops it.
     fn close(&mut self, thorough: bool) -> Result<()>;

@@ -1,8 +1,8 @@
 //! The two phases of a checkpoint, and finishing the second after a crash.
 
 use inlet_core::{
-    CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, StateEntries, TableName,
-    decode_state, encode_state,
+    CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, StateEntries, TableHistory,
+    TableName, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,9 @@ const SOURCE: &str = "source/";
 const TABLES: &str = "tables/";
 /// For each table, the sink's steps that the stored checkpoint still owes.
 const PENDING: &str = "pending/";
+
+/// The tables that have had a commit since the sink last tidied them. The values are empty.
+const UPKEEP: &str = "upkeep/";
 
 #[derive(Serialize, Deserialize)]
 struct PipelineRecord {
@@ -58,8 +61,17 @@ impl Checkpoints {
         self.log.entries_under(SOURCE)
     }
 
-    pub fn has_written(&self, table: &TableName) -> bool {
-        self.log.get(&key(TABLES, table)).is_some()
+    pub fn history_of(&self, table: &TableName) -> TableHistory {
+        match (self.log.get(&key(TABLES, table)), self.log.get(&key(UPKEEP, table))) {
+            (None, _) => TableHistory::Unknown,
+            (_, None) => TableHistory::Written,
+            _ => TableHistory::OwesUpkeep,
+        }
+    }
+
+    /// Records what the sink tidied after the last checkpoint.
+    pub fn finish(mut self, sink: &mut dyn Sink) -> Result<()> {
+        self.append_unless_empty(tidied(sink))
     }
 
     /// Gives the checkpoint's number if it changed a table.
@@ -67,17 +79,17 @@ impl Checkpoints {
         let work = sink.flush()?;
         let mut delta: StateDelta =
             source.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)).collect();
+        delta.append(&mut tidied(sink));
         if work.is_empty() {
-            if !delta.is_empty() {
-                self.log.append(delta)?;
-            }
+            self.append_unless_empty(delta)?;
             sink.settle(&[])?;
             return Ok(None);
         }
         CrashPoint::AFTER_FLUSH.pass();
         for pending in &work {
             delta.insert(key(PENDING, &pending.table), Some(pending.steps.clone()));
-            if !self.has_written(&pending.table) {
+            delta.insert(key(UPKEEP, &pending.table), Some(Vec::new()));
+            if self.history_of(&pending.table) == TableHistory::Unknown {
                 delta.insert(key(TABLES, &pending.table), Some(encode_state(&pending.table)?));
             }
         }
@@ -93,6 +105,10 @@ impl Checkpoints {
         self.log.append(delta)
     }
 
+    fn append_unless_empty(&mut self, delta: StateDelta) -> Result<()> {
+        if delta.is_empty() { Ok(()) } else { self.log.append(delta) }
+    }
+
     fn stored_work(&self) -> Result<Vec<PendingWork>> {
         let restore = |(table_key, steps): (String, Vec<u8>)| {
             let table = decode_state(self.log.get(&format!("{TABLES}{table_key}")).unwrap_or_default())?;
@@ -102,17 +118,18 @@ impl Checkpoints {
     }
 
     fn commit(&mut self, sink: &mut dyn Sink, work: &[PendingWork]) -> Result<()> {
-        if work.is_empty() {
-            return Ok(());
-        }
         sink.commit(
             &CommitId { pipeline: self.pipeline.id.clone(), checkpoint: self.pipeline.checkpoint },
             work,
         )?;
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
-        self.log.append(work.iter().map(|pending| (key(PENDING, &pending.table), None)).collect())?;
+        self.append_unless_empty(work.iter().map(|pending| (key(PENDING, &pending.table), None)).collect())?;
         sink.settle(&work.iter().map(|pending| pending.table.clone()).collect::<Vec<_>>())
     }
+}
+
+fn tidied(sink: &mut dyn Sink) -> StateDelta {
+    sink.take_tidied().iter().map(|table| (key(UPKEEP, table), None)).collect()
 }
 
 fn key(prefix: &str, table: &TableName) -> String {

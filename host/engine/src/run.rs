@@ -83,7 +83,7 @@ impl Pipeline {
             }
         };
         let closed = sink.close(outcome.is_ok() && !stop.stopped.load(Ordering::Relaxed));
-        outcome.and(closed)
+        outcome.and(closed).and_then(|()| checkpoints.finish(sink.as_mut()))
     }
 }
 
@@ -112,8 +112,8 @@ fn deliver(
         match next {
             Ok(Delivery::Changes(batch, _reservation)) => sink.write(batch.wait()?)?,
             Ok(Delivery::Table(table)) => {
-                let expected = checkpoints.has_written(&table.name);
-                sink.open_table(table, expected)?;
+                let history = checkpoints.history_of(&table.name);
+                sink.open_table(table, history)?;
                 progress.tables.fetch_add(1, Ordering::Relaxed);
             }
             Ok(Delivery::Barrier(source_state)) => {

@@ -145,6 +145,9 @@ fn find_tables(link: &mut Link, tables: &mut Tables, mut copier: Option<&mut Cop
     }
     for found in found {
         if tables.get(&found.definition.name).is_none() {
+            if copier.is_some() {
+                link.run(|connection| catalog::check_readable(connection, &found.definition.name))?;
+            }
             let table = tables.add(found.definition)?;
             copier.as_mut().map(|copier| copier.add(table, found.estimated_rows)).transpose()?;
         }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::{Duration, Instant};
 
 use inlet_core::{
-    ChangeBatch, CommitId, Context, CrashPoint, Error, KeyRule, MemoryBudget, Options, PendingWork, Result,
-    Sink, Table, TableName, Task, Within, decode_state, encode_state,
+    ChangeBatch, CommitId, Context, CrashPoint, KeyRule, MemoryBudget, Options, PendingWork, Result, Sink,
+    Table, TableHistory, TableName, Within, decode_state, encode_state,
 };
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -19,7 +19,7 @@ use crate::format::snapshot::Snapshot;
 use crate::layout::Layout;
 use crate::sink_config::{SinkConfig, WAREHOUSE};
 use crate::table::{self, OpenTable};
-use crate::upkeep;
+use crate::upkeep::Upkeep;
 use crate::write::pending::{Step, start_over};
 use crate::write::{ColumnFit, TableWriter};
 
@@ -27,28 +27,29 @@ use crate::write::{ColumnFit, TableWriter};
 const IDLE: Duration = Duration::from_secs(120);
 /// Commits mostly wait for the disk.
 const COMMIT_THREADS: usize = 8;
+/// Each compaction holds a row group, and a batch of each run.
+const MAX_UPKEEP_THREADS: usize = 4;
 
 pub struct PaimonSink {
     config: SinkConfig,
-    tables: HashMap<TableName, Arc<Table>>,
+
     active: HashMap<TableName, ActiveTable>,
     /// Half the write buffers' memory: the other half holds the rows that are being spilled.
     spill_threshold: usize,
     buffered_bytes: usize,
-    author: Option<Author>,
+
     reported_options: BTreeSet<String>,
-    has_reported_partition_keys: bool,
+    /// The tables of `partition.key` that haven't been announced, until that's reported.
+    unmatched_partition_keys: BTreeSet<TableName>,
     commit_pool: ThreadPool,
-    upkeep_pool: ThreadPool,
-    upkeep_cancelled: Arc<AtomicBool>,
+    upkeep: Upkeep,
 }
 
 struct ActiveTable {
     table: Arc<OpenTable>,
     writer: TableWriter,
     to_create: Option<Schema>,
-    upkeep: Option<Task<()>>,
-    owes_upkeep: bool,
+
     last_commit: Instant,
 }
 
@@ -62,18 +63,19 @@ impl PaimonSink {
                 .build()
                 .context(|| "can't start threads")
         };
+        let config = SinkConfig::read(options, base)?;
         Ok(Self {
-            config: SinkConfig::read(options, base)?,
-            tables: HashMap::new(),
+            unmatched_partition_keys: config.partition_keys.tables().cloned().collect(),
+            config,
+
             active: HashMap::new(),
             spill_threshold: budget.write_buffers() / 2,
             buffered_bytes: 0,
-            author: None,
+
             reported_options: BTreeSet::new(),
-            has_reported_partition_keys: false,
+
             commit_pool: pool("commit", COMMIT_THREADS)?,
-            upkeep_pool: pool("upkeep", rayon::current_num_threads().min(4))?,
-            upkeep_cancelled: Arc::default(),
+            upkeep: Upkeep::new(pool("upkeep", rayon::current_num_threads().min(MAX_UPKEEP_THREADS))?),
         })
     }
 
@@ -97,25 +99,18 @@ impl PaimonSink {
         self.existing_layout(name)?.ok_or_else(missing)
     }
 
-    fn activate(&mut self, input: &Table, layout: Layout, is_new: bool) -> Result<()> {
+    fn activate(&mut self, input: &Table, layout: Layout, is_new: bool) -> Result<&mut ActiveTable> {
         let fit = ColumnFit::new(input, &layout)?;
         let layout = Arc::new(layout);
         let table = Arc::new(OpenTable::new(layout.clone()));
         let to_create = is_new.then(|| layout.schema.clone());
         let writer = TableWriter::new(layout, table.clone(), fit);
-        let active = ActiveTable {
-            table,
-            writer,
-            to_create,
-            upkeep: None,
-            owes_upkeep: false,
-            last_commit: Instant::now(),
-        };
-        self.active.insert(input.name.clone(), active);
-        Ok(())
+        let active = ActiveTable { table, writer, to_create, last_commit: Instant::now() };
+        Ok(self.active.entry(input.name.clone()).insert_entry(active).into_mut())
     }
 
-    fn open(&mut self, input: &Table, expected: bool) -> Result<()> {
+    fn open(&mut self, input: &Table, history: TableHistory) -> Result<()> {
+        let expected = history != TableHistory::Unknown;
         let name = &input.name;
         let mut options = self.config.table_properties.clone();
         options.extend(input.options.clone());
@@ -131,7 +126,7 @@ impl PaimonSink {
                     "the table option `{key}` has no effect on Inlet: it's stored for other engines"
                 );
             }
-            return self.activate(input, layout, true);
+            return self.activate(input, layout, true).map(drop);
         };
         for column in ColumnFit::new(input, &layout)?.unfilled(&layout) {
             tracing::warn!(
@@ -150,6 +145,10 @@ impl PaimonSink {
             tracing::warn!(
                 "{name} has rows from before this state: any that the source no longer has will stay"
             );
+        }
+        if history == TableHistory::OwesUpkeep {
+            let table = self.activate(input, layout, false)?.table.clone();
+            self.upkeep.owe(name, &table);
         }
         Ok(())
     }
@@ -186,24 +185,6 @@ impl PaimonSink {
         }
         Ok(())
     }
-
-    /// Collects finished upkeep and starts what's owed. It waits for a table that's far behind, or for all.
-    fn tend(&mut self, wait_for_all: bool) -> Result<()> {
-        for (name, active) in &mut self.active {
-            let must_wait = active.upkeep.is_some()
-                && (wait_for_all || upkeep::is_far_behind(&active.table).within(|| name)?);
-            if let Some(task) = active.upkeep.take_if(|task| must_wait || task.is_done()) {
-                task.wait().within(|| format!("{name}: upkeep"))?;
-            }
-            if let (true, None, Some(author)) = (active.owes_upkeep, &active.upkeep, self.author.clone()) {
-                let (table, cancelled) = (active.table.clone(), self.upkeep_cancelled.clone());
-                active.upkeep =
-                    Some(Task::spawn_on(&self.upkeep_pool, move || upkeep::run(&table, &author, &cancelled)));
-                active.owes_upkeep = false;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl Sink for PaimonSink {
@@ -212,10 +193,9 @@ impl Sink for PaimonSink {
         Box::new(move |table| keys.apply(table))
     }
 
-    fn open_table(&mut self, table: Arc<Table>, expected: bool) -> Result<()> {
-        self.open(&table, expected).within(|| &table.name)?;
-        self.tables.insert(table.name.clone(), table);
-        Ok(())
+    fn open_table(&mut self, table: Arc<Table>, history: TableHistory) -> Result<()> {
+        self.unmatched_partition_keys.remove(&table.name);
+        self.open(&table, history).within(|| &table.name)
     }
 
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
@@ -224,13 +204,16 @@ impl Sink for PaimonSink {
         if batch.is_empty() {
             return Ok(());
         }
-        if !self.active.contains_key(name) {
-            self.required_layout(name)
-                .and_then(|layout| self.activate(&input, layout, false))
-                .within(|| name)?;
-        }
-        let writer =
-            &mut self.active.get_mut(name).ok_or_else(|| Error::fatal(format!("{name} isn't open")))?.writer;
+        let writer = match self.active.get_mut(name) {
+            Some(active) => &mut active.writer,
+            None => {
+                &mut self
+                    .required_layout(name)
+                    .and_then(|layout| self.activate(&input, layout, false))
+                    .within(|| name)?
+                    .writer
+            }
+        };
         let before = writer.buffered_bytes();
         writer.write(batch).within(|| name)?;
         self.buffered_bytes += writer.buffered_bytes() - before;
@@ -241,12 +224,10 @@ impl Sink for PaimonSink {
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {
-        if !std::mem::replace(&mut self.has_reported_partition_keys, true) {
-            for name in self.config.partition_keys.tables().filter(|name| !self.tables.contains_key(name)) {
-                tracing::warn!(
-                    "`sink.partition.key` has no effect on {name} so far: no captured table has that name"
-                );
-            }
+        for name in std::mem::take(&mut self.unmatched_partition_keys) {
+            tracing::warn!(
+                "`sink.partition.key` has no effect on {name} so far: no captured table has that name"
+            );
         }
         for (name, active) in &mut self.active {
             active.writer.start_spill().within(|| name)?;
@@ -280,7 +261,7 @@ impl Sink for PaimonSink {
             self.run_steps(work, &author, active).within(|| &work.table)
         };
         self.commit_pool.install(|| work.par_iter().with_max_len(1).try_for_each(commit))?;
-        self.author = Some(author);
+        self.upkeep.commit_as(author);
         Ok(())
     }
 
@@ -289,21 +270,21 @@ impl Sink for PaimonSink {
             if let Some(active) = self.active.get_mut(name) {
                 active.table.end_protection();
                 active.writer.forget_partitions_idle_for(IDLE);
-                (active.owes_upkeep, active.last_commit) = (true, Instant::now());
+                active.last_commit = Instant::now();
+                self.upkeep.owe(name, &active.table);
             }
         }
-        self.tend(false)?;
-        self.active.retain(|_, active| active.upkeep.is_some() || active.last_commit.elapsed() < IDLE);
+        self.upkeep.tend()?;
+        self.active
+            .retain(|name, active| self.upkeep.is_busy_with(name) || active.last_commit.elapsed() < IDLE);
         Ok(())
     }
 
+    fn take_tidied(&mut self) -> Vec<TableName> {
+        self.upkeep.take_tidied()
+    }
+
     fn close(&mut self, thorough: bool) -> Result<()> {
-        self.upkeep_cancelled.store(!thorough, Ordering::Relaxed);
-        if !thorough {
-            self.active.values_mut().for_each(|active| active.owes_upkeep = false);
-        }
-        // The first turn may start upkeep that's still owed.
-        self.tend(true)?;
-        self.tend(true)
+        if thorough { self.upkeep.finish() } else { self.upkeep.cancel() }
     }
 }

@@ -188,9 +188,9 @@ fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
             error.with_fix("free some space there, and run again")
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            error.with_fix("give this user access to it, or choose another folder")
+            error.with_fix("give this user access to it, and run again")
         }
-        _ => error,
+        _ => error.with_fix("check that its folder is whole and its disk is well, and run again"),
     }
 }
 

@@ -6,6 +6,8 @@ mod link;
 mod login;
 mod packets;
 
+use inlet_core::TableName;
+
 pub use connection::{Connection, TextRow};
 pub use errors::check_packet;
 pub use link::{Link, Login};
@@ -14,6 +16,10 @@ pub use packets::Packets;
 /// A name in backticks.
 pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+pub fn quote_table(name: &TableName) -> String {
+    format!("{}.{}", quote_name(&name.database), quote_name(&name.table))
 }
 
 /// A literal that's safe in any SQL mode.

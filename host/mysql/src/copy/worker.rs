@@ -9,7 +9,7 @@ use super::chunk_key::{Bound, ChunkKey};
 use super::marks::{LowMark, Marks};
 use super::result_rows::ResultFormat;
 use crate::binlog::position::Mark;
-use crate::client::{Connection, Link, quote_name};
+use crate::client::{Connection, Link, quote_name, quote_table};
 use crate::schema::CapturedTable;
 use crate::server::Head;
 use crate::values::{BatchBuilder, ColumnBuilder};
@@ -88,8 +88,7 @@ fn run(job: &Job, link: &mut Link, marks: &Marks, report: &dyn Fn(News)) -> Resu
 }
 
 fn from_clause(table: &CapturedTable) -> String {
-    let name = &table.table.name;
-    format!("{}.{} FORCE INDEX (PRIMARY)", quote_name(&name.database), quote_name(&name.table))
+    format!("{} FORCE INDEX (PRIMARY)", quote_table(&table.table.name))
 }
 
 fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bound>> {

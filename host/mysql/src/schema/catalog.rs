@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use inlet_core::{Error, Result, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
-use crate::client::{Connection, TextRow, quote_text};
+use crate::client::{Connection, TextRow, quote_table, quote_text};
 use crate::config::Selection;
 use crate::ddl;
 
@@ -74,6 +74,11 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         Ok(())
     })?;
     Ok(tables.into_values().filter(|table| !table.definition.columns.is_empty()).collect())
+}
+
+/// With a grant on only some columns, the catalog hides the others, and a copy would leave them out.
+pub fn check_readable(connection: &mut Connection, name: &TableName) -> Result<()> {
+    connection.query(&format!("SELECT * FROM {} LIMIT 0", quote_table(name))).map(drop)
 }
 
 fn name_in(row: &TextRow) -> TableName {

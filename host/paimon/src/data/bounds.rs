@@ -84,6 +84,12 @@ impl GroupBounds {
         let bounds = || self.filled.iter().flat_map(|&group| [mins.get(group), maxes.get(group)]);
         // NULL sorts first, so one group without bounds makes both unknown.
         let min = bounds().min().unwrap_or(Datum::Null);
+        // Paimon 1.3 orders binary bounds by signed bytes, and 2.x by unsigned ones: no bound suits both.
+        let min = if matches!(self.data_type, DataType::Binary(_) | DataType::VarBinary(_)) {
+            Datum::Null
+        } else {
+            min
+        };
         let max = if min == Datum::Null { min } else { bounds().max().unwrap_or(min) };
         ColumnStats { min, max, nulls: self.nulls }
     }
