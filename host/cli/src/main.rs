@@ -12,9 +12,6 @@ use inlet_core::{Error, ErrorKind, Result};
 
 use args::{Args, Command, TableCommand};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let Err(error) = dispatch(Args::parse().command) else { return ExitCode::SUCCESS };
     eprintln!("error: {error}");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-/// `memory.budget`, shared out. The unassigned half is headroom for encoders, compaction, indexes and guests.
+/// `memory.budget`, shared out. The unassigned part is headroom for encoders, compaction, indexes and guests.
 #[derive(Debug, Clone, Copy)]
 pub struct MemoryBudget {
     pub bytes: usize,
@@ -23,7 +23,7 @@ impl MemoryBudget {
 
     /// For rows that wait to be sorted and written.
     pub fn write_buffers(self) -> usize {
-        self.bytes / 4
+        self.bytes / 5
     }
 }
 

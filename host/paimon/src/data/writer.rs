@@ -21,7 +21,9 @@ use crate::format::unique_name;
 use crate::layout::{KIND_COLUMN, Layout};
 
 /// A row group is held in memory until it's complete.
-const ROW_GROUP_BYTES: usize = 32 << 20;
+const ROW_GROUP_BYTES: usize = 16 << 20;
+/// A merge holds a page and a dictionary for each column of each run.
+const PAGE_BYTES: usize = 128 << 10;
 const DICTIONARY_SAMPLE_ROWS: usize = 1024;
 
 #[derive(Debug, Clone, Copy)]
@@ -150,7 +152,7 @@ impl<'a> FileWriter<'a> {
     fn properties(&self, first: &Records) -> WriterProperties {
         let mut properties = WriterProperties::builder()
             .set_compression(self.layout.options.compression)
-            .set_write_batch_size(SLICE_ROWS)
+            .set_write_batch_size(SLICE_ROWS).set_data_page_size_limit(PAGE_BYTES).set_dictionary_page_size_limit(PAGE_BYTES)
             .set_dictionary_enabled(false)
             .set_column_dictionary_enabled(KIND_COLUMN.into(), true);
         let sample = first.len().min(DICTIONARY_SAMPLE_ROWS);

@@ -7,7 +7,7 @@ use crate::format::manifest::DataFile;
 use crate::options::TableOptions;
 
 /// Each open run costs memory. The newest level-0 files past this wait for the next round.
-const MAX_RUNS_AT_ONCE: usize = 16;
+const MAX_RUNS_AT_ONCE: usize = 12;
 
 pub struct Pick {
     pub files: Vec<Arc<DataFile>>,
