@@ -82,3 +82,19 @@ def test_a_damaged_file_is_named_and_a_good_copy_resumes(db, pipeline, recording
     file.write_bytes(intact)
     pipeline.catch_up()
     pipeline.assert_in_sync()
+
+
+def test_a_file_that_was_copied_while_still_open_is_refused(db, pipeline, recording):
+    with recording() as file:
+        db.create_items()
+        early_end = db.position()[1]
+        db.add_items([4])
+    with recording():
+        db.add_items([5])
+    intact = file.read_bytes()
+    file.write_bytes(intact[:early_end])
+    pipeline.attempt().failed(1, file.name, "no closing event")
+
+    file.write_bytes(intact)
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

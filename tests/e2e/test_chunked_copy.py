@@ -1,9 +1,14 @@
 """The copy takes no locks, delivers each change once, and resumes where it stopped."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
 import pytest
 
+from support.database import Database
 from support.inlet import FOLLOWING
 from support.values import assert_same_rows, replay
+from support.waiting import wait_until
 from support.workload import Workload, writing
 
 ROWS = 8000
@@ -93,3 +98,32 @@ def test_an_open_transaction_neither_blocks_the_copy_nor_shows_in_it(db, pipelin
 
 def committed_rows(table):
     return sum(snapshot.get("changelogRecordCount") or 0 for snapshot in table.snapshots())
+
+
+@pytest.mark.both_servers
+def test_a_transaction_that_is_logged_but_not_yet_committed_is_not_missed(db, pipeline):
+    db.create_items()
+    before = db.position()[:2]
+    # The delay falls between the write to the binlog and the engine's commit.
+    with (
+        closing(Database(db.server, db.name)) as session,
+        db.setting("sync_binlog", 1, "GLOBAL"),
+        db.setting("binlog_group_commit_sync_delay", 1_000_000, "GLOBAL"),
+        ThreadPoolExecutor(1) as pool,
+    ):
+        insert = pool.submit(session.add_items, [4])
+        wait_until(lambda: db.position()[:2] != before, "the transaction in the binlog")
+        pipeline.catch_up()
+        insert.result()
+    pipeline.assert_in_sync()
+
+
+def test_a_chunk_whose_rows_outgrow_the_estimate_is_read_again_in_pieces(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, body MEDIUMTEXT)")
+    db.insert("items", [(key, None) for key in range(1500)])
+    db.execute("UPDATE items SET body = REPEAT(id, 25000) WHERE id >= 1400")
+    pipeline.settings["memory.budget"] = "32mb"
+    pipeline.keep_changelog()
+
+    assert pipeline.catch_up().copied == 1500
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))

@@ -38,7 +38,6 @@ def test_the_copy_is_cut_in_the_middle_of_a_chunk(db, pipeline, link):
 def test_the_server_restarts(server, db, pipeline):
     workload = Workload.on_new_table(db, "items", keys=100)
     pipeline.keep_changelog()
-    pipeline.source["connect.max-retries"] = 100
     run = pipeline.follow()
     workload.write(20)
 

@@ -101,3 +101,17 @@ def test_a_consumer_holds_expiry_back_until_it_moves_on(db, pipeline, churn):
     table.java("consumer", name="report", snapshot=table.snapshot_ids()[-1] + 1)
     churn(RETAINED)
     assert table.snapshot_ids()[0] > held + 10
+
+
+def test_compaction_that_a_crash_cut_short_is_done_without_a_new_change(db, pipeline):
+    db.create_items()
+    pipeline.set_table_options({"num-sorted-run.compaction-trigger": 2})
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 0")
+    db.add_items(range(10, 1000))
+    assert pipeline.attempt(env={"INLET_CRASH_AT": "before-compaction-commit"}).code < 0
+    assert len(pipeline.table().live_files()) == 2
+
+    assert pipeline.catch_up().applied == 0
+    assert len(pipeline.table().live_files()) == 1
+    pipeline.assert_in_sync()

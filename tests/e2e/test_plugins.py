@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support import type_samples
 from support.inlet import guest
 from support.values import assert_same_rows, replay
 
@@ -112,3 +113,32 @@ def test_a_file_that_is_no_component_is_refused(db, pipeline, content):
         pipeline.file.with_name("other.wasm").write_bytes(content)
     pipeline.attempt().failed(2, "other.wasm")
     assert pipeline.lake_tables() == set()
+
+
+def test_every_type_crosses_into_a_guest_and_back(db, pipeline):
+    type_samples.create(db)
+    type_samples.insert(db)
+    use_plugin(pipeline, "probe_guest", {"mode": "rebuild"})
+    pipeline.document["transform"][0]["source-table"] = f"{db.name}.samples"
+    pipeline.catch_up()
+    pipeline.assert_in_sync("samples")
+
+
+def test_a_value_longer_than_its_column_is_refused(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "too-long"})
+    pipeline.attempt().failed(1, "custom", "`name`", "VARCHAR(200)", "id=1")
+
+
+def test_a_guest_has_no_files(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "read-file", "path": str(pipeline.file)})
+    pipeline.attempt().failed(1, "custom", "it failed")
+
+
+def test_a_log_flood_is_cut_short(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, "probe_guest", {"mode": "log-flood"})
+    log = pipeline.catch_up().stderr
+    assert log.count("plugin `custom`: line") == 100
+    assert "logged 9900 more lines" in log

@@ -71,3 +71,19 @@ def test_snapshot_mode_copies_and_ends_by_itself(db, pipeline):
     pipeline.source["scan.startup.mode"] = "snapshot"
     assert pipeline.start().wait().succeeded().copied == 40
     pipeline.assert_in_sync()
+
+
+def test_rows_from_before_a_schema_change_are_not_committed_with_todays_labels(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, size ENUM('small', 'large'))")
+    file, offset, _ = db.position()
+    db.execute(
+        "INSERT INTO items VALUES (1, 'small')",
+        "ALTER TABLE items MODIFY size ENUM('large', 'small')",
+    )
+    pipeline.settings["execution.checkpointing.interval"] = "1h"
+    pipeline.source["scan.startup.mode"] = "specific-offset"
+    pipeline.source["scan.startup.specific-offset.file"] = file
+    pipeline.source["scan.startup.specific-offset.pos"] = offset
+
+    pipeline.attempt().failed(1, "items", "may be wrong")
+    assert pipeline.table().snapshot_ids() == []

@@ -46,7 +46,7 @@ pub enum Event {
 }
 
 pub enum SchemaChange {
-    /// Sent once in each run, before the table's first batch.
+    /// Sent once in each run, before the table's first batch. For a table that the state has, before the first barrier.
     Create(Arc<Table>),
 }
 

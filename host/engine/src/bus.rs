@@ -20,6 +20,7 @@ pub enum Delivery {
 pub struct Bus {
     rules: Rules,
     key_rule: KeyRule,
+    has_checked_rules: bool,
     plans: HashMap<TableName, Arc<TablePlan>>,
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
@@ -29,7 +30,17 @@ pub struct Bus {
 impl Bus {
     pub fn new(rules: Rules, key_rule: KeyRule, bytes: usize) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
-        (Self { rules, key_rule, plans: HashMap::new(), memory: MemoryPool::new(bytes), queue }, deliveries)
+        (
+            Self {
+                rules,
+                key_rule,
+                has_checked_rules: false,
+                plans: HashMap::new(),
+                memory: MemoryPool::new(bytes),
+                queue,
+            },
+            deliveries,
+        )
     }
 }
 
@@ -49,7 +60,12 @@ impl Outlet for Bus {
                 self.plans.insert(source.name.clone(), Arc::new(plan));
                 Delivery::Table(output)
             }
-            Event::Barrier(delta) => Delivery::Barrier(delta),
+            Event::Barrier(delta) => {
+                if !std::mem::replace(&mut self.has_checked_rules, true) {
+                    self.rules.warn_of_unused(self.plans.keys());
+                }
+                Delivery::Barrier(delta)
+            }
         };
         self.queue.send(delivery).map_err(|_| Error::fatal("the sink has stopped"))
     }

@@ -1,5 +1,7 @@
 //! The two phases of a checkpoint, and finishing the second after a crash.
 
+use std::collections::BTreeSet;
+
 use inlet_core::{
     CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, StateEntries, TableHistory,
     TableName, decode_state, encode_state,
@@ -29,6 +31,8 @@ struct PipelineRecord {
 pub struct Checkpoints {
     log: StateLog,
     pipeline: PipelineRecord,
+    /// The keys of the state's tables that the source hasn't announced, until this run's first checkpoint.
+    unannounced: BTreeSet<String>,
 }
 
 impl Checkpoints {
@@ -50,7 +54,8 @@ impl Checkpoints {
             return Err(Error::fatal(problem)
                 .with_fix("give this pipeline its own --state, or restore its `pipeline.name`"));
         }
-        let mut checkpoints = Self { log, pipeline };
+        let mut checkpoints =
+            Self { unannounced: log.entries_under(TABLES).into_keys().collect(), log, pipeline };
         checkpoints.store(StateDelta::new())?;
         let work = checkpoints.stored_work()?;
         checkpoints.commit(sink, &work)?;
@@ -61,7 +66,13 @@ impl Checkpoints {
         self.log.entries_under(SOURCE)
     }
 
-    pub fn history_of(&self, table: &TableName) -> TableHistory {
+    /// Notes that the table is still in the pipeline.
+    pub fn announce(&mut self, table: &TableName) -> TableHistory {
+        self.unannounced.remove(&table.key());
+        self.history_of(table)
+    }
+
+    fn history_of(&self, table: &TableName) -> TableHistory {
         match (self.log.get(&key(TABLES, table)), self.log.get(&key(UPKEEP, table))) {
             (None, _) => TableHistory::Unknown,
             (_, None) => TableHistory::Written,
@@ -80,6 +91,10 @@ impl Checkpoints {
         let mut delta: StateDelta =
             source.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)).collect();
         delta.append(&mut tidied(sink));
+        // A table that has left the pipeline is a stranger's if it comes back: it may be stale, or removed.
+        for table_key in std::mem::take(&mut self.unannounced) {
+            delta.extend([TABLES, UPKEEP].map(|prefix| (format!("{prefix}{table_key}"), None)));
+        }
         if work.is_empty() {
             self.append_unless_empty(delta)?;
             sink.settle(&[])?;

@@ -1,9 +1,9 @@
 //! What happens to one source table's changes on their way to the sink.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Error, Result, Table, Transform, Within};
+use inlet_core::{ChangeBatch, Error, Result, Table, TableName, Transform, Within};
 
 use crate::TransformRule;
 use crate::projection::{Origin, Project};
@@ -25,13 +25,27 @@ pub struct TablePlan {
 
 impl Rules {
     /// The first rule that matches the table is the only one used.
+    fn rule_for(&self, table: &TableName) -> Option<(usize, &TransformRule)> {
+        self.transforms.iter().enumerate().find(|(_, rule)| rule.source_table.matches(table))
+    }
+
+    pub(crate) fn warn_of_unused<'a>(&self, tables: impl Iterator<Item = &'a TableName>) {
+        let used: HashSet<_> =
+            tables.filter_map(|table| self.rule_for(table)).map(|(index, _)| index).collect();
+        for (index, rule) in self.transforms.iter().enumerate().filter(|(index, _)| !used.contains(index)) {
+            tracing::warn!(
+                "`transform[{index}]` has no effect so far: it isn't the first rule of any table (`{}`)",
+                rule.source_table.text()
+            );
+        }
+    }
+
     pub(crate) fn plan(
         &self,
         source: &Table,
         key_rule: &dyn Fn(&mut Table) -> Result<()>,
     ) -> Result<TablePlan> {
-        let rule =
-            self.transforms.iter().enumerate().find(|(_, rule)| rule.source_table.matches(&source.name));
+        let rule = self.rule_for(&source.name);
         let (mut output, origins) = match rule {
             Some((index, rule)) => reshape(source, rule).within(|| format!("`transform[{index}]`"))?,
             None => (source.clone(), all_columns(source)),

@@ -112,7 +112,7 @@ fn deliver(
         match next {
             Ok(Delivery::Changes(batch, _reservation)) => sink.write(batch.wait()?)?,
             Ok(Delivery::Table(table)) => {
-                let history = checkpoints.history_of(&table.name);
+                let history = checkpoints.announce(&table.name);
                 sink.open_table(table, history)?;
                 progress.tables.fetch_add(1, Ordering::Relaxed);
             }

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use inlet_core::{Error, Result, Within};
 
-use crate::binlog::reader::{Handler, Query, RowsEvent};
+use crate::binlog::query::Query;
+use crate::binlog::reader::{Handler, RowsEvent};
 use crate::binlog::row_format::RowFormat;
 use crate::binlog::rows::RawRows;
 use crate::binlog::table_map::{TableMap, read_name};
 use crate::cursor::Cursor;
+use crate::statements;
 use crate::tables::Tables;
 
 /// The server gives a table a new id whenever it opens it again, so old ids pile up.
@@ -17,6 +19,7 @@ const MAX_TABLE_IDS: usize = 100_000;
 
 pub struct Capture {
     pub tables: Tables,
+    pub has_met_schema_change: bool,
     maps: HashMap<u64, Mapping>,
     gathered: Vec<RawRows>,
     /// From a table's address to its last entry in `gathered`.
@@ -36,6 +39,7 @@ impl Capture {
     pub fn new(tables: Tables) -> Self {
         Self {
             tables,
+            has_met_schema_change: false,
             maps: HashMap::default(),
             gathered: Vec::new(),
             last_gathered: HashMap::default(),
@@ -61,11 +65,16 @@ impl Capture {
         self.next_place - 1
     }
 
-    /// Call it only between transactions.
+    /// Call it, like `forget_table_ids`, only between transactions.
     pub fn forget_old_table_ids(&mut self) {
         if self.maps.len() > MAX_TABLE_IDS {
-            self.maps.clear();
+            self.forget_table_ids();
         }
+    }
+
+    /// So that tables that have joined since are seen as captured.
+    pub fn forget_table_ids(&mut self) {
+        self.maps.clear();
     }
 
     fn format_of(&self, table_id: u64) -> Result<Option<&Arc<RowFormat>>> {
@@ -87,7 +96,12 @@ impl Handler for Capture {
         let mut format = None;
         if self.tables.selection.matches(&name) {
             let map = TableMap::read(columns).within(|| &name)?;
-            format = Some(Arc::new(RowFormat::new(self.tables.for_rows(&name, &map)?, &map)?));
+            format = self
+                .tables
+                .for_rows(&name, &map)?
+                .map(|table| RowFormat::new(table, &map))
+                .transpose()?
+                .map(Arc::new);
         }
         self.maps.insert(table_id, Mapping { body: body.to_vec(), format });
         Ok(())
@@ -111,6 +125,8 @@ impl Handler for Capture {
     }
 
     fn statement(&mut self, query: &Query) -> Result<()> {
-        self.tables.apply(query)
+        let refusal = statements::follow(query, &mut self.tables)?;
+        self.has_met_schema_change |= refusal.is_some();
+        refusal.map_or(Ok(()), Err)
     }
 }

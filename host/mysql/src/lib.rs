@@ -7,11 +7,19 @@ mod config;
 mod copy;
 mod cursor;
 mod ddl;
+mod live;
 mod schema;
 mod server;
 mod source;
+mod statements;
 mod stream;
 mod tables;
 mod values;
 
 pub use source::MySqlSource;
+
+/// The way out when the binlog can't give us a change.
+const START_OVER: &str = "copy again with a new --state and empty sink tables";
+
+/// MySQL's own limit for a row or an event, and some room for headers.
+const MAX_EVENT_BYTES: usize = (1 << 30) + (1 << 20);

@@ -12,7 +12,16 @@ pub struct ServerInfo {
     /// Every transaction has a GTID.
     pub uses_gtids: bool,
     pub commits_in_log_order: bool,
-    pub lower_cases_names: bool,
+    pub name_case: NameCase,
+}
+
+/// `lower_case_table_names`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NameCase {
+    Exact,
+    Lowered,
+    /// Stored as written, and compared without case.
+    Kept,
 }
 
 impl ServerInfo {
@@ -41,7 +50,11 @@ impl ServerInfo {
             uuid: row.text(3).to_owned(),
             uses_gtids: row.text(4) == "ON",
             commits_in_log_order: row.text(5) == "1",
-            lower_cases_names: row.text(6) == "1",
+            name_case: match row.text(6) {
+                "0" => NameCase::Exact,
+                "1" => NameCase::Lowered,
+                _ => NameCase::Kept,
+            },
         })
     }
 }
@@ -75,11 +88,12 @@ impl Head {
 
     pub fn check_logs(&self, database: &str) -> Result<()> {
         let lists = |names: &[String]| names.iter().any(|name| name == database);
-        if if self.only_databases.is_empty() {
+        let is_logged = if self.only_databases.is_empty() {
             !lists(&self.ignored_databases)
         } else {
             lists(&self.only_databases)
-        } {
+        };
+        if is_logged {
             return Ok(());
         }
         Err(Error::fatal(format!("the server leaves the database `{database}` out of its binlog"))

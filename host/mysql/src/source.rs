@@ -1,12 +1,13 @@
 //! Starts the source: checks the server, finds the tables and the position, and hands over to the stream.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use inlet_core::{
     Error, Options, Result, Source, SourceContext, StateDelta, StateEntries, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::START_OVER;
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::{Mark, Position};
 use crate::binlog::reader::Reader;
@@ -14,10 +15,11 @@ use crate::capture::Capture;
 use crate::client::{Connection, Link};
 use crate::config::{Config, Input, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
+use crate::live::{Goal, Live};
 use crate::schema::catalog;
 use crate::server::{self, Head, ServerInfo};
-use crate::stream::{Live, POSITION_KEY, Stream};
-use crate::tables::Tables;
+use crate::stream::{POSITION_KEY, Stream};
+use crate::tables::{Server, Tables};
 
 const ORIGIN_KEY: &str = "origin";
 
@@ -27,6 +29,30 @@ struct Origin {
     /// `None` for files.
     server_uuid: Option<String>,
     patterns: String,
+    /// The binlog's end when tables were last taken from the catalog without being copied.
+    catalog_mark: Mark,
+}
+
+struct Saved {
+    position: Position,
+    origin: Origin,
+}
+
+impl Saved {
+    /// `None` on a first run.
+    fn read(state: &StateEntries) -> Result<Option<Self>> {
+        let (Some(position), Some(origin)) = (state.get(POSITION_KEY), state.get(ORIGIN_KEY)) else {
+            return Ok(None);
+        };
+        Ok(Some(Self { position: decode_state(position)?, origin: decode_state(origin)? }))
+    }
+}
+
+struct Start {
+    position: Position,
+    feed: Feed,
+    live: Option<Live>,
+    origin: Origin,
 }
 
 pub struct MySqlSource(Config);
@@ -42,33 +68,24 @@ impl Source for MySqlSource {
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
         let Config { input, selection, mapping } = self.0;
         let state = std::mem::take(&mut context.state);
-        let saved_position: Option<Position> =
-            state.get(POSITION_KEY).map(|bytes| decode_state(bytes)).transpose()?;
-        let saved_origin: Option<Origin> =
-            state.get(ORIGIN_KEY).map(|bytes| decode_state(bytes)).transpose()?;
-        let mut origin = Origin { server_uuid: None, patterns: selection.describe() };
+        let saved = Saved::read(&state)?;
+        let origin =
+            Origin { server_uuid: None, patterns: selection.describe(), catalog_mark: Mark::default() };
         let mut tables = Tables::new(selection, mapping, context.progress.clone());
         tables.restore(&state)?;
 
-        let mut save_at_once = false;
-        let (position, feed, live) = match input {
-            Input::Files(paths) => {
-                let position = Position { gtids: None, ..saved_position.clone().unwrap_or_default() };
-                (position.clone(), feed::from_files(&paths, &position)?, None)
-            }
+        // No later run could find the binlog's present end again.
+        let save_at_once = matches!(input, Input::Server(ServerConfig { startup: Startup::Latest, .. }));
+        let Start { position, feed, live, origin } = match input {
+            Input::Files(paths) => start_files(&paths, saved.as_ref(), origin)?,
             Input::Server(config) => {
-                // No later run could find this position again.
-                save_at_once = matches!(config.startup, Startup::Latest);
-                let resumed = saved_position.clone().zip(saved_origin.as_ref());
-                let (position, feed, live) =
-                    connect(config, resumed, &mut origin, &mut tables, &state, &context)?;
-                (position, feed, Some(live))
+                start_server(config, saved.as_ref(), origin, &mut tables, &state, &context)?
             }
         };
         drop(state);
 
         let mut unsaved = StateDelta::new();
-        if saved_origin.as_ref() != Some(&origin) {
+        if saved.as_ref().is_none_or(|saved| saved.origin != origin) {
             unsaved.insert(ORIGIN_KEY.to_owned(), Some(encode_state(&origin)?));
         }
         let SourceContext { outlet, control, progress, .. } = context;
@@ -79,7 +96,9 @@ impl Source for MySqlSource {
             outlet,
             progress,
             unsaved,
-            saved_position,
+            saved_position: saved.map(|saved| saved.position),
+            catalog_mark: origin.catalog_mark,
+            barrier_wanted_since: None,
         };
         if save_at_once {
             stream.barrier()?;
@@ -88,71 +107,82 @@ impl Source for MySqlSource {
     }
 }
 
-fn connect(
+fn start_files(paths: &[PathBuf], saved: Option<&Saved>, origin: Origin) -> Result<Start> {
+    let position = saved.map(|saved| saved.position.clone()).unwrap_or_default();
+    if position.gtids.is_some() {
+        return Err(Error::fatal(
+            "this state follows a server by GTIDs, and going on from `binlog.files` isn't supported",
+        )
+        .with_fix("replay the files with a new --state"));
+    }
+    Ok(Start { feed: feed::from_files(paths, &position)?, position, live: None, origin })
+}
+
+fn start_server(
     config: ServerConfig,
-    resumed: Option<(Position, &Origin)>,
-    origin: &mut Origin,
+    saved: Option<&Saved>,
+    mut origin: Origin,
     tables: &mut Tables,
     state: &StateEntries,
     context: &SourceContext,
-) -> Result<(Position, Feed, Live)> {
+) -> Result<Start> {
     let ServerConfig { login, server_id, startup, chunk_rows } = config;
     let mut link = Link::new(login);
     let info = link.run(ServerInfo::read)?;
-    let position = link.run(|connection| match &resumed {
-        Some((position, saved)) => {
-            check_resumable(connection, &info, position, saved).map(|()| position.clone())
-        }
+    let position = link.run(|connection| match saved {
+        Some(saved) => check_resumable(connection, &info, saved).map(|()| saved.position.clone()),
         None => first_position(connection, &info, &startup),
     })?;
+    // The head comes second, so that a listed table's CREATE is before it if it's in the log at all.
+    let names = link.run(|connection| catalog::matching(connection, &tables.selection))?;
     let head = link.run(Head::read)?;
+    if names.is_empty() && saved.is_none() {
+        return Err(Error::definition(format!("`source.tables`: no table that this user can see matches {}", tables.selection.describe()))
+            .with_fix(r"check the pattern (`.` separates the database from the table, and `\.*` is any name), and GRANT SELECT on the tables to this user"));
+    }
+    names.iter().try_for_each(|name| head.check_logs(&name.database))?;
+
+    let copies = matches!(startup, Startup::CopyAndFollow | Startup::CopyOnly);
+    tables.server = Some(Server { link: link.sibling(), name_case: info.name_case, copies });
     origin.server_uuid = Some(info.uuid);
-    tables.use_server(link.sibling(), info.lower_cases_names);
+    origin.catalog_mark = saved
+        .filter(|saved| saved.origin.server_uuid == origin.server_uuid)
+        .map(|saved| saved.origin.catalog_mark)
+        .unwrap_or_default();
+    if copies {
+        names.iter().for_each(|name| _ = tables.note_stranger(name));
+    } else if saved.is_none_or(|saved| saved.origin.patterns != origin.patterns) {
+        // With the same patterns, the binlog tells of every new table.
+        let new: Vec<_> = names.into_iter().filter(|name| tables.get(name).is_none()).collect();
+        for found in link.run(|connection| catalog::describe(connection, new.clone()))? {
+            tables.add(found.definition)?;
+            origin.catalog_mark = head.mark();
+        }
+    }
 
     let settings = CopySettings {
         workers: context.parallelism,
         chunk_rows,
         memory: context.budget.copy(),
         commits_in_log_order: info.commits_in_log_order,
-        start_mark: head.mark(),
     };
     let mut copier = Copier::new(settings, link.sibling(), context.progress.clone());
     copier.restore(tables.names().filter_map(|name| tables.get(name)), state)?;
-    // With the same patterns, the binlog tells of every new table, and has its whole history.
-    if resumed.is_none_or(|(_, saved)| saved.patterns != origin.patterns) {
-        let copies = matches!(startup, Startup::CopyAndFollow | Startup::CopyOnly);
-        find_tables(&mut link, tables, copies.then_some(&mut copier))?;
-    }
-    tables.names().try_for_each(|name| head.check_logs(&name.database))?;
-
-    let feed = link.run_detached(|connection| feed::from_server(connection, server_id, &position))?;
-    if let count @ 1.. = copier.tables_left() {
-        tracing::info!(routine = true, "copying {count} {}", if count == 1 { "table" } else { "tables" });
-    }
-    let end = match startup {
-        Startup::CopyOnly => Some(Mark::default()),
-        _ => context.until_caught_up.then(|| head.mark()),
+    copier.hold_until(head.mark());
+    let goal = match startup {
+        Startup::CopyOnly => Goal::EndOfCopy,
+        _ if context.until_caught_up => Goal::CatchUp,
+        _ => Goal::FollowForever,
     };
-    Ok((position, feed, Live { link: link.sibling(), server_id, copier, end }))
-}
-
-fn find_tables(link: &mut Link, tables: &mut Tables, mut copier: Option<&mut Copier>) -> Result<()> {
-    let found = link.run(|connection| catalog::matching(connection, &tables.selection))?;
-    if found.is_empty() {
-        return Err(Error::definition(format!("`source.tables`: no table that this user can see matches {}", tables.selection.describe())).with_fix(
-            r"check the pattern (`.` separates the database from the table, and `\.*` is any name), and GRANT SELECT on the tables to this user",
-        ));
+    let feed = link.run_detached(|connection| feed::from_server(connection, server_id, &position))?;
+    let mut live = Live::new(link, server_id, copier, goal, head.mark());
+    // A first run has no backlog in which a table's history could be.
+    if saved.is_none() {
+        live.adopt_strangers(tables)?
+    } else {
+        live.announce_copy()
     }
-    for found in found {
-        if tables.get(&found.definition.name).is_none() {
-            if copier.is_some() {
-                link.run(|connection| catalog::check_readable(connection, &found.definition.name))?;
-            }
-            let table = tables.add(found.definition)?;
-            copier.as_mut().map(|copier| copier.add(table, found.estimated_rows)).transpose()?;
-        }
-    }
-    Ok(())
+    Ok(Start { position, feed, live: Some(live), origin })
 }
 
 fn first_position(connection: &mut Connection, info: &ServerInfo, startup: &Startup) -> Result<Position> {
@@ -171,13 +201,9 @@ fn first_position(connection: &mut Connection, info: &ServerInfo, startup: &Star
     }
 }
 
-fn check_resumable(
-    connection: &mut Connection,
-    info: &ServerInfo,
-    position: &Position,
-    saved: &Origin,
-) -> Result<()> {
-    let problem = match (&position.gtids, &saved.server_uuid) {
+fn check_resumable(connection: &mut Connection, info: &ServerInfo, saved: &Saved) -> Result<()> {
+    let Saved { position, origin } = saved;
+    let problem = match (&position.gtids, &origin.server_uuid) {
         (Some(gtids), _) if !server::executed_gtids(connection)?.contains_all(gtids) => {
             "this server lacks transactions that the state has read"
         }
@@ -187,5 +213,6 @@ fn check_resumable(
         }
         _ => return Ok(()),
     };
-    Err(Error::fatal(format!("{problem} ({position})")).with_fix("connect to the server that this state followed, or copy again with a new --state and empty sink tables"))
+    Err(Error::fatal(format!("{problem} ({position})"))
+        .with_fix(format!("connect to the server that this state followed, or {START_OVER}")))
 }

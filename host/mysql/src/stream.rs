@@ -4,33 +4,24 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, never, select_biased};
+use crossbeam_channel::{Receiver, after, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, ErrorKind, Event, Outlet, Progress, Result, RowKind,
-    SchemaChange, StateDelta, encode_state, now_millis,
+    ChangeBatch, Control, EncodedBatch, Error, Event, Outlet, Progress, Result, RowKind, SchemaChange,
+    StateDelta, encode_state, now_millis,
 };
 
-use crate::binlog::feed::{self, Block, Feed};
+use crate::START_OVER;
+use crate::binlog::feed::{Block, Feed};
 use crate::binlog::position::{Mark, Position};
 use crate::binlog::reader::Reader;
 use crate::capture::Capture;
-use crate::client::Link;
-use crate::copy::Copier;
+use crate::live::Live;
 
 pub const POSITION_KEY: &str = "position";
 /// Row events are sent on in batches of about this many bytes, or at a barrier.
 const BATCH_BYTES: usize = 1 << 20;
 /// A barrier waits this long for the open transaction to end, so that readers seldom see half of one.
 const TRANSACTION_GRACE: Duration = Duration::from_secs(1);
-
-/// What a stream from a server has, and a replay of files hasn't.
-pub struct Live {
-    pub link: Link,
-    pub server_id: u32,
-    pub copier: Copier,
-    /// Where to end, once the copy is done.
-    pub end: Option<Mark>,
-}
 
 pub struct Stream {
     pub reader: Reader,
@@ -41,26 +32,21 @@ pub struct Stream {
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
-}
-
-#[derive(Default)]
-struct Pace {
-    barrier_wanted_since: Option<Instant>,
-    /// Lost connections since the stream last got further.
-    losses: u32,
-    mark_at_loss: Mark,
-    has_announced_following: bool,
+    /// Rows before this are read with the columns that their tables had here.
+    pub catalog_mark: Mark,
+    pub barrier_wanted_since: Option<Instant>,
 }
 
 impl Stream {
     pub fn run(mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
-        let mut pace = Pace::default();
+        let mut retry = never();
         self.send_gathered()?;
-        while !self.advance_copy(&mut pace, feed.is_empty())? {
+        while !self.advance_copy(feed.is_empty())? {
             let reports = self.live.as_ref().map_or_else(never, |live| live.copier.reports());
+            let mut loss = None;
             select_biased! {
                 recv(control) -> request => match request {
-                    Ok(Control::Checkpoint) => drop(pace.barrier_wanted_since.get_or_insert_with(Instant::now)),
+                    Ok(Control::Checkpoint) => drop(self.barrier_wanted_since.get_or_insert_with(Instant::now)),
                     Ok(Control::Stop) | Err(_) => break,
                 },
                 recv(reports) -> report => {
@@ -69,25 +55,33 @@ impl Stream {
                     }
                 },
                 recv(feed) -> block => match block {
-                    Ok(Ok(block)) => self.read_block(&block, &mut pace)?,
-                    Ok(Err(error)) => feed = self.reconnect(error, &mut pace).or_else(|error| self.refuse(error))?,
+                    Ok(Ok(block)) => self.read_block(&block)?,
+                    Ok(Err(error)) => loss = Some(error),
                     Err(_) => return self.end_of_files(),
                 },
+                recv(retry) -> _ => match self.live.as_mut().map(|live| live.reconnect(&mut self.reader)) {
+                    Some(Ok(new_feed)) => feed = new_feed,
+                    failed => loss = failed.and_then(Result::err),
+                },
             }
-            self.barrier_if_due(&mut pace)?;
+            if let Some(error) = loss {
+                (feed, retry) = (never(), after(self.pause_after(error)?));
+            }
+            self.barrier_if_due()?;
         }
         self.barrier()
     }
 
-    fn read_block(&mut self, block: &Block, pace: &mut Pace) -> Result<()> {
+    fn read_block(&mut self, block: &Block) -> Result<()> {
         for event in block.events() {
             if let Err(error) = self.reader.read(event, &mut self.capture) {
                 return self.refuse(error.within(format!("after {}", self.reader.describe_position())));
             }
             if !self.reader.in_transaction() {
                 self.capture.forget_old_table_ids();
-                self.barrier_if_due(pace)?;
-                if self.has_reached_end() {
+                self.adopt_strangers()?;
+                self.barrier_if_due()?;
+                if self.has_reached_goal() {
                     break;
                 }
             }
@@ -98,36 +92,37 @@ impl Stream {
         if self.capture.gathered_bytes() >= BATCH_BYTES { self.send_gathered() } else { Ok(()) }
     }
 
+    fn adopt_strangers(&mut self) -> Result<()> {
+        if let Some(live) = &mut self.live
+            && self.capture.tables.has_strangers()
+            && live.may_adopt_strangers(&self.reader)
+        {
+            live.adopt_strangers(&mut self.capture.tables)?;
+            self.capture.forget_table_ids();
+            self.send_gathered()?;
+        }
+        Ok(())
+    }
+
     /// Stops at something that we can't read, but first saves the whole transactions before it.
     fn refuse<T>(&mut self, error: Error) -> Result<T> {
+        if self.capture.has_met_schema_change && self.reader.mark() < self.catalog_mark {
+            return Err(error.with_fix(format!("its rows before this were read with the columns that it has now, so any that a checkpoint has committed may be wrong: start after this change, or {START_OVER}")));
+        }
         if !self.reader.has_half_a_transaction() {
             self.barrier()?;
         }
         Err(error)
     }
 
-    fn reconnect(&mut self, error: Error, pace: &mut Pace) -> Result<Feed> {
+    /// How long to wait before connecting again, if the run is to go on.
+    fn pause_after(&mut self, error: Error) -> Result<Duration> {
         let error = error.within(format!("reading the binlog after {}", self.reader.describe_position()));
-        pace.losses = if self.reader.mark() > pace.mark_at_loss { 1 } else { pace.losses + 1 };
-        pace.mark_at_loss = pace.mark_at_loss.max(self.reader.mark());
-        let Some(live) = self
-            .live
-            .as_ref()
-            .filter(|live| error.kind() == ErrorKind::Transient && live.link.max_retries() > 0)
-        else {
-            return Err(error);
+        let pause = match &mut self.live {
+            Some(live) => live.note_loss(error, &self.reader),
+            None => Err(error),
         };
-        tracing::warn!("{error}; connecting again");
-        // A server that takes us and drops us at once mustn't be hammered.
-        std::thread::sleep(Duration::from_millis(100) * (pace.losses - 1).min(50));
-        if live.end.is_some() && pace.losses > live.link.max_retries() {
-            return Err(error);
-        }
-        let position = self.reader.position();
-        let feed =
-            live.link.run_detached(|connection| feed::from_server(connection, live.server_id, &position))?;
-        self.reader.rewind();
-        Ok(feed)
+        pause.or_else(|error| self.refuse(error))
     }
 
     fn end_of_files(mut self) -> Result<()> {
@@ -146,15 +141,13 @@ impl Stream {
         self.barrier()
     }
 
-    fn has_reached_end(&self) -> bool {
-        let is_done = |live: &Live| {
-            live.copier.tables_left() == 0 && live.end.is_some_and(|end| self.reader.mark() >= end)
-        };
-        self.live.as_ref().is_some_and(is_done) && !self.reader.has_half_a_transaction()
+    fn has_reached_goal(&self) -> bool {
+        self.live.as_ref().is_some_and(|live| live.has_reached_goal(&self.reader, &self.capture.tables))
+            && !self.reader.has_half_a_transaction()
     }
 
     /// Delivers the chunks that are ready and opens more. `true` when the run's goal is reached.
-    fn advance_copy(&mut self, pace: &mut Pace, is_caught_up: bool) -> Result<bool> {
+    fn advance_copy(&mut self, is_caught_up: bool) -> Result<bool> {
         while let Some(table) =
             self.live.as_ref().and_then(|live| live.copier.ready_table(self.reader.mark()))
         {
@@ -172,15 +165,9 @@ impl Stream {
         }
         if let Some(live) = &mut self.live {
             live.copier.open_chunks(&self.reader, is_caught_up)?;
-            if live.copier.tables_left() == 0 && !std::mem::replace(&mut pace.has_announced_following, true) {
-                tracing::info!(
-                    routine = true,
-                    "following the binlog from {}",
-                    self.reader.describe_position()
-                );
-            }
+            live.announce_following(&self.reader, &self.capture.tables);
         }
-        Ok(self.has_reached_end())
+        Ok(self.has_reached_goal())
     }
 
     fn send_gathered(&mut self) -> Result<()> {
@@ -205,11 +192,11 @@ impl Stream {
         Ok(())
     }
 
-    fn barrier_if_due(&mut self, pace: &mut Pace) -> Result<()> {
+    fn barrier_if_due(&mut self) -> Result<()> {
         let is_due = |since: &mut Instant| {
             !self.reader.has_half_a_transaction() || since.elapsed() >= TRANSACTION_GRACE
         };
-        if pace.barrier_wanted_since.take_if(is_due).is_some() { self.barrier() } else { Ok(()) }
+        if self.barrier_wanted_since.take_if(is_due).is_some() { self.barrier() } else { Ok(()) }
     }
 
     pub fn barrier(&mut self) -> Result<()> {

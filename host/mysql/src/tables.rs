@@ -1,28 +1,38 @@
-//! The captured tables: which they are, how new ones join, and what a statement does to them.
+//! The captured tables: which they are, and how new ones join.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{Error, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state};
 
-use crate::binlog::reader::Query;
 use crate::binlog::table_map::TableMap;
 use crate::client::Link;
 use crate::config::{Selection, TypeMapping};
-use crate::ddl::{self, CreateBody, Statement};
 use crate::schema::{CapturedTable, TableDefinition, catalog};
+use crate::server::NameCase;
 
 const STATE_PREFIX: &str = "table/";
-const QUOTED_SQL_LENGTH: usize = 200;
+
+pub struct Server {
+    /// Where to ask about a table that the binlog doesn't define.
+    pub link: Link,
+    pub name_case: NameCase,
+    /// The start-up mode copies the rows that tables already have.
+    pub copies: bool,
+}
 
 pub struct Tables {
     pub selection: Selection,
     mapping: TypeMapping,
     progress: Arc<Progress>,
-    /// Where to ask about a table that the binlog doesn't define.
-    server: Option<Link>,
-    lower_cases_names: bool,
+    /// `None` in a replay of files.
+    pub server: Option<Server>,
     known: HashMap<TableName, Arc<CapturedTable>>,
+    by_lower_case: HashMap<TableName, TableName>,
+    /// Selected tables whose creation we haven't seen, and that wait to be copied.
+    strangers: BTreeSet<TableName>,
+    /// Strangers that the catalog doesn't show.
+    ignored: BTreeSet<TableName>,
     /// Those that the sink hasn't heard of in this run.
     unannounced: Vec<Arc<CapturedTable>>,
     unsaved: StateDelta,
@@ -35,15 +45,13 @@ impl Tables {
             mapping,
             progress,
             server: None,
-            lower_cases_names: false,
+            by_lower_case: HashMap::new(),
+            strangers: BTreeSet::new(),
+            ignored: BTreeSet::new(),
             known: HashMap::new(),
             unannounced: Vec::new(),
             unsaved: StateDelta::new(),
         }
-    }
-
-    pub fn use_server(&mut self, link: Link, lower_cases_names: bool) {
-        (self.server, self.lower_cases_names) = (Some(link), lower_cases_names);
     }
 
     /// Takes the state's tables, but for those that the patterns no longer match.
@@ -90,7 +98,10 @@ impl Tables {
 
     fn register(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
         let table = Arc::new(CapturedTable::new(definition, &self.mapping, self.progress.clone())?);
-        self.known.insert(table.definition.name.clone(), table.clone());
+        let name = &table.definition.name;
+        self.strangers.remove(name);
+        self.by_lower_case.insert(lower_case(name), name.clone());
+        self.known.insert(name.clone(), table.clone());
         self.unannounced.push(table.clone());
         Ok(table)
     }
@@ -103,10 +114,13 @@ impl Tables {
         std::mem::take(&mut self.unsaved)
     }
 
-    /// The selected table that some rows belong to.
-    pub fn for_rows(&mut self, name: &TableName, map: &TableMap) -> Result<Arc<CapturedTable>> {
-        if let Some(table) = self.known.get(name) {
-            return Ok(table.clone());
+    /// The selected table that some rows belong to. `None` when a copy will bring them instead.
+    pub fn for_rows(&mut self, name: &TableName, map: &TableMap) -> Result<Option<Arc<CapturedTable>>> {
+        if let Some(table) = self.get(name) {
+            return Ok(Some(table.clone()));
+        }
+        if self.note_stranger(name) {
+            return Ok(None);
         }
         let fix = match self.server {
             Some(_) => "GRANT SELECT on it to this user, or leave it out with `tables.exclude`",
@@ -118,90 +132,60 @@ impl Tables {
             Error::fatal(format!("the binlog has rows of {name}, but its columns aren't known")).with_fix(fix)
         };
         let definition = self.look_up(name)?.or_else(|| map.definition(name)).ok_or_else(unknown)?;
-        self.add(definition)
+        self.add(definition).map(Some)
     }
 
-    fn look_up(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
-        let Some(link) = &mut self.server else { return Ok(None) };
+    /// The table as the server has it now.
+    pub fn look_up(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
+        let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
         Ok(link
             .run(|connection| catalog::describe(connection, vec![name.clone()]))?
             .pop()
             .map(|found| found.definition))
     }
 
-    pub fn apply(&mut self, query: &Query) -> Result<()> {
-        let is_known = |name: &&TableName| self.known.contains_key(&self.stored_name(name));
-        let changed = match ddl::parse_statement(&query.sql, &query.database, query.backslash_escapes) {
-            Statement::Create { name, if_not_exists, body } => {
-                return self.create(self.stored_name(&name), if_not_exists, body, query);
-            }
-            Statement::Change { tables, new_names } => tables
-                .iter()
-                .find(is_known)
-                .or(new_names.iter().find(|name| self.selection.matches(name)))
-                .cloned(),
-            Statement::DropDatabase(database) => {
-                let database = self.stored_name(&TableName::new(database, "")).database;
-                self.names().filter(|name| name.database == database).min().cloned()
-            }
-            Statement::Write(names) => {
-                // A pattern such as `shop.\.*` matches any word, so a known table is the better guess.
-                let written = names
-                    .iter()
-                    .find(is_known)
-                    .or(names.iter().find(|name| names.len() == 1 && self.selection.matches(name)));
-                return written.map_or(Ok(()), |name| {
-                    Err(Error::fatal(format!("a write to {name} was logged as a statement, without its rows"))
-                        .with_fix("set binlog_format = ROW in every session, and copy again with a new --state and empty sink tables"))
-                });
-            }
-            Statement::Harmless => None,
-        };
-        changed.map_or(Ok(()), |name| Err(schema_change(&name, query)))
+    /// Notes a selected table that may have rows from before the stream. `false` when this pipeline doesn't copy.
+    pub fn note_stranger(&mut self, name: &TableName) -> bool {
+        let copies = self.server.as_ref().is_some_and(|server| server.copies);
+        if copies && !self.known.contains_key(name) && !self.ignored.contains(name) {
+            self.strangers.insert(name.clone());
+        }
+        copies
     }
 
-    fn create(
-        &mut self,
-        name: TableName,
-        if_not_exists: bool,
-        body: CreateBody,
-        query: &Query,
-    ) -> Result<()> {
-        if !self.selection.matches(&name) {
-            return Ok(());
-        }
-        let defined = match body {
-            CreateBody::Defined(definition) => Some(definition),
-            CreateBody::Like(model) => {
-                self.known.get(&self.stored_name(&model)).map(|model| model.definition.clone())
-            }
-            CreateBody::NotUnderstood => None,
-        };
-        // A start from an old offset meets the creation of tables that we have from the catalog.
-        if let Some(known) = self.known.get(&name) {
-            let is_same =
-                if_not_exists || defined.is_none_or(|defined| defined.has_shape_of(&known.definition));
-            return if is_same { Ok(()) } else { Err(schema_change(&name, query)) };
-        }
-        // Without a definition the table waits for its first rows, whose table map may have one.
-        if let Some(definition) = defined.map_or_else(|| self.look_up(&name), |defined| Ok(Some(defined)))? {
-            self.add(TableDefinition { name, ..definition })?;
-        }
-        Ok(())
+    pub fn has_strangers(&self) -> bool {
+        !self.strangers.is_empty()
     }
 
-    fn stored_name(&self, name: &TableName) -> TableName {
-        if self.lower_cases_names {
-            TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
-        } else {
-            name.clone()
+    pub fn take_strangers(&mut self) -> Vec<TableName> {
+        std::mem::take(&mut self.strangers).into_iter().collect()
+    }
+
+    pub fn ignore_unless_known(&mut self, name: TableName) {
+        if !self.known.contains_key(&name) {
+            tracing::warn!(
+                "{name} isn't captured: it's gone, or this user can't see it. After GRANT SELECT on it, the next run copies it"
+            );
+            self.ignored.insert(name);
         }
+    }
+
+    /// The name that the server gives to a table that's created as `written`.
+    pub fn stored_name(&self, written: TableName) -> TableName {
+        match &self.server {
+            Some(Server { name_case: NameCase::Lowered, .. }) => lower_case(&written),
+            _ => written,
+        }
+    }
+
+    /// The table that a statement means. Files don't say whether their server minded letter case, so we assume that it didn't.
+    pub fn find(&self, written: &TableName) -> Option<&Arc<CapturedTable>> {
+        let minds_case = self.server.as_ref().is_some_and(|server| server.name_case == NameCase::Exact);
+        self.get(written)
+            .or_else(|| self.get(self.by_lower_case.get(&lower_case(written)).filter(|_| !minds_case)?))
     }
 }
 
-fn schema_change(table: &TableName, query: &Query) -> Error {
-    let sql: String =
-        query.sql.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(QUOTED_SQL_LENGTH).collect();
-    Error::fatal(format!("{table} was changed by `{sql}`, and following schema changes isn't supported yet"))
-        .with_fix("everything before it is committed. To go on, leave the table out with `tables.exclude`, or copy again with a new --state and empty sink tables")
+fn lower_case(name: &TableName) -> TableName {
+    TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
 }

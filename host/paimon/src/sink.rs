@@ -143,7 +143,7 @@ impl PaimonSink {
         }
         if !expected && Snapshot::latest(&layout.store)?.is_some() {
             tracing::warn!(
-                "{name} has rows from before this state: any that the source no longer has will stay"
+                "{name} already has rows that this state doesn't know of: any that the source no longer has will stay"
             );
         }
         if history == TableHistory::OwesUpkeep {

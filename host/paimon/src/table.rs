@@ -88,10 +88,10 @@ impl OpenTable {
     }
 
     /// Gives the current snapshot's id.
-    pub fn protect_later_snapshots(&self) -> i64 {
-        let committed = self.committed();
+    pub fn protect_later_snapshots(&self) -> Result<i64> {
+        let committed = self.refreshed()?;
         self.protected_from.store(committed.snapshot_id(), Ordering::SeqCst);
-        committed.snapshot_id()
+        Ok(committed.snapshot_id())
     }
 
     pub fn end_protection(&self) {

@@ -6,11 +6,11 @@ use crossbeam_channel::Sender;
 use inlet_core::{Context, Error, Result};
 
 use super::event::{self, Event, HEADER_LENGTH};
+use crate::MAX_EVENT_BYTES;
 use crate::cursor::{Cursor, Malformed};
 
 const BLOCK_BYTES: usize = 256 << 10;
 const CHECKSUM_LENGTH: usize = 4;
-const MAX_EVENT: usize = (1 << 30) + (1 << 20);
 
 /// Events without their checksums.
 #[derive(Default)]
@@ -127,7 +127,7 @@ pub fn read_event(input: &mut impl Read, event: &mut Vec<u8>) -> Result<bool> {
         _ => return Err(cut_short()),
     }
     let length = Some(Event::parse(event)?.length)
-        .filter(|length| (HEADER_LENGTH..=MAX_EVENT).contains(length))
+        .filter(|length| (HEADER_LENGTH..=MAX_EVENT_BYTES).contains(length))
         .ok_or_else(cut_short)?;
     input.take((length - HEADER_LENGTH) as u64).read_to_end(event).context(|| "can't read an event")?;
     if event.len() == length { Ok(true) } else { Err(cut_short()) }

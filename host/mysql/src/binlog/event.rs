@@ -3,6 +3,7 @@
 use crate::cursor::{Cursor, Parsed};
 
 pub const QUERY: u8 = 2;
+pub const STOP: u8 = 3;
 pub const ROTATE: u8 = 4;
 pub const FORMAT_DESCRIPTION: u8 = 15;
 pub const XID: u8 = 16;
@@ -25,7 +26,7 @@ pub const TAGGED_GTID: u8 = 42;
 
 /// Kinds that change no row by themselves: a stop, the context of a statement, a statement's text
 /// beside its rows, the GTIDs of earlier files, and Group Replication's notes.
-pub const WITHOUT_EFFECT: [u8; 12] = [3, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37];
+pub const WITHOUT_EFFECT: [u8; 12] = [STOP, 5, 9, 11, 13, 14, 17, 28, 29, 35, 36, 37];
 
 pub const HEADER_LENGTH: usize = 19;
 const IGNORABLE_FLAG: u64 = 0x80;

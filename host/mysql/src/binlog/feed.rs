@@ -12,6 +12,7 @@ pub use super::block::Block;
 use super::block::BlockWriter;
 use super::files;
 use super::position::Position;
+use crate::START_OVER;
 use crate::client::{Connection, Packets, check_packet};
 
 const BLOCKS_AHEAD: usize = 8;
@@ -75,7 +76,7 @@ fn dump_request(server_id: u32, position: &Position) -> Result<Vec<u8>> {
         None => {
             let too_far = |_| {
                 Error::fatal(format!("MySQL can't send its binlog from {position}, past 4 GB"))
-                    .with_fix("copy again with a new --state")
+                    .with_fix(START_OVER)
             };
             let offset = position.offset.try_into().map_err(too_far)?;
             ComBinlogDump::new(server_id)

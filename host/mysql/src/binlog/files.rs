@@ -53,10 +53,33 @@ fn numbered(name: &str) -> Option<(&str, u64)> {
 }
 
 pub fn read(files: &[(PathBuf, u64)], blocks: &mut BlockWriter) -> Result<()> {
-    files.iter().try_for_each(|(path, offset)| read_file(path, *offset, blocks).within(|| path.display()))
+    let mut unclosed = None;
+    for (path, offset) in files {
+        let is_closed = read_file(path, *offset, unclosed, blocks).within(|| path.display())?;
+        unclosed = (!is_closed).then_some(path.as_path());
+    }
+    Ok(())
 }
 
-fn read_file(path: &Path, offset: u64, blocks: &mut BlockWriter) -> Result<()> {
+/// A file without a closing event is whole only if its server crashed. Then the next is the first after a start.
+fn check_unclosed(previous: &Path, mut format_description: Event<'_>) -> Result<()> {
+    const VERSION_FIELDS: usize = 52;
+    format_description.body.take(VERSION_FIELDS)?;
+    let name = name_of(previous);
+    match format_description.body.le(4)? {
+        0 => Err(Error::fatal(format!(
+            "the file before it, {name}, has no closing event: it was copied while it was still being written"
+        ))
+        .with_fix("fetch that file again")),
+        _started_at => {
+            tracing::warn!("{name} has no closing event: taking it that the server crashed there");
+            Ok(())
+        }
+    }
+}
+
+/// Gives whether the server had closed the file.
+fn read_file(path: &Path, offset: u64, unclosed: Option<&Path>, blocks: &mut BlockWriter) -> Result<bool> {
     let file = File::open(path).context(|| "can't read it")?;
     if file.metadata().context(|| "can't read it")?.len() < offset.max(FIRST_OFFSET) {
         return Err(
@@ -72,18 +95,23 @@ fn read_file(path: &Path, offset: u64, blocks: &mut BlockWriter) -> Result<()> {
             "use the server's own file, or fetch it with mysqlbinlog --read-from-remote-server --raw",
         ));
     }
+    if let Some(previous) = unclosed {
+        check_unclosed(previous, Event::parse(&event)?)?;
+    }
     blocks.push(&rotation_to(&name_of(path), offset))?;
     blocks.push_logged(&event)?;
     if offset > FIRST_OFFSET {
         input.seek(SeekFrom::Start(offset)).context(|| "can't read it")?;
     }
+    let mut is_closed = false;
     while read_event(&mut input, &mut event)? {
-        // Positions go by the listed files' names, so the log's own pointer to the next file is left out.
-        if Event::parse(&event)?.kind != event::ROTATE {
+        // A closing event is left out: positions go by the listed files' names, and a later run must meet it again.
+        is_closed = matches!(Event::parse(&event)?.kind, event::ROTATE | event::STOP);
+        if !is_closed {
             blocks.push_logged(&event)?;
         }
     }
-    Ok(())
+    Ok(is_closed)
 }
 
 /// The event with which a server announces a file.

@@ -7,6 +7,7 @@ pub mod feed;
 mod files;
 pub mod gtid;
 pub mod position;
+pub mod query;
 pub mod reader;
 pub mod row_format;
 pub mod rows;

@@ -29,7 +29,7 @@ impl Display for Position {
 }
 
 /// A place in one server's binlog, in a form that compares.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Mark {
     file_number: u64,
     pub offset: u64,

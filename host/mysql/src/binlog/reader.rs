@@ -6,10 +6,9 @@ use uuid::Uuid;
 use super::event::{self, Event};
 use super::gtid::{Gtid, GtidSet, tagged_gtids};
 use super::position::{Mark, Position};
-use crate::cursor::{Cursor, Malformed, Parsed};
-use crate::values::Charset;
-
-const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+use super::query::{LoggedQuery, Query};
+use crate::START_OVER;
+use crate::cursor::{Cursor, Malformed};
 
 /// Takes what the reader finds. When it refuses something, the position stays before it.
 pub trait Handler {
@@ -29,12 +28,6 @@ pub struct RowsEvent<'a> {
     /// From the count of columns on.
     pub body: Cursor<'a>,
     pub commit_time: i64,
-}
-
-pub struct Query {
-    pub database: String,
-    pub sql: String,
-    pub backslash_escapes: bool,
 }
 
 pub struct Reader {
@@ -147,7 +140,7 @@ impl Reader {
                 return Err(Error::fatal(
                     "the server logged an incident: changes may be missing from its binlog",
                 )
-                .with_fix("copy again with a new --state and empty sink tables"));
+                .with_fix(START_OVER));
             }
             event::FORMAT_DESCRIPTION | event::COMPRESSED_TRANSACTION => {}
             kind if event.is_ignorable || event::WITHOUT_EFFECT.contains(&kind) => {}
@@ -201,7 +194,7 @@ impl Reader {
         match (gtid, &self.position.gtids) {
             (None, Some(_)) if event.kind == event::TAGGED_GTID => Err(tagged_gtids()),
             (None, Some(_)) => Err(Error::fatal("a transaction has no GTID")
-                .with_fix("keep gtid_mode = ON, or copy again with a new --state")),
+                .with_fix(format!("keep gtid_mode = ON, or {START_OVER}"))),
             _ => {
                 self.open = Some(self.begin(gtid, commit_time));
                 Ok(())
@@ -268,16 +261,10 @@ impl Reader {
         Ok(())
     }
 
-    fn query(&mut self, mut event: Event<'_>, handler: &mut impl Handler) -> Result<()> {
+    fn query(&mut self, event: Event<'_>, handler: &mut impl Handler) -> Result<()> {
         let open = self.transaction(&event);
-        let load_fields = if event.kind == event::EXECUTE_LOAD_QUERY { 13 } else { 0 };
-        let body = &mut event.body;
-        let database_length = usize::from(body.take(11)?[8]);
-        let status_length = body.le(2)? as usize;
-        body.take(load_fields)?;
-        let (status, database) =
-            (body.take(status_length)?, &body.take(database_length + 1)?[..database_length]);
-        let sql = body.0;
+        let logged = LoggedQuery::read(event)?;
+        let sql = logged.sql;
 
         if sql == b"BEGIN" || sql.starts_with(b"XA START") {
             (open.is_explicit, open.is_xa) = (true, sql != b"BEGIN");
@@ -292,13 +279,7 @@ impl Reader {
             open.check_rollback_to(if sql == b"COMMIT" { open.captured_events } else { 0 })?;
             self.finish_transaction();
         } else {
-            let (sql_mode, collation) = session_settings(Cursor(status))?;
-            let database = String::from_utf8_lossy(database).into_owned();
-            handler.statement(&Query {
-                database,
-                sql: Charset::decode_lossy(collation, sql),
-                backslash_escapes: sql_mode & NO_BACKSLASH_ESCAPES == 0,
-            })?;
+            handler.statement(&logged.decode()?)?;
             // CREATE TABLE ... SELECT is followed by its rows.
             if !open.is_explicit && !sql.ends_with(b" START TRANSACTION") {
                 self.finish_transaction();
@@ -315,25 +296,10 @@ impl Transaction {
             return Ok(());
         }
         Err(Error::fatal("a transaction logged rows of a captured table and then rolled them back, which isn't supported yet")
-            .with_fix("keep non-transactional tables out of such transactions, and copy again with a new --state and empty sink tables"))
+            .with_fix(format!("keep non-transactional tables out of such transactions, and {START_OVER}")))
     }
 }
 
 fn savepoint_name(quoted: &[u8]) -> String {
     String::from_utf8_lossy(quoted).trim_matches(['`', '"']).to_lowercase()
-}
-
-/// The SQL mode and the client's collation. They come before any variable whose length we don't know.
-fn session_settings(mut status: Cursor<'_>) -> Parsed<(u64, u16)> {
-    let mut sql_mode = 0;
-    while !status.is_empty() {
-        match status.u8()? {
-            0 | 3 => drop(status.take(4)?),
-            1 => sql_mode = status.le(8)?,
-            4 => return Ok((sql_mode, status.le(2)? as u16)),
-            6 => drop(status.prefixed(1)?),
-            _ => break,
-        }
-    }
-    Ok((sql_mode, 0))
 }

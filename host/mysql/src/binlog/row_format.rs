@@ -5,6 +5,7 @@ use std::sync::Arc;
 use inlet_core::{DataType, Error, Result, Within};
 
 use super::table_map::{LoggedColumn, TableMap};
+use crate::START_OVER;
 use crate::cursor::{Cursor, Parsed, bit};
 use crate::schema::{CapturedColumn, CapturedTable, ColumnKind};
 use crate::values::decimal::Groups;
@@ -83,7 +84,7 @@ impl RowFormat {
 
 fn mismatch(logged: String) -> Error {
     Error::fatal(format!("the binlog has {logged}: the table's schema was different at this position, and following schema changes isn't supported yet"))
-        .with_fix("start after the change, or copy again with a new --state and empty sink tables")
+        .with_fix(format!("start after the change, or {START_OVER}"))
 }
 
 impl Cell {

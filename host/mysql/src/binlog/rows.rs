@@ -6,6 +6,7 @@ use inlet_core::{ChangeBatch, Error, Result, RowKind, Within};
 
 use super::reader::RowsEvent;
 use super::row_format::RowFormat;
+use crate::START_OVER;
 use crate::cursor::{Cursor, Malformed, Parsed, bit};
 use crate::values::BatchBuilder;
 
@@ -47,8 +48,7 @@ impl RawRows {
 
     fn check_whole_rows(&self, event: &mut RowsEvent<'_>) -> Result<()> {
         let refuse = |problem: &str, fix: &str| {
-            Err(Error::fatal(problem)
-                .with_fix(format!("{fix}, and copy again with a new --state and empty sink tables")))
+            Err(Error::fatal(problem).with_fix(format!("{fix}, and {START_OVER}")))
         };
         if event.in_xa {
             return refuse(

@@ -2,6 +2,7 @@
 
 use inlet_core::{Error, Result};
 
+use crate::START_OVER;
 use crate::cursor::Cursor;
 
 const ERROR_MARK: u8 = 0xff;
@@ -32,10 +33,10 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
         1227 => "GRANT REPLICATION SLAVE ON *.* to this user",
         3159 => "TLS isn't supported yet: connect through a tunnel, or turn `require_secure_transport` off",
         1236 if text.contains("server_id") => "give each reader of this server its own `server-id`",
-        1236 => {
-            "if that part of the binlog was purged, its changes are gone: copy again with a new --state and empty sink tables, \
-             and raise binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
-        }
+        1236 => &format!(
+            "if that part of the binlog was purged, its changes are gone: {START_OVER}, and raise \
+             binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
+        ),
         // Too many connections, a shutdown, a lock wait, a killed query or connection, a network error, an idle timeout.
         1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1152 | 1158..=1161 | 1927 | 4031 => {
             return Error::transient(message).with_fix("run again when the server is well");

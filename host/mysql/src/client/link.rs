@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use inlet_core::{Error, ErrorKind, Result};
+use inlet_core::{Error, ErrorKind, Result, Within};
 
 use super::Connection;
 
@@ -57,6 +57,15 @@ impl Link {
         self.retry(|| work(self.connect()?))
     }
 
+    /// Like `run_detached`, without trying again.
+    pub fn once<T>(&self, work: impl FnOnce(Connection) -> Result<T>) -> Result<T> {
+        self.connect().and_then(work).within(|| self.place())
+    }
+
+    fn place(&self) -> String {
+        format!("MySQL at {}:{}", self.login.hostname, self.login.port)
+    }
+
     fn connect(&self) -> Result<Connection> {
         let mut connection = Connection::open(&self.login)?;
         let row = connection.query_row("SELECT @@server_uuid")?;
@@ -68,20 +77,23 @@ impl Link {
     }
 
     fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        let place = format!("MySQL at {}:{}", self.login.hostname, self.login.port);
-        let (mut retries, mut pause) = (0, FIRST_PAUSE);
+        let mut retries = 0;
         loop {
             match attempt() {
                 Err(error) if error.kind() == ErrorKind::Transient && retries < self.login.max_retries => {
                     // At the start, one clear error says it all.
                     if self.server_uuid.get().is_some() {
-                        tracing::warn!("{place}: {error}; trying again");
+                        tracing::warn!("{}: {error}; trying again", self.place());
                     }
-                    std::thread::sleep(pause);
-                    (retries, pause) = (retries + 1, LONGEST_PAUSE.min(pause * 3));
+                    std::thread::sleep(pause_before_retry(retries));
+                    retries += 1;
                 }
-                result => return result.map_err(|error| error.within(&place)),
+                result => return result.within(|| self.place()),
             }
         }
     }
+}
+
+pub fn pause_before_retry(earlier_retries: u32) -> Duration {
+    LONGEST_PAUSE.min(FIRST_PAUSE.saturating_mul(3u32.saturating_pow(earlier_retries)))
 }

@@ -10,7 +10,7 @@ use inlet_core::TableName;
 
 pub use connection::{Connection, TextRow};
 pub use errors::check_packet;
-pub use link::{Link, Login};
+pub use link::{Link, Login, pause_before_retry};
 pub use packets::Packets;
 
 /// A name in backticks.

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use inlet_core::{Error, Result};
 
+use crate::MAX_EVENT_BYTES;
+
 const HEADER: usize = 4;
 /// A payload of exactly this length goes on in the next packet.
 const MAX_PART: usize = 0xff_ffff;
-/// MySQL's own limit for a row or an event, and some room for headers.
-const MAX_PAYLOAD: usize = (1 << 30) + (1 << 20);
 const BUFFER: usize = 256 << 10;
 
 pub struct Packets {
@@ -70,7 +70,7 @@ impl Packets {
     fn read_large(&mut self, mut length: usize) -> Result<&[u8]> {
         self.large.clear();
         loop {
-            if self.large.len() + length > MAX_PAYLOAD {
+            if self.large.len() + length > MAX_EVENT_BYTES {
                 return Err(Error::fatal("the server sent a packet of more than 1 GB"));
             }
             let goal = self.large.len() + length;

@@ -38,8 +38,6 @@ pub struct CopySettings {
     /// Half for open chunks, half for held changes.
     pub memory: usize,
     pub commits_in_log_order: bool,
-    /// No chunk opens before the stream is here, or it would hold the whole backlog.
-    pub start_mark: Mark,
 }
 
 pub struct Copier {
@@ -52,6 +50,7 @@ pub struct Copier {
     /// The unfinished tables, in the order of copying. Only the first few have open chunks.
     queue: VecDeque<TableName>,
     next_chunk: u64,
+    start_mark: Mark,
     /// After the held changes outgrew their memory, until the stream has caught up.
     is_paused: bool,
     workers: Option<(Sender<Job>, Receiver<Report>)>,
@@ -69,6 +68,7 @@ impl Copier {
             tables: HashMap::new(),
             queue: VecDeque::new(),
             next_chunk: 0,
+            start_mark: Mark::default(),
             is_paused: false,
             workers: None,
             unsaved: StateDelta::new(),
@@ -111,6 +111,11 @@ impl Copier {
         self.progress.tables_to_copy.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// No chunk opens before the stream is here, or it would hold the whole backlog.
+    pub fn hold_until(&mut self, mark: Mark) {
+        self.start_mark = mark;
+    }
+
     pub fn tables_left(&self) -> usize {
         self.queue.len()
     }
@@ -132,8 +137,8 @@ impl Copier {
         let Some(copy) = self.tables.get_mut(&batch.table.name) else { return Ok(batch) };
         let passed = copy.filter(batch, self.next_chunk, &mut self.link)?;
         if self.started().map(TableCopy::held_bytes).sum::<usize>() > self.settings.memory / 2 {
-            tracing::debug!(
-                "the tables change faster than their chunks are read: reading the open ones again"
+            tracing::warn!(
+                "the tables changed too much while chunks were read: trying smaller ones. If this goes on, raise `memory.budget`"
             );
             self.tables.values_mut().for_each(TableCopy::discard_open_chunks);
             self.is_paused = true;
@@ -155,7 +160,7 @@ impl Copier {
     pub fn open_chunks(&mut self, reader: &Reader, is_caught_up: bool) -> Result<()> {
         self.marks.note_progress(reader);
         self.is_paused &= !is_caught_up;
-        if self.is_paused || reader.mark() < self.settings.start_mark {
+        if self.is_paused || reader.mark() < self.start_mark {
             return Ok(());
         }
         let chunk_bytes = self.settings.memory / 2 / self.max_open_chunks();

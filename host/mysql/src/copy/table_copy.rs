@@ -14,7 +14,9 @@ use crate::client::Link;
 use crate::schema::CapturedTable;
 
 /// Chunks start this small, until we've seen how large the rows are.
-const FIRST_CHUNK_ROWS: u64 = 128;
+const FIRST_CHUNK_ROWS: u64 = 1024;
+/// Fewer rows than this say little of their size: their batch's own overhead outweighs them.
+const ROWS_TO_MEASURE: usize = 64;
 const MAX_STEPS_WITHOUT_PROBE: u64 = 32;
 
 /// Part of the state's format.
@@ -32,7 +34,9 @@ pub struct TableCopy {
     open: VecDeque<OpenChunk>,
     /// Changes past `copied_up_to`, each with the id that the next chunk had then.
     held: VecDeque<(u64, ChangeBatch)>,
-    row_bytes: Option<usize>,
+    row_bytes: usize,
+    /// Doubles with each chunk, and is cut when chunks are discarded.
+    row_limit: u64,
     chunks_taken: u64,
     /// Finding a chunk's end costs the server a scan of it. While an integer key is dense, we just add.
     steps_without_probe: u64,
@@ -41,6 +45,8 @@ pub struct TableCopy {
 struct OpenChunk {
     id: u64,
     planned_rows: u64,
+    /// Dropping it tells the worker to give the chunk up.
+    _wanted: Arc<()>,
     /// `None` until the worker has found it; `Some(None)` is the table's end.
     upper: Option<Option<Bound>>,
     rows: Option<ChunkRows>,
@@ -52,10 +58,11 @@ impl TableCopy {
     }
 
     pub fn resume(table: Arc<CapturedTable>, saved: SavedCopy) -> Self {
-        if ChunkKey::of(&table).columns.is_empty() {
+        if let Some(&uncut) = table.definition.primary_key.get(ChunkKey::of(&table).columns.len()) {
             tracing::warn!(
-                "{} can't be cut by its primary key's first column, so it's read into memory as one chunk",
-                table.table.name
+                "{} can't be cut into chunks by `{}`, so rows that share the key's earlier columns are read into memory together",
+                table.table.name,
+                table.definition.columns[uncut].name
             );
         }
         Self {
@@ -63,7 +70,8 @@ impl TableCopy {
             saved,
             open: VecDeque::new(),
             held: VecDeque::new(),
-            row_bytes: None,
+            row_bytes: 1,
+            row_limit: FIRST_CHUNK_ROWS,
             chunks_taken: 0,
             steps_without_probe: 0,
         }
@@ -95,15 +103,22 @@ impl TableCopy {
             Some(previous) => Some(previous.upper.clone()??),
             None => self.saved.copied_up_to.clone(),
         };
-        let rows =
-            self.row_bytes.map_or(FIRST_CHUNK_ROWS, |bytes| (max_bytes / bytes) as u64).clamp(1, max_rows);
+        let rows = ((max_bytes / self.row_bytes) as u64).min(self.row_limit).clamp(1, max_rows);
         let mut upper = None;
         if let (1.., Some([Part::Number(last)])) = (self.steps_without_probe, lower.as_deref()) {
             self.steps_without_probe -= 1;
             upper = Some(vec![Part::Number(last + i128::from(rows))]);
         }
-        self.open.push_back(OpenChunk { id, planned_rows: rows, upper: upper.clone().map(Some), rows: None });
-        Some(KeyRange { table: self.table.clone(), lower, upper, rows })
+        let wanted = Arc::new(());
+        let is_wanted = Arc::downgrade(&wanted);
+        self.open.push_back(OpenChunk {
+            id,
+            _wanted: wanted,
+            planned_rows: rows,
+            upper: upper.clone().map(Some),
+            rows: None,
+        });
+        Some(KeyRange { table: self.table.clone(), lower, upper, rows, planned_bytes: max_bytes, is_wanted })
     }
 
     /// News of a discarded chunk is ignored.
@@ -111,6 +126,7 @@ impl TableCopy {
         let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return Ok(()) };
         match news {
             News::Failed(error) => return Err(error),
+            News::GivenUp => self.discard_open_chunks(),
             News::Read(rows) => self.open[index].rows = Some(rows),
             News::Upper(upper) => {
                 let lower = index.checked_sub(1).map_or(self.saved.copied_up_to.clone(), |previous| {
@@ -129,7 +145,10 @@ impl TableCopy {
         Ok(())
     }
 
+    /// They'll be read again, in smaller pieces.
     pub fn discard_open_chunks(&mut self) {
+        self.row_limit =
+            self.open.iter().map(|chunk| (chunk.planned_rows / 4).max(1)).fold(self.row_limit, u64::min);
         self.open.clear();
         self.held.clear();
     }
@@ -140,8 +159,13 @@ impl TableCopy {
             Some(bound) => ChunkKey::of(&self.table).rows_up_to(&batch, bound, link)?,
             None => vec![false; batch.len()],
         };
-        if !self.open.is_empty() {
-            self.held.push_back((next_chunk, batch.clone().filter(|row| !is_copied[row])?));
+        if let Some(last) = self.open.back() {
+            let mut held = batch.clone().filter(|row| !is_copied[row])?;
+            if let Some(Some(bound)) = &last.upper {
+                let is_inside = ChunkKey::of(&self.table).rows_up_to(&held, bound, link)?;
+                held = held.filter(|row| is_inside[row])?;
+            }
+            self.held.extend((!held.is_empty()).then_some((next_chunk, held)));
         }
         batch.filter(|row| is_copied[row])
     }
@@ -170,11 +194,12 @@ impl TableCopy {
 
         let count: usize = rows.batches.iter().map(ChangeBatch::len).sum();
         let bytes: usize = rows.batches.iter().map(ChangeBatch::memory_size).sum();
-        // A few rows say little: their batch's own overhead outweighs them.
-        if count >= FIRST_CHUNK_ROWS as usize / 2 || (count > 0 && bytes > 1 << 20) {
-            self.row_bytes = Some(bytes / count);
+
+        if count >= ROWS_TO_MEASURE || (count > 0 && bytes > 1 << 20) {
+            self.row_bytes = bytes / count;
         }
         self.chunks_taken += 1;
+        self.row_limit = self.row_limit.saturating_mul(2);
         let is_last = upper.is_none();
         self.saved = SavedCopy {
             copied_up_to: upper,

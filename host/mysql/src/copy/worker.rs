@@ -1,6 +1,6 @@
 //! The threads that read chunks, each on its own connection, decoding as the rows arrive.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{ChangeBatch, Context, Error, Result, RowKind, TableName, Within};
@@ -16,6 +16,8 @@ use crate::values::{BatchBuilder, ColumnBuilder};
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
+/// A chunk is given up at this many times its planned size, if it can be cut smaller.
+const MAX_OVERSHOOT: usize = 2;
 
 pub struct Job {
     pub id: u64,
@@ -30,6 +32,9 @@ pub struct KeyRange {
     /// Included. Without it, the worker finds the key that ends a chunk of `rows`.
     pub upper: Option<Bound>,
     pub rows: u64,
+    pub planned_bytes: usize,
+    /// Gone when the chunk is discarded.
+    pub is_wanted: Weak<()>,
 }
 
 pub struct Report {
@@ -42,6 +47,8 @@ pub enum News {
     /// Where the chunk ends, so that the next can open. `None` is the table's end.
     Upper(Option<Bound>),
     Read(ChunkRows),
+    /// Its rows are much larger than planned, or it's no longer wanted.
+    GivenUp,
     Failed(Error),
 }
 
@@ -58,12 +65,12 @@ pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Jo
         let (jobs, reports, mut link, marks) =
             (jobs.clone(), report_sender.clone(), link.sibling(), marks.clone());
         let work = move || {
-            for job in jobs {
+            for job in jobs.iter().filter(|job| job.range.is_wanted.strong_count() > 0) {
                 let name = &job.range.table.table.name;
                 // Nobody listens when the stream has stopped.
                 let report = |news| drop(reports.send(Report { table: name.clone(), chunk: job.id, news }));
                 let outcome = run(&job, &mut link, &marks, &report).within(|| format!("copying {name}"));
-                report(outcome.map_or_else(News::Failed, News::Read));
+                report(outcome.unwrap_or_else(News::Failed));
             }
         };
         std::thread::Builder::new()
@@ -74,17 +81,29 @@ pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Jo
     Ok((job_sender, reports))
 }
 
-fn run(job: &Job, link: &mut Link, marks: &Marks, report: &dyn Fn(News)) -> Result<ChunkRows> {
+fn run(job: &Job, link: &mut Link, marks: &Marks, report: &dyn Fn(News)) -> Result<News> {
     let mut upper = job.range.upper.clone();
     if upper.is_none() {
         upper = link.run(|connection| find_upper(&job.range, connection))?;
         report(News::Upper(upper.clone()));
     }
-    link.run(|connection| {
+    let mut has_given_up = false;
+    let read = link.run(|connection| {
         marks.wait_until_committed(&job.low_mark, connection)?;
-        let batches = select(&job.range, upper.as_ref(), connection)?;
+        let batches = select(&job.range, upper.as_ref(), connection, |bytes| {
+            has_given_up = job.range.should_give_up_at(bytes);
+            has_given_up
+        })?;
         Ok(ChunkRows { batches, high_mark: Head::read(connection)?.mark() })
-    })
+    });
+    if has_given_up { Ok(News::GivenUp) } else { read.map(News::Read) }
+}
+
+impl KeyRange {
+    fn should_give_up_at(&self, bytes: usize) -> bool {
+        let can_be_cut = || self.rows > 1 && !ChunkKey::of(&self.table).columns.is_empty();
+        self.is_wanted.strong_count() == 0 || (bytes > MAX_OVERSHOOT * self.planned_bytes && can_be_cut())
+    }
 }
 
 fn from_clause(table: &CapturedTable) -> String {
@@ -115,7 +134,13 @@ fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bo
     (!values[0].is_empty()).then(|| ChunkKey::first_bound(&values)).transpose()
 }
 
-fn select(range: &KeyRange, upper: Option<&Bound>, connection: &mut Connection) -> Result<Vec<ChangeBatch>> {
+/// `give_up` hears the bytes so far after each batch. Giving up is an error, which drops the connection.
+fn select(
+    range: &KeyRange,
+    upper: Option<&Bound>,
+    connection: &mut Connection,
+    mut give_up: impl FnMut(usize) -> bool,
+) -> Result<Vec<ChangeBatch>> {
     let table = &*range.table;
     // Named one by one, because `*` leaves out invisible columns.
     let names: Vec<_> = table.definition.columns.iter().map(|column| quote_name(&column.name)).collect();
@@ -136,6 +161,9 @@ fn select(range: &KeyRange, upper: Option<&Bound>, connection: &mut Connection) 
         if builder.rows() == BATCH_ROWS || bytes >= BATCH_BYTES {
             batches.push(std::mem::replace(&mut builder, new_builder()).finish(origin.clone())?);
             bytes = 0;
+            if give_up(batches.iter().map(ChangeBatch::memory_size).sum()) {
+                return Err(Error::fatal("the chunk was given up"));
+            }
         }
         Ok(())
     })?;

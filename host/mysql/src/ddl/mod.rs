@@ -44,7 +44,6 @@ const HARMLESS_CLAUSES: &[&str] = &[
     "ANALYZE PARTITION",
     "OPTIMIZE PARTITION",
     "REBUILD PARTITION",
-    "REORGANIZE PARTITION",
 ];
 
 #[derive(Debug, PartialEq)]
@@ -62,6 +61,8 @@ pub enum Statement {
     DropDatabase(String),
     /// Writes rows that the binlog doesn't hold, perhaps to one of these.
     Write(Vec<TableName>),
+    /// A stored function that writes, in statement format. The log doesn't say to which tables.
+    FunctionCall,
     Harmless,
 }
 
@@ -104,6 +105,8 @@ fn parse(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
     } else if tokens.accept_any(&["DROP DATABASE", "DROP SCHEMA"]) {
         tokens.accept("IF EXISTS");
         Some(Statement::DropDatabase(tokens.name()?.to_owned()))
+    } else if tokens.accept_any(&["SELECT", "DO"]) {
+        Some(Statement::FunctionCall)
     } else {
         parse_write(tokens, database).map(Statement::Write)
     }
@@ -127,6 +130,12 @@ fn parse_create(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
 fn parse_alter(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
     let (mut tables, mut new_names) = (vec![tokens.table_name(database)?], Vec::new());
     let mut is_harmless = true;
+    // Reorganizing a LIST table drops the rows that no longer have a partition.
+    let mut ahead = tokens;
+    if ahead.skip_past("REORGANIZE PARTITION") {
+        let lists_values = (0..ahead.0.len()).any(|start| Tokens(&ahead.0[start..]).accept("VALUES IN"));
+        return lists_values.then_some(Statement::Change { tables, new_names });
+    }
     for mut clause in tokens.split_at_commas() {
         if clause.accept_any(HARMLESS_CLAUSES) {
             let names_primary_key = clause.0.iter().any(|token| {
@@ -211,6 +220,10 @@ mod tests {
         };
         assert_eq!(parse("alter table t add index i (a), add (p int, q int)"), change(&["shop.t"], &[]));
         assert_eq!(parse("ALTER TABLE t ADD CONSTRAINT c PRIMARY KEY (a)"), change(&["shop.t"], &[]));
+        assert_eq!(
+            parse("ALTER TABLE t REORGANIZE PARTITION p INTO (PARTITION p VALUES IN (1))"),
+            change(&["shop.t"], &[])
+        );
         assert_eq!(parse("ALTER TABLE t RENAME x.u"), change(&["shop.t"], &["x.u"]));
         assert_eq!(
             parse("ALTER TABLE t EXCHANGE PARTITION p WITH TABLE u"),
@@ -232,6 +245,7 @@ mod tests {
         for sql in [
             "ALTER TABLE t ADD KEY k (a, b), DROP INDEX j, ALGORITHM=INPLACE",
             "CREATE INDEX i ON t (a)",
+            "ALTER TABLE t REORGANIZE PARTITION p, q INTO (PARTITION p VALUES LESS THAN (9))",
             "DROP TEMPORARY TABLE t",
             "GRANT ALL ON t TO u",
             "'",

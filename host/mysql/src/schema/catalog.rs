@@ -14,8 +14,7 @@ pub struct FoundTable {
     pub estimated_rows: u64,
 }
 
-/// The tables that match, in the order of their names. It takes four queries, however many they are.
-pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Vec<FoundTable>> {
+pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Vec<TableName>> {
     let mut names = Vec::new();
     connection.for_each_row(
         "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'",
@@ -24,10 +23,11 @@ pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Ve
             Ok(())
         },
     )?;
-    describe(connection, names)
+    Ok(names)
 }
 
-/// Leaves out those that the server doesn't have, or doesn't show to this user.
+/// In the order of their names, without those that the server doesn't have or doesn't show to this user.
+/// It takes four queries, however many they are.
 pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Vec<FoundTable>> {
     let databases: BTreeSet<_> = names.iter().map(|name| quote_text(name.database.as_bytes())).collect();
     let mut filter = format!("TABLE_SCHEMA IN ({})", Vec::from_iter(databases).join(", "));
@@ -73,6 +73,18 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         table.estimated_rows = row.number(2).unwrap_or(0);
         Ok(())
     })?;
+    let cascades = format!(
+        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
+         WHERE {} AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
+        filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA")
+    );
+    for row in connection.query(&cascades)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
+        tracing::warn!(
+            "{}: the foreign key `{}` cascades. MySQL doesn't log the rows that this changes, so the sink will miss them",
+            name_in(row),
+            row.text(2)
+        );
+    }
     Ok(tables.into_values().filter(|table| !table.definition.columns.is_empty()).collect())
 }
 

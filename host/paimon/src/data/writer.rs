@@ -152,7 +152,9 @@ impl<'a> FileWriter<'a> {
     fn properties(&self, first: &Records) -> WriterProperties {
         let mut properties = WriterProperties::builder()
             .set_compression(self.layout.options.compression)
-            .set_write_batch_size(SLICE_ROWS).set_data_page_size_limit(PAGE_BYTES).set_dictionary_page_size_limit(PAGE_BYTES)
+            .set_write_batch_size(SLICE_ROWS)
+            .set_data_page_size_limit(PAGE_BYTES)
+            .set_dictionary_page_size_limit(PAGE_BYTES)
             .set_dictionary_enabled(false)
             .set_column_dictionary_enabled(KIND_COLUMN.into(), true);
         let sample = first.len().min(DICTIONARY_SAMPLE_ROWS);

@@ -28,6 +28,11 @@ impl StoredRow {
         Self([&(fields as u32).to_be_bytes(), row].concat())
     }
 
+    /// Without the number of fields.
+    pub fn encoded(&self) -> &[u8] {
+        self.0.get(size_of::<u32>()..).unwrap_or_default()
+    }
+
     pub fn values(&self, types: &[DataType]) -> Result<Vec<Datum<'_>>> {
         let row = self.0.strip_prefix(&(types.len() as u32).to_be_bytes());
         row.and_then(|row| (0..types.len()).map(|field| read_field(row, types, field)).collect())

@@ -1,5 +1,6 @@
 //! Dynamic buckets: a key stays in the bucket that had room when its hash was first seen.
 
+use std::collections::btree_map;
 use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
@@ -34,8 +35,7 @@ struct Bucket {
 
 impl DynamicIndex {
     pub fn load(layout: &Layout, committed: &Committed, partition: &StoredRow) -> Result<Self> {
-        let bucket = |number| BucketId { partition: partition.clone(), number };
-        let files = || committed.indexes.range(bucket(0)..bucket(MAX_BUCKETS as i32));
+        let files = || files_of(committed, partition);
         let mut index = Self::default();
         index.bucket_of.reserve(files().map(|(_, file)| file.hashes as usize).sum());
         for (id, file) in files() {
@@ -45,6 +45,13 @@ impl DynamicIndex {
             index.bucket_of.extend(hashes.into_iter().map(|hash| (hash, id.number as u16)));
         }
         Ok(index)
+    }
+
+    /// Whether no other writer has added keys.
+    pub fn is_current(&self, committed: &Committed, partition: &StoredRow) -> bool {
+        files_of(committed, partition)
+            .map(|(_, file)| &file.name)
+            .eq(self.buckets.iter().filter_map(|bucket| bucket.file.as_ref()))
     }
 
     fn bucket(&mut self, number: usize) -> &mut Bucket {
@@ -102,4 +109,12 @@ impl DynamicIndex {
         }
         Ok(updates)
     }
+}
+
+fn files_of<'a>(
+    committed: &'a Committed,
+    partition: &StoredRow,
+) -> btree_map::Range<'a, BucketId, IndexFile> {
+    let bucket = |number| BucketId { partition: partition.clone(), number };
+    committed.indexes.range(bucket(0)..bucket(MAX_BUCKETS as i32))
 }

@@ -113,11 +113,12 @@ impl TableWriter {
 
     /// Between checkpoints nothing is pending, so what we remember can be dropped and read again.
     fn catch_up_with_other_writers(&mut self) -> Result<()> {
-        let reloads = self.table.refreshed()?.reloads;
-        if reloads != self.reloads_seen {
-            self.reloads_seen = reloads;
-            self.partitions.clear();
-            self.partition_places.clear();
+        let table = self.table.clone();
+        let committed = table.refreshed()?;
+        if std::mem::replace(&mut self.reloads_seen, committed.reloads) != committed.reloads {
+            self.retain_partitions(|Partition { index, values, .. }| {
+                index.as_ref().is_none_or(|index| index.is_current(&committed, values))
+            });
         }
         Ok(())
     }
@@ -199,27 +200,21 @@ impl TableWriter {
         self.finish_spills()?;
         self.has_uncommitted_rows = false;
         let Spill { data, changelog } = std::mem::take(&mut self.spilled);
-        Ok((!data.is_empty()).then(|| Append {
-            base_snapshot: self.table.protect_later_snapshots(),
-            data,
-            changelog,
-            indexes,
-        }))
+        if data.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Append { base_snapshot: self.table.protect_later_snapshots()?, data, changelog, indexes }))
     }
 
     /// Call only when everything is committed.
     pub fn forget_partitions_idle_for(&mut self, idle: Duration) {
-        let mut kept = Vec::new();
-        let mut old: Vec<_> = self.partitions.drain(..).map(Some).collect();
-        self.partition_places.retain(|_, place| {
-            let Some(partition) = old[*place].take_if(|partition| partition.last_spill.elapsed() < idle)
-            else {
-                return false;
-            };
-            *place = kept.len();
-            kept.push(partition);
-            true
-        });
-        self.partitions = kept;
+        self.retain_partitions(|partition| partition.last_spill.elapsed() < idle);
+    }
+
+    fn retain_partitions(&mut self, keep: impl Fn(&Partition) -> bool) {
+        self.partitions.retain(keep);
+        let places = self.partitions.iter().enumerate();
+        self.partition_places =
+            places.map(|(place, partition)| (partition.values.encoded().to_vec(), place)).collect();
     }
 }

@@ -1,0 +1,71 @@
+//! A statement in the binlog, with the session's settings that decide how it reads.
+
+use super::event::{self, Event};
+use crate::cursor::{Cursor, Parsed};
+use crate::values::Charset;
+
+const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+const TOO_MANY_DATABASES: u8 = 254;
+
+/// Cheap to make, because every transaction starts with one.
+pub struct LoggedQuery<'a> {
+    pub sql: &'a [u8],
+    database: &'a [u8],
+    status: Cursor<'a>,
+}
+
+pub struct Query {
+    pub database: String,
+    pub sql: String,
+    pub backslash_escapes: bool,
+    /// It's atomic DDL that had an effect. One that IF NOT EXISTS skipped is logged too, without this.
+    pub changed_catalog: bool,
+}
+
+impl<'a> LoggedQuery<'a> {
+    pub fn read(event: Event<'a>) -> Parsed<Self> {
+        let mut body = event.body;
+        let database_length = usize::from(body.take(11)?[8]);
+        let status_length = body.le(2)? as usize;
+        body.take(if event.kind == event::EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
+        let status = Cursor(body.take(status_length)?);
+        let database = &body.take(database_length + 1)?[..database_length];
+        Ok(Self { sql: body.0, database, status })
+    }
+
+    pub fn decode(&self) -> Parsed<Query> {
+        let (mut sql_mode, mut collation, mut changed_catalog) = (0, 0, false);
+        let mut status = self.status;
+        // Variables carry no length, so each that may come before ours must be known.
+        while !status.is_empty() && !changed_catalog {
+            match status.u8()? {
+                1 => sql_mode = status.le(8)?,
+                4 => collation = status.le(6)? as u16,
+                17 => changed_catalog = true,
+                16 => _ = status.take(1)?,
+                7 | 8 => _ = status.take(2)?,
+                13 => _ = status.take(3)?,
+                0 | 3 | 10 => _ = status.take(4)?,
+                9 => _ = status.take(8)?,
+                5 | 6 => _ = status.prefixed(1)?,
+                11 => _ = (status.prefixed(1)?, status.prefixed(1)?),
+                12 => skip_database_names(&mut status)?,
+                _ => break,
+            }
+        }
+        Ok(Query {
+            database: String::from_utf8_lossy(self.database).into_owned(),
+            sql: Charset::decode_lossy(collation, self.sql),
+            backslash_escapes: sql_mode & NO_BACKSLASH_ESCAPES == 0,
+            changed_catalog,
+        })
+    }
+}
+
+fn skip_database_names(status: &mut Cursor<'_>) -> Parsed<()> {
+    let count = status.u8()?;
+    for _ in 0..if count == TOO_MANY_DATABASES { 0 } else { count } {
+        while status.u8()? != 0 {}
+    }
+    Ok(())
+}
