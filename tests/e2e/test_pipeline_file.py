@@ -40,6 +40,8 @@ def test_a_malformed_file(pipeline, content, mention):
         ("source", "type", "postgres", "postgres"),
         ("source", "hostnam", "x", "hostnam"),
         ("source", "port", "many", "port"),
+        ("source", "jdbc.properties.useSSL", True, "useSSL"),
+        ("sink", "catalog.properties.warehouse", "~/lake", "HOME"),
         ("source", "tables", "shop.(", "tables"),
         ("source", "scan.startup.mode", "sometime", "sometime"),
         ("source", "scan.startup.mode", "specific-offset", "scan.startup.specific-offset"),

@@ -87,3 +87,20 @@ def test_rows_from_before_a_schema_change_are_not_committed_with_todays_labels(d
 
     pipeline.attempt().failed(1, "items", "may be wrong")
     assert pipeline.table().snapshot_ids() == []
+
+
+def test_an_offset_inside_a_statement_can_be_corrected(db, pipeline):
+    db.create_items(rows=0)
+    file, offset, _ = db.position()
+    db.add_items([1])
+    events = db.query(f"SHOW BINLOG EVENTS IN '{file}' FROM {offset}")
+    pipeline.source["scan.startup.mode"] = "specific-offset"
+    pipeline.source["scan.startup.specific-offset.file"] = file
+    pipeline.source["scan.startup.specific-offset.pos"] = next(
+        event[1] for event in events if event[2] == "Write_rows"
+    )
+    pipeline.attempt().failed(1, "beginning of a transaction")
+
+    pipeline.source["scan.startup.specific-offset.pos"] = offset
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

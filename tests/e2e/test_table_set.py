@@ -31,7 +31,7 @@ def test_a_table_loaded_without_the_binlog_is_copied_at_its_first_change(db, pip
         db.create_items("parts")
     db.add_items([4], "parts")
     pipeline.wait_in_sync("parts")
-    assert run.stop().copied == 4
+    assert run.stop().copied == 3 + 4
 
 
 def test_create_if_not_exists_is_believed_only_when_it_made_the_table(db, pipeline):
@@ -91,3 +91,20 @@ def test_a_rule_that_matches_no_table_is_warned_of(db, pipeline):
     db.create_items()
     pipeline.add_transform("itmes", {"converter-after-transform": "SOFT_DELETE"})
     assert "`transform[0]` has no effect" in pipeline.catch_up().stderr
+
+
+def test_a_pattern_that_matches_no_table_beside_one_that_does_is_warned_of(db, pipeline):
+    db.create_items()
+    pipeline.source["tables"] = f"{db.name}.items, {db.name}.itmes"
+    assert f"`{db.name}.itmes` selects no table" in pipeline.catch_up().stderr
+
+
+def test_a_new_table_without_a_key_is_copied_once_it_has_one(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("CREATE TABLE parts AS SELECT * FROM items")
+    pipeline.attempt().failed(1, "parts", "primary key")
+
+    db.execute("ALTER TABLE parts ADD PRIMARY KEY (id)")
+    assert pipeline.catch_up().copied == 3
+    pipeline.assert_in_sync("parts")

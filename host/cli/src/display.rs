@@ -25,7 +25,7 @@ impl Display {
     pub fn start(progress: Arc<Progress>) -> Self {
         let bar = Some(ProgressBar::new(0)).filter(|bar| !bar.is_hidden());
         let (running, ended) = mpsc::channel();
-        let mut view = View { progress, bar: bar.clone(), counted: 0, counted_at: Instant::now(), rate: 0 };
+        let mut view = View { progress, bar: bar.clone(), rows: Rate::new(), changes: Rate::new() };
         let pause = if bar.is_some() { REDRAW } else { LOG_EVERY };
         let thread = std::thread::spawn(move || {
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -50,35 +50,47 @@ impl Display {
 struct View {
     progress: Arc<Progress>,
     bar: Option<ProgressBar>,
-    /// Rows and changes, when the rate was last worked out.
-    counted: u64,
+    rows: Rate,
+    changes: Rate,
+}
+
+struct Rate {
+    count: u64,
     counted_at: Instant,
-    rate: u64,
+    per_second: u64,
+}
+
+impl Rate {
+    fn new() -> Self {
+        Self { count: 0, counted_at: Instant::now(), per_second: 0 }
+    }
+
+    fn update(&mut self, count: u64) -> HumanCount {
+        let elapsed = self.counted_at.elapsed();
+        if elapsed >= RATE_WINDOW {
+            let per_second = ((count - self.count) as f64 / elapsed.as_secs_f64()) as u64;
+            *self = Self { count, counted_at: Instant::now(), per_second };
+        }
+        HumanCount(self.per_second)
+    }
 }
 
 impl View {
+    /// The terminal's lines fit 80 columns.
     fn show(&mut self) {
         let progress = &self.progress;
         let (copied, changes) = (progress.rows_copied.load(Relaxed), progress.changes.load(Relaxed));
-        let has_moved = copied + changes != self.counted;
-        if self.counted_at.elapsed() >= RATE_WINDOW {
-            self.rate =
-                ((copied + changes - self.counted) as f64 / self.counted_at.elapsed().as_secs_f64()) as u64;
-            (self.counted, self.counted_at) = (copied + changes, Instant::now());
-        }
-        let rate = HumanCount(self.rate);
+        let has_moved = (copied, changes) != (self.rows.count, self.changes.count);
+        let (row_rate, change_rate) = (self.rows.update(copied), self.changes.update(changes));
         let position = progress.position.lock().clone();
         // The estimate may be too low, and the bar shouldn't fill before the copy ends.
         let expected = progress.rows_to_copy.load(Relaxed).max(copied + copied / 100 + 1);
         let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
-            let tables = count(&progress.tables_to_copy, "table");
+            let (rows, tables) =
+                (count(&progress.rows_copied, "row"), count(&progress.tables_to_copy, "table"));
             (
-                "{spinner} Copying [{bar:24}] {percent:>2}% {wide_msg}",
-                format!(
-                    "{} of about {} rows, {rate}/s, {tables} left",
-                    HumanCount(copied),
-                    HumanCount(expected)
-                ),
+                "{spinner} Copying [{bar:14}] {percent:>2}% {msg}",
+                format!("{rows}, {row_rate}/s, {tables} left"),
             )
         } else if position.is_empty() {
             ("{spinner} Starting", String::new())
@@ -87,8 +99,8 @@ impl View {
             let (changes, checkpoints) =
                 (count(&progress.changes, "change"), count(&progress.checkpoints, "checkpoint"));
             (
-                "{spinner} Following {wide_msg}",
-                format!("{changes}, {rate}/s, lag {lag:.1} s, {checkpoints}, at {position}"),
+                "{spinner} Following: {msg}",
+                format!("{changes}, {change_rate}/s, lag {lag:.1} s, {checkpoints}"),
             )
         };
         match (&self.bar, ProgressStyle::with_template(template)) {
@@ -100,7 +112,7 @@ impl View {
                 });
                 bar.set_message(line);
             }
-            _ if has_moved => tracing::info!("{line}"),
+            _ if has_moved => tracing::info!("{line}; the binlog is at {position}"),
             _ => {}
         }
     }

@@ -21,7 +21,7 @@ pub use batch::{ChangeBatch, RowKind};
 pub use crash::CrashPoint;
 pub use error::{Context, Error, ErrorKind, Result, Within};
 pub use memory::{MemoryBudget, MemoryPool, Reservation};
-pub use options::{OptionNote, OptionValue, Options};
+pub use options::{OptionNote, OptionValue, Options, key_matches};
 pub use progress::Progress;
 pub use schema::{Column, Table, TableName};
 pub use selector::Selector;

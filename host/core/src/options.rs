@@ -146,36 +146,45 @@ impl Options {
         Error::definition(format!("{}: `{value}` isn't supported yet", self.name(key))).with_fix(instead)
     }
 
+    /// Refuses early, where such a key would otherwise show only as another that's missing.
+    pub fn refuse_unbuilt(&self, notes: &[OptionNote]) -> Result<()> {
+        match self.values.keys().find(|key| matches!(note_for(key, notes), Some(OptionNote::NotBuilt(_)))) {
+            Some(key) => Err(Error::definition(format!("{} isn't supported yet", self.name(key)))
+                .with_fix("remove it, if the pipeline can do without it")),
+            None => Ok(()),
+        }
+    }
+
     /// Deals with the keys that nothing took.
     pub fn finish(self, notes: &[OptionNote]) -> Result<()> {
+        self.refuse_unbuilt(notes)?;
         for key in self.values.keys() {
             let name = self.name(key);
-            match notes.iter().find(|note| note.covers(key)) {
-                Some(OptionNote::NoEffect(_, why)) => tracing::warn!("{name} has no effect: {why}"),
-                Some(OptionNote::NotBuilt(_)) => {
-                    return Err(Error::definition(format!("{name} isn't supported yet"))
-                        .with_fix("remove it, if the pipeline can do without it"));
-                }
-                None => {
-                    let known = self.asked.iter().copied().chain(notes.iter().map(OptionNote::key));
-                    let fix = closest(key, known)
-                        .map_or("remove it".to_owned(), |key| format!("did you mean `{key}`?"));
-                    return Err(Error::definition(format!("{name} isn't a known key")).with_fix(fix));
-                }
-            }
+            let Some(OptionNote::NoEffect(_, why)) = note_for(key, notes) else {
+                let known = self.asked.iter().copied().chain(notes.iter().map(OptionNote::key));
+                let fix = closest(key, known)
+                    .map_or("remove it".to_owned(), |key| format!("did you mean `{key}`?"));
+                return Err(Error::definition(format!("{name} isn't a known key")).with_fix(fix));
+            };
+            tracing::warn!("{name} has no effect: {why}");
         }
         Ok(())
     }
+}
+
+fn note_for<'a>(key: &str, notes: &'a [OptionNote]) -> Option<&'a OptionNote> {
+    notes.iter().find(|note| key_matches(note.key(), key))
+}
+
+/// A pattern that ends in `.` stands for all keys that start so.
+pub fn key_matches(pattern: &str, key: &str) -> bool {
+    key == pattern || (pattern.ends_with('.') && key.starts_with(pattern))
 }
 
 impl OptionNote {
     fn key(&self) -> &'static str {
         let (Self::NoEffect(key, _) | Self::NotBuilt(key)) = *self;
         key
-    }
-
-    fn covers(&self, key: &str) -> bool {
-        key == self.key() || (self.key().ends_with('.') && key.starts_with(self.key()))
     }
 }
 

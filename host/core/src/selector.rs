@@ -8,7 +8,20 @@ use crate::{Error, Result, TableName};
 #[derive(Debug, Clone)]
 pub struct Selector {
     text: String,
-    entries: Vec<[Regex; 2]>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone)]
+struct Entry {
+    text: String,
+    database: Regex,
+    table: Regex,
+}
+
+impl Entry {
+    fn matches(&self, name: &TableName) -> bool {
+        self.database.is_match(&name.database) && self.table.is_match(&name.table)
+    }
 }
 
 impl Selector {
@@ -18,7 +31,11 @@ impl Selector {
             .map(|entry| entry.trim())
             .filter(|entry| !entry.is_empty())
             .map(|entry| match split_unescaped(entry, '.').as_slice() {
-                [database, table] => Ok([compile(database, entry)?, compile(table, entry)?]),
+                [database, table] => Ok(Entry {
+                    text: entry.to_owned(),
+                    database: compile(database, entry)?,
+                    table: compile(table, entry)?,
+                }),
                 _ => Err(not_a_pattern(entry)),
             })
             .collect::<Result<Vec<_>>>()?;
@@ -29,9 +46,15 @@ impl Selector {
     }
 
     pub fn matches(&self, name: &TableName) -> bool {
+        self.entries.iter().any(|entry| entry.matches(name))
+    }
+
+    /// The patterns that match none of these names.
+    pub fn unmatched(&self, names: &[TableName]) -> impl Iterator<Item = &str> {
         self.entries
             .iter()
-            .any(|[database, table]| database.is_match(&name.database) && table.is_match(&name.table))
+            .filter(|entry| !names.iter().any(|name| entry.matches(name)))
+            .map(|entry| entry.text.as_str())
     }
 
     pub fn text(&self) -> &str {
@@ -66,7 +89,8 @@ fn compile(part: &str, entry: &str) -> Result<Regex> {
 
 fn not_a_pattern(entry: &str) -> Error {
     Error::definition(format!("`{entry}` isn't a table pattern")).with_fix(
-        r"write DATABASE.TABLE, each part a regular expression in which `\.` is any character: `shop.\.*` is every table of shop",
+        "write DATABASE.TABLE, each part a regular expression in which `\\.` is any character: \
+         `shop.\\.*` is every table of shop",
     )
 }
 

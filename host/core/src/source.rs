@@ -46,7 +46,8 @@ pub enum Event {
 }
 
 pub enum SchemaChange {
-    /// Sent once in each run, before the table's first batch. For a table that the state has, before the first barrier.
+    /// Sent once in each run, before the table's first batch. For a table that the state has,
+    /// before the first barrier.
     Create(Arc<Table>),
 }
 

@@ -92,6 +92,16 @@ fn reshape(source: &Table, rule: &TransformRule) -> Result<(Table, Vec<Origin>)>
     } else {
         resolve(&rule.primary_keys)?
     };
+    let is_in_key = |&index: &usize| {
+        primary_key.iter().chain(&partition_keys).any(|&place| origins[place] == Origin::Column(index))
+    };
+    if !source.primary_key.iter().all(is_in_key) {
+        tracing::warn!(
+            "{}: `primary-keys` leaves out part of the source's key, so rows that share \
+             the new key overwrite each other",
+            source.name
+        );
+    }
     (output.primary_key, output.partition_keys) = (primary_key, partition_keys);
     Ok((output, origins))
 }

@@ -18,6 +18,9 @@ const FILES: &str = "binlog.files";
 pub const AS_TEXT: &str = "columns-as-text";
 pub const TINYINT_AS_BOOLEAN: &str = "treat-tinyint1-as-boolean.enabled";
 
+pub const PATTERN_ADVICE: &str =
+    r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
+
 const OWN_CHUNKS: &str = "chunks are found one after another as the copy goes";
 const NEW_TABLES: &str = "a new table that matches is always picked up";
 
@@ -46,6 +49,10 @@ const OTHER_KEYS: &[OptionNote] = &[
     ),
     NoEffect("heartbeat.interval", "the server sends a heartbeat every second"),
     NoEffect("use.legacy.json.format", "JSON is always written as a SELECT shows it"),
+    NoEffect(
+        "jdbc.properties.allowPublicKeyRetrieval",
+        "the server's key is always fetched when the login needs it",
+    ),
     NotBuilt("scan.startup.timestamp-millis"),
     NotBuilt("scan.startup.specific-offset.skip-events"),
     NotBuilt("scan.startup.specific-offset.skip-rows"),
@@ -56,10 +63,11 @@ const OTHER_KEYS: &[OptionNote] = &[
     NotBuilt("debezium."),
 ];
 
-/// Switches of which only the default is built.
-const FIXED_SWITCHES: [(&str, bool); 3] = [
+/// Switches, and the one value of each that is built.
+const FIXED_SWITCHES: [(&str, bool); 4] = [
     ("schema-change.enabled", true),
     ("include-comments.enabled", false),
+    ("jdbc.properties.useSSL", false),
     ("scan.parse.online.schema.changes.enabled", false),
 ];
 
@@ -110,6 +118,7 @@ impl Config {
                 return Err(options.not_built(key, &(!built).to_string(), "remove it"));
             }
         }
+        options.refuse_unbuilt(OTHER_KEYS)?;
         let input = match options.texts(FILES)? {
             Some(files) => read_files(&options, &files, base)?,
             None => Input::Server(read_server(&mut options)?),
@@ -249,6 +258,12 @@ impl Selection {
         !is_system
             && self.include.matches(name)
             && !self.exclude.as_ref().is_some_and(|exclude| exclude.matches(name))
+    }
+
+    pub fn warn_of_unmatched(&self, selected: &[TableName]) {
+        for pattern in self.include.unmatched(selected) {
+            tracing::warn!("`source.tables`: `{pattern}` selects no table so far");
+        }
     }
 
     /// The patterns as written, for the state and for messages.

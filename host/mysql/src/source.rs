@@ -13,7 +13,7 @@ use crate::binlog::position::{Mark, Position};
 use crate::binlog::reader::Reader;
 use crate::capture::Capture;
 use crate::client::{Connection, Link};
-use crate::config::{Config, Input, ServerConfig, Startup};
+use crate::config::{Config, Input, PATTERN_ADVICE, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
 use crate::live::{Goal, Live};
 use crate::schema::catalog;
@@ -137,9 +137,11 @@ fn start_server(
     let names = link.run(|connection| catalog::matching(connection, &tables.selection))?;
     let head = link.run(Head::read)?;
     if names.is_empty() && saved.is_none() {
-        return Err(Error::definition(format!("`source.tables`: no table that this user can see matches {}", tables.selection.describe()))
-            .with_fix(r"check the pattern (`.` separates the database from the table, and `\.*` is any name), and GRANT SELECT on the tables to this user"));
+        let problem = format!("no table (views aside) that this user can see matches {}", origin.patterns);
+        let fix = format!("{PATTERN_ADVICE}, and GRANT SELECT on the tables to this user");
+        return Err(Error::definition(problem).within("`source.tables`").with_fix(fix));
     }
+    tables.selection.warn_of_unmatched(&names);
     names.iter().try_for_each(|name| head.check_logs(&name.database))?;
 
     let copies = matches!(startup, Startup::CopyAndFollow | Startup::CopyOnly);
@@ -175,6 +177,12 @@ fn start_server(
         _ => Goal::FollowForever,
     };
     let feed = link.run_detached(|connection| feed::from_server(connection, server_id, &position))?;
+    if goal == Goal::EndOfCopy && copier.tables_left() == 0 && !tables.has_strangers() {
+        tracing::warn!(
+            "this state's copy is finished, and `scan.startup.mode: snapshot` does no \
+             more. With `initial`, a run goes on from it"
+        );
+    }
     let mut live = Live::new(link, server_id, copier, goal, head.mark());
     // A first run has no backlog in which a table's history could be.
     if saved.is_none() {

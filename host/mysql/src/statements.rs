@@ -38,7 +38,8 @@ pub fn follow(query: &Query, tables: &mut Tables) -> Result<Option<Error>> {
         }
         Statement::FunctionCall => {
             tracing::warn!(
-                "a stored function's writes were logged as a statement. If they were to a captured table, the sink has missed them"
+                "a stored function's writes were logged as a statement. If they were to a \
+                 captured table, the sink has missed them"
             );
             None
         }
@@ -75,7 +76,9 @@ fn create(
     }
     // Without a definition the table waits for its first rows, whose table map may have one.
     if let Some(definition) = defined.map_or_else(|| tables.look_up(&name), |defined| Ok(Some(defined)))? {
-        tables.add(TableDefinition { name, ..definition })?;
+        // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
+        let added = tables.add(TableDefinition { name: name.clone(), ..definition });
+        added.map(drop).or_else(|error| if tables.note_stranger(&name) { Ok(()) } else { Err(error) })?;
     }
     Ok(None)
 }
@@ -88,5 +91,8 @@ fn schema_change(table: &TableName, query: &Query) -> Error {
         .collect();
     let sql: String = words.join(" ").chars().take(QUOTED_SQL_LENGTH).collect();
     Error::fatal(format!("{table} was changed by `{sql}`, and following schema changes isn't supported yet"))
-        .with_fix(format!("everything before it is committed. To go on, leave the table out with `tables.exclude`, or {START_OVER}"))
+        .with_fix(format!(
+            "everything before it is committed. To go on, leave the table out with \
+         `tables.exclude`, or {START_OVER}"
+        ))
 }

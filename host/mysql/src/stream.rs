@@ -15,6 +15,7 @@ use crate::binlog::feed::{Block, Feed};
 use crate::binlog::position::{Mark, Position};
 use crate::binlog::reader::Reader;
 use crate::capture::Capture;
+use crate::config::PATTERN_ADVICE;
 use crate::live::Live;
 
 pub const POSITION_KEY: &str = "position";
@@ -107,9 +108,15 @@ impl Stream {
     /// Stops at something that we can't read, but first saves the whole transactions before it.
     fn refuse<T>(&mut self, error: Error) -> Result<T> {
         if self.capture.has_met_schema_change && self.reader.mark() < self.catalog_mark {
-            return Err(error.with_fix(format!("its rows before this were read with the columns that it has now, so any that a checkpoint has committed may be wrong: start after this change, or {START_OVER}")));
+            return Err(error.with_fix(format!(
+                "its rows before this were read with the columns that it has now, so any \
+             that a checkpoint has committed may be wrong: start after this change, or \
+             {START_OVER}"
+            )));
         }
-        if !self.reader.has_half_a_transaction() {
+        // A first run that got nowhere saves nothing, so that its start position can be corrected.
+        let has_a_position = self.saved_position.is_some() || self.reader.has_finished_a_transaction();
+        if has_a_position && !self.reader.has_half_a_transaction() {
             self.barrier()?;
         }
         Err(error)
@@ -134,9 +141,7 @@ impl Stream {
                 "`source.tables`: no table in the binlog files matches {}",
                 self.capture.tables.selection.describe()
             ))
-            .with_fix(
-                r"check the pattern: `.` separates the database from the table, and `\.*` is any name",
-            ));
+            .with_fix(PATTERN_ADVICE));
         }
         self.barrier()
     }

@@ -125,7 +125,8 @@ impl Tables {
         let fix = match self.server {
             Some(_) => "GRANT SELECT on it to this user, or leave it out with `tables.exclude`",
             None => {
-                "list the files from the one with its CREATE TABLE on, or record with binlog_row_metadata = FULL"
+                "list the files from the one with its CREATE TABLE on, or record with \
+                 binlog_row_metadata = FULL"
             }
         };
         let unknown = || {
@@ -164,7 +165,8 @@ impl Tables {
     pub fn ignore_unless_known(&mut self, name: TableName) {
         if !self.known.contains_key(&name) {
             tracing::warn!(
-                "{name} isn't captured: it's gone, or this user can't see it. After GRANT SELECT on it, the next run copies it"
+                "{name} isn't captured: it's gone, or this user can't see it. After GRANT \
+                 SELECT on it, the next run copies it"
             );
             self.ignored.insert(name);
         }
@@ -178,7 +180,8 @@ impl Tables {
         }
     }
 
-    /// The table that a statement means. Files don't say whether their server minded letter case, so we assume that it didn't.
+    /// The table that a statement means. Files don't say whether their server minded letter case,
+    /// so we assume that it didn't.
     pub fn find(&self, written: &TableName) -> Option<&Arc<CapturedTable>> {
         let minds_case = self.server.as_ref().is_some_and(|server| server.name_case == NameCase::Exact);
         self.get(written)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use inlet_core::units::{number_in, parse_bool, parse_duration, parse_size, split_list};
-use inlet_core::{Error, OptionValue, Options, Result};
+use inlet_core::{Error, OptionValue, Options, Result, key_matches};
 use parquet::basic::{Compression, ZstdLevel};
 
 /// Options that change what rows a reader sees, and the value of each that Inlet implements.
@@ -119,7 +119,8 @@ impl TableOptions {
             changelog_producer,
             unused: Vec::new(),
         };
-        let is_checked = |key: &str| MEANING.iter().chain(DUTIES).any(|(pattern, _)| covers(pattern, key));
+        let is_checked =
+            |key: &str| MEANING.iter().chain(DUTIES).any(|(pattern, _)| key_matches(pattern, key));
         parsed.unused = all.keys().filter(|key| options.contains(key) && !is_checked(key)).cloned().collect();
         match parsed.buckets {
             -2 => Err(not_built("bucket", "-2", "use a number of buckets, or -1 for dynamic ones")),
@@ -155,13 +156,9 @@ fn read_compression(options: &mut Options) -> Result<Compression> {
     }
 }
 
-fn covers(pattern: &str, key: &str) -> bool {
-    key == pattern || (pattern.ends_with('.') && key.starts_with(pattern))
-}
-
 fn refuse_unless(allowed: &[(&str, &str)], all: &BTreeMap<String, String>) -> Result<()> {
     for (key, value) in all {
-        match allowed.iter().find(|(pattern, _)| covers(pattern, key)) {
+        match allowed.iter().find(|(pattern, _)| key_matches(pattern, key)) {
             Some((_, "")) => return Err(not_built(key, value, "remove it")),
             Some((_, only)) if !value.eq_ignore_ascii_case(only) => {
                 return Err(not_built(key, value, &format!("remove it, or set it to {only}")));

@@ -21,11 +21,15 @@ pub struct Scan {
 
 impl Scan {
     pub fn latest(warehouse: &Store, name: &TableName) -> Result<Self> {
+        if !warehouse.exists("")? {
+            return Err(Error::fatal(format!("there's no folder {}", warehouse.describe("")))
+                .with_fix("check --warehouse"));
+        }
         let store = table::folder(warehouse, name)?;
         let snapshot = Snapshot::latest(&store)?;
         let schema = Schema::latest(&store)?.ok_or_else(|| {
             Error::fatal(format!("there's no table {name} in {}", warehouse.describe("")))
-                .with_fix("check the name, with its letter case, and --warehouse")
+                .with_fix("check the name, with its letter case")
         })?;
         let layout =
             Layout::new(store, schema).map_err(|error| error.within(name).with_kind(ErrorKind::Fatal))?;

@@ -137,13 +137,15 @@ impl PaimonSink {
         for (key, _) in options.iter().filter(|&(key, value)| layout.schema.options.get(key) != Some(value)) {
             if self.reported_options.insert(key.clone()) {
                 tracing::warn!(
-                    "the table option `{key}` has no effect on {name} and other existing tables: they keep their own"
+                    "the table option `{key}` has no effect on {name} and other existing \
+                     tables: they keep their own"
                 );
             }
         }
         if !expected && Snapshot::latest(&layout.store)?.is_some() {
             tracing::warn!(
-                "{name} already has rows that this state doesn't know of: any that the source no longer has will stay"
+                "{name} already has rows that this state doesn't know of: any that the \
+                 source no longer has will stay"
             );
         }
         if history == TableHistory::OwesUpkeep {

@@ -52,6 +52,7 @@ impl SinkConfig {
         let commit_user_prefix =
             options.text("commit.user-prefix")?.or(options.text("commit.user")?).unwrap_or("admin".into());
         let partition_keys = options.parsed("partition.key", PartitionKeys::parse)?.unwrap_or_default();
+        // A refused key may be why the warehouse is missing, so that comes first.
         let missing_warehouse = options.missing(WAREHOUSE);
         options.finish(OTHER_KEYS)?;
         Ok(Self {

@@ -24,7 +24,7 @@ pub fn folder(warehouse: &Store, name: &TableName) -> Result<Store> {
         || name.database == "sys"
     {
         return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
-            .with_fix("leave it out with `tables.exclude`"));
+            .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
     }
     Ok(warehouse.child(&format!("{}.db/{}", name.database, name.table)))
 }

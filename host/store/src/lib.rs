@@ -31,6 +31,10 @@ impl Store {
             return Err(Error::definition(format!("`{scheme}://` storage isn't supported yet"))
                 .with_fix("use a local folder"));
         }
+        if path.starts_with('~') {
+            return Err(Error::definition("`~` isn't expanded in a folder's name")
+                .with_fix("write ${HOME} in its place"));
+        }
         if path.is_empty() {
             return Err(Error::definition("the folder's name is empty").with_fix("name a local folder"));
         }

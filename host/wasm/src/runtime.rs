@@ -18,7 +18,8 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct PluginRuntime {
     engine: Engine,
     linker: Linker<GuestState>,
-    /// Guests run on the caller's thread. This only drives timers, so that a guest asleep in WASI meets its deadline too.
+    /// Guests run on the caller's thread. This only drives timers, so that a guest asleep in WASI
+    /// meets its deadline too.
     timers: Arc<tokio::runtime::Runtime>,
 }
 

@@ -75,7 +75,7 @@ fn parse_interval(text: &str) -> Result<Duration> {
         .filter(|interval| (MIN_INTERVAL..=MAX_INTERVAL).contains(interval))
         .ok_or_else(|| {
             Error::definition(format!("`{text}` is out of range"))
-                .with_fix("write a duration from 10ms to 7d")
+                .with_fix("write a duration from 10ms to 7d, with its unit: a bare number is milliseconds")
         })
 }
 

@@ -16,7 +16,9 @@ pub fn parse(text: &str) -> Result<OptionValue> {
         .and_then(|shape| AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text)));
     parsed.map_err(|cause| {
         Error::definition(format!("not valid YAML: {cause}")).with_fix(
-            "indent with spaces, write each key once, and put single quotes round a value that has `: ` in it or starts with one of * & ! % @ `",
+            "indent with plain spaces, and write each key once. Write `\\*` for every column. \
+             Put single quotes, not double ones, round a value that has `: ` in it or \
+             starts with one of * & ! % @ `",
         )
     })
 }

@@ -23,6 +23,7 @@ impl Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.gtids {
             Some(gtids) if self.file.is_empty() => write!(f, "the GTID set `{gtids}`"),
+            None if self.file.is_empty() => f.write_str("the start"),
             _ => write!(f, "{}:{}", self.file, self.offset),
         }
     }

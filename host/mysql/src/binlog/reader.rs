@@ -101,6 +101,10 @@ impl Reader {
         self.open.as_ref().is_some_and(|open| open.captured_events > 0)
     }
 
+    pub fn has_finished_a_transaction(&self) -> bool {
+        self.transactions_started > u64::from(self.open.is_some())
+    }
+
     pub fn transactions_started(&self) -> u64 {
         self.transactions_started
     }
@@ -295,8 +299,11 @@ impl Transaction {
         if captured_events == self.captured_events {
             return Ok(());
         }
-        Err(Error::fatal("a transaction logged rows of a captured table and then rolled them back, which isn't supported yet")
-            .with_fix(format!("keep non-transactional tables out of such transactions, and {START_OVER}")))
+        Err(Error::fatal(
+            "a transaction logged rows of a captured table and then rolled them back, \
+         which isn't supported yet",
+        )
+        .with_fix(format!("keep non-transactional tables out of such transactions, and {START_OVER}")))
     }
 }
 

@@ -83,8 +83,11 @@ impl RowFormat {
 }
 
 fn mismatch(logged: String) -> Error {
-    Error::fatal(format!("the binlog has {logged}: the table's schema was different at this position, and following schema changes isn't supported yet"))
-        .with_fix(format!("start after the change, or {START_OVER}"))
+    Error::fatal(format!(
+        "the binlog has {logged}: the table's schema was different at this \
+     position, and following schema changes isn't supported yet"
+    ))
+    .with_fix(format!("start after the change, or {START_OVER}"))
 }
 
 impl Cell {

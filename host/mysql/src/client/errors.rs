@@ -37,7 +37,8 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
             "if that part of the binlog was purged, its changes are gone: {START_OVER}, and raise \
              binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
         ),
-        // Too many connections, a shutdown, a lock wait, a killed query or connection, a network error, an idle timeout.
+        // Too many connections, a shutdown, a lock wait, a killed query or connection, a network
+        // error, an idle timeout.
         1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1152 | 1158..=1161 | 1927 | 4031 => {
             return Error::transient(message).with_fix("run again when the server is well");
         }

@@ -90,8 +90,13 @@ pub fn log_in(packets: &mut Packets, login: &Login) -> Result<(u16, u16, u16)> {
                     AuthSwitchRequest::deserialize((), &mut ParseBuf(packet)).map_err(|_| not_mysql())?;
                 if !is_safe(&switch.auth_plugin()) {
                     let name = String::from_utf8_lossy(switch.auth_plugin().as_bytes()).into_owned();
-                    return Err(Error::fatal(format!("the login was refused, or needs the plugin {name}, which isn't supported"))
-                        .with_fix("check `username`; its account must use caching_sha2_password or mysql_native_password"));
+                    return Err(Error::fatal(format!(
+                        "the login was refused, or needs the plugin {name}, which isn't supported"
+                    ))
+                    .with_fix(
+                        "check `username`; its account must use caching_sha2_password or \
+                         mysql_native_password",
+                    ));
                 }
                 secrets.scramble = switch.plugin_data().to_vec();
                 plugin = switch.auth_plugin().init().context(|| "can't log in")?;

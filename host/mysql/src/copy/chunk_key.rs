@@ -49,7 +49,8 @@ impl<'a> ChunkKey<'a> {
 
     /// Then a range of N values holds at most N rows.
     pub fn is_one_integer(&self) -> bool {
-        matches!(self.table.definition.primary_key[..], [only] if matches!(self.table.definition.columns[only].kind, ColumnKind::Integer { .. }))
+        let [only] = self.table.definition.primary_key[..] else { return false };
+        matches!(self.table.definition.columns[only].kind, ColumnKind::Integer { .. })
     }
 
     pub fn names(&self) -> String {
@@ -91,7 +92,8 @@ impl<'a> ChunkKey<'a> {
             .unwrap_or("TRUE".to_owned())
     }
 
-    /// For each row, whether its key is at most `bound`. Text is compared by the server: only it knows the collation.
+    /// For each row, whether its key is at most `bound`. Text is compared by the server: only it
+    /// knows the collation.
     pub fn rows_up_to(&self, batch: &ChangeBatch, bound: &Bound, link: &mut Link) -> Result<Vec<bool>> {
         let mut order = vec![Ordering::Equal; batch.len()];
         for (&index, part) in self.columns.iter().zip(bound) {
@@ -118,22 +120,29 @@ fn collate(
     limit: &[u8],
     link: &mut Link,
 ) -> Result<Vec<Ordering>> {
-    let limit = text_literal(column, limit);
+    // An update's two images, and the rows of one tenant, repeat a value.
+    let repeats: Vec<_> = values.chunk_by(|a, b| a == b).collect();
     let mut order = Vec::with_capacity(values.len());
-    for values in values.chunks(COMPARISONS_IN_A_QUERY) {
-        let comparisons: Vec<_> = values
-            .iter()
-            .map(|value| format!("STRCMP({}, {limit}) + 1", text_literal(column, value)))
-            .collect();
-        let row = link
-            .run(|connection| connection.query_row(&format!("SELECT CONCAT({})", comparisons.join(", "))))?;
-        if row.text(0).len() != values.len() {
+    for repeats in repeats.chunks(COMPARISONS_IN_A_QUERY) {
+        // A variable's collation beats a literal's, and naming it once makes the query four times cheaper.
+        let comparisons: Vec<_> =
+            repeats.iter().map(|same| format!("STRCMP({},@bound)+1", quote_text(same[0]))).collect();
+        let row = link.run(|connection| {
+            connection.query(&format!("SET @bound = {}", text_literal(column, limit)))?;
+            connection.query_row(&format!("SELECT CONCAT({}) AS signs", comparisons.join(",")))
+        })?;
+        if row.text(0).len() != repeats.len() {
             return Err(Error::fatal(format!(
                 "the server couldn't compare values of `{}`",
                 column.definition.name
             )));
         }
-        order.extend(row.text(0).bytes().map(|digit| digit.cmp(&b'1')));
+        order.extend(
+            row.text(0)
+                .bytes()
+                .zip(repeats)
+                .flat_map(|(digit, same)| std::iter::repeat_n(digit.cmp(&b'1'), same.len())),
+        );
     }
     Ok(order)
 }

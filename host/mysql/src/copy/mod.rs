@@ -138,7 +138,8 @@ impl Copier {
         let passed = copy.filter(batch, self.next_chunk, &mut self.link)?;
         if self.started().map(TableCopy::held_bytes).sum::<usize>() > self.settings.memory / 2 {
             tracing::warn!(
-                "the tables changed too much while chunks were read: trying smaller ones. If this goes on, raise `memory.budget`"
+                "the tables changed too much while chunks were read: trying smaller ones. \
+                 If this goes on, raise `memory.budget`"
             );
             self.tables.values_mut().for_each(TableCopy::discard_open_chunks);
             self.is_paused = true;

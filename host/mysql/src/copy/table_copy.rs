@@ -60,7 +60,8 @@ impl TableCopy {
     pub fn resume(table: Arc<CapturedTable>, saved: SavedCopy) -> Self {
         if let Some(&uncut) = table.definition.primary_key.get(ChunkKey::of(&table).columns.len()) {
             tracing::warn!(
-                "{} can't be cut into chunks by `{}`, so rows that share the key's earlier columns are read into memory together",
+                "{} can't be cut into chunks by `{}`, so rows that share the key's earlier \
+                 columns are read into memory together",
                 table.table.name,
                 table.definition.columns[uncut].name
             );

@@ -80,7 +80,10 @@ impl<'a> Tokens<'a> {
     /// Takes these keywords, all or none.
     pub fn accept(&mut self, keywords: &str) -> bool {
         let mut ahead = *self;
-        let found = keywords.split(' ').all(|keyword| matches!(ahead.0.split_off_first(), Some(Token::Word(word)) if word.eq_ignore_ascii_case(keyword)));
+        let found = keywords.split(' ').all(|keyword| match ahead.0.split_off_first() {
+            Some(Token::Word(word)) => word.eq_ignore_ascii_case(keyword),
+            _ => false,
+        });
         if found {
             *self = ahead;
         }

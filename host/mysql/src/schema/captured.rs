@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use inlet_core::{Column, DataType, Error, Progress, Result, Table, Within};
+use inlet_core::{Column, DataType, Error, Progress, Result, Table, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::config::{AS_TEXT, TypeMapping};
@@ -22,6 +22,7 @@ pub struct CapturedTable {
 /// One column, seen both ways.
 #[derive(Clone, Copy)]
 pub struct CapturedColumn<'a> {
+    pub table: &'a TableName,
     pub definition: &'a ColumnDefinition,
     pub data_type: DataType,
     pub is_key: bool,
@@ -67,6 +68,7 @@ impl CapturedTable {
 
     pub fn column(&self, index: usize) -> CapturedColumn<'_> {
         CapturedColumn {
+            table: &self.definition.name,
             definition: &self.definition.columns[index],
             data_type: self.table.columns[index].data_type,
             is_key: self.table.primary_key.contains(&index),

@@ -80,7 +80,8 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
     );
     for row in connection.query(&cascades)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
         tracing::warn!(
-            "{}: the foreign key `{}` cascades. MySQL doesn't log the rows that this changes, so the sink will miss them",
+            "{}: the foreign key `{}` cascades. MySQL doesn't log the rows that this \
+             changes, so the sink will miss them",
             name_in(row),
             row.text(2)
         );
@@ -113,7 +114,8 @@ fn warn_of_lost_labels(table: &TableName, column: &ColumnDefinition) {
         && column.collation.as_ref().is_some_and(|name| name.starts_with("utf8mb4"))
     {
         tracing::warn!(
-            "{table}.{}: a label has `?`. If that stands for an emoji or the like, set binlog_row_metadata = FULL, or changes will carry the `?`",
+            "{table}.{}: a label has `?`. If that stands for an emoji or the like, set \
+             binlog_row_metadata = FULL, or changes will carry the `?`",
             column.name
         );
     }

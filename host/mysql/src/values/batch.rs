@@ -72,7 +72,8 @@ impl<'a> BatchBuilder<'a> {
             let loss = match (builder.zero_dates, builder.lost_flag_values) {
                 (0, false) => continue,
                 (0, true) => format!(
-                    "a TINYINT(1) other than 0 and 1 becomes `true`; `{TINYINT_AS_BOOLEAN}: false` keeps the numbers"
+                    "a TINYINT(1) other than 0 and 1 becomes `true`; `{TINYINT_AS_BOOLEAN}: \
+                     false` keeps the numbers"
                 ),
                 _ => "a zero date becomes NULL".to_owned(),
             };

@@ -1,4 +1,5 @@
-//! Builds one Arrow column. A value that it can't hold is noted, and reported with its row's key once the batch is whole.
+//! Builds one Arrow column. A value that it can't hold is noted, and reported with its row's key
+//! once the batch is whole.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -200,7 +201,7 @@ impl<'a> ColumnBuilder<'a> {
         };
         let fix = match definition.kind {
             ColumnKind::Timestamp(_) => "make the column nullable in MySQL".to_owned(),
-            _ => format!("add DATABASE.TABLE.{} to `{AS_TEXT}` under `source`", definition.name),
+            _ => format!("add {}.{} to `{AS_TEXT}` under `source`", self.column.table, definition.name),
         };
         self.fail(
             Error::fatal(format!("`{}` can't be carried: {why}", String::from_utf8_lossy(&text)))

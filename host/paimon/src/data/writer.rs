@@ -148,7 +148,8 @@ impl<'a> FileWriter<'a> {
         })
     }
 
-    /// Only columns whose first values repeat get a dictionary: building one in vain is most of the cost of encoding.
+    /// Only columns whose first values repeat get a dictionary: building one in vain is most of the
+    /// cost of encoding.
     fn properties(&self, first: &Records) -> WriterProperties {
         let mut properties = WriterProperties::builder()
             .set_compression(self.layout.options.compression)

@@ -123,5 +123,8 @@ fn undecided(why: String) -> Error {
 }
 
 pub fn start_over(problem: String) -> Error {
-    Error::fatal(problem).with_fix("restore the warehouse that this state belongs to, or copy again with a new --state and an empty table")
+    Error::fatal(problem).with_fix(
+        "restore the warehouse that this state belongs to, or copy again with a new \
+     --state and an empty table",
+    )
 }
