@@ -123,13 +123,7 @@ mod tests {
     #[test]
     fn only_an_update_that_changes_the_key_is_split() {
         use RowKind::*;
-        let table = Table {
-            name: TableName::new("shop", "orders"),
-            columns: Vec::new(),
-            primary_key: vec![0],
-            partition_keys: Vec::new(),
-            options: Default::default(),
-        };
+        let table = Table::new(TableName::new("shop", "orders"), Vec::new(), vec![0]);
         let mut batch = ChangeBatch {
             table: Arc::new(table),
             columns: vec![Arc::new(Int32Array::from(vec![1, 1, 3, 8, 9]))],

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use crate::Place;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -10,16 +12,24 @@ pub enum ErrorKind {
     Definition,
     /// The same attempt may work later.
     Transient,
+    /// A sink can't make this schema change, and its table is as it was.
+    Unsupported,
     /// The run stops, and its last checkpoint stands.
     Fatal,
 }
 
 /// What went wrong and, when we know it, what to do about it.
 #[derive(Debug, Clone)]
-pub struct Error {
+pub struct Error(Box<Details>);
+
+#[derive(Debug, Clone)]
+struct Details {
     kind: ErrorKind,
     message: String,
     fix: Option<String>,
+    place: Option<Place>,
+    /// Those that were found with it.
+    others: Vec<Error>,
 }
 
 impl Error {
@@ -31,40 +41,76 @@ impl Error {
         Self::fatal(message).with_kind(ErrorKind::Transient)
     }
 
+    pub fn unsupported(message: impl Display) -> Self {
+        Self::fatal(message).with_kind(ErrorKind::Unsupported)
+    }
+
     #[cold]
     pub fn fatal(message: impl Display) -> Self {
-        Self { kind: ErrorKind::Fatal, message: message.to_string(), fix: None }
+        let message = message.to_string();
+        Self(Box::new(Details { kind: ErrorKind::Fatal, message, fix: None, place: None, others: Vec::new() }))
+    }
+
+    /// The first, carrying the others.
+    pub fn all_of(errors: Vec<Self>) -> Option<Self> {
+        let mut errors = errors.into_iter().flat_map(Self::into_all);
+        let mut first = errors.next()?;
+        first.0.others.extend(errors);
+        Some(first)
+    }
+
+    pub fn into_all(mut self) -> Vec<Self> {
+        let others = std::mem::take(&mut self.0.others);
+        std::iter::once(self).chain(others).collect()
     }
 
     #[must_use]
-    pub fn with_kind(self, kind: ErrorKind) -> Self {
-        Self { kind, ..self }
+    pub fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
     }
 
     #[must_use]
-    pub fn with_fix(self, fix: impl Display) -> Self {
-        Self { fix: Some(fix.to_string()), ..self }
+    pub fn with_fix(mut self, fix: impl Display) -> Self {
+        self.0.fix = Some(fix.to_string());
+        self
     }
 
     /// Says where it happened.
     #[must_use]
-    pub fn within(self, place: impl Display) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+    pub fn within(mut self, place: impl Display) -> Self {
+        self.0.message = format!("{place}: {}", self.0.message);
+        self
+    }
+
+    /// Points into a file, unless it already does.
+    #[must_use]
+    pub fn at(mut self, place: Option<Place>) -> Self {
+        self.0.place = self.0.place.or(place);
+        self
     }
 
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
     }
 
     pub fn fix(&self) -> Option<&str> {
-        self.fix.as_deref()
+        self.0.fix.as_deref()
+    }
+
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
     }
 }
 
 // Not a `std::error::Error`, so that `Context` can't flatten one and lose its kind and fix.
 impl Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(self.message())
     }
 }
 

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::options::closest;
 use crate::{DataType, Error};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -22,6 +23,15 @@ impl TableName {
     /// A form for state keys. Unlike `db.table`, it differs for any two names.
     pub fn key(&self) -> String {
         format!("{}:{self}", self.database.len())
+    }
+
+    pub fn from_key(key: &str) -> Result<Self, Error> {
+        let read = || {
+            let (length, name) = key.split_once(':')?;
+            let (database, rest) = name.split_at_checked(length.parse().ok()?)?;
+            Some(Self::new(database, rest.strip_prefix('.')?))
+        };
+        read().ok_or_else(|| Error::fatal(format!("the state has the malformed key `{key}`")))
     }
 }
 
@@ -45,13 +55,25 @@ impl FromStr for TableName {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Column {
     /// Stays with the column for its whole life, whatever its name or place.
     pub id: u32,
     pub name: String,
     pub data_type: DataType,
     pub nullable: bool,
+    pub comment: Option<String>,
+}
+
+impl Column {
+    pub fn new(id: u32, name: impl Into<String>, data_type: DataType, nullable: bool) -> Self {
+        Self { id, name: name.into(), data_type, nullable, comment: None }
+    }
+
+    /// Such as `BIGINT NOT NULL`.
+    pub fn full_type(&self) -> String {
+        format!("{}{}", self.data_type, if self.nullable { "" } else { " NOT NULL" })
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,9 +85,24 @@ pub struct Table {
     pub partition_keys: Vec<usize>,
     /// Options for the sink's table.
     pub options: BTreeMap<String, String>,
+    pub comment: Option<String>,
 }
 
 impl Table {
+    pub fn new(name: TableName, columns: Vec<Column>, primary_key: Vec<usize>) -> Self {
+        Self { name, columns, primary_key, partition_keys: Vec::new(), options: BTreeMap::new(), comment: None }
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// The columns that decide where a sink keeps a row: the primary key, then the other partition keys.
+    pub fn identity(&self) -> Vec<usize> {
+        let others = self.partition_keys.iter().filter(|index| !self.primary_key.contains(index));
+        self.primary_key.iter().chain(others).copied().collect()
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }
@@ -74,8 +111,9 @@ impl Table {
     pub fn require_column(&self, name: &str) -> Result<usize, Error> {
         self.column_index(name).ok_or_else(|| {
             let names: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
-            Error::definition(format!("{} has no column `{name}`", self.name))
-                .with_fix(format!("use one of: {}", names.join(", ")))
+            let fix = closest(name, names.iter().copied())
+                .map_or(format!("use one of: {}", names.join(", ")), |column| format!("did you mean `{column}`?"));
+            Error::definition(format!("{} has no column `{name}`", self.name)).with_fix(fix)
         })
     }
 

@@ -2,7 +2,30 @@
 
 use regex::{Regex, RegexBuilder};
 
-use crate::{Error, Result, TableName};
+use crate::{Error, Mention, Result, TableName};
+
+/// A source's `tables` without its `tables.exclude`.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    pub include: Selector,
+    pub exclude: Option<Selector>,
+    /// Of `tables`.
+    pub mention: Mention,
+}
+
+impl Selection {
+    pub fn matches(&self, name: &TableName) -> bool {
+        self.include.matches(name) && !self.exclude.as_ref().is_some_and(|exclude| exclude.matches(name))
+    }
+
+    /// The patterns as written, for the state and for messages.
+    pub fn describe(&self) -> String {
+        match &self.exclude {
+            Some(exclude) => format!("`{}` without `{}`", self.include.text(), exclude.text()),
+            None => format!("`{}`", self.include.text()),
+        }
+    }
+}
 
 /// `.` separates the database from the table, `\.` is any character, and letter case is ignored.
 #[derive(Debug, Clone)]
@@ -14,8 +37,29 @@ pub struct Selector {
 #[derive(Debug, Clone)]
 struct Entry {
     text: String,
-    database: Regex,
-    table: Regex,
+    database: Part,
+    table: Part,
+}
+
+#[derive(Debug, Clone)]
+enum Part {
+    /// Files list thousands of plain names, and a regular expression for each is slow.
+    Name(String),
+    Pattern(String, Regex),
+}
+
+impl Part {
+    fn is_match(&self, name: &str) -> bool {
+        match self {
+            Self::Name(own) => own.eq_ignore_ascii_case(name),
+            Self::Pattern(_, regex) => regex.is_match(name),
+        }
+    }
+
+    fn text(&self) -> &str {
+        let (Self::Name(text) | Self::Pattern(text, _)) = self;
+        text
+    }
 }
 
 impl Entry {
@@ -45,6 +89,27 @@ impl Selector {
         Ok(Self { text: text.trim().to_owned(), entries })
     }
 
+    /// The pattern as its author meant it, if it has a bare `.*` or `.+`.
+    pub fn mend_bare_wildcard(pattern: &str) -> Option<String> {
+        let mend = |entry: &str| {
+            let mut parts = split_unescaped(entry, '.').into_iter().map(|part| part.replace('.', r"\."));
+            let (mut mended, mut separators) = (parts.next().unwrap_or_default(), 0);
+            let rest: Vec<_> = parts.collect();
+            for (index, part) in rest.iter().enumerate() {
+                let is_wildcard = part.starts_with(['*', '+']);
+                // In `shop.*` the dot is the separator too.
+                if !is_wildcard || (separators == 0 && index + 1 == rest.len()) {
+                    mended.push('.');
+                    separators += 1;
+                }
+                mended.extend([if is_wildcard { r"\." } else { "" }, part]);
+            }
+            mended
+        };
+        let mended = pattern.split(',').map(mend).collect::<Vec<_>>().join(",");
+        (mended != pattern).then_some(mended)
+    }
+
     pub fn matches(&self, name: &TableName) -> bool {
         self.entries.iter().any(|entry| entry.matches(name))
     }
@@ -59,6 +124,12 @@ impl Selector {
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    /// One regular expression over `db.table`.
+    pub fn as_regex(&self) -> String {
+        let entry = |entry: &Entry| format!(r"(?:{})\.(?:{})", entry.database.text(), entry.table.text());
+        format!("(?i:{})", self.entries.iter().map(entry).collect::<Vec<_>>().join("|"))
     }
 }
 
@@ -80,14 +151,24 @@ fn split_unescaped(text: &str, separator: char) -> Vec<String> {
     parts
 }
 
-fn compile(part: &str, entry: &str) -> Result<Regex> {
+fn compile(part: &str, entry: &str) -> Result<Part> {
+    if !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-')) {
+        return Ok(Part::Name(part.to_owned()));
+    }
     // Alone first: inside the group below, a stray parenthesis could pass.
     Regex::new(part)
         .and_then(|_| RegexBuilder::new(&format!("^(?:{part})$")).case_insensitive(true).build())
+        .map(|regex| Part::Pattern(part.to_owned(), regex))
         .map_err(|_| not_a_pattern(entry))
 }
 
 fn not_a_pattern(entry: &str) -> Error {
+    if let Some(mended) = Selector::mend_bare_wildcard(entry) {
+        return Error::definition(format!(
+            "`{entry}` isn't a table pattern: a bare `.` separates the database from the table"
+        ))
+        .with_fix(format!(r"write `\.*` for any name: `{mended}`"));
+    }
     Error::definition(format!("`{entry}` isn't a table pattern")).with_fix(
         "write DATABASE.TABLE, each part a regular expression in which `\\.` is any character: \
          `shop.\\.*` is every table of shop",
@@ -111,5 +192,9 @@ mod tests {
         for text in ["shop.*", "shop..*", "shop", "", "a)(b.c"] {
             assert!(Selector::parse(text).is_err(), "{text}");
         }
+        for (bare, meant) in [("shop.*", r"shop.\.*"), ("shop..*", r"shop.\.*"), ("db_.*.t_.+", r"db_\.*.t_\.+")] {
+            assert_eq!(Selector::mend_bare_wildcard(bare).unwrap(), meant);
+        }
+        assert_eq!(Selector::mend_bare_wildcard(r"db\.*.t\.*, a.b"), None);
     }
 }

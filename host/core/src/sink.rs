@@ -1,8 +1,8 @@
 //! Where changes go.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use crate::{ChangeBatch, Result, Table, TableName};
+use crate::{Alteration, ChangeBatch, Error, Report, Result, Table, TableName};
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
 #[derive(Debug, Clone)]
@@ -30,17 +30,45 @@ pub enum TableHistory {
     OwesUpkeep,
 }
 
-/// Adds what a sink's own options say of a table's keys.
-pub type KeyRule = Box<dyn Fn(&mut Table) -> Result<()> + Send>;
+/// What a sink's own options say of tables, known without a connection.
+pub trait TableRules: Send + Sync {
+    /// Adds to a table's keys. The engine splits updates by the result.
+    fn add_keys(&self, _table: &mut Table) -> Result<()> {
+        Ok(())
+    }
 
-/// One object for all tables. A checkpoint calls `flush`, `commit` and `settle`, in that order.
+    /// Everything that's wrong with a transform's `table-options`.
+    fn check_options(&self, _options: &BTreeMap<String, String>) -> Vec<Error> {
+        Vec::new()
+    }
+
+    /// Warns of options that name a table which isn't among these.
+    fn check_names(&self, _is_written: &dyn Fn(&TableName) -> bool, _report: &Report) {}
+}
+
+/// A sink whose options say nothing of tables.
+impl TableRules for () {}
+
+/// One object for all tables. A checkpoint calls `flush`, `commit` and `settle`, in that order, and
+/// only `commit` changes what a reader can see.
 pub trait Sink {
-    /// The engine splits updates by the keys that this gives.
-    fn key_rule(&self) -> KeyRule;
+    /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.
+    fn open_table(&mut self, wanted: &Table, history: TableHistory, report: &Report) -> Result<Option<Table>>;
 
-    /// Announces a table before its first batch. It changes nothing that a reader can see.
-    fn open_table(&mut self, table: Arc<Table>, history: TableHistory) -> Result<()>;
+    fn create_table(&mut self, table: &Table, report: &Report) -> Result<()>;
 
+    /// An open table as it will be after the next commit.
+    fn describe_table(&mut self, name: &TableName) -> Result<Table>;
+
+    /// After an error of the kind `Unsupported`, the table is as it was.
+    fn alter_table(&mut self, name: &TableName, alteration: &Alteration) -> Result<()>;
+
+    /// A checkpoint follows this, and `drop_table`, before anything else happens to the table.
+    fn truncate_table(&mut self, name: &TableName) -> Result<()>;
+
+    fn drop_table(&mut self, name: &TableName) -> Result<()>;
+
+    /// The batch has the columns that the table was last created, opened or described with.
     fn write(&mut self, batch: ChangeBatch) -> Result<()>;
 
     /// Makes everything written durable, but not visible.
@@ -51,11 +79,17 @@ pub trait Sink {
     fn commit(&mut self, id: &CommitId, work: &[PendingWork]) -> Result<()>;
 
     /// The state now records these tables' commits, so the sink needn't keep their proof.
-    fn settle(&mut self, tables: &[TableName]) -> Result<()>;
+    fn settle(&mut self, _tables: &[TableName]) -> Result<()> {
+        Ok(())
+    }
 
     /// The tables whose background work has caught up with their commits since the last call.
-    fn take_tidied(&mut self) -> Vec<TableName>;
+    fn take_tidied(&mut self) -> Vec<TableName> {
+        Vec::new()
+    }
 
     /// Ends background work: finishes it when `thorough`, and otherwise drops it.
-    fn close(&mut self, thorough: bool) -> Result<()>;
+    fn close(&mut self, _thorough: bool) -> Result<()> {
+        Ok(())
+    }
 }

@@ -4,12 +4,23 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use crate::{ChangeBatch, MemoryBudget, Progress, Result, StateDelta, StateEntries, Table, TableName};
+use crate::{ChangeBatch, MemoryBudget, Progress, Report, Result, StateDelta, StateEntries, Table, TableName};
 
 pub trait Source: Send {
+    /// Reports all that would stop a run, and finds the tables. It changes nothing.
+    fn inspect(&self, state: &StateEntries, report: &Report) -> Inspection;
+
     /// Sends events until it's stopped or has no more, and ends with a barrier.
     /// Runs on a thread of its own.
     fn run(self: Box<Self>, context: SourceContext) -> Result<()>;
+}
+
+#[derive(Default)]
+pub struct Inspection {
+    /// As the state has them.
+    pub resumed: Vec<Arc<Table>>,
+    /// The others. `None` when they can't be listed.
+    pub new: Option<Vec<Arc<Table>>>,
 }
 
 pub struct SourceContext {
@@ -34,21 +45,33 @@ pub enum Control {
 
 /// The source's end of the bus.
 pub trait Outlet: Send {
-    /// Blocks while the bus is full.
-    fn send(&mut self, event: Event) -> Result<()>;
+    /// Several tables' changes from one stretch of the stream. Blocks while the bus is full.
+    fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()>;
+
+    /// After an error nothing has changed, so the source can save its position before the change.
+    fn announce(&mut self, change: SchemaChange) -> Result<Next>;
+
+    /// Everything before it is covered by this state, and nothing after it is.
+    fn barrier(&mut self, state: StateDelta) -> Result<()>;
 }
 
-pub enum Event {
-    Changes(EncodedBatch),
-    Schema(SchemaChange),
-    /// Everything before it is covered by this state, and nothing after it is.
-    Barrier(StateDelta),
+/// What the source must do once it has passed a schema change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[must_use]
+pub enum Next {
+    GoOn,
+    Barrier,
 }
 
 pub enum SchemaChange {
-    /// Sent once in each run, before the table's first batch. For a table that the state has,
-    /// before the first barrier.
-    Create(Arc<Table>),
+    /// The tables that the state has. It's the first event of every run.
+    Resume(Vec<Arc<Table>>),
+    /// Before their first batches. Shards that come together are merged before their sink table is made.
+    Create(Vec<Arc<Table>>),
+    /// The table as it is from here on. Its columns keep their ids.
+    Alter(Arc<Table>),
+    Truncate(TableName),
+    Drop(TableName),
 }
 
 /// A batch whose decoding is left to the worker pool.

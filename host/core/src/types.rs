@@ -1,12 +1,15 @@
 //! Column types, and how each is held in Arrow.
 
+use std::collections::HashSet;
 use std::fmt::{self, Display};
+use std::hash::Hash;
+use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType as ArrowType, TimeUnit};
-use serde::{Deserialize, Serialize};
+use arrow::datatypes::{DataType as ArrowType, Field, TimeUnit};
+use parking_lot::Mutex;
 
-/// Flink CDC's scalar types. Lengths count characters or bytes; precisions count fraction digits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Flink CDC's types. Lengths count characters or bytes; precisions count fraction digits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum DataType {
     Boolean,
     TinyInt,
@@ -26,8 +29,30 @@ pub enum DataType {
     Date,
     /// Holds milliseconds, whatever its precision.
     Time(u8),
+    /// Holds microseconds, whatever its precision.
     Timestamp(u8),
     TimestampLtz(u8),
+    Array(&'static DataType),
+    Map(&'static (DataType, DataType)),
+    Row(&'static [RowField]),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct RowField {
+    pub name: String,
+    pub data_type: DataType,
+}
+
+type Interned<T> = LazyLock<Mutex<HashSet<&'static T>>>;
+
+/// Each distinct nested type is kept for good, so that types stay `Copy`. A pipeline has few.
+fn intern<T: Eq + Hash>(known: &Interned<T>, value: T) -> &'static T {
+    let mut known = known.lock();
+    known.get(&value).copied().unwrap_or_else(|| {
+        let kept = &*Box::leak(Box::new(value));
+        known.insert(kept);
+        kept
+    })
 }
 
 impl DataType {
@@ -35,7 +60,27 @@ impl DataType {
     pub const STRING: Self = Self::VarChar(Self::UNBOUNDED);
     pub const BYTES: Self = Self::VarBinary(Self::UNBOUNDED);
 
+    pub fn array(element: Self) -> Self {
+        static KNOWN: Interned<DataType> = LazyLock::new(Mutex::default);
+        Self::Array(intern(&KNOWN, element))
+    }
+
+    pub fn map(key: Self, value: Self) -> Self {
+        static KNOWN: Interned<(DataType, DataType)> = LazyLock::new(Mutex::default);
+        Self::Map(intern(&KNOWN, (key, value)))
+    }
+
+    pub fn row(fields: Vec<RowField>) -> Self {
+        static KNOWN: Interned<Vec<RowField>> = LazyLock::new(Mutex::default);
+        Self::Row(intern(&KNOWN, fields).as_slice())
+    }
+
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(_) | Self::Row(_))
+    }
+
     pub fn arrow(self) -> ArrowType {
+        let field = |name: &str, data_type: Self, nullable| Field::new(name, data_type.arrow(), nullable);
         match self {
             Self::Boolean => ArrowType::Boolean,
             Self::TinyInt => ArrowType::Int8,
@@ -51,6 +96,48 @@ impl DataType {
             Self::Time(_) => ArrowType::Time32(TimeUnit::Millisecond),
             Self::Timestamp(_) => ArrowType::Timestamp(TimeUnit::Microsecond, None),
             Self::TimestampLtz(_) => ArrowType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+            Self::Array(&element) => ArrowType::List(Arc::new(field("element", element, true))),
+            Self::Map(&(key, value)) => {
+                let entry = ArrowType::Struct(vec![field("key", key, false), field("value", value, true)].into());
+                ArrowType::Map(Arc::new(Field::new("key_value", entry, false)), false)
+            }
+            Self::Row(fields) => {
+                ArrowType::Struct(fields.iter().map(|each| field(&each.name, each.data_type, true)).collect())
+            }
+        }
+    }
+
+    /// The short name that Flink CDC prints.
+    pub fn flink_name(self) -> String {
+        self.name(|precision| format!("TIMESTAMP_LTZ({precision})"))
+    }
+
+    fn name(self, instant: fn(u8) -> String) -> String {
+        match self {
+            Self::Boolean => "BOOLEAN".into(),
+            Self::TinyInt => "TINYINT".into(),
+            Self::SmallInt => "SMALLINT".into(),
+            Self::Int => "INT".into(),
+            Self::BigInt => "BIGINT".into(),
+            Self::Float => "FLOAT".into(),
+            Self::Double => "DOUBLE".into(),
+            Self::Decimal { precision, scale } => format!("DECIMAL({precision}, {scale})"),
+            Self::STRING => "STRING".into(),
+            Self::BYTES => "BYTES".into(),
+            Self::Char(length) => format!("CHAR({length})"),
+            Self::VarChar(length) => format!("VARCHAR({length})"),
+            Self::Binary(length) => format!("BINARY({length})"),
+            Self::VarBinary(length) => format!("VARBINARY({length})"),
+            Self::Date => "DATE".into(),
+            Self::Time(precision) => format!("TIME({precision})"),
+            Self::Timestamp(precision) => format!("TIMESTAMP({precision})"),
+            Self::TimestampLtz(precision) => instant(precision),
+            Self::Array(element) => format!("ARRAY<{}>", element.name(instant)),
+            Self::Map((key, value)) => format!("MAP<{}, {}>", key.name(instant), value.name(instant)),
+            Self::Row(fields) => {
+                let field = |field: &RowField| format!("{} {}", field.name, field.data_type.name(instant));
+                format!("ROW<{}>", fields.iter().map(field).collect::<Vec<_>>().join(", "))
+            }
         }
     }
 }
@@ -58,25 +145,6 @@ impl DataType {
 /// The SQL name, as Flink and Paimon write it.
 impl Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Boolean => f.write_str("BOOLEAN"),
-            Self::TinyInt => f.write_str("TINYINT"),
-            Self::SmallInt => f.write_str("SMALLINT"),
-            Self::Int => f.write_str("INT"),
-            Self::BigInt => f.write_str("BIGINT"),
-            Self::Float => f.write_str("FLOAT"),
-            Self::Double => f.write_str("DOUBLE"),
-            Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision}, {scale})"),
-            Self::STRING => f.write_str("STRING"),
-            Self::BYTES => f.write_str("BYTES"),
-            Self::Char(length) => write!(f, "CHAR({length})"),
-            Self::VarChar(length) => write!(f, "VARCHAR({length})"),
-            Self::Binary(length) => write!(f, "BINARY({length})"),
-            Self::VarBinary(length) => write!(f, "VARBINARY({length})"),
-            Self::Date => f.write_str("DATE"),
-            Self::Time(precision) => write!(f, "TIME({precision})"),
-            Self::Timestamp(precision) => write!(f, "TIMESTAMP({precision})"),
-            Self::TimestampLtz(precision) => write!(f, "TIMESTAMP({precision}) WITH LOCAL TIME ZONE"),
-        }
+        f.write_str(&self.name(|precision| format!("TIMESTAMP({precision}) WITH LOCAL TIME ZONE")))
     }
 }

@@ -8,8 +8,7 @@ use arrow::datatypes::{
 use chrono::{DateTime, Utc};
 
 use crate::DataType;
-
-const MICROS_PER_DAY: i64 = 86_400_000_000;
+use crate::java_text::{MICROS_PER_DAY, write_value};
 
 pub fn now_millis() -> i64 {
     Utc::now().timestamp_millis()
@@ -42,6 +41,11 @@ pub fn cell_text(values: &dyn Array, data_type: DataType, row: usize) -> Option<
         }
         DataType::Timestamp(precision) => moment(micros(), "%Y-%m-%d %H:%M:%S", precision),
         DataType::TimestampLtz(precision) => moment(micros(), "%Y-%m-%d %H:%M:%S", precision) + "Z",
+        DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => {
+            let mut text = String::new();
+            write_value(&mut text, values, data_type, row);
+            text
+        }
     })
 }
 

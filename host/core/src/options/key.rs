@@ -1,0 +1,124 @@
+//! What a key of a pipeline file is. The parser, the JSON Schema and the reference all read this.
+
+use crate::units::{number_in, parse_bool, parse_duration, parse_size};
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Key {
+    /// One that ends in `.` stands for all that start so, and "" for every key.
+    pub name: &'static str,
+    pub form: Form,
+    /// What it does; for a key that isn't honoured, why.
+    pub about: &'static str,
+    pub default: Option<&'static str>,
+    pub is_required: bool,
+    pub support: Support,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Form {
+    Text,
+    Switch,
+    Number(i64, i64),
+    Duration,
+    Size,
+    /// In any letter case.
+    Choice(&'static [&'static str]),
+    /// A list of values, or a single one.
+    Texts,
+    Section(&'static [Key]),
+    Sections(&'static [Key]),
+    /// Its keys depend on its `type`, or it isn't read.
+    Any,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Support {
+    Honoured,
+    /// Reported as having no effect.
+    Needless,
+    /// Refused until it's built.
+    NotBuilt,
+    Refused,
+}
+
+impl Key {
+    pub const fn new(name: &'static str, form: Form, about: &'static str) -> Self {
+        Self { name, form, about, default: None, is_required: false, support: Support::Honoured }
+    }
+
+    pub const fn needless(name: &'static str, form: Form, why: &'static str) -> Self {
+        Self { support: Support::Needless, ..Self::new(name, form, why) }
+    }
+
+    /// `about` says what it would do.
+    pub const fn not_built(name: &'static str, about: &'static str) -> Self {
+        Self { support: Support::NotBuilt, ..Self::new(name, Form::Any, about) }
+    }
+
+    pub const fn refused(name: &'static str, instead: &'static str) -> Self {
+        Self { support: Support::Refused, ..Self::new(name, Form::Any, instead) }
+    }
+
+    #[must_use]
+    pub const fn or(self, default: &'static str) -> Self {
+        Self { default: Some(default), ..self }
+    }
+
+    #[must_use]
+    pub const fn required(self) -> Self {
+        Self { is_required: true, ..self }
+    }
+
+    pub fn is_prefix(&self) -> bool {
+        self.name.is_empty() || self.name.ends_with('.')
+    }
+
+    pub fn covers(&self, name: &str) -> bool {
+        name == self.name || (self.is_prefix() && name.starts_with(self.name))
+    }
+}
+
+impl Form {
+    /// The value in its usual spelling.
+    pub(super) fn normalize(self, text: &str) -> Result<String> {
+        let unchanged = || text.to_owned();
+        match self {
+            Self::Switch => parse_bool(text).map(|on| on.to_string()),
+            Self::Number(min, max) => number_in(min, max)(text).map(|number| number.to_string()),
+            Self::Duration => parse_duration(text).map(|_| unchanged()),
+            Self::Size => parse_size(text).map(|_| unchanged()),
+            Self::Choice(choices) => choose(text, choices).map(|index| choices[index].to_owned()),
+            Self::Text | Self::Texts | Self::Section(_) | Self::Sections(_) | Self::Any => Ok(unchanged()),
+        }
+    }
+}
+
+/// The index of the choice that the text names, in any letter case.
+pub fn choose(text: &str, choices: &[&str]) -> Result<usize> {
+    choices.iter().position(|choice| choice.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+        let all = format!("write one of {}", choices.join(", "));
+        let fix = closest(text, choices.iter().copied());
+        Error::definition(format!("`{text}` isn't a known value"))
+            .with_fix(fix.map_or(all.clone(), |choice| format!("did you mean `{choice}`? Otherwise {all}")))
+    })
+}
+
+/// The candidate that `word` is most likely a typo of.
+pub fn closest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let allowed = 1 + word.len() / 8;
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], ".");
+    let scored = candidates
+        .filter(|candidate| candidate.len().abs_diff(word.len()) <= allowed)
+        .map(|candidate| (strsim::damerau_levenshtein(&plain(word), &plain(candidate)), candidate));
+    scored.filter(|&(distance, _)| distance <= allowed).min().map(|(_, candidate)| candidate)
+}
+
+/// Whether a key's value must never be shown. A misspelt key counts too.
+pub fn is_secret(key: &str) -> bool {
+    let key = key.to_lowercase();
+    let last = key.rsplit(['.', '{', ',']).next().unwrap_or_default();
+    ["pass", "pwd", "secret", "credential", "access-key", "accesskey"].iter().any(|part| key.contains(part))
+        || last.ends_with("token")
+        || closest("password", [last].into_iter()).is_some()
+}

@@ -1,0 +1,95 @@
+//! Gathers problems, so that the user hears of all of them at once.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{Error, Result};
+
+/// For each severity. Past this they're only counted.
+const MAX_PROBLEMS: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The pipeline can't run.
+    Error,
+    /// It runs, perhaps not as its author meant.
+    Warning,
+    /// A key is needless, or Inlet differs from Flink CDC.
+    Note,
+}
+
+#[derive(Debug, Clone)]
+pub struct Problem {
+    pub severity: Severity,
+    pub detail: Error,
+}
+
+/// Clones share their problems.
+#[derive(Clone, Default)]
+pub struct Report(Arc<Mutex<Gathered>>);
+
+#[derive(Default)]
+struct Gathered {
+    problems: Vec<Problem>,
+    counts: [usize; 3],
+}
+
+impl Report {
+    pub fn error(&self, detail: Error) {
+        self.add(Severity::Error, detail);
+    }
+
+    pub fn warn(&self, detail: Error) {
+        self.add(Severity::Warning, detail);
+    }
+
+    pub fn note(&self, detail: Error) {
+        self.add(Severity::Note, detail);
+    }
+
+    /// Gives the value, or keeps the error.
+    pub fn ok<T>(&self, result: Result<T>) -> Option<T> {
+        result.map_err(|errors| errors.into_all().into_iter().for_each(|error| self.error(error))).ok()
+    }
+
+    fn add(&self, severity: Severity, detail: Error) {
+        let Gathered { problems, counts } = &mut *self.0.lock();
+        if problems.iter().any(|known| known.detail.message() == detail.message()) {
+            return;
+        }
+        counts[severity as usize] += 1;
+        if counts[severity as usize] <= MAX_PROBLEMS {
+            problems.push(Problem { severity, detail });
+        }
+    }
+
+    pub fn count(&self, severity: Severity) -> usize {
+        self.0.lock().counts[severity as usize]
+    }
+
+    /// Empties the report. Problems come in the order of their places, and those without one last.
+    pub fn take(&self) -> Vec<Problem> {
+        let Gathered { mut problems, counts } = std::mem::take(&mut *self.0.lock());
+        problems.sort_by_key(|problem| problem.detail.place().map_or(usize::MAX, |place| place.offset));
+        for severity in [Severity::Error, Severity::Warning, Severity::Note] {
+            if let more @ 1.. = counts[severity as usize].saturating_sub(MAX_PROBLEMS) {
+                problems.push(Problem { severity, detail: Error::definition(format!("and {more} more")) });
+            }
+        }
+        problems
+    }
+
+    /// For a run: logs the warnings and notes, and fails with all the errors.
+    pub fn log_or_fail(&self) -> Result<()> {
+        let mut errors = Vec::new();
+        for Problem { severity, detail } in self.take() {
+            match (severity, detail.fix()) {
+                (Severity::Error, _) => errors.push(detail),
+                (_, Some(fix)) => tracing::warn!("{detail} (fix: {fix})"),
+                (_, None) => tracing::warn!("{detail}"),
+            }
+        }
+        Error::all_of(errors).map_or(Ok(()), Err)
+    }
+}
