@@ -1,0 +1,88 @@
+//! A projection's items, as the columns that they make.
+
+use inlet_core::{Column, DataType};
+
+use super::Binder;
+use crate::eval::{Input, Node, Nulls, Operation};
+use crate::functions::{fitted, overflow_fix};
+use crate::syntax::{Item, Written};
+use crate::{Formula, Origin, Projection};
+
+const MADE_HERE: u32 = 1 << 31;
+
+pub(crate) struct Output {
+    pub column: Column,
+    pub origin: Origin,
+    /// `None` after a mistake. The name stays, so that a filter that reads it isn't blamed too.
+    pub node: Option<Node>,
+    pub text: String,
+}
+
+pub(crate) fn project(binder: &mut Binder, projection: Option<&Projection>) -> Vec<Output> {
+    let mut outputs: Vec<Output> = Vec::new();
+    let mut add = |output: Output| match outputs.iter_mut().find(|old| old.column.name == output.column.name)
+    {
+        Some(old) => *old = output,
+        None => outputs.push(output),
+    };
+    let items = projection.map_or(&[Item::AllColumns][..], |projection| &projection.items);
+    for (item, id) in items.iter().zip(MADE_HERE..) {
+        match item {
+            Item::AllColumns => (0..binder.source.len()).for_each(|index| add(binder.passed_on(index))),
+            Item::Named { name, value } => add(binder.named(id, name, value)),
+        }
+    }
+    outputs
+}
+
+impl Binder<'_> {
+    fn passed_on(&self, index: usize) -> Output {
+        let column = self.source[index].clone();
+        let operation = Operation::Input(Input::Source(index));
+        let node = Node { data_type: column.data_type, nulls: Nulls::of(&column), operation };
+        Output { text: column.name.clone(), column, origin: Origin::Source(index), node: Some(node) }
+    }
+
+    fn named(&mut self, id: u32, name: &str, value: &Written) -> Output {
+        let bare = value.expr.as_column();
+        if self.is_metadata(name) && bare != Some(name) {
+            let mistake =
+                self.remark(value.expr.offset, format!("`{name}` is the name of a metadata column"));
+            self.mistakes.push(mistake.with_fix("choose another name"));
+        }
+        if let Some(index) = bare.and_then(|bare| self.source_index(bare)) {
+            let mut output = self.passed_on(index);
+            if output.column.name != name {
+                output.column = Column { id, name: name.to_owned(), ..output.column };
+            }
+            return output;
+        }
+        let (node, formula) = self.computed(value).unzip();
+        // Flink CDC declares every other computed column nullable, whatever it holds.
+        let may_be_required = bare.is_some() || matches!(value.expr.as_call(), Some(("IFNULL", _)));
+        let nullable = !may_be_required || node.as_ref().is_none_or(|node| node.nulls != Nulls::Never);
+        let data_type = node.as_ref().map_or(DataType::STRING, |node| node.data_type);
+        let (column, origin) =
+            (Column::new(id, name, data_type, nullable), Origin::Computed(formula.unwrap_or_default()));
+        Output { column, origin, node, text: value.text.clone() }
+    }
+
+    fn computed(&mut self, Written { expr, .. }: &Written) -> Option<(Node, Formula)> {
+        let (node, formula) = self.whole(expr)?;
+        if node.is_bare_null() {
+            let mistake = self.remark(expr.offset, "NULL alone has no type");
+            return self.refuse(mistake.with_fix("give it one: CAST(NULL AS VARCHAR)"));
+        }
+        let node = fitted(node, self.settings.wide_decimals);
+        if self.has_capped_decimal
+            && matches!(node.data_type, DataType::Decimal { .. })
+            && node.constant().is_none()
+        {
+            let message =
+                format!("a result that overflows {} stops the run; Flink CDC writes NULL", node.data_type);
+            let fix = overflow_fix(self.settings.wide_decimals);
+            self.differences.push(self.remark(expr.offset, message).with_fix(fix));
+        }
+        Some((node, formula))
+    }
+}

@@ -1,0 +1,153 @@
+//! A projection and a filter, compiled for one list of columns.
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::buffer::BooleanBuffer;
+use inlet_core::{ChangeBatch, Column, Error, ErrorKind, Result, Zone, now_millis};
+
+use crate::bind::{Binder, Output, project};
+use crate::eval::{Failure, Node, Rows};
+use crate::{Clause, Filter, Projection, Remark};
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub zone: Zone,
+    /// `transform.decimal.precision.mode: UP_TO_38`.
+    pub wide_decimals: bool,
+    pub has_op_ts: bool,
+}
+
+/// What a value depends on beside the row.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Formula {
+    /// The same for spellings that differ in spaces, quoting or the case of keywords. A filter's has the
+    /// computed columns that it reads spelled out.
+    pub text: String,
+    pub uses_zone: bool,
+    pub uses_database_name: bool,
+    pub uses_table_name: bool,
+    /// It may differ between two images of one row.
+    pub is_volatile: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    /// A source column as it is, perhaps renamed.
+    Source(usize),
+    Computed(Formula),
+}
+
+/// Tables with the same columns share one, so their names come from each batch.
+pub struct Program {
+    columns: Vec<Column>,
+    origins: Vec<Origin>,
+    steps: Vec<Step>,
+    filter: Option<(Formula, Step)>,
+    differences: Vec<Remark>,
+}
+
+struct Step {
+    node: Node,
+    /// As the user wrote it.
+    text: String,
+}
+
+impl Program {
+    /// No projection means `*`.
+    pub fn compile(
+        projection: Option<&Projection>,
+        filter: Option<&Filter>,
+        source: &[Column],
+        settings: &Settings,
+    ) -> Result<Self, Vec<Remark>> {
+        let mut binder = Binder::new(Clause::Projection, source, &[], settings);
+        let outputs = project(&mut binder, projection);
+        let (mut mistakes, mut differences) = (binder.mistakes, binder.differences);
+
+        let mut binder = Binder::new(Clause::Filter, source, &outputs, settings);
+        let filter = filter.and_then(|Filter { condition, .. }| {
+            let (node, formula) = binder.condition(&condition.expr)?;
+            Some((formula, Step { node, text: condition.text.clone() }))
+        });
+        mistakes.append(&mut binder.mistakes);
+        differences.append(&mut binder.differences);
+        if !mistakes.is_empty() {
+            return Err(mistakes);
+        }
+
+        let (columns, (origins, steps)) = outputs
+            .into_iter()
+            .filter_map(|Output { column, origin, node, text }| {
+                Some((column, (origin, Step { node: node?, text })))
+            })
+            .unzip();
+        Ok(Self { columns, origins, steps, filter, differences })
+    }
+
+    /// A column that `*` or its bare name passes on keeps its id. Any other's is `1 << 31` plus the index
+    /// of its item.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
+    }
+
+    pub fn filter(&self) -> Option<&Formula> {
+        self.filter.as_ref().map(|(formula, _)| formula)
+    }
+
+    /// The differences from Flink CDC that show only with types.
+    pub fn differences(&self) -> &[Remark] {
+        &self.differences
+    }
+
+    /// The projected columns for all the batch's rows, and which rows pass the filter.
+    pub fn run(&self, batch: &ChangeBatch) -> Result<(Vec<ArrayRef>, Option<BooleanBuffer>)> {
+        if batch.is_empty() {
+            let columns = self.columns.iter().map(|column| new_empty_array(&column.data_type.arrow()));
+            return Ok((columns.collect(), self.filter.as_ref().map(|_| BooleanBuffer::new_set(0))));
+        }
+        let rows = Rows {
+            count: batch.len(),
+            source: &batch.columns,
+            projected: &[],
+            database: &batch.table.name.database,
+            table: &batch.table.name.table,
+            kinds: &batch.kinds,
+            commit_times: &batch.commit_times,
+            now_millis: now_millis(),
+        };
+        let projected = self.steps.iter().map(|step| {
+            let column = step.node.evaluate(&rows, None).and_then(|values| values.into_column(rows.count));
+            column.map_err(|failure| step.blame(*failure, batch))
+        });
+        let projected = projected.collect::<Result<Vec<_>>>()?;
+        let passing = self.filter.as_ref().map(|(_, step)| {
+            let verdicts = step.node.evaluate(&Rows { projected: &projected, ..rows }, None);
+            verdicts
+                .map(|verdicts| verdicts.rows_that_are(true, rows.count))
+                .map_err(|failure| step.blame(*failure, batch))
+        });
+        let passing = passing.transpose()?;
+        Ok((projected, passing))
+    }
+}
+
+impl Step {
+    fn blame(&self, Failure { row, error }: Failure, batch: &ChangeBatch) -> Error {
+        let rows = match row.map(|row| batch.describe_key(row)) {
+            Some(key) if key.is_empty() => "a row".to_owned(),
+            Some(key) => format!("the row with {key}"),
+            None => "the rows".to_owned(),
+        };
+        let error = if error.fix().is_some() {
+            error
+        } else {
+            error.with_fix("guard the expression with IF or CASE")
+        };
+        let place =
+            format!("can't compute `{}` for {rows} of {} ({})", self.text, batch.table.name, batch.origin);
+        error.with_kind(ErrorKind::Fatal).within(place)
+    }
+}

@@ -1,0 +1,54 @@
+//! The results that Flink CDC's own specs expect. The data stays outside the repository.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use inlet_expr::Settings;
+use regex::Regex;
+use serde_json::Value;
+
+use crate::rows::{batch, evaluate, settings};
+
+fn read_lines(path: &Path) -> Option<Vec<Value>> {
+    Some(fs::read_to_string(path).ok()?.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
+#[test]
+fn every_expression_gives_upstreams_type_and_values() {
+    let beside_the_repository = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
+    let folder = std::env::var_os("INLET_SHARED_DATA").map_or_else(beside_the_repository, PathBuf::from);
+    let Some((input, cases)) =
+        read_lines(&folder.join("expression-input.jsonl")).zip(read_lines(&folder.join("expressions.jsonl")))
+    else {
+        return eprintln!("skipped: no expressions.jsonl in {}; set INLET_SHARED_DATA", folder.display());
+    };
+    let columns = input.iter().map(|line| {
+        (line["column"].as_str().unwrap(), line["type"].as_str().unwrap(), line["values"].clone())
+    });
+    let batch = batch(&columns.collect::<Vec<_>>());
+    let nanoseconds = Regex::new(r"(\d\d[:-]\d\d\.\d{6})\d{3}").unwrap();
+    let to_the_microsecond = |text: &str| nanoseconds.replace(text, "$1").into_owned();
+
+    let (mut wrong, mut overflows) = (Vec::new(), 0);
+    for case in &cases {
+        let wide_decimals = case["decimal-precision-mode"] == "up_to_38";
+        let settings = Settings { wide_decimals, ..settings(case["time-zone"].as_str().unwrap_or("UTC")) };
+        let values = case["values"].as_array().unwrap();
+        let expected = values.iter().map(|value| to_the_microsecond(value.as_str().unwrap_or("null")));
+        match evaluate(case["expression"].as_str().unwrap(), &batch, &settings) {
+            Ok((name, got))
+                if case["type"] == name
+                    && expected.zip(&got).all(|(ours, got)| ours == to_the_microsecond(got)) => {}
+            // Upstream turns these into NULL, and we stop on purpose.
+            Err(error)
+                if values[1].is_null()
+                    && error.ends_with(&format!("overflows {}", case["type"].as_str().unwrap())) =>
+            {
+                overflows += 1
+            }
+            other => wrong.push(format!("{case}\n  gave {other:?}")),
+        }
+    }
+    eprintln!("{} expressions, of which {overflows} overflow", cases.len());
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
