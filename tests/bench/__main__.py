@@ -76,6 +76,8 @@ def measure_peer(classpath: str, datasets: list[Dataset], results: list[Result])
     notes = [report.peer_note(start_up)]
     for dataset, result in zip(datasets, results, strict=True):
         name = dataset.workload.name
+        if not dataset.workload.has_peer:
+            continue
         dataset.workload.warm_up(dataset.server)
         cost = peer.run(classpath, dataset)
         say(f"{name}: peer, with its start-up: {report.describe(cost)}")

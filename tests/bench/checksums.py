@@ -57,7 +57,9 @@ def read_lake(warehouse: str, name: str) -> pa.Table:
     for split in table.new_read_builder().new_scan().plan().splits():
         if any(split.data_deletion_files or ()):
             sys.exit(f"{name} has deletion vectors, which this reader doesn't apply")
-        files = (parquet.read_table(file.file_path, partitioning=None) for file in split.files)
+        files = [parquet.read_table(file.file_path, partitioning=None) for file in split.files]
+        if not all(map(_has_right_days, files)):
+            sys.exit(f"{name} has a row in the partition of another day")
         stored = (file.select(STORED_SCHEMA.names).cast(STORED_SCHEMA) for file in files)
         parts.append(_merge(pa.concat_tables(stored)))
     return pa.concat_tables(parts)
@@ -67,6 +69,13 @@ def checksums(rows: pa.Table) -> dict[str, int]:
     order = np.argsort(rows[KEY].to_numpy(), kind="stable")
     columns = {name: _crc(rows[name].combine_chunks().take(order)) for name in SCHEMA.names}
     return {"rows": rows.num_rows, **columns}
+
+
+def _has_right_days(records: pa.Table) -> bool:
+    if "pt" not in records.column_names:
+        return True
+    days = pc.strftime(records["create_at"].cast(pa.date32()), "%Y%m%d")
+    return bool(days.equals(records["pt"].cast(pa.string())))
 
 
 def _merge(records: pa.Table) -> pa.Table:

@@ -45,7 +45,7 @@ class Dataset:
 
     def check(self, warehouse: Path) -> int:
         """Returns the number of rows in the lake, which must equal the source."""
-        table = f"{DATABASE}.{self.workload.checked_table}"
+        table = f"{self.workload.sink_database}.{self.workload.checked_table}"
         source, lake = self.source_checksums, _checksums("lake", str(warehouse), table)
         if lake["rows"] != source["rows"]:
             counts = f"{lake['rows']:,} rows, and the source has {source['rows']:,}"
@@ -74,7 +74,7 @@ def _build(workload: Workload, cache: Path) -> None:
     with MySqlServer(MYSQL_VERSION, cache / "mysql", MYSQL_FLAGS) as server:
         preamble = f"SET sql_log_bin = 0; CREATE DATABASE {DATABASE}; USE {DATABASE};"
         _execute(server, chain([preamble], workload.statements()))
-        checksums = _checksums("source", *select_all(server, workload.checked_table))
+        checksums = _checksums("source", *select_all(server, workload.source_tables()))
     (cache / "checksums.json").write_text(json.dumps(checksums))
 
 

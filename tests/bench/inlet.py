@@ -1,5 +1,6 @@
 """Builds Inlet, and runs it on a dataset."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -68,7 +69,5 @@ def _pipeline(dataset: Dataset) -> str:
             "execution.checkpointing.interval": f"{CHECKPOINT_SECONDS}s",
         },
     }
-    return "\n".join(
-        f"{section}:\n" + "".join(f"  {key}: {value}\n" for key, value in options.items())
-        for section, options in sections.items()
-    )
+    # JSON is YAML too.
+    return json.dumps({**sections, **workload.rules()}, indent=2)

@@ -2,7 +2,7 @@
 
 import random
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 KEY = "id"
@@ -46,8 +46,8 @@ def bulk_inserts(table: str, count: int) -> Iterator[str]:
         yield _insert(chance, table, range(first, min(first + ROWS_PER_BULK_INSERT, count + 1)))
 
 
-def transactions(table: str, count: int) -> Iterator[str]:
-    """Fills an empty table. Updates and deletes pick evenly among the orders that exist."""
+def transactions(shards: list[str], count: int) -> Iterator[str]:
+    """Fills empty tables. Updates and deletes pick evenly among the orders that exist."""
     chance = random.Random(SEED)
     live = array("q")
     for number in range(count):
@@ -55,14 +55,29 @@ def transactions(table: str, count: int) -> Iterator[str]:
         live.extend(new)
         updated = chance.sample(live, UPDATES)
         deleted = [_remove_any(chance, live) for _ in range(DELETES)]
+        statements = [_insert(chance, _shard_of(shards, new[0]), new)]
         # MySQL doesn't log an update that changes nothing, so each one moves update_at.
-        yield (
-            f"BEGIN; {_insert(chance, table, new)}"
-            f" UPDATE {table} SET status = '{chance.choice(STATUSES)}',"
+        change = (
+            f"status = '{chance.choice(STATUSES)}',"
             f" update_at = update_at + INTERVAL {chance.randrange(1, 10**7)}000 MICROSECOND"
-            f" WHERE {KEY} IN ({','.join(map(str, updated))});"
-            f" DELETE FROM {table} WHERE {KEY} IN ({','.join(map(str, deleted))}); COMMIT;"
         )
+        for shard, condition in _conditions(shards, updated):
+            statements.append(f"UPDATE {shard} SET {change} WHERE {condition};")
+        for shard, condition in _conditions(shards, deleted):
+            statements.append(f"DELETE FROM {shard} WHERE {condition};")
+        yield f"BEGIN; {' '.join(statements)} COMMIT;"
+
+
+def _shard_of(shards: list[str], key: int) -> str:
+    """A transaction's new orders share a shard."""
+    return shards[(key - 1) // INSERTS % len(shards)]
+
+
+def _conditions(shards: list[str], keys: Iterable[int]) -> Iterator[tuple[str, str]]:
+    by_shard: dict[str, list[str]] = {}
+    for key in keys:
+        by_shard.setdefault(_shard_of(shards, key), []).append(str(key))
+    return ((shard, f"{KEY} IN ({','.join(found)})") for shard, found in by_shard.items())
 
 
 def _remove_any(chance: random.Random, keys: "array[int]") -> int:

@@ -74,7 +74,8 @@ def install() -> str:
     source = HERE / "FlinkPeer.java"
 
     def compile_into(classes: Path) -> None:
-        tools.run_quietly(tools.java("javac"), "-proc:none", "-cp", jars, "-d", classes, source)
+        options = ["-Xlint:all,-path", "-Werror", "-proc:none"]
+        tools.run_quietly(tools.java("javac"), *options, "-cp", jars, "-d", classes, source)
 
     name = f"classes-flink-peer-{tools.fingerprint(source.read_text(), jars)}"
     return f"{tools.cached(name, compile_into)}{os.pathsep}{jars}"

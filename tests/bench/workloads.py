@@ -24,6 +24,8 @@ class Workload(ABC):
     limit_name: str
     buckets = 2
     checked_table = "orders"
+    sink_database = DATABASE
+    has_peer = True
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -51,6 +53,14 @@ class Workload(ABC):
     def table_options(self) -> dict[str, str]:
         return {"bucket": str(self.buckets)}
 
+    def rules(self) -> dict[str, list[dict[str, str]]]:
+        """The pipeline's `transform` and `route` sections."""
+        return {}
+
+    def source_tables(self) -> list[str]:
+        """Those whose rows the checked table must hold."""
+        return [f"{DATABASE}.{self.checked_table}"]
+
 
 class Copy(Workload):
     name = "copy"
@@ -66,7 +76,7 @@ class Copy(Workload):
         return {"scan.startup.mode": "initial"}
 
     def limit_command(self, server: MySqlServer, scratch: Path) -> list[str]:
-        return select_all(server, "orders")
+        return select_all(server, self.source_tables())
 
     def finish_line(self) -> dict[str, int]:
         return {"orders": self.size}
@@ -86,11 +96,11 @@ class Follow(Workload):
         super().__init__(self.transactions * orders.CHANGES_PER_TRANSACTION)
 
     def statements(self) -> Iterator[str]:
-        yield orders.create_table("orders")
+        yield from map(orders.create_table, self.source_tables())
         # Writers merge the changes to one key, so only a last row elsewhere shows the end.
         yield "CREATE TABLE end_of_backlog (id INT PRIMARY KEY);"
         yield "SET sql_log_bin = 1;"
-        yield from orders.transactions("orders", self.transactions)
+        yield from orders.transactions(self.source_tables(), self.transactions)
         yield "INSERT INTO end_of_backlog VALUES (1);"
 
     def source_options(self) -> dict[str, str]:
@@ -115,13 +125,49 @@ class Follow(Workload):
                     pass
 
 
-def select_all(server: MySqlServer, table: str) -> list[str]:
-    """A command that prints the table as tab-separated values, without a header."""
+class Shards(Follow):
+    """The changes of `Follow` over 64 shards, merged by the rules of a production pipeline."""
+
+    name = "shards"
+    checked_table = "ods_orders"
+    sink_database = "datalake"
+    # It can't run a pipeline's rules.
+    has_peer = False
+    databases = tuple(f"order_db_{number}" for number in range(8))
+    pattern = r"order_db_[0-9]+.orders_\.*"
+
+    def statements(self) -> Iterator[str]:
+        yield from (f"CREATE DATABASE {database};" for database in self.databases)
+        yield from super().statements()
+
+    def source_tables(self) -> list[str]:
+        return [f"{database}.orders_{n}" for database in self.databases for n in range(8)]
+
+    def source_options(self) -> dict[str, str]:
+        return {**super().source_options(), "tables": self.pattern}
+
+    def rules(self) -> dict[str, list[dict[str, str]]]:
+        transform = {
+            "source-table": self.pattern,
+            "projection": r"\*, DATE_FORMAT(create_at, 'yyyyMMdd') AS pt",
+            "filter": "status <> 'DELETED'",
+            "primary-keys": "id, pt",
+            "partition-keys": "pt",
+        }
+        sink = f"{self.sink_database}.{self.checked_table}"
+        route = {"source-table": "order_db_[0-9]+.orders_[0-9]", "sink-table": sink}
+        return {"transform": [transform], "route": [route]}
+
+
+def select_all(server: MySqlServer, tables: list[str]) -> list[str]:
+    """A command that prints the tables as tab-separated values, without a header."""
+    selects = "; ".join(f"SELECT * FROM {table}" for table in tables)
     options = ["--quick", "--batch", "--skip-column-names", "--default-character-set=utf8mb4"]
-    return [*server.client(), PLAIN_TEXT, *options, f"--execute=SELECT * FROM {DATABASE}.{table}"]
+    return [*server.client(), PLAIN_TEXT, *options, f"--execute={selects}"]
 
 
 WORKLOADS: dict[str, Callable[[float], Workload]] = {
     Copy.name: lambda scale: Copy(max(1, round(4_000_000 * scale))),
     Follow.name: lambda scale: Follow(round(2_000_000 * scale)),
+    Shards.name: lambda scale: Shards(round(2_000_000 * scale)),
 }

@@ -1,4 +1,4 @@
-"""Schemas don't evolve yet, so DDL that would change a captured table stops the run."""
+"""DDL that makes a table, that changes nothing that we carry, or that can't be followed."""
 
 import pytest
 
@@ -56,13 +56,10 @@ def test_indexes_and_other_tables_may_change(db, pipeline):
 @pytest.mark.parametrize(
     "statement",
     [
-        "ALTER TABLE items ADD colour INT FIRST",
-        "/* migration */ alter table `items` add index (name), modify stock bigint",
+        "/* migration */ alter table `items` add index (name), rename to renamed",
+        "ALTER TABLE items ADD place POINT",
         "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (stock)",
-        "TRUNCATE items",
-        "DROP TABLE items",
         "RENAME TABLE items TO renamed",
-        "DROP DATABASE {database}",
     ],
 )
 def test_other_ddl_stops_the_run_after_what_came_before(db, pipeline, statement):
@@ -71,9 +68,8 @@ def test_other_ddl_stops_the_run_after_what_came_before(db, pipeline, statement)
     pipeline.catch_up()
     db.add_items([4])
     before = {name: db.rows(name) for name in ("items", "parts")}
-    db.execute(statement.format(database=db.name))
-    if "DATABASE" not in statement:
-        db.add_items([4], "parts")
+    db.execute(statement)
+    db.add_items([4], "parts")
 
     for _ in range(2):
         pipeline.attempt().failed(1, db.name)

@@ -65,8 +65,8 @@ def test_a_bad_option(pipeline, section, key, value, mention):
 @pytest.mark.parametrize(
     ("key", "value", "mention"),
     [
-        ("filter", "id > 1", "filter"),
-        ("projection", "id, UPPER(name) AS loud", "UPPER(name)"),
+        ("filter", "id >", "filter"),
+        ("projection", "id, UPPER(name)", "AS"),
         ("projection", "id, colour", "colour"),
         ("projection", "name", "id"),
         ("primary-keys", "colour", "colour"),
@@ -79,9 +79,10 @@ def test_a_bad_transform(pipeline, key, value, mention):
     assert_refused(pipeline, mention)
 
 
-def test_routes_are_not_built(db, pipeline):
-    pipeline.document["route"] = [{"source-table": f"{db.name}.items", "sink-table": "lake.items"}]
-    assert_refused(pipeline, "route")
+@pytest.mark.parametrize("sink", ["one.two.three", "$1"])
+def test_a_bad_route(pipeline, sink):
+    pipeline.add_route("items", sink)
+    assert_refused(pipeline, "sink-table", sink)
 
 
 def test_a_required_option_is_missing(pipeline):
@@ -118,7 +119,7 @@ def test_a_password_from_the_environment_is_written_nowhere(db, pipeline, tmp_pa
     environment = {"INLET_TEST_PASSWORD": PASSWORD}
     copied = pipeline.catch_up(env=environment)
     pipeline.assert_in_sync()
-    db.execute("DROP TABLE items")
+    db.execute("RENAME TABLE items TO renamed")
     failed = pipeline.attempt(env=environment).failed(1, "items")
 
     assert PASSWORD not in copied.stdout + copied.stderr + failed.stdout + failed.stderr

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from .database import Database
+from .findings import Findings
 from .inlet import FOLLOWING, Process, Result
 from .lake import LakeTable
 from .mysql import HOST, PASSWORD, USER
@@ -60,6 +61,14 @@ class Pipeline:
     def add_transform(self, table: str, rule: Mapping[str, str]) -> None:
         rules = self.document.setdefault("transform", [])
         rules.append({"source-table": f"{self.database.name}.{table}", **rule})
+
+    def add_route(self, source: str, sink: str, more: Mapping[str, str] | None = None) -> None:
+        names = {"source-table": source, "sink-table": sink}
+        route = {key: f"{self.database.name}.{name}" for key, name in names.items()}
+        self.document.setdefault("route", []).append({**route, **(more or {})})
+
+    def check(self, *flags: str | Path) -> Findings:
+        return Findings(self.write(), *flags)
 
     def write(self) -> Path:
         self.file.write_text(yaml.safe_dump(self.document, sort_keys=False, allow_unicode=True))

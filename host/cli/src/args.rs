@@ -20,6 +20,10 @@ pub struct Args {
 pub enum Command {
     /// Copy the tables and follow the binlog. Ctrl-C or SIGTERM takes a last checkpoint.
     Run(RunArgs),
+    /// Print the plan and every problem. It writes nothing, and exits 2 on an error.
+    Check(CheckArgs),
+    /// Print the JSON Schema of pipeline files, for editors.
+    Schema(SchemaArgs),
     /// Look at a Paimon table.
     #[command(subcommand)]
     Table(TableCommand),
@@ -28,19 +32,64 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct RunArgs {
+pub struct PipelineArgs {
     /// A Flink CDC pipeline file.
     #[arg(value_name = "PIPELINE.yaml")]
     pub pipeline: PathBuf,
     /// Where checkpoints are kept [default: .inlet/<the file's name>, beside the file].
     #[arg(long, value_name = "DIR")]
     pub state: Option<String>,
-    /// Commit everything up to the source's position at the start, then exit.
-    #[arg(long)]
-    pub until_caught_up: bool,
     /// Set a key of the `pipeline` section, such as execution.checkpointing.interval=5s.
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
+    /// Flink CDC's file of defaults for the `pipeline` section.
+    #[arg(long, value_name = "FILE")]
+    pub global_config: Option<PathBuf>,
+    /// Where `using.built-in-catalog` looks [default: catalogs.yaml, beside the pipeline file].
+    #[arg(long, value_name = "FILE")]
+    pub catalogs: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+    /// Ask neither the source nor the sink.
+    #[arg(long)]
+    pub offline: bool,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    pub format: ReportFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    /// For people.
+    Text,
+    /// One object, for programs.
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct SchemaArgs {
+    #[arg(long, value_enum, default_value_t = SchemaFormat::Json)]
+    pub format: SchemaFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaFormat {
+    /// A JSON Schema.
+    Json,
+    /// The reference of options.
+    Markdown,
+}
+
+#[derive(clap::Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+    /// Commit everything up to the source's position at the start, then exit.
+    #[arg(long)]
+    pub until_caught_up: bool,
     // These are taken only to be refused by name.
     #[arg(long, hide = true)]
     pub listen: Option<String>,

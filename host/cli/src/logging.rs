@@ -3,8 +3,12 @@
 use std::io::{self, Write};
 
 use indicatif::ProgressBar;
-use tracing::Level;
+use inlet_core::{Error, Report};
+use tracing::field::Field;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
+use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
 /// With a progress bar, lines are printed above it, and those marked `routine` are left to it.
@@ -23,6 +27,23 @@ pub fn start(bar: Option<ProgressBar>) {
         .fmt_fields(message_only)
         .with_writer(move || AboveBar(bar.clone()));
     tracing_subscriber::registry().with(lines.with_filter(wanted)).init();
+}
+
+/// For `check`: what a run would log as a warning becomes one of the problems.
+pub fn into_report(report: Report) {
+    tracing_subscriber::registry().with(IntoReport(report)).init();
+}
+
+struct IntoReport(Report);
+
+impl<S: Subscriber> Layer<S> for IntoReport {
+    fn on_event(&self, line: &Event<'_>, _: Context<'_, S>) {
+        if *line.metadata().level() == Level::WARN && line.metadata().target().starts_with("inlet") {
+            line.record(&mut |_: &Field, message: &dyn std::fmt::Debug| {
+                self.0.warn(Error::fatal(format!("{message:?}")))
+            });
+        }
+    }
 }
 
 struct AboveBar(Option<ProgressBar>);

@@ -1,33 +1,39 @@
 //! The `inlet` binary.
 
 mod args;
+mod assembly;
 mod commands;
 mod display;
 mod logging;
+mod problems;
+mod values_sink;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use inlet_core::{Error, ErrorKind, Result};
+use inlet_core::{Error, ErrorKind, Result, Severity};
 
 use args::{Args, Command, TableCommand};
 
 fn main() -> ExitCode {
-    let Err(error) = dispatch(Args::parse().command) else { return ExitCode::SUCCESS };
-    eprintln!("error: {error}");
-    if let Some(fix) = error.fix() {
-        eprintln!("fix: {fix}");
-    }
-    ExitCode::from(if error.kind() == ErrorKind::Definition { 2 } else { 1 })
+    dispatch(Args::parse().command).unwrap_or_else(|errors| {
+        let errors = errors.into_all();
+        let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();
+        eprint!("{}", texts.join("\n"));
+        ExitCode::from(if errors.iter().any(|error| error.kind() == ErrorKind::Definition) { 2 } else { 1 })
+    })
 }
 
-fn dispatch(command: Command) -> Result<()> {
-    match command {
+fn dispatch(command: Command) -> Result<ExitCode> {
+    let done = match command {
         Command::Run(args) => commands::run::run(args),
+        Command::Check(args) => return commands::check::check(&args),
+        Command::Schema(args) => commands::schema::schema(&args),
         Command::Table(TableCommand::Scan(args)) => commands::scan::scan(&args),
         Command::Table(TableCommand::Other(words)) => Err(no_such_command("inlet table", &words)),
         Command::Other(words) => Err(no_such_command("inlet", &words)),
-    }
+    };
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 fn no_such_command(parent: &str, words: &[String]) -> Error {

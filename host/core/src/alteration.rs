@@ -78,9 +78,10 @@ impl Position {
     fn index_in(&self, columns: &[Column]) -> usize {
         match self {
             Self::First => 0,
-            Self::After(name) => {
-                columns.iter().position(|column| column.name == *name).map_or(columns.len(), |index| index + 1)
-            }
+            Self::After(name) => columns
+                .iter()
+                .position(|column| column.name == *name)
+                .map_or(columns.len(), |index| index + 1),
             Self::Last => columns.len(),
         }
     }

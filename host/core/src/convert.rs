@@ -75,7 +75,8 @@ impl Conversion<'_> {
             DataType::Char(length) | DataType::VarChar(length) => self.texts(values, length as usize),
             DataType::Binary(length) | DataType::VarBinary(length) => self.bytes(values, length as usize),
             DataType::Date => self.collect::<Date32Type>(values, |value| {
-                let micros = self.local(value).filter(|micros| self.may_round || micros % MICROS_PER_DAY == 0)?;
+                let micros =
+                    self.local(value).filter(|micros| self.may_round || micros % MICROS_PER_DAY == 0)?;
                 micros.div_euclid(MICROS_PER_DAY).try_into().ok()
             }),
             DataType::Time(digits) => self.collect::<Time32MillisecondType>(values, |value| {
@@ -84,10 +85,12 @@ impl Conversion<'_> {
             DataType::Timestamp(digits) => {
                 self.collect::<TimestampMicrosecondType>(values, |value| self.cut(self.local(value)?, digits))
             }
-            DataType::TimestampLtz(digits) => self.collect::<TimestampMicrosecondType>(values, |value| match value {
-                Scalar::Instant(micros) => self.cut(micros, digits),
-                other => self.cut(self.zone.to_instant(self.local(other)?), digits),
-            }),
+            DataType::TimestampLtz(digits) => {
+                self.collect::<TimestampMicrosecondType>(values, |value| match value {
+                    Scalar::Instant(micros) => self.cut(micros, digits),
+                    other => self.cut(self.zone.to_instant(self.local(other)?), digits),
+                })
+            }
             DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => {
                 self.each(values, |_| None::<()>).try_for_each(|converted| converted.map(drop))?;
                 Ok(arrow::array::new_null_array(&self.to.arrow(), values.len()))
@@ -150,7 +153,9 @@ impl Conversion<'_> {
         let (unscaled, scale) = match value {
             Scalar::Exact { unscaled, scale } => (unscaled, scale.into()),
             Scalar::Text(text) => parse_decimal(text)?,
-            Scalar::Float(float) if !may_round => write!(scratch, "{float}").ok().and(parse_decimal(scratch))?,
+            Scalar::Float(float) if !may_round => {
+                write!(scratch, "{float}").ok().and(parse_decimal(scratch))?
+            }
             Scalar::Float(float) => return self.exact(Scalar::Double(float.into()), wanted, true, scratch),
             Scalar::Double(double) => write!(scratch, "{double}").ok().and(parse_decimal(scratch))?,
             _ => return None,
@@ -160,7 +165,8 @@ impl Conversion<'_> {
         };
         let Some(unit) = 10i128.checked_pow(excess) else { return (may_round || unscaled == 0).then_some(0) };
         let lost = (unscaled % unit).abs();
-        (may_round || lost == 0).then(|| unscaled / unit + if lost >= unit - lost { unscaled.signum() } else { 0 })
+        (may_round || lost == 0)
+            .then(|| unscaled / unit + if lost >= unit - lost { unscaled.signum() } else { 0 })
     }
 
     fn double(self, value: Scalar<'_>, scratch: &mut String) -> Option<f64> {
@@ -172,8 +178,9 @@ impl Conversion<'_> {
                 scratch.clear();
                 write_decimal(scratch, unscaled, scale);
                 let double = scratch.parse().ok()?;
-                (self.may_round || self.exact(Scalar::Double(double), scale, false, scratch) == Some(unscaled))
-                    .then_some(double)
+                (self.may_round
+                    || self.exact(Scalar::Double(double), scale, false, scratch) == Some(unscaled))
+                .then_some(double)
             }
             _ => None,
         }
@@ -214,9 +221,9 @@ fn scalar(values: &ArrayRef, data_type: DataType, row: usize) -> Scalar<'_> {
         }
         DataType::Char(_) | DataType::VarChar(_) => Scalar::Text(values.as_string::<i32>().value(row)),
         DataType::Binary(_) | DataType::VarBinary(_) => Scalar::Bytes(values.as_binary::<i32>().value(row)),
-        DataType::Date => {
-            Scalar::Local(i64::from(values.as_primitive::<Date32Type>().value(row)).saturating_mul(MICROS_PER_DAY))
-        }
+        DataType::Date => Scalar::Local(
+            i64::from(values.as_primitive::<Date32Type>().value(row)).saturating_mul(MICROS_PER_DAY),
+        ),
         DataType::Time(_) => {
             Scalar::TimeOfDay(i64::from(values.as_primitive::<Time32MillisecondType>().value(row)) * 1000)
         }
@@ -272,7 +279,8 @@ mod tests {
         let zone = &Zone::parse("+08:00").unwrap();
         let (from, to) = (from.parse().unwrap(), to.parse().unwrap());
         let texts: ArrayRef = Arc::new(StringArray::from(vec![None, Some(text)]));
-        let values = Conversion { from: DataType::STRING, to: from, zone, may_round: false }.apply(&texts).unwrap();
+        let values =
+            Conversion { from: DataType::STRING, to: from, zone, may_round: false }.apply(&texts).unwrap();
         let converted = Conversion { from, to, zone, may_round }.apply(&values);
         let converted = converted.inspect_err(|misfit| assert_eq!(misfit.row, 1)).ok()?;
         assert!(converted.is_null(0) && *converted.data_type() == to.arrow());

@@ -8,7 +8,8 @@ pub struct CrashPoint(&'static str);
 impl CrashPoint {
     pub const AFTER_FLUSH: Self = Self("after-flush");
     pub const AFTER_CHECKPOINT_STORED: Self = Self("after-checkpoint-stored");
-    pub const AFTER_TABLE_CREATED: Self = Self("after-table-created");
+    pub const AFTER_SCHEMA: Self = Self("after-schema");
+    pub const DURING_DROP: Self = Self("during-drop");
     pub const BEFORE_SNAPSHOT: Self = Self("before-snapshot");
     pub const AFTER_SNAPSHOT: Self = Self("after-snapshot");
     pub const BEFORE_COMPACTION_COMMIT: Self = Self("before-compaction-commit");

@@ -48,7 +48,13 @@ impl Error {
     #[cold]
     pub fn fatal(message: impl Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Details { kind: ErrorKind::Fatal, message, fix: None, place: None, others: Vec::new() }))
+        Self(Box::new(Details {
+            kind: ErrorKind::Fatal,
+            message,
+            fix: None,
+            place: None,
+            others: Vec::new(),
+        }))
     }
 
     /// The first, carrying the others.

@@ -49,7 +49,9 @@ pub fn write_value(out: &mut String, values: &dyn Array, data_type: DataType, ro
         }
         DataType::Array(&element) => {
             let elements = values.as_list::<i32>().value(row);
-            write_members(out, "[]", elements.len(), |out, index| write_value(out, &elements, element, index));
+            write_members(out, "[]", elements.len(), |out, index| {
+                write_value(out, &elements, element, index)
+            });
         }
         DataType::Map(&(key, value)) => {
             let entries = values.as_map().value(row);

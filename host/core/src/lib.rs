@@ -38,7 +38,7 @@ pub use report::{Problem, Report, Severity};
 pub use schema::{Column, Table, TableName};
 pub use selector::{Selection, Selector};
 pub use sink::{CommitId, PendingWork, Sink, TableHistory, TableRules};
-pub use source::{Control, EncodedBatch, Inspection, Next, Outlet, SchemaChange, Source, SourceContext};
+pub use source::{Control, EncodedBatch, Next, Outlet, SchemaChange, Source, SourceContext};
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;
 pub use transform::Transform;

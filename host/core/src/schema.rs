@@ -90,7 +90,14 @@ pub struct Table {
 
 impl Table {
     pub fn new(name: TableName, columns: Vec<Column>, primary_key: Vec<usize>) -> Self {
-        Self { name, columns, primary_key, partition_keys: Vec::new(), options: BTreeMap::new(), comment: None }
+        Self {
+            name,
+            columns,
+            primary_key,
+            partition_keys: Vec::new(),
+            options: BTreeMap::new(),
+            comment: None,
+        }
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -112,7 +119,9 @@ impl Table {
         self.column_index(name).ok_or_else(|| {
             let names: Vec<_> = self.columns.iter().map(|column| column.name.as_str()).collect();
             let fix = closest(name, names.iter().copied())
-                .map_or(format!("use one of: {}", names.join(", ")), |column| format!("did you mean `{column}`?"));
+                .map_or(format!("use one of: {}", names.join(", ")), |column| {
+                    format!("did you mean `{column}`?")
+                });
             Error::definition(format!("{} has no column `{name}`", self.name)).with_fix(fix)
         })
     }

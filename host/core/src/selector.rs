@@ -192,7 +192,9 @@ mod tests {
         for text in ["shop.*", "shop..*", "shop", "", "a)(b.c"] {
             assert!(Selector::parse(text).is_err(), "{text}");
         }
-        for (bare, meant) in [("shop.*", r"shop.\.*"), ("shop..*", r"shop.\.*"), ("db_.*.t_.+", r"db_\.*.t_\.+")] {
+        for (bare, meant) in
+            [("shop.*", r"shop.\.*"), ("shop..*", r"shop.\.*"), ("db_.*.t_.+", r"db_\.*.t_\.+")]
+        {
             assert_eq!(Selector::mend_bare_wildcard(bare).unwrap(), meant);
         }
         assert_eq!(Selector::mend_bare_wildcard(r"db\.*.t\.*, a.b"), None);

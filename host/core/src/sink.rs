@@ -37,8 +37,8 @@ pub trait TableRules: Send + Sync {
         Ok(())
     }
 
-    /// Everything that's wrong with a transform's `table-options`.
-    fn check_options(&self, _options: &BTreeMap<String, String>) -> Vec<Error> {
+    /// Everything that's wrong with a transform's `table-options`, each with its key.
+    fn check_options(&self, _options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         Vec::new()
     }
 
@@ -52,8 +52,14 @@ impl TableRules for () {}
 /// One object for all tables. A checkpoint calls `flush`, `commit` and `settle`, in that order, and
 /// only `commit` changes what a reader can see.
 pub trait Sink {
+    /// Called once by a run, and never by `check`, so it may write.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.
-    fn open_table(&mut self, wanted: &Table, history: TableHistory, report: &Report) -> Result<Option<Table>>;
+    fn open_table(&mut self, wanted: &Table, history: TableHistory, report: &Report)
+    -> Result<Option<Table>>;
 
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()>;
 

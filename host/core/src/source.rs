@@ -4,23 +4,21 @@ use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use crate::{ChangeBatch, MemoryBudget, Progress, Report, Result, StateDelta, StateEntries, Table, TableName};
+use crate::{
+    ChangeBatch, MemoryBudget, Progress, Report, Result, StateDelta, StateEntries, Table, TableName,
+};
 
 pub trait Source: Send {
-    /// Reports all that would stop a run, and finds the tables. It changes nothing.
-    fn inspect(&self, state: &StateEntries, report: &Report) -> Inspection;
+    /// The tables that the state has, and that are still selected. It connects to nothing.
+    fn saved_tables(&self, state: &StateEntries) -> Result<Vec<Arc<Table>>>;
+
+    /// Reports all that would stop a run, and gives the other selected tables if it can list them.
+    /// It changes nothing.
+    fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>>;
 
     /// Sends events until it's stopped or has no more, and ends with a barrier.
     /// Runs on a thread of its own.
     fn run(self: Box<Self>, context: SourceContext) -> Result<()>;
-}
-
-#[derive(Default)]
-pub struct Inspection {
-    /// As the state has them.
-    pub resumed: Vec<Arc<Table>>,
-    /// The others. `None` when they can't be listed.
-    pub new: Option<Vec<Arc<Table>>>,
 }
 
 pub struct SourceContext {
@@ -48,7 +46,7 @@ pub trait Outlet: Send {
     /// Several tables' changes from one stretch of the stream. Blocks while the bus is full.
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()>;
 
-    /// After an error nothing has changed, so the source can save its position before the change.
+    /// After an error, the source may still save its position before the change.
     fn announce(&mut self, change: SchemaChange) -> Result<Next>;
 
     /// Everything before it is covered by this state, and nothing after it is.
@@ -72,6 +70,8 @@ pub enum SchemaChange {
     Alter(Arc<Table>),
     Truncate(TableName),
     Drop(TableName),
+    /// The table is gone, with its whole database. Flink CDC passes nothing on for that, so its sink tables stay.
+    Leave(TableName),
 }
 
 /// A batch whose decoding is left to the worker pool.

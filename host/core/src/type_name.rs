@@ -11,7 +11,10 @@ impl FromStr for DataType {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let is_shallow = text.matches('<').count() <= MAX_DEPTH;
-        is_shallow.then(|| parse(text)).flatten().ok_or_else(|| Error::fatal(format!("`{text}` isn't a type")))
+        is_shallow
+            .then(|| parse(text))
+            .flatten()
+            .ok_or_else(|| Error::fatal(format!("`{text}` isn't a type")))
     }
 }
 

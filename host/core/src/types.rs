@@ -75,6 +75,10 @@ impl DataType {
         Self::Row(intern(&KNOWN, fields).as_slice())
     }
 
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Binary(_) | Self::VarBinary(_))
+    }
+
     pub fn is_nested(self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(_) | Self::Row(_))
     }
@@ -98,7 +102,8 @@ impl DataType {
             Self::TimestampLtz(_) => ArrowType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
             Self::Array(&element) => ArrowType::List(Arc::new(field("element", element, true))),
             Self::Map(&(key, value)) => {
-                let entry = ArrowType::Struct(vec![field("key", key, false), field("value", value, true)].into());
+                let entry =
+                    ArrowType::Struct(vec![field("key", key, false), field("value", value, true)].into());
                 ArrowType::Map(Arc::new(Field::new("key_value", entry, false)), false)
             }
             Self::Row(fields) => {

@@ -20,7 +20,9 @@ impl DataType {
             (Float, TinyInt | SmallInt) | (Double, TinyInt | SmallInt | Int | Float) => true,
             (TinyInt | SmallInt | Int | BigInt, Decimal { .. }) => false,
             _ => match (self.digits(), narrow.digits()) {
-                (Some((whole, scale)), Some((its_whole, its_scale))) => whole >= its_whole && scale >= its_scale,
+                (Some((whole, scale)), Some((its_whole, its_scale))) => {
+                    whole >= its_whole && scale >= its_scale
+                }
                 _ => false,
             },
         }
@@ -93,7 +95,8 @@ mod tests {
 
     #[test]
     fn a_type_holds_only_what_it_cannot_lose() {
-        let holds = |wide: &str, narrow: &str| wide.parse::<DataType>().unwrap().holds(narrow.parse().unwrap());
+        let holds =
+            |wide: &str, narrow: &str| wide.parse::<DataType>().unwrap().holds(narrow.parse().unwrap());
         assert!(holds("BIGINT", "INT") && holds("DECIMAL(12, 2)", "INT") && holds("STRING", "CHAR(3)"));
         assert!(!holds("DOUBLE", "BIGINT") && !holds("DECIMAL(12, 4)", "DECIMAL(12, 2)"));
         assert!(!holds("INT", "DECIMAL(10, 0)") && !holds("STRING", "INT"));

@@ -68,8 +68,11 @@ fn micros_of(offset: Offset) -> i64 {
 }
 
 fn nearest_timestamp(micros: i64) -> Timestamp {
-    Timestamp::from_second(micros.div_euclid(MICROS_PER_SECOND))
-        .unwrap_or(if micros < 0 { Timestamp::MIN } else { Timestamp::MAX })
+    Timestamp::from_second(micros.div_euclid(MICROS_PER_SECOND)).unwrap_or(if micros < 0 {
+        Timestamp::MIN
+    } else {
+        Timestamp::MAX
+    })
 }
 
 fn fixed_offset(name: &str) -> Option<Offset> {

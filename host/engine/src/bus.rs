@@ -1,72 +1,104 @@
 //! The way from the source to the sink: batches are worked on in parallel, and arrive in order.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
-    ChangeBatch, Error, Event, KeyRule, MemoryPool, Outlet, Reservation, Result, SchemaChange, StateDelta,
-    Table, TableName, Task,
+    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Report, Reservation, Result, SchemaChange,
+    StateDelta, Task, Zone,
 };
 
-use crate::plan::{Rules, TablePlan};
+use crate::check::lint;
+use crate::evolution::Order;
+use crate::routing::{Job, Outcome, Router, run_jobs};
+use crate::state::SOURCE;
 
 pub enum Delivery {
-    Changes(Task<ChangeBatch>, Reservation),
-    Table(Arc<Table>),
+    Changes(Task<Vec<ChangeBatch>>, Reservation),
+    Orders(Vec<Order>),
     Barrier(StateDelta),
 }
 
 pub struct Bus {
-    rules: Rules,
-    key_rule: KeyRule,
-    has_checked_rules: bool,
-    plans: HashMap<TableName, Arc<TablePlan>>,
+    router: Router,
+    report: Report,
+    zone: Arc<Zone>,
+    has_checked_names: bool,
+    unsaved: StateDelta,
+    /// Ends the run at the next barrier.
+    failure: Option<Error>,
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
     queue: Sender<Delivery>,
 }
 
 impl Bus {
-    pub fn new(rules: Rules, key_rule: KeyRule, bytes: usize) -> (Self, Receiver<Delivery>) {
+    /// `report` is the router's.
+    pub fn new(router: Router, report: Report) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
+        let settings = &router.rules.settings;
+        let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
         (
             Self {
-                rules,
-                key_rule,
-                has_checked_rules: false,
-                plans: HashMap::new(),
-                memory: MemoryPool::new(bytes),
+                router,
+                report,
+                zone,
+                has_checked_names: false,
+                unsaved: StateDelta::new(),
+                failure: None,
+                memory,
                 queue,
             },
             deliveries,
         )
     }
+
+    fn start(&self, jobs: Vec<Job>) -> Result<()> {
+        let reservation = self.memory.reserve(jobs.iter().map(|job| job.batch.bytes).sum());
+        let zone = self.zone.clone();
+        self.deliver(Delivery::Changes(Task::spawn(move || run_jobs(jobs, &zone)), reservation))
+    }
+
+    fn deliver(&self, delivery: Delivery) -> Result<()> {
+        self.queue.send(delivery).map_err(|_| Error::fatal("the sink has stopped"))
+    }
 }
 
 impl Outlet for Bus {
-    fn send(&mut self, event: Event) -> Result<()> {
-        let delivery = match event {
-            Event::Changes(encoded) => {
-                let unknown =
-                    || Error::fatal(format!("the source sent rows of {} before its schema", encoded.table));
-                let plan = self.plans.get(&encoded.table).ok_or_else(unknown)?.clone();
-                let reservation = self.memory.reserve(encoded.bytes);
-                Delivery::Changes(Task::spawn(move || plan.apply((encoded.decode)()?)), reservation)
+    fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
+        let mut merged = Vec::new();
+        for batch in batches {
+            let job = self.router.job(batch)?;
+            if job.is_merged { merged.push(job) } else { self.start(vec![job])? }
+        }
+        if merged.is_empty() { Ok(()) } else { self.start(merged) }
+    }
+
+    fn announce(&mut self, change: SchemaChange) -> Result<Next> {
+        let outcome =
+            self.router.follow(change).and_then(|outcome| self.report.log_or_fail().map(|()| outcome));
+        // A refused change leaves no trace in the state.
+        let unsaved = self.router.take_unsaved();
+        let outcome = outcome?;
+        self.unsaved.extend(unsaved);
+        let next = outcome.next();
+        let Outcome { orders, failure } = outcome;
+        self.failure = self.failure.take().or(failure);
+        self.deliver(Delivery::Orders(orders)).map(|()| next)
+    }
+
+    fn barrier(&mut self, state: StateDelta) -> Result<()> {
+        if !self.has_checked_names {
+            let sources = self.router.sources();
+            self.has_checked_names = !sources.is_empty();
+            if self.has_checked_names {
+                lint::check_names(&self.router.rules, &sources, &self.report);
+                self.report.log_or_fail()?;
             }
-            Event::Schema(SchemaChange::Create(source)) => {
-                let plan = self.rules.plan(&source, &self.key_rule)?;
-                let output = plan.output.clone();
-                self.plans.insert(source.name.clone(), Arc::new(plan));
-                Delivery::Table(output)
-            }
-            Event::Barrier(delta) => {
-                if !std::mem::replace(&mut self.has_checked_rules, true) {
-                    self.rules.warn_of_unused(self.plans.keys());
-                }
-                Delivery::Barrier(delta)
-            }
-        };
-        self.queue.send(delivery).map_err(|_| Error::fatal("the sink has stopped"))
+        }
+        let mut delta = std::mem::take(&mut self.unsaved);
+        delta.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
+        self.deliver(Delivery::Barrier(delta))?;
+        self.failure.take().map_or(Ok(()), Err)
     }
 }

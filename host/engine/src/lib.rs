@@ -1,14 +1,18 @@
 //! Runs a pipeline: reads its file, carries events from the source to the sink, and takes checkpoints.
 
 mod bus;
+mod check;
 mod checkpoint;
 mod definition;
-mod plan;
-mod projection;
+mod evolution;
+mod routing;
 mod run;
 mod state;
 
-pub use definition::{Definition, Settings, TransformRule};
-pub use plan::{Converters, Rules};
+pub use check::{Check, Plan, PlannedSink, PlannedSource};
+pub use checkpoint::Owner;
+pub use definition::{Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_KEYS, Settings, TransformRule};
+pub use evolution::{Behavior, Policy};
+pub use routing::{Converters, Edit, Rules, Verdict};
 pub use run::{Pipeline, StopHandle};
 pub use state::StateLog;

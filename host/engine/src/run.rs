@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use inlet_core::{Context, Control, Error, Progress, Result, Sink, Source, SourceContext};
+use inlet_core::{Context, Control, Error, Progress, Report, Result, Sink, Source, SourceContext};
 
 use crate::bus::{Bus, Delivery};
-use crate::checkpoint::Checkpoints;
-use crate::{Rules, Settings, StateLog};
+use crate::checkpoint::{Checkpoints, Owner};
+use crate::evolution::SinkTables;
+use crate::routing::{Router, Rules};
+use crate::state::{SOURCE, StateLog};
 
 /// Asks a run to take a last checkpoint and end.
 #[derive(Clone)]
@@ -43,20 +45,26 @@ pub struct Pipeline {
     pub rules: Rules,
     pub sink: Box<dyn Sink>,
     pub state: StateLog,
-    pub settings: Settings,
+    pub owner: Owner,
     pub until_caught_up: bool,
 }
 
 impl Pipeline {
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, rules, mut sink, state, settings, until_caught_up } = self;
-        let mut checkpoints = Checkpoints::recover(state, &settings.name, sink.as_mut())?;
-        let (bus, deliveries) = Bus::new(rules, sink.key_rule(), settings.budget.bus());
+        let Self { source, rules, mut sink, state, owner, until_caught_up } = self;
+        let (settings, policy) = (rules.settings.clone(), rules.policy.clone());
+        sink.prepare()?;
+        let mut checkpoints = Checkpoints::recover(state, &owner, sink.as_mut())?;
+        // One for each thread.
+        let (routing_report, report) = (Report::default(), Report::default());
+        let (bus, deliveries) =
+            Bus::new(Router::new(rules, &checkpoints.log, routing_report.clone()), routing_report);
+        let mut tables = SinkTables::new(sink, policy, settings.zone, &checkpoints.log, report.clone());
         let context = SourceContext {
-            state: checkpoints.source_state(),
+            state: checkpoints.log.entries_under(SOURCE),
             outlet: Box::new(bus),
             control: stop.requests.clone(),
-            until_caught_up,
+            until_caught_up: until_caught_up || settings.is_batch,
             parallelism: settings.parallelism,
             budget: settings.budget,
             progress: progress.clone(),
@@ -68,7 +76,8 @@ impl Pipeline {
 
         let delivered = deliver(
             deliveries,
-            sink.as_mut(),
+            &mut tables,
+            &report,
             &mut checkpoints,
             settings.checkpoint_interval,
             stop,
@@ -82,15 +91,16 @@ impl Pipeline {
                 Err(error)
             }
         };
-        let closed = sink.close(outcome.is_ok() && !stop.stopped.load(Ordering::Relaxed));
-        outcome.and(closed).and_then(|()| checkpoints.finish(sink.as_mut()))
+        let closed = tables.sink.close(outcome.is_ok() && !stop.stopped.load(Ordering::Relaxed));
+        outcome.and(closed).and_then(|()| checkpoints.finish(tables.sink.as_mut()))
     }
 }
 
 /// Returns when the source has ended and all that it sent is handled.
 fn deliver(
     deliveries: Receiver<Delivery>,
-    sink: &mut dyn Sink,
+    tables: &mut SinkTables,
+    report: &Report,
     checkpoints: &mut Checkpoints,
     interval: Duration,
     stop: &StopHandle,
@@ -110,14 +120,18 @@ fn deliver(
             deliveries.recv_deadline(due)
         };
         match next {
-            Ok(Delivery::Changes(batch, _reservation)) => sink.write(batch.wait()?)?,
-            Ok(Delivery::Table(table)) => {
-                let history = checkpoints.announce(&table.name);
-                sink.open_table(table, history)?;
-                progress.tables.fetch_add(1, Ordering::Relaxed);
+            Ok(Delivery::Changes(batches, _reservation)) => {
+                batches.wait()?.into_iter().try_for_each(|batch| tables.write(batch))?
             }
-            Ok(Delivery::Barrier(source_state)) => {
-                if let Some(number) = checkpoints.take(source_state, sink)? {
+            Ok(Delivery::Orders(orders)) => {
+                // Every table's problems are told at once.
+                orders.into_iter().for_each(|order| _ = report.ok(tables.carry_out(order)));
+                report.log_or_fail()?;
+                progress.tables.fetch_max(tables.count() as u64, Ordering::Relaxed);
+            }
+            Ok(Delivery::Barrier(mut changes)) => {
+                changes.extend(tables.take_unsaved());
+                if let Some(number) = checkpoints.take(changes, tables.sink.as_mut())? {
                     progress.checkpoints.fetch_add(1, Ordering::Relaxed);
                     tracing::info!(routine = true, "checkpoint {number} committed");
                 }

@@ -5,13 +5,11 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use inlet_core::{Error, Result, Within};
 
-use crate::binlog::query::Query;
 use crate::binlog::reader::{Handler, RowsEvent};
 use crate::binlog::row_format::RowFormat;
 use crate::binlog::rows::RawRows;
 use crate::binlog::table_map::{TableMap, read_name};
 use crate::cursor::Cursor;
-use crate::statements;
 use crate::tables::Tables;
 
 /// The server gives a table a new id whenever it opens it again, so old ids pile up.
@@ -19,7 +17,6 @@ const MAX_TABLE_IDS: usize = 100_000;
 
 pub struct Capture {
     pub tables: Tables,
-    pub has_met_schema_change: bool,
     maps: HashMap<u64, Mapping>,
     gathered: Vec<RawRows>,
     /// From a table's address to its last entry in `gathered`.
@@ -39,7 +36,6 @@ impl Capture {
     pub fn new(tables: Tables) -> Self {
         Self {
             tables,
-            has_met_schema_change: false,
             maps: HashMap::default(),
             gathered: Vec::new(),
             last_gathered: HashMap::default(),
@@ -72,7 +68,7 @@ impl Capture {
         }
     }
 
-    /// So that tables that have joined since are seen as captured.
+    /// So that tables that have joined or changed since are seen as they are.
     pub fn forget_table_ids(&mut self) {
         self.maps.clear();
     }
@@ -94,7 +90,7 @@ impl Handler for Capture {
         let mut columns = Cursor(body);
         let name = read_name(&mut columns)?;
         let mut format = None;
-        if self.tables.selection.matches(&name) {
+        if self.tables.selects(&name) {
             let map = TableMap::read(columns).within(|| &name)?;
             format = self
                 .tables
@@ -122,11 +118,5 @@ impl Handler for Capture {
         self.gathered_bytes += bytes;
         self.next_place += bytes as u64;
         Ok(())
-    }
-
-    fn statement(&mut self, query: &Query) -> Result<()> {
-        let refusal = statements::follow(query, &mut self.tables)?;
-        self.has_met_schema_change |= refusal.is_some();
-        refusal.map_or(Ok(()), Err)
     }
 }

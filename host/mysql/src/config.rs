@@ -3,78 +3,23 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inlet_core::OptionNote::{self, NoEffect, NotBuilt};
-use inlet_core::units::{number_in, parse_bool, parse_duration, split_list};
-use inlet_core::{Error, Options, Result, Selector, TableName};
+use inlet_core::options::choose;
+use inlet_core::units::{number_in, parse_duration, split_list};
+use inlet_core::{Error, Options, Place, Result, Selection, Selector, TableName};
 
 use crate::binlog::position::Position;
 use crate::client::Login;
-
-const STARTUP_MODE: &str = "scan.startup.mode";
-const OFFSET_FILE: &str = "scan.startup.specific-offset.file";
-const OFFSET_POS: &str = "scan.startup.specific-offset.pos";
-const OFFSET_GTIDS: &str = "scan.startup.specific-offset.gtid-set";
-const FILES: &str = "binlog.files";
-pub const AS_TEXT: &str = "columns-as-text";
-pub const TINYINT_AS_BOOLEAN: &str = "treat-tinyint1-as-boolean.enabled";
+use crate::keys::*;
 
 pub const PATTERN_ADVICE: &str =
     r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
-
-const OWN_CHUNKS: &str = "chunks are found one after another as the copy goes";
-const NEW_TABLES: &str = "a new table that matches is always picked up";
-
-const OTHER_KEYS: &[OptionNote] = &[
-    NoEffect("server-time-zone", "TIMESTAMP values are read in UTC, whatever the server's zone"),
-    NoEffect("scan.snapshot.fetch.size", "a chunk's rows are streamed"),
-    NoEffect("chunk-meta.group.size", OWN_CHUNKS),
-    NoEffect("chunk-key.even-distribution.factor.", OWN_CHUNKS),
-    NoEffect("split-key.even-distribution.factor.", OWN_CHUNKS),
-    NoEffect("scan.incremental.snapshot.unbounded-chunk-first.enabled", OWN_CHUNKS),
-    NoEffect("scan.incremental.snapshot.backfill.skip", "every chunk is reconciled with the binlog"),
-    NoEffect(
-        "scan.incremental.close-idle-reader.enabled",
-        "the copy's connections always close when it ends",
-    ),
-    NoEffect("scan.emit.create-table-events.in-batch.enabled", "tables are always made in batches"),
-    NoEffect(
-        "scan.only.deserialize.captured.tables.changelog.enabled",
-        "other tables' rows are never decoded",
-    ),
-    NoEffect("scan.newly-added-table.enabled", NEW_TABLES),
-    NoEffect("scan.binlog.newly-added-table.enabled", NEW_TABLES),
-    NoEffect(
-        "connection.pool.size",
-        "there's one connection for each unit of `pipeline.parallelism`, and two more",
-    ),
-    NoEffect("heartbeat.interval", "the server sends a heartbeat every second"),
-    NoEffect("use.legacy.json.format", "JSON is always written as a SELECT shows it"),
-    NoEffect(
-        "jdbc.properties.allowPublicKeyRetrieval",
-        "the server's key is always fetched when the login needs it",
-    ),
-    NotBuilt("scan.startup.timestamp-millis"),
-    NotBuilt("scan.startup.specific-offset.skip-events"),
-    NotBuilt("scan.startup.specific-offset.skip-rows"),
-    NotBuilt("scan.incremental.snapshot.chunk.key-column"),
-    NotBuilt("metadata.list"),
-    NotBuilt("using.built-in-catalog"),
-    NotBuilt("jdbc.properties."),
-    NotBuilt("debezium."),
-];
-
-/// Switches, and the one value of each that is built.
-const FIXED_SWITCHES: [(&str, bool); 4] = [
-    ("schema-change.enabled", true),
-    ("include-comments.enabled", false),
-    ("jdbc.properties.useSSL", false),
-    ("scan.parse.online.schema.changes.enabled", false),
-];
 
 pub struct Config {
     pub input: Input,
     pub selection: Selection,
     pub mapping: TypeMapping,
+    pub has_op_ts: bool,
+    pub sends_schema_changes: bool,
 }
 
 pub enum Input {
@@ -87,6 +32,8 @@ pub struct ServerConfig {
     pub server_id: u32,
     pub startup: Startup,
     pub chunk_rows: u64,
+    /// Of `hostname`.
+    pub place: Option<Place>,
 }
 
 /// Where a first run starts.
@@ -98,97 +45,121 @@ pub enum Startup {
     At(Position),
 }
 
+/// The options that change how a column looks to the sink.
 #[derive(Clone)]
-pub struct Selection {
-    include: Selector,
-    exclude: Option<Selector>,
-}
-
-/// The options that change a column's type.
 pub struct TypeMapping {
     pub tinyint_as_boolean: bool,
+    pub keeps_comments: bool,
     /// Each pattern's columns, by name.
     pub as_text: Vec<(Selector, String)>,
 }
 
 impl Config {
-    pub fn read(mut options: Options, base: &Path) -> Result<Self> {
-        for (key, built) in FIXED_SWITCHES {
-            if options.parsed(key, parse_bool)? == Some(!built) {
-                return Err(options.not_built(key, &(!built).to_string(), "remove it"));
-            }
+    /// `None` when a mistake leaves too little to go on checking with.
+    pub fn read(options: Options, base: &Path, is_batch: bool) -> Option<Self> {
+        let options = &options.checked(KEYS);
+        for key in [ONLINE_CHANGES, USE_TLS].into_iter().filter(|key| options.is_on(key)) {
+            options.not_built(key, "true", "remove it");
         }
-        options.refuse_unbuilt(OTHER_KEYS)?;
-        let input = match options.texts(FILES)? {
-            Some(files) => read_files(&options, &files, base)?,
-            None => Input::Server(read_server(&mut options)?),
+        let input = match options.contains(FILES) {
+            true => read_files(options, base),
+            false => read_server(options, is_batch).map(Input::Server),
         };
-        let selection = Selection {
-            include: options.parsed("tables", Selector::parse)?.ok_or_else(|| options.missing("tables"))?,
-            exclude: options.parsed("tables.exclude", Selector::parse)?,
-        };
+        let (include, exclude) =
+            (options.parsed("tables", Selector::parse), options.parsed("tables.exclude", Selector::parse));
         let mapping = TypeMapping {
-            tinyint_as_boolean: options.parsed(TINYINT_AS_BOOLEAN, parse_bool)?.unwrap_or(true),
-            as_text: options.parsed(AS_TEXT, parse_columns)?.unwrap_or_default(),
+            tinyint_as_boolean: options.is_on(TINYINT_AS_BOOLEAN),
+            keeps_comments: options.is_on("include-comments.enabled"),
+            as_text: options.parsed(AS_TEXT, parse_columns).unwrap_or_default(),
         };
-        let mut notes = OTHER_KEYS.to_vec();
-        if matches!(input, Input::Files(_)) {
-            let server_keys = [
-                "port",
-                "username",
-                "password",
-                "server-id",
-                "connect.",
-                "scan.incremental.snapshot.chunk.size",
-            ];
-            notes.extend(server_keys.map(|key| NoEffect(key, "`binlog.files` needs no server")));
-        }
-        options.finish(&notes)?;
-        Ok(Self { input, selection, mapping })
+        Some(Self {
+            has_op_ts: lists_op_ts(options),
+            sends_schema_changes: options.is_on("schema-change.enabled"),
+            selection: Selection { include: include?, exclude, mention: options.mention("tables") },
+            input: input?,
+            mapping,
+        })
     }
 }
 
-fn read_files(options: &Options, files: &[String], base: &Path) -> Result<Input> {
-    if let Some(key) = ["hostname", STARTUP_MODE, OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS]
+pub fn selects(selection: &Selection, name: &TableName) -> bool {
+    let is_system =
+        ["mysql", "sys", "information_schema", "performance_schema"].contains(&name.database.as_str());
+    !is_system && selection.matches(name)
+}
+
+fn note_no_effect(options: &Options, key: &str, why: &str) {
+    let note = Error::definition(format!("{} has no effect: {why}", options.name(key)));
+    options.report.note(note.at(options.mention(key).place));
+}
+
+fn lists_op_ts(options: &Options) -> bool {
+    const KEY: &str = "metadata.list";
+    const NAMES: [&str; 4] = ["op_ts", "table_name", "database_name", "row_kind"];
+    let parse = |text: &str| {
+        split_list(text, ",").iter().map(|name| choose(name, &NAMES)).collect::<Result<Vec<_>>>()
+    };
+    let listed = options.parsed(KEY, parse).unwrap_or_default();
+    if listed.iter().any(|&index| index > 0) {
+        let note = Error::definition("only `op_ts` has an effect: no sink here reads the others")
+            .with_fix("project `__table_name__`, `__schema_name__` or `__data_event_type__`");
+        options.report.note(options.mention(KEY).blame(note));
+    }
+    listed.contains(&0)
+}
+
+fn read_files(options: &Options, base: &Path) -> Option<Input> {
+    for key in ["hostname", STARTUP_MODE, OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS]
         .into_iter()
-        .find(|key| options.contains(key))
+        .filter(|key| options.contains(key))
     {
-        return Err(Error::definition(format!("{} can't be used with `{FILES}`", options.name(key)))
-            .with_fix("remove one of the two"));
+        options.refuse(
+            key,
+            Error::definition(format!("it can't be used with `{FILES}`")).with_fix("remove one of the two"),
+        );
     }
-    let paths: Vec<_> = files.iter().map(|file| base.join(file)).collect();
-    let problem = match paths.iter().find(|path| !path.is_file()) {
-        Some(missing) => format!("{} isn't a file", missing.display()),
-        None if paths.is_empty() => "the list is empty".to_owned(),
-        None => return Ok(Input::Files(paths)),
-    };
-    Err(Error::definition(problem)
-        .within(options.name(FILES))
-        .with_fix("list binlog files, oldest first, by paths relative to the pipeline file"))
+    let server_keys =
+        ["port", "username", "password", "server-id", "connect.timeout", "connect.max-retries", CHUNK_SIZE];
+    for key in server_keys.into_iter().filter(|key| options.contains(key)) {
+        note_no_effect(options, key, "`binlog.files` needs no server");
+    }
+    let fix = "list binlog files, oldest first, by paths relative to the pipeline file";
+    let mut paths = Vec::new();
+    for (file, mention) in options.texts(FILES)? {
+        let path = base.join(file);
+        if !path.is_file() {
+            options.report.error(
+                mention.blame(Error::definition(format!("{} isn't a file", path.display())).with_fix(fix)),
+            );
+        }
+        paths.push(path);
+    }
+    if paths.is_empty() {
+        options.refuse(FILES, Error::definition("the list is empty").with_fix(fix));
+    }
+    Some(Input::Files(paths))
 }
 
-fn read_server(options: &mut Options) -> Result<ServerConfig> {
+fn read_server(options: &Options, is_batch: bool) -> Option<ServerConfig> {
+    ["hostname", "username", "password"].into_iter().for_each(|key| options.require(key));
+    // Far from the ids that people choose, and too many for two readers to draw the same.
+    let server_id =
+        options.parsed("server-id", parse_server_id).unwrap_or_else(|| fastrand::u32(1 << 30..1 << 31));
+    let startup = read_startup(options, is_batch).unwrap_or(Startup::CopyAndFollow);
     let login = Login {
-        hostname: options.required("hostname")?,
-        port: options.parsed("port", number_in(1, u16::MAX))?.unwrap_or(3306),
-        username: options.required("username")?,
-        password: options.required("password")?,
-        connect_timeout: options
-            .parsed("connect.timeout", parse_duration)?
-            .unwrap_or(Duration::from_secs(30))
-            .max(Duration::from_millis(1)),
-        max_retries: options.parsed("connect.max-retries", number_in(0, 1_000_000))?.unwrap_or(3),
+        hostname: options.text("hostname")?,
+        port: options.number("port")?,
+        username: options.text("username")?,
+        password: options.text("password")?,
+        connect_timeout: options.parsed("connect.timeout", parse_duration)?.max(Duration::from_millis(1)),
+        max_retries: options.number("connect.max-retries")?,
     };
-    Ok(ServerConfig {
+    Some(ServerConfig {
         login,
-        // Far from the ids that people choose, and too many for two readers to draw the same.
-        server_id: options
-            .parsed("server-id", parse_server_id)?
-            .unwrap_or_else(|| fastrand::u32(1 << 30..1 << 31)),
-        startup: read_startup(options)?,
-        chunk_rows: options
-            .parsed("scan.incremental.snapshot.chunk.size", number_in(1, i32::MAX as u64))?
-            .unwrap_or(8096),
+        server_id,
+        startup,
+        chunk_rows: options.number(CHUNK_SIZE)?,
+        place: options.mention("hostname").place,
     })
 }
 
@@ -199,44 +170,52 @@ fn parse_server_id(text: &str) -> Result<u32> {
     number_in(first, u32::MAX)(last).map(|_| first)
 }
 
-fn read_startup(options: &mut Options) -> Result<Startup> {
-    let mode = options.text(STARTUP_MODE)?.unwrap_or("initial".into()).to_ascii_lowercase();
-    let startup = match mode.as_str() {
-        "initial" => Startup::CopyAndFollow,
-        "snapshot" => Startup::CopyOnly,
-        "earliest-offset" => Startup::Earliest,
-        "latest-offset" => Startup::Latest,
-        "specific-offset" => return read_offset(options).map(Startup::At),
-        _ => {
-            return Err(options.not_built(
-                STARTUP_MODE,
-                &mode,
-                "use initial, snapshot, earliest-offset, latest-offset or specific-offset",
-            ));
-        }
-    };
-    match [OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS].into_iter().find(|key| options.contains(key)) {
-        Some(key) => {
-            Err(Error::definition(format!("{} needs `{STARTUP_MODE}: specific-offset`", options.name(key)))
-                .with_fix("set that mode, or remove the key"))
-        }
-        None => Ok(startup),
+fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {
+    let mode = options.text(STARTUP_MODE)?;
+    let offset_keys = [OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS].into_iter().filter(|key| options.contains(key));
+    for key in offset_keys.filter(|_| mode != "specific-offset") {
+        let problem = Error::definition(format!("it needs `{STARTUP_MODE}: specific-offset`"));
+        options.refuse(key, problem.with_fix("set that mode, or remove the key"));
     }
+    match mode.as_str() {
+        "initial" => return Some(Startup::CopyAndFollow),
+        // A later batch run then brings the tables up to date.
+        "snapshot" => return Some(if is_batch { Startup::CopyAndFollow } else { Startup::CopyOnly }),
+        _ if is_batch => {
+            let problem = Error::definition(format!("`{mode}` copies nothing, and BATCH mode only copies"));
+            options.refuse(
+                STARTUP_MODE,
+                problem.with_fix("write `snapshot`, or use STREAMING with --until-caught-up"),
+            );
+        }
+        "earliest-offset" => return Some(Startup::Earliest),
+        "latest-offset" => return Some(Startup::Latest),
+        "specific-offset" => return read_offset(options).map(Startup::At),
+        _ => options.not_built(
+            STARTUP_MODE,
+            &mode,
+            "use initial, snapshot, earliest-offset, latest-offset or specific-offset",
+        ),
+    }
+    None
 }
 
-fn read_offset(options: &mut Options) -> Result<Position> {
-    let (file, offset) =
-        (options.text(OFFSET_FILE)?, options.parsed(OFFSET_POS, number_in(4, u64::from(u32::MAX)))?);
-    match (options.parsed(OFFSET_GTIDS, str::parse)?, file, offset) {
-        (Some(gtids), file, offset) => {
-            if file.is_some() || offset.is_some() {
-                tracing::warn!("`{OFFSET_FILE}` and `{OFFSET_POS}` have no effect: the GTID set is used");
-            }
-            Ok(Position { gtids: Some(gtids), ..Position::default() })
+fn read_offset(options: &Options) -> Option<Position> {
+    if options.contains(OFFSET_GTIDS) {
+        for key in [OFFSET_FILE, OFFSET_POS].into_iter().filter(|key| options.contains(key)) {
+            note_no_effect(options, key, "the GTID set is used");
         }
-        (None, Some(file), Some(offset)) => Ok(Position { file, offset, ..Position::default() }),
-        (None, file, _) => Err(options.missing(if file.is_none() { OFFSET_FILE } else { OFFSET_POS })),
+        return Some(Position {
+            gtids: Some(options.parsed(OFFSET_GTIDS, str::parse)?),
+            ..Position::default()
+        });
     }
+    [OFFSET_FILE, OFFSET_POS].into_iter().for_each(|key| options.require(key));
+    Some(Position {
+        file: options.text(OFFSET_FILE)?,
+        offset: options.number(OFFSET_POS)?,
+        ..Position::default()
+    })
 }
 
 fn parse_columns(text: &str) -> Result<Vec<(Selector, String)>> {
@@ -249,28 +228,4 @@ fn parse_columns(text: &str) -> Result<Vec<(Selector, String)>> {
             .with_fix("write DATABASE.TABLE.COLUMN; the first two may be patterns")),
     };
     split_list(text, ",").iter().map(column).collect()
-}
-
-impl Selection {
-    pub fn matches(&self, name: &TableName) -> bool {
-        let is_system =
-            ["mysql", "sys", "information_schema", "performance_schema"].contains(&name.database.as_str());
-        !is_system
-            && self.include.matches(name)
-            && !self.exclude.as_ref().is_some_and(|exclude| exclude.matches(name))
-    }
-
-    pub fn warn_of_unmatched(&self, selected: &[TableName]) {
-        for pattern in self.include.unmatched(selected) {
-            tracing::warn!("`source.tables`: `{pattern}` selects no table so far");
-        }
-    }
-
-    /// The patterns as written, for the state and for messages.
-    pub fn describe(&self) -> String {
-        match &self.exclude {
-            Some(exclude) => format!("`{}` without `{}`", self.include.text(), exclude.text()),
-            None => format!("`{}`", self.include.text()),
-        }
-    }
 }

@@ -7,15 +7,19 @@ mod config;
 mod copy;
 mod cursor;
 mod ddl;
+mod keys;
 mod live;
 mod schema;
 mod server;
 mod source;
 mod statements;
+mod strangers;
 mod stream;
+mod survey;
 mod tables;
 mod values;
 
+pub use keys::KEYS;
 pub use source::MySqlSource;
 
 /// The way out when the binlog can't give us a change.

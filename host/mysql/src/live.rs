@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use inlet_core::{Error, ErrorKind, Result};
+use inlet_core::{Error, ErrorKind, Report, Result};
 
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::client::{Link, pause_before_retry};
 use crate::copy::Copier;
-use crate::schema::catalog;
+use crate::schema::catalog::{self, FoundTable};
 use crate::server::Head;
 use crate::tables::Tables;
 
@@ -48,7 +48,7 @@ impl Live {
     }
 
     pub fn has_reached_goal(&self, reader: &Reader, tables: &Tables) -> bool {
-        let is_copied = self.copier.tables_left() == 0 && !tables.has_strangers();
+        let is_copied = self.copier.tables_left() == 0 && tables.strangers.is_empty();
         match self.goal {
             Goal::FollowForever => false,
             Goal::CatchUp => is_copied && reader.mark() >= self.head_at_start,
@@ -56,21 +56,28 @@ impl Live {
         }
     }
 
-    /// Up to the head at the start, a stranger's CREATE TABLE may still come, and with it its whole history.
-    pub fn may_adopt_strangers(&self, reader: &Reader) -> bool {
-        reader.mark() >= self.head_at_start && !reader.in_transaction()
-    }
-
-    /// Starts copying the selected tables that we have no history of.
-    pub fn adopt_strangers(&mut self, tables: &mut Tables) -> Result<()> {
-        let strangers = tables.take_strangers();
-        for found in self.link.run(|connection| catalog::describe(connection, strangers.clone()))? {
-            self.link.run(|connection| catalog::check_readable(connection, &found.definition.name))?;
-            self.copier.add(tables.add(found.definition)?, found.estimated_rows)?;
+    /// Takes on the selected tables that we have no history of. `true` when there were any.
+    /// Call it between transactions.
+    pub fn adopt_strangers(&mut self, tables: &mut Tables, mark: Mark) -> Result<bool> {
+        // Up to here a stranger's CREATE TABLE may still come, and with it its whole history.
+        if mark < self.head_at_start {
+            return Ok(false);
         }
-        strangers.into_iter().for_each(|name| tables.ignore_unless_known(name));
+        tables.describe_strangers()?;
+        let (found, report) = (tables.strangers.take_at(mark), Report::default());
+        if found.is_empty() {
+            return Ok(false);
+        }
+        for FoundTable { definition, estimated_rows } in found {
+            let Some(table) = report.ok(tables.add(definition)) else { continue };
+            if tables.copies() {
+                report.ok(self.link.run(|connection| catalog::check_readable(connection, &table.table.name)));
+                self.copier.add(table, estimated_rows)?;
+            }
+        }
+        report.log_or_fail()?;
         self.announce_copy();
-        Ok(())
+        Ok(true)
     }
 
     pub fn announce_copy(&mut self) {
@@ -82,7 +89,7 @@ impl Live {
 
     pub fn announce_following(&mut self, reader: &Reader, tables: &Tables) {
         if self.copier.tables_left() == 0
-            && !tables.has_strangers()
+            && tables.strangers.is_empty()
             && !std::mem::replace(&mut self.is_following, true)
         {
             tracing::info!(routine = true, "following the binlog from {}", reader.describe_position());

@@ -9,6 +9,7 @@ use crate::client::Connection;
 
 pub struct ServerInfo {
     pub uuid: String,
+    pub has_binlog: bool,
     /// Every transaction has a GTID.
     pub uses_gtids: bool,
     pub commits_in_log_order: bool,
@@ -25,28 +26,34 @@ pub enum NameCase {
 }
 
 impl ServerInfo {
-    /// Refuses a server whose binlog doesn't hold whole rows.
-    pub fn read(connection: &mut Connection) -> Result<Self> {
+    /// Also gives each setting that keeps whole rows out of the binlog.
+    pub fn read(connection: &mut Connection) -> Result<(Self, Vec<Error>)> {
         let row = connection.query_row(
             "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@server_uuid, @@global.gtid_mode, \
              @@global.binlog_order_commits, @@lower_case_table_names",
         )?;
-        if row.text(0) != "1" {
-            return Err(Error::fatal("the binlog is off (log_bin = OFF)")
-                .with_fix("restart the server with --log-bin, and without --skip-log-bin"));
+        let (has_binlog, mut wrong) = (row.text(0) == "1", Vec::new());
+        if !has_binlog {
+            wrong.push(
+                Error::fatal("the binlog is off (log_bin = OFF)")
+                    .with_fix("restart the server with --log-bin, and without --skip-log-bin"),
+            );
         }
         for (column, setting, needed) in [(1, "binlog_format", "ROW"), (2, "binlog_row_image", "FULL")] {
             if row.text(column) != needed {
-                return Err(Error::fatal(format!(
-                    "{setting} is {}, so the binlog doesn't hold whole rows",
-                    row.text(column)
-                ))
-                .with_fix(format!(
-                    "run SET PERSIST {setting} = '{needed}', and let the applications reconnect"
-                )));
+                wrong.push(
+                    Error::fatal(format!(
+                        "{setting} is {}, so the binlog doesn't hold whole rows",
+                        row.text(column)
+                    ))
+                    .with_fix(format!(
+                        "run SET PERSIST {setting} = '{needed}', and let the applications reconnect"
+                    )),
+                );
             }
         }
-        Ok(Self {
+        let info = Self {
+            has_binlog,
             uuid: row.text(3).to_owned(),
             uses_gtids: row.text(4) == "ON",
             commits_in_log_order: row.text(5) == "1",
@@ -55,8 +62,16 @@ impl ServerInfo {
                 "1" => NameCase::Lowered,
                 _ => NameCase::Kept,
             },
-        })
+        };
+        Ok((info, wrong))
     }
+}
+
+/// The statement needs the same privilege as reading the binlog, and has no effect.
+pub fn check_may_replicate(connection: &mut Connection) -> Result<()> {
+    connection
+        .query(if connection.version >= (8, 0, 22) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })
+        .map(drop)
 }
 
 /// The end of the binlog. It may be ahead of what a SELECT sees, never behind.

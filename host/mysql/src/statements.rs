@@ -1,98 +1,152 @@
-//! What a statement in the binlog means for the captured tables: a new one, nothing, or a reason to stop.
+//! What a statement in the binlog means for the captured tables: a change to follow, nothing, or a reason to stop.
 
 use inlet_core::{Error, Result, TableName};
 
 use crate::START_OVER;
+use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
-use crate::ddl::{self, CreateBody, Statement};
+use crate::ddl::{self, Clause, CreateBody, Statement};
 use crate::schema::TableDefinition;
 use crate::tables::Tables;
 
 const QUOTED_SQL_LENGTH: usize = 200;
 
-/// Gives the refusal of a schema change apart from other errors: rows before it may have been misread.
-pub fn follow(query: &Query, tables: &mut Tables) -> Result<Option<Error>> {
-    let is_known = |name: &&TableName| tables.find(name).is_some();
-    let changed = match ddl::parse_statement(&query.sql, &query.database, query.backslash_escapes) {
+/// To a table that we know. The stream announces it before `Tables` takes it.
+pub enum Effect {
+    Alter(TableDefinition),
+    Truncate(TableName),
+    Drop(TableName),
+    /// Its database was dropped.
+    Leave(TableName),
+}
+
+/// `mark` is where the statement starts. A new table is added at once.
+pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>> {
+    let known =
+        |tables: &Tables, name: &TableName| tables.find(name).map(|table| table.definition.name.clone());
+    match ddl::parse_statement(&query.sql, &query.database, query.backslash_escapes) {
         Statement::Create { name, if_not_exists, body } => {
-            create(name, if_not_exists && !query.changed_catalog, body, tables)?
+            create(name, if_not_exists && !query.changed_catalog, body, tables)
+                .map_err(|error| by(query, error))?
         }
-        Statement::Change { tables: names, new_names } => names
-            .iter()
-            .find(is_known)
-            .or(new_names.iter().find(|name| tables.selection.matches(name)))
-            .cloned(),
+        Statement::Alter { name, clauses } => {
+            tables.strangers.note_change(&name);
+            let Some(table) = tables.find(&name) else { return Ok(Vec::new()) };
+            return alter(&table.definition, &clauses, mark)
+                .map(|new| vec![Effect::Alter(new)])
+                .map_err(|error| by(query, error));
+        }
+        Statement::Truncate(name) => return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate))),
+        Statement::Drop(names) => {
+            names.iter().for_each(|name| tables.strangers.note_change(name));
+            return Ok(names.iter().filter_map(|name| known(tables, name)).map(Effect::Drop).collect());
+        }
         Statement::DropDatabase(database) => {
-            tables.names().filter(|name| is_known(&&TableName::new(&database, &name.table))).min().cloned()
+            tables.strangers.forget_descriptions();
+            let inside = |name: &TableName| {
+                known(tables, &TableName::new(&database, &name.table)).filter(|found| found == name)
+            };
+            return Ok(tables.names().filter_map(inside).map(Effect::Leave).collect());
+        }
+        Statement::Unsupported { tables: names, new_names } => {
+            tables.strangers.forget_descriptions();
+            let changed = names.iter().find(|name| tables.find(name).is_some());
+            if let Some(name) = changed.or(new_names.iter().find(|name| tables.selects(name))) {
+                return Err(by(query, not_followed(name, "such a change isn't supported yet")));
+            }
         }
         Statement::Write(names) => {
             // A pattern such as `shop.\.*` matches any word, so a known table is the better guess.
-            let written = names
-                .iter()
-                .find(is_known)
-                .or(names.iter().find(|name| names.len() == 1 && tables.selection.matches(name)));
-            return written.map_or(Ok(None), |name| {
-                Err(Error::fatal(format!("a write to {name} was logged as a statement, without its rows"))
-                    .with_fix(format!("set binlog_format = ROW in every session, and {START_OVER}")))
-            });
+            let written = names.iter().find(|name| tables.find(name).is_some());
+            if let Some(name) = written.or(names.iter().find(|name| names.len() == 1 && tables.selects(name)))
+            {
+                return Err(Error::fatal(format!(
+                    "a write to {name} was logged as a statement, without its rows"
+                ))
+                .with_fix(format!("set binlog_format = ROW in every session, and {START_OVER}")));
+            }
         }
-        Statement::FunctionCall => {
-            tracing::warn!(
-                "a stored function's writes were logged as a statement. If they were to a \
-                 captured table, the sink has missed them"
-            );
-            None
-        }
-        Statement::Harmless => None,
-    };
-    Ok(changed.map(|name| schema_change(&name, query)))
+        Statement::FunctionCall => tracing::warn!(
+            "a stored function's writes were logged as a statement. If they were to a \
+             captured table, the sink has missed them"
+        ),
+        Statement::Harmless => {}
+    }
+    Ok(Vec::new())
 }
 
-/// Gives the table's name when we know it with other columns.
-fn create(
-    name: TableName,
-    may_have_existed: bool,
-    body: CreateBody,
-    tables: &mut Tables,
-) -> Result<Option<TableName>> {
-    if !tables.selection.matches(&name) {
-        return Ok(None);
+fn create(name: TableName, may_have_existed: bool, body: CreateBody, tables: &mut Tables) -> Result<()> {
+    if !tables.selects(&name) {
+        return Ok(());
     }
     let defined = match body {
         CreateBody::Defined(definition) => Some(definition),
-        CreateBody::Like(model) => tables.find(&model).map(|model| model.definition.clone()),
+        CreateBody::Like(model) => tables
+            .find(&model)
+            .map(|model| model.definition.clone())
+            .filter(|model| model.described_at.is_none()),
         CreateBody::NotUnderstood => None,
     };
-    // A start from an old offset meets the creation of tables that we have from the catalog.
     if let Some(known) = tables.find(&name) {
         let is_same =
             may_have_existed || defined.is_none_or(|defined| defined.has_shape_of(&known.definition));
-        return Ok((!is_same).then_some(name));
+        return if is_same { Ok(()) } else { Err(not_followed(&name, "we know it with other columns")) };
     }
     let name = tables.stored_name(name);
+    tables.strangers.note_change(&name);
     // The server logs IF NOT EXISTS even when the table was there, with rows that only a copy finds.
-    if may_have_existed && tables.note_stranger(&name) {
-        return Ok(None);
-    }
-    // Without a definition the table waits for its first rows, whose table map may have one.
-    if let Some(definition) = defined.map_or_else(|| tables.look_up(&name), |defined| Ok(Some(defined)))? {
-        // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
-        let added = tables.add(TableDefinition { name: name.clone(), ..definition });
-        added.map(drop).or_else(|error| if tables.note_stranger(&name) { Ok(()) } else { Err(error) })?;
-    }
-    Ok(None)
+    let Some(definition) = defined.filter(|_| !(may_have_existed && tables.server.is_some())) else {
+        // In a replay of files the table waits for its first rows, whose table map may have its columns.
+        tables.note_stranger(&name);
+        return Ok(());
+    };
+    // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
+    let added = tables.add(TableDefinition { name: name.clone(), ..definition });
+    added.map(drop).or_else(|error| if tables.note_stranger(&name) { Ok(()) } else { Err(error) })
 }
 
-fn schema_change(table: &TableName, query: &Query) -> Error {
+fn alter(old: &TableDefinition, clauses: &[Clause], mark: Mark) -> Result<TableDefinition> {
+    let name = &old.name;
+    if old.described_at.is_some_and(|described_at| mark < described_at) {
+        return Err(Error::fatal(format!(
+            "{name} was changed, and the binlog that we read doesn't say what it was before"
+        ))
+        .with_fix(format!(
+            "its rows before this were read with the columns that it has now, so any that a checkpoint has \
+                 committed may be wrong: start before its CREATE TABLE or after this change, or {START_OVER}"
+        )));
+    }
+    let new = ddl::apply_clauses(old, clauses)
+        .ok_or_else(|| not_followed(name, "that doesn't fit its columns as we know them"))?;
+    if new.key_ids() != old.key_ids() {
+        return Err(not_followed(name, "a change of the primary key isn't supported yet"));
+    }
+    for clause in clauses {
+        if let Clause::Add(added) = clause
+            && (added.has_default || !added.definition.nullable)
+        {
+            tracing::warn!(
+                "{name} is out of step: MySQL gave the old rows a value for `{}` without logging it, so in the \
+                 sink they have NULL until they change",
+                added.definition.name
+            );
+        }
+    }
+    Ok(TableDefinition { described_at: None, ..new })
+}
+
+pub fn not_followed(table: &TableName, why: &str) -> Error {
+    Error::fatal(format!("{table} was changed, and {why}")).with_fix(format!(
+        "everything before it is committed. To go on, leave the table out with `tables.exclude`, or {START_OVER}"
+    ))
+}
+
+/// Quotes the statement.
+pub fn by(query: &Query, error: Error) -> Error {
     let words: Vec<_> = query
         .sql
         .split(|c: char| c.is_whitespace() || c.is_control())
         .filter(|word| !word.is_empty())
         .collect();
-    let sql: String = words.join(" ").chars().take(QUOTED_SQL_LENGTH).collect();
-    Error::fatal(format!("{table} was changed by `{sql}`, and following schema changes isn't supported yet"))
-        .with_fix(format!(
-            "everything before it is committed. To go on, leave the table out with \
-         `tables.exclude`, or {START_OVER}"
-        ))
+    error.within(format!("`{}`", words.join(" ").chars().take(QUOTED_SQL_LENGTH).collect::<String>()))
 }

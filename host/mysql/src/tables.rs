@@ -1,15 +1,20 @@
 //! The captured tables: which they are, and how new ones join.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state};
+use inlet_core::{
+    Error, Progress, Result, Selection, StateDelta, StateEntries, Table, TableName, decode_state,
+    encode_state,
+};
 
 use crate::binlog::table_map::TableMap;
 use crate::client::Link;
-use crate::config::{Selection, TypeMapping};
-use crate::schema::{CapturedTable, TableDefinition, catalog};
-use crate::server::NameCase;
+use crate::config::{TypeMapping, selects};
+use crate::schema::{CapturedTable, ColumnDefinition, ColumnKind, TableDefinition, catalog};
+use crate::server::{Head, NameCase};
+use crate::statements::not_followed;
+use crate::strangers::Strangers;
 
 const STATE_PREFIX: &str = "table/";
 
@@ -29,12 +34,10 @@ pub struct Tables {
     pub server: Option<Server>,
     known: HashMap<TableName, Arc<CapturedTable>>,
     by_lower_case: HashMap<TableName, TableName>,
-    /// Selected tables whose creation we haven't seen, and that wait to be copied.
-    strangers: BTreeSet<TableName>,
-    /// Strangers that the catalog doesn't show.
-    ignored: BTreeSet<TableName>,
+    pub has_had_any: bool,
+    pub strangers: Strangers,
     /// Those that the sink hasn't heard of in this run.
-    unannounced: Vec<Arc<CapturedTable>>,
+    unannounced: Vec<Arc<Table>>,
     unsaved: StateDelta,
 }
 
@@ -46,8 +49,8 @@ impl Tables {
             progress,
             server: None,
             by_lower_case: HashMap::new(),
-            strangers: BTreeSet::new(),
-            ignored: BTreeSet::new(),
+            has_had_any: false,
+            strangers: Strangers::default(),
             known: HashMap::new(),
             unannounced: Vec::new(),
             unsaved: StateDelta::new(),
@@ -59,8 +62,10 @@ impl Tables {
         let mut dropped = Vec::new();
         for (key, value) in state.iter().filter(|(key, _)| key.starts_with(STATE_PREFIX)) {
             let definition: TableDefinition = decode_state(value)?;
-            if self.selection.matches(&definition.name) {
-                self.register(definition)?;
+            if self.selects(&definition.name) {
+                let table = self.capture(definition)?;
+                self.unannounced.push(table.table.clone());
+                self.register(table);
             } else {
                 self.unsaved.insert(key.clone(), None);
                 dropped.push(definition.name);
@@ -79,6 +84,14 @@ impl Tables {
         Ok(())
     }
 
+    pub fn selects(&self, name: &TableName) -> bool {
+        selects(&self.selection, name)
+    }
+
+    pub fn copies(&self) -> bool {
+        self.server.as_ref().is_some_and(|server| server.copies)
+    }
+
     pub fn get(&self, name: &TableName) -> Option<&Arc<CapturedTable>> {
         self.known.get(name)
     }
@@ -87,26 +100,37 @@ impl Tables {
         self.known.keys()
     }
 
-    pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
-        let table = self.register(definition)?;
-        self.unsaved.insert(
-            format!("{STATE_PREFIX}{}", table.definition.name.key()),
-            Some(encode_state(&table.definition)?),
-        );
-        Ok(table)
+    /// Changes nothing.
+    pub fn capture(&self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+        CapturedTable::new(definition, &self.mapping, self.progress.clone()).map(Arc::new)
     }
 
-    fn register(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
-        let table = Arc::new(CapturedTable::new(definition, &self.mapping, self.progress.clone())?);
+    pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+        let table = self.capture(definition)?;
+        self.unannounced.push(table.table.clone());
+        self.replace(table.clone()).map(|()| table)
+    }
+
+    pub fn replace(&mut self, table: Arc<CapturedTable>) -> Result<()> {
+        self.unsaved.insert(state_key(&table.definition.name), Some(encode_state(&table.definition)?));
+        self.register(table);
+        Ok(())
+    }
+
+    fn register(&mut self, table: Arc<CapturedTable>) {
         let name = &table.definition.name;
+        self.has_had_any = true;
         self.strangers.remove(name);
         self.by_lower_case.insert(lower_case(name), name.clone());
-        self.known.insert(name.clone(), table.clone());
-        self.unannounced.push(table.clone());
-        Ok(table)
+        self.known.insert(name.clone(), table);
     }
 
-    pub fn take_unannounced(&mut self) -> Vec<Arc<CapturedTable>> {
+    pub fn remove(&mut self, name: &TableName) {
+        self.known.remove(name);
+        self.unsaved.insert(state_key(name), None);
+    }
+
+    pub fn take_unannounced(&mut self) -> Vec<Arc<Table>> {
         std::mem::take(&mut self.unannounced)
     }
 
@@ -132,44 +156,53 @@ impl Tables {
         let unknown = || {
             Error::fatal(format!("the binlog has rows of {name}, but its columns aren't known")).with_fix(fix)
         };
-        let definition = self.look_up(name)?.or_else(|| map.definition(name)).ok_or_else(unknown)?;
+        self.describe_strangers()?;
+        let described = self.strangers.take_early(name);
+        let described =
+            described.map(|(found, head)| TableDefinition { described_at: Some(head), ..found.definition });
+        let definition = described.or_else(|| map.definition(name)).ok_or_else(unknown)?;
         self.add(definition).map(Some)
     }
 
-    /// The table as the server has it now.
-    pub fn look_up(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
-        let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
-        Ok(link
-            .run(|connection| catalog::describe(connection, vec![name.clone()]))?
-            .pop()
-            .map(|found| found.definition))
+    /// Asks the server about the strangers that have no description.
+    pub fn describe_strangers(&mut self) -> Result<()> {
+        let names = self.strangers.undescribed();
+        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {
+            let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
+            self.strangers.describe(names, found, link.run(Head::read)?.mark());
+        }
+        Ok(())
     }
 
-    /// Notes a selected table that may have rows from before the stream. `false` when this pipeline doesn't copy.
+    /// For a table that's altered while it's copied. The copy needs each column's collation, which the
+    /// statement doesn't give, and its place in the table holds only while the key keeps its order.
+    pub fn prepare_to_copy(&mut self, new: &mut TableDefinition) -> Result<()> {
+        let (Some(Server { link, .. }), Some(old)) = (&mut self.server, self.known.get(&new.name)) else {
+            return Ok(());
+        };
+        // If the server is ahead, a later statement brings us here again before any chunk is used.
+        if let Some(now) = link.run(|connection| catalog::describe(connection, vec![new.name.clone()]))?.pop()
+        {
+            for column in &mut new.columns {
+                let found =
+                    now.definition.find_column(&column.name).map(|index| &now.definition.columns[index]);
+                let earlier = || old.definition.columns.iter().find(|earlier| earlier.id == column.id);
+                column.collation = found.or_else(earlier).and_then(|column| column.collation.clone());
+            }
+        }
+        let mut keys = old.definition.primary_key.iter().zip(&new.primary_key);
+        if keys.all(|(&before, &after)| sorts_alike(&old.definition.columns[before], &new.columns[after])) {
+            return Ok(());
+        }
+        Err(not_followed(&new.name, "its key got another order while it was being copied"))
+    }
+
+    /// Notes a selected table that we have no history of. `true` when a copy will bring its rows.
     pub fn note_stranger(&mut self, name: &TableName) -> bool {
-        let copies = self.server.as_ref().is_some_and(|server| server.copies);
-        if copies && !self.known.contains_key(name) && !self.ignored.contains(name) {
-            self.strangers.insert(name.clone());
+        if self.server.is_some() && !self.known.contains_key(name) {
+            self.strangers.add(name);
         }
-        copies
-    }
-
-    pub fn has_strangers(&self) -> bool {
-        !self.strangers.is_empty()
-    }
-
-    pub fn take_strangers(&mut self) -> Vec<TableName> {
-        std::mem::take(&mut self.strangers).into_iter().collect()
-    }
-
-    pub fn ignore_unless_known(&mut self, name: TableName) {
-        if !self.known.contains_key(&name) {
-            tracing::warn!(
-                "{name} isn't captured: it's gone, or this user can't see it. After GRANT \
-                 SELECT on it, the next run copies it"
-            );
-            self.ignored.insert(name);
-        }
+        self.copies()
     }
 
     /// The name that the server gives to a table that's created as `written`.
@@ -191,4 +224,17 @@ impl Tables {
 
 fn lower_case(name: &TableName) -> TableName {
     TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
+}
+
+fn state_key(table: &TableName) -> String {
+    format!("{STATE_PREFIX}{}", table.key())
+}
+
+fn sorts_alike(old: &ColumnDefinition, new: &ColumnDefinition) -> bool {
+    match (&old.kind, &new.kind) {
+        (ColumnKind::Integer { .. }, ColumnKind::Integer { .. }) => true,
+        (before, after) => {
+            old.collation == new.collation && (before == after || (before.is_text() && after.is_text()))
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! What one schema means for a table's files: its columns, keys and folders.
 
-use inlet_core::{Column, Error, Result};
+use inlet_core::{Column, Error, Result, Table, TableName};
 use inlet_store::Store;
 
 use crate::format::binary_row::RowShape;
@@ -60,6 +60,17 @@ impl Layout {
         let layout = Self::new(store, schema)?;
         layout.options.check_writable(&layout.schema.options)?;
         Ok(layout)
+    }
+
+    pub fn describe(&self, name: &TableName) -> Table {
+        let mut table = Table::new(name.clone(), self.columns.clone(), Vec::new());
+        table.primary_key =
+            self.schema.primary_keys.iter().filter_map(|key| table.column_index(key)).collect();
+        Table {
+            partition_keys: self.partition.columns.clone(),
+            comment: self.schema.comment.clone().filter(|text| !text.is_empty()),
+            ..table
+        }
     }
 
     /// The path of a bucket's file, within the table's folder.

@@ -1,5 +1,7 @@
 //! Apache Paimon's primary-key tables in a filesystem catalog: writing, reading and upkeep.
 
+mod active_table;
+mod alter;
 mod commit;
 mod committed;
 mod data;
@@ -16,3 +18,4 @@ mod write;
 
 pub use scan::Scan;
 pub use sink::PaimonSink;
+pub use sink_config::{KEYS, SinkConfig};

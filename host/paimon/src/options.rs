@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use inlet_core::units::{number_in, parse_bool, parse_duration, parse_size, split_list};
-use inlet_core::{Error, OptionValue, Options, Result, key_matches};
+use inlet_core::{Error, Result, Within};
 use parquet::basic::{Compression, ZstdLevel};
 
 /// Options that change what rows a reader sees, and the value of each that Inlet implements.
@@ -50,6 +50,7 @@ const DUTIES: &[(&str, &str)] = &[
 ];
 
 pub const DYNAMIC_BUCKETS: i32 = -1;
+const MAX_SNAPSHOTS: &str = "snapshot.num-retained.max";
 
 #[derive(Debug, Clone)]
 pub struct TableOptions {
@@ -82,8 +83,7 @@ impl TableOptions {
     /// Enough to read the table; writing needs `check_writable` too.
     pub fn parse(all: &BTreeMap<String, String>) -> Result<Self> {
         refuse_unless(MEANING, all)?;
-        let values = all.iter().map(|(key, value)| (key.clone(), OptionValue::Text(value.clone())));
-        let mut options = Options::new("", OptionValue::Map(values.collect()))?;
+        let mut options = Unread(all.clone());
         let mut count = |key, min: i32| options.parsed(key, number_in(min, i32::MAX));
         let trigger = count("num-sorted-run.compaction-trigger", 1)?.unwrap_or(5);
         let changelog_producer =
@@ -102,17 +102,17 @@ impl TableOptions {
             size_ratio_percent: count("compaction.size-ratio", 0)?.unwrap_or(1).into(),
             manifest_merge_count: count("manifest.merge-min-count", 1)?.unwrap_or(30) as usize,
             min_snapshots: count("snapshot.num-retained.min", 1)?.unwrap_or(10).into(),
-            max_snapshots: count("snapshot.num-retained.max", 1)?.unwrap_or(i32::MAX).into(),
+            max_snapshots: count(MAX_SNAPSHOTS, 1)?.unwrap_or(i32::MAX).into(),
             expire_limit: count("snapshot.expire.limit", 1)?.unwrap_or(50).into(),
             snapshot_age: options
                 .parsed("snapshot.time-retained", parse_duration)?
                 .unwrap_or(Duration::from_secs(3600)),
-            bucket_key: split_list(&options.text("bucket-key")?.unwrap_or_default(), ","),
-            input_changelog: options.text("changelog-producer")?.is_some() && changelog_producer == "input",
+            bucket_key: split_list(&options.text("bucket-key").unwrap_or_default(), ","),
+            input_changelog: options.text("changelog-producer").is_some() && changelog_producer == "input",
             compression: read_compression(&mut options)?,
             target_file_size: options.parsed("target-file-size", parse_size)?.unwrap_or(128 << 20),
             default_partition_name: options
-                .text("partition.default-name")?
+                .text("partition.default-name")
                 .unwrap_or("__DEFAULT_PARTITION__".into()),
             legacy_partition_names: options.parsed("partition.legacy-name", parse_bool)?.unwrap_or(true),
             write_only: options.parsed("write-only", parse_bool)?.unwrap_or(false),
@@ -121,7 +121,8 @@ impl TableOptions {
         };
         let is_checked =
             |key: &str| MEANING.iter().chain(DUTIES).any(|(pattern, _)| key_matches(pattern, key));
-        parsed.unused = all.keys().filter(|key| options.contains(key) && !is_checked(key)).cloned().collect();
+        parsed.unused =
+            all.keys().filter(|key| options.0.contains_key(*key) && !is_checked(key)).cloned().collect();
         match parsed.buckets {
             -2 => Err(not_built("bucket", "-2", "use a number of buckets, or -1 for dynamic ones")),
             0 => Err(Error::definition("`bucket` can't be 0")
@@ -130,11 +131,29 @@ impl TableOptions {
         }
     }
 
+    /// Every option that a table to write can't have, each with its key.
+    pub fn mistakes(all: &BTreeMap<String, String>) -> Vec<(String, Error)> {
+        let alone = |(key, value): (&String, &String)| {
+            let only = BTreeMap::from([(key.clone(), value.clone())]);
+            Some((key.clone(), Self::parse(&only).and_then(|parsed| parsed.check_duties(&only)).err()?))
+        };
+        let together = Self::parse(all).ok().and_then(|parsed| parsed.check_retention().err());
+        all.iter().filter_map(alone).chain(together.map(|error| (MAX_SNAPSHOTS.to_owned(), error))).collect()
+    }
+
     pub fn check_writable(&self, all: &BTreeMap<String, String>) -> Result<()> {
+        self.check_duties(all).and(self.check_retention())
+    }
+
+    fn check_duties(&self, all: &BTreeMap<String, String>) -> Result<()> {
         refuse_unless(DUTIES, all)?;
         if !["none", "input"].contains(&self.changelog_producer.as_str()) {
             return Err(not_built("changelog-producer", &self.changelog_producer, "use none or input"));
         }
+        Ok(())
+    }
+
+    fn check_retention(&self) -> Result<()> {
         if self.max_snapshots < self.min_snapshots {
             return Err(Error::definition(format!(
                 "`snapshot.num-retained.max` is below `snapshot.num-retained.min`, {}",
@@ -146,9 +165,26 @@ impl TableOptions {
     }
 }
 
-fn read_compression(options: &mut Options) -> Result<Compression> {
+/// The options that nothing has asked for yet.
+struct Unread(BTreeMap<String, String>);
+
+impl Unread {
+    fn text(&mut self, key: &str) -> Option<String> {
+        self.0.remove(key)
+    }
+
+    fn parsed<T>(&mut self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
+        self.text(key).map(|text| parse(&text).within(|| format!("the table option `{key}`"))).transpose()
+    }
+}
+
+fn key_matches(pattern: &str, key: &str) -> bool {
+    key == pattern || (pattern.ends_with('.') && key.starts_with(pattern))
+}
+
+fn read_compression(options: &mut Unread) -> Result<Compression> {
     let level = options.parsed("file.compression.zstd-level", number_in(1, 22))?.unwrap_or(1);
-    match options.text("file.compression")?.unwrap_or("zstd".into()).to_ascii_lowercase().as_str() {
+    match options.text("file.compression").unwrap_or("zstd".into()).to_ascii_lowercase().as_str() {
         "zstd" => Ok(Compression::ZSTD(ZstdLevel::try_new(level).map_err(Error::definition)?)),
         "snappy" => Ok(Compression::SNAPPY),
         "none" | "uncompressed" => Ok(Compression::UNCOMPRESSED),

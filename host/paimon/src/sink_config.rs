@@ -2,93 +2,141 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
-use inlet_core::OptionNote::{self, NoEffect, NotBuilt};
 use inlet_core::units::split_list;
-use inlet_core::{Error, Options, Result, Table, TableName, Within};
+use inlet_core::{Error, Form, Key, Mention, Options, Report, Result, Table, TableName, TableRules};
 use inlet_store::Store;
 
 use crate::options::TableOptions;
 
 const METASTORE: &str = "catalog.properties.metastore";
 pub const WAREHOUSE: &str = "catalog.properties.warehouse";
-const EXPANSION: &str = "existing-table.schema-expansion.mode";
+const TABLE_PROPERTIES: &str = "table.properties.";
+const PARTITION_KEY: &str = "partition.key";
 
-const OTHER_KEYS: &[OptionNote] = &[
-    NoEffect("catalog.properties.cache-enabled", "Inlet notices other writers' commits by itself"),
-    NotBuilt("catalog.properties."),
-    NotBuilt("include.schema.changes"),
-    NotBuilt("exclude.schema.changes"),
-    NotBuilt("using.built-in-catalog"),
+pub const KEYS: &[Key] = &[
+    Key::new(METASTORE, Form::Text, "The kind of catalog. Others than `filesystem` aren't supported yet.")
+        .or("filesystem"),
+    Key::new(WAREHOUSE, Form::Text, "A folder, or a `file://` URL.").required(),
+    Key::new(TABLE_PROPERTIES, Form::Text, "Paimon's options, for the tables that Inlet makes."),
+    Key::new(
+        PARTITION_KEY,
+        Form::Text,
+        "`db.t:a,b;db.u:c`, by the sink tables' exact names. It beats a transform's `partition-keys`.",
+    ),
+    Key::new(
+        "commit.user-prefix",
+        Form::Text,
+        "Starts each snapshot's commit user. The state's id follows it.",
+    )
+    .or("admin"),
+    Key::new("commit.user", Form::Text, "An older name of `commit.user-prefix`."),
+    Key::needless(
+        "catalog.properties.cache-enabled",
+        Form::Switch,
+        "Inlet notices other writers' commits by itself",
+    ),
+    Key::refused(
+        "catalog.properties.existing-table.schema-expansion.mode",
+        "it's a key of the sink itself: take `catalog.properties.` off",
+    ),
+    Key::not_built("catalog.properties.", "Settings of other catalogs and of object storage."),
 ];
 
+/// Touches no file.
 pub struct SinkConfig {
-    pub warehouse: Store,
-    pub table_properties: BTreeMap<String, String>,
-    pub commit_user_prefix: String,
-    pub partition_keys: PartitionKeys,
+    /// `None` after a mistake, and for a catalog that isn't built.
+    pub(crate) warehouse: Option<Store>,
+    pub(crate) table_properties: BTreeMap<String, String>,
+    pub(crate) commit_user_prefix: String,
+    pub rules: Arc<dyn TableRules>,
 }
 
-/// `partition.key`, which beats a transform's `partition-keys`.
-#[derive(Clone, Default)]
-pub struct PartitionKeys(HashMap<TableName, Vec<String>>);
+struct PaimonRules {
+    partition_keys: HashMap<TableName, Vec<String>>,
+    mention: Mention,
+    table_properties: BTreeMap<String, String>,
+}
 
 impl SinkConfig {
     /// A relative warehouse is relative to `base`.
-    pub fn read(mut options: Options, base: &Path) -> Result<Self> {
-        if let Some(metastore) =
-            options.text(METASTORE)?.filter(|name| !name.eq_ignore_ascii_case("filesystem"))
-        {
-            return Err(options.not_built(METASTORE, &metastore, "use `filesystem`"));
+    pub fn read(options: Options, base: &Path) -> Self {
+        let options = options.checked(KEYS);
+        let other_catalog = options.text(METASTORE).filter(|name| !name.eq_ignore_ascii_case("filesystem"));
+        other_catalog.iter().for_each(|name| options.not_built(METASTORE, name, "use `filesystem`"));
+
+        let mut table_properties = options.prefixed(TABLE_PROPERTIES);
+        for (key, error) in TableOptions::mistakes(&table_properties) {
+            options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
+            table_properties.remove(&key);
         }
-        if let Some(mode) = options.text(EXPANSION)?.filter(|mode| !mode.eq_ignore_ascii_case("DISABLED")) {
-            return Err(options.not_built(EXPANSION, &mode, "remove it"));
+        for key in TableOptions::parse(&table_properties).map(|parsed| parsed.unused).unwrap_or_default() {
+            options
+                .report
+                .note(unused_option(&key).at(options.mention(&format!("{TABLE_PROPERTIES}{key}")).place));
         }
-        let table_properties = options.prefixed("table.properties.")?;
-        TableOptions::parse(&table_properties)
-            .and_then(|parsed| parsed.check_writable(&table_properties))
-            .within(|| options.name("table.properties"))?;
-        let warehouse = options.parsed(WAREHOUSE, |location| Store::at(location, base))?;
-        let commit_user_prefix =
-            options.text("commit.user-prefix")?.or(options.text("commit.user")?).unwrap_or("admin".into());
-        let partition_keys = options.parsed("partition.key", PartitionKeys::parse)?.unwrap_or_default();
-        // A refused key may be why the warehouse is missing, so that comes first.
-        let missing_warehouse = options.missing(WAREHOUSE);
-        options.finish(OTHER_KEYS)?;
-        Ok(Self {
-            warehouse: warehouse.ok_or(missing_warehouse)?,
+        let prefix_key =
+            if options.contains("commit.user-prefix") { "commit.user-prefix" } else { "commit.user" };
+        Self {
+            warehouse: options
+                .parsed(WAREHOUSE, |location| Store::at(location, base))
+                .filter(|_| other_catalog.is_none()),
+            commit_user_prefix: options
+                .text(prefix_key)
+                .or(options.text("commit.user-prefix"))
+                .unwrap_or_default(),
+            rules: Arc::new(PaimonRules {
+                partition_keys: options.parsed(PARTITION_KEY, parse_partition_keys).unwrap_or_default(),
+                mention: options.mention(PARTITION_KEY),
+                table_properties: table_properties.clone(),
+            }),
             table_properties,
-            commit_user_prefix,
-            partition_keys,
-        })
+        }
     }
 }
 
-impl PartitionKeys {
-    fn parse(text: &str) -> Result<Self> {
-        let entry = |entry: &String| match entry.split_once(':') {
-            Some((table, columns)) => Ok((table.trim().parse()?, split_list(columns, ","))),
-            None => Err(Error::definition(format!("`{entry}` names no columns"))
-                .with_fix("write db.table:a,b;db.other:c")),
-        };
-        split_list(text, ";").iter().map(entry).collect::<Result<_>>().map(Self)
-    }
+pub fn unused_option(key: &str) -> Error {
+    Error::definition(format!(
+        "the table option `{key}` has no effect on Inlet: it's stored for other engines"
+    ))
+}
 
-    pub fn tables(&self) -> impl Iterator<Item = &TableName> {
-        self.0.keys()
-    }
+fn parse_partition_keys(text: &str) -> Result<HashMap<TableName, Vec<String>>> {
+    let entry = |entry: &String| match entry.split_once(':') {
+        Some((table, columns)) => Ok((table.trim().parse()?, split_list(columns, ","))),
+        None => Err(Error::definition(format!("`{entry}` names no columns"))
+            .with_fix("write db.table:a,b;db.other:c")),
+    };
+    split_list(text, ";").iter().map(entry).collect()
+}
 
+impl TableRules for PaimonRules {
     /// Also appends the partition columns to the primary key, as Flink CDC does.
-    pub fn apply(&self, table: &mut Table) -> Result<()> {
-        if let Some(names) = self.0.get(&table.name) {
+    fn add_keys(&self, table: &mut Table) -> Result<()> {
+        if let Some(names) = self.partition_keys.get(&table.name) {
             let columns = names.iter().map(|name| table.require_column(name)).collect::<Result<_>>();
-            table.partition_keys = columns.within(|| "`sink.partition.key`")?;
+            table.partition_keys = columns.map_err(|error| self.mention.blame(error))?;
         }
-        for &column in &table.partition_keys {
-            if !table.primary_key.is_empty() && !table.primary_key.contains(&column) {
-                table.primary_key.push(column);
-            }
+        if !table.primary_key.is_empty() {
+            table.primary_key = table.identity();
         }
         Ok(())
+    }
+
+    fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
+        let mut all = self.table_properties.clone();
+        all.extend(options.clone());
+        TableOptions::mistakes(&all)
+    }
+
+    fn check_names(&self, is_written: &dyn Fn(&TableName) -> bool, report: &Report) {
+        for name in self.partition_keys.keys().filter(|name| !is_written(name)) {
+            let problem =
+                Error::definition(format!("it has no effect on {name} so far: no sink table has that name"));
+            report.warn(
+                self.mention.blame(problem.with_fix("write the name that the table has after the routes")),
+            );
+        }
     }
 }

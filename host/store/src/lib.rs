@@ -145,6 +145,13 @@ impl Store {
         let path = self.root.join(name);
         if_exists(fs::remove_file(&path)).map(drop).map_err(|cause| failure("delete", &path, &cause))
     }
+
+    /// Durably, with all that's in it. One that's already gone is no error.
+    pub fn delete_folder(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        let removal = fs::remove_dir_all(&path).and_then(|()| sync_folder(parent(&path)));
+        if_exists(removal).map(drop).map_err(|cause| failure("delete", &path, &cause))
+    }
 }
 
 fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -4,15 +4,30 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::time::Duration;
 
-use inlet_core::OptionNote::NotBuilt;
 use inlet_core::units::{parse_duration, parse_size};
-use inlet_core::{Error, Options, Result, Within};
+use inlet_core::{Error, Form, Key, Options, Result};
 use sha2::{Digest, Sha256};
 
 const BUNDLED: [(&str, &[u8]); 1] =
     [("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm"))];
 const MAX_FILE_BYTES: u64 = 256 << 20;
 const DEFAULT_LIMITS: Limits = Limits { memory: 256 << 20, timeout: Duration::from_secs(10) };
+
+const LIMIT_KEYS: &[Key] = &[
+    Key::new("memory", Form::Size, "For each instance.").or("256mb"),
+    Key::new("timeout", Form::Duration, "For each call, and for starting an instance.").or("10s"),
+];
+
+pub const KEYS: &[Key] = &[
+    Key::new("name", Form::Text, "The name that rules use.").required(),
+    Key::new("path", Form::Text, "The component, relative to the pipeline file.").required(),
+    Key::new("sha256", Form::Text, "Refuses a file with another digest."),
+    Key::new("options", Form::Any, "Keys and values for the plugin."),
+    Key::new("limits", Form::Section(LIMIT_KEYS), "What the sandbox allows."),
+    Key::not_built("allow", "Files, hosts and variables that the plugin may use."),
+    Key::not_built("on-error", "What a failure does."),
+    Key::not_built("watch", "Swap the plugin when its file changes."),
+];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -46,20 +61,19 @@ impl PluginConfig {
     }
 
     /// Reads the component too, whose path is relative to `base`.
-    pub fn read(mut entry: Options, base: &Path) -> Result<Self> {
-        let (name, path, pin) =
-            (entry.required("name")?, base.join(entry.required("path")?), entry.text("sha256")?);
-        let options = entry.section("options")?.prefixed("")?.into_iter().collect();
-        let mut section = entry.section("limits")?;
+    pub fn read(entry: Options, base: &Path) -> Option<Self> {
+        let entry = entry.checked(KEYS);
+        let options = entry.section("options").prefixed("").into_iter().collect();
+        let section = entry.section("limits");
         let limits = Limits {
-            memory: section.parsed("memory", parse_size)?.unwrap_or(DEFAULT_LIMITS.memory),
-            timeout: section.parsed("timeout", parse_duration)?.unwrap_or(DEFAULT_LIMITS.timeout),
+            memory: section.parsed("memory", parse_size)?,
+            timeout: section.parsed("timeout", parse_duration)?,
         };
-        section.finish(&[])?;
-        entry.finish(&[NotBuilt("allow"), NotBuilt("on-error"), NotBuilt("watch")])?;
-        let component = read_component(&path, pin.as_deref())
-            .within(|| format!("plugin `{name}`: {}", path.display()))?;
-        Ok(Self { name, component: component.into(), options, limits })
+        let (name, path) = (entry.text("name")?, base.join(entry.text("path")?));
+        let component = read_component(&path, entry.text("sha256").as_deref()).map_err(|error| {
+            error.within(format!("plugin `{name}`: {}", path.display())).at(entry.mention("path").place)
+        });
+        Some(Self { component: entry.report.ok(component)?.into(), name, options, limits })
     }
 }
 

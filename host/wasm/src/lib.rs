@@ -18,5 +18,5 @@ mod bindings {
     });
 }
 
-pub use config::PluginConfig;
+pub use config::{KEYS, PluginConfig};
 pub use runtime::PluginRuntime;

@@ -41,6 +41,7 @@ fn data_type(data_type: DataType) -> wit::DataType {
         DataType::Time(precision) => wit::DataType::Time(precision),
         DataType::Timestamp(precision) => wit::DataType::Timestamp(precision),
         DataType::TimestampLtz(precision) => wit::DataType::TimestampLtz(precision),
+        DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => unreachable!("the plan refuses them"),
     }
 }
 

@@ -1,2 +1,27 @@
+pub mod check;
 pub mod run;
 pub mod scan;
+pub mod schema;
+
+use std::io::{self, Write};
+
+use inlet_core::{Context, Result};
+
+/// A reader that has seen enough, such as `head`, is no error.
+fn printed(result: io::Result<()>) -> Result<()> {
+    match result {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context(|| "can't write the result"),
+    }
+}
+
+fn print(text: &str) -> Result<()> {
+    printed(io::stdout().write_all(text.as_bytes()))
+}
+
+/// Control characters are spelled out, so that data can't steer the terminal.
+fn visible(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+        .collect()
+}

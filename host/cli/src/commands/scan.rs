@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use comfy_table::presets::ASCII_FULL_CONDENSED;
-use inlet_core::{Column, Context, DataType, Result, Within, cell_text};
+use inlet_core::{Column, DataType, Result, Within, cell_text};
 use inlet_paimon::Scan;
 use inlet_store::Store;
 
+use super::visible;
 use crate::args::{Format, ScanArgs};
 
 /// Aligning needs the rows in memory, so a long table is printed in pages.
@@ -39,11 +40,7 @@ pub fn scan(args: &ScanArgs) -> Result<()> {
         }
         Ok(if left == 0 || printed.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
     })?;
-    match printed.and_then(|()| printer.finish()) {
-        // The reader, such as `head`, has seen enough.
-        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        other => other.context(|| "can't write the rows"),
-    }
+    super::printed(printed.and_then(|()| printer.finish()))
 }
 
 struct Printer<'a, W> {
@@ -105,13 +102,6 @@ impl<W: Write> Printer<'_, W> {
         }
         self.out.flush()
     }
-}
-
-/// Control characters are spelled out, so that data can't steer the terminal.
-fn visible(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
 }
 
 fn csv_field(cell: Option<String>) -> String {

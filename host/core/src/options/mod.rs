@@ -81,7 +81,11 @@ impl Options {
                     .with_fix("write `key: value` lines, with a space after each colon");
                 report.error(problem.at(node.place));
                 // What else is wrong with it says nothing more.
-                return Self::new(path, Node::unplaced(OptionValue::Map(BTreeMap::new())), &Report::default());
+                return Self::new(
+                    path,
+                    Node::unplaced(OptionValue::Map(BTreeMap::new())),
+                    &Report::default(),
+                );
             }
         };
         Self { path, place, values, keys: Vec::new(), report: report.clone() }
@@ -97,16 +101,16 @@ impl Options {
     /// Adds keys that `check` will take as known.
     pub fn declare(&mut self, keys: &'static [Key]) {
         self.keys.extend(keys);
+        let mut values = std::mem::take(&mut self.values);
+        // A key without a value is absent, but a password may be empty.
+        values.retain(|name, node| !node.is_blank() || is_secret(name) || self.key(name).is_none());
+        self.values = values;
     }
 
     /// Declares the last keys, and reports all that's wrong with the section's.
     #[must_use]
     pub fn checked(mut self, keys: &'static [Key]) -> Self {
         self.declare(keys);
-        let mut values = std::mem::take(&mut self.values);
-        // A key without a value is absent, but a password may be empty.
-        values.retain(|name, node| !node.is_blank() || is_secret(name) || self.key(name).is_none());
-        self.values = values;
         self.keys.iter().filter(|key| key.is_required).for_each(|key| self.require(key.name));
         for (name, node) in &self.values {
             self.check(name, node);
@@ -119,15 +123,16 @@ impl Options {
     }
 
     fn check(&self, name: &str, node: &Node) {
-        let problem = |says: &str| Error::definition(format!("{} {says}", self.name(name))).at(node.key_place.clone());
+        let problem =
+            |says: &str| Error::definition(format!("{} {says}", self.name(name))).at(node.key_place.clone());
         let Some(key) = self.key(name) else {
             let fix = self.suggestion(name).unwrap_or("remove it".to_owned());
             return self.report.error(problem("isn't a known key").with_fix(fix));
         };
         match key.support {
-            Support::NotBuilt => {
-                self.report.error(problem("isn't supported yet").with_fix("remove it, if the pipeline can do without it"))
-            }
+            Support::NotBuilt => self.report.error(
+                problem("isn't supported yet").with_fix("remove it, if the pipeline can do without it"),
+            ),
             Support::Refused => self.report.error(problem("isn't supported").with_fix(key.about)),
             Support::Needless => {
                 let note = problem(&format!("has no effect: {}", key.about));
@@ -144,7 +149,9 @@ impl Options {
     }
 
     fn suggestion(&self, name: &str) -> Option<String> {
-        let head = |key: &Key| name.get(..name.match_indices('.').nth(key.name.matches('.').count().checked_sub(1)?)?.0 + 1);
+        let head = |key: &Key| {
+            name.get(..name.match_indices('.').nth(key.name.matches('.').count().checked_sub(1)?)?.0 + 1)
+        };
         let whole = closest(name, self.keys.iter().filter(|key| !key.is_prefix()).map(|key| key.name));
         let mended_prefix = || {
             self.keys.iter().filter(|key| key.is_prefix()).find_map(|key| {
@@ -198,8 +205,9 @@ impl Options {
 
     fn text_of(&self, key: &str, node: &Node) -> Option<String> {
         let Some(text) = node.text() else {
-            let problem = Error::definition(format!("{} must be one value, not a list or a section", self.name(key)))
-                .with_fix("put the value in quotes if it starts with `[` or `{`");
+            let problem =
+                Error::definition(format!("{} must be one value, not a list or a section", self.name(key)))
+                    .with_fix("put the value in quotes if it starts with `[` or `{`");
             self.report.error(problem.at(node.place.clone()));
             return None;
         };
@@ -234,14 +242,21 @@ impl Options {
             OptionValue::List(items) => items.as_slice(),
             _ => std::slice::from_ref(node),
         };
-        let item = |item: &Node| Some((self.text_of(key, item)?, Mention { name: self.name(key), place: item.place.clone() }));
+        let item = |item: &Node| {
+            Some((self.text_of(key, item)?, Mention { name: self.name(key), place: item.place.clone() }))
+        };
         Some(items.iter().filter_map(item).collect())
     }
 
     /// A nested section; an absent one is empty. It's checked if its keys are declared.
     pub fn section(&self, key: &str) -> Self {
-        let absent = || Node { place: self.place.clone(), ..Node::unplaced(OptionValue::Map(BTreeMap::new())) };
-        self.child(key, self.path_of(key), self.values.get(key).cloned().unwrap_or_else(absent))
+        self.check_child(key, self.unchecked_section(key))
+    }
+
+    pub fn unchecked_section(&self, key: &str) -> Self {
+        let absent =
+            || Node { place: self.place.clone(), ..Node::unplaced(OptionValue::Map(BTreeMap::new())) };
+        Self::new(self.path_of(key), self.values.get(key).cloned().unwrap_or_else(absent), &self.report)
     }
 
     pub fn sections(&self, key: &str) -> Vec<Self> {
@@ -249,7 +264,13 @@ impl Options {
             None => Vec::new(),
             Some(Node { value: OptionValue::List(items), .. }) => {
                 let path = |index| format!("{}[{index}]", self.path_of(key));
-                items.iter().enumerate().map(|(index, item)| self.child(key, path(index), item.clone())).collect()
+                items
+                    .iter()
+                    .enumerate()
+                    .map(|(index, item)| {
+                        self.check_child(key, Self::new(path(index), item.clone(), &self.report))
+                    })
+                    .collect()
             }
             Some(other) => {
                 let problem = Error::definition(format!("{} must be a list", self.name(key)));
@@ -259,8 +280,7 @@ impl Options {
         }
     }
 
-    fn child(&self, key: &str, path: String, node: Node) -> Self {
-        let child = Self::new(path, node, &self.report);
+    fn check_child(&self, key: &str, child: Self) -> Self {
         match self.key(key).map(|key| key.form) {
             Some(Form::Section(keys) | Form::Sections(keys)) => child.checked(keys),
             _ => child,

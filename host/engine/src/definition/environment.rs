@@ -1,17 +1,19 @@
 //! `${NAME}` in a value.
 
-use inlet_core::{Error, OptionValue, Result};
+use inlet_core::options::{Node, OptionValue};
+use inlet_core::{Error, Report, Result};
 
 /// Batch runs will fill these in from their own date.
 const RESERVED: [&str; 3] = ["date", "DATE", "hour"];
 
-pub fn substitute(value: &mut OptionValue) -> Result<()> {
-    match value {
-        OptionValue::Text(text) => {
-            expand(text, |name| std::env::var(name).ok()).map(|expanded| *text = expanded)
-        }
-        OptionValue::List(items) => items.iter_mut().try_for_each(substitute),
-        OptionValue::Map(entries) => entries.values_mut().try_for_each(substitute),
+pub fn substitute(node: &mut Node, report: &Report) {
+    match &mut node.value {
+        OptionValue::Text(text) => match expand(text, |name| std::env::var(name).ok()) {
+            Ok(expanded) => *text = expanded,
+            Err(error) => report.error(error.at(node.place.clone())),
+        },
+        OptionValue::List(items) => items.iter_mut().for_each(|item| substitute(item, report)),
+        OptionValue::Map(entries) => entries.values_mut().for_each(|entry| substitute(entry, report)),
     }
 }
 

@@ -1,73 +1,115 @@
 //! A pipeline file, read and checked as far as the engine's own keys go.
 
+mod catalogs;
 mod environment;
+mod file;
+mod route;
 mod rule;
 mod settings;
 mod yaml;
 
-use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use inlet_core::OptionNote::NotBuilt;
-use inlet_core::{Error, Options, Result};
+use inlet_core::{Form, Key, Options, Report};
 
+use crate::evolution::{self, Policy};
+
+pub use route::Route;
 pub use rule::TransformRule;
 pub use settings::Settings;
 
-const MAX_FILE_BYTES: u64 = 16 << 20;
+const BUILT_IN_CATALOG: Key =
+    Key::new(catalogs::KEY, Form::Text, "A section of catalogs.yaml, whose keys are added to these.");
+const LABEL: Key = Key::new("name", Form::Text, "A label, for people.");
 
-/// The source, the sink and the plugins read their own sections.
+/// What every source has, beside its own keys.
+pub const SOURCE_KEYS: &[Key] =
+    &[Key::new("type", Form::Text, "The kind of source.").required(), LABEL, BUILT_IN_CATALOG];
+
+/// Likewise.
+pub const SINK_KEYS: &[Key] = &[
+    Key::new("type", Form::Text, "The kind of sink.").required(),
+    LABEL,
+    BUILT_IN_CATALOG,
+    evolution::INCLUDE,
+    evolution::EXCLUDE,
+    evolution::EXPANSION,
+];
+
+pub const FILE_KEYS: &[Key] = &[
+    Key::new("source", Form::Any, "Where rows come from.").required(),
+    Key::new("sink", Form::Any, "Where rows go.").required(),
+    Key::new(
+        "transform",
+        Form::Sections(rule::KEYS),
+        "The first rule that matches a table is the only one used.",
+    ),
+    Key::new("route", Form::Sections(route::KEYS), "A table that no route matches keeps its name."),
+    Key::new("plugins", Form::Any, "WebAssembly components that rules may name."),
+    Key::new("pipeline", Form::Section(settings::KEYS), "Settings of the whole pipeline."),
+];
+
+/// The files and flags that make a definition.
+pub struct Inputs {
+    pub pipeline: PathBuf,
+    /// Keys of the `pipeline` section that beat the file's.
+    pub overrides: Vec<(String, String)>,
+    /// Keys of the `pipeline` section that the file's beat.
+    pub global_config: Option<PathBuf>,
+    pub catalogs: Option<PathBuf>,
+}
+
+impl Inputs {
+    /// What the file's paths are relative to.
+    pub fn base(&self) -> &Path {
+        self.pipeline.parent().unwrap_or(Path::new(""))
+    }
+}
+
+/// The source, the sink and the plugins read their own sections. A part with a mistake is left out.
 pub struct Definition {
-    pub source: Options,
-    pub sink: Options,
+    pub source: Option<Options>,
+    pub sink: Option<Options>,
     pub plugins: Vec<Options>,
     pub transforms: Vec<TransformRule>,
+    pub routes: Vec<Route>,
     pub settings: Settings,
+    pub policy: Policy,
 }
 
 impl Definition {
-    /// `overrides` are keys of the `pipeline` section, from the command line.
-    pub fn read(path: &Path, overrides: Vec<(String, String)>) -> Result<Self> {
-        let mut tree = yaml::parse(&read_text(path)?)?;
-        environment::substitute(&mut tree)?;
-        let mut file = Options::new("", tree)?;
-        if let Some(section) = ["source", "sink"].into_iter().find(|section| !file.contains(section)) {
-            return Err(file.missing(section));
-        }
-        let mut pipeline = file.section("pipeline")?;
-        for (key, value) in overrides {
-            pipeline.set(key, value);
-        }
-        let definition = Self {
-            source: file.section("source")?,
-            sink: file.section("sink")?,
-            plugins: file.sections("plugins")?,
-            transforms: file
-                .sections("transform")?
-                .into_iter()
-                .map(TransformRule::read)
-                .collect::<Result<_>>()?,
-            settings: Settings::read(pipeline)?,
-        };
-        file.finish(&[NotBuilt("route")])?;
-        Ok(definition)
-    }
-}
+    /// `None` when the file can't be parsed at all.
+    pub fn read(inputs: &Inputs, report: &Report) -> Option<Self> {
+        let tree = report.ok(file::read(&inputs.pipeline, report))?;
+        let file = Options::new("", tree, report).checked(FILE_KEYS);
 
-fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|cause| {
-            Error::definition(format!("can't read it: {cause}")).with_fix("give the path of a pipeline file")
-        })?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(Error::definition("a pipeline file may be 16 MB at most")
-            .with_fix("select tables by pattern, not one by one"));
+        let mut pipeline = file.unchecked_section("pipeline");
+        inputs.overrides.iter().for_each(|(key, value)| pipeline.set(key.clone(), value.clone()));
+        let own_behavior = pipeline.text(evolution::BEHAVIOR.name);
+        if let Some(defaults) =
+            inputs.global_config.as_ref().and_then(|path| report.ok(file::read(path, report)))
+        {
+            pipeline.fill_in(Options::new("", defaults, report));
+        }
+        let pipeline = pipeline.checked(settings::KEYS);
+        let settings = Settings::read(&pipeline);
+
+        let catalogs = inputs.catalogs.clone().unwrap_or_else(|| inputs.base().join("catalogs.yaml"));
+        let connector = |name: &str, keys| {
+            let mut section = file.contains(name).then(|| file.section(name))?;
+            report.ok(catalogs::fill_in(&mut section, &catalogs))?;
+            section.declare(keys);
+            Some(section)
+        };
+        let (source, sink) = (connector("source", SOURCE_KEYS), connector("sink", SINK_KEYS));
+        Some(Self {
+            plugins: file.sections("plugins"),
+            transforms: (0..).zip(&file.sections("transform")).filter_map(TransformRule::read).collect(),
+            routes: (0..).zip(&file.sections("route")).filter_map(Route::read).collect(),
+            policy: Policy::read(&pipeline, own_behavior.as_deref(), sink.as_ref(), settings.is_batch),
+            source,
+            sink,
+            settings,
+        })
     }
-    String::from_utf8(bytes).map_err(|cause| {
-        let valid = &cause.as_bytes()[..cause.utf8_error().valid_up_to()];
-        let line = valid.iter().filter(|&&byte| byte == b'\n').count() + 1;
-        Error::definition(format!("line {line} isn't UTF-8 text")).with_fix("save the file as UTF-8")
-    })
 }

@@ -2,47 +2,120 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::OptionNote::NotBuilt;
 use inlet_core::units::split_list;
-use inlet_core::{Error, Options, Result, Selector};
+use inlet_core::{Error, Form, Key, Mention, Options, Result, Selector};
+use inlet_expr::{Clause, Filter, Projection, Remark};
 
-use crate::projection::Projection;
+pub const KEYS: &[Key] = &[
+    Key::new("source-table", Form::Text, "A table pattern.").required(),
+    Key::new(
+        "projection",
+        Form::Text,
+        r"The columns, as a comma list of `\*`, names and `expression AS name`.",
+    )
+    .or(r"\*"),
+    Key::new("filter", Form::Text, "A condition that rows must meet."),
+    Key::new("primary-keys", Form::Text, "A comma list that replaces the source's key."),
+    Key::new("partition-keys", Form::Text, "A comma list of the columns that partition the sink's table."),
+    Key::new(
+        "table-options",
+        Form::Text,
+        "`key=value` pairs for the sink's table. They beat `table.properties.*`.",
+    ),
+    Key::new("table-options.delimiter", Form::Text, "What separates the pairs.").or(","),
+    Key::new(
+        "converter-after-transform",
+        Form::Text,
+        "`SOFT_DELETE` or a name from `plugins`. Several, as a comma list, run in order.",
+    ),
+    Key::new("description", Form::Text, "A comment."),
+    Key::not_built("plugins", "Transform plugins."),
+];
 
-#[derive(Debug)]
+/// A key's value, and where it's written.
+pub struct Written<T> {
+    pub value: T,
+    pub mention: Mention,
+}
+
 pub struct TransformRule {
-    pub(crate) source_table: Selector,
-    pub(crate) projection: Option<Projection>,
+    /// Its place in the list.
+    pub index: usize,
+    pub(crate) source_table: Written<Selector>,
+    projection_text: Written<String>,
+    filter_text: Written<String>,
+    /// `None` when either has a mistake.
+    pub(crate) clauses: Option<(Projection, Option<Filter>)>,
     /// Empty keeps the source's.
-    pub(crate) primary_keys: Vec<String>,
-    pub(crate) partition_keys: Vec<String>,
-    pub(crate) table_options: BTreeMap<String, String>,
+    pub(crate) primary_keys: Written<Vec<String>>,
+    pub(crate) partition_keys: Written<Vec<String>>,
+    pub(crate) table_options: Written<BTreeMap<String, String>>,
     /// The names of the converters, in the order that they run.
-    pub converters: Vec<String>,
+    pub converters: Written<Vec<String>>,
 }
 
 impl TransformRule {
-    pub(super) fn read(mut options: Options) -> Result<Self> {
-        options.text("description")?;
-        let delimiter = options
-            .text("table-options.delimiter")?
-            .filter(|text| !text.is_empty())
-            .unwrap_or(",".to_owned());
-        let mut names = |key| Ok::<_, Error>(split_list(&options.text(key)?.unwrap_or_default(), ","));
-        let rule = Self {
-            primary_keys: names("primary-keys")?,
-            partition_keys: names("partition-keys")?,
-            converters: names("converter-after-transform")?,
-            source_table: options
-                .parsed("source-table", Selector::parse)?
-                .ok_or_else(|| options.missing("source-table"))?,
-            projection: options.parsed("projection", Projection::parse)?,
-            table_options: options
-                .parsed("table-options", |text| parse_pairs(text, &delimiter))?
-                .unwrap_or_default(),
-        };
-        options.finish(&[NotBuilt("filter"), NotBuilt("plugins")])?;
-        Ok(rule)
+    pub(super) fn read((index, options): (usize, &Options)) -> Option<Self> {
+        let text =
+            |key| Written { value: options.text(key).unwrap_or_default(), mention: options.mention(key) };
+        let names = |key| Written { value: split_list(&text(key).value, ","), mention: options.mention(key) };
+        let delimiter = text("table-options.delimiter").value;
+        let table_options = options.parsed("table-options", |text| parse_pairs(text, &delimiter));
+        let (projection_text, filter_text) = (text("projection"), text("filter"));
+
+        let projection = Projection::parse(&projection_text.value);
+        let filter = options.contains("filter").then(|| Filter::parse(&filter_text.value)).transpose();
+        let locate = |remark: &Remark| locate(remark, &projection_text, &filter_text);
+        let mistakes = projection.as_ref().err().into_iter().chain(filter.as_ref().err()).flatten();
+        mistakes.for_each(|remark| options.report.error(locate(remark)));
+        let differences = projection.iter().map(Projection::differences);
+        let differences = differences.chain(filter.iter().flatten().map(Filter::differences));
+        differences.flatten().for_each(|remark| options.report.warn(locate(&remark)));
+
+        Some(Self {
+            index,
+            source_table: Written {
+                value: options.parsed("source-table", Selector::parse)?,
+                mention: options.mention("source-table"),
+            },
+            clauses: projection.ok().zip(filter.ok()),
+            primary_keys: names("primary-keys"),
+            partition_keys: names("partition-keys"),
+            converters: names("converter-after-transform"),
+            table_options: Written {
+                value: table_options.unwrap_or_default(),
+                mention: options.mention("table-options"),
+            },
+            projection_text,
+            filter_text,
+        })
     }
+
+    pub(crate) fn locate(&self, remark: &Remark) -> Error {
+        locate(remark, &self.projection_text, &self.filter_text)
+    }
+
+    pub(crate) fn mention_of(&self, clause: Clause) -> &Mention {
+        &if clause == Clause::Projection { &self.projection_text } else { &self.filter_text }.mention
+    }
+
+    pub(crate) fn has_filter(&self) -> bool {
+        !self.filter_text.value.is_empty()
+    }
+
+    /// Whether its keys could tell shards apart, as far as the text alone shows.
+    pub(crate) fn may_key_by_shard(&self) -> bool {
+        let names_shard = ["__table_name__", "__schema_name__"]
+            .iter()
+            .any(|name| self.projection_text.value.contains(name));
+        names_shard && !(self.primary_keys.value.is_empty() && self.partition_keys.value.is_empty())
+    }
+}
+
+fn locate(remark: &Remark, projection: &Written<String>, filter: &Written<String>) -> Error {
+    let Written { value, mention } = if remark.clause == Clause::Projection { projection } else { filter };
+    let error = remark.fix.iter().fold(Error::definition(&remark.message), Error::with_fix);
+    mention.blame(error.at(mention.place.as_ref().map(|start| start.advanced_through(value, remark.offset))))
 }
 
 fn parse_pairs(text: &str, delimiter: &str) -> Result<BTreeMap<String, String>> {

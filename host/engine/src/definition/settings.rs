@@ -2,27 +2,59 @@
 
 use std::time::Duration;
 
-use inlet_core::OptionNote::{self, NoEffect, NotBuilt};
-use inlet_core::units::{number_in, parse_duration, parse_size};
-use inlet_core::{Error, MemoryBudget, Options, Result};
+use inlet_core::units::{parse_duration, parse_size};
+use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, Zone};
+
+use crate::evolution;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(7 * 86_400);
 const MIN_BUDGET: usize = 1 << 20;
 const NO_OPERATORS: &str = "there are no Flink operators";
+const ZONE: &str = "local-time-zone";
 
-const OTHER_KEYS: &[OptionNote] = &[
-    NoEffect("local-time-zone", "only expressions use it"),
-    NoEffect("operator.uid.prefix", NO_OPERATORS),
-    NoEffect("schema.operator.uid", NO_OPERATORS),
-    NoEffect("schema-operator.rpc-timeout", NO_OPERATORS),
-    NoEffect("sink.partitioning.strategy", NO_OPERATORS),
-    NotBuilt("route-mode"),
-    NotBuilt("transform.decimal.precision.mode"),
-    NotBuilt("user-defined-function"),
-    NotBuilt("model"),
-    NotBuilt("schema.change.backfill"),
-    NotBuilt("on-table-error"),
+pub const KEYS: &[Key] = &[
+    Key::new("name", Form::Text, "Stored with the state, which refuses a pipeline of another name.")
+        .or("Flink CDC Pipeline Job"),
+    Key::new(
+        "parallelism",
+        Form::Number(1, 1024),
+        "How many connections copy chunks at once. Decoding and writing always use all cores.",
+    )
+    .or("1"),
+    evolution::BEHAVIOR,
+    Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's."),
+    Key::new("route-mode", Form::Choice(&["ALL_MATCH", "FIRST_MATCH"]), "Whether a table takes every route that matches it.")
+        .or("ALL_MATCH"),
+    Key::new("execution.runtime-mode", Form::Choice(&["STREAMING", "BATCH"]), "`BATCH` copies the tables and exits.")
+        .or("STREAMING"),
+    Key::new("execution.checkpointing.interval", Form::Duration, "How often changes become visible: from `10ms` to `7d`.")
+        .or("10s"),
+    Key::new(
+        "transform.decimal.precision.mode",
+        Form::Choice(&["UP_TO_19", "UP_TO_38"]),
+        "The most digits that a computed decimal may have.",
+    )
+    .or("UP_TO_19"),
+    Key::new(
+        "memory.budget",
+        Form::Size,
+        "Sizes the queues, the open chunks and the write buffers: at least `1mb`. Compaction, plugins and the \
+         index of dynamic buckets come on top, and a row that's larger than the budget runs alone.",
+    )
+    .or("512mb"),
+    Key::needless("operator.uid.prefix", Form::Text, NO_OPERATORS),
+    Key::needless("schema.operator.uid", Form::Text, NO_OPERATORS),
+    Key::needless("schema-operator.rpc-timeout", Form::Duration, NO_OPERATORS),
+    Key::needless("sink.partitioning.strategy", Form::Text, NO_OPERATORS),
+    Key::refused(
+        "user-defined-function",
+        "there's no JVM or Python to run a UDF in: write it as a WebAssembly plugin (docs/plugins.md)",
+    ),
+    Key::refused("model", "there are no AI functions: call the model downstream of the lake"),
+    Key::not_built("schema.change.backfill", "Copy a table again after a change that logs no rows."),
+    Key::not_built("on-table-error", "Pause one table, not the pipeline."),
+    Key::needless("", Form::Any, "Inlet doesn't know it, and Flink CDC too lets such keys pass"),
 ];
 
 #[derive(Debug, Clone)]
@@ -32,41 +64,37 @@ pub struct Settings {
     pub parallelism: usize,
     pub checkpoint_interval: Duration,
     pub budget: MemoryBudget,
+    pub zone: Zone,
+    /// `None` when the zone is the machine's.
+    pub zone_mention: Option<Mention>,
+    pub takes_first_route: bool,
+    pub is_batch: bool,
+    pub wide_decimals: bool,
 }
 
 impl Settings {
-    pub(super) fn read(mut options: Options) -> Result<Self> {
-        require_mode(
-            &mut options,
-            "execution.runtime-mode",
-            "STREAMING",
-            "remove it, and run with --until-caught-up",
-        )?;
-        require_mode(
-            &mut options,
-            "schema.change.behavior",
-            "EXCEPTION",
-            "remove it or write EXCEPTION: a change to a captured table's schema stops the run",
-        )?;
-        let settings = Self {
-            name: options.text("name")?.unwrap_or_else(|| "Flink CDC Pipeline Job".to_owned()),
-            parallelism: options.parsed("parallelism", number_in(1, 1024))?.unwrap_or(1),
+    pub(super) fn read(options: &Options) -> Self {
+        let is = |key, choice| options.text(key).as_deref() == Some(choice);
+        let zone = options.parsed(ZONE, |name| match name {
+            "systemDefault" => Ok(None),
+            name => Zone::parse(name).map(Some),
+        });
+        let zone = zone.flatten();
+        Self {
+            name: options.text("name").unwrap_or_default(),
+            parallelism: options.number("parallelism").unwrap_or(1),
             checkpoint_interval: options
-                .parsed("execution.checkpointing.interval", parse_interval)?
-                .unwrap_or(Duration::from_secs(10)),
+                .parsed("execution.checkpointing.interval", parse_interval)
+                .unwrap_or(MAX_INTERVAL),
             budget: MemoryBudget {
-                bytes: options.parsed("memory.budget", parse_budget)?.unwrap_or(512 << 20),
+                bytes: options.parsed("memory.budget", parse_budget).unwrap_or(MIN_BUDGET),
             },
-        };
-        options.finish(OTHER_KEYS)?;
-        Ok(settings)
-    }
-}
-
-fn require_mode(options: &mut Options, key: &'static str, built: &str, instead: &str) -> Result<()> {
-    match options.text(key)? {
-        Some(mode) if !mode.eq_ignore_ascii_case(built) => Err(options.not_built(key, &mode, instead)),
-        _ => Ok(()),
+            zone_mention: zone.as_ref().map(|_| options.mention(ZONE)),
+            zone: zone.unwrap_or_else(Zone::system),
+            takes_first_route: is("route-mode", "FIRST_MATCH"),
+            is_batch: is("execution.runtime-mode", "BATCH"),
+            wide_decimals: is("transform.decimal.precision.mode", "UP_TO_38"),
+        }
     }
 }
 

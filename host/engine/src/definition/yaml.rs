@@ -1,80 +1,279 @@
 //! YAML text into a tree of strings. The only module that knows the parser.
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use inlet_core::{Error, OptionValue, Result};
-use serde::de::{self, Deserialize, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_yaml::Value;
+use inlet_core::options::{Node, OptionValue};
+use inlet_core::{Error, Place, Report, Result, TextFile};
+use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 
 const MERGE_KEY: &str = "<<";
+/// With aliases spelled out.
+const MAX_VALUES: usize = 500_000;
+const MAX_TEXT_BYTES: usize = 32 << 20;
+/// The parser's time grows with the square of this.
+const MAX_OPEN_BRACKETS: usize = 2000;
+
+const SYNTAX_ADVICE: &str = "write `\\*` for every column. Put single quotes, not double ones, round a value that \
+     has `: ` in it or starts with one of * & ! % @ `";
 
 /// The first pass finds the shape. The second reads each scalar as typed, so that `1e3` isn't 1000.0.
-pub fn parse(text: &str) -> Result<OptionValue> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let parsed = serde_yaml::from_str::<Value>(text)
-        .and_then(|shape| AsTyped(&shape).deserialize(serde_yaml::Deserializer::from_str(text)));
+/// A repeated key goes to the report.
+pub fn parse(file: &Arc<TextFile>, report: &Report) -> Result<Node> {
+    check_brackets(file)?;
+    let document = || serde_yaml::Deserializer::from_str(&file.text);
+    let tally = Tally::default();
+    let shape = ShapeOf(&tally).deserialize(document());
+    let parsed = shape.and_then(|shape| AsTyped { shape: &shape, file, report }.deserialize(document()));
     parsed.map_err(|cause| {
-        Error::definition(format!("not valid YAML: {cause}")).with_fix(
-            "indent with plain spaces, and write each key once. Write `\\*` for every column. \
-             Put single quotes, not double ones, round a value that has `: ` in it or \
-             starts with one of * & ! % @ `",
-        )
+        tally.refusal.take().unwrap_or_else(|| syntax_error(file, &cause)).at(place_of(file, &cause))
     })
 }
 
-struct AsTyped<'a>(&'a Value);
+fn place_of(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Option<Place> {
+    let location = cause.location();
+    let (line, column) = location.map_or((1, 1), |location| (location.line(), location.column()));
+    let start: usize = file.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
+    let within: usize = file.text[start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
+    Some(Place { file: file.clone(), offset: start + within })
+}
+
+fn syntax_error(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Error {
+    // A tab is often noticed at the value before it.
+    let from = place_of(file, cause).map_or(0, |place| place.line() - 1);
+    let mut offset = 0;
+    for (index, line) in file.text.split_inclusive('\n').enumerate().take(from + 2) {
+        let indent = &line[..line.len() - line.trim_start().len()];
+        if let (Some(tab), true) = (indent.find('\t'), index >= from && !line.trim().is_empty()) {
+            return Error::definition(format!("not valid YAML: line {} is indented with a tab", index + 1))
+                .with_fix("indent with plain spaces")
+                .at(Some(Place { file: file.clone(), offset: offset + tab }));
+        }
+        offset += line.len();
+    }
+    let text = cause.to_string();
+    if text.contains("repetition limit") {
+        return too_large();
+    }
+    let fix = if text.contains("more than one document") { "remove the second `---`" } else { SYNTAX_ADVICE };
+    Error::definition(format!("not valid YAML: {text}")).with_fix(fix)
+}
+
+fn too_large() -> Error {
+    Error::definition(format!(
+        "with its aliases spelled out, the file has more than {MAX_VALUES} values or {} MB",
+        MAX_TEXT_BYTES >> 20
+    ))
+    .with_fix("select tables by pattern, and don't nest aliases")
+}
+
+fn check_brackets(file: &Arc<TextFile>) -> Result<()> {
+    let mut open = 0usize;
+    let too_deep = file.text.bytes().position(|byte| {
+        match byte {
+            b'[' | b'{' => open += 1,
+            b']' | b'}' => open = open.saturating_sub(1),
+            _ => {}
+        }
+        open > MAX_OPEN_BRACKETS
+    });
+    too_deep.map_or(Ok(()), |offset| {
+        Err(Error::definition(format!("brackets are nested more than {MAX_OPEN_BRACKETS} levels deep"))
+            .with_fix("nest less: an expression may have 200 levels")
+            .at(Some(Place { file: file.clone(), offset })))
+    })
+}
+
+enum Shape {
+    Scalar,
+    List(Vec<Shape>),
+    Map(Vec<Shape>),
+}
+
+#[derive(Default)]
+struct Tally {
+    values: Cell<usize>,
+    bytes: Cell<usize>,
+    /// Our own error, which the parser would flatten into its.
+    refusal: RefCell<Option<Error>>,
+}
+
+impl Tally {
+    fn count<E: de::Error>(&self, bytes: usize) -> Result<Shape, E> {
+        self.values.update(|values| values + 1);
+        self.bytes.update(|sum| sum + bytes);
+        if self.values.get() > MAX_VALUES || self.bytes.get() > MAX_TEXT_BYTES {
+            return Err(self.refuse(too_large()));
+        }
+        Ok(Shape::Scalar)
+    }
+
+    fn refuse<E: de::Error>(&self, error: Error) -> E {
+        self.refusal.replace(Some(error));
+        E::custom("refused")
+    }
+}
+
+#[derive(Clone, Copy)]
+struct ShapeOf<'a>(&'a Tally);
+
+impl<'de> DeserializeSeed<'de> for ShapeOf<'_> {
+    type Value = Shape;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Shape, D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+macro_rules! visit_scalars {
+    ($($method:ident($($kind:ty)?)),*) => {$(
+        fn $method<E: de::Error>(self $(, _: $kind)?) -> Result<Shape, E> {
+            self.0.count(0)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ShapeOf<'_> {
+    type Value = Shape;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    visit_scalars!(visit_unit(), visit_none(), visit_bool(bool), visit_f64(f64));
+    visit_scalars!(visit_i64(i64), visit_u64(u64), visit_i128(i128), visit_u128(u128));
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Shape, E> {
+        self.0.count(text.len())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Shape, A::Error> {
+        self.0.count(0)?;
+        std::iter::from_fn(|| items.next_element_seed(self).transpose())
+            .collect::<Result<_, _>>()
+            .map(Shape::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Shape, A::Error> {
+        self.0.count(0)?;
+        let values = std::iter::from_fn(|| entries.next_entry_seed(self, self).transpose());
+        values.map(|entry| entry.map(|(_, value)| value)).collect::<Result<_, _>>().map(Shape::Map)
+    }
+
+    // The tag isn't shown: it may be the start of a password.
+    fn visit_enum<A: EnumAccess<'de>>(self, _: A) -> Result<Shape, A::Error> {
+        Err(self
+            .0
+            .refuse(Error::definition("not valid YAML: a value starts with `!`").with_fix(SYNTAX_ADVICE)))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct AsTyped<'a> {
+    shape: &'a Shape,
+    file: &'a Arc<TextFile>,
+    report: &'a Report,
+}
 
 impl<'de> DeserializeSeed<'de> for AsTyped<'_> {
-    type Value = OptionValue;
+    type Value = Node;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<OptionValue, D::Error> {
-        match self.0 {
-            Value::Mapping(_) => deserializer.deserialize_map(self),
-            Value::Sequence(_) => deserializer.deserialize_seq(self),
-            // The tag isn't shown: it may be the start of a password.
-            Value::Tagged(_) => Err(de::Error::custom("a value starts with `!`")),
-            _ => String::deserialize(deserializer).map(OptionValue::Text),
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
+        match self.shape {
+            Shape::Map(_) => deserializer.deserialize_map(self),
+            Shape::List(_) => deserializer.deserialize_seq(self),
+            Shape::Scalar => deserializer.deserialize_str(self),
         }
     }
 }
 
 impl<'de> Visitor<'de> for AsTyped<'_> {
-    type Value = OptionValue;
+    type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list or a section")
+        f.write_str("a plain key or value")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<OptionValue, A::Error> {
+    /// The parser gives no positions, but it lends the text of a scalar that's written as it reads.
+    fn visit_borrowed_str<E>(self, text: &'de str) -> Result<Node, E> {
+        let offset = text.as_ptr().addr().checked_sub(self.file.text.as_ptr().addr());
+        let place =
+            offset.filter(|_| !text.is_empty()).map(|offset| Place { file: self.file.clone(), offset });
+        Ok(Node { place, ..Node::unplaced(OptionValue::Text(text.to_owned())) })
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Node, E> {
+        Ok(Node::unplaced(OptionValue::Text(text.to_owned())))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
         let mut list = Vec::new();
-        for shape in self.0.as_sequence().into_iter().flatten() {
-            list.extend(items.next_element_seed(AsTyped(shape))?);
+        for shape in self.shape.members() {
+            list.extend(items.next_element_seed(Self { shape, ..self })?);
         }
-        Ok(OptionValue::List(list))
+        Ok(Node {
+            place: list.first().and_then(|first| first.place.clone()),
+            ..Node::unplaced(OptionValue::List(list))
+        })
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<OptionValue, A::Error> {
-        let mut map = BTreeMap::new();
-        for (_, shape) in self.0.as_mapping().into_iter().flatten() {
-            if let Some(key) = entries.next_key::<String>()? {
-                map.insert(key, entries.next_value_seed(AsTyped(shape))?);
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
+        let (mut map, mut place) = (BTreeMap::new(), None);
+        for shape in self.shape.members() {
+            let Some(key) = entries.next_key_seed(Self { shape: &Shape::Scalar, ..self })? else { break };
+            let name = key.text().unwrap_or_default();
+            let value = entries.next_value_seed(Self { shape, ..self })?;
+            place = place.or(key.place.clone());
+            let value_place = value.place.or_else(|| Some(after_key(key.place.as_ref()?, name)));
+            let node = Node { value: value.value, place: value_place, key_place: key.place.clone() };
+            if let Some(earlier) = map.insert(name.to_owned(), node) {
+                self.report.error(duplicate(name, &earlier, &key));
             }
         }
         let merged = match map.remove(MERGE_KEY) {
-            Some(OptionValue::List(sections)) => sections,
+            Some(Node { value: OptionValue::List(sections), .. }) => sections,
             single => single.into_iter().collect(),
         };
         for section in merged {
-            let OptionValue::Map(defaults) = section else {
+            let OptionValue::Map(defaults) = section.value else {
                 return Err(de::Error::custom("`<<` must name a section"));
             };
             for (key, value) in defaults {
                 map.entry(key).or_insert(value);
             }
         }
-        Ok(OptionValue::Map(map))
+        Ok(Node { place, ..Node::unplaced(OptionValue::Map(map)) })
     }
+}
+
+impl Shape {
+    fn members(&self) -> &[Self] {
+        match self {
+            Self::List(members) | Self::Map(members) => members,
+            Self::Scalar => &[],
+        }
+    }
+}
+
+/// Where the value starts; for a block, the line after its `|` or `>`.
+fn after_key(key: &Place, name: &str) -> Place {
+    let rest = key.file.text[key.offset + name.len()..].trim_start_matches([':', ' ', '"', '\'']);
+    let value =
+        if rest.starts_with(['|', '>']) { rest.trim_start_matches(|c| c != '\n').trim_start() } else { rest };
+    Place { file: key.file.clone(), offset: key.file.text.len() - value.len() }
+}
+
+fn duplicate(name: &str, earlier: &Node, key: &Node) -> Error {
+    let line = |place: &Option<Place>| place.as_ref().map_or(0, Place::line);
+    Error::definition(format!(
+        "the key `{name}` on line {} is a duplicate of the one on line {}",
+        line(&key.place),
+        line(&earlier.key_place)
+    ))
+    .with_fix("write each key once")
+    .at(key.place.clone())
 }
 
 #[cfg(test)]
@@ -83,17 +282,34 @@ mod tests {
 
     use super::*;
 
+    fn read(text: &str) -> Result<Options> {
+        let (file, report) = (Arc::new(TextFile { name: "p".into(), text: text.into() }), Report::default());
+        let options = Options::new("", parse(&file, &report)?, &report);
+        report.log_or_fail().map(|()| options)
+    }
+
     #[test]
     fn scalars_stay_as_typed() {
-        for typed in ["0123", "1e3", "no", "0x1F", "1.50", "null", "True"] {
-            let tree = parse(&format!("\u{feff}---\r\npassword: {typed}\r\n")).unwrap();
-            assert_eq!(Options::new("", tree).unwrap().required("password").unwrap(), typed);
+        for typed in ["0123", "1e3", "no", "0x1F", "1.50", "null", "True", "123456789012345678901234567890"] {
+            assert_eq!(
+                read(&format!("---\r\npassword: {typed}\r\n")).unwrap().text("password").unwrap(),
+                typed
+            );
         }
     }
 
     #[test]
-    fn a_syntax_error_names_its_line() {
-        let message = parse("a: 1\nb:\n\tc: 2\n").err().unwrap().to_string();
-        assert!(message.contains("line 3"), "{message}");
+    fn values_know_their_places() {
+        let options = read("# 注释\n名: 'x'\nb: >\n  one\n  two\nc: 'it''s'\n").unwrap();
+        let place = |key| format!("{:?}", options.mention(key).place.unwrap());
+        assert_eq!([place("名"), place("b"), place("c")], ["p:2:5", "p:4:3", "p:6:5"]);
+    }
+
+    #[test]
+    fn a_mistake_names_its_line() {
+        for text in ["a: 1\nb:\n\tc: 2\n", "a:\n  b: 1\n\tc: 2\n", "a: 1\nb: 2\na: 3\n", "a: 1\nb: 2\nc: *d"]
+        {
+            assert_eq!(read(text).err().unwrap().place().unwrap().line(), 3, "{text}");
+        }
     }
 }

@@ -1,10 +1,12 @@
 //! The state: a log of numbered records. Creating the next one is both the commit and the fence.
 
+mod keys;
 mod record;
 
 use inlet_core::{Error, Result, StateDelta, StateEntries};
 use inlet_store::{Lock, Store};
 
+pub use keys::*;
 use record::Record;
 
 const PREFIX: &str = "record-";
@@ -36,6 +38,12 @@ impl StateLog {
                 .with_fix("stop that process first, or give this pipeline its own --state")
         })?;
         Self::load(store, Some(lock))
+    }
+
+    /// Only to look at, even while a run has it. A folder that isn't there is an empty state.
+    pub fn peek(store: Store) -> Result<Self> {
+        // A run removes old records now and then, perhaps as we read them.
+        Self::load(store.clone(), None).or_else(|_| Self::load(store, None))
     }
 
     fn load(store: Store, lock: Option<Lock>) -> Result<Self> {

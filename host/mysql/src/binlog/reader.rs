@@ -16,7 +16,6 @@ pub trait Handler {
     fn is_captured(&self, table_id: u64) -> Result<bool>;
     /// Only for captured tables.
     fn rows(&mut self, rows: RowsEvent<'_>) -> Result<()>;
-    fn statement(&mut self, query: &Query) -> Result<()>;
 }
 
 pub struct RowsEvent<'a> {
@@ -122,7 +121,9 @@ impl Reader {
         self.last_commit_time
     }
 
-    pub fn read(&mut self, bytes: &[u8], handler: &mut impl Handler) -> Result<()> {
+    /// Gives a statement that isn't a transaction's own. The position stays before it until `pass_statement`.
+    pub fn read(&mut self, bytes: &[u8], handler: &mut impl Handler) -> Result<Option<Query>> {
+        let mut statement = None;
         let mut event = Event::parse(bytes)?;
         self.advance(event.end);
         match event.kind {
@@ -135,7 +136,7 @@ impl Reader {
                 self.transaction(&event);
                 handler.table_map(event.body.le(6)?, event.body.0)?;
             }
-            event::QUERY | event::EXECUTE_LOAD_QUERY => self.query(event, handler)?,
+            event::QUERY | event::EXECUTE_LOAD_QUERY => statement = self.query(event)?,
             event::GTID | event::ANONYMOUS_GTID | event::TAGGED_GTID => self.announce(event)?,
             event::XID | event::XA_PREPARE => self.finish_transaction(),
             event::ROTATE => self.rotate(event.body)?,
@@ -153,10 +154,24 @@ impl Reader {
                     .with_fix("use a binlog of MySQL 8.0 or 8.4"));
             }
         }
+        self.settle();
+        Ok(statement)
+    }
+
+    pub fn pass_statement(&mut self, query: &Query) {
+        // CREATE TABLE ... SELECT is followed by its rows.
+        if self.open.as_ref().is_some_and(|open| !open.is_explicit)
+            && !query.sql.ends_with(" START TRANSACTION")
+        {
+            self.finish_transaction();
+        }
+        self.settle();
+    }
+
+    fn settle(&mut self) {
         if self.open.is_none() {
             (self.position.offset, self.mark.offset) = (self.offset, self.offset);
         }
-        Ok(())
     }
 
     /// Offsets in events wrap at 4 GB. Events that are out of place, or have none, move nothing.
@@ -265,7 +280,7 @@ impl Reader {
         Ok(())
     }
 
-    fn query(&mut self, event: Event<'_>, handler: &mut impl Handler) -> Result<()> {
+    fn query(&mut self, event: Event<'_>) -> Result<Option<Query>> {
         let open = self.transaction(&event);
         let logged = LoggedQuery::read(event)?;
         let sql = logged.sql;
@@ -283,13 +298,9 @@ impl Reader {
             open.check_rollback_to(if sql == b"COMMIT" { open.captured_events } else { 0 })?;
             self.finish_transaction();
         } else {
-            handler.statement(&logged.decode()?)?;
-            // CREATE TABLE ... SELECT is followed by its rows.
-            if !open.is_explicit && !sql.ends_with(b" START TRANSACTION") {
-                self.finish_transaction();
-            }
+            return Ok(Some(logged.decode()?));
         }
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -84,8 +84,8 @@ impl RowFormat {
 
 fn mismatch(logged: String) -> Error {
     Error::fatal(format!(
-        "the binlog has {logged}: the table's schema was different at this \
-     position, and following schema changes isn't supported yet"
+        "the binlog has {logged}: the table's schema was different at this position, and no \
+         statement that we've read says how"
     ))
     .with_fix(format!("start after the change, or {START_OVER}"))
 }

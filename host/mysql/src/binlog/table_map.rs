@@ -114,19 +114,12 @@ impl TableMap {
 
     /// `None` without full metadata.
     pub fn definition(&self, name: &TableName) -> Option<TableDefinition> {
-        let column = |column: &LoggedColumn| {
-            Some(ColumnDefinition {
-                name: column.name.clone()?,
-                kind: column.kind(),
-                nullable: column.nullable,
-                collation: None,
-            })
-        };
-        Some(TableDefinition {
-            name: name.clone(),
-            columns: self.columns.iter().map(column).collect::<Option<_>>()?,
-            primary_key: self.primary_key.clone(),
-        })
+        let mut table = TableDefinition::new(name.clone());
+        for column in &self.columns {
+            table.push_column(ColumnDefinition::new(column.name.clone()?, column.kind(), column.nullable));
+        }
+        table.set_primary_key(self.primary_key.clone());
+        Some(table)
     }
 }
 

@@ -11,6 +11,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Has no `Debug`, because it holds the password.
+#[derive(Clone)]
 pub struct Login {
     pub hostname: String,
     pub port: u16,

@@ -187,10 +187,30 @@ impl Copier {
         Ok(())
     }
 
-    pub fn receive(&mut self, report: Report) -> Result<()> {
-        match self.tables.get_mut(&report.table) {
-            Some(copy) => copy.receive(report.chunk, report.news),
-            None => Ok(()),
+    pub fn receive(&mut self, report: Report) {
+        if let Some(copy) = self.tables.get_mut(&report.table) {
+            copy.receive(report.chunk, report.news);
+        }
+    }
+
+    pub fn check_failures(&self, mark: Mark) -> Result<()> {
+        self.started().try_for_each(|copy| copy.check_failure(mark))
+    }
+
+    /// After DDL on the table, which is now as given.
+    pub fn read_again(&mut self, table: &Arc<CapturedTable>) {
+        if let Some(copy) = self.tables.get_mut(&table.table.name) {
+            copy.read_again(table.clone());
+        }
+    }
+
+    /// Ends the table's copy, if it has one.
+    pub fn finish(&mut self, name: &TableName) {
+        if self.tables.remove(name).is_some() {
+            self.unsaved.insert(state_key(name), None);
+            self.queue.iter().position(|queued| queued == name).map(|index| self.queue.remove(index));
+            self.progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
+            self.workers.take_if(|_| self.queue.is_empty());
         }
     }
 
@@ -206,12 +226,10 @@ impl Copier {
         self.progress
             .rows_copied
             .fetch_add(batches.iter().map(|batch| batch.len() as u64).sum(), Ordering::Relaxed);
-        self.unsaved.insert(state_key(name), (!is_last).then(|| encode_state(copy.saved())).transpose()?);
         if is_last {
-            self.tables.remove(name);
-            self.queue.iter().position(|queued| queued == name).map(|index| self.queue.remove(index));
-            self.progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
-            self.workers.take_if(|_| self.queue.is_empty());
+            self.finish(name);
+        } else {
+            self.unsaved.insert(state_key(name), Some(encode_state(copy.saved())?));
         }
         Ok(batches)
     }

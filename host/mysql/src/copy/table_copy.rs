@@ -34,6 +34,8 @@ pub struct TableCopy {
     open: VecDeque<OpenChunk>,
     /// Changes past `copied_up_to`, each with the id that the next chunk had then.
     held: VecDeque<(u64, ChangeBatch)>,
+    /// Stands once the stream has reached the mark.
+    failure: Option<(Error, Mark)>,
     row_bytes: usize,
     /// Doubles with each chunk, and is cut when chunks are discarded.
     row_limit: u64,
@@ -71,6 +73,7 @@ impl TableCopy {
             saved,
             open: VecDeque::new(),
             held: VecDeque::new(),
+            failure: None,
             row_bytes: 1,
             row_limit: FIRST_CHUNK_ROWS,
             chunks_taken: 0,
@@ -123,10 +126,10 @@ impl TableCopy {
     }
 
     /// News of a discarded chunk is ignored.
-    pub fn receive(&mut self, id: u64, news: News) -> Result<()> {
-        let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return Ok(()) };
+    pub fn receive(&mut self, id: u64, news: News) {
+        let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return };
         match news {
-            News::Failed(error) => return Err(error),
+            News::Failed(error, mark) => _ = self.failure.get_or_insert((error, mark)),
             News::GivenUp => self.discard_open_chunks(),
             News::Read(rows) => self.open[index].rows = Some(rows),
             News::Upper(upper) => {
@@ -143,7 +146,19 @@ impl TableCopy {
                 self.open[index].upper = Some(upper);
             }
         }
-        Ok(())
+    }
+
+    pub fn check_failure(&self, mark: Mark) -> Result<()> {
+        self.failure
+            .iter()
+            .filter(|(_, failed_at)| *failed_at <= mark)
+            .try_for_each(|(error, _)| Err(error.clone()))
+    }
+
+    /// The open chunks may have been read on either side of a change.
+    pub fn read_again(&mut self, table: Arc<CapturedTable>) {
+        self.table = table;
+        self.discard_open_chunks();
     }
 
     /// They'll be read again, in smaller pieces.
@@ -152,6 +167,7 @@ impl TableCopy {
             self.open.iter().map(|chunk| (chunk.planned_rows / 4).max(1)).fold(self.row_limit, u64::min);
         self.open.clear();
         self.held.clear();
+        self.failure = None;
     }
 
     /// Gives the changes to keys that are already copied, and holds the others if a chunk may need them.

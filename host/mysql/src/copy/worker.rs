@@ -3,7 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use inlet_core::{ChangeBatch, Context, Error, Result, RowKind, TableName, Within};
+use inlet_core::{ChangeBatch, Context, Error, ErrorKind, Result, RowKind, TableName, Within};
 
 use super::chunk_key::{Bound, ChunkKey};
 use super::marks::{LowMark, Marks};
@@ -49,7 +49,8 @@ pub enum News {
     Read(ChunkRows),
     /// Its rows are much larger than planned, or it's no longer wanted.
     GivenUp,
-    Failed(Error),
+    /// With the binlog's end then: a schema change before it may be the cause, and discards the chunk.
+    Failed(Error, Mark),
 }
 
 pub struct ChunkRows {
@@ -70,7 +71,11 @@ pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Jo
                 // Nobody listens when the stream has stopped.
                 let report = |news| drop(reports.send(Report { table: name.clone(), chunk: job.id, news }));
                 let outcome = run(&job, &mut link, &marks, &report).within(|| format!("copying {name}"));
-                report(outcome.unwrap_or_else(News::Failed));
+                report(outcome.unwrap_or_else(|error| {
+                    let head =
+                        (error.kind() != ErrorKind::Transient).then(|| link.run(Head::read).ok()).flatten();
+                    News::Failed(error, head.map(|head| head.mark()).unwrap_or_default())
+                }));
             }
         };
         std::thread::Builder::new()

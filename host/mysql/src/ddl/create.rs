@@ -1,51 +1,68 @@
-//! The body of a CREATE TABLE: columns, their types, and the primary key.
+//! What CREATE TABLE and ALTER TABLE define: columns, their types, and the primary key.
 
-use inlet_core::TableName;
+use inlet_core::{Position, TableName};
 
 use super::lexer::{Token, Tokens};
 use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
 
-/// `None` when it isn't understood.
-pub fn parse_body(name: TableName, body: Tokens<'_>) -> Option<TableDefinition> {
-    let mut columns = Vec::new();
-    let mut key_names = Vec::new();
-    for mut item in body.split_at_commas() {
-        let mut constraint = item;
-        if constraint.accept_any(&[
-            "CONSTRAINT",
-            "PRIMARY",
-            "KEY",
-            "INDEX",
-            "UNIQUE",
-            "FOREIGN",
-            "FULLTEXT",
-            "SPATIAL",
-            "CHECK",
-        ]) {
-            if item.skip_past("PRIMARY KEY") {
-                while item.name().is_some() {}
-                key_names =
-                    item.group()?.split_at_commas().iter_mut().map(Tokens::name).collect::<Option<_>>()?;
-            }
+const CONSTRAINTS: &[&str] =
+    &["CONSTRAINT", "PRIMARY", "KEY", "INDEX", "UNIQUE", "FOREIGN", "FULLTEXT", "SPATIAL", "CHECK"];
+
+/// A column as a statement defines it.
+#[derive(Debug, PartialEq)]
+pub struct WrittenColumn {
+    pub definition: ColumnDefinition,
+    pub is_key: bool,
+    /// Other than NULL; a generated column has one too.
+    pub has_default: bool,
+    /// `Last` when none is written.
+    pub position: Position,
+}
+
+impl WrittenColumn {
+    pub fn with_id(&self, id: u32) -> ColumnDefinition {
+        ColumnDefinition { id, ..self.definition.clone() }
+    }
+}
+
+/// `options` follow the body. `None` when it isn't understood.
+pub fn parse_body(name: TableName, body: Tokens<'_>, options: Tokens<'_>) -> Option<TableDefinition> {
+    let mut table = TableDefinition::new(name);
+    table.comment = table_comment(options).filter(|text| !text.is_empty());
+    let mut key = Vec::new();
+    for item in body.split_at_commas() {
+        if CONSTRAINTS.iter().any(|word| item.starts_with(word)) {
+            key.extend(key_names(item)?);
             continue;
         }
-        let name = item.name()?;
-        let (kind, attributes) = parse_type(item)?;
-        if attributes.is_key {
-            key_names = vec![name];
-        }
-        columns.push(ColumnDefinition {
-            name: name.to_owned(),
-            kind,
-            nullable: !attributes.not_null,
-            collation: None,
-        });
+        let column = parse_column(item)?;
+        key.extend(column.is_key.then(|| column.definition.name.clone()));
+        table.push_column(column.definition);
     }
-    let find =
-        |name: &&str| columns.iter().position(|column| column.name.to_lowercase() == name.to_lowercase());
-    let primary_key: Vec<_> = key_names.iter().map(find).collect::<Option<_>>()?;
-    primary_key.iter().for_each(|&index| columns[index].nullable = false);
-    Some(TableDefinition { name, columns, primary_key })
+    table.set_primary_key(key.iter().map(|name| table.find_column(name)).collect::<Option<_>>()?);
+    Some(table)
+}
+
+/// The columns of a PRIMARY KEY constraint; none for another kind.
+pub fn key_names(mut constraint: Tokens<'_>) -> Option<Vec<String>> {
+    if !constraint.skip_past("PRIMARY KEY") {
+        return Some(Vec::new());
+    }
+    while constraint.name().is_some() {}
+    constraint.group()?.split_at_commas().iter_mut().map(|part| part.name().map(str::to_owned)).collect()
+}
+
+pub fn table_comment(mut options: Tokens<'_>) -> Option<String> {
+    options.skip_past("COMMENT");
+    options.accept_symbol('=');
+    options.name().map(str::to_owned)
+}
+
+pub fn parse_column(mut tokens: Tokens<'_>) -> Option<WrittenColumn> {
+    let name = tokens.name()?.to_owned();
+    let (kind, Attributes { not_null, is_key, has_default, comment, position, .. }) = parse_type(tokens)?;
+    let definition = ColumnDefinition { comment, ..ColumnDefinition::new(name, kind, !not_null) };
+    Some(WrittenColumn { definition, is_key, has_default, position: position.unwrap_or(Position::Last) })
 }
 
 #[derive(Default)]
@@ -54,6 +71,9 @@ pub struct Attributes {
     not_null: bool,
     is_key: bool,
     binary_charset: bool,
+    has_default: bool,
+    comment: Option<String>,
+    position: Option<Position>,
 }
 
 fn parse_attributes(mut tokens: Tokens<'_>) -> Attributes {
@@ -70,7 +90,19 @@ fn parse_attributes(mut tokens: Tokens<'_>) -> Attributes {
                 tokens.name().is_some_and(|name| name.eq_ignore_ascii_case("binary"));
         } else if tokens.accept("BYTE") {
             attributes.binary_charset = true;
-        } else if !tokens.accept("UNIQUE KEY") {
+        } else if tokens.accept("COMMENT") {
+            attributes.comment = tokens.name().filter(|text| !text.is_empty()).map(str::to_owned);
+        } else if tokens.accept("FIRST") {
+            attributes.position = Some(Position::First);
+        } else if tokens.accept("AFTER") {
+            attributes.position = tokens.name().map(|name| Position::After(name.to_owned()));
+        } else if tokens.accept("REFERENCES") {
+            tokens.table_name("");
+        } else if tokens.accept_any(&["UNIQUE KEY", "DEFAULT NULL", "COLUMN_FORMAT DEFAULT"]) {
+            continue;
+        } else if tokens.accept_any(&["DEFAULT", "AS"]) {
+            attributes.has_default = true;
+        } else {
             tokens.skip();
         }
     }

@@ -90,6 +90,19 @@ impl<'a> Tokens<'a> {
         found
     }
 
+    pub fn starts_with(mut self, keywords: &str) -> bool {
+        self.accept(keywords)
+    }
+
+    /// All up to these keywords outside parentheses, or else all.
+    pub fn before(self, keywords: &str) -> Self {
+        let mut rest = self;
+        while !rest.is_empty() && !rest.starts_with(keywords) {
+            rest.skip();
+        }
+        Self(&self.0[..self.0.len() - rest.0.len()])
+    }
+
     pub fn accept_any(&mut self, choices: &[&str]) -> bool {
         choices.iter().any(|keywords| self.accept(keywords))
     }

@@ -1,6 +1,7 @@
 //! What a statement in the binlog does, and to which tables. It understands no more than that takes,
 //! so that nothing done to another table can stop us.
 
+mod alter;
 mod create;
 mod lexer;
 
@@ -9,42 +10,7 @@ use inlet_core::TableName;
 use crate::schema::{ColumnKind, TableDefinition};
 use lexer::{Tokens, tokenize};
 
-/// The starts of ALTER TABLE clauses that change neither columns, keys nor rows.
-const HARMLESS_CLAUSES: &[&str] = &[
-    "ADD INDEX",
-    "ADD KEY",
-    "ADD UNIQUE",
-    "ADD FULLTEXT",
-    "ADD SPATIAL",
-    "ADD FOREIGN",
-    "ADD CHECK",
-    "ADD CONSTRAINT",
-    "ADD PARTITION",
-    "DROP INDEX",
-    "DROP KEY",
-    "DROP FOREIGN",
-    "DROP CHECK",
-    "DROP CONSTRAINT",
-    "RENAME INDEX",
-    "RENAME KEY",
-    "ALTER",
-    "ALGORITHM",
-    "LOCK",
-    "FORCE",
-    "ENGINE",
-    "AUTO_INCREMENT",
-    "COMMENT",
-    "ENABLE KEYS",
-    "DISABLE KEYS",
-    "ROW_FORMAT",
-    "KEY_BLOCK_SIZE",
-    "STATS_PERSISTENT",
-    "STATS_AUTO_RECALC",
-    "STATS_SAMPLE_PAGES",
-    "ANALYZE PARTITION",
-    "OPTIMIZE PARTITION",
-    "REBUILD PARTITION",
-];
+pub use alter::{Clause, apply as apply_clauses};
 
 #[derive(Debug, PartialEq)]
 pub enum Statement {
@@ -53,8 +19,14 @@ pub enum Statement {
         if_not_exists: bool,
         body: CreateBody,
     },
-    /// Changes these tables' columns, keys, names or rows, and gives some of them the new names.
-    Change {
+    Alter {
+        name: TableName,
+        clauses: Vec<Clause>,
+    },
+    Truncate(TableName),
+    Drop(Vec<TableName>),
+    /// Changes these tables in a way that we can't follow, and gives some of them the new names.
+    Unsupported {
         tables: Vec<TableName>,
         new_names: Vec<TableName>,
     },
@@ -85,7 +57,6 @@ pub fn parse_column_type(text: &str) -> ColumnKind {
 }
 
 fn parse(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
-    let change = |tables| Some(Statement::Change { tables, new_names: Vec::new() });
     if tokens.accept("CREATE TABLE") {
         parse_create(tokens, database)
     } else if tokens.accept("ALTER TABLE") {
@@ -95,13 +66,18 @@ fn parse(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
             Some((pair.table_name(database)?, pair.accept("TO").then(|| pair.table_name(database))??))
         };
         let (tables, new_names) = tokens.split_at_commas().into_iter().map(pair).collect::<Option<_>>()?;
-        Some(Statement::Change { tables, new_names })
-    } else if tokens.accept_any(&["DROP TABLE", "DROP TABLES", "TRUNCATE TABLE", "TRUNCATE"]) {
+        Some(Statement::Unsupported { tables, new_names })
+    } else if tokens.accept_any(&["TRUNCATE TABLE", "TRUNCATE"]) {
+        tokens.table_name(database).map(Statement::Truncate)
+    } else if tokens.accept_any(&["DROP TABLE", "DROP TABLES"]) {
         tokens.accept("IF EXISTS");
-        change(tokens.split_at_commas().iter_mut().filter_map(|part| part.table_name(database)).collect())
+        Some(Statement::Drop(
+            tokens.split_at_commas().iter_mut().filter_map(|part| part.table_name(database)).collect(),
+        ))
     } else if tokens.accept("DROP INDEX") {
-        (tokens.name()?.eq_ignore_ascii_case("PRIMARY") && tokens.accept("ON"))
-            .then(|| change(vec![tokens.table_name(database)?]))?
+        let is_key = tokens.name()?.eq_ignore_ascii_case("PRIMARY") && tokens.accept("ON");
+        let name = tokens.table_name(database).filter(|_| is_key)?;
+        Some(Statement::Alter { name, clauses: vec![Clause::PrimaryKey(Vec::new())] })
     } else if tokens.accept_any(&["DROP DATABASE", "DROP SCHEMA"]) {
         tokens.accept("IF EXISTS");
         Some(Statement::DropDatabase(tokens.name()?.to_owned()))
@@ -116,44 +92,40 @@ fn parse_create(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
     let if_not_exists = tokens.accept("IF NOT EXISTS");
     let name = tokens.table_name(database)?;
     let mut inside = tokens.group().unwrap_or(tokens);
+    let options = tokens;
     let body = if inside.accept("LIKE") {
         inside.table_name(database).map(CreateBody::Like)
     } else if tokens.skip_past("SELECT") {
         // In row format the server logs the columns and the rows instead.
         return Some(Statement::Write(vec![name]));
     } else {
-        create::parse_body(name.clone(), inside).map(CreateBody::Defined)
+        create::parse_body(name.clone(), inside, options).map(CreateBody::Defined)
     };
     Some(Statement::Create { name, if_not_exists, body: body.unwrap_or(CreateBody::NotUnderstood) })
 }
 
 fn parse_alter(mut tokens: Tokens<'_>, database: &str) -> Option<Statement> {
-    let (mut tables, mut new_names) = (vec![tokens.table_name(database)?], Vec::new());
-    let mut is_harmless = true;
+    let name = tokens.table_name(database)?;
     // Reorganizing a LIST table drops the rows that no longer have a partition.
     let mut ahead = tokens;
     if ahead.skip_past("REORGANIZE PARTITION") {
         let lists_values = (0..ahead.0.len()).any(|start| Tokens(&ahead.0[start..]).accept("VALUES IN"));
-        return lists_values.then_some(Statement::Change { tables, new_names });
+        return lists_values.then_some(Statement::Unsupported { tables: vec![name], new_names: Vec::new() });
     }
+    if let Some(clauses) = alter::parse_clauses(tokens) {
+        return (!clauses.is_empty()).then_some(Statement::Alter { name, clauses });
+    }
+    let (mut tables, mut new_names) = (vec![name], Vec::new());
     for mut clause in tokens.split_at_commas() {
-        if clause.accept_any(HARMLESS_CLAUSES) {
-            let names_primary_key = clause.0.iter().any(|token| {
-                Tokens(std::slice::from_ref(token))
-                    .name()
-                    .is_some_and(|name| name.eq_ignore_ascii_case("PRIMARY"))
-            });
-            is_harmless &= !names_primary_key;
-            continue;
-        }
-        is_harmless = false;
-        if !clause.accept("RENAME COLUMN") && clause.accept_any(&["RENAME TO", "RENAME AS", "RENAME"]) {
+        let renames_a_part =
+            ["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"].iter().any(|start| clause.starts_with(start));
+        if !renames_a_part && clause.accept_any(&["RENAME TO", "RENAME AS", "RENAME"]) {
             new_names.extend(clause.table_name(database));
         } else if clause.accept("EXCHANGE PARTITION") && clause.skip_past("WITH TABLE") {
             tables.extend(clause.table_name(database));
         }
     }
-    (!is_harmless).then_some(Statement::Change { tables, new_names })
+    Some(Statement::Unsupported { tables, new_names })
 }
 
 /// For UPDATE and DELETE, every name before the condition: an alias hides which table is the target.
@@ -214,12 +186,11 @@ mod tests {
 
     #[test]
     fn changes_name_every_table_that_they_touch() {
-        let change = |tables: &[&str], new: &[&str]| Statement::Change {
+        let change = |tables: &[&str], new: &[&str]| Statement::Unsupported {
             tables: names(tables),
             new_names: names(new),
         };
-        assert_eq!(parse("alter table t add index i (a), add (p int, q int)"), change(&["shop.t"], &[]));
-        assert_eq!(parse("ALTER TABLE t ADD CONSTRAINT c PRIMARY KEY (a)"), change(&["shop.t"], &[]));
+        assert_eq!(parse("alter table t truncate partition p"), change(&["shop.t"], &[]));
         assert_eq!(
             parse("ALTER TABLE t REORGANIZE PARTITION p INTO (PARTITION p VALUES IN (1))"),
             change(&["shop.t"], &[])
@@ -235,7 +206,7 @@ mod tests {
         );
         assert_eq!(
             parse("DROP TABLE IF EXISTS `t`,`x`.`u` /* generated by server */"),
-            change(&["shop.t", "x.u"], &[])
+            Statement::Drop(names(&["shop.t", "x.u"]))
         );
         assert_eq!(parse("REPLACE INTO p.sums SELECT * FROM t"), Statement::Write(names(&["p.sums"])));
     }

@@ -6,7 +6,8 @@ use std::sync::atomic::AtomicBool;
 use inlet_core::{Column, DataType, Error, Progress, Result, Table, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
-use crate::config::{AS_TEXT, TypeMapping};
+use crate::config::TypeMapping;
+use crate::keys::AS_TEXT;
 use crate::values::Charset;
 
 const MAX_DECIMAL_PRECISION: u8 = 38;
@@ -44,23 +45,22 @@ impl CapturedTable {
             .filter(|(tables, _)| tables.matches(name))
             .map(|(_, column)| column.to_lowercase())
             .collect();
-        if let Some(missing) = as_text
-            .iter()
-            .find(|wanted| !definition.columns.iter().any(|column| column.name.to_lowercase() == **wanted))
-        {
+        if let Some(missing) = as_text.iter().find(|wanted| definition.find_column(wanted).is_none()) {
             tracing::warn!("`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column");
         }
-        let column = |(id, column): (u32, &ColumnDefinition)| {
+        let kept = |comment: &Option<String>| comment.clone().filter(|_| mapping.keeps_comments);
+        let column = |column: &ColumnDefinition| {
             let data_type = map_type(column, mapping, as_text.contains(&column.name.to_lowercase()))
                 .within(|| format!("{name}, column `{}`", column.name))?;
-            Ok(Column { id, name: column.name.clone(), data_type, nullable: column.nullable })
+            Ok(Column {
+                comment: kept(&column.comment),
+                ..Column::new(column.id, &column.name, data_type, column.nullable)
+            })
         };
+        let columns = definition.columns.iter().map(column).collect::<Result<_>>()?;
         let table = Table {
-            name: name.clone(),
-            columns: (0..).zip(&definition.columns).map(column).collect::<Result<_>>()?,
-            primary_key: definition.primary_key.clone(),
-            partition_keys: Vec::new(),
-            options: Default::default(),
+            comment: kept(&definition.comment),
+            ..Table::new(name.clone(), columns, definition.primary_key.clone())
         };
         let warned = table.columns.iter().map(|_| AtomicBool::new(false)).collect();
         Ok(Self { definition, table: Arc::new(table), progress, warned })

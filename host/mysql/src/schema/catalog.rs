@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inlet_core::{Error, Result, TableName, Within};
+use inlet_core::{Error, Result, Selection, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::client::{Connection, TextRow, quote_table, quote_text};
-use crate::config::Selection;
+use crate::config::selects;
 use crate::ddl;
 
 pub struct FoundTable {
@@ -19,7 +19,7 @@ pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Ve
     connection.for_each_row(
         "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'",
         |row| {
-            names.extend(Some(name_in(&row)).filter(|name| selection.matches(name)));
+            names.extend(Some(name_in(&row)).filter(|name| selects(selection, name)));
             Ok(())
         },
     )?;
@@ -36,10 +36,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         [only] => filter += &format!(" AND TABLE_NAME = {}", quote_text(only.table.as_bytes())),
         _ => {}
     }
-    let empty = |name: TableName| FoundTable {
-        definition: TableDefinition { name, columns: Vec::new(), primary_key: Vec::new() },
-        estimated_rows: 0,
-    };
+    let empty = |name: TableName| FoundTable { definition: TableDefinition::new(name), estimated_rows: 0 };
     let mut tables: BTreeMap<_, _> = names.into_iter().map(|name| (name.clone(), empty(name))).collect();
     let mut for_each = |select: &str, order: &str, take: &dyn Fn(&mut FoundTable, &TextRow) -> Result<()>| {
         connection.for_each_row(
@@ -51,12 +48,11 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         )
     };
 
-    let columns =
-        "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME FROM information_schema.COLUMNS WHERE";
+    let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT FROM information_schema.COLUMNS WHERE";
     for_each(columns, "ORDER BY ORDINAL_POSITION", &|table, row| {
         let column = column_in(row);
         warn_of_lost_labels(&table.definition.name, &column);
-        table.definition.columns.push(column);
+        table.definition.push_column(column);
         Ok(())
     })?;
     let keys = "COLUMN_NAME FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND";
@@ -69,8 +65,9 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         definition.primary_key.push(index.ok_or_else(hidden)?);
         Ok(())
     })?;
-    for_each("TABLE_ROWS FROM information_schema.TABLES WHERE", "", &|table, row| {
+    for_each("TABLE_ROWS, TABLE_COMMENT FROM information_schema.TABLES WHERE", "", &|table, row| {
         table.estimated_rows = row.number(2).unwrap_or(0);
+        table.definition.comment = unless_empty(row.text(3));
         Ok(())
     })?;
     let cascades = format!(
@@ -100,11 +97,18 @@ fn name_in(row: &TextRow) -> TableName {
 
 fn column_in(row: &TextRow) -> ColumnDefinition {
     ColumnDefinition {
-        name: row.text(2).to_owned(),
-        kind: ddl::parse_column_type(row.text(3)),
-        nullable: row.text(4) == "YES",
-        collation: Some(row.text(5).to_owned()).filter(|name| !name.is_empty()),
+        collation: unless_empty(row.text(5)),
+        comment: unless_empty(row.text(6)),
+        ..ColumnDefinition::new(
+            row.text(2).to_owned(),
+            ddl::parse_column_type(row.text(3)),
+            row.text(4) == "YES",
+        )
     }
+}
+
+fn unless_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
 }
 
 /// The catalog is in utf8mb3, and shows other characters as `?`.

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use inlet_core::{ChangeBatch, Result, RowKind, Within};
 
 use super::ColumnBuilder;
-use crate::config::TINYINT_AS_BOOLEAN;
+use crate::keys::TINYINT_AS_BOOLEAN;
 use crate::schema::CapturedTable;
 
 pub struct BatchBuilder<'a> {

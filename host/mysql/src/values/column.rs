@@ -13,8 +13,8 @@ use inlet_core::{DataType, Error, Result};
 
 use super::Charset;
 use super::temporal::Moment;
-use crate::config::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::cursor::Parsed;
+use crate::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::schema::{CapturedColumn, ColumnKind};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;

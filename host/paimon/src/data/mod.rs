@@ -5,6 +5,7 @@ mod file_schema;
 pub mod keys;
 pub mod merge;
 pub mod reader;
+pub mod retype;
 pub mod sections;
 pub mod writer;
 

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::{Int8Type, Int64Type};
-use inlet_core::{Context, DataType, Error, Result, Within};
+use inlet_core::{Column, Context, DataType, Error, Result, Within};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder,
@@ -10,6 +10,7 @@ use parquet::arrow::arrow_reader::{
 use parquet::file::metadata::ParquetMetaData;
 
 use super::file_schema::from_stored;
+use super::retype::read_as;
 use super::{Records, SLICE_ROWS};
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
@@ -19,13 +20,21 @@ const BATCH_BYTES: i64 = 1 << 20;
 
 pub struct FileReader {
     parquet: ParquetRecordBatchReader,
-    /// For each of the table's columns, its type, and its name in the file if it existed then.
-    columns: Vec<(DataType, Option<String>)>,
+    /// For each of the table's columns, its type, and how the file has it if it existed then.
+    columns: Vec<(DataType, Option<Column>)>,
     description: String,
 }
 
 impl FileReader {
     pub fn open(layout: &Layout, file: &DataFile) -> Result<Self> {
+        let older = (file.schema_id != layout.schema.id)
+            .then(|| Schema::read(&layout.store, file.schema_id))
+            .transpose()?;
+        Self::written_with(older.as_ref().unwrap_or(&layout.schema), layout, file)
+    }
+
+    /// `schema` is the file's.
+    pub fn written_with(schema: &Schema, layout: &Layout, file: &DataFile) -> Result<Self> {
         let path = layout.file_path(&file.bucket, &file.name)?;
         let description = layout.store.describe(&path);
         if !file.name.ends_with(".parquet") {
@@ -33,7 +42,7 @@ impl FileReader {
                 "{description}: data files in other formats than Parquet aren't supported yet"
             )));
         }
-        let columns = stored_names(layout, file.schema_id).within(|| &description)?;
+        let columns = stored_columns(layout, schema).within(|| &description)?;
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder =
             ParquetRecordBatchReaderBuilder::try_new_with_options(layout.store.open(&path)?, options)
@@ -41,7 +50,7 @@ impl FileReader {
         // The key columns repeat some of the table's, and not every writer stores them.
         let is_needed = |name: &str| {
             [SEQUENCE_COLUMN, KIND_COLUMN].contains(&name)
-                || columns.iter().any(|(_, stored)| stored.as_deref() == Some(name))
+                || columns.iter().any(|(_, stored)| stored.as_ref().is_some_and(|stored| stored.name == name))
         };
         let needed =
             builder.schema().fields().iter().enumerate().filter(|(_, field)| is_needed(field.name()));
@@ -67,7 +76,8 @@ impl FileReader {
             )
         };
         let columns = self.columns.iter().map(|(data_type, stored)| match stored {
-            Some(name) => column(name, *data_type),
+            Some(stored) => read_as(&column(&stored.name, stored.data_type)?, stored.data_type, *data_type)
+                .within(|| format!("the column `{}`", stored.name)),
             None => Ok(new_null_array(&data_type.arrow(), batch.num_rows())),
         });
         Ok(Records {
@@ -79,26 +89,12 @@ impl FileReader {
 }
 
 /// Columns are matched by id, so that renames don't matter.
-fn stored_names(layout: &Layout, schema_id: i64) -> Result<Vec<(DataType, Option<String>)>> {
-    let older =
-        (schema_id != layout.schema.id).then(|| Schema::read(&layout.store, schema_id)).transpose()?;
-    let fields = &older.as_ref().unwrap_or(&layout.schema).fields;
-    let mut names = Vec::new();
-    for column in &layout.columns {
-        let stored =
-            fields.iter().find(|field| field.id == column.id).map(|field| field.column()).transpose()?;
-        if let Some(stored) =
-            stored.as_ref().filter(|stored| stored.data_type.arrow() != column.data_type.arrow())
-        {
-            return Err(Error::fatal(format!(
-                "the column `{}` was changed from {} to {}, and reading across that isn't supported yet",
-                column.name, stored.data_type, column.data_type
-            ))
-            .with_fix("run a full compaction of the table with Flink or Spark"));
-        }
-        names.push((column.data_type, stored.map(|stored| stored.name)));
-    }
-    Ok(names)
+fn stored_columns(layout: &Layout, schema: &Schema) -> Result<Vec<(DataType, Option<Column>)>> {
+    let stored = |column: &Column| {
+        let field = schema.fields.iter().find(|field| field.id == column.id);
+        Ok((column.data_type, field.map(|field| field.column()).transpose()?))
+    };
+    layout.columns.iter().map(stored).collect()
 }
 
 /// Fewer rows at a time when they're large.

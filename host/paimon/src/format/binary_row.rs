@@ -175,6 +175,8 @@ fn read_field<'a>(row: &'a [u8], types: &[DataType], field: usize) -> Option<Dat
                 _ => Datum::Bytes(outside(low_half)?),
             }
         }
+        // They have no bounds, and can't be in a key.
+        DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => return None,
     })
 }
 

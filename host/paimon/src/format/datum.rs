@@ -79,6 +79,7 @@ impl<'a> Cells<'a> {
                 let bytes = column.as_binary::<i32>();
                 Values::Bytes(bytes.value_offsets(), bytes.value_data())
             }
+            DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => unreachable!("a layout refuses them"),
         };
         Self { nulls: column.nulls(), values }
     }

@@ -22,6 +22,8 @@ pub struct Schema {
     pub partition_keys: Vec<String>,
     pub primary_keys: Vec<String>,
     pub options: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
     #[serde(default)]
     time_millis: i64,
 }
@@ -33,6 +35,11 @@ pub struct Field {
     /// Text for a scalar type, and an object for a nested one.
     #[serde(rename = "type")]
     pub data_type: serde_json::Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    /// Such as a default that another engine has set.
+    #[serde(flatten)]
+    other: serde_json::Map<String, serde_json::Value>,
 }
 
 fn path(id: i64) -> String {
@@ -41,21 +48,45 @@ fn path(id: i64) -> String {
 
 impl Schema {
     pub fn first(table: &Table, options: BTreeMap<String, String>) -> Self {
-        let field = |(id, column): (usize, &Column)| Field {
-            id: id as u32,
-            name: column.name.clone(),
-            data_type: format!("{}{}", column.data_type, if column.nullable { "" } else { NOT_NULL }).into(),
-        };
         Self {
             version: VERSION,
             id: 0,
-            fields: table.columns.iter().enumerate().map(field).collect(),
+            fields: (0..).zip(&table.columns).map(|(id, column)| Field::new(id, column)).collect(),
             highest_field_id: table.columns.len() as i64 - 1,
             partition_keys: table.column_names(&table.partition_keys),
             primary_keys: table.column_names(&table.primary_key),
             options,
+            comment: table.comment.clone(),
             time_millis: now_millis(),
         }
+    }
+
+    /// With the columns of `table`, whose ids are this schema's or `next_field_id`.
+    pub fn next(&self, table: &Table) -> Self {
+        let field = |column: &Column| {
+            let earlier = self.fields.iter().find(|field| field.id == column.id);
+            Field {
+                other: earlier.map(|field| field.other.clone()).unwrap_or_default(),
+                ..Field::new(column.id, column)
+            }
+        };
+        Self {
+            // The version decides some options' defaults.
+            version: self.version,
+            id: self.id + 1,
+            fields: table.columns.iter().map(field).collect(),
+            highest_field_id: table
+                .columns
+                .iter()
+                .map(|column| column.id.into())
+                .fold(self.highest_field_id, i64::max),
+            ..Self::first(table, self.options.clone())
+        }
+    }
+
+    /// An id is never used again, or a new column would show a dropped one's values.
+    pub fn next_field_id(&self) -> u32 {
+        (self.highest_field_id + 1) as u32
     }
 
     pub fn read(table: &Store, id: i64) -> Result<Self> {
@@ -96,47 +127,27 @@ impl Schema {
 }
 
 impl Field {
+    fn new(id: u32, column: &Column) -> Self {
+        let (name, description) = (column.name.clone(), column.comment.clone());
+        Self { id, name, data_type: column.full_type().into(), description, other: Default::default() }
+    }
+
     pub fn column(&self) -> Result<Column> {
         let text = self.data_type.as_str().unwrap_or_default();
         let bare = text.strip_suffix(NOT_NULL);
-        let data_type = parse_type(bare.unwrap_or(text)).ok_or_else(|| {
+        let data_type = bare.unwrap_or(text).parse().ok().filter(is_stored).ok_or_else(|| {
             Error::fatal(format!(
                 "the column `{}` has the type {}, which isn't supported yet",
                 self.name, self.data_type
             ))
         })?;
-        Ok(Column { id: self.id, name: self.name.clone(), data_type, nullable: bare.is_none() })
+        Ok(Column {
+            comment: self.description.clone(),
+            ..Column::new(self.id, &self.name, data_type, bare.is_none())
+        })
     }
 }
 
-fn parse_type(text: &str) -> Option<DataType> {
-    let (name, rest) = text.split_once('(').unwrap_or((text, ")"));
-    let (arguments, suffix) = rest.split_once(')')?;
-    let numbers: Vec<u32> =
-        arguments.split_terminator(',').map(|number| number.trim().parse().ok()).collect::<Option<_>>()?;
-    Some(match (name, numbers.as_slice(), suffix) {
-        ("BOOLEAN", [], "") => DataType::Boolean,
-        ("TINYINT", [], "") => DataType::TinyInt,
-        ("SMALLINT", [], "") => DataType::SmallInt,
-        ("INT", [], "") => DataType::Int,
-        ("BIGINT", [], "") => DataType::BigInt,
-        ("FLOAT", [], "") => DataType::Float,
-        ("DOUBLE", [], "") => DataType::Double,
-        ("DECIMAL", &[precision @ 1..=38, scale], "") if scale <= precision => {
-            DataType::Decimal { precision: precision as u8, scale: scale as u8 }
-        }
-        ("STRING", [], "") => DataType::STRING,
-        ("BYTES", [], "") => DataType::BYTES,
-        ("CHAR", &[length], "") => DataType::Char(length),
-        ("VARCHAR", &[length], "") => DataType::VarChar(length),
-        ("BINARY", &[length], "") => DataType::Binary(length),
-        ("VARBINARY", &[length], "") => DataType::VarBinary(length),
-        ("DATE", [], "") => DataType::Date,
-        ("TIME", &[precision @ ..=9], "") => DataType::Time(precision as u8),
-        ("TIMESTAMP", &[precision @ ..=6], "") => DataType::Timestamp(precision as u8),
-        ("TIMESTAMP", &[precision @ ..=6], " WITH LOCAL TIME ZONE") => {
-            DataType::TimestampLtz(precision as u8)
-        }
-        _ => return None,
-    })
+fn is_stored(data_type: &DataType) -> bool {
+    !data_type.is_nested() && !matches!(data_type, DataType::Timestamp(7..) | DataType::TimestampLtz(7..))
 }

@@ -10,6 +10,7 @@ use super::numbered;
 pub const VERSION: i32 = 3;
 pub const APPEND: &str = "APPEND";
 pub const COMPACT: &str = "COMPACT";
+pub const OVERWRITE: &str = "OVERWRITE";
 pub const LATEST_HINT: &str = "snapshot/LATEST";
 pub const EARLIEST_HINT: &str = "snapshot/EARLIEST";
 

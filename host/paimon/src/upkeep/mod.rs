@@ -44,6 +44,11 @@ impl Upkeep {
         self.jobs.entry(name.clone()).or_insert_with(new_job).is_owed = true;
     }
 
+    /// Waits for the table's running work, and starts no more.
+    pub fn forget(&mut self, name: &TableName) -> Result<()> {
+        self.jobs.remove(name).and_then(|job| job.running).map_or(Ok(()), Task::wait)
+    }
+
     pub fn is_busy_with(&self, name: &TableName) -> bool {
         self.jobs.contains_key(name)
     }

@@ -6,6 +6,5 @@ pub mod pending;
 mod spill;
 mod table_writer;
 
-pub use fit::ColumnFit;
 pub use spill::Spill;
 pub use table_writer::TableWriter;

@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inlet_core::{Error, Result};
+use inlet_core::{CrashPoint, Error, Result};
+use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Author, Change};
@@ -12,15 +13,41 @@ use crate::committed::Committed;
 use crate::format::hash_index::IndexFile;
 use crate::format::manifest::{DataFile, Entry};
 use crate::format::schema::Schema;
-use crate::format::snapshot::{APPEND, Snapshot};
+use crate::format::snapshot::{APPEND, OVERWRITE, Snapshot};
 use crate::layout::Layout;
 use crate::table::OpenTable;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Step {
-    Create(Schema),
+    /// The first schema makes the table.
+    Publish(Schema),
+    /// Its files may be of several schemas.
     Append(Append),
+    /// Comes last, as does `Drop`: no later row is in the same checkpoint.
+    Truncate,
+    Drop,
+}
+
+/// The hash index stays: a key that comes back goes to the bucket that it had.
+pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
+    let remove_all = |_: &Layout, committed: &Committed| {
+        let entries: Vec<_> = committed.all_files().cloned().map(Entry::remove).collect();
+        Ok((!entries.is_empty()).then(|| Change {
+            kind: OVERWRITE,
+            entries,
+            changelog: Vec::new(),
+            indexes: Vec::new(),
+        }))
+    };
+    table.commit(author, remove_all).map(drop)
+}
+
+pub fn drop_table(folder: &Store) -> Result<()> {
+    // Without its schemas, catalogs no longer show the table.
+    folder.delete_folder("schema")?;
+    CrashPoint::DURING_DROP.pass();
+    folder.delete_folder("")
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use inlet_core::{ChangeBatch, Error, Result, RowKind, Task};
 
+use super::Spill;
 use super::dynamic_index::DynamicIndex;
+use super::fit::fit;
 use super::pending::Append;
 use super::spill::{BucketRows, BufferedBatch};
-use super::{ColumnFit, Spill};
 use crate::format::binary_row::StoredRow;
 use crate::format::hash::hash_row;
-use crate::format::manifest::BucketId;
+use crate::format::manifest::{BucketId, DataFile};
 use crate::layout::Layout;
 use crate::options::DYNAMIC_BUCKETS;
 use crate::table::OpenTable;
@@ -23,7 +24,6 @@ const BYTES_TO_SORT_A_ROW: usize = 40;
 pub struct TableWriter {
     layout: Arc<Layout>,
     table: Arc<OpenTable>,
-    fit: ColumnFit,
     partitions: Vec<Partition>,
     /// From a partition's binary row to its place in `partitions`.
     partition_places: HashMap<Vec<u8>, usize>,
@@ -50,11 +50,10 @@ struct Bucket {
 }
 
 impl TableWriter {
-    pub fn new(layout: Arc<Layout>, table: Arc<OpenTable>, fit: ColumnFit) -> Self {
+    pub fn new(layout: Arc<Layout>, table: Arc<OpenTable>) -> Self {
         Self {
             layout,
             table,
-            fit,
             partitions: Vec::new(),
             partition_places: HashMap::default(),
             batches: Vec::new(),
@@ -64,6 +63,22 @@ impl TableWriter {
             has_uncommitted_rows: false,
             reloads_seen: 0,
         }
+    }
+
+    pub fn layout(&self) -> &Arc<Layout> {
+        &self.layout
+    }
+
+    /// For another schema with the same keys. The rows so far are written with the old one.
+    pub fn switch_to(&mut self, layout: Arc<Layout>) -> Result<()> {
+        self.start_spill()?;
+        self.layout = layout;
+        Ok(())
+    }
+
+    /// Call `finish_spills` first.
+    pub fn spilled_files(&self) -> &[Arc<DataFile>] {
+        &self.spilled.data
     }
 
     pub fn buffered_bytes(&self) -> usize {
@@ -77,7 +92,7 @@ impl TableWriter {
         }
         let layout = self.layout.clone();
         let options = &layout.options;
-        let columns = self.fit.apply(&layout, &batch.columns, batch.len());
+        let columns = fit(&batch, &layout)?;
         let (mut partition_encoder, mut key_encoder) =
             (layout.partition.encoder(&columns), layout.bucket_key.encoder(&columns));
         let unpartitioned = if layout.partition.columns.is_empty() {

@@ -1,24 +1,25 @@
 //! The source's own thread: it puts binlog events, copied chunks and barriers into one order.
 
+mod schema_changes;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, Event, Outlet, Progress, Result, RowKind, SchemaChange,
-    StateDelta, encode_state, now_millis,
+    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, Result, RowKind, SchemaChange, StateDelta,
+    encode_state, now_millis,
 };
 
-use crate::START_OVER;
 use crate::binlog::feed::{Block, Feed};
-use crate::binlog::position::{Mark, Position};
+use crate::binlog::position::Position;
 use crate::binlog::reader::Reader;
 use crate::capture::Capture;
 use crate::config::PATTERN_ADVICE;
 use crate::live::Live;
+use crate::survey::POSITION_KEY;
 
-pub const POSITION_KEY: &str = "position";
 /// Row events are sent on in batches of about this many bytes, or at a barrier.
 const BATCH_BYTES: usize = 1 << 20;
 /// A barrier waits this long for the open transaction to end, so that readers seldom see half of one.
@@ -33,15 +34,12 @@ pub struct Stream {
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
-    /// Rows before this are read with the columns that their tables had here.
-    pub catalog_mark: Mark,
     pub barrier_wanted_since: Option<Instant>,
 }
 
 impl Stream {
     pub fn run(mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
         let mut retry = never();
-        self.send_gathered()?;
         while !self.advance_copy(feed.is_empty())? {
             let reports = self.live.as_ref().map_or_else(never, |live| live.copier.reports());
             let mut loss = None;
@@ -52,7 +50,7 @@ impl Stream {
                 },
                 recv(reports) -> report => {
                     if let (Ok(report), Some(live)) = (report, &mut self.live) {
-                        live.copier.receive(report)?;
+                        live.copier.receive(report);
                     }
                 },
                 recv(feed) -> block => match block {
@@ -75,8 +73,10 @@ impl Stream {
 
     fn read_block(&mut self, block: &Block) -> Result<()> {
         for event in block.events() {
-            if let Err(error) = self.reader.read(event, &mut self.capture) {
-                return self.refuse(error.within(format!("after {}", self.reader.describe_position())));
+            match self.reader.read(event, &mut self.capture) {
+                Ok(None) => {}
+                Ok(Some(statement)) => self.follow(&statement)?,
+                Err(error) => return self.refuse_here(error),
             }
             if !self.reader.in_transaction() {
                 self.capture.forget_old_table_ids();
@@ -95,25 +95,21 @@ impl Stream {
 
     fn adopt_strangers(&mut self) -> Result<()> {
         if let Some(live) = &mut self.live
-            && self.capture.tables.has_strangers()
-            && live.may_adopt_strangers(&self.reader)
+            && !self.capture.tables.strangers.is_empty()
+            && live.adopt_strangers(&mut self.capture.tables, self.reader.mark())?
         {
-            live.adopt_strangers(&mut self.capture.tables)?;
             self.capture.forget_table_ids();
             self.send_gathered()?;
         }
         Ok(())
     }
 
+    fn refuse_here<T>(&mut self, error: Error) -> Result<T> {
+        self.refuse(error.within(format!("after {}", self.reader.describe_position())))
+    }
+
     /// Stops at something that we can't read, but first saves the whole transactions before it.
     fn refuse<T>(&mut self, error: Error) -> Result<T> {
-        if self.capture.has_met_schema_change && self.reader.mark() < self.catalog_mark {
-            return Err(error.with_fix(format!(
-                "its rows before this were read with the columns that it has now, so any \
-             that a checkpoint has committed may be wrong: start after this change, or \
-             {START_OVER}"
-            )));
-        }
         // A first run that got nowhere saves nothing, so that its start position can be corrected.
         let has_a_position = self.saved_position.is_some() || self.reader.has_finished_a_transaction();
         if has_a_position && !self.reader.has_half_a_transaction() {
@@ -134,9 +130,9 @@ impl Stream {
 
     fn end_of_files(mut self) -> Result<()> {
         if let Err(error) = self.reader.expect_no_transaction() {
-            return self.refuse(error.within(format!("after {}", self.reader.describe_position())));
+            return self.refuse_here(error);
         }
-        if self.capture.tables.names().next().is_none() {
+        if !self.capture.tables.has_had_any {
             return Err(Error::definition(format!(
                 "`source.tables`: no table in the binlog files matches {}",
                 self.capture.tables.selection.describe()
@@ -165,10 +161,11 @@ impl Stream {
             let place = self.capture.take_place();
             for mut batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
                 batch.places.fill(place);
-                self.outlet.send(Event::Changes(batch.into()))?;
+                self.outlet.send(vec![batch.into()])?;
             }
         }
         if let Some(live) = &mut self.live {
+            live.copier.check_failures(self.reader.mark())?;
             live.copier.open_chunks(&self.reader, is_caught_up)?;
             live.announce_following(&self.reader, &self.capture.tables);
         }
@@ -176,9 +173,11 @@ impl Stream {
     }
 
     fn send_gathered(&mut self) -> Result<()> {
-        for table in self.capture.tables.take_unannounced() {
-            self.outlet.send(Event::Schema(SchemaChange::Create(table.table.clone())))?;
+        let created = self.capture.tables.take_unannounced();
+        if !created.is_empty() {
+            let _ = self.outlet.announce(SchemaChange::Create(created))?;
         }
+        let mut batches = Vec::new();
         let origin: Arc<str> = format!("in the binlog up to {}", self.reader.describe_position()).into();
         for rows in self.capture.take_gathered() {
             let (table, origin, progress) =
@@ -192,9 +191,9 @@ impl Stream {
                     decode: Box::new(move || Ok(counted(rows.decode(origin)?, &progress))),
                 },
             };
-            self.outlet.send(Event::Changes(batch))?;
+            batches.push(batch);
         }
-        Ok(())
+        self.outlet.send(batches)
     }
 
     fn barrier_if_due(&mut self) -> Result<()> {
@@ -214,7 +213,7 @@ impl Stream {
             delta.insert(POSITION_KEY.to_owned(), Some(encode_state(&position)?));
             self.saved_position = Some(position);
         }
-        self.outlet.send(Event::Barrier(delta))
+        self.outlet.barrier(delta)
     }
 }
 

@@ -1,0 +1,69 @@
+//! The findings, for programs. Later releases only add members.
+
+use inlet_core::{Column, Problem, TableName};
+use inlet_engine::{PlannedSink, PlannedSource};
+use serde_json::{Map, Value, json};
+
+use super::Findings;
+use crate::problems::label;
+
+pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings) -> Value {
+    let settings: Map<_, _> =
+        settings.iter().map(|setting| (setting.key.replace(' ', "-"), json!(setting.value))).collect();
+    json!({
+        "ok": *errors == 0,
+        "errors": errors,
+        "warnings": warnings,
+        "problems": problems.iter().map(problem).collect::<Value>(),
+        "settings": settings,
+        "lists_all_tables": plan.lists_all_tables,
+        "source_tables": plan.sources.iter().map(source).collect::<Value>(),
+        "sink_tables": plan.sinks.iter().map(sink).collect::<Value>(),
+        "edits": plan.edits,
+    })
+}
+
+fn problem(Problem { severity, detail }: &Problem) -> Value {
+    let place = detail.place();
+    json!({
+        "severity": label(*severity),
+        "message": detail.message(),
+        "suggestion": detail.fix(),
+        "file": place.map(|place| &place.file.name),
+        "line": place.map(|place| place.line()),
+        "column": place.map(|place| place.column()),
+        "excerpt": place.map(|place| place.excerpt().text),
+    })
+}
+
+fn names(names: &[TableName]) -> Value {
+    names.iter().map(ToString::to_string).collect()
+}
+
+fn source(source: &PlannedSource) -> Value {
+    json!({
+        "name": source.name.to_string(),
+        "transform": source.transform,
+        "routes": source.routes,
+        "sink_tables": names(&source.sinks),
+    })
+}
+
+fn sink(PlannedSink { table, sources, is_new }: &PlannedSink) -> Value {
+    let column = |column: &Column| {
+        json!({
+            "name": column.name,
+            "type": column.data_type.to_string(),
+            "nullable": column.nullable,
+            "comment": column.comment,
+        })
+    };
+    json!({
+        "name": table.name.to_string(),
+        "exists": is_new.map(|is_new| !is_new),
+        "source_tables": names(sources),
+        "columns": table.columns.iter().map(column).collect::<Value>(),
+        "primary_key": table.column_names(&table.primary_key),
+        "partition_keys": table.column_names(&table.partition_keys),
+    })
+}

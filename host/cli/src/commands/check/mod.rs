@@ -1,0 +1,83 @@
+//! `inlet check`: the plan and every problem. It writes nothing.
+
+mod json;
+mod text;
+
+use std::process::ExitCode;
+
+use inlet_core::{Error, Problem, Report, Result, Severity, Source};
+use inlet_engine::{Check, Plan, Rules, StateLog};
+
+use crate::args::{CheckArgs, ReportFormat};
+use crate::assembly::Parts;
+use crate::logging;
+
+/// One that Flink keeps outside the pipeline file, or that it's easy to be wrong about.
+struct Setting {
+    key: &'static str,
+    value: String,
+    remark: &'static str,
+}
+
+struct Findings {
+    settings: Vec<Setting>,
+    plan: Plan,
+    problems: Vec<Problem>,
+    errors: usize,
+    warnings: usize,
+}
+
+pub fn check(args: &CheckArgs) -> Result<ExitCode> {
+    let report = Report::default();
+    logging::into_report(report.clone());
+    let (settings, plan) = Parts::assemble(&args.pipeline, &report)
+        .map(|parts| (settings(&parts.rules), plan(parts, args, &report)))
+        .unwrap_or_default();
+    let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+    let findings = Findings { settings, plan, problems: report.take(), errors, warnings };
+    super::print(&match args.format {
+        ReportFormat::Text => text::render(&findings),
+        ReportFormat::Json => format!("{:#}\n", json::render(&findings)),
+    })?;
+    Ok(ExitCode::from(if errors == 0 { 0 } else { 2 }))
+}
+
+fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
+    let Some(store) = report.ok(parts.state(&args.pipeline)) else { return Plan::default() };
+    if args.pipeline.state.is_some() && store.exists("").is_ok_and(|exists| !exists) {
+        let problem = Error::definition(format!(
+            "there's no state in {}, so a run would start afresh",
+            store.describe("")
+        ));
+        report.warn(problem.with_fix("check --state"));
+    }
+    let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
+    let Parts { rules, source, sink, owner } = parts;
+    let source = source.as_ref().map(|source| source as &dyn Source);
+    Check { rules, source, sink, state, owner, is_offline: args.offline }.run(report)
+}
+
+fn settings(Rules { settings, policy, .. }: &Rules) -> Vec<Setting> {
+    let setting = |key, value: &str, remark| Setting { key, value: value.to_owned(), remark };
+    let zone_origin =
+        if settings.zone_mention.is_some() { "for expressions" } else { "for expressions; this machine's" };
+    let interval = match settings.checkpoint_interval.as_millis() {
+        millis if millis % 1000 == 0 => format!("{}s", millis / 1000),
+        millis => format!("{millis}ms"),
+    };
+    vec![
+        setting("local-time-zone", settings.zone.name(), zone_origin),
+        setting(
+            "server-time-zone",
+            "UTC",
+            "TIMESTAMP values are read as instants, whatever the server's zone",
+        ),
+        setting("schema.change.behavior", policy.behavior.name(), ""),
+        setting("applied schema changes", &policy.applied_tags().join(", "), ""),
+        setting("existing-table.schema-expansion.mode", policy.expansion.name(), ""),
+        setting("execution.checkpointing.interval", &interval, ""),
+        setting("execution.runtime-mode", if settings.is_batch { "BATCH" } else { "STREAMING" }, ""),
+        setting("route-mode", if settings.takes_first_route { "FIRST_MATCH" } else { "ALL_MATCH" }, ""),
+        setting("parallelism", &settings.parallelism.to_string(), "connections for the copy"),
+    ]
+}

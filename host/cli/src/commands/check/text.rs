@@ -1,0 +1,73 @@
+//! The findings, for people.
+
+use std::collections::HashMap;
+
+use inlet_engine::{PlannedSink, PlannedSource};
+
+use super::Findings;
+use crate::commands::visible;
+use crate::problems;
+
+pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings) -> String {
+    let mut lines = Vec::new();
+    if !settings.is_empty() {
+        lines.push("Settings".to_owned());
+        let width = settings.iter().map(|setting| setting.key.len()).max().unwrap_or(0);
+        for setting in settings {
+            let remark =
+                if setting.remark.is_empty() { String::new() } else { format!("  ({})", setting.remark) };
+            lines.push(format!("  {:width$}  {}{remark}", setting.key, setting.value));
+        }
+        lines.push(String::new());
+        let sources: HashMap<_, _> = plan.sources.iter().map(|source| (&source.name, source)).collect();
+        for sink in &plan.sinks {
+            lines.push(heading(sink));
+            lines.extend(sink.sources.iter().map(|name| format!("  from {name}{}", rules_of(sources[name]))));
+            lines.extend(columns(sink));
+            lines.push(String::new());
+        }
+        if !plan.lists_all_tables {
+            lines.extend(
+                ["The source's tables weren't listed, so columns and types are unchecked.", ""]
+                    .map(str::to_owned),
+            );
+        }
+    }
+    let mut text: String = lines.iter().map(|line| visible(line) + "\n").collect();
+    text.extend(problems.iter().map(|problem| problems::render(problem.severity, &problem.detail) + "\n"));
+    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
+    if plan.lists_all_tables {
+        text += &format!(
+            "{} into {}. ",
+            count(plan.sources.len(), "source table"),
+            count(plan.sinks.len(), "sink table")
+        );
+    }
+    text + &format!("{}, {}.\n", count(*errors, "error"), count(*warnings, "warning"))
+}
+
+fn heading(sink: &PlannedSink) -> String {
+    let status = sink.is_new.map_or("", |is_new| if is_new { " (new)" } else { " (exists)" });
+    format!("Sink table {}{status}", sink.table.name)
+}
+
+fn rules_of(source: &PlannedSource) -> String {
+    let transform = source.transform.map(|index| format!("transform[{index}]"));
+    let rules: Vec<_> =
+        transform.into_iter().chain(source.routes.iter().map(|index| format!("route[{index}]"))).collect();
+    if rules.is_empty() { String::new() } else { format!(", through {}", rules.join(", ")) }
+}
+
+fn columns(PlannedSink { table, .. }: &PlannedSink) -> Vec<String> {
+    let width = table.columns.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
+    let mut lines: Vec<_> = table
+        .columns
+        .iter()
+        .map(|column| format!("    {:width$}  {}", column.name, column.full_type()))
+        .collect();
+    for (label, key) in [("primary key", &table.primary_key), ("partitioned by", &table.partition_keys)] {
+        lines
+            .extend((!key.is_empty()).then(|| format!("  {label} ({})", table.column_names(key).join(", "))));
+    }
+    lines
+}

@@ -1,0 +1,102 @@
+//! The keys as a JSON Schema, for editors. It takes every file that the parser does.
+
+use inlet_core::options::Support;
+use inlet_core::{Form, Key};
+use serde_json::{Map, Value, json};
+
+use super::reference::meaning;
+use super::{Connector, connectors, file_keys};
+
+const VARIABLE: &str = r"\$\{\w+\}";
+
+pub fn render() -> Value {
+    let mut schema =
+        json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "An Inlet pipeline"});
+    extend(&mut schema, section(&file_keys()));
+    for connector in connectors() {
+        extend(&mut schema["properties"][connector.section], by_type(&connector));
+    }
+    schema
+}
+
+fn extend(schema: &mut Value, more: Value) {
+    if let (Some(schema), Value::Object(more)) = (schema.as_object_mut(), more) {
+        schema.extend(more);
+    }
+}
+
+fn by_type(Connector { common, types, .. }: &Connector) -> Value {
+    let case = |&(name, keys): &(&str, &[Key])| {
+        let mut own = section(&[common, keys].concat());
+        // A catalog may bring them.
+        let required = own["required"].take();
+        own["required"] = json!([]);
+        own["anyOf"] = json!([{"required": required}, {"required": ["using.built-in-catalog"]}]);
+        json!({"if": {"required": ["type"], "properties": {"type": {"pattern": any_case(&[name])}}}, "then": own})
+    };
+    let names: Vec<_> = types.iter().map(|(name, _)| *name).collect();
+    json!({
+        "type": "object",
+        "properties": {"type": choice(&names)},
+        "anyOf": [{"required": ["type"]}, {"required": ["using.built-in-catalog"]}],
+        "allOf": types.iter().map(case).collect::<Value>(),
+    })
+}
+
+fn section(keys: &[Key]) -> Value {
+    let (prefixes, whole): (Vec<&Key>, Vec<_>) = keys.iter().partition(|key| key.is_prefix());
+    let pattern = |key: &Key| format!("^{}", key.name.replace('.', r"\."));
+    json!({
+        "type": ["object", "null"],
+        "properties": whole.iter().map(|key| (key.name.to_owned(), value(key))).collect::<Map<_, _>>(),
+        "patternProperties": prefixes.iter().map(|key| (pattern(key), value(key))).collect::<Map<_, _>>(),
+        "additionalProperties": false,
+        "required": whole.iter().filter(|key| key.is_required).map(|key| key.name).collect::<Value>(),
+    })
+}
+
+/// Any scalar may be quoted, come from the environment, or be left empty.
+fn value(key: &Key) -> Value {
+    let scalar = json!({"type": ["string", "number", "boolean", "null"]});
+    let or_text = |native: &str, text: &str| json!({"type": [native, "string", "null"], "pattern": format!("{text}|{VARIABLE}")});
+    let mut schema = match key.form {
+        Form::Text => scalar,
+        Form::Switch => or_text("boolean", &any_case(&["true", "false"])),
+        Form::Number(min, max) => {
+            let mut number = or_text("integer", r"^\s*[0-9]+\s*$");
+            extend(&mut number, json!({"minimum": min, "maximum": max}));
+            number
+        }
+        Form::Duration | Form::Size => or_text("integer", r"^\s*[0-9]+\s*[A-Za-z]*\s*$"),
+        Form::Choice(choices) => choice(choices),
+        Form::Texts => json!({"type": ["array", "string", "null"], "items": scalar}),
+        Form::Section(keys) => section(keys),
+        Form::Sections(keys) => json!({"type": ["array", "null"], "items": section(keys)}),
+        Form::Any => json!({}),
+    };
+    schema["description"] = json!(meaning(key));
+    if let Some(default) = key.default {
+        let is_native = matches!(key.form, Form::Switch | Form::Number(..));
+        schema["default"] = default.parse().ok().filter(|_| is_native).unwrap_or(json!(default));
+    }
+    if key.support != Support::Honoured && !key.is_prefix() {
+        schema["deprecated"] = json!(true);
+    }
+    schema
+}
+
+/// The list is what editors offer.
+fn choice(choices: &[&str]) -> Value {
+    json!({"anyOf": [{"enum": choices}, {"type": ["string", "null"], "pattern": format!("{}|{VARIABLE}", any_case(choices))}]})
+}
+
+fn any_case(words: &[&str]) -> String {
+    let letter = |c: char| match c.is_ascii_alphabetic() {
+        true => format!("[{}{}]", c.to_ascii_uppercase(), c.to_ascii_lowercase()),
+        false => c.to_string(),
+    };
+    format!(
+        "^({})$",
+        words.iter().map(|word| word.chars().map(letter).collect::<String>()).collect::<Vec<_>>().join("|")
+    )
+}

@@ -1,0 +1,45 @@
+//! `inlet schema`: the keys of a pipeline file, from the definitions that the parser reads.
+
+mod json_schema;
+mod reference;
+
+use inlet_core::{Key, Result};
+
+use crate::args::{SchemaArgs, SchemaFormat};
+use crate::assembly::{SINK_TYPES, SOURCE_TYPES};
+use crate::values_sink;
+
+/// A section whose keys depend on its `type`.
+struct Connector {
+    section: &'static str,
+    common: &'static [Key],
+    types: Vec<(&'static str, &'static [Key])>,
+}
+
+fn connectors() -> [Connector; 2] {
+    let sinks = SINK_TYPES.into_iter().zip([inlet_paimon::KEYS, values_sink::KEYS]);
+    [
+        Connector {
+            section: "source",
+            common: inlet_engine::SOURCE_KEYS,
+            types: SOURCE_TYPES.into_iter().zip([inlet_mysql::KEYS]).collect(),
+        },
+        Connector { section: "sink", common: inlet_engine::SINK_KEYS, types: sinks.collect() },
+    ]
+}
+
+/// The top level, with the keys of `plugins` filled in.
+fn file_keys() -> Vec<Key> {
+    let complete = |key: &Key| match key.name {
+        "plugins" => Key { form: inlet_core::Form::Sections(inlet_wasm::KEYS), ..*key },
+        _ => *key,
+    };
+    inlet_engine::FILE_KEYS.iter().map(complete).collect()
+}
+
+pub fn schema(args: &SchemaArgs) -> Result<()> {
+    super::print(&match args.format {
+        SchemaFormat::Json => format!("{:#}\n", json_schema::render()),
+        SchemaFormat::Markdown => reference::render(),
+    })
+}

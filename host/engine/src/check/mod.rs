@@ -1,0 +1,107 @@
+//! What a run would do, and all that's wrong with it, found without writing anything.
+
+mod examples;
+pub mod lint;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use inlet_core::{Report, SchemaChange, Sink, Source, Table, TableName};
+
+use crate::checkpoint::Owner;
+use crate::evolution::SinkTables;
+use crate::routing::{Edit, Router, Rules};
+use crate::state::{SOURCE, StateLog};
+
+pub struct Check<'a> {
+    pub rules: Rules,
+    /// `None` when its section has a mistake, as is `sink`.
+    pub source: Option<&'a dyn Source>,
+    pub sink: Option<Box<dyn Sink>>,
+    pub state: StateLog,
+    pub owner: Owner,
+    pub is_offline: bool,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    /// Without a server, only the state's tables are known.
+    pub lists_all_tables: bool,
+    pub sources: Vec<PlannedSource>,
+    pub sinks: Vec<PlannedSink>,
+    pub edits: Vec<Edit>,
+}
+
+pub struct PlannedSource {
+    pub name: TableName,
+    /// Indexes into the file's lists.
+    pub transform: Option<usize>,
+    pub routes: Vec<usize>,
+    pub sinks: Vec<TableName>,
+}
+
+pub struct PlannedSink {
+    pub table: Arc<Table>,
+    pub sources: Vec<TableName>,
+    /// `None` when the sink wasn't asked.
+    pub is_new: Option<bool>,
+}
+
+impl Check<'_> {
+    pub fn run(self, report: &Report) -> Plan {
+        let Self { rules, source, sink, state, owner, is_offline } = self;
+        report.ok(owner.check(&state));
+        let source_state = state.entries_under(SOURCE);
+        let resumed =
+            source.and_then(|source| report.ok(source.saved_tables(&source_state))).unwrap_or_default();
+        let listed = source.filter(|_| !is_offline).and_then(|source| source.inspect(&source_state, report));
+
+        let mut names: Vec<_> =
+            resumed.iter().chain(listed.iter().flatten()).map(|table| table.name.clone()).collect();
+        names.sort();
+        match (&listed, &rules.selection) {
+            (Some(_), _) if !names.is_empty() => lint::check_names(&rules, &names, report),
+            (_, Some(selection)) => {
+                examples::names(selection, &rules)
+                    .inspect(|names| lint::check_examples(&rules, names, report));
+            }
+            _ => {}
+        }
+
+        let (policy, zone) = (rules.policy.clone(), rules.settings.zone.clone());
+        let mut sink = sink
+            .filter(|_| !is_offline)
+            .map(|sink| SinkTables::new(sink, policy, zone, &state, report.clone()));
+        let mut router = Router::new(rules, &state, report.clone());
+        let lists_all_tables = listed.is_some();
+        for change in [SchemaChange::Resume(resumed), SchemaChange::Create(listed.unwrap_or_default())] {
+            report.ok(router.follow(change));
+        }
+
+        let rules = &router.rules;
+        let source = |name: TableName| PlannedSource {
+            transform: rules.transform_of(&name).map(|rule| rule.index),
+            routes: rules.routes_of(&name).iter().map(|route| route.index).collect(),
+            sinks: rules.sinks_of(&name).unwrap_or_default(),
+            name,
+        };
+        let sources: Vec<_> = names.into_iter().map(source).collect();
+        let mut feeders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for source in &sources {
+            source
+                .sinks
+                .iter()
+                .for_each(|sink| feeders.entry(sink.clone()).or_default().push(source.name.clone()));
+        }
+        let planned = |wanted: Arc<Table>| {
+            let opened = sink.as_mut().and_then(|sink| report.ok(sink.open(&wanted)));
+            PlannedSink {
+                sources: feeders.remove(&wanted.name).unwrap_or_default(),
+                is_new: opened.as_ref().map(|(_, is_new)| *is_new),
+                table: opened.map_or(wanted, |(actual, _)| actual),
+            }
+        };
+        let sinks = router.sink_tables().into_iter().map(planned).collect();
+        Plan { lists_all_tables, sources, sinks, edits: router.edits().to_vec() }
+    }
+}

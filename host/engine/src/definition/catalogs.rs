@@ -1,0 +1,37 @@
+//! `using.built-in-catalog`: connection keys that several pipelines share.
+
+use std::path::Path;
+
+use inlet_core::options::{OptionValue, closest};
+use inlet_core::{Error, Options, Result};
+
+use super::{environment, file};
+
+pub const KEY: &str = "using.built-in-catalog";
+
+/// Gives the section the keys of the catalog that it names. Its own beat them.
+pub fn fill_in(section: &mut Options, path: &Path) -> Result<()> {
+    let Some(name) = section.text(KEY).filter(|name| !name.is_empty()) else { return Ok(()) };
+    let (report, mention) = (section.report.clone(), section.mention(KEY));
+    if !path.exists() {
+        let problem = Error::definition(format!("there's no {} to find `{name}` in", path.display()));
+        return Err(
+            mention.blame(problem.with_fix("put catalogs.yaml beside the pipeline, or give --catalogs FILE"))
+        );
+    }
+    let mut catalogs = match file::read_raw(path, &report)?.value {
+        OptionValue::Map(catalogs) => catalogs,
+        _ => Default::default(),
+    };
+    let Some(mut catalog) = catalogs.remove(&name) else {
+        let fix = closest(&name, catalogs.keys().map(String::as_str))
+            .map_or(format!("add a section `{name}:` with the connection's keys"), |near| {
+                format!("did you mean `{near}`?")
+            });
+        let problem = Error::definition(format!("{} has no catalog `{name}`", path.display()));
+        return Err(mention.blame(problem.with_fix(fix)));
+    };
+    environment::substitute(&mut catalog, &report);
+    section.fill_in(Options::new(name, catalog, &report));
+    Ok(())
+}

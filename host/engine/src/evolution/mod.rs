@@ -1,0 +1,12 @@
+//! Keeps a sink's tables in step with the pipeline's, as far as the policy allows. It serves any sink.
+
+mod diff;
+mod existing;
+mod fit;
+mod policy;
+mod sink_tables;
+
+pub use diff::{by_id, growth, lenient, merged};
+pub use fit::fit;
+pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
+pub use sink_tables::{Order, SinkTables};

@@ -1,0 +1,209 @@
+//! Which schema changes reach the sink.
+
+use std::collections::BTreeSet;
+
+use inlet_core::options::choose;
+use inlet_core::{Alteration, Error, Form, Key, Options};
+
+const BEHAVIORS: [&str; 5] = ["EXCEPTION", "EVOLVE", "TRY_EVOLVE", "LENIENT", "IGNORE"];
+const EXPANSIONS: [&str; 4] = ["DISABLED", "CHECK", "TRY_EXPAND", "EXPAND"];
+
+pub const BEHAVIOR: Key = Key::new(
+    "schema.change.behavior",
+    Form::Choice(&BEHAVIORS),
+    "What a change to a source table does to the sink's.",
+)
+.or("LENIENT");
+pub const INCLUDE: Key =
+    Key::new("include.schema.changes", Form::Texts, "The kinds of change that count. The default is all.");
+pub const EXCLUDE: Key = Key::new(
+    "exclude.schema.changes",
+    Form::Texts,
+    "The kinds that don't. Under `LENIENT` the default is `truncate.table` and `drop.table`, and any list replaces it.",
+);
+pub const EXPANSION: Key = Key::new(
+    "existing-table.schema-expansion.mode",
+    Form::Choice(&EXPANSIONS),
+    "What to do when the sink's table is already there, with other columns.",
+)
+.or("DISABLED");
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Behavior {
+    Exception,
+    Evolve,
+    TryEvolve,
+    Lenient,
+    Ignore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Expansion {
+    Disabled,
+    Check,
+    TryExpand,
+    Expand,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ChangeKind {
+    CreateTable,
+    AddColumn,
+    AlterColumnType,
+    RenameColumn,
+    DropColumn,
+    TruncateTable,
+    DropTable,
+    AlterTableComment,
+}
+
+/// Each kind's tag, and the groups that it's in beside `all`.
+const TAGS: [(ChangeKind, &str, &[&str]); 8] = [
+    (ChangeKind::CreateTable, "create.table", &["create", "table"]),
+    (ChangeKind::AddColumn, "add.column", &["add", "column"]),
+    (ChangeKind::AlterColumnType, "alter.column.type", &["alter", "column"]),
+    (ChangeKind::RenameColumn, "rename.column", &["rename", "column"]),
+    (ChangeKind::DropColumn, "drop.column", &["drop", "column"]),
+    (ChangeKind::TruncateTable, "truncate.table", &["table"]),
+    (ChangeKind::DropTable, "drop.table", &["drop", "table"]),
+    (ChangeKind::AlterTableComment, "alter.table.comment", &["table"]),
+];
+const DESTRUCTIVE: [ChangeKind; 2] = [ChangeKind::TruncateTable, ChangeKind::DropTable];
+
+#[derive(Debug, Clone)]
+pub struct Policy {
+    pub behavior: Behavior,
+    pub expansion: Expansion,
+    /// Those that the two lists leave.
+    counted: BTreeSet<ChangeKind>,
+}
+
+impl Policy {
+    /// `own_behavior` is the job's, without the global file's: only it decides the default of the exclude list.
+    pub(crate) fn read(
+        pipeline: &Options,
+        own_behavior: Option<&str>,
+        sink: Option<&Options>,
+        is_batch: bool,
+    ) -> Self {
+        use Behavior::*;
+        use Expansion::*;
+        let behavior = pipeline.parsed(BEHAVIOR.name, |text| choose(text, &BEHAVIORS));
+        let behavior =
+            behavior.map_or(Lenient, |index| [Exception, Evolve, TryEvolve, Lenient, Ignore][index]);
+        let expansion = sink.and_then(|sink| sink.parsed(EXPANSION.name, |text| choose(text, &EXPANSIONS)));
+        let expansion = expansion.map_or(Disabled, |index| [Disabled, Check, TryExpand, Expand][index]);
+
+        let [included, excluded] = [INCLUDE, EXCLUDE].map(|key| read_kinds(sink?, key.name));
+        let guards_by_default = own_behavior.is_none_or(|name| name.trim().eq_ignore_ascii_case("LENIENT"));
+        let has_exclude_list = excluded.is_some();
+        let excluded = excluded.unwrap_or(DESTRUCTIVE.into_iter().filter(|_| guards_by_default).collect());
+        let mut included =
+            included.filter(|kinds| !kinds.is_empty()).unwrap_or(TAGS.map(|(kind, ..)| kind).into());
+        included.insert(ChangeKind::CreateTable);
+        let mut policy = Self { behavior, expansion, counted: &included - &excluded };
+
+        if let Some(sink) = sink {
+            policy.warn_of_surprises(sink, guards_by_default && has_exclude_list, is_batch);
+        }
+        if is_batch {
+            policy.expansion = Disabled;
+        }
+        policy
+    }
+
+    fn warn_of_surprises(&self, sink: &Options, has_lost_guard: bool, is_batch: bool) {
+        let armed: Vec<_> =
+            DESTRUCTIVE.into_iter().filter(|&kind| self.applies(kind)).map(ChangeKind::tag).collect();
+        if has_lost_guard && !armed.is_empty() {
+            let problem = Error::definition(format!(
+                "any list here replaces the default, so a TRUNCATE or DROP TABLE in the source now destroys \
+                 the sink's rows ({})",
+                armed.join(", ")
+            ));
+            let problem =
+                problem.with_fix(format!("add {} to the list, unless you mean that", armed.join(" and ")));
+            sink.report.warn(sink.mention(EXCLUDE.name).blame(problem));
+        }
+        let why = match self.expansion {
+            Expansion::Disabled => return,
+            _ if is_batch => "in BATCH mode".to_owned(),
+            Expansion::TryExpand | Expansion::Expand if !self.alters_tables() => {
+                format!("under {}", self.behavior.name())
+            }
+            _ => return,
+        };
+        sink.report
+            .warn(sink.mention(EXPANSION.name).blame(Error::definition(format!("it has no effect {why}"))));
+    }
+
+    fn alters_tables(&self) -> bool {
+        !matches!(self.behavior, Behavior::Exception | Behavior::Ignore)
+    }
+
+    /// Whether such a change is made to the sink's table.
+    pub fn applies(&self, kind: ChangeKind) -> bool {
+        self.counted.contains(&kind) && (self.alters_tables() || kind == ChangeKind::CreateTable)
+    }
+
+    pub(crate) fn stops_at(&self, kind: ChangeKind) -> bool {
+        self.counted.contains(&kind) && self.behavior == Behavior::Exception
+    }
+
+    pub fn applied_tags(&self) -> Vec<&'static str> {
+        TAGS.iter().filter(|(kind, ..)| self.applies(*kind)).map(|(_, tag, _)| *tag).collect()
+    }
+}
+
+fn read_kinds(sink: &Options, key: &str) -> Option<BTreeSet<ChangeKind>> {
+    let known: BTreeSet<_> =
+        TAGS.iter().flat_map(|(_, tag, groups)| groups.iter().chain([tag, &"all"])).copied().collect();
+    let known = Vec::from_iter(known);
+    let mut kinds = BTreeSet::new();
+    for (text, mention) in sink.texts(key)? {
+        for word in text.split(',') {
+            let Some(index) = sink.report.ok(choose(word, &known).map_err(|error| mention.blame(error)))
+            else {
+                continue;
+            };
+            let word = known[index];
+            let named = TAGS
+                .iter()
+                .filter(|(_, tag, groups)| word == "all" || word == *tag || groups.contains(&word));
+            kinds.extend(named.map(|(kind, ..)| kind));
+        }
+    }
+    Some(kinds)
+}
+
+impl Behavior {
+    pub fn name(self) -> &'static str {
+        BEHAVIORS[self as usize]
+    }
+}
+
+impl Expansion {
+    pub fn name(self) -> &'static str {
+        EXPANSIONS[self as usize]
+    }
+}
+
+impl ChangeKind {
+    /// All that MODIFY COLUMN can do counts as a change of type, as in Flink CDC.
+    pub(crate) fn of(alteration: &Alteration) -> Self {
+        match alteration {
+            Alteration::Add(..) => Self::AddColumn,
+            Alteration::Drop(_) => Self::DropColumn,
+            Alteration::Rename { .. } => Self::RenameColumn,
+            Alteration::CommentTable(_) => Self::AlterTableComment,
+            Alteration::Retype(..)
+            | Alteration::AllowNull(_)
+            | Alteration::Move(..)
+            | Alteration::CommentColumn(..) => Self::AlterColumnType,
+        }
+    }
+
+    pub fn tag(self) -> &'static str {
+        TAGS[self as usize].1
+    }
+}

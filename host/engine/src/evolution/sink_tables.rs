@@ -1,0 +1,300 @@
+//! The sink's tables in one run: opening, altering and removing them, and fitting rows to what they really are.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use inlet_core::{
+    Alteration, ChangeBatch, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries, Table,
+    TableHistory, TableName, Within, Zone, decode_state, encode_state,
+};
+use serde::{Deserialize, Serialize};
+
+use super::existing::{Difference, differences, keeps_rows_apart, refusal, widened};
+use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit};
+use crate::state::{StateLog, TABLES, UPKEEP, key};
+
+/// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
+pub enum Order {
+    Open(Arc<Table>),
+    /// The policy has passed these. A merged table `only_grows`.
+    Alter {
+        table: Arc<Table>,
+        alterations: Vec<Alteration>,
+        only_grows: bool,
+    },
+    Truncate(TableName),
+    Drop(TableName),
+}
+
+/// Part of the state's format.
+#[derive(Serialize, Deserialize)]
+struct Record {
+    /// By this pipeline. One that was there before is altered at a start only when the user asks.
+    was_made: bool,
+}
+
+pub struct SinkTables {
+    pub sink: Box<dyn Sink>,
+    policy: Policy,
+    zone: Zone,
+    report: Report,
+    /// As the sink has them. One that's just as the pipeline wants it is the router's own copy.
+    open: HashMap<TableName, Arc<Table>>,
+    /// The state's tables that haven't been opened, until this run's first checkpoint.
+    unopened: StateEntries,
+    owing_upkeep: StateEntries,
+    unsaved: StateDelta,
+}
+
+impl SinkTables {
+    pub fn new(sink: Box<dyn Sink>, policy: Policy, zone: Zone, state: &StateLog, report: Report) -> Self {
+        let (unopened, owing_upkeep) = (state.entries_under(TABLES), state.entries_under(UPKEEP));
+        Self {
+            sink,
+            policy,
+            zone,
+            report,
+            open: HashMap::new(),
+            unopened,
+            owing_upkeep,
+            unsaved: StateDelta::new(),
+        }
+    }
+
+    pub fn carry_out(&mut self, order: Order) -> Result<()> {
+        match order {
+            Order::Open(wanted) => self.open(&wanted).map(drop),
+            Order::Alter { table, alterations, only_grows } => {
+                self.alter(&table, alterations, only_grows).within(|| &table.name)
+            }
+            Order::Truncate(name) => {
+                tracing::info!("{name}: removing all its rows");
+                self.sink.truncate_table(&name).within(|| &name)
+            }
+            Order::Drop(name) => {
+                tracing::info!("{name}: dropping the table");
+                self.open.remove(&name);
+                self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (key(prefix, &name), None)));
+                self.sink.drop_table(&name).within(|| &name)
+            }
+        }
+    }
+
+    /// Gives the table as the sink will have it, and whether it's new.
+    pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
+        let name = &wanted.name;
+        let record: Option<Record> =
+            self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
+        let history = match (&record, self.owing_upkeep.remove(&name.key())) {
+            (None, _) => TableHistory::Unknown,
+            (_, None) => TableHistory::Written,
+            _ => TableHistory::OwesUpkeep,
+        };
+        let existing = self.sink.open_table(wanted, history, &self.report).within(|| name)?;
+        let is_new = existing.is_none();
+        let actual = match existing {
+            Some(existing) => self.adopt(existing, wanted, record.as_ref()),
+            None => self.create(wanted),
+        };
+        let actual = actual.within(|| name)?;
+        if record.is_none() {
+            self.unsaved.insert(key(TABLES, name), Some(encode_state(&Record { was_made: is_new })?));
+        }
+        self.open.insert(name.clone(), actual.clone());
+        Ok((actual, is_new))
+    }
+
+    fn create(&mut self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
+        let forbidden_by = match self.policy.expansion {
+            Expansion::Check => format!("`{}` is CHECK", EXPANSION.name),
+            _ if !self.policy.applies(ChangeKind::CreateTable) => "`create.table` is excluded".to_owned(),
+            _ => return self.sink.create_table(wanted, &self.report).map(|()| wanted.clone()),
+        };
+        Err(Error::fatal(format!("the sink has no such table, and {forbidden_by}"))
+            .with_fix("create the table first, or change that setting"))
+    }
+
+    fn adopt(
+        &mut self,
+        mut actual: Table,
+        wanted: &Arc<Table>,
+        record: Option<&Record>,
+    ) -> Result<Arc<Table>> {
+        let found = differences(&actual, wanted);
+        if self.policy.expansion == Expansion::Check && record.is_none() && !found.is_empty() {
+            return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
+        }
+        let was_made = record.is_some_and(|record| record.was_made);
+        if !found.is_empty()
+            && (was_made || matches!(self.policy.expansion, Expansion::TryExpand | Expansion::Expand))
+        {
+            actual = self.expand(actual, &found, was_made)?;
+        }
+
+        let left = differences(&actual, wanted);
+        let is_fatal = |difference: &&Difference| match difference {
+            Difference::Unfilled(_) => true,
+            Difference::Key { .. } => !keeps_rows_apart(&actual, wanted),
+            _ => false,
+        };
+        if left.iter().any(|difference| is_fatal(&difference)) {
+            return Err(refusal(&actual, &left.iter().collect::<Vec<_>>()));
+        }
+        self.warn_of(&actual, &left);
+        let unfilled =
+            actual.columns.iter().filter(|column| record.is_none() && wanted.column(&column.name).is_none());
+        for column in unfilled {
+            let problem = format!(
+                "the pipeline has no column `{}`, so it will be NULL in the rows that we write",
+                column.name
+            );
+            self.report.warn(Error::fatal(problem).within(&actual.name));
+        }
+        Ok(shared_if_alike(actual, wanted))
+    }
+
+    /// A table that we made also catches up here with an edited file, and that never stops the run.
+    fn expand(&mut self, actual: Table, found: &[Difference], was_made: bool) -> Result<Table> {
+        let must_succeed = self.policy.expansion == Expansion::Expand;
+        let policy = self.policy.clone();
+        let is_tried = |difference: &&Difference| match difference {
+            Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
+            Difference::Narrow { .. } => policy.applies(ChangeKind::AlterColumnType),
+            Difference::NotNull(_) | Difference::Unfilled(_) => {
+                was_made && policy.applies(ChangeKind::AlterColumnType)
+            }
+            Difference::Key { .. } => !matches!(policy.behavior, Behavior::Exception | Behavior::Ignore),
+        };
+        let tried: Vec<_> = found.iter().filter(is_tried).collect();
+        if must_succeed && tried.iter().any(|difference| difference.safe_repair(&actual).is_none()) {
+            return Err(refusal(&actual, &tried));
+        }
+        if tried.iter().any(|difference| matches!(difference, Difference::Key { .. })) {
+            return Ok(actual);
+        }
+        for repair in tried.iter().filter_map(|difference| difference.safe_repair(&actual)) {
+            match self.sink.alter_table(&actual.name, &repair) {
+                Ok(()) => self
+                    .report
+                    .note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name))),
+                Err(error) if error.kind() == ErrorKind::Unsupported && !must_succeed => {
+                    self.report.warn(error.within(format!("{}: can't {repair}", actual.name)))
+                }
+                Err(error) => return Err(error.within(format!("can't {repair}"))),
+            }
+        }
+        self.sink.describe_table(&actual.name)
+    }
+
+    fn alter(&mut self, wanted: &Arc<Table>, alterations: Vec<Alteration>, only_grows: bool) -> Result<()> {
+        let name = &wanted.name;
+        let mut actual = self.sink.describe_table(name)?;
+        for alteration in alterations {
+            for step in steps_for(alteration, &actual, only_grows) {
+                match self.sink.alter_table(name, &step) {
+                    Ok(()) => tracing::info!("{name}: schema change: {step}"),
+                    Err(error) => self.forgive(error, &step, &actual)?,
+                }
+                actual = self.sink.describe_table(name)?;
+            }
+        }
+        self.warn_of(&actual, &differences(&actual, wanted));
+        self.open.insert(name.clone(), shared_if_alike(actual, wanted));
+        Ok(())
+    }
+
+    fn forgive(&self, error: Error, step: &Alteration, actual: &Table) -> Result<()> {
+        let error = error.within(format!("can't {step}"));
+        // Staying wider loses nothing.
+        let is_needless = matches!(step, Alteration::Retype(name, narrow)
+            if actual.column(name).is_some_and(|column| column.data_type.holds(*narrow)));
+        match error.kind() {
+            ErrorKind::Unsupported if is_needless || self.policy.behavior == Behavior::TryEvolve => {
+                self.report.warn(Error::fatal(format!("{}: {error}. The table stays as it is", actual.name)));
+                Ok(())
+            }
+            ErrorKind::Unsupported => Err(error.with_fix(format!(
+                "to go on with the table as it is, add {} to `exclude.schema.changes`, beside truncate.table and \
+                 drop.table, or use `schema.change.behavior: TRY_EVOLVE`. Then run again: nothing is lost",
+                ChangeKind::of(step).tag()
+            ))),
+            _ => Err(error),
+        }
+    }
+
+    fn warn_of(&self, actual: &Table, differences: &[Difference]) {
+        for difference in differences {
+            let (effect, fix) = match difference {
+                Difference::Missing(_) => ("the column's values are left out", true),
+                Difference::Narrow { .. } => ("a value that doesn't fit will stop the run", true),
+                Difference::NotNull(_) | Difference::Unfilled(_) => {
+                    ("a row without a value will stop the run", false)
+                }
+                Difference::Key { .. } => ("its own key is used", false),
+            };
+            let warning =
+                Error::fatal(format!("{} in the sink: {}, so {effect}", actual.name, difference.describe()));
+            let can_expand = fix && self.policy.expansion != Expansion::Expand;
+            let fix = can_expand.then(|| format!("alter the table, or set `{}: EXPAND`", EXPANSION.name));
+            self.report.warn(fix.into_iter().fold(warning, Error::with_fix));
+        }
+    }
+
+    pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
+        let wanted = batch.table.clone();
+        let unopened = || Error::fatal(format!("rows of {} came before its schema", wanted.name));
+        let actual = self.open.get(&wanted.name).ok_or_else(unopened)?;
+        if !Arc::ptr_eq(actual, &wanted) {
+            batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
+            let is_split =
+                |index: usize| wanted.column_names(&wanted.identity()).contains(&actual.columns[index].name);
+            batch.split_updates_of(
+                &actual.identity().into_iter().filter(|&index| !is_split(index)).collect::<Vec<_>>(),
+            )?;
+        }
+        self.sink.write(batch)
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn take_unsaved(&mut self) -> StateDelta {
+        // A table that has left the pipeline is a stranger's if it comes back: it may be stale, or removed.
+        for table_key in std::mem::take(&mut self.unopened).into_keys() {
+            self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (format!("{prefix}{table_key}"), None)));
+        }
+        std::mem::take(&mut self.unsaved)
+    }
+}
+
+/// What the alteration comes to on the table as it really is, which may be ahead of the source or behind it.
+fn steps_for(alteration: Alteration, actual: &Table, only_grows: bool) -> Vec<Alteration> {
+    let grow = |name: &str, ours| {
+        let theirs = actual.column(name)?.data_type;
+        let wide = widened(theirs, ours).unwrap_or(theirs.merged_with(ours));
+        Some(Alteration::Retype(name.to_owned(), wide))
+    };
+    let steps = match alteration {
+        Alteration::Add(column, _) if actual.column(&column.name).is_some() => {
+            let allow_null = column.nullable.then(|| Alteration::AllowNull(column.name.clone()));
+            grow(&column.name, column.data_type).into_iter().chain(allow_null).collect()
+        }
+        Alteration::Retype(name, ours) if only_grows => Vec::from_iter(grow(&name, ours)),
+        other => vec![other],
+    };
+    let has_effect = |step: &Alteration| {
+        step.subject().is_none_or(|name| actual.column(name).is_some())
+            && !step.apply_to(actual).is_ok_and(|altered| altered == *actual)
+    };
+    steps.into_iter().filter(has_effect).collect()
+}
+
+fn shared_if_alike(actual: Table, wanted: &Arc<Table>) -> Arc<Table> {
+    let shape = |table: &Table| {
+        let columns =
+            table.columns.iter().map(|column| (column.name.clone(), column.data_type, column.nullable));
+        (columns.collect::<Vec<_>>(), table.primary_key.clone(), table.partition_keys.clone())
+    };
+    if shape(&actual) == shape(wanted) { wanted.clone() } else { Arc::new(actual) }
+}

@@ -1,0 +1,71 @@
+//! What the worker pool does to batches: decode, transform, and merge for each sink table.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::Array;
+use arrow::compute::interleave;
+use inlet_core::{ChangeBatch, EncodedBatch, Result, Table, Zone};
+
+use super::plan::TablePlan;
+use crate::evolution::fit;
+
+pub struct Job {
+    pub batch: EncodedBatch,
+    pub plan: Arc<TablePlan>,
+    pub sinks: Vec<Arc<Table>>,
+    /// Another source table writes one of the sinks, so the order between the two counts.
+    pub is_merged: bool,
+}
+
+/// One batch for each sink table that has rows, in the stream's order.
+pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
+    let mut by_sink: Vec<Vec<ChangeBatch>> = Vec::new();
+    let mut places = HashMap::new();
+    for Job { batch, plan, sinks, .. } in jobs {
+        let batch = plan.apply((batch.decode)()?)?;
+        if batch.is_empty() {
+            continue;
+        }
+        let fitted = sinks.iter().map(|sink| fit(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
+        for ((table, columns), batch) in
+            sinks.into_iter().zip(&fitted).zip(std::iter::repeat_n(batch, fitted.len()))
+        {
+            let place = *places.entry(Arc::as_ptr(&table)).or_insert(by_sink.len());
+            by_sink.resize_with(by_sink.len().max(place + 1), Vec::new);
+            by_sink[place].push(ChangeBatch { table, columns: columns.clone(), ..batch });
+        }
+    }
+    let finish = |batches| {
+        let mut batch = in_stream_order(batches)?;
+        batch.split_updates_of(&batch.table.identity())?;
+        Ok(batch)
+    };
+    by_sink.into_iter().map(finish).collect()
+}
+
+/// Takes one batch or more, of one table.
+fn in_stream_order(mut batches: Vec<ChangeBatch>) -> Result<ChangeBatch> {
+    if batches.len() == 1 {
+        return Ok(batches.remove(0));
+    }
+    let mut order = Vec::with_capacity(batches.iter().map(ChangeBatch::len).sum());
+    for (index, batch) in batches.iter().enumerate() {
+        order.extend(batch.places.iter().enumerate().map(|(row, &place)| (place, (index, row))));
+    }
+    // An update's two images share a place, and stay side by side.
+    order.sort_unstable();
+    let (places, rows): (Vec<_>, Vec<_>) = order.into_iter().unzip();
+    let column = |index: usize| {
+        let arrays: Vec<&dyn Array> = batches.iter().map(|batch| batch.columns[index].as_ref()).collect();
+        interleave(&arrays, &rows)
+    };
+    Ok(ChangeBatch {
+        table: batches[0].table.clone(),
+        columns: (0..batches[0].columns.len()).map(column).collect::<Result<_, _>>()?,
+        kinds: rows.iter().map(|&(batch, row)| batches[batch].kinds[row]).collect(),
+        commit_times: rows.iter().map(|&(batch, row)| batches[batch].commit_times[row]).collect(),
+        places,
+        origin: batches[0].origin.clone(),
+    })
+}

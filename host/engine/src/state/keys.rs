@@ -1,0 +1,21 @@
+//! The state's keys. Those that end in `/` go on with a table's key.
+
+use inlet_core::TableName;
+
+pub const PIPELINE: &str = "pipeline";
+/// Goes on with a key of the source's own.
+pub const SOURCE: &str = "source/";
+/// For each source table, how its rows were written.
+pub const RECIPES: &str = "recipes/";
+/// For each sink table that a route leads to, which source tables have fed it.
+pub const FEEDERS: &str = "feeders/";
+/// The sink tables that a checkpoint has made or adopted.
+pub const TABLES: &str = "tables/";
+/// For each sink table, the steps that the stored checkpoint still owes.
+pub const PENDING: &str = "pending/";
+/// The sink tables that have had a commit since the sink last tidied them. The values are empty.
+pub const UPKEEP: &str = "upkeep/";
+
+pub fn key(prefix: &str, table: &TableName) -> String {
+    format!("{prefix}{}", table.key())
+}

@@ -1,0 +1,110 @@
+//! What a run needs of its server, with every problem found in one go. `check` and `run` both start here.
+
+use inlet_core::{Error, Report, Result, Selection, StateEntries, TableName, decode_state};
+
+use crate::START_OVER;
+use crate::binlog::position::{Mark, Position};
+use crate::client::{Connection, Link};
+use crate::config::{PATTERN_ADVICE, ServerConfig, Startup};
+use crate::schema::catalog;
+use crate::server::{self, Head, ServerInfo};
+
+pub const POSITION_KEY: &str = "position";
+/// The UUID of the server that the last run read from.
+pub const SERVER_KEY: &str = "server";
+
+pub struct Saved {
+    pub position: Position,
+    /// `None` for files.
+    pub server_uuid: Option<String>,
+}
+
+impl Saved {
+    /// `None` on a first run.
+    pub fn read(state: &StateEntries) -> Result<Option<Self>> {
+        let Some(position) = state.get(POSITION_KEY) else { return Ok(None) };
+        let server_uuid = state.get(SERVER_KEY).map(|uuid| decode_state(uuid)).transpose()?;
+        Ok(Some(Self { position: decode_state(position)?, server_uuid }))
+    }
+}
+
+pub struct Survey {
+    pub info: ServerInfo,
+    /// The selected tables.
+    pub names: Vec<TableName>,
+    /// Where the stream starts, and the binlog's end. `None` after a problem.
+    pub stretch: Option<(Position, Head)>,
+}
+
+/// `None` when the server can't be asked.
+pub fn survey(
+    link: &mut Link,
+    config: &ServerConfig,
+    selection: &Selection,
+    saved: Option<&Saved>,
+    report: &Report,
+) -> Option<Survey> {
+    let at_server = |error: Error| error.at(config.place.clone());
+    let (info, wrong_settings) = report.ok(link.run(ServerInfo::read).map_err(at_server))?;
+    wrong_settings.into_iter().for_each(|error| report.error(at_server(error)));
+    report.ok(link.run(server::check_may_replicate).map_err(at_server));
+    let position = info.has_binlog.then(|| {
+        link.run(|connection| match saved {
+            Some(saved) => check_resumable(connection, &info, saved).map(|()| saved.position.clone()),
+            None => first_position(connection, &info, &config.startup),
+        })
+    });
+    let position = position.and_then(|position| report.ok(position.map_err(at_server)));
+    // The head comes second, so that a listed table's CREATE is before it if it's in the log at all.
+    let names =
+        report.ok(link.run(|connection| catalog::matching(connection, selection)).map_err(at_server))?;
+    let head = info.has_binlog.then(|| report.ok(link.run(Head::read).map_err(at_server))).flatten();
+
+    let mention = &selection.mention;
+    if names.is_empty() && saved.is_none() {
+        let problem =
+            format!("no table (views aside) that this user can see matches {}", selection.describe());
+        let fix = format!("{PATTERN_ADVICE}, and GRANT SELECT on the tables to this user");
+        report.error(mention.blame(Error::definition(problem).with_fix(fix)));
+    } else {
+        for pattern in selection.include.unmatched(&names) {
+            report.warn(mention.blame(Error::definition(format!("`{pattern}` selects no table so far"))));
+        }
+    }
+    for (head, name) in head.iter().flat_map(|head| names.iter().map(move |name| (head, name))) {
+        report.ok(head.check_logs(&name.database).map_err(at_server));
+    }
+    Some(Survey { info, names, stretch: position.zip(head) })
+}
+
+fn first_position(connection: &mut Connection, info: &ServerInfo, startup: &Startup) -> Result<Position> {
+    match startup {
+        Startup::At(position) if position.gtids.is_some() && !info.uses_gtids => {
+            Err(Error::fatal("a GTID set was given, but gtid_mode isn't ON")
+                .with_fix("give a file and an offset"))
+        }
+        Startup::At(position) => Ok(position.clone()),
+        Startup::Earliest => server::earliest_position(connection, info),
+        Startup::CopyAndFollow | Startup::CopyOnly | Startup::Latest => {
+            let gtids = info.uses_gtids.then(|| server::executed_gtids(connection)).transpose()?;
+            let Head { file, offset, .. } = Head::read(connection)?;
+            Ok(Position { file, offset, gtids, ..Position::default() })
+        }
+    }
+}
+
+fn check_resumable(connection: &mut Connection, info: &ServerInfo, saved: &Saved) -> Result<()> {
+    let Saved { position, server_uuid } = saved;
+    let problem = match (&position.gtids, server_uuid) {
+        (Some(gtids), _) if !server::executed_gtids(connection)?.contains_all(gtids) => {
+            "this server lacks transactions that the state has read"
+        }
+        (None, Some(uuid)) if *uuid != info.uuid => "the state's position is in another server's binlog",
+        (None, _) if Mark::new(&position.file, position.offset) > Head::read(connection)?.mark() => {
+            "the state's position is past the end of this server's binlog"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::fatal(format!("{problem} ({position})"))
+        .with_fix(format!("connect to the server that this state followed, or {START_OVER}")))
+}

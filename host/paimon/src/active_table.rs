@@ -1,0 +1,86 @@
+//! A table that has had work lately: its writer, and what its next checkpoint will do beside adding rows.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use inlet_core::{Alteration, ChangeBatch, Result, TableName};
+
+use crate::alter::{altered, check_stored_values};
+use crate::format::schema::Schema;
+use crate::layout::Layout;
+use crate::table::OpenTable;
+use crate::write::TableWriter;
+use crate::write::pending::Step;
+
+pub struct ActiveTable {
+    pub table: Arc<OpenTable>,
+    pub writer: TableWriter,
+    pub last_commit: Instant,
+    /// Oldest first. The last is the writer's.
+    unpublished: Vec<Schema>,
+    /// Otherwise the last unpublished schema can be replaced, not followed.
+    has_rows_in_last_schema: bool,
+    pub is_truncated: bool,
+}
+
+impl ActiveTable {
+    pub fn new(layout: Layout, is_new: bool) -> Self {
+        let unpublished = Vec::from_iter(is_new.then(|| layout.schema.clone()));
+        let layout = Arc::new(layout);
+        let table = Arc::new(OpenTable::new(layout.clone()));
+        let writer = TableWriter::new(layout, table.clone());
+        Self {
+            table,
+            writer,
+            last_commit: Instant::now(),
+            unpublished,
+            has_rows_in_last_schema: false,
+            is_truncated: false,
+        }
+    }
+
+    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+        self.has_rows_in_last_schema = true;
+        self.writer.write(batch)
+    }
+
+    /// The writer's, brought up to date with other engines' changes if we have none of our own waiting.
+    pub fn latest_layout(&mut self) -> Result<Arc<Layout>> {
+        if self.unpublished.is_empty() {
+            let latest = self.table.latest_layout()?;
+            if latest.schema.id > self.writer.layout().schema.id {
+                self.writer.switch_to(latest)?;
+            }
+        }
+        Ok(self.writer.layout().clone())
+    }
+
+    pub fn alter(&mut self, name: &TableName, alteration: &Alteration) -> Result<()> {
+        let old = self.latest_layout()?;
+        let mut new = altered(&old, &old.describe(name), alteration)?;
+        if let Alteration::Retype(column, _) = alteration {
+            self.writer.start_spill()?;
+            self.writer.finish_spills()?;
+            // The lock also keeps a compaction from committing, and so expiry from removing what we read.
+            let committed = self.table.refreshed()?;
+            for column in new.columns.iter().filter(|other| other.name == *column) {
+                let files = committed.all_files().chain(self.writer.spilled_files());
+                check_stored_values(&new, column, &self.unpublished, files)?;
+            }
+        }
+        if let Some(replaced) = self.unpublished.pop_if(|last| last.id > 0 && !self.has_rows_in_last_schema) {
+            new.schema.id = replaced.id;
+        }
+        self.unpublished.push(new.schema.clone());
+        self.has_rows_in_last_schema = false;
+        self.writer.switch_to(Arc::new(new))
+    }
+
+    /// Call the writer's `start_spill` first.
+    pub fn take_steps(&mut self) -> Result<Vec<Step>> {
+        let mut steps: Vec<_> = self.unpublished.drain(..).map(Step::Publish).collect();
+        steps.extend(self.writer.take_append()?.map(Step::Append));
+        steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
+        Ok(steps)
+    }
+}

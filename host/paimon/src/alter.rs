@@ -1,0 +1,94 @@
+//! A table's next schema. No data file is rewritten: readers follow each column through its id.
+
+use std::sync::Arc;
+
+use inlet_core::{Alteration, Column, DataType, Error, ErrorKind, Result, Table};
+
+use crate::data::reader::FileReader;
+use crate::data::retype;
+use crate::format::manifest::DataFile;
+use crate::format::schema::Schema;
+use crate::layout::Layout;
+
+/// `table` is the layout's own. The new layout's schema has the next id.
+pub fn altered(layout: &Layout, table: &Table, alteration: &Alteration) -> Result<Layout> {
+    let alteration = as_stored(alteration, &layout.schema);
+    check(table, &alteration)?;
+    let mut schema = layout.schema.next(&alteration.apply_to(table)?);
+    if let (Alteration::Rename { from, to }, Some(names)) =
+        (&alteration, schema.options.get_mut("bucket-key"))
+    {
+        let renamed =
+            layout.options.bucket_key.iter().map(|name| if name == from { to.as_str() } else { name });
+        *names = renamed.collect::<Vec<_>>().join(",");
+    }
+    Layout::for_writing(layout.store.clone(), schema).map_err(|error| error.with_kind(ErrorKind::Unsupported))
+}
+
+fn as_stored(alteration: &Alteration, schema: &Schema) -> Alteration {
+    match alteration.clone() {
+        // The old rows have no value.
+        Alteration::Add(column, position) => {
+            Alteration::Add(Column { id: schema.next_field_id(), nullable: true, ..column }, position)
+        }
+        // Java would pad the old values with spaces, which MySQL doesn't show.
+        Alteration::Retype(name, DataType::Char(length)) => {
+            Alteration::Retype(name, DataType::VarChar(length))
+        }
+        other => other,
+    }
+}
+
+fn check(table: &Table, alteration: &Alteration) -> Result<()> {
+    let Some(index) = alteration.subject().and_then(|name| table.column_index(name)) else { return Ok(()) };
+    let old = table.columns[index].data_type;
+    let problem = match *alteration {
+        Alteration::Rename { .. } if table.partition_keys.contains(&index) => {
+            "a partition column's name is in the table's paths".to_owned()
+        }
+        // A longer text is stored and hashed just as before.
+        Alteration::Retype(_, new)
+            if table.identity().contains(&index)
+                && !(matches!(new, DataType::VarChar(_) | DataType::VarBinary(_)) && new.holds(old)) =>
+        {
+            "Paimon can't change the type of a key column".to_owned()
+        }
+        Alteration::Retype(_, new) if !retype::is_supported(old, new) => {
+            format!("Paimon's readers can't be relied on to read {old} as {new}")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::unsupported(problem))
+}
+
+/// Files hold rows that the source has since changed or deleted, and so hasn't checked against a new
+/// type. Java would wrap, cut or null their values, or fail on them.
+pub fn check_stored_values<'a>(
+    new: &Layout,
+    column: &Column,
+    schemas: &[Schema],
+    files: impl Iterator<Item = &'a Arc<DataFile>>,
+) -> Result<()> {
+    let mut known = schemas.to_vec();
+    for file in files {
+        if !known.iter().any(|schema| schema.id == file.schema_id) {
+            known.push(Schema::read(&new.store, file.schema_id)?);
+        }
+        for schema in known.iter().filter(|schema| schema.id == file.schema_id) {
+            let stored = schema
+                .fields
+                .iter()
+                .find(|field| field.id == column.id)
+                .map(|field| field.column())
+                .transpose()?;
+            let Some(from) = stored.map(|stored| stored.data_type) else { continue };
+            let is_sure =
+                column.data_type.holds(from) || (column.data_type == DataType::STRING && !from.is_binary());
+            if !(is_sure && retype::is_supported(from, column.data_type)) {
+                let mut reader = FileReader::written_with(schema, new, file)?;
+                while reader.next()?.is_some() {}
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+"""An edited file resumes only when that can't corrupt a table."""
+
+import pytest
+
+RULE = {
+    "projection": "id, name, stock + 1 AS more, DATE_FORMAT(seen, 'HH') AS hh",
+    "filter": "stock > 0",
+}
+
+
+@pytest.fixture(autouse=True)
+def first_run(db, pipeline):
+    db.execute(
+        "CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(9) NOT NULL, stock INT,"
+        " seen TIMESTAMP NULL)",
+        "INSERT INTO items VALUES (1, 'one', 1, '2024-01-01 01:00:00')",
+    )
+    pipeline.add_transform("items", RULE)
+    pipeline.settings["local-time-zone"] = "UTC"
+    pipeline.catch_up()
+    db.execute("INSERT INTO items VALUES (2, 'two', 2, NULL)")
+
+
+def verdicts(pipeline):
+    return [edit["verdict"] for edit in pipeline.check("--state", pipeline.state).report["edits"]]
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"),
+    [
+        ({"primary-keys": "id, name"}, "refused"),
+        ({"projection": RULE["projection"].replace("id,", "id + 1 AS id,")}, "refused"),
+        ({"filter": "stock > 1"}, "needs-copy"),
+        ({"projection": RULE["projection"].replace("+ 1", "+ 2")}, "needs-copy"),
+        ({"projection": RULE["projection"] + ", stock"}, "needs-copy"),
+    ],
+    ids=["key", "key's value", "filter", "expression", "new column"],
+)
+def test_an_edit_of_the_rule_that_would_corrupt_the_table(pipeline, rule, verdict):
+    pipeline.document["transform"][0].update(rule)
+    assert verdicts(pipeline) == [verdict]
+    pipeline.attempt().failed(2, "items", "edit")
+    assert len(pipeline.table().rows()) == 1
+
+    pipeline.document["transform"][0] = {**pipeline.document["transform"][0], **RULE}
+    pipeline.document["transform"][0].pop("primary-keys", None)
+    pipeline.catch_up()
+    assert len(pipeline.table().rows()) == 2
+
+
+def test_a_zone_counts_by_its_rules_not_its_name(pipeline):
+    pipeline.settings["local-time-zone"] = "Asia/Tokyo"
+    assert verdicts(pipeline) == ["needs-copy"]
+    pipeline.settings["local-time-zone"] = "GMT+00:00"
+    assert verdicts(pipeline) == []
+
+
+def test_a_new_route_needs_a_copy_and_the_advice_gives_one(db, pipeline):
+    db.create_items("parts")
+    pipeline.catch_up()
+    pipeline.add_route("items", "moved")
+    assert sorted(verdicts(pipeline)) == ["needs-copy", "safe"]
+    pipeline.attempt().failed(2, "moved", "tables.exclude")
+
+    pipeline.source["tables.exclude"] = f"{db.name}.items"
+    pipeline.catch_up()
+    del pipeline.source["tables.exclude"]
+    assert pipeline.catch_up().copied == 2
+    assert len(pipeline.table("moved").rows()) == 2
+
+
+def test_safe_edits_go_on(pipeline):
+    rule = pipeline.document["transform"][0]
+    rule["projection"] = "date_format(`seen`,'HH') as hh, stock+1 AS more, id"
+    rule["filter"] = "`stock`>0"
+    assert verdicts(pipeline) == ["safe"]
+    assert "drops `name`" in pipeline.catch_up().stderr
+
+    assert {row["id"]: row["name"] for row in pipeline.table().rows()} == {1: "one", 2: None}
+    assert verdicts(pipeline) == []
