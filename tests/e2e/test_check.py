@@ -134,11 +134,11 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     assert findings.errors == []
     findings.one("warning", "route[0]", "misses", "orders_10")
     findings.one("warning", "route[1]", "matches no captured table")
-    findings.one("warning", "route[2]", r"orders_\.*`")
+    findings.one("warning", "route[2]", "a bare `.`", r"orders_\.*`")
     findings.one("warning", "overwrite each other")
     findings.one("warning", "transform[1]", "hides")
     findings.one("warning", "DROP TABLE")
-    findings.one("warning", "LIKE")
+    findings.one("warning", "SQL's LIKE")
 
 
 def test_settings_from_outside_the_file(db, pipeline, tmp_path):

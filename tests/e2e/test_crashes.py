@@ -35,7 +35,7 @@ def assert_exactly_once(pipeline, workloads):
         workload.assert_delivered(pipeline.table(workload.table).changelog())
 
 
-@pytest.mark.parametrize("point", [*COMMIT_POINTS, "after-schema", "after-table-created:2"])
+@pytest.mark.parametrize("point", [*COMMIT_POINTS, "after-schema", "after-schema:2"])
 def test_a_crash_in_the_first_checkpoint(pipeline, workloads, point):
     crash(pipeline, point)
     assert_exactly_once(pipeline, workloads)

@@ -23,10 +23,10 @@ def assert_refused(pipeline, *mentions):
         (b"source: \xff\n", "UTF-8"),
         (b"- a list\n", "pipeline.yaml"),
         (b"", "pipeline.yaml"),
-        (b"source:\n  type: mysql\n", "sink"),
+        (b"sink:\n  type: values\n", "source"),
         (None, "pipeline.yaml"),
     ],
-    ids=["syntax", "encoding", "list", "empty", "no sink", "no file"],
+    ids=["syntax", "encoding", "list", "empty", "no source", "no file"],
 )
 def test_a_malformed_file(pipeline, content, mention):
     if content is not None:

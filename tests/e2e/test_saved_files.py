@@ -15,7 +15,7 @@ source:
   tables: {database}.items
 transform:
   - source-table: {database}.items
-    projection: \\*, stock + 1 AS more
+    projection: \\*, id + 1 AS more
 sink:
   type: paimon
   catalog.properties.warehouse: lake

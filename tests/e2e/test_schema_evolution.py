@@ -5,8 +5,6 @@ import signal
 
 import pytest
 
-from support.workload import Workload
-
 
 @pytest.fixture
 def evolving(pipeline):
@@ -287,16 +285,20 @@ def test_a_crash_amid_schema_changes(db, pipeline, evolving, point):
 
 @pytest.mark.both_servers
 def test_ddl_while_the_table_is_being_copied(db, pipeline, evolving):
-    Workload.on_new_table(db, "items", keys=3000)
-    pipeline.set_chunk_size(5)
+    db.create_items(rows=3000)
+    pipeline.set_chunk_size(2)
+    pipeline.settings["execution.checkpointing.interval"] = "10ms"
     run = pipeline.start()
-    run.wait_for_checkpoints()
+    run.wait_until(pipeline.table().snapshot_ids, "the first rows")
+    # The lock holds the copy's queries back until the table has changed under them.
+    db.execute("LOCK TABLES items WRITE")
+    assert "following the binlog" not in run.log
     db.execute(
         "ALTER TABLE items ADD word VARCHAR(9) CHARSET latin1 FIRST",
         "UPDATE items SET word = 'é' WHERE id % 3 = 0",
-        "ALTER TABLE items CHANGE version revision BIGINT",
+        "ALTER TABLE items CHANGE stock amount BIGINT",
+        "UNLOCK TABLES",
     )
-    assert "following the binlog" not in run.log
     pipeline.wait_in_sync()
 
 

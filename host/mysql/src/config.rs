@@ -210,7 +210,10 @@ fn read_offset(options: &Options) -> Option<Position> {
             ..Position::default()
         });
     }
-    [OFFSET_FILE, OFFSET_POS].into_iter().for_each(|key| options.require(key));
+    if !options.contains(OFFSET_FILE) || !options.contains(OFFSET_POS) {
+        let fix = format!("add `{OFFSET_FILE}` and `{OFFSET_POS}`, or `{OFFSET_GTIDS}`");
+        options.refuse(STARTUP_MODE, Error::definition("`specific-offset` needs a position").with_fix(fix));
+    }
     Some(Position {
         file: options.text(OFFSET_FILE)?,
         offset: options.number(OFFSET_POS)?,

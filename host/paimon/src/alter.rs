@@ -12,7 +12,7 @@ use crate::layout::Layout;
 
 /// `table` is the layout's own. The new layout's schema has the next id.
 pub fn altered(layout: &Layout, table: &Table, alteration: &Alteration) -> Result<Layout> {
-    let alteration = as_stored(alteration, &layout.schema);
+    let alteration = as_stored(alteration, table, &layout.schema);
     check(table, &alteration)?;
     let mut schema = layout.schema.next(&alteration.apply_to(table)?);
     if let (Alteration::Rename { from, to }, Some(names)) =
@@ -25,11 +25,19 @@ pub fn altered(layout: &Layout, table: &Table, alteration: &Alteration) -> Resul
     Layout::for_writing(layout.store.clone(), schema).map_err(|error| error.with_kind(ErrorKind::Unsupported))
 }
 
-fn as_stored(alteration: &Alteration, schema: &Schema) -> Alteration {
+fn as_stored(alteration: &Alteration, table: &Table, schema: &Schema) -> Alteration {
+    let is_temporal = |name: &str| {
+        let old = table.column(name).map(|column| column.data_type);
+        matches!(old, Some(DataType::Date | DataType::Time(_) | DataType::Timestamp(_)))
+    };
     match alteration.clone() {
         // The old rows have no value.
         Alteration::Add(column, position) => {
             Alteration::Add(Column { id: schema.next_field_id(), nullable: true, ..column }, position)
+        }
+        // Java reads these as no other kind of text.
+        Alteration::Retype(name, DataType::Char(_) | DataType::VarChar(_)) if is_temporal(&name) => {
+            Alteration::Retype(name, DataType::STRING)
         }
         // Java would pad the old values with spaces, which MySQL doesn't show.
         Alteration::Retype(name, DataType::Char(length)) => {

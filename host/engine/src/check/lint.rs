@@ -57,7 +57,12 @@ fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
     }
 
     // Names that differ only in their numbers are shards of one table.
-    let family = |name: &TableName| name.to_string().replace(|c: char| c.is_ascii_digit(), "");
+    let family = |name: &TableName| {
+        let mut letters: Vec<_> =
+            name.to_string().chars().map(|c| if c.is_ascii_digit() { '0' } else { c }).collect();
+        letters.dedup_by(|a, b| (*a, *b) == ('0', '0'));
+        letters
+    };
     let by_family: HashMap<_, _> =
         routed.iter().filter_map(|(name, routes)| Some((family(name), *routes.first()?))).collect();
     let mut missed: BTreeMap<usize, (&Route, Vec<&TableName>)> = BTreeMap::new();

@@ -114,7 +114,8 @@ impl TransformRule {
 
 fn locate(remark: &Remark, projection: &Written<String>, filter: &Written<String>) -> Error {
     let Written { value, mention } = if remark.clause == Clause::Projection { projection } else { filter };
-    let error = remark.fix.iter().fold(Error::definition(&remark.message), Error::with_fix);
+    let error = Error::definition(&remark.message)
+        .with_fix(remark.fix.as_deref().unwrap_or("see docs/expressions.md"));
     mention.blame(error.at(mention.place.as_ref().map(|start| start.advanced_through(value, remark.offset))))
 }
 

@@ -3,7 +3,7 @@
 use inlet_core::{Column, DataType};
 
 use super::Binder;
-use crate::eval::{Input, Node, Nulls, Operation};
+use crate::eval::{Input, Node, Nulls, Operation, Values};
 use crate::functions::{fitted, overflow_fix};
 use crate::syntax::{Item, Written};
 use crate::{Formula, Origin, Projection};
@@ -73,7 +73,15 @@ impl Binder<'_> {
             let mistake = self.remark(expr.offset, "NULL alone has no type");
             return self.refuse(mistake.with_fix("give it one: CAST(NULL AS VARCHAR)"));
         }
+        let (was_constant, data_type) = (node.constant().is_some(), node.data_type);
         let node = fitted(node, self.settings.wide_decimals);
+        // No row's data is lost, so this needn't differ from Flink CDC.
+        if was_constant && node.constant().is_none() {
+            let message = format!("this constant overflows {data_type}, so it's NULL, as in Flink CDC");
+            self.differences
+                .push(self.remark(expr.offset, message).with_fix(overflow_fix(self.settings.wide_decimals)));
+            return Some((Node::of_constant(data_type, Values::null(data_type)), formula));
+        }
         if self.has_capped_decimal
             && matches!(node.data_type, DataType::Decimal { .. })
             && node.constant().is_none()

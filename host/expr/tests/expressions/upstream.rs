@@ -1,7 +1,7 @@
 //! The results that Flink CDC's own specs expect. The data stays outside the repository.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use inlet_expr::Settings;
 use regex::Regex;
@@ -15,12 +15,11 @@ fn read_lines(path: &Path) -> Option<Vec<Value>> {
 
 #[test]
 fn every_expression_gives_upstreams_type_and_values() {
-    let beside_the_repository = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let folder = std::env::var_os("INLET_SHARED_DATA").map_or_else(beside_the_repository, PathBuf::from);
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
     let Some((input, cases)) =
         read_lines(&folder.join("expression-input.jsonl")).zip(read_lines(&folder.join("expressions.jsonl")))
     else {
-        return eprintln!("skipped: no expressions.jsonl in {}; set INLET_SHARED_DATA", folder.display());
+        return eprintln!("skipped: no expressions.jsonl in {}", folder.display());
     };
     let columns = input.iter().map(|line| {
         (line["column"].as_str().unwrap(), line["type"].as_str().unwrap(), line["values"].clone())
@@ -49,6 +48,6 @@ fn every_expression_gives_upstreams_type_and_values() {
             other => wrong.push(format!("{case}\n  gave {other:?}")),
         }
     }
-    eprintln!("{} expressions, of which {overflows} overflow", cases.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert_eq!(overflows, 2);
 }

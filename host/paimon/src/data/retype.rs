@@ -15,6 +15,7 @@ pub fn is_supported(from: DataType, to: DataType) -> bool {
         _ if from == to => true,
         (TimestampLtz(_), TimestampLtz(_)) => true,
         (TimestampLtz(_), _) => false,
+        (Date | Time(_) | Timestamp(_), Char(_) | VarChar(_)) => to == DataType::STRING,
         (_, Char(_) | VarChar(_)) => true,
         (Char(_) | VarChar(_) | Binary(_) | VarBinary(_), Binary(_) | VarBinary(_)) => true,
         (Char(_) | VarChar(_) | Date | Timestamp(_), Date | Timestamp(_)) => true,

@@ -1,11 +1,31 @@
 //! Matches a batch's columns to the table's, which another engine may have changed since the engine last asked.
 
-use arrow::array::{ArrayRef, new_null_array};
-use inlet_core::{ChangeBatch, Column, Error, Result};
+use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray, new_null_array};
+use arrow::datatypes::TimestampMicrosecondType;
+use inlet_core::{ChangeBatch, Column, DataType, Error, Result};
+
+use crate::format::binary_row::MAX_MILLIS_PRECISION;
 use crate::layout::Layout;
 
 pub fn fit(batch: &ChangeBatch, layout: &Layout) -> Result<Vec<ArrayRef>> {
+    let mut columns = by_name(batch, layout)?;
+    // A computed timestamp may be finer than its type. Two keys that are stored alike must sort alike.
+    for &index in &layout.key.columns {
+        let data_type = layout.columns[index].data_type;
+        if let DataType::Timestamp(..=MAX_MILLIS_PRECISION)
+        | DataType::TimestampLtz(..=MAX_MILLIS_PRECISION) = data_type
+        {
+            let micros = columns[index].as_primitive::<TimestampMicrosecondType>();
+            let cut = micros.unary::<_, TimestampMicrosecondType>(|micros| micros.div_euclid(1000) * 1000);
+            columns[index] = Arc::new(cut.with_data_type(data_type.arrow()));
+        }
+    }
+    Ok(columns)
+}
+
+fn by_name(batch: &ChangeBatch, layout: &Layout) -> Result<Vec<ArrayRef>> {
     let input = &batch.table;
     let stores = |target: &Column, column: &Column| {
         target.name == column.name
