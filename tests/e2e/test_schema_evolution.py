@@ -194,6 +194,7 @@ RETYPES = [
     ("DATE", "DATETIME(3)", "'2024-01-02'"),
     ("DATETIME", "DATETIME(6)", "'2024-01-02 03:04:05'"),
     ("DATETIME(3)", "VARCHAR(30)", "'2024-01-02 03:04:05.600'"),
+    ("DATETIME(3)", "DATETIME", "'1969-01-02 03:04:05'"),
     ("TIMESTAMP", "TIMESTAMP(6)", "'2024-01-02 03:04:05'"),
     ("ENUM('a','b')", "ENUM('c','b','a')", "'b'"),
 ]

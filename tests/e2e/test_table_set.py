@@ -55,7 +55,8 @@ def test_one_altered_table_can_start_over_while_the_others_keep_their_place(db, 
     db.create_items("items")
     db.create_items("parts")
     pipeline.catch_up()
-    db.execute("ALTER TABLE parts ADD colour INT DEFAULT 6 FIRST", "DELETE FROM parts WHERE id = 1")
+    db.execute("ALTER TABLE parts DROP PRIMARY KEY, ADD PRIMARY KEY (stock)")
+    db.execute("DELETE FROM parts WHERE id = 1")
     db.add_items([4])
     pipeline.attempt().failed(1, "parts", "tables.exclude")
 
@@ -90,7 +91,7 @@ def test_a_cascading_foreign_key_is_warned_of(db, pipeline):
 def test_a_rule_that_matches_no_table_is_warned_of(db, pipeline):
     db.create_items()
     pipeline.add_transform("itmes", {"converter-after-transform": "SOFT_DELETE"})
-    assert "`transform[0]` has no effect" in pipeline.catch_up().stderr
+    assert "`transform[0].source-table`: it has no effect" in pipeline.catch_up().stderr
 
 
 def test_a_pattern_that_matches_no_table_beside_one_that_does_is_warned_of(db, pipeline):

@@ -20,8 +20,20 @@ pub enum Effect {
     Leave(TableName),
 }
 
+pub enum Refusal {
+    Statement(Error),
+    /// They may have been misread, so they mustn't be saved.
+    AndEarlierRows(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Statement(error)
+    }
+}
+
 /// `mark` is where the statement starts. A new table is added at once.
-pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>> {
+pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     let known =
         |tables: &Tables, name: &TableName| tables.find(name).map(|table| table.definition.name.clone());
     match ddl::parse_statement(&query.sql, &query.database, query.backslash_escapes) {
@@ -32,9 +44,12 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
         Statement::Alter { name, clauses } => {
             tables.strangers.note_change(&name);
             let Some(table) = tables.find(&name) else { return Ok(Vec::new()) };
-            return alter(&table.definition, &clauses, mark)
-                .map(|new| vec![Effect::Alter(new)])
-                .map_err(|error| by(query, error));
+            if table.definition.described_at.is_some_and(|described_at| mark < described_at) {
+                return Err(Refusal::AndEarlierRows(by(query, misread(&name))));
+            }
+            return Ok(vec![Effect::Alter(
+                alter(&table.definition, &clauses).map_err(|error| by(query, error))?,
+            )]);
         }
         Statement::Truncate(name) => return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate))),
         Statement::Drop(names) => {
@@ -52,7 +67,7 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             tables.strangers.forget_descriptions();
             let changed = names.iter().find(|name| tables.find(name).is_some());
             if let Some(name) = changed.or(new_names.iter().find(|name| tables.selects(name))) {
-                return Err(by(query, not_followed(name, "such a change isn't supported yet")));
+                return Err(by(query, not_followed(name, "such a change isn't supported yet")).into());
             }
         }
         Statement::Write(names) => {
@@ -63,7 +78,8 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
                 return Err(Error::fatal(format!(
                     "a write to {name} was logged as a statement, without its rows"
                 ))
-                .with_fix(format!("set binlog_format = ROW in every session, and {START_OVER}")));
+                .with_fix(format!("set binlog_format = ROW in every session, and {START_OVER}"))
+                .into());
             }
         }
         Statement::FunctionCall => tracing::warn!(
@@ -105,17 +121,8 @@ fn create(name: TableName, may_have_existed: bool, body: CreateBody, tables: &mu
     added.map(drop).or_else(|error| if tables.note_stranger(&name) { Ok(()) } else { Err(error) })
 }
 
-fn alter(old: &TableDefinition, clauses: &[Clause], mark: Mark) -> Result<TableDefinition> {
+fn alter(old: &TableDefinition, clauses: &[Clause]) -> Result<TableDefinition> {
     let name = &old.name;
-    if old.described_at.is_some_and(|described_at| mark < described_at) {
-        return Err(Error::fatal(format!(
-            "{name} was changed, and the binlog that we read doesn't say what it was before"
-        ))
-        .with_fix(format!(
-            "its rows before this were read with the columns that it has now, so any that a checkpoint has \
-                 committed may be wrong: start before its CREATE TABLE or after this change, or {START_OVER}"
-        )));
-    }
     let new = ddl::apply_clauses(old, clauses)
         .ok_or_else(|| not_followed(name, "that doesn't fit its columns as we know them"))?;
     if new.key_ids() != old.key_ids() {
@@ -133,6 +140,14 @@ fn alter(old: &TableDefinition, clauses: &[Clause], mark: Mark) -> Result<TableD
         }
     }
     Ok(TableDefinition { described_at: None, ..new })
+}
+
+fn misread(table: &TableName) -> Error {
+    Error::fatal(format!("{table} was changed, and the binlog that we read doesn't say what it was before"))
+        .with_fix(format!(
+            "its rows before this were read with the columns that it has now, so any that a checkpoint has \
+         committed may be wrong: start before its CREATE TABLE or after this change, or {START_OVER}"
+        ))
 }
 
 pub fn not_followed(table: &TableName, why: &str) -> Error {

@@ -4,14 +4,15 @@ use inlet_core::{Next, Result, SchemaChange};
 
 use super::Stream;
 use crate::binlog::query::Query;
-use crate::statements::{self, Effect};
+use crate::statements::{self, Effect, Refusal};
 
 impl Stream {
     /// A refused statement leaves the position before it.
     pub(super) fn follow(&mut self, query: &Query) -> Result<()> {
         let effects = match statements::follow(query, self.reader.mark(), &mut self.capture.tables) {
             Ok(effects) => effects,
-            Err(error) => return self.refuse_here(error),
+            Err(Refusal::Statement(error)) => return self.refuse_here(error),
+            Err(Refusal::AndEarlierRows(error)) => return Err(error),
         };
         if !effects.is_empty() {
             self.send_gathered()?;

@@ -4,6 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
+use arrow::compute::min;
+use arrow::datatypes::TimestampMicrosecondType;
 use inlet_core::DataType::{self, *};
 use inlet_core::{Conversion, Error, Misfit, Result, Zone, cell_text};
 
@@ -44,8 +46,10 @@ pub fn read_as(values: &ArrayRef, from: DataType, to: DataType) -> Result<ArrayR
         Some(texts) => (&texts.map_err(|Misfit { row }| misfit(row))?, DataType::STRING),
         None => (values, from),
     };
-    // Java cuts a fraction where MySQL rounds it.
-    let may_round = !matches!(to, TinyInt | SmallInt | Int | BigInt);
+    // Java cuts an integer's fraction where MySQL rounds it, and its releases disagree on times before 1970.
+    let has_early_times =
+        values.as_primitive_opt::<TimestampMicrosecondType>().and_then(min).is_some_and(|first| first < 0);
+    let may_round = !matches!(to, TinyInt | SmallInt | Int | BigInt) && !has_early_times;
     let converted = Conversion { from, to, zone: &Zone::utc(), may_round }.apply(input);
     converted.map(|converted| padded(converted, to)).map_err(|Misfit { row }| misfit(row))
 }
