@@ -65,6 +65,18 @@ def test_all_mistakes_come_at_once_with_their_places(tmp_path):
     assert list(tmp_path.iterdir()) == [file]
 
 
+def test_secrets_stay_hidden_however_they_are_written(tmp_path):
+    file = tmp_path / "p.yaml"
+    file.write_text(
+        "source: {type: mysql, password:hunter2}\n"
+        "sink:\n  type: paimon\n  catalog.properties.warehouse: s3://me:hunter2@lake/x\n"
+        "  catalog.properties.fs.azure.account.key.lake: hunter2\n"
+    )
+    result = run_inlet("check", file, "--offline")
+    assert result.code == 2
+    assert "hunter2" not in result.stdout + result.stderr
+
+
 def test_the_plan_says_where_each_table_goes_and_nothing_is_written(db, pipeline, tmp_path):
     db.create_items("items_1")
     db.create_items("parts")
@@ -129,6 +141,7 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     pipeline.add_route("order_items_[0-9]+", "order_items")
     pipeline.add_route("orders_.*", "all")
     pipeline.sink["exclude.schema.changes"] = ["drop.column"]
+    pipeline.settings["include.schema.changes"] = ["add"]
     findings = pipeline.check(*flags)
 
     assert findings.errors == []
@@ -138,13 +151,20 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     findings.one("warning", "overwrite each other")
     findings.one("warning", "transform[1]", "hides")
     findings.one("warning", "DROP TABLE")
+    findings.one("warning", "move it under `sink`")
     findings.one("warning", "SQL's LIKE")
 
 
 def test_settings_from_outside_the_file(db, pipeline, tmp_path):
     defaults = tmp_path / "flink-cdc.yaml"
     defaults.write_text("parallelism: 4\nschema.change.behavior: EVOLVE\n")
-    flags = ["--offline", "--global-config", defaults, "-D", "execution.checkpointing.interval=2min"]
+    flags = [
+        "--offline",
+        "--global-config",
+        defaults,
+        "-D",
+        "execution.checkpointing.interval=2min",
+    ]
     settings = pipeline.check(*flags, "-D", "local-time-zone=Asia/Tokyo").report["settings"]
 
     assert settings["schema.change.behavior"] == "EVOLVE"

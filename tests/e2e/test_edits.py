@@ -56,8 +56,6 @@ def test_a_zone_counts_by_its_rules_not_its_name(pipeline):
 
 
 def test_a_new_route_needs_a_copy_and_the_advice_gives_one(db, pipeline):
-    db.create_items("parts")
-    pipeline.catch_up()
     pipeline.add_route("items", "moved")
     assert sorted(verdicts(pipeline)) == ["needs-copy", "safe"]
     pipeline.attempt().failed(2, "moved", "tables.exclude")
@@ -67,6 +65,32 @@ def test_a_new_route_needs_a_copy_and_the_advice_gives_one(db, pipeline):
     del pipeline.source["tables.exclude"]
     assert pipeline.catch_up().copied == 2
     assert len(pipeline.table("moved").rows()) == 2
+
+
+def test_an_edit_that_needs_a_copy_can_be_accepted_and_a_refused_one_cannot(pipeline):
+    rule = pipeline.document["transform"][0]
+    rule["projection"] += ", stock"
+    assert "adds `stock`" in pipeline.catch_up("--accept-edits").stderr
+    assert {row["id"]: row["stock"] for row in pipeline.table().rows()} == {1: None, 2: 2}
+    assert verdicts(pipeline) == []
+
+    rule["primary-keys"] = "name"
+    pipeline.attempt("--accept-edits").failed(2, "refused")
+
+
+def test_what_changes_values_without_an_expression(db, pipeline):
+    db.execute(
+        "CREATE TABLE s_0 (id INT PRIMARY KEY, at DATETIME, flag TINYINT(1))",
+        "CREATE TABLE s_1 (id INT PRIMARY KEY, at TIMESTAMP NULL)",
+    )
+    pipeline.add_route("s_[01]", "merged")
+    pipeline.catch_up()
+    pipeline.settings["local-time-zone"] = "Asia/Tokyo"
+    pipeline.source["treat-tinyint1-as-boolean.enabled"] = False
+
+    findings = pipeline.check()
+    findings.one("error", "changes `at`", "s_0")
+    findings.one("error", "`flag` was BOOLEAN")
 
 
 def test_safe_edits_go_on(pipeline):

@@ -33,7 +33,7 @@ def test_the_mistakes_of_sharded_orders_are_seen_offline():
     findings.one("warning", "overwrite each other")
 
 
-@pytest.mark.own_server()
+@pytest.mark.own_server
 def test_sharded_orders_while_rows_and_schemas_change(server, pipeline, oracles):
     document = yaml.safe_load((FOLDER / "sharded-orders.yaml").read_text())
     document["source"].update(port=server.port, password=pipeline.source["password"])

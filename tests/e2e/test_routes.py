@@ -99,6 +99,50 @@ def test_ddl_reaches_the_shards_one_after_another(db, pipeline, shards, behavior
     ]
 
 
+def test_a_rolling_retype_and_rename_with_a_restart_at_each_step(db, pipeline):
+    for shard in range(2):
+        db.execute(f"CREATE TABLE s_{shard} (id INT PRIMARY KEY, a DECIMAL(4,1), b VARBINARY(2))")
+        db.insert(f"s_{shard}", [(shard, 1.5, b"\xff")])
+    pipeline.add_transform("s_[01]", {"projection": "id, a, b", "filter": "a > 0"})
+    pipeline.add_route("s_[01]", "items")
+    pipeline.sink["existing-table.schema-expansion.mode"] = "EXPAND"
+    pipeline.catch_up()
+    for shard in range(2):
+        db.execute(f"ALTER TABLE s_{shard} CHANGE a z DOUBLE, MODIFY b VARBINARY(9)")
+        pipeline.catch_up()
+        db.insert("s_1", [(shard + 2, 2.5, b"\xff")])
+        pipeline.catch_up()
+
+    rows = [{"id": n, "a": "1.5" if n < 2 else "2.5", "b": "ff"} for n in range(4)]
+    pipeline.table().assert_java_sees(rows)
+
+
+def test_a_shard_with_part_of_the_key_is_still_taken_after_a_restart(db, pipeline):
+    db.execute("CREATE TABLE s_b (id INT, region INT, PRIMARY KEY (id, region))")
+    pipeline.add_route("s_[ab]", "items")
+    pipeline.catch_up()
+    db.execute("CREATE TABLE s_a (id INT PRIMARY KEY, region INT)", "INSERT INTO s_a VALUES (1, 2)")
+    pipeline.catch_up()
+    db.insert("s_b", [(1, 3)])
+    pipeline.catch_up()
+    pipeline.table().assert_holds(db.rows("s_a") + db.rows("s_b"))
+
+
+def test_a_start_from_an_offset_knows_of_shards_without_rows_yet(db, pipeline, shards, tmp_path):
+    db.create_items("parts")
+    pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    pipeline.catch_up("--state", tmp_path / "earlier")
+    file, offset, _ = db.position()
+    db.add_items([5], "items_0")
+    db.execute("TRUNCATE items_0", "TRUNCATE parts")
+    pipeline.source["scan.startup.mode"] = "specific-offset"
+    pipeline.source["scan.startup.specific-offset.file"] = file
+    pipeline.source["scan.startup.specific-offset.pos"] = offset
+    pipeline.catch_up()
+
+    assert (len(pipeline.table().rows()), pipeline.table("parts").rows()) == (5, [])
+
+
 def test_one_shards_truncate_or_drop_never_empties_the_merged_table(db, pipeline, shards):
     pipeline.settings["schema.change.behavior"] = "EVOLVE"
     pipeline.catch_up()

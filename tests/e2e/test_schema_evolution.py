@@ -68,7 +68,9 @@ def test_lenient_is_the_default_and_takes_nothing_away(db, pipeline):
     ]
     assert log.count("keeps its rows") == 2
 
-    db.execute("CREATE TABLE items (id INT PRIMARY KEY, size INT)", "INSERT INTO items VALUES (5, 6)")
+    db.execute(
+        "CREATE TABLE items (id INT PRIMARY KEY, size INT)", "INSERT INTO items VALUES (5, 6)"
+    )
     pipeline.catch_up()
     assert {row["id"]: row["size"] for row in table.rows()} == {1: None, 2: None, 4: None, 5: 6}
 
@@ -243,17 +245,89 @@ def test_without_a_star_only_projected_columns_change(db, pipeline, evolving):
     assert pipeline.table().types() == {"id": "INT NOT NULL", "stock": "BIGINT", "more": "BIGINT"}
 
 
-def test_a_projection_that_a_rename_breaks_can_be_mended(db, pipeline):
+def test_a_rule_follows_a_renamed_column_and_edits_are_still_judged(db, pipeline, evolving):
+    db.create_items(rows=2)
+    rule = {"projection": r"\*, stock / 20 AS pt", "filter": "id > 0", "primary-keys": "id, pt"}
+    pipeline.add_transform("items", rule)
+    pipeline.catch_up()
+    db.execute(
+        "ALTER TABLE items RENAME COLUMN stock TO amount, RENAME COLUMN id TO pk, DROP name",
+        "UPDATE items SET amount = 40 WHERE pk = 1",
+    )
+    assert "renamed to `amount`" in pipeline.catch_up().stderr
+    pipeline.catch_up()
+    expected = [{"pk": 1, "amount": 40, "pt": 2}, {"pk": 2, "amount": 20, "pt": 1}]
+    pipeline.table().assert_java_sees(expected)
+
+    mended = {"projection": r"\*, amount / 20 AS pt", "filter": "pk > 0", "primary-keys": "pk, pt"}
+    pipeline.document["transform"][0].update(mended)
+    assert pipeline.check().report["edits"] == []
+    pipeline.document["transform"][0]["projection"] = r"\*, amount / 10 AS pt"
+    pipeline.attempt().failed(2, "refused")
+
+
+def test_a_projected_column_keeps_its_name_and_a_dropped_one_stops_the_run(db, pipeline, evolving):
     db.create_items(rows=1)
-    pipeline.add_transform("items", {"projection": "id, name"})
+    pipeline.add_transform("items", {"projection": "id, name, stock"})
     pipeline.catch_up()
     db.execute("ALTER TABLE items RENAME COLUMN name TO title")
     db.add_items([2])
-    pipeline.attempt().failed(2, "name", "items")
+    db.execute("ALTER TABLE items DROP stock", "INSERT INTO items VALUES (3, 'three')")
+    pipeline.attempt().failed(2, "`stock`", "DROP stock")
 
     pipeline.document["transform"][0]["projection"] = "id, title AS name"
     pipeline.catch_up()
-    pipeline.table().assert_holds([{"id": 1, "name": "item 1"}, {"id": 2, "name": "item 2"}])
+    assert sorted(tuple(row.values()) for row in pipeline.table().rows()) == [
+        (1, "item 1", 10),
+        (2, "item 2", 20),
+        (3, "three", None),
+    ]
+
+
+def test_a_retype_that_would_move_a_computed_key_stops_in_any_mode(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, made DATETIME NOT NULL)")
+    rule = {"projection": "id, DATE_FORMAT(made, 'yyyyMMdd') AS pt", "partition-keys": "pt"}
+    pipeline.add_transform("items", rule)
+    pipeline.settings["schema.change.behavior"] = "TRY_EVOLVE"
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items MODIFY made DATETIME(3) NOT NULL")
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items MODIFY made TIMESTAMP(3) NOT NULL")
+    pipeline.attempt().failed(1, "`pt`", "`made`")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_table_made_again_after_an_ignored_drop(db, pipeline, evolving, restarts):
+    db.create_items(rows=1)
+    db.create_items("parts")
+    pipeline.sink["exclude.schema.changes"] = ["drop.table"]
+    pipeline.catch_up()
+    db.execute("DROP TABLE items")
+    for _ in range(2 * restarts):
+        pipeline.catch_up()
+    db.execute(
+        "CREATE TABLE items (id INT PRIMARY KEY, stock INT, size INT)",
+        "INSERT INTO items VALUES (2, 20, 7)",
+        "ALTER TABLE items MODIFY stock BIGINT",
+    )
+    pipeline.catch_up()
+    pipeline.table().assert_holds(
+        [
+            {"id": 1, "name": "item 1", "stock": 10, "size": None},
+            {"id": 2, "name": None, "stock": 20, "size": 7},
+        ]
+    )
+
+
+@pytest.mark.own_server("--lower-case-table-names=1")
+def test_columns_are_in_lower_case_where_the_server_ignores_case(db, pipeline):
+    db.execute("CREATE TABLE Items (Id INT PRIMARY KEY)", "INSERT INTO Items VALUES (1)")
+    pipeline.add_transform("items", {"filter": "id > 0"})
+    assert pipeline.check().errors == []
+    pipeline.catch_up()
+    db.execute("ALTER TABLE ITEMS ADD userId INT", "INSERT INTO items VALUES (2, 3)")
+    pipeline.catch_up()
+    pipeline.table().assert_holds([{"id": 1, "userid": None}, {"id": 2, "userid": 3}])
 
 
 def test_a_start_before_the_create_follows_the_whole_history(db, pipeline, evolving):
@@ -269,7 +343,13 @@ def test_a_start_before_the_create_follows_the_whole_history(db, pipeline, evolv
 
 @pytest.mark.parametrize(
     "point",
-    ["after-checkpoint-stored", "after-schema", "after-snapshot", "after-snapshot:2", "during-drop"],
+    [
+        "after-checkpoint-stored",
+        "after-schema",
+        "after-snapshot",
+        "after-snapshot:2",
+        "during-drop",
+    ],
 )
 def test_a_crash_amid_schema_changes(db, pipeline, evolving, point):
     db.create_items("items")

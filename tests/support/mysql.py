@@ -142,6 +142,9 @@ class MySqlServer:
             f"GRANT {GRANTS} ON *.* TO {account};\n"
         )
 
+        # The server refuses to start with another value than its data was made with.
+        lasting = [flag for flag in self.flags if flag.startswith("--lower-case-table-names")]
+
         def initialise(directory: Path) -> None:
             with tempfile.NamedTemporaryFile("w", suffix=".sql") as script:
                 script.write(statements)
@@ -152,8 +155,9 @@ class MySqlServer:
                     "--skip-log-bin",
                     "--innodb-redo-log-capacity=8M",
                     f"--init-file={script.name}",
+                    *lasting,
                 )
 
         return tools.cached(
-            f"mysql-data-{self.version}-{tools.fingerprint(statements)}", initialise
+            f"mysql-data-{self.version}-{tools.fingerprint(statements, *lasting)}", initialise
         )

@@ -48,6 +48,9 @@ pub struct PipelineArgs {
     /// Where `using.built-in-catalog` looks [default: catalogs.yaml, beside the pipeline file].
     #[arg(long, value_name = "FILE")]
     pub catalogs: Option<PathBuf>,
+    /// Go on with edits that would need a table copied again. Its rows so far stay as they are.
+    #[arg(long)]
+    pub accept_edits: bool,
 }
 
 #[derive(clap::Args)]

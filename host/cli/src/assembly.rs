@@ -62,6 +62,7 @@ impl Parts {
             settings,
             policy,
             has_op_ts,
+            accepts_edits: args.accept_edits,
         };
         rules.check_table_options(report);
         Some(Self { rules, source, sink, owner })

@@ -27,7 +27,7 @@ pub struct Conversion<'a> {
     pub to: DataType,
     /// Joins times on a clock to instants.
     pub zone: &'a Zone,
-    /// Lets fraction digits go: a number's are rounded half up, and a time's are cut.
+    /// Lets fraction digits go: a number's are rounded half up, and a time's are cut. Also lets text become bytes.
     pub may_round: bool,
 }
 
@@ -135,7 +135,8 @@ impl Conversion<'_> {
         let fitting = self.each(values, |value| {
             let bytes = match value {
                 Scalar::Bytes(bytes) => bytes,
-                Scalar::Text(text) => text.as_bytes(),
+                // It may be a shard's bytes in base64.
+                Scalar::Text(text) if self.may_round => text.as_bytes(),
                 _ => return None,
             };
             (bytes.len() <= max_length).then_some(bytes)

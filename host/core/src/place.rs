@@ -65,7 +65,7 @@ impl Place {
         let line = format!("{before}{after}");
         let shown = match self.secret_start(&line) {
             Some(start) => format!("{} ***", &line[..start]),
-            None => line,
+            None => without_login(line),
         };
         let column = before.chars().count().min(shown.chars().count());
         let skipped = column.saturating_sub(EXCERPT_CHARACTERS / 2);
@@ -92,6 +92,14 @@ impl Place {
     }
 }
 
+/// Hides what stands before the `@` of a URL.
+fn without_login(line: String) -> String {
+    match line.split_once("://").and_then(|(start, rest)| Some((start, rest.rsplit_once('@')?.1))) {
+        Some((start, end)) => format!("{start}://***@{end}"),
+        None => line,
+    }
+}
+
 impl Debug for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file.name, self.line(), self.column())
@@ -109,7 +117,12 @@ mod tests {
 
     #[test]
     fn an_excerpt_never_shows_a_secret() {
-        for text in ["a:\n  password: hunter2\n", "a: {port: 1, pasword: hunter2}", "password:\n  hunter2"] {
+        for text in [
+            "a:\n  password: hunter2\n",
+            "a: {port: 1, pasword: hunter2}",
+            "password:\n  hunter2",
+            "w: s3://k:hunter2@b",
+        ] {
             assert!(!place(text, "hunter2").excerpt().text.contains("hunter2"), "{text}");
         }
         assert_eq!(place("a: 1\r\nport: x\r\nb: 2", "x").excerpt().text, "port: x");

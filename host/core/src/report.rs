@@ -64,6 +64,11 @@ impl Report {
         }
     }
 
+    /// Further errors are only counted, so there's no need to work out their details.
+    pub fn is_full(&self) -> bool {
+        self.count(Severity::Error) > MAX_PROBLEMS
+    }
+
     pub fn count(&self, severity: Severity) -> usize {
         self.0.lock().counts[severity as usize]
     }

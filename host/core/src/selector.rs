@@ -163,6 +163,10 @@ fn compile(part: &str, entry: &str) -> Result<Part> {
 }
 
 fn not_a_pattern(entry: &str) -> Error {
+    if entry.contains('{') != entry.contains('}') {
+        return Error::definition(format!("`{entry}` isn't a table pattern: a comma ends it"))
+            .with_fix(r"write `\,` for a comma within a pattern, as in `{1\,3}`");
+    }
     if let Some(mended) = Selector::mend_bare_wildcard(entry) {
         return Error::definition(format!(
             "`{entry}` isn't a table pattern: a bare `.` separates the database from the table"

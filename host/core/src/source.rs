@@ -64,6 +64,8 @@ pub enum Next {
 pub enum SchemaChange {
     /// The tables that the state has. It's the first event of every run.
     Resume(Vec<Arc<Table>>),
+    /// The names of all the selected tables that the source has now. Some may be announced much later.
+    Expect(Vec<TableName>),
     /// Before their first batches. Shards that come together are merged before their sink table is made.
     Create(Vec<Arc<Table>>),
     /// The table as it is from here on. Its columns keep their ids.

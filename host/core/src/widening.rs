@@ -28,7 +28,17 @@ impl DataType {
         }
     }
 
-    /// Flink CDC's rules, so that the merged tables that it made can go on.
+    /// Whether converting to `other` goes between a time on a clock and an instant.
+    pub fn needs_zone_for(self, other: Self) -> bool {
+        matches!(
+            (self, other),
+            (TimestampLtz(_), Date | Timestamp(_))
+                | (Date | Timestamp(_) | Char(_) | VarChar(_), TimestampLtz(_))
+        )
+    }
+
+    /// Flink CDC's rules, so that the merged tables that it made can go on. But two binary types stay binary:
+    /// rows from before a shard's change couldn't be read as base64.
     pub fn merged_with(self, other: Self) -> Self {
         if self == other {
             return self;
@@ -46,6 +56,9 @@ impl DataType {
             }
             (SmallInt | Int | BigInt | Float, TinyInt | SmallInt | Int) if self.holds(other) => self,
             (Float | Double, TinyInt | SmallInt | Int | BigInt | Float) => Double,
+            (Binary(one) | VarBinary(one), Binary(another) | VarBinary(another)) => {
+                VarBinary(one.max(another))
+            }
             (Timestamp(one), Timestamp(another)) => Timestamp(one.max(another)),
             (TimestampLtz(one), Timestamp(another) | TimestampLtz(another)) => TimestampLtz(one.max(another)),
             (Timestamp(_), Date) => Timestamp(MICROSECONDS),
@@ -85,6 +98,7 @@ mod tests {
             ("TIMESTAMP(3)", "TIMESTAMP_LTZ(0)", "TIMESTAMP_LTZ(3)"),
             ("DATE", "TIMESTAMP(0)", "TIMESTAMP(6)"),
             ("VARCHAR(5)", "VARCHAR(9)", "STRING"),
+            ("BINARY(5)", "VARBINARY(9)", "VARBINARY(9)"),
             ("DECIMAL(4, 2)", "DOUBLE", "STRING"),
         ] {
             let [one, other]: [DataType; 2] = [one, other].map(|name| name.parse().unwrap());

@@ -43,9 +43,11 @@ impl Zone {
     }
 
     /// Whether the two tell the same time on every day from 1970 to 2100, whatever their names.
-    pub fn agrees_with(&self, other: &Self) -> bool {
+    pub fn agrees_with(&self, name: &str) -> bool {
         let days = (0..130 * 366).map(|day| day * 86_400 * MICROS_PER_SECOND);
-        self.name == other.name || days.into_iter().all(|at| self.to_local(at) == other.to_local(at))
+        self.name == name
+            || Self::parse(name)
+                .is_ok_and(|other| days.into_iter().all(|at| self.to_local(at) == other.to_local(at)))
     }
 
     /// From microseconds since 1970 in UTC to those on the zone's clocks.
@@ -102,7 +104,7 @@ mod tests {
         for name in ["Asia/Shanghai", "GMT+08:00", "UTC+8", "+0800"] {
             assert_eq!(Zone::parse(name).unwrap().to_local(0), 8 * HOUR, "{name}");
         }
-        assert!(Zone::parse("Etc/UTC").unwrap().agrees_with(&Zone::utc()));
+        assert!(Zone::parse("Etc/UTC").unwrap().agrees_with("UTC"));
         assert!(Zone::parse("Mars/Olympus").is_err() && Zone::parse("").is_err());
     }
 

@@ -10,7 +10,7 @@ use inlet_core::{
 
 use crate::check::lint;
 use crate::evolution::Order;
-use crate::routing::{Job, Outcome, Router, run_jobs};
+use crate::routing::{Job, Router, run_jobs};
 use crate::state::SOURCE;
 
 pub enum Delivery {
@@ -25,8 +25,6 @@ pub struct Bus {
     zone: Arc<Zone>,
     has_checked_names: bool,
     unsaved: StateDelta,
-    /// Ends the run at the next barrier.
-    failure: Option<Error>,
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
     queue: Sender<Delivery>,
@@ -45,7 +43,6 @@ impl Bus {
                 zone,
                 has_checked_names: false,
                 unsaved: StateDelta::new(),
-                failure: None,
                 memory,
                 queue,
             },
@@ -75,15 +72,13 @@ impl Outlet for Bus {
     }
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
-        let outcome =
-            self.router.follow(change).and_then(|outcome| self.report.log_or_fail().map(|()| outcome));
+        let orders = self.router.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
         // A refused change leaves no trace in the state.
         let unsaved = self.router.take_unsaved();
-        let outcome = outcome?;
+        let orders = orders?;
         self.unsaved.extend(unsaved);
-        let next = outcome.next();
-        let Outcome { orders, failure } = outcome;
-        self.failure = self.failure.take().or(failure);
+        let removes_rows = orders.iter().any(|order| matches!(order, Order::Truncate(_) | Order::Drop(_)));
+        let next = if removes_rows { Next::Barrier } else { Next::GoOn };
         self.deliver(Delivery::Orders(orders)).map(|()| next)
     }
 
@@ -98,7 +93,6 @@ impl Outlet for Bus {
         }
         let mut delta = std::mem::take(&mut self.unsaved);
         delta.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
-        self.deliver(Delivery::Barrier(delta))?;
-        self.failure.take().map_or(Ok(()), Err)
+        self.deliver(Delivery::Barrier(delta))
     }
 }

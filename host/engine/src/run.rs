@@ -130,7 +130,7 @@ fn deliver(
                 progress.tables.fetch_max(tables.count() as u64, Ordering::Relaxed);
             }
             Ok(Delivery::Barrier(mut changes)) => {
-                changes.extend(tables.take_unsaved());
+                changes.extend(tables.take_unsaved()?);
                 if let Some(number) = checkpoints.take(changes, tables.sink.as_mut())? {
                     progress.checkpoints.fetch_add(1, Ordering::Relaxed);
                     tracing::info!(routine = true, "checkpoint {number} committed");

@@ -14,14 +14,18 @@ pub struct Settings {
     /// `transform.decimal.precision.mode: UP_TO_38`.
     pub wide_decimals: bool,
     pub has_op_ts: bool,
+    /// Names that renamed columns still answer to, each with the column's id.
+    pub former_names: Vec<(String, u32)>,
 }
 
 /// What a value depends on beside the row.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Formula {
-    /// The same for spellings that differ in spaces, quoting or the case of keywords. A filter's has the
-    /// computed columns that it reads spelled out.
+    /// The same for spellings that differ in spaces, quoting or the case of keywords. Source columns stand
+    /// as their ids, and a filter's has the computed columns that it reads spelled out.
     pub text: String,
+    /// The source columns that it names itself, as indexes.
+    pub reads: Vec<usize>,
     pub uses_zone: bool,
     pub uses_database_name: bool,
     pub uses_table_name: bool,

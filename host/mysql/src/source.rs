@@ -64,7 +64,9 @@ impl Source for MySqlSource {
         let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
         tables.take_unannounced();
         let mut link = Link::new(config.login.clone());
-        let mut names = survey(&mut link, config, &tables.selection, saved.as_ref(), report)?.names;
+        let Survey { info, mut names, .. } =
+            survey(&mut link, config, &tables.selection, saved.as_ref(), report)?;
+        tables.server = Some(Server { link: link.sibling(), name_case: info.name_case, copies: false });
         names.retain(|name| tables.get(name).is_none());
         let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
         for found in report
@@ -87,7 +89,7 @@ impl Source for MySqlSource {
             matches!(self.0.input, Input::Server(ServerConfig { startup: Startup::Latest, .. }));
         let Start { position, feed, live, server_uuid } = match &self.0.input {
             Input::Files(paths) => start_files(paths, saved.as_ref())?,
-            Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &context)?,
+            Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
         };
         drop(state);
 
@@ -129,7 +131,7 @@ fn start_server(
     saved: Option<&Saved>,
     tables: &mut Tables,
     state: &StateEntries,
-    context: &SourceContext,
+    context: &mut SourceContext,
 ) -> Result<Start> {
     let (mut link, report) = (Link::new(config.login.clone()), Report::default());
     let surveyed = survey(&mut link, config, &tables.selection, saved, &report);
@@ -142,6 +144,7 @@ fn start_server(
     tables.server = Some(Server { link: link.sibling(), name_case: info.name_case, copies });
     names.iter().for_each(|name| _ = tables.note_stranger(name));
     tables.describe_strangers()?;
+    let _ = context.outlet.announce(SchemaChange::Expect(names))?;
 
     let settings = CopySettings {
         workers: context.parallelism,

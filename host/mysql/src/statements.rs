@@ -1,18 +1,21 @@
 //! What a statement in the binlog means for the captured tables: a change to follow, nothing, or a reason to stop.
 
+use std::sync::Arc;
+
 use inlet_core::{Error, Result, TableName};
 
 use crate::START_OVER;
 use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
 use crate::ddl::{self, Clause, CreateBody, Statement};
-use crate::schema::TableDefinition;
+use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 
 const QUOTED_SQL_LENGTH: usize = 200;
 
-/// To a table that we know. The stream announces it before `Tables` takes it.
+/// The stream announces it before `Tables` takes it.
 pub enum Effect {
+    Create(Arc<CapturedTable>),
     Alter(TableDefinition),
     Truncate(TableName),
     Drop(TableName),
@@ -32,14 +35,14 @@ impl From<Error> for Refusal {
     }
 }
 
-/// `mark` is where the statement starts. A new table is added at once.
+/// `mark` is where the statement starts.
 pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     let known =
         |tables: &Tables, name: &TableName| tables.find(name).map(|table| table.definition.name.clone());
     match ddl::parse_statement(&query.sql, &query.database, query.backslash_escapes) {
         Statement::Create { name, if_not_exists, body } => {
-            create(name, if_not_exists && !query.changed_catalog, body, tables)
-                .map_err(|error| by(query, error))?
+            let created = create(name, if_not_exists && !query.changed_catalog, body, tables);
+            return Ok(Vec::from_iter(created.map_err(|error| by(query, error))?.map(Effect::Create)));
         }
         Statement::Alter { name, clauses } => {
             tables.strangers.note_change(&name);
@@ -51,9 +54,22 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
                 alter(&table.definition, &clauses).map_err(|error| by(query, error))?,
             )]);
         }
-        Statement::Truncate(name) => return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate))),
+        Statement::Truncate(name) => {
+            // Without a copy, the sink's table may hold the rows from before this run's start.
+            if !tables.copies() {
+                tables.adopt_early(&tables.stored_name(name.clone()))?;
+            }
+            return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate)));
+        }
         Statement::Drop(names) => {
-            names.iter().for_each(|name| tables.strangers.note_change(name));
+            for name in &names {
+                if !tables.copies() && tables.selects(name) && known(tables, name).is_none() {
+                    tracing::warn!(
+                        "{name} was dropped before any of its rows came: a sink table of it keeps what it has"
+                    );
+                }
+                tables.strangers.note_change(name);
+            }
             return Ok(names.iter().filter_map(|name| known(tables, name)).map(Effect::Drop).collect());
         }
         Statement::DropDatabase(database) => {
@@ -91,9 +107,14 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
     Ok(Vec::new())
 }
 
-fn create(name: TableName, may_have_existed: bool, body: CreateBody, tables: &mut Tables) -> Result<()> {
+fn create(
+    name: TableName,
+    may_have_existed: bool,
+    body: CreateBody,
+    tables: &mut Tables,
+) -> Result<Option<Arc<CapturedTable>>> {
     if !tables.selects(&name) {
-        return Ok(());
+        return Ok(None);
     }
     let defined = match body {
         CreateBody::Defined(definition) => Some(definition),
@@ -106,7 +127,7 @@ fn create(name: TableName, may_have_existed: bool, body: CreateBody, tables: &mu
     if let Some(known) = tables.find(&name) {
         let is_same =
             may_have_existed || defined.is_none_or(|defined| defined.has_shape_of(&known.definition));
-        return if is_same { Ok(()) } else { Err(not_followed(&name, "we know it with other columns")) };
+        return if is_same { Ok(None) } else { Err(not_followed(&name, "we know it with other columns")) };
     }
     let name = tables.stored_name(name);
     tables.strangers.note_change(&name);
@@ -114,11 +135,11 @@ fn create(name: TableName, may_have_existed: bool, body: CreateBody, tables: &mu
     let Some(definition) = defined.filter(|_| !(may_have_existed && tables.server.is_some())) else {
         // In a replay of files the table waits for its first rows, whose table map may have its columns.
         tables.note_stranger(&name);
-        return Ok(());
+        return Ok(None);
     };
     // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
-    let added = tables.add(TableDefinition { name: name.clone(), ..definition });
-    added.map(drop).or_else(|error| if tables.note_stranger(&name) { Ok(()) } else { Err(error) })
+    let added = tables.capture(TableDefinition { name: name.clone(), ..definition });
+    added.map(Some).or_else(|error| if tables.note_stranger(&name) { Ok(None) } else { Err(error) })
 }
 
 fn alter(old: &TableDefinition, clauses: &[Clause]) -> Result<TableDefinition> {

@@ -9,6 +9,7 @@ use inlet_core::TableName;
 
 use crate::binlog::position::Mark;
 use crate::schema::catalog::FoundTable;
+use crate::tables::lower_case;
 
 #[derive(Default)]
 pub struct Strangers {
@@ -19,6 +20,8 @@ pub struct Strangers {
     described_at: Mark,
     /// Those that the catalog didn't show.
     ignored: BTreeSet<TableName>,
+    /// The described and the ignored, by their names in lower case.
+    spellings: BTreeMap<TableName, BTreeSet<TableName>>,
 }
 
 impl Strangers {
@@ -39,10 +42,10 @@ impl Strangers {
 
     /// The name may be in any letter case.
     pub fn note_change(&mut self, written: &TableName) {
-        let is_same =
-            |name: &TableName| name.to_string().to_lowercase() == written.to_string().to_lowercase();
-        self.described.retain(|name, _| !is_same(name));
-        self.ignored.retain(|name| !is_same(name));
+        for name in self.spellings.get(&lower_case(written)).into_iter().flatten() {
+            self.described.remove(name);
+            self.ignored.remove(name);
+        }
     }
 
     pub fn forget_descriptions(&mut self) {
@@ -57,6 +60,9 @@ impl Strangers {
     }
 
     pub fn describe(&mut self, asked: Vec<TableName>, found: Vec<FoundTable>, head: Mark) {
+        asked
+            .iter()
+            .for_each(|name| _ = self.spellings.entry(lower_case(name)).or_default().insert(name.clone()));
         self.described.extend(asked.into_iter().map(|name| (name, None)));
         self.described.extend(found.into_iter().map(|table| (table.definition.name.clone(), Some(table))));
         self.described_at = head;
@@ -83,6 +89,7 @@ impl Strangers {
                 self.ignored.insert(name.clone());
             }
         }
+        self.spellings.retain(|_, names| names.iter().any(|name| self.ignored.contains(name)));
         described.into_values().flatten().collect()
     }
 }

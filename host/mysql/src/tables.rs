@@ -71,7 +71,8 @@ impl Tables {
                 dropped.push(definition.name);
             }
         }
-        if let (Some(example), true) = (dropped.first(), self.known.is_empty()) {
+        let is_only_excluded = dropped.iter().any(|name| self.selection.include.matches(name));
+        if let (Some(example), true) = (dropped.first(), self.known.is_empty() && !is_only_excluded) {
             return Err(Error::fatal(format!(
                 "the state belongs to another pipeline: none of its tables, such as {example}, matches {}",
                 self.selection.describe()
@@ -101,7 +102,11 @@ impl Tables {
     }
 
     /// Changes nothing.
-    pub fn capture(&self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+    pub fn capture(&self, mut definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+        // As Flink CDC does, so that its tables and rules go on.
+        if self.server.as_ref().is_some_and(|server| server.name_case != NameCase::Exact) {
+            definition.columns.iter_mut().for_each(|column| column.name = column.name.to_lowercase());
+        }
         CapturedTable::new(definition, &self.mapping, self.progress.clone()).map(Arc::new)
     }
 
@@ -156,12 +161,17 @@ impl Tables {
         let unknown = || {
             Error::fatal(format!("the binlog has rows of {name}, but its columns aren't known")).with_fix(fix)
         };
+        match self.adopt_early(name)? {
+            None => self.add(map.definition(name).ok_or_else(unknown)?).map(Some),
+            adopted => Ok(adopted),
+        }
+    }
+
+    /// Takes a stranger as the catalog has it, though the stream is behind that.
+    pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
         self.describe_strangers()?;
-        let described = self.strangers.take_early(name);
-        let described =
-            described.map(|(found, head)| TableDefinition { described_at: Some(head), ..found.definition });
-        let definition = described.or_else(|| map.definition(name)).ok_or_else(unknown)?;
-        self.add(definition).map(Some)
+        let Some((found, head)) = self.strangers.take_early(name) else { return Ok(None) };
+        self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
     }
 
     /// Asks the server about the strangers that have no description.
@@ -222,7 +232,7 @@ impl Tables {
     }
 }
 
-fn lower_case(name: &TableName) -> TableName {
+pub fn lower_case(name: &TableName) -> TableName {
     TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
 }
 

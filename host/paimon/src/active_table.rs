@@ -57,7 +57,8 @@ impl ActiveTable {
 
     pub fn alter(&mut self, name: &TableName, alteration: &Alteration) -> Result<()> {
         let old = self.latest_layout()?;
-        let mut new = altered(&old, &old.describe(name), alteration)?;
+        let has_had_rows = self.writer.has_uncommitted_rows() || self.table.refreshed()?.snapshot.is_some();
+        let mut new = altered(&old, &old.describe(name), alteration, has_had_rows)?;
         if let Alteration::Retype(column, _) = alteration {
             self.writer.start_spill()?;
             self.writer.finish_spills()?;

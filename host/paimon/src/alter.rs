@@ -11,9 +11,16 @@ use crate::format::schema::Schema;
 use crate::layout::Layout;
 
 /// `table` is the layout's own. The new layout's schema has the next id.
-pub fn altered(layout: &Layout, table: &Table, alteration: &Alteration) -> Result<Layout> {
+pub fn altered(
+    layout: &Layout,
+    table: &Table,
+    alteration: &Alteration,
+    has_had_rows: bool,
+) -> Result<Layout> {
     let alteration = as_stored(alteration, table, &layout.schema);
-    check(table, &alteration)?;
+    if has_had_rows {
+        check(table, &alteration)?;
+    }
     let mut schema = layout.schema.next(&alteration.apply_to(table)?);
     if let (Alteration::Rename { from, to }, Some(names)) =
         (&alteration, schema.options.get_mut("bucket-key"))

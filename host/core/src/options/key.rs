@@ -118,7 +118,20 @@ pub fn closest<'a>(word: &str, candidates: impl Iterator<Item = &'a str>) -> Opt
 pub fn is_secret(key: &str) -> bool {
     let key = key.to_lowercase();
     let last = key.rsplit(['.', '{', ',']).next().unwrap_or_default();
-    ["pass", "pwd", "secret", "credential", "access-key", "accesskey"].iter().any(|part| key.contains(part))
+    [
+        "pass",
+        "pwd",
+        "secret",
+        "credential",
+        "access-key",
+        "accesskey",
+        "account.key",
+        "api-key",
+        "apikey",
+        "private",
+    ]
+    .iter()
+    .any(|part| key.contains(part))
         || last.ends_with("token")
         || closest("password", [last].into_iter()).is_some()
 }

@@ -149,6 +149,12 @@ impl Options {
     }
 
     fn suggestion(&self, name: &str) -> Option<String> {
+        if self.report.is_full() {
+            return None;
+        }
+        if name.contains([':', '=']) {
+            return Some("write `key: value`, with a space after the colon".to_owned());
+        }
         let head = |key: &Key| {
             name.get(..name.match_indices('.').nth(key.name.matches('.').count().checked_sub(1)?)?.0 + 1)
         };
@@ -173,7 +179,9 @@ impl Options {
 
     /// The key's full name in backticks, for a message.
     pub fn name(&self, key: &str) -> String {
-        format!("`{}`", self.path_of(key))
+        // With its space missing, a value is read as part of the key.
+        let shown = key.split([':', '=']).next().filter(|start| is_secret(start)).unwrap_or(key);
+        format!("`{}`", self.path_of(shown))
     }
 
     fn path_of(&self, key: &str) -> String {

@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use inlet_core::{Error, Report, TableName};
 
 use crate::definition::{Route, TransformRule};
-use crate::routing::Rules;
-
-const SHOWN_TABLES: usize = 3;
+use crate::routing::{Rules, some_of};
 
 /// For the captured tables.
 pub fn check_names(rules: &Rules, names: &[TableName], report: &Report) {
@@ -24,26 +22,10 @@ pub fn check_examples(rules: &Rules, names: &[TableName], report: &Report) {
         let is_keyed_by_shard = rules.transform_of(name).is_some_and(TransformRule::may_key_by_shard);
         for sink in rules.sinks_of(name).unwrap_or_default() {
             if !fed.insert(sink.clone()) && !is_keyed_by_shard {
-                report.warn(equal_keys(rules, name, &sink));
+                report.warn(rules.equal_keys(name, &sink));
             }
         }
     }
-}
-
-pub fn equal_keys(rules: &Rules, source: &TableName, sink: &TableName) -> Error {
-    let route = rules
-        .routes_of(source)
-        .into_iter()
-        .find(|route| route.sink_of(source).is_ok_and(|name| name == *sink));
-    Error::definition(format!(
-        "several tables merge into {sink}, and its key doesn't tell them apart: rows with equal keys (ids) \
-         would overwrite each other"
-    ))
-    .with_fix(
-        "unless ids are unique across the shards, project `__schema_name__ AS db, __table_name__ AS shard`, and \
-         add both to `primary-keys`",
-    )
-    .at(route.and_then(|route| route.sink_mention.place.clone()))
 }
 
 fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
@@ -117,13 +99,5 @@ fn unused_route(route: &Route, names: &[TableName]) -> Error {
         None => Error::definition(format!("`{}` matches no captured table", route.text)).with_fix(
             "add its tables to `source.tables`, or remove the route. Unlike there, letter case counts here",
         ),
-    }
-}
-
-fn some_of(names: &[&TableName]) -> String {
-    let shown: Vec<_> = names.iter().take(SHOWN_TABLES).map(ToString::to_string).collect();
-    match names.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -10,7 +10,7 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
-use inlet_core::{Form, Key, Options, Report};
+use inlet_core::{Error, Form, Key, Options, Report};
 
 use crate::evolution::{self, Policy};
 
@@ -92,6 +92,11 @@ impl Definition {
             pipeline.fill_in(Options::new("", defaults, report));
         }
         let pipeline = pipeline.checked(settings::KEYS);
+        for key in SINK_KEYS.iter().filter(|key| key.name != LABEL.name && pipeline.contains(key.name)) {
+            let problem = Error::definition("it's a key of the sink, and does nothing here")
+                .with_fix("move it under `sink`");
+            report.warn(pipeline.mention(key.name).blame(problem));
+        }
         let settings = Settings::read(&pipeline);
 
         let catalogs = inputs.catalogs.clone().unwrap_or_else(|| inputs.base().join("catalogs.yaml"));

@@ -56,6 +56,12 @@ impl Route {
             let problem = Error::definition("it has no effect: `sink-table` doesn't hold it");
             options.report.warn(options.mention("replace-symbol").blame(problem));
         }
+        if sink_table.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(['<', '>']))) {
+            let problem = Error::definition("`<` and `>` would be part of the table's name");
+            options
+                .report
+                .warn(options.mention("sink-table").blame(problem.with_fix("add `replace-symbol: <>`")));
+        }
         let (source_mention, sink_mention) = (options.mention("source-table"), options.mention("sink-table"));
         Some(Self { index, text, pattern, whole_name, sink_table, source_mention, sink_mention })
     }

@@ -19,6 +19,9 @@ const MAX_OPEN_BRACKETS: usize = 2000;
 const SYNTAX_ADVICE: &str = "write `\\*` for every column. Put single quotes, not double ones, round a value that \
      has `: ` in it or starts with one of * & ! % @ `";
 
+const LAYOUT_ADVICE: &str = "on this line and the one before, check the indent, and that a plain space follows each \
+     colon. Put single quotes round a value that has `: ` in it";
+
 /// The first pass finds the shape. The second reads each scalar as typed, so that `1e3` isn't 1000.0.
 /// A repeated key goes to the report.
 pub fn parse(file: &Arc<TextFile>, report: &Report) -> Result<Node> {
@@ -57,7 +60,13 @@ fn syntax_error(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Error {
     if text.contains("repetition limit") {
         return too_large();
     }
-    let fix = if text.contains("more than one document") { "remove the second `---`" } else { SYNTAX_ADVICE };
+    let fix = match &text {
+        _ if text.contains("more than one document") => "remove the second `---`",
+        _ if ["alias", "anchor", "any token", "escape"].iter().any(|word| text.contains(word)) => {
+            SYNTAX_ADVICE
+        }
+        _ => LAYOUT_ADVICE,
+    };
     Error::definition(format!("not valid YAML: {text}")).with_fix(fix)
 }
 
@@ -228,7 +237,7 @@ impl<'de> Visitor<'de> for AsTyped<'_> {
             place = place.or(key.place.clone());
             let value_place = value.place.or_else(|| Some(after_key(key.place.as_ref()?, name)));
             let node = Node { value: value.value, place: value_place, key_place: key.place.clone() };
-            if let Some(earlier) = map.insert(name.to_owned(), node) {
+            if let Some(earlier) = map.insert(name.to_owned(), node).filter(|_| !self.report.is_full()) {
                 self.report.error(duplicate(name, &earlier, &key));
             }
         }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
-use inlet_core::{ChangeBatch, Column, Conversion, Error, Misfit, Result, Table, Zone, cell_text};
+use inlet_core::{ChangeBatch, Column, Conversion, DataType, Error, Misfit, Result, Table, Zone, cell_text};
 
+use super::existing::widened;
+
+const STARTING_OVER: &str = "\"Starting over\" in docs/pipelines.md says";
 const SHOWN_CHARACTERS: usize = 60;
 
 /// Columns that `target` lacks are left behind: whoever chose it has said so.
@@ -32,27 +35,40 @@ fn convert(
     zone: &Zone,
 ) -> Result<ArrayRef> {
     let (values, from) = (&batch.columns[source], batch.table.columns[source].data_type);
-    Conversion { from, to: column.data_type, zone, may_round: false }.apply(values).map_err(|Misfit { row }| {
-        let value: String = cell_text(values, from, row).unwrap_or_default().chars().take(SHOWN_CHARACTERS).collect();
-        Error::fatal(format!(
-            "{}: the column `{}` is {}, which can't hold {value:?}, in {}",
-            target.name,
-            column.name,
-            column.data_type,
-            describe_row(batch, row)
-        ))
-        .with_fix(format!(
-            "widen the sink's column to {from}, or set `existing-table.schema-expansion.mode: EXPAND` under a \
+    Conversion { from, to: column.data_type, zone, may_round: false }.apply(values).map_err(
+        |Misfit { row }| {
+            let value: String =
+                cell_text(values, from, row).unwrap_or_default().chars().take(SHOWN_CHARACTERS).collect();
+            Error::fatal(format!(
+                "{}: the column `{}` is {}, which can't hold {value:?}, in {}",
+                target.name,
+                column.name,
+                column.data_type,
+                describe_row(batch, row)
+            ))
+            .with_fix(advice(target, column, from))
+        },
+    )
+}
+
+fn advice(target: &Table, column: &Column, from: DataType) -> String {
+    let is_key = target.column_names(&target.identity()).contains(&column.name);
+    match widened(column.data_type, from).filter(|_| !is_key) {
+        Some(wide) => format!(
+            "widen the sink's column to {wide}, or set `existing-table.schema-expansion.mode: EXPAND` under a \
              `schema.change.behavior` that alters tables. Then run again: nothing is lost"
-        ))
-    })
+        ),
+        None => {
+            format!("the sink's column can't be widened to {from}: copy the table again, as {STARTING_OVER}")
+        }
+    }
 }
 
 fn null_refused(batch: &ChangeBatch, row: usize, target: &Table, index: usize) -> Error {
     let (table, name, row) = (&target.name, &target.columns[index].name, describe_row(batch, row));
     if target.identity().contains(&index) {
         return Error::fatal(format!("{table}: the key column `{name}` is NULL in {row}"))
-            .with_fix("choose primary and partition keys that are never NULL");
+            .with_fix(format!("choose keys that are never NULL, with IFNULL if need be. A table that has rows must then be copied again, as {STARTING_OVER}"));
     }
     Error::fatal(format!("{table}: the column `{name}` is NOT NULL, and has no value in {row}"))
         .with_fix("let the sink's column be NULL, or use `schema.change.behavior: LENIENT`. Then run again: nothing is lost")

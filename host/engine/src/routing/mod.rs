@@ -2,11 +2,23 @@
 
 mod edits;
 mod plan;
+mod programs;
+mod recipe;
 mod router;
 mod rules;
+mod targets;
 mod work;
 
 pub use edits::{Edit, Verdict};
-pub use router::{Outcome, Router};
+pub use router::Router;
 pub use rules::{Converters, Rules};
 pub use work::{Job, run_jobs};
+
+/// The first few, for a message.
+pub fn some_of(names: &[impl ToString]) -> String {
+    let shown: Vec<_> = names.iter().take(3).map(ToString::to_string).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

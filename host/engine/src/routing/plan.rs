@@ -1,17 +1,22 @@
 //! What its transform rule does to one source table's changes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
-use inlet_core::{ChangeBatch, Column, Error, Report, Result, RowKind, Table, TableName, Transform};
-use inlet_expr::{Clause, Formula, Origin, Program, Remark};
+use inlet_core::{ChangeBatch, DataType, Error, Report, Result, RowKind, Table, TableName, Transform};
+use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;
+use super::programs::Programs;
 use crate::definition::TransformRule;
+
+/// The names that columns had before they were renamed, each with the column's id. Rules may go on using them,
+/// so a rename can reach the shards one after another.
+pub type FormerNames = Vec<(String, u32)>;
 
 pub struct TablePlan {
     pub source: Arc<Table>,
+    pub former_names: FormerNames,
     /// Still with the source's name.
     pub output: Arc<Table>,
     /// `None` when no rule matches.
@@ -19,56 +24,31 @@ pub struct TablePlan {
     converters: Vec<Arc<dyn Transform>>,
 }
 
-/// By rule and columns: shards share one.
-#[derive(Default)]
-pub struct Programs(HashMap<(usize, Vec<Column>), Result<Arc<Program>>>);
-
-impl Programs {
-    /// Messages name the first table that met the problem.
-    fn compile(
-        &mut self,
-        rules: &Rules,
-        rule: &TransformRule,
-        source: &Table,
-        report: &Report,
-    ) -> Result<Arc<Program>> {
-        let compile = || {
-            let mistaken = || Error::definition(format!("`transform[{}]` has mistakes", rule.index));
-            let (projection, filter) = rule.clauses.as_ref().ok_or_else(mistaken)?;
-            let settings = inlet_expr::Settings {
-                zone: rules.settings.zone.clone(),
-                wide_decimals: rules.settings.wide_decimals,
-                has_op_ts: rules.has_op_ts,
-            };
-            let locate = |remark: &Remark| {
-                rule.locate(&Remark {
-                    message: format!("on {}, {}", source.name, remark.message),
-                    ..remark.clone()
-                })
-            };
-            let program = Program::compile(Some(projection), filter.as_ref(), &source.columns, &settings)
-                .map_err(|remarks| {
-                    Error::all_of(remarks.iter().map(locate).collect()).unwrap_or_else(mistaken)
-                })?;
-            program.differences().iter().for_each(|remark| report.warn(rule.locate(remark)));
-            Ok(Arc::new(program))
-        };
-        self.0.entry((rule.index, source.columns.clone())).or_insert_with(compile).clone()
-    }
-}
-
 impl TablePlan {
-    pub fn new(source: Arc<Table>, rules: &Rules, programs: &mut Programs, report: &Report) -> Result<Self> {
+    pub fn new(
+        source: Arc<Table>,
+        former_names: FormerNames,
+        rules: &Rules,
+        programs: &mut Programs,
+        report: &Report,
+    ) -> Result<Self> {
         let Some(rule) = rules.transform_of(&source.name) else {
-            return Ok(Self { output: source.clone(), source, program: None, converters: Vec::new() });
+            return Ok(Self {
+                output: source.clone(),
+                source,
+                former_names,
+                program: None,
+                converters: Vec::new(),
+            });
         };
-        let program = programs.compile(rules, rule, &source, report)?;
+        let program = programs.compile(rules, rule, &source, &former_names, report)?;
         let mut output = Table {
             columns: program.columns().to_vec(),
             options: rule.table_options.value.clone(),
             ..Table::clone(&source)
         };
-        (output.primary_key, output.partition_keys) = keys(&source, &output, program.origins(), rule)?;
+        (output.primary_key, output.partition_keys) =
+            keys(&source, &former_names, &output, program.origins(), rule)?;
         output.identity().into_iter().for_each(|index| output.columns[index].nullable = false);
         if let Some(nested) = output.columns.iter().find(|column| column.data_type.is_nested())
             && !rule.converters.value.is_empty()
@@ -82,9 +62,54 @@ impl TablePlan {
         }
         let converters =
             rule.converters.value.iter().filter_map(|name| rules.converters.get(name)).cloned().collect();
-        let plan = Self { source, output: Arc::new(output), program: Some(program), converters };
+        let plan =
+            Self { source, former_names, output: Arc::new(output), program: Some(program), converters };
         plan.warn_of_weak_keys(rule, report);
         Ok(plan)
+    }
+
+    /// Once the source table is `altered`.
+    pub fn former_names_in(&self, altered: &Table) -> FormerNames {
+        let present = self.source.columns.iter().map(|column| (column.name.clone(), column.id));
+        let is_former = |(name, id): &(String, u32)| {
+            altered.column(name).is_none() && altered.columns.iter().any(|column| column.id == *id)
+        };
+        self.former_names
+            .iter()
+            .cloned()
+            .chain(present)
+            .filter(|name| self.program.is_some() && is_former(name))
+            .collect()
+    }
+
+    /// A computed key gives other values when a column that it reads changes its kind, and then no change
+    /// would find its row. `sink` is one of the `altered` plan's.
+    pub fn check_keys_survive(&self, altered: &Self, sink: &Table) -> Result<()> {
+        let is_integer = |data_type| DataType::BigInt.holds(data_type);
+        for key in sink.identity() {
+            for column in altered
+                .formula(key)
+                .iter()
+                .flat_map(|formula| &formula.reads)
+                .map(|&index| &altered.source.columns[index])
+            {
+                let now = column.data_type;
+                let Some(was) =
+                    self.source.columns.iter().find(|was| was.id == column.id).map(|was| was.data_type)
+                else {
+                    continue;
+                };
+                if !(is_integer(was) && is_integer(now) || was.arrow() == now.arrow() && now.holds(was)) {
+                    return Err(Error::fatal(format!(
+                        "{}: the key column `{}` is computed from `{}`, which turns from {was} into {now}, so the rows so \
+                         far would no longer be found",
+                        sink.name, sink.columns[key].name, column.name
+                    ))
+                    .with_fix("copy the sink table again, as \"Starting over\" in docs/pipelines.md says"));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// `None` for a column that's passed on as it is.
@@ -152,6 +177,7 @@ fn keep_passing(mut batch: ChangeBatch, passes: &BooleanBuffer) -> Result<Change
 /// The primary key and the partition key.
 fn keys(
     source: &Table,
+    former_names: &FormerNames,
     output: &Table,
     origins: &[Origin],
     rule: &TransformRule,
@@ -159,7 +185,11 @@ fn keys(
     let mut mistakes = Vec::new();
     let [mut primary_key, partition_keys] = [&rule.primary_keys, &rule.partition_keys].map(|names| {
         let find = |name: &String| {
-            output.require_column(name).map_err(|error| mistakes.push(names.mention.blame(error))).ok()
+            let was_named_so = |origin: &Origin| {
+                matches!(origin, Origin::Source(index) if former_names.contains(&(name.clone(), source.columns[*index].id)))
+            };
+            let found = output.require_column(name).or_else(|error| origins.iter().position(was_named_so).ok_or(error));
+            found.map_err(|error| mistakes.push(names.mention.blame(error))).ok()
         };
         names.value.iter().filter_map(find).collect::<Vec<_>>()
     });

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{Report, Result, Selection, TableName, TableRules, Transform};
+use inlet_core::{Error, Report, Result, Selection, TableName, TableRules, Transform};
 
 use crate::definition::{Route, Settings, TransformRule};
 use crate::evolution::Policy;
@@ -21,6 +21,8 @@ pub struct Rules {
     pub policy: Policy,
     /// The source lets expressions read it.
     pub has_op_ts: bool,
+    /// Edits that need a copy go on without one.
+    pub accepts_edits: bool,
 }
 
 impl Rules {
@@ -42,6 +44,23 @@ impl Rules {
     pub(crate) fn routes_of(&self, table: &TableName) -> Vec<&Route> {
         let matching = self.routes.iter().filter(|route| route.matches(table));
         matching.take(if self.settings.takes_first_route { 1 } else { usize::MAX }).collect()
+    }
+
+    pub(crate) fn route_between(&self, source: &TableName, sink: &TableName) -> Option<&Route> {
+        self.routes_of(source).into_iter().find(|route| route.sink_of(source).is_ok_and(|name| name == *sink))
+    }
+
+    /// The warning for a shard whose rows may collide with another's.
+    pub(crate) fn equal_keys(&self, source: &TableName, sink: &TableName) -> Error {
+        Error::definition(format!(
+            "several tables merge into {sink}, and its key doesn't tell them apart: rows with equal keys (ids) \
+             would overwrite each other"
+        ))
+        .with_fix(
+            "unless ids are unique across the shards, project `__schema_name__ AS db, __table_name__ AS shard`, and \
+             add both to `primary-keys`",
+        )
+        .at(self.route_between(source, sink).and_then(|route| route.sink_mention.place.clone()))
     }
 
     /// Each once: two routes into one table don't double its rows.

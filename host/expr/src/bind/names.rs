@@ -17,17 +17,33 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn source_index(&self, name: &str) -> Option<usize> {
-        self.source.iter().position(|column| column.name == name)
+        self.source.iter().position(|column| column.name == name).or_else(|| {
+            let (_, id) = self.settings.former_names.iter().find(|(former, _)| former == name)?;
+            self.source.iter().position(|column| column.id == *id)
+        })
+    }
+
+    pub(super) fn note_rename(&mut self, name: &str, index: usize, offset: usize) {
+        let present = &self.source[index].name;
+        if present != name {
+            let remark =
+                self.remark(offset, format!("`{name}` was renamed to `{present}`, and the rule follows it"));
+            let fix = format!(
+                "once every shard is renamed, write `{present}`, or `{present} AS {name}` for a column of its own"
+            );
+            self.differences.push(remark.with_fix(fix));
+        }
     }
 
     fn output(&self, name: &str) -> Option<(usize, &'a Output)> {
         self.projected.iter().enumerate().find(|(_, output)| output.column.name == name)
     }
 
-    /// The canonical text of a projected column.
+    /// The canonical text of a column.
     pub(super) fn spell_out(&self, name: &str) -> Option<String> {
-        Some(match &self.output(name)?.1.origin {
-            Origin::Source(index) => format!("`{}`", self.source[*index].name.replace('`', "``")),
+        let origin = self.output(name).map(|(_, output)| output.origin.clone());
+        Some(match origin.or_else(|| self.source_index(name).map(Origin::Source))? {
+            Origin::Source(index) => format!("#{}", self.source[index].id),
             Origin::Computed(formula) => format!("({})", formula.text),
         })
     }
@@ -42,6 +58,8 @@ impl<'a> Binder<'a> {
             }
             (Input::Projected(index), output.column.data_type, output.node.as_ref()?.nulls)
         } else if let Some(index) = self.source_index(name) {
+            self.note_rename(name, index, offset);
+            self.formula.reads.push(index);
             let column = &self.source[index];
             (Input::Source(index), column.data_type, Nulls::of(column))
         } else {

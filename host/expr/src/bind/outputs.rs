@@ -29,7 +29,9 @@ pub(crate) fn project(binder: &mut Binder, projection: Option<&Projection>) -> V
     for (item, id) in items.iter().zip(MADE_HERE..) {
         match item {
             Item::AllColumns => (0..binder.source.len()).for_each(|index| add(binder.passed_on(index))),
-            Item::Named { name, value } => add(binder.named(id, name, value)),
+            Item::Named { name, value } => {
+                add(binder.named(id, name, value, items.iter().any(|item| matches!(item, Item::AllColumns))))
+            }
         }
     }
     outputs
@@ -43,16 +45,19 @@ impl Binder<'_> {
         Output { text: column.name.clone(), column, origin: Origin::Source(index), node: Some(node) }
     }
 
-    fn named(&mut self, id: u32, name: &str, value: &Written) -> Output {
+    fn named(&mut self, id: u32, name: &str, value: &Written, has_star: bool) -> Output {
         let bare = value.expr.as_column();
         if self.is_metadata(name) && bare != Some(name) {
             let mistake =
                 self.remark(value.expr.offset, format!("`{name}` is the name of a metadata column"));
             self.mistakes.push(mistake.with_fix("choose another name"));
         }
-        if let Some(index) = bare.and_then(|bare| self.source_index(bare)) {
+        if let Some((bare, index)) = bare.and_then(|bare| Some((bare, self.source_index(bare)?))) {
+            self.note_rename(bare, index, value.expr.offset);
             let mut output = self.passed_on(index);
             if output.column.name != name {
+                // Under its former name it's still the same column of the sink, unless `*` brings it too.
+                let id = if bare == name && !has_star { output.column.id } else { id };
                 output.column = Column { id, name: name.to_owned(), ..output.column };
             }
             return output;

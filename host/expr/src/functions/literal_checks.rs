@@ -55,9 +55,17 @@ pub(super) fn escape_character(text: &str) -> Result<char> {
 }
 
 pub(crate) fn literal_difference(clause: Clause, function: &Function, arguments: &[Expr]) -> Option<Remark> {
-    let ("LIKE", [_, pattern]) = (function.name, arguments) else { return None };
-    let message =
-        "this is SQL's LIKE, as its pattern has `%`; Flink CDC searches for it as a regular expression";
-    let fix = "nothing, if `%` stands for any text; to search by regular expression, use REGEXP_INSTR(…) > 0";
+    let [_, pattern] = arguments else { return None };
+    let (message, fix) = match function.name {
+        "LIKE" => (
+            "this is SQL's LIKE, as its pattern has `%`; Flink CDC searches for it as a regular expression",
+            "nothing, if `%` stands for any text; to search by regular expression, use REGEXP_INSTR(…) > 0",
+        ),
+        "DATE_FORMAT" | "FROM_UNIXTIME" => (
+            "this looks like MySQL's pattern, and is read as Java's",
+            "write `yyyy-MM-dd HH:mm:ss` for `%Y-%m-%d %H:%i:%s`",
+        ),
+        _ => return None,
+    };
     pattern.as_text()?.contains('%').then(|| Remark::new(clause, pattern.offset, message).with_fix(fix))
 }

@@ -58,8 +58,8 @@ fn a_formula_ignores_spelling_and_knows_what_it_depends_on() {
     assert!(formula("__data_event_type__").is_volatile && formula("__table_name__").uses_table_name);
     let program = program("HOUR(at) AS n, id AS k", Some("n > k"));
     assert_eq!(
-        program.filter().map(|it| (it.text.as_str(), it.uses_zone)),
-        Some(("(HOUR(`at`)) > `id`", true))
+        program.filter().map(|it| (it.text.clone(), it.uses_zone)),
+        Some((format!("(HOUR(#{})) > #0", sample().table.column("at").unwrap().id), true))
     );
 }
 

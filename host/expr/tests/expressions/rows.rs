@@ -11,7 +11,12 @@ use inlet_expr::{Filter, Program, Projection, Remark, Settings};
 use serde_json::{Value, json};
 
 pub fn settings(zone: &str) -> Settings {
-    Settings { zone: Zone::parse(zone).unwrap(), wide_decimals: false, has_op_ts: false }
+    Settings {
+        zone: Zone::parse(zone).unwrap(),
+        wide_decimals: false,
+        has_op_ts: false,
+        former_names: Vec::new(),
+    }
 }
 
 /// Three rows, of which the last is NULL wherever it can be.

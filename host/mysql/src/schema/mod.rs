@@ -111,7 +111,9 @@ impl TableDefinition {
 
     /// Whether rows of the two decode alike, and have one key.
     pub fn has_shape_of(&self, other: &Self) -> bool {
-        let same = |(a, b): (&ColumnDefinition, &ColumnDefinition)| a.name == b.name && a.kind == b.kind;
+        let same = |(a, b): (&ColumnDefinition, &ColumnDefinition)| {
+            a.name.to_lowercase() == b.name.to_lowercase() && a.kind == b.kind
+        };
         self.primary_key == other.primary_key
             && self.columns.len() == other.columns.len()
             && self.columns.iter().zip(&other.columns).all(same)

@@ -34,6 +34,10 @@ impl Stream {
         let tables = &mut self.capture.tables;
         let mut copier = self.live.as_mut().map(|live| &mut live.copier);
         let (change, name) = match effect {
+            Effect::Create(table) => {
+                let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
+                return tables.replace(table).map(|()| next);
+            }
             Effect::Alter(mut definition) => {
                 let is_copying = copier.as_ref().is_some_and(|copier| copier.is_copying(&definition.name));
                 if is_copying {

@@ -81,6 +81,10 @@ impl TableWriter {
         &self.spilled.data
     }
 
+    pub fn has_uncommitted_rows(&self) -> bool {
+        self.has_uncommitted_rows
+    }
+
     pub fn buffered_bytes(&self) -> usize {
         self.buffered_bytes
     }

@@ -1,15 +1,16 @@
-//! The sink's tables in one run: opening, altering and removing them, and fitting rows to what they really are.
+//! The sink's tables in one run: altering and removing them, and fitting rows to what they really are.
+
+mod opening;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, ChangeBatch, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries, Table,
-    TableHistory, TableName, Within, Zone, decode_state, encode_state,
+    Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries,
+    Table, TableName, Within, Zone,
 };
-use serde::{Deserialize, Serialize};
 
-use super::existing::{Difference, differences, keeps_rows_apart, refusal, widened};
+use super::existing::{Difference, differences, widened};
 use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit};
 use crate::state::{StateLog, TABLES, UPKEEP, key};
 
@@ -26,13 +27,6 @@ pub enum Order {
     Drop(TableName),
 }
 
-/// Part of the state's format.
-#[derive(Serialize, Deserialize)]
-struct Record {
-    /// By this pipeline. One that was there before is altered at a start only when the user asks.
-    was_made: bool,
-}
-
 pub struct SinkTables {
     pub sink: Box<dyn Sink>,
     policy: Policy,
@@ -40,9 +34,10 @@ pub struct SinkTables {
     report: Report,
     /// As the sink has them. One that's just as the pipeline wants it is the router's own copy.
     open: HashMap<TableName, Arc<Table>>,
-    /// The state's tables that haven't been opened, until this run's first checkpoint.
+    /// The state's tables that haven't been opened.
     unopened: StateEntries,
     owing_upkeep: StateEntries,
+    has_checkpointed: bool,
     unsaved: StateDelta,
 }
 
@@ -57,6 +52,7 @@ impl SinkTables {
             open: HashMap::new(),
             unopened,
             owing_upkeep,
+            has_checkpointed: false,
             unsaved: StateDelta::new(),
         }
     }
@@ -80,118 +76,14 @@ impl SinkTables {
         }
     }
 
-    /// Gives the table as the sink will have it, and whether it's new.
-    pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
-        let name = &wanted.name;
-        let record: Option<Record> =
-            self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
-        let history = match (&record, self.owing_upkeep.remove(&name.key())) {
-            (None, _) => TableHistory::Unknown,
-            (_, None) => TableHistory::Written,
-            _ => TableHistory::OwesUpkeep,
-        };
-        let existing = self.sink.open_table(wanted, history, &self.report).within(|| name)?;
-        let is_new = existing.is_none();
-        let actual = match existing {
-            Some(existing) => self.adopt(existing, wanted, record.as_ref()),
-            None => self.create(wanted),
-        };
-        let actual = actual.within(|| name)?;
-        if record.is_none() {
-            self.unsaved.insert(key(TABLES, name), Some(encode_state(&Record { was_made: is_new })?));
-        }
-        self.open.insert(name.clone(), actual.clone());
-        Ok((actual, is_new))
-    }
-
-    fn create(&mut self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
-        let forbidden_by = match self.policy.expansion {
-            Expansion::Check => format!("`{}` is CHECK", EXPANSION.name),
-            _ if !self.policy.applies(ChangeKind::CreateTable) => "`create.table` is excluded".to_owned(),
-            _ => return self.sink.create_table(wanted, &self.report).map(|()| wanted.clone()),
-        };
-        Err(Error::fatal(format!("the sink has no such table, and {forbidden_by}"))
-            .with_fix("create the table first, or change that setting"))
-    }
-
-    fn adopt(
-        &mut self,
-        mut actual: Table,
-        wanted: &Arc<Table>,
-        record: Option<&Record>,
-    ) -> Result<Arc<Table>> {
-        let found = differences(&actual, wanted);
-        if self.policy.expansion == Expansion::Check && record.is_none() && !found.is_empty() {
-            return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
-        }
-        let was_made = record.is_some_and(|record| record.was_made);
-        if !found.is_empty()
-            && (was_made || matches!(self.policy.expansion, Expansion::TryExpand | Expansion::Expand))
-        {
-            actual = self.expand(actual, &found, was_made)?;
-        }
-
-        let left = differences(&actual, wanted);
-        let is_fatal = |difference: &&Difference| match difference {
-            Difference::Unfilled(_) => true,
-            Difference::Key { .. } => !keeps_rows_apart(&actual, wanted),
-            _ => false,
-        };
-        if left.iter().any(|difference| is_fatal(&difference)) {
-            return Err(refusal(&actual, &left.iter().collect::<Vec<_>>()));
-        }
-        self.warn_of(&actual, &left);
-        let unfilled =
-            actual.columns.iter().filter(|column| record.is_none() && wanted.column(&column.name).is_none());
-        for column in unfilled {
-            let problem = format!(
-                "the pipeline has no column `{}`, so it will be NULL in the rows that we write",
-                column.name
-            );
-            self.report.warn(Error::fatal(problem).within(&actual.name));
-        }
-        Ok(shared_if_alike(actual, wanted))
-    }
-
-    /// A table that we made also catches up here with an edited file, and that never stops the run.
-    fn expand(&mut self, actual: Table, found: &[Difference], was_made: bool) -> Result<Table> {
-        let must_succeed = self.policy.expansion == Expansion::Expand;
-        let policy = self.policy.clone();
-        let is_tried = |difference: &&Difference| match difference {
-            Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
-            Difference::Narrow { .. } => policy.applies(ChangeKind::AlterColumnType),
-            Difference::NotNull(_) | Difference::Unfilled(_) => {
-                was_made && policy.applies(ChangeKind::AlterColumnType)
-            }
-            Difference::Key { .. } => !matches!(policy.behavior, Behavior::Exception | Behavior::Ignore),
-        };
-        let tried: Vec<_> = found.iter().filter(is_tried).collect();
-        if must_succeed && tried.iter().any(|difference| difference.safe_repair(&actual).is_none()) {
-            return Err(refusal(&actual, &tried));
-        }
-        if tried.iter().any(|difference| matches!(difference, Difference::Key { .. })) {
-            return Ok(actual);
-        }
-        for repair in tried.iter().filter_map(|difference| difference.safe_repair(&actual)) {
-            match self.sink.alter_table(&actual.name, &repair) {
-                Ok(()) => self
-                    .report
-                    .note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name))),
-                Err(error) if error.kind() == ErrorKind::Unsupported && !must_succeed => {
-                    self.report.warn(error.within(format!("{}: can't {repair}", actual.name)))
-                }
-                Err(error) => return Err(error.within(format!("can't {repair}"))),
-            }
-        }
-        self.sink.describe_table(&actual.name)
-    }
-
     fn alter(&mut self, wanted: &Arc<Table>, alterations: Vec<Alteration>, only_grows: bool) -> Result<()> {
         let name = &wanted.name;
         let mut actual = self.sink.describe_table(name)?;
         for alteration in alterations {
             for step in steps_for(alteration, &actual, only_grows) {
-                match self.sink.alter_table(name, &step) {
+                match check_merging(&step, &actual, only_grows)
+                    .and_then(|()| self.sink.alter_table(name, &step))
+                {
                     Ok(()) => tracing::info!("{name}: schema change: {step}"),
                     Err(error) => self.forgive(error, &step, &actual)?,
                 }
@@ -226,6 +118,7 @@ impl SinkTables {
         for difference in differences {
             let (effect, fix) = match difference {
                 Difference::Missing(_) => ("the column's values are left out", true),
+                Difference::Narrow { theirs, .. } if theirs.data_type == DataType::STRING => continue,
                 Difference::Narrow { .. } => ("a value that doesn't fit will stop the run", true),
                 Difference::NotNull(_) | Difference::Unfilled(_) => {
                     ("a row without a value will stop the run", false)
@@ -259,12 +152,11 @@ impl SinkTables {
         self.open.len()
     }
 
-    pub fn take_unsaved(&mut self) -> StateDelta {
-        // A table that has left the pipeline is a stranger's if it comes back: it may be stale, or removed.
-        for table_key in std::mem::take(&mut self.unopened).into_keys() {
-            self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (format!("{prefix}{table_key}"), None)));
+    pub fn take_unsaved(&mut self) -> Result<StateDelta> {
+        if !std::mem::replace(&mut self.has_checkpointed, true) {
+            self.note_those_that_left()?;
         }
-        std::mem::take(&mut self.unsaved)
+        Ok(std::mem::take(&mut self.unsaved))
     }
 }
 
@@ -288,6 +180,16 @@ fn steps_for(alteration: Alteration, actual: &Table, only_grows: bool) -> Vec<Al
             && !step.apply_to(actual).is_ok_and(|altered| altered == *actual)
     };
     steps.into_iter().filter(has_effect).collect()
+}
+
+fn check_merging(step: &Alteration, actual: &Table, only_grows: bool) -> Result<()> {
+    let is_binary = |name| actual.column(name).is_some_and(|column| column.data_type.is_binary());
+    match step {
+        Alteration::Retype(name, new) if only_grows && is_binary(name) && !new.is_binary() => {
+            Err(Error::unsupported("new binary values would be in base64, and the old ones wouldn't"))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn shared_if_alike(actual: Table, wanted: &Arc<Table>) -> Arc<Table> {

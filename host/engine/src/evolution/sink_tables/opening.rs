@@ -1,0 +1,161 @@
+//! A sink table's first moment in a run: making it, or adopting and expanding the one that's there.
+
+use std::sync::Arc;
+
+use inlet_core::{Column, Error, ErrorKind, Result, Table, TableHistory, Within, decode_state, encode_state};
+use serde::{Deserialize, Serialize};
+
+use super::{SinkTables, shared_if_alike};
+use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
+use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
+use crate::state::{TABLES, UPKEEP, key};
+
+/// Part of the state's format.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+struct Record {
+    /// By this pipeline. One that was there before is altered at a start only when the user asks.
+    was_made: bool,
+    /// Or has never been in the pipeline. By its return it may be stale, or removed.
+    has_left: bool,
+    /// The pipeline's, when fitting rows to the table has used it.
+    zone: Option<String>,
+}
+
+impl SinkTables {
+    /// Gives the table as the sink will have it, and whether it's new.
+    pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
+        let name = &wanted.name;
+        let saved = self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
+        let record = saved.unwrap_or(Record { has_left: true, ..Record::default() });
+        let history = match (record.has_left, self.owing_upkeep.remove(&name.key())) {
+            (true, _) => TableHistory::Unknown,
+            (_, None) => TableHistory::Written,
+            _ => TableHistory::OwesUpkeep,
+        };
+        let existing = self.sink.open_table(wanted, history, &self.report).within(|| name)?;
+        let is_new = existing.is_none();
+        let actual = match existing {
+            Some(existing) => self.adopt(existing, wanted, &record),
+            None => self.create(wanted),
+        };
+        let actual = actual.within(|| name)?;
+        let zone = self.check_zone(&actual, wanted, &record).within(|| name)?;
+        let updated = Record { was_made: record.was_made || is_new, has_left: false, zone };
+        if updated != record {
+            self.unsaved.insert(key(TABLES, name), Some(encode_state(&updated)?));
+        }
+        self.open.insert(name.clone(), actual.clone());
+        Ok((actual, is_new))
+    }
+
+    fn create(&mut self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
+        let forbidden_by = match self.policy.expansion {
+            Expansion::Check => format!("`{}` is CHECK", EXPANSION.name),
+            _ if !self.policy.applies(ChangeKind::CreateTable) => "`create.table` is excluded".to_owned(),
+            _ => return self.sink.create_table(wanted, &self.report).map(|()| wanted.clone()),
+        };
+        Err(Error::fatal(format!("the sink has no such table, and {forbidden_by}"))
+            .with_fix("create the table first, or change that setting"))
+    }
+
+    fn adopt(&mut self, mut actual: Table, wanted: &Arc<Table>, record: &Record) -> Result<Arc<Table>> {
+        let found = differences(&actual, wanted);
+        let (is_first_meeting, was_made) = (record.has_left, record.was_made);
+        if self.policy.expansion == Expansion::Check && is_first_meeting && !found.is_empty() {
+            return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
+        }
+        if !found.is_empty()
+            && (was_made || matches!(self.policy.expansion, Expansion::TryExpand | Expansion::Expand))
+        {
+            actual = self.expand(actual, &found, record)?;
+        }
+
+        let left = differences(&actual, wanted);
+        let is_fatal = |difference: &&Difference| match difference {
+            Difference::Unfilled(_) => true,
+            Difference::Key { .. } => !keeps_rows_apart(&actual, wanted),
+            _ => false,
+        };
+        if left.iter().any(|difference| is_fatal(&difference)) {
+            return Err(refusal(&actual, &left.iter().collect::<Vec<_>>()));
+        }
+        self.warn_of(&actual, &left);
+        let unfilled =
+            actual.columns.iter().filter(|column| is_first_meeting && wanted.column(&column.name).is_none());
+        for column in unfilled {
+            let problem = format!(
+                "the pipeline has no column `{}`, so it will be NULL in the rows that we write",
+                column.name
+            );
+            self.report.warn(Error::fatal(problem).within(&actual.name));
+        }
+        Ok(shared_if_alike(actual, wanted))
+    }
+
+    /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
+    /// later, the differences may be those that the policy has left.
+    fn expand(&mut self, actual: Table, found: &[Difference], record: &Record) -> Result<Table> {
+        let (must_succeed, was_made) =
+            (self.policy.expansion == Expansion::Expand && record.has_left, record.was_made);
+        let policy = self.policy.clone();
+        let is_tried = |difference: &&Difference| match difference {
+            Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
+            Difference::Narrow { .. } => policy.applies(ChangeKind::AlterColumnType),
+            Difference::NotNull(_) | Difference::Unfilled(_) => {
+                was_made && policy.applies(ChangeKind::AlterColumnType)
+            }
+            Difference::Key { .. } => !matches!(policy.behavior, Behavior::Exception | Behavior::Ignore),
+        };
+        let tried: Vec<_> = found.iter().filter(is_tried).collect();
+        if must_succeed && tried.iter().any(|difference| difference.safe_repair(&actual).is_none()) {
+            return Err(refusal(&actual, &tried));
+        }
+        if tried.iter().any(|difference| matches!(difference, Difference::Key { .. })) {
+            return Ok(actual);
+        }
+        for repair in tried.iter().filter_map(|difference| difference.safe_repair(&actual)) {
+            match self.sink.alter_table(&actual.name, &repair) {
+                Ok(()) => self
+                    .report
+                    .note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name))),
+                Err(error) if error.kind() == ErrorKind::Unsupported && !must_succeed => {
+                    self.report.warn(error.within(format!("{}: can't {repair}", actual.name)))
+                }
+                Err(error) => return Err(error.within(format!("can't {repair}"))),
+            }
+        }
+        self.sink.describe_table(&actual.name)
+    }
+
+    fn check_zone(&self, actual: &Table, wanted: &Table, record: &Record) -> Result<Option<String>> {
+        let crosses_zone = |ours: &&Column| {
+            actual.column(&ours.name).is_some_and(|theirs| ours.data_type.needs_zone_for(theirs.data_type))
+        };
+        let Some(column) = wanted.columns.iter().find(crosses_zone) else { return Ok(None) };
+        match record.zone.as_ref().filter(|old| !record.has_left && !self.zone.agrees_with(old)) {
+            None => Ok(Some(self.zone.name().to_owned())),
+            Some(old) => Err(Error::definition(format!(
+                "the time zone was {old}, and is now {}. This edit is refused: it would shift `{}`, which is converted \
+                 for the sink's table",
+                self.zone.name(),
+                column.name
+            ))
+            .with_fix(format!("set `local-time-zone: {old}`, or start over with a new --state and an empty table"))),
+        }
+    }
+
+    /// Call it once the source has resumed its tables.
+    pub(super) fn note_those_that_left(&mut self) -> Result<()> {
+        for (table, bytes) in &mut self.unopened {
+            let record: Record = decode_state(bytes)?;
+            if !record.has_left {
+                *bytes = encode_state(&Record { has_left: true, ..record })?;
+                self.unsaved.extend([
+                    (format!("{TABLES}{table}"), Some(bytes.clone())),
+                    (format!("{UPKEEP}{table}"), None),
+                ]);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! Compiles a rule's expressions once for each list of columns, so that shards share them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use inlet_core::{Column, DataType, Error, Report, Result, Table};
+use inlet_expr::{Clause, Origin, Program, Remark, Settings};
+
+use super::Rules;
+use super::plan::FormerNames;
+use crate::definition::TransformRule;
+
+#[derive(Default)]
+pub struct Programs(HashMap<Shape, Result<Arc<Program>>>);
+
+#[derive(PartialEq, Eq, Hash)]
+struct Shape {
+    rule: usize,
+    columns: Vec<Column>,
+    former_names: FormerNames,
+}
+
+impl Programs {
+    /// Messages name the first table that met the problem.
+    pub fn compile(
+        &mut self,
+        rules: &Rules,
+        rule: &TransformRule,
+        source: &Table,
+        former_names: &FormerNames,
+        report: &Report,
+    ) -> Result<Arc<Program>> {
+        let compile = || {
+            let mistaken = || Error::definition(format!("`transform[{}]` has mistakes", rule.index));
+            let (projection, filter) = rule.clauses.as_ref().ok_or_else(mistaken)?;
+            let settings = Settings {
+                zone: rules.settings.zone.clone(),
+                wide_decimals: rules.settings.wide_decimals,
+                has_op_ts: rules.has_op_ts,
+                former_names: former_names.clone(),
+            };
+            let locate = |remark: &Remark| {
+                rule.locate(&Remark {
+                    message: format!("on {}, {}", source.name, remark.message),
+                    ..remark.clone()
+                })
+            };
+            let program = Program::compile(Some(projection), filter.as_ref(), &source.columns, &settings)
+                .map_err(|remarks| {
+                    Error::all_of(remarks.iter().map(locate).collect()).unwrap_or_else(mistaken)
+                })?;
+            program.differences().iter().for_each(|remark| report.warn(rule.locate(remark)));
+            for column in coarsened(&program, source) {
+                let problem = Error::definition(format!(
+                    "`{}` is {}, as in Flink CDC, so a sink may drop the microseconds of the column that it's made of",
+                    column.name, column.data_type
+                ));
+                report.warn(
+                    rule.mention_of(Clause::Projection)
+                        .blame(problem.with_fix("project that column as it is too")),
+                );
+            }
+            Ok(Arc::new(program))
+        };
+        let shape =
+            Shape { rule: rule.index, columns: source.columns.clone(), former_names: former_names.clone() };
+        self.0.entry(shape).or_insert_with(compile).clone()
+    }
+}
+
+/// The computed timestamps that hold only milliseconds, and read a finer one.
+fn coarsened<'a>(program: &'a Program, source: &'a Table) -> impl Iterator<Item = &'a Column> {
+    let digits = |column: &Column| match column.data_type {
+        DataType::Timestamp(digits) | DataType::TimestampLtz(digits) => Some(digits),
+        _ => None,
+    };
+    let reads_finer = move |origin: &Origin| matches!(origin, Origin::Computed(formula) if formula.reads.iter().any(|&index| digits(&source.columns[index]) > Some(3)));
+    let outputs = program.columns().iter().zip(program.origins());
+    outputs
+        .filter(move |(column, origin)| matches!(digits(column), Some(..=3)) && reads_finer(origin))
+        .map(|(column, _)| column)
+}
