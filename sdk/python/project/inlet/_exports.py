@@ -1,0 +1,104 @@
+"""The component's exports. componentize-py finds each class by its interface's name."""
+
+# `strptime` imports this on first use, when there are no longer files to import from.
+import _strptime  # type: ignore[import-not-found]  # noqa: F401
+import decimal
+import functools
+import gc
+import sys
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import plugin as user
+from componentize_py_types import Err
+from wit_world import exports
+from wit_world.exports import process
+from wit_world.imports import types as wit
+
+from ._batch import Batch, Edit, write_edit
+from ._columns import decode, encode
+from ._errors import Error, describe
+from ._functions import Function, find_functions
+from ._plugin import Options, Plugin
+from ._shape import Shape
+from ._tables import read_table, read_type
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_IS_TRANSFORM = hasattr(exports, "Schema")
+# Enough for the product of two DECIMAL(38); Python's default would round at 28 digits.
+_DECIMAL_DIGITS = 76
+
+if not issubclass(getattr(user, "Plugin", object), Plugin):
+    raise Error("plugin.py must define `class Plugin(inlet.Plugin)`")
+
+_plugin: Plugin
+_functions: dict[str, Function] = {}
+
+
+def _export(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Hands any exception to the host as text; left alone, it would be a trap."""
+
+    @functools.wraps(method)
+    def guarded(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*arguments, **keywords)
+        except BaseException as error:
+            message = describe(error)
+        finally:
+            sys.stdout.flush()
+        raise Err(message)
+
+    return guarded
+
+
+class Process:
+    @_export
+    def open(self, options: list[tuple[str, str]]) -> process.Opened:
+        global _plugin
+        decimal.getcontext().prec = _DECIMAL_DIGITS
+        _plugin = user.Plugin(Options(options))
+        if _IS_TRANSFORM:
+            _functions.update(find_functions(_plugin))
+        return process.Opened(bool(_plugin.stateful), list(_functions))
+
+    @_export
+    def apply(self, source: wit.Batch) -> wit.Edit:
+        batch = Batch(source)
+        edit = _plugin.batch(batch)
+        if not isinstance(edit, Edit):
+            raise Error(f"`batch` must return an inlet.Edit, not {type(edit).__name__}")
+        return write_edit(edit, batch)
+
+
+if _IS_TRANSFORM:
+    from wit_world.exports import functions, schema
+
+    class Schema:
+        @_export
+        def reshape(self, table: wit.Table, previous: wit.Table | None) -> schema.Shape:
+            shape = Shape(read_table(table), None if previous is None else read_table(previous))
+            _plugin.reshape(shape)
+            columns = [
+                schema.OutputColumn(str(name), str(column.type_name), bool(column.nullable))
+                for name, column in shape._columns.items()
+            ]
+            return schema.Shape(columns, shape._primary_key)
+
+    class Functions:
+        @_export
+        def resolve(self, name: str, arguments: list[wit.DataType]) -> str:
+            return _functions[name].resolve(list(map(read_type, arguments)))
+
+        @_export
+        def call(
+            self, name: str, arguments: list[functions.Argument], returns: wit.DataType, rows: int
+        ) -> wit.ColumnData:
+            columns = [decode(each.data, read_type(each.data_type), rows) for each in arguments]
+            results = _functions[name].call(columns, rows)
+            return encode(results, read_type(returns), f"the result of `{name}`")
+
+
+# All that exists now is in the component's snapshot for good, so the collector needn't visit it.
+gc.freeze()
