@@ -1,0 +1,11 @@
+declare module "inlet:plugin/log@1.0.0" {
+  export function write(level: "info" | "warning", message: string): void;
+}
+
+declare module "inlet:plugin/state@1.0.0" {
+  export function get(key: string): Uint8Array | undefined;
+  export function set(key: string, value: Uint8Array): void;
+  function remove(key: string): void;
+
+  export { remove as delete };
+}
