@@ -1,0 +1,3 @@
+module inletplugin
+
+go 1.26.0
