@@ -2,18 +2,22 @@
 //!
 //! It adds no column. A projection with `__data_event_type__` marks the row as `-D`.
 
-use inlet_sdk::{Batch, Converter, Edit, Options, Result, RowKind};
+use inlet_sdk::{Batch, Edit, Options, Plugin, Result, RowKind};
 
 struct SoftDelete;
 
-impl Converter for SoftDelete {
+impl Plugin for SoftDelete {
     fn open(_: &Options) -> Result<Self> {
         Ok(Self)
     }
 
-    fn convert(&self, batch: &Batch) -> Result<Edit> {
-        let soften = |kind| if kind == RowKind::Delete { RowKind::Insert } else { kind };
-        Ok(Edit::new().set_kinds(batch.kinds().into_iter().map(soften)))
+    fn batch(&mut self, batch: &Batch) -> Result<Edit> {
+        let kinds = batch.kinds();
+        if !kinds.contains(&RowKind::Delete) {
+            return Ok(Edit::new());
+        }
+        let soften = |&kind| if kind == RowKind::Delete { RowKind::Insert } else { kind };
+        Ok(Edit::new().set_kinds(kinds.iter().map(soften)))
     }
 }
 

@@ -1,7 +1,8 @@
 use std::cell::OnceCell;
 
 use crate::bindings::inlet::plugin::types;
-use crate::{Table, Values};
+use crate::schema::Schema;
+use crate::{Edit, Result, Row, Table, Values, ValuesBuilder};
 
 /// What a row says of its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,43 +18,108 @@ pub enum RowKind {
     Delete = 3,
 }
 
-/// Changes to one table, in the source's order. Only what you ask for is copied in from the host.
+/// Changes to one table, in the source's order. Only what you ask for is copied in from the host, once.
 pub struct Batch<'a> {
     host: &'a types::Batch,
-    table: OnceCell<Table>,
+    pub(crate) schema: &'a Schema,
+    row_count: usize,
+    kinds: OnceCell<Vec<RowKind>>,
+    commit_times: OnceCell<Vec<i64>>,
+    columns: Vec<OnceCell<Values>>,
 }
 
-impl<'a> From<&'a types::Batch> for Batch<'a> {
-    fn from(host: &'a types::Batch) -> Self {
-        Self { host, table: OnceCell::new() }
+impl<'a> Batch<'a> {
+    pub(crate) fn new(host: &'a types::Batch, schema: &'a Schema) -> Self {
+        Self {
+            host,
+            schema,
+            row_count: host.row_count() as usize,
+            kinds: OnceCell::new(),
+            commit_times: OnceCell::new(),
+            columns: schema.input.table.columns.iter().map(|_| OnceCell::new()).collect(),
+        }
     }
-}
 
-impl Batch<'_> {
-    /// The table, as it is after the rule's projection.
+    /// The table as it comes in.
     pub fn table(&self) -> &Table {
-        self.table.get_or_init(|| self.host.table())
+        &self.schema.input.table
+    }
+
+    /// The table as `reshape` made it.
+    pub fn output(&self) -> &Table {
+        &self.schema.output.table
     }
 
     pub fn row_count(&self) -> usize {
-        self.host.row_count() as usize
+        self.row_count
     }
 
-    pub fn kinds(&self) -> Vec<RowKind> {
-        use RowKind::*;
-        self.host
-            .kinds()
-            .into_iter()
-            .map(|kind| [Insert, UpdateBefore, UpdateAfter, Delete][usize::from(kind & 3)])
-            .collect()
+    pub fn kinds(&self) -> &[RowKind] {
+        self.kinds.get_or_init(|| {
+            let decode = |byte| match byte {
+                0 => RowKind::Insert,
+                1 => RowKind::UpdateBefore,
+                2 => RowKind::UpdateAfter,
+                _ => RowKind::Delete,
+            };
+            self.host.kinds().into_iter().map(decode).collect()
+        })
     }
 
-    pub fn column_index(&self, name: &str) -> Option<usize> {
-        self.table().columns.iter().position(|column| column.name == name)
+    /// Milliseconds since 1970, or 0 for a copied row.
+    pub fn commit_times(&self) -> &[i64] {
+        self.commit_times.get_or_init(|| {
+            self.host.commit_times().as_chunks().0.iter().copied().map(i64::from_le_bytes).collect()
+        })
     }
 
-    /// Panics when there's no such column.
-    pub fn column(&self, index: usize) -> Values {
-        Values::new(self.table().columns[index].data_type, self.row_count(), self.host.column(index as u32))
+    /// A column of the input.
+    #[inline]
+    pub fn column(&self, name: &str) -> Result<&Values> {
+        Ok(self.column_at(self.schema.input.index(name)?))
+    }
+
+    #[inline]
+    pub(crate) fn column_at(&self, index: usize) -> &Values {
+        self.columns[index].get_or_init(|| {
+            Values::new(
+                &self.table().columns[index].data_type,
+                self.row_count,
+                self.host.column(index as u32),
+            )
+        })
+    }
+
+    /// Starts new values for a column of the output, for [`Edit::set_column`].
+    pub fn builder(&self, name: &str) -> Result<ValuesBuilder> {
+        Ok(self.builder_at(self.schema.output.index(name)?))
+    }
+
+    pub(crate) fn builder_at(&self, index: usize) -> ValuesBuilder {
+        let column = &self.output().columns[index];
+        ValuesBuilder::new(index, &column.name, &column.data_type, self.row_count)
+    }
+
+    /// Pushes what an output column holds when it isn't set, for these input rows: the input's value, or NULL.
+    pub(crate) fn carry_over(
+        &self,
+        builder: &mut ValuesBuilder,
+        rows: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let source = self.schema.sources[builder.index];
+        for row in rows {
+            builder.push(source.map(|source| self.column_at(source).get(row)))?;
+        }
+        Ok(())
+    }
+
+    /// Calls a function for each row, and gathers what it does into an edit.
+    pub fn each_row(&self, mut visit: impl FnMut(&mut Row) -> Result<()>) -> Result<Edit> {
+        let mut row = Row::first(self);
+        for _ in 0..self.row_count {
+            visit(&mut row)?;
+            row.advance();
+        }
+        row.into_edit()
     }
 }

@@ -1,67 +1,60 @@
-use crate::bindings::inlet::plugin::types::ColumnData;
-use crate::{DataType, Result};
-
-/// One cell.
-#[derive(Debug, Clone, Copy, PartialEq)]
-#[non_exhaustive]
-pub enum Value<'a> {
-    Null,
-    Boolean(bool),
-    /// Any integer; also a date (days since 1970), a time (milliseconds) or a timestamp (microseconds since 1970).
-    Int(i64),
-    Float(f64),
-    /// The number times 10 to the column's scale.
-    Decimal(i128),
-    Text(&'a str),
-    Binary(&'a [u8]),
-}
+use crate::{ColumnData, DataType, Decimal, Result, ToValue, TypeKind, Value};
 
 /// One column of a batch.
 pub struct Values {
-    data_type: DataType,
+    kind: TypeKind,
+    scale: u8,
     rows: usize,
     data: ColumnData,
+    /// Takes the place of `data.values` for text, so that UTF-8 is checked once, and not for each row.
+    text: String,
 }
 
 impl Values {
-    pub(crate) fn new(data_type: DataType, rows: usize, data: ColumnData) -> Self {
-        Self { data_type, rows, data }
+    pub(crate) fn new(data_type: &DataType, rows: usize, mut data: ColumnData) -> Self {
+        let is_text = matches!(data_type.kind, TypeKind::Text | TypeKind::Nested);
+        let text = if is_text { std::mem::take(&mut data.values) } else { Vec::new() };
+        let text = String::from_utf8(text).map_err(drop).expect("the host sends UTF-8");
+        Self { kind: data_type.kind, scale: data_type.scale, rows, data, text }
     }
 
-    pub fn data_type(&self) -> DataType {
-        self.data_type
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = Value<'_>> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Value<'_>> {
         (0..self.rows).map(|row| self.get(row))
     }
 
     /// Panics when there's no such row.
+    #[inline]
     pub fn get(&self, row: usize) -> Value<'_> {
         assert!(row < self.rows, "there's no row {row} among {}", self.rows);
         let ColumnData { validity, offsets, values } = &self.data;
         let bit = |bits: &[u8]| bits[row / 8] >> (row % 8) & 1 == 1;
-        let bytes = || {
-            &values[i32::from_le_bytes(nth(offsets, row)) as usize
-                ..i32::from_le_bytes(nth(offsets, row + 1)) as usize]
-        };
-        match self.data_type {
-            _ if validity.as_deref().is_some_and(|validity| !bit(validity)) => Value::Null,
-            DataType::Boolean => Value::Boolean(bit(values)),
-            DataType::TinyInt => Value::Int(i8::from_le_bytes(nth(values, row)).into()),
-            DataType::SmallInt => Value::Int(i16::from_le_bytes(nth(values, row)).into()),
-            DataType::Int | DataType::Date | DataType::Time(_) => {
-                Value::Int(i32::from_le_bytes(nth(values, row)).into())
+        let span = || offset(offsets, row)..offset(offsets, row + 1);
+        match self.kind {
+            _ if !validity.is_empty() && !bit(validity) => Value::Null,
+            TypeKind::Boolean => Value::Boolean(bit(values)),
+            TypeKind::TinyInt => Value::Int(i8::from_le_bytes(nth(values, row)).into()),
+            TypeKind::SmallInt => Value::Int(i16::from_le_bytes(nth(values, row)).into()),
+            TypeKind::Int => Value::Int(i32::from_le_bytes(nth(values, row)).into()),
+            TypeKind::BigInt => Value::Int(i64::from_le_bytes(nth(values, row))),
+            TypeKind::Float => Value::Float(f32::from_le_bytes(nth(values, row))),
+            TypeKind::Double => Value::Double(f64::from_le_bytes(nth(values, row))),
+            TypeKind::Decimal => {
+                Value::Decimal(Decimal { unscaled: i128::from_le_bytes(nth(values, row)), scale: self.scale })
             }
-            DataType::BigInt | DataType::Timestamp(_) | DataType::TimestampLtz(_) => {
-                Value::Int(i64::from_le_bytes(nth(values, row)))
-            }
-            DataType::Float => Value::Float(f32::from_le_bytes(nth(values, row)).into()),
-            DataType::Double => Value::Float(f64::from_le_bytes(nth(values, row))),
-            DataType::Decimal(_) => Value::Decimal(i128::from_le_bytes(nth(values, row))),
-            DataType::Text(_) => Value::Text(str::from_utf8(bytes()).expect("the host sends UTF-8")),
-            DataType::Binary(_) => Value::Binary(bytes()),
+            TypeKind::Text => Value::Text(&self.text[span()]),
+            TypeKind::Binary => Value::Binary(&values[span()]),
+            TypeKind::Date => Value::Date(i32::from_le_bytes(nth(values, row))),
+            TypeKind::Time => Value::Time(i32::from_le_bytes(nth(values, row))),
+            TypeKind::Timestamp => Value::Timestamp(i64::from_le_bytes(nth(values, row))),
+            TypeKind::TimestampLtz => Value::Instant(i64::from_le_bytes(nth(values, row))),
+            TypeKind::Nested => Value::Nested(&self.text[span()]),
         }
+    }
+
+    /// The raw buffers, laid out as the WIT says: validity, offsets and values.
+    pub fn buffers(&self) -> (&[u8], &[u8], &[u8]) {
+        let values = if self.text.is_empty() { &self.data.values } else { self.text.as_bytes() };
+        (&self.data.validity, &self.data.offsets, values)
     }
 }
 
@@ -69,74 +62,157 @@ fn nth<const WIDTH: usize>(bytes: &[u8], index: usize) -> [u8; WIDTH] {
     bytes.as_chunks().0[index]
 }
 
+#[inline]
+fn offset(offsets: &[u8], index: usize) -> usize {
+    u32::from_le_bytes(nth(offsets, index)) as usize
+}
+
+#[derive(Clone, Copy)]
+enum Layout {
+    Bits,
+    Fixed(usize),
+    Offsets,
+}
+
+impl Layout {
+    fn of(kind: TypeKind) -> Self {
+        use TypeKind::*;
+        match kind {
+            Boolean => Self::Bits,
+            TinyInt => Self::Fixed(1),
+            SmallInt => Self::Fixed(2),
+            Int | Float | Date | Time => Self::Fixed(4),
+            BigInt | Double | Timestamp | TimestampLtz => Self::Fixed(8),
+            Decimal => Self::Fixed(16),
+            Text | Binary | Nested => Self::Offsets,
+        }
+    }
+}
+
 /// A column's new values, pushed row by row.
 pub struct ValuesBuilder {
+    pub(crate) index: usize,
+    name: String,
     data_type: DataType,
+    layout: Layout,
     rows: usize,
-    validity: Vec<u8>,
-    offsets: Vec<u8>,
-    values: Vec<u8>,
+    /// Its `validity` reaches only as far as the last NULL.
+    data: ColumnData,
 }
 
 impl ValuesBuilder {
-    pub fn new(data_type: DataType) -> Self {
-        let offsets = if matches!(data_type, DataType::Text(_) | DataType::Binary(_)) {
-            vec![0; 4]
-        } else {
-            Vec::new()
-        };
-        Self { data_type, rows: 0, validity: Vec::new(), offsets, values: Vec::new() }
-    }
-
-    /// Fails when the value is of another kind than the column, or too large for its integers.
-    pub fn push(&mut self, value: Value<'_>) -> Result<()> {
-        use DataType::*;
-        let filler = match self.data_type {
-            Boolean => Value::Boolean(false),
-            Float | Double => Value::Float(0.0),
-            Decimal(_) => Value::Decimal(0),
-            Text(_) => Value::Text(""),
-            Binary(_) => Value::Binary(&[]),
-            _ => Value::Int(0),
-        };
-        match (self.data_type, if value == Value::Null { filler } else { value }) {
-            (Boolean, Value::Boolean(flag)) => push_bit(&mut self.values, self.rows, flag),
-            (TinyInt, Value::Int(number)) => self.values.extend(i8::try_from(number)?.to_le_bytes()),
-            (SmallInt, Value::Int(number)) => self.values.extend(i16::try_from(number)?.to_le_bytes()),
-            (Int | Date | Time(_), Value::Int(number)) => {
-                self.values.extend(i32::try_from(number)?.to_le_bytes())
-            }
-            (BigInt | Timestamp(_) | TimestampLtz(_), Value::Int(number)) => {
-                self.values.extend(number.to_le_bytes())
-            }
-            (Float, Value::Float(number)) => self.values.extend((number as f32).to_le_bytes()),
-            (Double, Value::Float(number)) => self.values.extend(number.to_le_bytes()),
-            (Decimal(_), Value::Decimal(unscaled)) => self.values.extend(unscaled.to_le_bytes()),
-            (Text(_), Value::Text(text)) => self.push_bytes(text.as_bytes())?,
-            (Binary(_), Value::Binary(bytes)) => self.push_bytes(bytes)?,
-            (data_type, _) => {
-                return Err(format!("a value of another kind was pushed to a column of {data_type:?}").into());
+    pub(crate) fn new(index: usize, name: &str, data_type: &DataType, expected_rows: usize) -> Self {
+        let layout = Layout::of(data_type.kind);
+        let mut data = ColumnData { validity: Vec::new(), offsets: Vec::new(), values: Vec::new() };
+        match layout {
+            Layout::Bits => {}
+            Layout::Fixed(width) => data.values.reserve(expected_rows * width),
+            Layout::Offsets => {
+                data.values.reserve(expected_rows * 16);
+                data.offsets.reserve((expected_rows + 1) * 4);
+                data.offsets.extend([0; 4]);
             }
         }
-        push_bit(&mut self.validity, self.rows, value != Value::Null);
+        Self { index, name: name.to_owned(), data_type: data_type.clone(), layout, rows: 0, data }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.rows
+    }
+
+    /// Fails when the value is of another kind than the column, or a number that doesn't fit it.
+    #[inline]
+    pub fn push(&mut self, value: impl ToValue) -> Result<()> {
+        self.append(value.to_value()).ok_or_else(|| self.misfit())?;
         self.rows += 1;
         Ok(())
     }
 
-    fn push_bytes(&mut self, bytes: &[u8]) -> Result<()> {
-        self.offsets.extend(i32::try_from(self.values.len() + bytes.len())?.to_le_bytes());
-        self.values.extend(bytes);
-        Ok(())
+    #[cold]
+    fn misfit(&self) -> Box<dyn std::error::Error> {
+        format!("a value doesn't suit `{}`, whose type is {}", self.name, self.data_type.name).into()
+    }
+
+    #[inline]
+    fn append(&mut self, value: Value) -> Option<()> {
+        use TypeKind as Kind;
+        let (values, scale) = (&mut self.data.values, self.data_type.scale);
+        match (self.data_type.kind, value) {
+            (_, Value::Null) => self.append_null(),
+            (Kind::Text, Value::Text(text)) | (Kind::Nested, Value::Nested(text) | Value::Text(text)) => {
+                self.append_bytes(text.as_bytes())
+            }
+            (Kind::Binary, Value::Binary(bytes)) => self.append_bytes(bytes),
+            (Kind::Boolean, Value::Boolean(flag)) => write_bit(values, self.rows, flag),
+            (Kind::TinyInt, Value::Int(number)) => values.extend(i8::try_from(number).ok()?.to_le_bytes()),
+            (Kind::SmallInt, Value::Int(number)) => values.extend(i16::try_from(number).ok()?.to_le_bytes()),
+            (Kind::Int, Value::Int(number)) => values.extend(i32::try_from(number).ok()?.to_le_bytes()),
+            (Kind::Date, Value::Date(number)) | (Kind::Time, Value::Time(number)) => {
+                values.extend(number.to_le_bytes())
+            }
+            (Kind::BigInt, Value::Int(number))
+            | (Kind::Timestamp, Value::Timestamp(number))
+            | (Kind::TimestampLtz, Value::Instant(number)) => values.extend(number.to_le_bytes()),
+            (Kind::Float, Value::Float(number)) => values.extend(number.to_le_bytes()),
+            (Kind::Float, Value::Double(number)) => values.extend((number as f32).to_le_bytes()),
+            (Kind::Double, Value::Float(number)) => values.extend(f64::from(number).to_le_bytes()),
+            (Kind::Double, Value::Double(number)) => values.extend(number.to_le_bytes()),
+            (Kind::Decimal, Value::Decimal(number)) => {
+                values.extend(number.rescale(scale)?.unscaled.to_le_bytes())
+            }
+            (Kind::Decimal, Value::Int(number)) => values
+                .extend(Decimal { unscaled: number.into(), scale: 0 }.rescale(scale)?.unscaled.to_le_bytes()),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    #[inline]
+    fn append_bytes(&mut self, bytes: &[u8]) {
+        self.data.values.extend_from_slice(bytes);
+        self.data.offsets.extend_from_slice(&(self.data.values.len() as u32).to_le_bytes());
+    }
+
+    fn append_null(&mut self) {
+        write_bit(&mut self.data.validity, self.rows, false);
+        match self.layout {
+            Layout::Bits => write_bit(&mut self.data.values, self.rows, false),
+            Layout::Fixed(width) => self.data.values.resize((self.rows + 1) * width, 0),
+            Layout::Offsets => self.append_bytes(&[]),
+        }
+    }
+
+    pub(crate) fn truncate(&mut self, rows: usize) {
+        if rows >= self.rows {
+            return;
+        }
+        let ColumnData { validity, offsets, values } = &mut self.data;
+        (rows..self.rows.min(validity.len() * 8)).for_each(|row| write_bit(validity, row, true));
+        match self.layout {
+            Layout::Bits => values.truncate(rows.div_ceil(8)),
+            Layout::Fixed(width) => values.truncate(rows * width),
+            Layout::Offsets => {
+                values.truncate(offset(offsets, rows));
+                offsets.truncate((rows + 1) * 4);
+            }
+        }
+        self.rows = rows;
     }
 }
 
-fn push_bit(bits: &mut Vec<u8>, index: usize, set: bool) {
-    bits.resize(index / 8 + 1, 0);
-    bits[index / 8] |= u8::from(set) << (index % 8);
+/// Grows the bitmap with ones as needed.
+fn write_bit(bits: &mut Vec<u8>, index: usize, is_set: bool) {
+    if bits.len() <= index / 8 {
+        bits.resize(index / 8 + 1, u8::MAX);
+    }
+    bits[index / 8] = bits[index / 8] & !(1 << (index % 8)) | u8::from(is_set) << (index % 8);
 }
 
 impl From<ValuesBuilder> for ColumnData {
-    fn from(builder: ValuesBuilder) -> Self {
-        Self { validity: Some(builder.validity), offsets: builder.offsets, values: builder.values }
+    fn from(ValuesBuilder { rows, mut data, .. }: ValuesBuilder) -> Self {
+        if !data.validity.is_empty() {
+            data.validity.resize(rows.div_ceil(8), u8::MAX);
+        }
+        data
     }
 }

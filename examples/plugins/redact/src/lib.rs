@@ -1,29 +1,21 @@
 //! Replaces each value of the text columns in the option `columns` with `***`. NULL stays NULL.
 
-use inlet_sdk::{Batch, Converter, Edit, Options, Result, Value, ValuesBuilder};
+use inlet_sdk::{Options, Plugin, Result, Row};
 
 struct Redact {
     columns: Vec<String>,
 }
 
-impl Converter for Redact {
+impl Plugin for Redact {
     fn open(options: &Options) -> Result<Self> {
-        let columns = options.get("columns").ok_or("the option `columns` is missing")?;
-        Ok(Self { columns: columns.split(',').map(|name| name.trim().to_owned()).collect() })
+        Ok(Self { columns: options.list("columns")? })
     }
 
-    fn convert(&self, batch: &Batch) -> Result<Edit> {
-        let mut edit = Edit::new();
-        for name in &self.columns {
-            let index = batch.column_index(name).ok_or_else(|| format!("there's no column `{name}`"))?;
-            let values = batch.column(index);
-            let mut hidden = ValuesBuilder::new(values.data_type());
-            for value in values.iter() {
-                hidden.push(if value == Value::Null { value } else { Value::Text("***") })?;
-            }
-            edit = edit.set_column(index, hidden);
+    fn row(&mut self, row: &mut Row) -> Result<()> {
+        for column in &self.columns {
+            row.set(column, row.text(column)?.map(|_| "***"))?;
         }
-        Ok(edit)
+        Ok(())
     }
 }
 

@@ -1,91 +1,149 @@
-//! A converter that does what its option `mode` says, well or badly. It uses the raw bindings, because the SDK
-//! can't give a malformed answer.
+//! A converter that does what its option `mode` says, well or badly.
 
-use std::cell::RefCell;
 use std::hint::black_box;
+use std::net::TcpStream;
 use std::time::Duration;
 
-use inlet_sdk::bindings::exports::inlet::plugin::convert::Guest;
-use inlet_sdk::bindings::inlet::plugin::types::{self, ColumnData, ColumnEdit};
-use inlet_sdk::{Batch, DataType, Edit, Options, Result, RowKind, Value, ValuesBuilder};
+use inlet_sdk::{Batch, ColumnData, Edit, Options, Plugin, Result, RowKind, ToValue, TypeKind, Value, state};
 
-thread_local!(static OPTIONS: RefCell<Options> = RefCell::default());
+/// Tests patch its digits in the component to make versions, so it must be there once, and be read at run time.
+static MARKER: [u8; 16] = *b"INLET-PROBE-0000";
 
-struct Probe;
+struct Probe {
+    mode: String,
+    options: Options,
+}
 
-impl Guest for Probe {
-    fn open(options: Vec<(String, String)>) -> std::result::Result<(), String> {
-        OPTIONS.set(options.into_iter().collect());
+impl Plugin for Probe {
+    fn open(options: &Options) -> Result<Self> {
+        let mode = options.require("mode")?;
+        match mode {
+            "loop-at-start" => spin(),
+            "stamp" if marker()?.ends_with("9998") => Err("version 9998 fails to open".into()),
+            _ => Ok(Self { mode: mode.to_owned(), options: options.clone() }),
+        }
+    }
+
+    fn is_stateful(&self) -> bool {
+        matches!(self.mode.as_str(), "count" | "fill-state")
+    }
+
+    fn batch(&mut self, batch: &Batch) -> Result<Edit> {
+        let rows = batch.row_count();
+        let one_byte_each = || (0..=rows as i32).collect();
+        match self.mode.as_str() {
+            "rebuild" => rebuild(batch),
+            "drop-deletes" => {
+                Ok(Edit::new().keep_rows((0..rows).filter(|&row| batch.kinds()[row] != RowKind::Delete)))
+            }
+            "stamp" => self.stamp(batch),
+            "count" => count(batch),
+            "bad-row" => Ok(Edit::new().keep_rows([rows])),
+            "repeat" => Ok(Edit::new().keep_rows([0].into_iter().chain(0..rows))),
+            "too-long" => fill(batch, text_column(batch)?, "x".repeat(1000)),
+            "null-key" => fill(batch, batch.table().primary_key[0] as usize, Value::Null),
+            "bad-utf8" => raw_text(batch, one_byte_each(), vec![0xff; rows]),
+            "bad-offsets" => {
+                let mut offsets: Vec<_> = one_byte_each();
+                offsets[1] = i32::MAX;
+                raw_text(batch, offsets, vec![b'x'; rows])
+            }
+            "bad-length" => raw_text(batch, (0..rows as i32).collect(), vec![b'x'; rows - 1]),
+            _ => self.act(batch).map(|()| Edit::new()),
+        }
+    }
+}
+
+impl Probe {
+    /// The modes that leave the batch as it is.
+    fn act(&self, batch: &Batch) -> Result<()> {
+        let options = &self.options;
+        match self.mode.as_str() {
+            "pass" => {}
+            "trap" => panic!("probe trap"),
+            "error" => return Err("probe error".into()),
+            "fail-at" => {
+                let at = options.require("at")?;
+                if batch.column(&batch.table().columns[0].name)?.iter().any(|value| value.to_string() == at) {
+                    return Err(format!("probe fails at {at}").into());
+                }
+            }
+            "loop" => spin(),
+            "sleep" => std::thread::sleep(Duration::from_millis(options.parse("millis")?)),
+            "allocate" => drop(black_box(vec![1u8; options.parse::<usize>("mb")? << 20])),
+            "fill-state" => state::set("fill", &vec![1; options.parse::<usize>("kb")? << 10]),
+            "log" => log(options.parse("lines")?),
+            "log-flood" => log(10_000),
+            "read-file" => drop(std::fs::read(options.require("path")?)?),
+            "write-file" => std::fs::write(options.require("path")?, "probe")?,
+            "env" => drop(std::env::var(options.require("name")?)?),
+            "connect" => drop(TcpStream::connect(options.require("address")?)?),
+            other => return Err(format!("there's no mode `{other}`").into()),
+        }
         Ok(())
     }
 
-    fn convert(batch: &types::Batch) -> std::result::Result<types::Edit, String> {
-        OPTIONS.with_borrow(|options| act(options, &batch.into())).map_err(|error| error.to_string())
+    fn stamp(&self, batch: &Batch) -> Result<Edit> {
+        let marker = marker()?;
+        if marker.ends_with("9999") {
+            return Err("version 9999 fails".into());
+        }
+        fill(
+            batch,
+            text_column(batch)?,
+            format!("{}{marker}", self.options.get("prefix").unwrap_or_default()),
+        )
     }
 }
 
-fn act(options: &Options, batch: &Batch) -> Result<types::Edit> {
-    let option = |name: &str| options.get(name).ok_or(format!("the option `{name}` is missing"));
-    let (rows, table) = (batch.row_count(), batch.table());
-    let text_column = || {
-        table
-            .columns
-            .iter()
-            .position(|column| matches!(column.data_type, DataType::Text(_)))
-            .ok_or("there's no text column")
-    };
-    let fill = |index: usize, value: Value<'_>| -> Result<Edit> {
-        let mut values = ValuesBuilder::new(table.columns[index].data_type);
-        (0..rows).try_for_each(|_| values.push(value))?;
-        Ok(Edit::new().set_column(index, values))
-    };
-    let mut edit = Edit::new();
-    match option("mode")?.as_str() {
-        "pass" => {}
-        "rebuild" => {
-            for index in 0..table.columns.len() {
-                let values = batch.column(index);
-                let mut copy = ValuesBuilder::new(values.data_type());
-                values.iter().try_for_each(|value| copy.push(value))?;
-                edit = edit.set_column(index, copy);
-            }
-        }
-        "drop-deletes" => {
-            edit = edit.keep_rows(
-                batch
-                    .kinds()
-                    .iter()
-                    .enumerate()
-                    .filter(|(_, kind)| **kind != RowKind::Delete)
-                    .map(|(row, _)| row),
-            )
-        }
-        "trap" => panic!("probe trap"),
-        "error" => return Err("probe error".into()),
-        "loop" => loop {
-            black_box(());
-        },
-        "sleep" => std::thread::sleep(Duration::from_millis(option("millis")?.parse()?)),
-        "allocate" => drop(black_box(vec![1u8; option("mb")?.parse::<usize>()? << 20])),
-        "log-flood" => (0..10_000).for_each(|line| inlet_sdk::info(&format!("line {line}"))),
-        "read-file" => drop(std::fs::read(option("path")?)?),
-        "bad-row" => edit = edit.keep_rows([rows]),
-        "too-long" => edit = fill(text_column()?, Value::Text(&"x".repeat(1000)))?,
-        "null-key" => edit = fill(table.primary_key[0] as usize, Value::Null)?,
-        "bad-utf8" => {
-            let data = ColumnData {
-                validity: None,
-                offsets: (0..=rows as i32).flat_map(i32::to_le_bytes).collect(),
-                values: vec![0xff; rows],
-            };
-            return Ok(types::Edit {
-                columns: vec![ColumnEdit { index: text_column()? as u32, data }],
-                ..edit.into()
-            });
-        }
-        other => return Err(format!("there's no mode `{other}`").into()),
-    }
-    Ok(edit.into())
+fn marker() -> Result<&'static str> {
+    Ok(str::from_utf8(black_box(&MARKER))?)
 }
 
-inlet_sdk::bindings::export!(Probe with_types_in inlet_sdk::bindings);
+fn spin() -> ! {
+    loop {
+        black_box(());
+    }
+}
+
+fn log(lines: usize) {
+    (0..lines).for_each(|line| inlet_sdk::info(&format!("line {line}")));
+}
+
+fn rebuild(batch: &Batch) -> Result<Edit> {
+    batch.table().columns.iter().try_fold(Edit::new(), |edit, column| {
+        let mut copy = batch.builder(&column.name)?;
+        batch.column(&column.name)?.iter().try_for_each(|value| copy.push(value))?;
+        Ok(edit.set_column(copy))
+    })
+}
+
+fn count(batch: &Batch) -> Result<Edit> {
+    let (key, column) = (batch.table().full_name(), &batch.table().columns[text_column(batch)?].name);
+    let mut count: u64 = match state::get(&key) {
+        Some(stored) => str::from_utf8(&stored)?.parse()?,
+        None => 0,
+    };
+    let edit = batch.each_row(|row| {
+        count += 1;
+        row.set(column, count.to_string())
+    })?;
+    state::set(&key, count.to_string().as_bytes());
+    Ok(edit)
+}
+
+fn text_column(batch: &Batch) -> Result<usize> {
+    let found = batch.table().columns.iter().position(|column| column.data_type.kind == TypeKind::Text);
+    Ok(found.ok_or("there's no text column")?)
+}
+
+fn fill(batch: &Batch, index: usize, value: impl ToValue) -> Result<Edit> {
+    batch.each_row(|row| row.set(&batch.table().columns[index].name, &value))
+}
+
+fn raw_text(batch: &Batch, offsets: Vec<i32>, values: Vec<u8>) -> Result<Edit> {
+    let offsets = offsets.into_iter().flat_map(i32::to_le_bytes).collect();
+    Ok(Edit::new().set_buffers(text_column(batch)?, ColumnData { validity: Vec::new(), offsets, values }))
+}
+
+inlet_sdk::export_converter!(Probe);
