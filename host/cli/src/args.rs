@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 
+use crate::commands::plugin::PluginCommand;
+
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
 #[derive(Parser)]
 #[command(
@@ -24,6 +26,9 @@ pub enum Command {
     Check(CheckArgs),
     /// Print the JSON Schema of pipeline files, for editors.
     Schema(SchemaArgs),
+    /// Write, build, test and swap plugins.
+    #[command(subcommand)]
+    Plugin(PluginCommand),
     /// Look at a Paimon table.
     #[command(subcommand)]
     Table(TableCommand),
@@ -93,9 +98,10 @@ pub struct RunArgs {
     /// Commit everything up to the source's position at the start, then exit.
     #[arg(long)]
     pub until_caught_up: bool,
-    // These are taken only to be refused by name.
-    #[arg(long, hide = true)]
+    /// Serve the control API, such as on 127.0.0.1:8081. Off loopback it needs a token in INLET_TOKEN.
+    #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    // These are taken only to be refused by name.
     #[arg(short = 's', long, hide = true)]
     pub from_savepoint: Option<String>,
     #[arg(long, hide = true)]
@@ -134,7 +140,7 @@ pub enum Format {
     Csv,
 }
 
-fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=')
         .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
         .ok_or("write it as KEY=VALUE")

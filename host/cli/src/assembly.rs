@@ -1,17 +1,17 @@
 //! Wires a pipeline's parts together from its file, for `run` and `check` alike. It makes no file or folder.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::options::choose;
-use inlet_core::{Error, Mention, Options, Report, Result, Sink, TableRules, Within};
-use inlet_engine::{Behavior, Converters, Definition, Inputs, Owner, Rules, Settings, TransformRule};
+use inlet_core::{Options, Report, Result, Sink, TableRules, Within};
+use inlet_engine::{Behavior, Definition, Inputs, Owner, Rules, Settings};
 use inlet_mysql::MySqlSource;
 use inlet_paimon::{PaimonSink, SinkConfig};
 use inlet_store::Store;
-use inlet_wasm::{PluginConfig, PluginRuntime};
 
 use crate::args::PipelineArgs;
+use crate::plugin_setup::PluginSetup;
 use crate::values_sink::ValuesSink;
 
 pub const SOURCE_TYPES: [&str; 1] = ["mysql"];
@@ -24,6 +24,8 @@ pub struct Parts {
     pub source: Option<MySqlSource>,
     pub sink: Option<Box<dyn Sink>>,
     pub owner: Owner,
+    /// Plugins' names and files.
+    pub watched: Vec<(String, PathBuf)>,
 }
 
 impl Parts {
@@ -34,8 +36,10 @@ impl Parts {
             global_config: args.global_config.clone(),
             catalogs: args.catalogs.clone(),
         };
-        let Definition { source, sink, plugins, transforms, routes, settings, mut policy } =
-            Definition::read(&inputs, report)?;
+        let mut setup = PluginSetup::new(&inputs, report);
+        let Definition { source, sink, mut plugins, transforms, routes, settings, mut policy } =
+            Definition::read(&inputs, report, |entries| setup.load_entries(entries))?;
+        let watched = setup.complete(&mut plugins, &transforms);
         let base = inputs.base();
         let source = source
             .filter(|section| type_of(section, &SOURCE_TYPES).is_some())
@@ -55,7 +59,7 @@ impl Parts {
         let owner = Owner { name: settings.name.clone(), sink: sink_type.unwrap_or_default().to_owned() };
         let mut rules = Rules {
             selection: source.as_ref().map(|source| source.selection().clone()),
-            converters: load_converters(plugins, &transforms, base, report),
+            plugins,
             sink: sink_rules,
             transforms,
             routes,
@@ -65,7 +69,7 @@ impl Parts {
             accepts_edits: args.accept_edits,
         };
         rules.check_table_options(report);
-        Some(Self { rules, source, sink, owner })
+        Some(Self { rules, source, sink, owner, watched })
     }
 
     /// A dry run has a state of its own, so that the real run doesn't take its rows as written.
@@ -96,51 +100,4 @@ fn paimon(
     let config = SinkConfig::read(section, base);
     let rules = config.rules.clone();
     (report.ok(PaimonSink::new(config, settings.budget)).flatten().map(|sink| Box::new(sink) as _), rules)
-}
-
-/// A plugin of the user's goes before a bundled one of the same name.
-fn load_converters(
-    entries: Vec<Options>,
-    rules: &[TransformRule],
-    base: &Path,
-    report: &Report,
-) -> Converters {
-    let (mut configs, mut names) = (Vec::new(), Vec::new());
-    for entry in entries {
-        let (name, mention) = (entry.text("name").unwrap_or_default(), entry.mention("name"));
-        if names.contains(&name) {
-            report.error(
-                mention.blame(
-                    Error::definition(format!("two plugins are named `{name}`")).with_fix("rename one"),
-                ),
-            );
-        } else if !rules.iter().any(|rule| rule.converters.value.contains(&name)) {
-            let problem =
-                format!("the plugin `{name}` has no effect: no `converter-after-transform` names it");
-            report.warn(Error::definition(problem).at(mention.place.clone()));
-        }
-        names.push(name);
-        configs.extend(PluginConfig::read(entry, base).map(|config| (config, mention)));
-    }
-    for converters in rules.iter().map(|rule| &rule.converters) {
-        for name in converters.value.iter().filter(|name| !names.contains(name)).collect::<Vec<_>>() {
-            let config = PluginConfig::bundled(name).ok_or_else(|| {
-                let bundled: Vec<_> = PluginConfig::bundled_names().collect();
-                let fix = format!("use {}, or add a component of that name to `plugins`", bundled.join(", "));
-                converters
-                    .mention
-                    .blame(Error::definition(format!("no converter is named `{name}`")).with_fix(fix))
-            });
-            configs.extend(report.ok(config).map(|config| (config, converters.mention.clone())));
-            names.push(name.clone());
-        }
-    }
-    let Some(runtime) = (!configs.is_empty()).then(|| report.ok(PluginRuntime::new())).flatten() else {
-        return Converters::new();
-    };
-    let load = |(config, mention): (PluginConfig, Mention)| {
-        let name = config.name.clone();
-        Some((name, report.ok(runtime.load_converter(config).map_err(|error| error.at(mention.place)))?))
-    };
-    configs.into_iter().filter_map(load).collect()
 }

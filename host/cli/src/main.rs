@@ -3,10 +3,13 @@
 mod args;
 mod assembly;
 mod commands;
+mod control;
 mod display;
 mod logging;
+mod plugin_setup;
 mod problems;
 mod values_sink;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -29,6 +32,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Run(args) => commands::run::run(args),
         Command::Check(args) => return commands::check::check(&args),
         Command::Schema(args) => commands::schema::schema(&args),
+        Command::Plugin(command) => commands::plugin::dispatch(command),
         Command::Table(TableCommand::Scan(args)) => commands::scan::scan(&args),
         Command::Table(TableCommand::Other(words)) => Err(no_such_command("inlet table", &words)),
         Command::Other(words) => Err(no_such_command("inlet", &words)),

@@ -50,7 +50,7 @@ pub trait Outlet: Send {
     fn announce(&mut self, change: SchemaChange) -> Result<Next>;
 
     /// Everything before it is covered by this state, and nothing after it is.
-    fn barrier(&mut self, state: StateDelta) -> Result<()>;
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
 }
 
 /// What the source must do once it has passed a schema change.

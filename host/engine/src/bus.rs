@@ -1,6 +1,7 @@
 //! The way from the source to the sink: batches are worked on in parallel, and arrive in order.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
@@ -10,13 +11,16 @@ use inlet_core::{
 
 use crate::check::lint;
 use crate::evolution::Order;
-use crate::routing::{Job, Router, run_jobs};
+use crate::plugins::{SwapRequest, Swapped};
+use crate::routing::{Course, Job, Router, merge, run_jobs};
 use crate::state::SOURCE;
 
 pub enum Delivery {
     Changes(Task<Vec<ChangeBatch>>, Reservation),
     Orders(Vec<Order>),
     Barrier(StateDelta),
+    /// Follows the barrier that holds the swap.
+    Swapped(Sender<Result<Swapped>>, Swapped),
 }
 
 pub struct Bus {
@@ -28,32 +32,85 @@ pub struct Bus {
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
     queue: Sender<Delivery>,
+    swaps: Receiver<SwapRequest>,
 }
 
 impl Bus {
     /// `report` is the router's.
-    pub fn new(router: Router, report: Report) -> (Self, Receiver<Delivery>) {
+    pub fn new(
+        router: Router,
+        report: Report,
+        unsaved: StateDelta,
+        swaps: Receiver<SwapRequest>,
+    ) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
         let settings = &router.rules.settings;
         let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
-        (
-            Self {
-                router,
-                report,
-                zone,
-                has_checked_names: false,
-                unsaved: StateDelta::new(),
-                memory,
-                queue,
-            },
-            deliveries,
-        )
+        (Self { router, report, zone, has_checked_names: false, unsaved, memory, queue, swaps }, deliveries)
     }
 
-    fn start(&self, jobs: Vec<Job>) -> Result<()> {
+    fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
         let reservation = self.memory.reserve(jobs.iter().map(|job| job.batch.bytes).sum());
-        let zone = self.zone.clone();
-        self.deliver(Delivery::Changes(Task::spawn(move || run_jobs(jobs, &zone)), reservation))
+        let task = if jobs.iter().any(|job| self.must_run_alone(&job.course)) {
+            let batches = self.run_alone(jobs)?;
+            Task::spawn(move || merge(batches))
+        } else {
+            let zone = self.zone.clone();
+            Task::spawn(move || run_jobs(jobs, &zone))
+        };
+        self.deliver(Delivery::Changes(task, reservation))
+    }
+
+    /// State needs the batches in order, and nothing may pass a new version's first batch.
+    fn must_run_alone(&self, Course { plan, .. }: &Course) -> bool {
+        plan.is_stateful()
+            || self.router.rules.plugins.all().any(|slot| slot.is_on_trial() && plan.may_use(slot))
+    }
+
+    /// On the source's thread. Where a plugin's new version fails, the old one comes back and takes all the jobs.
+    fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Vec<ChangeBatch>> {
+        let batches = jobs.into_iter().map(|job| (job.batch.decode)()).collect::<Result<Vec<_>>>()?;
+        let plugins = self.router.rules.plugins.clone();
+        loop {
+            let carry =
+                |batch: &ChangeBatch| self.router.course(&batch.table.name)?.carry(batch.clone(), &self.zone);
+            let error = match batches.iter().map(carry).collect::<Result<Vec<_>>>() {
+                Ok(routed) => {
+                    plugins.all().for_each(|slot| slot.accept());
+                    return Ok(routed.into_iter().flatten().collect());
+                }
+                Err(error) => error,
+            };
+            plugins.all().for_each(|slot| slot.undo());
+            let Some(slot) = plugins.all().find(|slot| slot.falls_back()) else { return Err(error) };
+            tracing::warn!("{error}. That was the new version's first batch, so the old version is back");
+            let orders = self.router.replan(slot)?;
+            self.pass_on(orders)?;
+        }
+    }
+
+    fn pass_on(&mut self, orders: Vec<Order>) -> Result<()> {
+        self.report.log_or_fail()?;
+        self.unsaved.extend(self.router.take_unsaved());
+        self.deliver(Delivery::Orders(orders))
+    }
+
+    /// Makes the swap that's waiting, if any, and gives what must follow the barrier.
+    fn swap(&mut self) -> Result<Option<Delivery>> {
+        let Ok(request) = self.swaps.try_recv() else { return Ok(None) };
+        let started = Instant::now();
+        match request.switch(|slot| self.router.replan(slot)) {
+            Ok(orders) => self.pass_on(orders)?,
+            Err(error) => {
+                // Whoever asked may have gone.
+                let _ = request.reply.send(Err(error));
+                return Ok(None);
+            }
+        }
+        Ok(Some(Delivery::Swapped(
+            request.reply,
+            Swapped::new(started.elapsed(), &self.router.rules.plugins),
+        )))
     }
 
     fn deliver(&self, delivery: Delivery) -> Result<()> {
@@ -65,9 +122,12 @@ impl Outlet for Bus {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
         let mut merged = Vec::new();
         for batch in batches {
-            let job = self.router.job(batch)?;
-            if job.is_merged { merged.push(job) } else { self.start(vec![job])? }
+            let course = self.router.course(&batch.table)?;
+            if course.is_merged { merged.push(batch) } else { self.start(vec![Job { batch, course }])? }
         }
+        // Only now, because a plugin may have fallen back meanwhile.
+        let job = |batch: EncodedBatch| Ok(Job { course: self.router.course(&batch.table)?, batch });
+        let merged = merged.into_iter().map(job).collect::<Result<Vec<_>>>()?;
         if merged.is_empty() { Ok(()) } else { self.start(merged) }
     }
 
@@ -82,7 +142,7 @@ impl Outlet for Bus {
         self.deliver(Delivery::Orders(orders)).map(|()| next)
     }
 
-    fn barrier(&mut self, state: StateDelta) -> Result<()> {
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
         if !self.has_checked_names {
             let sources = self.router.sources();
             self.has_checked_names = !sources.is_empty();
@@ -91,8 +151,10 @@ impl Outlet for Bus {
                 self.report.log_or_fail()?;
             }
         }
+        let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);
+        delta.append(&mut self.router.rules.plugins.take_unsaved()?);
         delta.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
-        self.deliver(Delivery::Barrier(delta))
+        [Delivery::Barrier(delta)].into_iter().chain(swapped).try_for_each(|delivery| self.deliver(delivery))
     }
 }

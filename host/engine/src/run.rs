@@ -10,6 +10,7 @@ use inlet_core::{Context, Control, Error, Progress, Report, Result, Sink, Source
 use crate::bus::{Bus, Delivery};
 use crate::checkpoint::{Checkpoints, Owner};
 use crate::evolution::SinkTables;
+use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
 use crate::state::{SOURCE, StateLog};
 
@@ -34,7 +35,7 @@ impl StopHandle {
         self.request(Control::Stop);
     }
 
-    fn request(&self, request: Control) {
+    pub(crate) fn request(&self, request: Control) {
         // The handle holds a receiver itself, so this can't fail.
         let _ = self.control.send(request);
     }
@@ -47,18 +48,24 @@ pub struct Pipeline {
     pub state: StateLog,
     pub owner: Owner,
     pub until_caught_up: bool,
+    pub swaps: Receiver<SwapRequest>,
 }
 
 impl Pipeline {
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, rules, mut sink, state, owner, until_caught_up } = self;
+        let Self { source, rules, mut sink, state, owner, until_caught_up, swaps } = self;
         let (settings, policy) = (rules.settings.clone(), rules.policy.clone());
+        let unsaved = rules.plugins.restore(&state)?;
         sink.prepare()?;
         let mut checkpoints = Checkpoints::recover(state, &owner, sink.as_mut())?;
         // One for each thread.
         let (routing_report, report) = (Report::default(), Report::default());
-        let (bus, deliveries) =
-            Bus::new(Router::new(rules, &checkpoints.log, routing_report.clone()), routing_report);
+        let (bus, deliveries) = Bus::new(
+            Router::new(rules, &checkpoints.log, routing_report.clone()),
+            routing_report,
+            unsaved,
+            swaps,
+        );
         let mut tables = SinkTables::new(sink, policy, settings.zone, &checkpoints.log, report.clone());
         let context = SourceContext {
             state: checkpoints.log.entries_under(SOURCE),
@@ -137,6 +144,7 @@ fn deliver(
                 }
                 awaiting_barrier = false;
             }
+            Ok(Delivery::Swapped(reply, swapped)) => _ = reply.send(Ok(swapped)),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return Ok(()),
         }

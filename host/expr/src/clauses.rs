@@ -11,7 +11,12 @@ pub struct Projection {
 
 impl Projection {
     pub fn parse(text: &str) -> Result<Self, Vec<Remark>> {
-        let mut parser = Parser::new(Clause::Projection, text)?;
+        Self::parse_with(text, &[])
+    }
+
+    /// The functions' names are in upper case.
+    pub fn parse_with(text: &str, plugin_functions: &[String]) -> Result<Self, Vec<Remark>> {
+        let mut parser = Parser::new(Clause::Projection, text, plugin_functions)?;
         let items = parser.items();
         let (items, differences) = parser.finish(Ok(items))?;
         Ok(Self { items, differences })
@@ -31,7 +36,16 @@ pub struct Filter {
 
 impl Filter {
     pub fn parse(text: &str) -> Result<Self, Vec<Remark>> {
-        let mut parser = Parser::new(Clause::Filter, if text.trim().is_empty() { "TRUE" } else { text })?;
+        Self::parse_with(text, &[])
+    }
+
+    /// The functions' names are in upper case.
+    pub fn parse_with(text: &str, plugin_functions: &[String]) -> Result<Self, Vec<Remark>> {
+        let mut parser = Parser::new(
+            Clause::Filter,
+            if text.trim().is_empty() { "TRUE" } else { text },
+            plugin_functions,
+        )?;
         let condition = parser.condition();
         let (condition, differences) = parser.finish(condition)?;
         Ok(Self { condition, differences })

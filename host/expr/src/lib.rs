@@ -15,5 +15,6 @@ mod remark;
 mod syntax;
 
 pub use clauses::{Filter, Projection};
+pub use functions::plugins::PluginFunctions;
 pub use program::{Formula, Origin, Program, Settings};
 pub use remark::{Clause, Remark};

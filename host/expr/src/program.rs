@@ -6,9 +6,9 @@ use inlet_core::{ChangeBatch, Column, Error, ErrorKind, Result, Zone, now_millis
 
 use crate::bind::{Binder, Output, project};
 use crate::eval::{Failure, Node, Rows};
-use crate::{Clause, Filter, Projection, Remark};
+use crate::{Clause, Filter, PluginFunctions, Projection, Remark};
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Settings {
     pub zone: Zone,
     /// `transform.decimal.precision.mode: UP_TO_38`.
@@ -16,6 +16,7 @@ pub struct Settings {
     pub has_op_ts: bool,
     /// Names that renamed columns still answer to, each with the column's id.
     pub former_names: Vec<(String, u32)>,
+    pub functions: PluginFunctions,
 }
 
 /// What a value depends on beside the row.

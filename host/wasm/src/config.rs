@@ -1,103 +1,164 @@
-//! An entry of the `plugins` list, or a bundled plugin.
+//! An entry of the `plugins` list, as far as the sandbox goes, and the bundled components.
 
-use std::borrow::Cow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use inlet_core::options::choose;
 use inlet_core::units::{parse_duration, parse_size};
-use inlet_core::{Error, Form, Key, Options, Result};
-use sha2::{Digest, Sha256};
+use inlet_core::{Component, Error, Form, Key, Options, Result};
 
-const BUNDLED: [(&str, &[u8]); 1] =
-    [("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm"))];
-const MAX_FILE_BYTES: u64 = 256 << 20;
-const DEFAULT_LIMITS: Limits = Limits { memory: 256 << 20, timeout: Duration::from_secs(10) };
+use crate::allow::{self, Allow};
+
+const BUNDLED: [(&str, &[u8]); 3] = [
+    ("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm")),
+    ("IGNORE_DELETE", include_bytes!("../../../plugins/dist/ignore-delete.wasm")),
+    ("mask", include_bytes!("../../../plugins/dist/mask.wasm")),
+];
+pub const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 
 const LIMIT_KEYS: &[Key] = &[
-    Key::new("memory", Form::Size, "For each instance.").or("256mb"),
+    Key::new("memory", Form::Size, "For each instance, and for what an answer makes the host hold.")
+        .or("256mb"),
     Key::new("timeout", Form::Duration, "For each call, and for starting an instance.").or("10s"),
+    Key::new("state", Form::Size, "For all the plugin's keys and values.").or("64mb"),
+    Key::new(
+        "log-lines",
+        Form::Number(0, i64::MAX),
+        "For each call, logged or printed. The first 100 are shown.",
+    )
+    .or("50000"),
 ];
 
 pub const KEYS: &[Key] = &[
-    Key::new("name", Form::Text, "The name that rules use.").required(),
-    Key::new("path", Form::Text, "The component, relative to the pipeline file.").required(),
+    Key::new("name", Form::Text, "The name that rules use. It goes before a bundled plugin of that name.")
+        .required(),
+    Key::new(
+        "path",
+        Form::Text,
+        "The component, of at most 256 MB. Without it, the plugin is a bundled one.",
+    ),
+    Key::new(
+        "bundled",
+        Form::Text,
+        "Which bundled plugin it is, when `name` doesn't say: to have two with different options.",
+    ),
     Key::new("sha256", Form::Text, "Refuses a file with another digest."),
+    Key::new("watch", Form::Switch, "Swap the plugin whenever its file changes.").or("false"),
     Key::new("options", Form::Any, "Keys and values for the plugin."),
-    Key::new("limits", Form::Section(LIMIT_KEYS), "What the sandbox allows."),
-    Key::not_built("allow", "Files, hosts and variables that the plugin may use."),
-    Key::not_built("on-error", "What a failure does."),
-    Key::not_built("watch", "Swap the plugin when its file changes."),
+    Key::new("limits", Form::Section(LIMIT_KEYS), "What the plugin may use up."),
+    Key::new("allow", Form::Section(allow::KEYS), "What the plugin may reach. The default is nothing."),
 ];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
-    /// For each instance.
     pub memory: usize,
-    /// For each call, and for starting an instance.
     pub timeout: Duration,
+    pub state: usize,
+    pub log_lines: u64,
 }
 
 /// Has no `Debug`, because options may be secrets.
 pub struct PluginConfig {
     pub name: String,
-    pub(crate) component: Cow<'static, [u8]>,
+    pub component: Component,
+    /// `None` for a bundled plugin, which has `bundled` instead.
+    pub path: Option<PathBuf>,
+    pub bundled: Option<&'static str>,
+    pub is_watched: bool,
     pub(crate) options: Vec<(String, String)>,
     pub(crate) limits: Limits,
+    pub(crate) allow: Allow,
 }
 
 impl PluginConfig {
-    pub fn bundled(name: &str) -> Option<Self> {
-        let &(name, component) = BUNDLED.iter().find(|(bundled, _)| *bundled == name)?;
-        Some(Self {
-            name: name.to_owned(),
-            component: component.into(),
-            options: Vec::new(),
-            limits: DEFAULT_LIMITS,
-        })
+    pub fn bundled_names() -> [&'static str; 3] {
+        BUNDLED.map(|(name, _)| name)
     }
 
-    pub fn bundled_names() -> impl Iterator<Item = &'static str> {
-        BUNDLED.iter().map(|(name, _)| *name)
-    }
-
-    /// Reads the component too, whose path is relative to `base`.
-    pub fn read(entry: Options, base: &Path) -> Option<Self> {
-        let entry = entry.checked(KEYS);
+    /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
+    pub fn read(entry: &Options, base: &Path) -> Option<Self> {
         let options = entry.section("options").prefixed("").into_iter().collect();
-        let section = entry.section("limits");
+        let (section, allow) = (entry.section("limits"), Allow::read(&entry.section("allow"), base));
         let limits = Limits {
             memory: section.parsed("memory", parse_size)?,
             timeout: section.parsed("timeout", parse_duration)?,
+            state: section.parsed("state", parse_size)?,
+            log_lines: section.number("log-lines")?,
         };
-        let (name, path) = (entry.text("name")?, base.join(entry.text("path")?));
-        let component = read_component(&path, entry.text("sha256").as_deref()).map_err(|error| {
-            error.within(format!("plugin `{name}`: {}", path.display())).at(entry.mention("path").place)
-        });
-        Some(Self { component: entry.report.ok(component)?.into(), name, options, limits })
+        let (name, path, is_watched) =
+            (entry.text("name")?, entry.text("path").map(|path| base.join(path)), entry.is_on("watch"));
+        for (key, other) in [("bundled", "path"), ("watch", "sha256"), ("watch", "bundled")] {
+            if entry.contains(other) && entry.text(key).is_some_and(|value| value != "false") {
+                entry.refuse(
+                    key,
+                    Error::definition(format!("it can't be used with `{other}`"))
+                        .with_fix("remove one of the two"),
+                );
+            }
+        }
+        let (component, bundled) = match &path {
+            Some(path) => (read_component(path).map_err(|error| error.within(path.display())), None),
+            None if is_watched => {
+                (Err(Error::definition("it has no file to watch").with_fix("add `path`")), None)
+            }
+            None => match find_bundled(&entry.text("bundled").unwrap_or(name.clone())) {
+                Ok((name, component)) => (Ok(Component::new(component.into())), Some(name)),
+                Err(error) => (Err(error), None),
+            },
+        };
+        let component = component.and_then(|component| check_pin(component, entry.text("sha256")));
+        let component = component
+            .map_err(|error| error.within(format!("plugin `{name}`")).at(entry.mention("path").place));
+        Some(Self {
+            component: entry.report.ok(component)?,
+            name,
+            path,
+            bundled,
+            is_watched,
+            options,
+            limits,
+            allow,
+        })
     }
 }
 
-fn read_component(path: &Path, pin: Option<&str>) -> Result<Vec<u8>> {
+fn find_bundled(name: &str) -> Result<(&'static str, &'static [u8])> {
+    let names = PluginConfig::bundled_names();
+    choose(name, &names).map(|index| BUNDLED[index]).map_err(|_| {
+        Error::definition("it has no `path`, and no bundled plugin has its name").with_fix(format!(
+            "use one of {}, or give `plugins` an entry with this `name` and a `path`",
+            names.join(", ")
+        ))
+    })
+}
+
+fn check_pin(component: Component, pin: Option<String>) -> Result<Component> {
+    if pin.is_none_or(|pin| pin.eq_ignore_ascii_case(&component.digest)) {
+        return Ok(component);
+    }
+    Err(Error::definition(format!("its sha256 is {}, not the pinned one", component.digest))
+        .with_fix("restore the pinned file, or update `sha256` if you trust this one"))
+}
+
+pub fn read_component(path: &Path) -> Result<Component> {
     let unreadable = |cause| {
         Error::definition(format!("can't read it: {cause}"))
-            .with_fix("set `path` to the built .wasm file, relative to the pipeline file")
+            .with_fix("name the .wasm file that `inlet plugin build` prints")
     };
-    if std::fs::metadata(path).map_err(unreadable)?.len() > MAX_FILE_BYTES {
+    if std::fs::metadata(path).map_err(unreadable)?.len() > MAX_COMPONENT_BYTES {
         return Err(Error::definition("a component may be 256 MB at most")
             .with_fix("build it in release mode, without debug information"));
     }
     let bytes = std::fs::read(path).map_err(unreadable)?;
+    check_is_component(&bytes).map(|()| Component::new(bytes.into()))
+}
+
+pub(crate) fn check_is_component(bytes: &[u8]) -> Result<()> {
     // The magic, any version, and the layer that tells a component from a core module.
-    if !matches!(bytes[..], [0, b'a', b's', b'm', _, _, 1, 0, ..]) {
-        return Err(Error::definition("it isn't a WebAssembly component")
-            .with_fix("build it with cargo build --target wasm32-wasip2"));
-    }
-    let digest = hex::encode(Sha256::digest(&bytes));
-    match pin {
-        Some(pin) if !pin.eq_ignore_ascii_case(&digest) => {
-            Err(Error::definition(format!("its sha256 is {digest}, not the pinned one"))
-                .with_fix("restore the pinned file, or update `sha256` if you trust this one"))
-        }
-        _ => Ok(bytes),
-    }
+    let problem = match bytes {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => return Ok(()),
+        [0, b'a', b's', b'm', ..] => "it's a core WebAssembly module, not a component",
+        _ => "it isn't a WebAssembly component",
+    };
+    Err(Error::definition(problem).with_fix("build it with `inlet plugin build`"))
 }

@@ -1,68 +1,89 @@
-//! All that a guest can reach: its batch, the log, a bounded memory, and a WASI that grants nothing.
+//! All that a guest can reach: its batch, its state, the log, a bounded memory, and the WASI that `allow` grants.
 
-use std::collections::VecDeque;
-use std::io;
-use std::pin::Pin;
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use inlet_core::ChangeBatch;
+use inlet_core::{ChangeBatch, PluginState, Shape};
 use parking_lot::Mutex;
-use tokio::io::AsyncWrite;
-use wasmtime::ResourceLimiter;
 use wasmtime::component::{Resource, ResourceTable};
-use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
+use wasmtime::{ResourceLimiter, ensure, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use crate::bindings::inlet::plugin::{log, types};
-use crate::lower;
+use crate::bindings::inlet::plugin::{log, state, types};
+use crate::guest_output::GuestOutput;
+use crate::{Limits, PluginConfig, lower};
 
-const MAX_LINE_BYTES: usize = 1000;
-const MAX_LINES_IN_A_CALL: u64 = 100;
 const MAX_HANDLES: usize = 10_000;
+const MAX_KEY_BYTES: usize = 1024;
+
+pub struct LentBatch {
+    pub batch: ChangeBatch,
+    pub shape: Shape,
+}
+
+/// The limit that a call has passed.
+#[derive(Clone, Copy)]
+pub enum Excess {
+    Memory,
+    State,
+}
 
 pub struct GuestState {
-    name: String,
     wasi: WasiCtx,
     pub resources: ResourceTable,
-    pub memory: MemoryLimit,
-    printed: Printed,
-    lines_logged: u64,
+    pub limits: Limits,
+    /// All of the instance's memories and tables.
+    pub memory_bytes: usize,
+    pub excess: Option<Excess>,
+    pub output: GuestOutput,
+    pub denied: Arc<Mutex<Option<SocketAddr>>>,
+    /// Lent for one call.
+    pub state: Option<PluginState>,
 }
 
 impl GuestState {
-    pub fn new(name: &str, memory: usize) -> Self {
-        let printed = Printed::default();
-        let wasi = WasiCtx::builder()
-            .stdout(printed.clone())
-            .stderr(printed.clone())
-            .allow_tcp(false)
-            .allow_udp(false)
-            .build();
+    pub fn new(config: &PluginConfig) -> wasmtime::Result<Self> {
+        let (output, denied) = (GuestOutput::new(&config.name, config.limits.log_lines), Arc::default());
+        let mut wasi = WasiCtx::builder();
+        config.allow.grant(wasi.stdout(output.clone()).stderr(output.clone()), Arc::clone(&denied))?;
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_HANDLES);
-        Self {
-            name: name.to_owned(),
-            wasi,
+        Ok(Self {
+            wasi: wasi.build(),
             resources,
-            memory: MemoryLimit { left: memory, was_exceeded: false },
-            printed,
-            lines_logged: 0,
-        }
+            limits: config.limits,
+            memory_bytes: 0,
+            excess: None,
+            output,
+            denied,
+            state: None,
+        })
     }
 
-    /// Gives the end of what the guest printed during the call.
-    pub fn end_call(&mut self) -> String {
-        if let hidden @ 1.. = std::mem::take(&mut self.lines_logged).saturating_sub(MAX_LINES_IN_A_CALL) {
-            tracing::warn!("plugin `{}` logged {hidden} more lines in one call", self.name);
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        if bytes > self.limits.memory - self.memory_bytes {
+            self.excess = Some(Excess::Memory);
+            return Err(format_err!("out of memory"));
         }
-        one_line(&String::from_utf8_lossy(&Vec::from(std::mem::take(&mut *self.printed.0.lock()))))
+        self.memory_bytes += bytes;
+        Ok(true)
     }
-}
 
-/// A guest's text, cut short, and unable to forge log lines or steer the terminal.
-pub fn one_line(text: &str) -> String {
-    text[..text.floor_char_boundary(MAX_LINE_BYTES)].replace(char::is_control, " ").trim().to_owned()
+    fn lent_state(&mut self) -> wasmtime::Result<&mut PluginState> {
+        self.state.as_mut().ok_or_else(|| {
+            format_err!("it used its state outside a batch, or without saying that it's stateful")
+        })
+    }
+
+    fn write_state(&mut self, key: String, value: Option<Vec<u8>>) -> wasmtime::Result<()> {
+        ensure!(key.len() <= MAX_KEY_BYTES, "a key of its state has more than {MAX_KEY_BYTES} bytes");
+        self.lent_state()?.set(key, value);
+        if self.lent_state()?.bytes() > self.limits.state {
+            self.excess = Some(Excess::State);
+            return Err(format_err!("too much state"));
+        }
+        Ok(())
+    }
 }
 
 impl WasiView for GuestState {
@@ -71,100 +92,75 @@ impl WasiView for GuestState {
     }
 }
 
+impl ResourceLimiter for GuestState {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow(desired - current)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.grow((desired - current).saturating_mul(size_of::<usize>()))
+    }
+}
+
 impl log::Host for GuestState {
     fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
-        self.lines_logged += 1;
-        match level {
-            _ if self.lines_logged > MAX_LINES_IN_A_CALL => {}
-            log::Level::Info => tracing::info!("plugin `{}`: {}", self.name, one_line(&message)),
-            log::Level::Warning => tracing::warn!("plugin `{}`: {}", self.name, one_line(&message)),
-        }
+        self.output.log(level == log::Level::Warning, &message);
+        ensure!(!self.output.is_flooded(), "too many lines");
         Ok(())
+    }
+}
+
+impl state::Host for GuestState {
+    fn get(&mut self, key: String) -> wasmtime::Result<Option<Vec<u8>>> {
+        Ok(self.lent_state()?.get(&key).cloned())
+    }
+
+    fn set(&mut self, key: String, value: Vec<u8>) -> wasmtime::Result<()> {
+        self.write_state(key, Some(value))
+    }
+
+    fn delete(&mut self, key: String) -> wasmtime::Result<()> {
+        self.write_state(key, None)
     }
 }
 
 impl types::Host for GuestState {}
 
 impl types::HostBatch for GuestState {
-    fn table(&mut self, batch: Resource<ChangeBatch>) -> wasmtime::Result<types::Table> {
-        Ok(lower::table(&self.resources.get(&batch)?.table))
+    fn schema_id(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<u64> {
+        Ok(self.resources.get(&lent)?.shape.id)
     }
 
-    fn row_count(&mut self, batch: Resource<ChangeBatch>) -> wasmtime::Result<u32> {
-        Ok(self.resources.get(&batch)?.len() as u32)
+    fn table(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<types::Table> {
+        Ok(lower::table(&self.resources.get(&lent)?.batch.table))
     }
 
-    fn kinds(&mut self, batch: Resource<ChangeBatch>) -> wasmtime::Result<Vec<u8>> {
-        Ok(self.resources.get(&batch)?.kinds.iter().map(|&kind| kind as u8).collect())
+    fn output(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<types::Table> {
+        Ok(lower::table(&self.resources.get(&lent)?.shape.output))
     }
 
-    fn column(&mut self, batch: Resource<ChangeBatch>, index: u32) -> wasmtime::Result<types::ColumnData> {
-        let column = self.resources.get(&batch)?.columns.get(index as usize);
+    fn row_count(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<u32> {
+        Ok(self.resources.get(&lent)?.batch.len() as u32)
+    }
+
+    fn kinds(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<Vec<u8>> {
+        Ok(self.resources.get(&lent)?.batch.kinds.iter().map(|&kind| kind as u8).collect())
+    }
+
+    fn commit_times(&mut self, lent: Resource<LentBatch>) -> wasmtime::Result<Vec<u8>> {
+        Ok(self.resources.get(&lent)?.batch.commit_times.iter().flat_map(|time| time.to_le_bytes()).collect())
+    }
+
+    fn column(&mut self, lent: Resource<LentBatch>, index: u32) -> wasmtime::Result<types::ColumnData> {
+        let batch = &self.resources.get(&lent)?.batch;
+        let column = batch.table.columns.get(index as usize);
         column
-            .map(|column| lower::column(column.as_ref()))
-            .ok_or_else(|| wasmtime::format_err!("it asked for column {index}, which the table doesn't have"))
+            .map(|column| lower::column(&batch.columns[index as usize], column.data_type))
+            .ok_or_else(|| format_err!("it asked for column {index}, which the table doesn't have"))
     }
 
     /// A guest only ever borrows a batch.
-    fn drop(&mut self, _: Resource<ChangeBatch>) -> wasmtime::Result<()> {
+    fn drop(&mut self, _: Resource<LentBatch>) -> wasmtime::Result<()> {
         Ok(())
-    }
-}
-
-/// One allowance for all of an instance's memories and tables.
-pub struct MemoryLimit {
-    left: usize,
-    pub was_exceeded: bool,
-}
-
-impl MemoryLimit {
-    fn take(&mut self, bytes: usize) -> wasmtime::Result<bool> {
-        self.was_exceeded |= bytes > self.left;
-        self.left = self.left.checked_sub(bytes).ok_or_else(|| wasmtime::format_err!("out of memory"))?;
-        Ok(true)
-    }
-}
-
-impl ResourceLimiter for MemoryLimit {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.take(desired - current)
-    }
-
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.take((desired - current).saturating_mul(size_of::<usize>()))
-    }
-}
-
-/// The last bytes of the guest's standard output and error: that's where a panic leaves its message.
-#[derive(Clone, Default)]
-struct Printed(Arc<Mutex<VecDeque<u8>>>);
-
-impl IsTerminal for Printed {
-    fn is_terminal(&self) -> bool {
-        false
-    }
-}
-
-impl StdoutStream for Printed {
-    fn async_stream(&self) -> Box<dyn AsyncWrite + Send + Sync> {
-        Box::new(self.clone())
-    }
-}
-
-impl AsyncWrite for Printed {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let mut kept = self.0.lock();
-        kept.extend(&bytes[bytes.len().saturating_sub(MAX_LINE_BYTES)..]);
-        let excess = kept.len().saturating_sub(MAX_LINE_BYTES);
-        kept.drain(..excess);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
     }
 }

@@ -1,79 +1,73 @@
-//! One running guest: calls under a deadline, and their failures put in the user's terms.
+//! One running guest, whose calls have a deadline.
 
-use inlet_core::{ChangeBatch, Error, Result};
-use tokio::time::error::Elapsed;
+use inlet_core::{Error, Result};
 use tokio::time::timeout;
-use wasmtime::Store;
-use wasmtime::component::Resource;
+use wasmtime::component::InstancePre;
+use wasmtime::{Store, UpdateDeadline, ensure};
 
 use crate::PluginConfig;
-use crate::bindings::inlet::plugin::types::Edit;
-use crate::bindings::{Converter, ConverterPre};
-use crate::config::Limits;
-use crate::guest_state::{GuestState, one_line};
+use crate::bindings::exports::inlet::plugin::{functions, process, schema};
+use crate::failure::{MEND_THE_PLUGIN, explain};
+use crate::guest_state::GuestState;
 
-pub const MEND_THE_PLUGIN: &str = "mend the plugin or its options, and run again: nothing is lost";
+/// A component whose imports and exports are as they should be.
+pub struct Linked {
+    pub component: InstancePre<GuestState>,
+    pub process: process::GuestIndices,
+    /// `None` for a converter.
+    pub transform: Option<(schema::GuestIndices, functions::GuestIndices)>,
+}
+
+pub struct Exports {
+    pub process: process::Guest,
+    pub transform: Option<(schema::Guest, functions::Guest)>,
+}
 
 pub struct Instance {
-    store: Store<GuestState>,
-    exports: Converter,
-    limits: Limits,
+    pub store: Store<GuestState>,
+    exports: Exports,
+    /// After anything but an answer or an error of the guest's own, its memory can't be trusted.
+    pub is_broken: bool,
 }
 
 impl Instance {
-    pub async fn open(linked: &ConverterPre<GuestState>, config: &PluginConfig) -> Result<Self> {
-        let limits = config.limits;
-        let mut store = Store::new(linked.engine(), GuestState::new(&config.name, limits.memory));
-        store.limiter(|state| &mut state.memory);
+    pub async fn open(linked: &Linked, config: &PluginConfig) -> Result<(Self, process::Opened)> {
+        let state = GuestState::new(config).map_err(|cause| {
+            Error::fatal(format!("can't open its folders: {cause:#}")).with_fix(MEND_THE_PLUGIN)
+        })?;
+        let mut store = Store::new(linked.component.engine(), state);
+        store.limiter(|state| state);
         // An answer can't be larger than the memory that it's in.
-        store.set_hostcall_fuel(limits.memory);
+        store.set_hostcall_fuel(config.limits.memory);
         store.set_epoch_deadline(1);
-        store.epoch_deadline_async_yield_and_update(1);
+        store.epoch_deadline_callback(|store| {
+            ensure!(!store.data().output.is_flooded(), "too many lines");
+            Ok(UpdateDeadline::Yield(1))
+        });
         let start = async {
-            let exports = linked.instantiate_async(&mut store).await?;
-            let opened = exports.inlet_plugin_convert().call_open(&mut store, &config.options).await?;
-            Ok(opened.map(|()| exports))
+            let instance = linked.component.instantiate_async(&mut store).await?;
+            let process = linked.process.load(&mut store, &instance)?;
+            let transform = match &linked.transform {
+                Some((schema, functions)) => {
+                    Some((schema.load(&mut store, &instance)?, functions.load(&mut store, &instance)?))
+                }
+                None => None,
+            };
+            let opened = process.call_open(&mut store, &config.options).await?;
+            Ok(opened.map(|opened| (Exports { process, transform }, opened)))
         };
-        let outcome = timeout(limits.timeout, start).await;
-        let exports = explain(outcome, store.data_mut(), limits)?;
-        Ok(Self { store, exports, limits })
+        let outcome = timeout(config.limits.timeout, start).await;
+        let (exports, opened) = explain(outcome, &config.name, store.data_mut())?;
+        Ok((Self { store, exports, is_broken: false }, opened))
     }
 
-    /// Gives the batch back, with the guest's answer.
-    pub async fn convert(&mut self, batch: ChangeBatch) -> Result<(ChangeBatch, Edit)> {
-        let handle = self.store.data_mut().resources.push(batch).map_err(Error::fatal)?;
-        let call = self
-            .exports
-            .inlet_plugin_convert()
-            .call_convert(&mut self.store, Resource::new_borrow(handle.rep()));
-        let outcome = timeout(self.limits.timeout, call).await;
-        let answer = explain(outcome, self.store.data_mut(), self.limits)?;
-        Ok((self.store.data_mut().resources.delete(handle).map_err(Error::fatal)?, answer))
+    pub async fn call<T>(
+        &mut self,
+        plugin: &str,
+        call: impl AsyncFnOnce(&Exports, &mut Store<GuestState>) -> wasmtime::Result<Result<T, String>>,
+    ) -> Result<T> {
+        let outcome = timeout(self.store.data().limits.timeout, call(&self.exports, &mut self.store)).await;
+        self.is_broken = !matches!(outcome, Ok(Ok(_)));
+        explain(outcome, plugin, self.store.data_mut())
     }
-}
-
-fn explain<T>(
-    outcome: Result<wasmtime::Result<Result<T, String>>, Elapsed>,
-    state: &mut GuestState,
-    limits: Limits,
-) -> Result<T> {
-    let printed = state.end_call();
-    let raise = |key| format!("raise `{key}` in the plugin's entry, or mend the plugin; nothing is lost");
-    let (problem, fix) = match outcome {
-        Ok(Ok(Ok(answer))) => return Ok(answer),
-        Err(_) => (
-            format!("it took longer than its `limits.timeout` of {:?}", limits.timeout),
-            raise("limits.timeout"),
-        ),
-        _ if state.memory.was_exceeded => (
-            format!("it needed more than its `limits.memory` of {} kB", limits.memory >> 10),
-            raise("limits.memory"),
-        ),
-        Ok(Ok(Err(message))) => (format!("it failed: {}", one_line(&message)), MEND_THE_PLUGIN.to_owned()),
-        Ok(Err(trap)) => {
-            (format!("it stopped: {}", one_line(&trap.root_cause().to_string())), MEND_THE_PLUGIN.to_owned())
-        }
-    };
-    Err(Error::fatal(if printed.is_empty() { problem } else { format!("{problem}; it printed: {printed}") })
-        .with_fix(fix))
 }

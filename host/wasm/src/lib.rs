@@ -1,22 +1,29 @@
-//! Runs WebAssembly components as converters, under limits of memory and time.
+//! Runs WebAssembly components as plugins, in a sandbox.
 
+mod allow;
+mod componentize;
 mod config;
-mod converter;
 mod edit;
+mod failure;
+mod guest_output;
 mod guest_state;
 mod instance;
+mod lift;
 mod lower;
+mod plugin;
 mod runtime;
 
 mod bindings {
     wasmtime::component::bindgen!({
         path: "../../wit",
-        world: "converter",
+        world: "transform",
         imports: { default: trappable },
         exports: { default: async },
-        with: { "inlet:plugin/types.batch": inlet_core::ChangeBatch },
+        with: { "inlet:plugin/types.batch": crate::guest_state::LentBatch },
     });
 }
 
-pub use config::{KEYS, PluginConfig};
-pub use runtime::PluginRuntime;
+pub use componentize::{WIT, componentize};
+pub use config::{KEYS, Limits, MAX_COMPONENT_BYTES, PluginConfig, read_component};
+pub use plugin::WasmPlugin;
+pub use runtime::{Inspection, PluginRuntime};

@@ -3,24 +3,39 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{Context, Error, Result, Transform};
+use inlet_core::{Context, Error, Plugin, PluginLoader, Result};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
-use crate::PluginConfig;
-use crate::bindings::{Converter, ConverterPre};
-use crate::converter::WasmConverter;
+use crate::bindings::Transform;
+use crate::bindings::exports::inlet::plugin::{functions, process, schema};
+use crate::config::check_is_component;
 use crate::guest_state::GuestState;
+use crate::instance::Linked;
+use crate::{PluginConfig, WasmPlugin};
 
 /// How often a busy guest is interrupted to look at its deadline.
 const TICK: Duration = Duration::from_millis(50);
+/// Of wit/plugin.wit. A component for an earlier minor version links too.
+const INTERFACE: (u64, u64) = (1, 0);
+const PACKAGE: &str = "inlet:plugin/";
 
+#[derive(Clone)]
 pub struct PluginRuntime {
     engine: Engine,
-    linker: Linker<GuestState>,
-    /// Guests run on the caller's thread. This only drives timers, so that a guest asleep in WASI
-    /// meets its deadline too.
+    linker: Arc<Linker<GuestState>>,
+    /// Guests run on the caller's thread. This drives their timers and sockets, so that a guest asleep in
+    /// WASI meets its deadline too.
     timers: Arc<tokio::runtime::Runtime>,
+}
+
+/// What a component says of itself.
+pub struct Inspection {
+    /// `None` when it's for none of Inlet's.
+    pub world: Option<&'static str>,
+    pub version: Option<String>,
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
 }
 
 impl PluginRuntime {
@@ -33,13 +48,13 @@ impl PluginRuntime {
         let timers = Arc::new(timers.context(|| "can't start the plugins' timers")?);
         let set_up = || {
             let mut config = Config::new();
-            // Without a writable cache folder, components are compiled at each start.
+            // By the component's digest. Without a writable cache folder, it's compiled at each start.
             config.epoch_interruption(true).cache(Cache::new(CacheConfig::new()).ok());
             let engine = Engine::new(&config)?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-            Converter::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-            wasmtime::Result::<_>::Ok((engine, linker))
+            Transform::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
+            wasmtime::Result::<_>::Ok((engine, Arc::new(linker)))
         };
         let (engine, linker) =
             set_up().map_err(|cause| Error::fatal(format!("can't start the plugins' runtime: {cause:#}")))?;
@@ -53,19 +68,94 @@ impl PluginRuntime {
         Ok(Self { engine, linker, timers })
     }
 
-    /// Compiles it and opens a first instance, so that a bad plugin is refused before any data moves.
-    pub fn load_converter(&self, config: PluginConfig) -> Result<Arc<dyn Transform>> {
-        let refuse = |problem: &str, cause: wasmtime::Error| {
-            Error::definition(format!("plugin `{}`: {problem}: {cause:#}", config.name))
-                .with_fix("build it against the `converter` world of this release's wit folder")
+    pub fn loader(&self, config: Arc<PluginConfig>) -> Arc<dyn PluginLoader> {
+        Arc::new(Loader { runtime: self.clone(), config })
+    }
+
+    pub fn load(&self, config: Arc<PluginConfig>, component: &[u8]) -> Result<WasmPlugin> {
+        let linked =
+            self.link(component).map_err(|error| error.within(format!("plugin `{}`", config.name)))?;
+        WasmPlugin::new(config, linked, self.timers.clone())
+    }
+
+    pub fn inspect(&self, component: &[u8]) -> Result<Inspection> {
+        self.compile(component).map(|component| self.describe(&component))
+    }
+
+    /// Refuses what `load` would, short of running it.
+    pub fn validate(&self, component: &[u8]) -> Result<()> {
+        self.link(component).map(drop)
+    }
+
+    fn compile(&self, bytes: &[u8]) -> Result<Component> {
+        check_is_component(bytes)?;
+        // On threads of its own: the shared pool is the data path's.
+        let pool = rayon::ThreadPoolBuilder::new().thread_name(|_| "compile".into()).build();
+        let compiled =
+            pool.context(|| "can't start threads")?.install(|| Component::from_binary(&self.engine, bytes));
+        compiled.map_err(|cause| unfit(format!("it isn't a valid component: {cause:#}")))
+    }
+
+    fn describe(&self, component: &Component) -> Inspection {
+        let shape = component.component_type();
+        let imports: Vec<_> = shape.imports(&self.engine).map(|(name, _)| name.to_owned()).collect();
+        let exports: Vec<_> = shape.exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
+        let ours = || exports.iter().filter_map(|name| name.strip_prefix(PACKAGE)?.split_once('@'));
+        let has = |interface| ours().any(|(name, _)| name == interface);
+        let world = has("process").then(|| if has("schema") { "transform" } else { "converter" });
+        let version = ours().next().map(|(_, version)| version.to_owned());
+        Inspection { world, version, imports, exports }
+    }
+
+    fn link(&self, bytes: &[u8]) -> Result<Linked> {
+        let component = self.compile(bytes)?;
+        let Inspection { world, version, exports, .. } = self.describe(&component);
+        let numbers: Vec<u64> =
+            version.iter().flat_map(|text| text.split('.')).map_while(|number| number.parse().ok()).collect();
+        if let (&[major, minor, ..], Some(version)) = (numbers.as_slice(), &version)
+            && (major, minor) > INTERFACE
+        {
+            let (major, minor) = INTERFACE;
+            return Err(Error::definition(format!(
+                "it's built for a newer interface, inlet:plugin@{version}, and this release has {major}.{minor}"
+            ))
+            .with_fix("upgrade Inlet, or build the plugin with this release's `inlet plugin new`"));
+        }
+        let Some(world) = world else {
+            return Err(unfit(format!(
+                "it's for another world: it isn't a converter or a transform, and exports [{}]",
+                exports.join(", ")
+            )));
         };
-        let component = Component::from_binary(&self.engine, &config.component)
-            .map_err(|cause| refuse("it isn't a valid component", cause))?;
-        let linked = self
-            .linker
-            .instantiate_pre(&component)
-            .and_then(ConverterPre::new)
-            .map_err(|cause| refuse("it isn't a converter", cause))?;
-        Ok(Arc::new(WasmConverter::new(config, linked, self.timers.clone())?))
+        let link = || {
+            let component = self.linker.instantiate_pre(&component)?;
+            let transform = match world {
+                "transform" => {
+                    Some((schema::GuestIndices::new(&component)?, functions::GuestIndices::new(&component)?))
+                }
+                _ => None,
+            };
+            wasmtime::Result::<_>::Ok(Linked {
+                process: process::GuestIndices::new(&component)?,
+                transform,
+                component,
+            })
+        };
+        link().map_err(|cause| unfit(format!("it doesn't fit the `{world}` world: {cause:#}")))
+    }
+}
+
+fn unfit(problem: String) -> Error {
+    Error::definition(problem).with_fix("start from `inlet plugin new`, and build with `inlet plugin build`")
+}
+
+struct Loader {
+    runtime: PluginRuntime,
+    config: Arc<PluginConfig>,
+}
+
+impl PluginLoader for Loader {
+    fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>> {
+        Ok(Arc::new(self.runtime.load(self.config.clone(), component)?))
     }
 }

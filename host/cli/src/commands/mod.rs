@@ -1,4 +1,5 @@
 pub mod check;
+pub mod plugin;
 pub mod run;
 pub mod scan;
 pub mod schema;

@@ -203,6 +203,12 @@ impl Options {
         self.refuse(key, Error::definition(format!("`{value}` isn't supported yet")).with_fix(instead));
     }
 
+    /// A section of these values, for what has no file. It's still to be checked.
+    pub fn of(values: impl IntoIterator<Item = (String, OptionValue)>, report: &Report) -> Self {
+        let values = values.into_iter().map(|(key, value)| (key, Node::unplaced(value)));
+        Self::new("", Node::unplaced(OptionValue::Map(values.collect())), report)
+    }
+
     pub fn contains(&self, key: &str) -> bool {
         self.values.contains_key(key)
     }

@@ -32,6 +32,7 @@ fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
     for rule in &rules.transforms {
         check_transform(rules, rule, names, report);
     }
+    check_masks(rules, names, report);
     let routed: Vec<_> = names.iter().map(|name| (name, rules.routes_of(name))).collect();
     let used: BTreeSet<_> = routed.iter().flat_map(|(_, routes)| routes).map(|route| route.index).collect();
     for route in rules.routes.iter().filter(|route| !used.contains(&route.index)) {
@@ -63,6 +64,28 @@ fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
         ));
         report
             .warn(route.source_mention.blame(problem.with_fix("write `[0-9]+` for a number of any length")));
+    }
+}
+
+fn check_masks(rules: &Rules, names: &[TableName], report: &Report) {
+    let is_mask =
+        |name: &String| rules.plugins.get(name).is_some_and(|slot| slot.config.bundled == Some("mask"));
+    let mut feeders: BTreeMap<TableName, (Option<&TransformRule>, Vec<&TableName>)> = BTreeMap::new();
+    for name in names {
+        let masking = rules.transform_of(name).filter(|rule| rule.plugin_names().any(is_mask));
+        for sink in rules.sinks_of(name).unwrap_or_default() {
+            let (masked_by, unmasked) = feeders.entry(sink).or_default();
+            *masked_by = masked_by.or(masking);
+            unmasked.extend(masking.is_none().then_some(name));
+        }
+    }
+    for (sink, (masked_by, unmasked)) in feeders {
+        if let Some(rule) = masked_by.filter(|_| !unmasked.is_empty()) {
+            let problem =
+                format!("masked and unmasked shards merge into {sink}: nothing masks {}", some_of(&unmasked));
+            let fix = "widen the pattern to every shard, or give their rule a mask too";
+            report.warn(rule.source_table.mention.blame(Error::definition(problem).with_fix(fix)));
+        }
     }
 }
 

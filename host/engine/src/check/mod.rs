@@ -51,6 +51,7 @@ impl Check<'_> {
     pub fn run(self, report: &Report) -> Plan {
         let Self { rules, source, sink, state, owner, is_offline } = self;
         report.ok(owner.check(&state));
+        report.ok(rules.plugins.restore(&state));
         let source_state = state.entries_under(SOURCE);
         let resumed =
             source.and_then(|source| report.ok(source.saved_tables(&source_state))).unwrap_or_default();

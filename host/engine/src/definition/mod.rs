@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use inlet_core::{Error, Form, Key, Options, Report};
 
 use crate::evolution::{self, Policy};
+use crate::plugins::Plugins;
 
 pub use route::Route;
 pub use rule::TransformRule;
@@ -70,7 +71,7 @@ impl Inputs {
 pub struct Definition {
     pub source: Option<Options>,
     pub sink: Option<Options>,
-    pub plugins: Vec<Options>,
+    pub plugins: Plugins,
     pub transforms: Vec<TransformRule>,
     pub routes: Vec<Route>,
     pub settings: Settings,
@@ -78,8 +79,13 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// `None` when the file can't be parsed at all.
-    pub fn read(inputs: &Inputs, report: &Report) -> Option<Self> {
+    /// `None` when the file can't be parsed at all. `load` opens the entries of `plugins`, whose functions the
+    /// rules may call.
+    pub fn read(
+        inputs: &Inputs,
+        report: &Report,
+        load: impl FnOnce(Vec<Options>) -> Plugins,
+    ) -> Option<Self> {
         let tree = report.ok(file::read(&inputs.pipeline, report))?;
         let file = Options::new("", tree, report).checked(FILE_KEYS);
 
@@ -107,9 +113,13 @@ impl Definition {
             Some(section)
         };
         let (source, sink) = (connector("source", SOURCE_KEYS), connector("sink", SINK_KEYS));
+        let plugins = load(file.sections("plugins"));
+        let functions: Vec<_> = plugins.functions().into_keys().collect();
+        let rule = |(index, options)| TransformRule::read(index, options, &functions);
+        let rules = file.sections("transform");
         Some(Self {
-            plugins: file.sections("plugins"),
-            transforms: (0..).zip(&file.sections("transform")).filter_map(TransformRule::read).collect(),
+            plugins,
+            transforms: (0..).zip(&rules).filter_map(rule).collect(),
             routes: (0..).zip(&file.sections("route")).filter_map(Route::read).collect(),
             policy: Policy::read(&pipeline, own_behavior.as_deref(), sink.as_ref(), settings.is_batch),
             source,

@@ -6,6 +6,8 @@ use inlet_core::units::split_list;
 use inlet_core::{Error, Form, Key, Mention, Options, Result, Selector};
 use inlet_expr::{Clause, Filter, Projection, Remark};
 
+use crate::plugins::Slot;
+
 pub const KEYS: &[Key] = &[
     Key::new("source-table", Form::Text, "A table pattern.").required(),
     Key::new(
@@ -23,13 +25,13 @@ pub const KEYS: &[Key] = &[
         "`key=value` pairs for the sink's table. They beat `table.properties.*`.",
     ),
     Key::new("table-options.delimiter", Form::Text, "What separates the pairs.").or(","),
+    Key::new("plugins", Form::Texts, "Plugins that run in order, after the projection and the filter."),
     Key::new(
         "converter-after-transform",
         Form::Text,
-        "`SOFT_DELETE` or a name from `plugins`. Several, as a comma list, run in order.",
+        "`SOFT_DELETE`, `IGNORE_DELETE` or a name from `plugins`. Several, as a comma list, run in order.",
     ),
     Key::new("description", Form::Text, "A comment."),
-    Key::not_built("plugins", "Transform plugins."),
 ];
 
 /// A key's value, and where it's written.
@@ -50,12 +52,14 @@ pub struct TransformRule {
     pub(crate) primary_keys: Written<Vec<String>>,
     pub(crate) partition_keys: Written<Vec<String>>,
     pub(crate) table_options: Written<BTreeMap<String, String>>,
-    /// The names of the converters, in the order that they run.
+    /// Names, in the order that they run, as are `converters`.
+    pub plugins: Written<Vec<String>>,
     pub converters: Written<Vec<String>>,
 }
 
 impl TransformRule {
-    pub(super) fn read((index, options): (usize, &Options)) -> Option<Self> {
+    /// `functions` are those of the plugins, in upper case.
+    pub(super) fn read(index: usize, options: &Options, functions: &[String]) -> Option<Self> {
         let text =
             |key| Written { value: options.text(key).unwrap_or_default(), mention: options.mention(key) };
         let names = |key| Written { value: split_list(&text(key).value, ","), mention: options.mention(key) };
@@ -63,8 +67,9 @@ impl TransformRule {
         let table_options = options.parsed("table-options", |text| parse_pairs(text, &delimiter));
         let (projection_text, filter_text) = (text("projection"), text("filter"));
 
-        let projection = Projection::parse(&projection_text.value);
-        let filter = options.contains("filter").then(|| Filter::parse(&filter_text.value)).transpose();
+        let projection = Projection::parse_with(&projection_text.value, functions);
+        let filter =
+            options.contains("filter").then(|| Filter::parse_with(&filter_text.value, functions)).transpose();
         let locate = |remark: &Remark| locate(remark, &projection_text, &filter_text);
         let mistakes = projection.as_ref().err().into_iter().chain(filter.as_ref().err()).flatten();
         mistakes.for_each(|remark| options.report.error(locate(remark)));
@@ -81,6 +86,15 @@ impl TransformRule {
             clauses: projection.ok().zip(filter.ok()),
             primary_keys: names("primary-keys"),
             partition_keys: names("partition-keys"),
+            plugins: Written {
+                value: options
+                    .texts("plugins")
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|(text, _)| split_list(&text, ","))
+                    .collect(),
+                mention: options.mention("plugins"),
+            },
             converters: names("converter-after-transform"),
             table_options: Written {
                 value: table_options.unwrap_or_default(),
@@ -89,6 +103,25 @@ impl TransformRule {
             projection_text,
             filter_text,
         })
+    }
+
+    /// In the order that they run.
+    pub fn plugin_names(&self) -> impl Iterator<Item = &String> {
+        self.plugins.value.iter().chain(&self.converters.value)
+    }
+
+    pub fn check_converter(&self, slot: &Slot) -> Result<()> {
+        let name = &slot.config.name;
+        if !(self.converters.value.contains(name) && slot.current().plugin.is_transform()) {
+            return Ok(());
+        }
+        let problem = Error::definition(format!(
+            "`{name}` is built for the `transform` world, and this takes converters"
+        ));
+        Err(self
+            .converters
+            .mention
+            .blame(problem.with_fix("name it in the rule's `plugins`, or build it as a converter")))
     }
 
     pub(crate) fn locate(&self, remark: &Remark) -> Error {

@@ -66,7 +66,7 @@ impl Edits {
         let rule = rules.transform_of(table);
         let mut comparison = Comparison { edits: &mut self.all, table, old, new, rules, rule, has_new_zone };
         comparison.sinks();
-        for (ingredient, column) in new.columns.iter().zip(&plan.output.columns) {
+        for (ingredient, column) in new.columns.iter().zip(&plan.projected.columns) {
             let mut targets = merged.iter().filter_map(|table| table.column(&column.name));
             let crosses_zone = targets.any(|target| column.data_type.needs_zone_for(target.data_type));
             comparison.column(ingredient, column.data_type, crosses_zone);
@@ -191,7 +191,7 @@ impl<'a> Comparison<'a> {
         if old.converters != new.converters {
             let mention = self.rule.map(|rule| &rule.converters.mention);
             self.add(
-                "the converters have changed".to_owned(),
+                "the plugins or converters have changed".to_owned(),
                 (Safe, "the rows so far stay as they were converted"),
                 mention,
             );

@@ -11,8 +11,8 @@ mod work;
 
 pub use edits::{Edit, Verdict};
 pub use router::Router;
-pub use rules::{Converters, Rules};
-pub use work::{Job, run_jobs};
+pub use rules::Rules;
+pub use work::{Course, Job, merge, run_jobs};
 
 /// The first few, for a message.
 pub fn some_of(names: &[impl ToString]) -> String {

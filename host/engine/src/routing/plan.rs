@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
-use inlet_core::{ChangeBatch, DataType, Error, Report, Result, RowKind, Table, TableName, Transform};
+use inlet_core::{ChangeBatch, DataType, Error, Report, Result, RowKind, Table, TableName};
 use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;
 use super::programs::Programs;
 use crate::definition::TransformRule;
+use crate::plugins::{Slot, Stage};
 
 /// The names that columns had before they were renamed, each with the column's id. Rules may go on using them,
 /// so a rename can reach the shards one after another.
@@ -17,28 +18,33 @@ pub type FormerNames = Vec<(String, u32)>;
 pub struct TablePlan {
     pub source: Arc<Table>,
     pub former_names: FormerNames,
+    /// Before the plugins.
+    pub projected: Arc<Table>,
     /// Still with the source's name.
     pub output: Arc<Table>,
     /// `None` when no rule matches.
     pub program: Option<Arc<Program>>,
-    converters: Vec<Arc<dyn Transform>>,
+    stages: Vec<Stage>,
 }
 
 impl TablePlan {
+    /// `was` is the plan that it replaces.
     pub fn new(
         source: Arc<Table>,
         former_names: FormerNames,
+        was: Option<&Self>,
         rules: &Rules,
         programs: &mut Programs,
         report: &Report,
     ) -> Result<Self> {
         let Some(rule) = rules.transform_of(&source.name) else {
             return Ok(Self {
+                projected: source.clone(),
                 output: source.clone(),
                 source,
                 former_names,
                 program: None,
-                converters: Vec::new(),
+                stages: Vec::new(),
             });
         };
         let program = programs.compile(rules, rule, &source, &former_names, report)?;
@@ -50,20 +56,16 @@ impl TablePlan {
         (output.primary_key, output.partition_keys) =
             keys(&source, &former_names, &output, program.origins(), rule)?;
         output.identity().into_iter().for_each(|index| output.columns[index].nullable = false);
-        if let Some(nested) = output.columns.iter().find(|column| column.data_type.is_nested())
-            && !rule.converters.value.is_empty()
-        {
-            let problem =
-                format!("a converter can't take `{}` yet, which is {}", nested.name, nested.data_type);
-            return Err(rule
-                .converters
-                .mention
-                .blame(Error::definition(problem).with_fix("project its elements")));
+        let (projected, mut stages) = (Arc::new(output), Vec::<Stage>::new());
+        let mut output = projected.clone();
+        for slot in rule.plugin_names().filter_map(|name| rules.plugins.get(name)) {
+            let previous = was.and_then(|was| was.stages.get(stages.len())).map(|stage| &*stage.input);
+            let stage =
+                Stage::new(slot.clone(), output.clone(), previous.filter(|&previous| *previous != *output))?;
+            output = stage.shape.output.clone();
+            stages.push(stage);
         }
-        let converters =
-            rule.converters.value.iter().filter_map(|name| rules.converters.get(name)).cloned().collect();
-        let plan =
-            Self { source, former_names, output: Arc::new(output), program: Some(program), converters };
+        let plan = Self { source, former_names, projected, output, program: Some(program), stages };
         plan.warn_of_weak_keys(rule, report);
         Ok(plan)
     }
@@ -88,7 +90,7 @@ impl TablePlan {
         let is_integer = |data_type| DataType::BigInt.holds(data_type);
         for key in sink.identity() {
             for column in altered
-                .formula(key)
+                .formula(&sink.columns[key].name)
                 .iter()
                 .flat_map(|formula| &formula.reads)
                 .map(|&index| &altered.source.columns[index])
@@ -112,9 +114,26 @@ impl TablePlan {
         Ok(())
     }
 
+    /// For the plan with a plugin's next version.
+    pub fn check_same_key(&self, next: &Self) -> Result<()> {
+        let [was, now] = [&self.output, &next.output].map(|table| {
+            let column =
+                |index: usize| format!("{} {}", table.columns[index].name, table.columns[index].data_type);
+            table.identity().into_iter().map(column).collect::<Vec<_>>().join(", ")
+        });
+        if was == now {
+            return Ok(());
+        }
+        Err(Error::definition(format!(
+            "it would turn the key of {} from ({was}) into ({now})",
+            self.source.name
+        ))
+        .with_fix("keep the key: a table's key can't be changed in place"))
+    }
+
     /// `None` for a column that's passed on as it is.
-    pub fn formula(&self, column: usize) -> Option<&Formula> {
-        match &self.program.as_ref()?.origins()[column] {
+    pub fn formula(&self, column: &str) -> Option<&Formula> {
+        match &self.program.as_ref()?.origins()[self.projected.column_index(column)?] {
             Origin::Computed(formula) => Some(formula),
             Origin::Source(_) => None,
         }
@@ -123,7 +142,7 @@ impl TablePlan {
     /// Whether this key would tell the table's rows from those of `other` that have the same values.
     pub fn tells_apart(&self, key: &[String], other: &TableName) -> bool {
         let own = &self.source.name;
-        key.iter().filter_map(|name| self.formula(self.output.column_index(name)?)).any(|formula| {
+        key.iter().filter_map(|name| self.formula(name)).any(|formula| {
             (formula.uses_table_name && own.table != other.table)
                 || (formula.uses_database_name && own.database != other.database)
         })
@@ -131,7 +150,7 @@ impl TablePlan {
 
     fn warn_of_weak_keys(&self, rule: &TransformRule, report: &Report) {
         let (identity, origins) =
-            (self.output.identity(), self.program.iter().flat_map(|program| program.origins()));
+            (self.projected.identity(), self.program.iter().flat_map(|program| program.origins()));
         let key: Vec<_> = origins
             .enumerate()
             .filter(|(index, _)| identity.contains(index))
@@ -152,15 +171,30 @@ impl TablePlan {
         }
     }
 
-    pub fn apply(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
-        let Some(program) = &self.program else { return Ok(batch) };
+    /// Any expression may call a plugin's functions.
+    pub fn may_use(&self, slot: &Slot) -> bool {
+        self.stages.iter().any(|stage| std::ptr::eq(&*stage.slot, slot))
+            || self.program.is_some() && slot.offers_functions()
+    }
+
+    pub fn is_stateful(&self) -> bool {
+        self.stages.iter().any(Stage::is_stateful)
+    }
+
+    /// Gives the output in order, and adds to `letters` for the rows that plugins fail on.
+    pub fn apply(&self, batch: ChangeBatch, letters: &mut Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
+        let Some(program) = &self.program else { return Ok(vec![batch]) };
         let (columns, passes) = program.run(&batch)?;
-        let projected = ChangeBatch { table: self.output.clone(), columns, ..batch };
+        let projected = ChangeBatch { table: self.projected.clone(), columns, ..batch };
         let kept = match passes {
             Some(passes) => keep_passing(projected, &passes)?,
             None => projected,
         };
-        self.converters.iter().try_fold(kept, |batch, converter| converter.apply(batch))
+        self.stages.iter().try_fold(vec![kept], |parts, stage| {
+            let answers =
+                parts.into_iter().map(|part| stage.apply(part, letters)).collect::<Result<Vec<_>>>()?;
+            Ok(answers.into_iter().flatten().collect())
+        })
     }
 }
 

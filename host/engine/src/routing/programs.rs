@@ -38,6 +38,7 @@ impl Programs {
                 wide_decimals: rules.settings.wide_decimals,
                 has_op_ts: rules.has_op_ts,
                 former_names: former_names.clone(),
+                functions: rules.plugins.functions(),
             };
             let locate = |remark: &Remark| {
                 rule.locate(&Remark {

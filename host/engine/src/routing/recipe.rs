@@ -13,6 +13,7 @@ pub struct Recipe {
     pub columns: Vec<Ingredient>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub filter: Option<Digest>,
+    /// With the transform plugins before them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub converters: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -64,7 +65,7 @@ impl Recipe {
                 Origin::Computed(formula) => Filling::Computed(Digest::of(formula)),
                 Origin::Source(source) => Filling::Source(plan.source.columns[*source].id),
             };
-            let column = &plan.output.columns[index];
+            let column = &plan.projected.columns[index];
             Ingredient(column.name.clone(), column.data_type.flink_name(), filling)
         };
         let keys = |table: &Table| SinkKeys {
@@ -75,9 +76,9 @@ impl Recipe {
         let rule = rules.transform_of(&plan.source.name);
         Self {
             sinks: sinks.iter().map(keys).collect(),
-            columns: (0..plan.output.columns.len()).map(ingredient).collect(),
+            columns: (0..plan.projected.columns.len()).map(ingredient).collect(),
             filter: plan.program.as_ref().and_then(|program| program.filter()).map(Digest::of),
-            converters: rule.map(|rule| rule.converters.value.clone()).unwrap_or_default(),
+            converters: rule.map(|rule| rule.plugin_names().cloned().collect()).unwrap_or_default(),
             former_names: plan.former_names.clone(),
             zone: rules.settings.zone.name().to_owned(),
         }

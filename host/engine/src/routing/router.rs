@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, EncodedBatch, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table,
-    TableName, Within, decode_state, encode_state,
+    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within,
+    decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits};
@@ -14,8 +14,9 @@ use super::plan::{FormerNames, TablePlan};
 use super::programs::Programs;
 use super::recipe::Recipe;
 use super::targets::{Target, Targets};
-use super::{Job, Rules};
+use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
+use crate::plugins::Slot;
 use crate::state::{RECIPES, StateLog, key};
 
 pub struct Router {
@@ -31,6 +32,7 @@ pub struct Router {
 }
 
 /// A source table.
+#[derive(Clone)]
 struct Flow {
     plan: Arc<TablePlan>,
     sinks: Vec<TableName>,
@@ -87,7 +89,8 @@ impl Router {
         let mut newcomers = self.plan_all(tables)?;
         // A merged table's key is its first shard's, and the others' were within that.
         newcomers.sort_by_key(|newcomer| Reverse(newcomer.plan.output.identity().len()));
-        let orders = self.admit(newcomers)?;
+        let mut orders = self.admit(newcomers)?;
+        orders.extend(self.rules.plugins.dead_letter_tables().into_iter().map(Order::Open));
         let left = std::mem::take(&mut self.recipes).into_keys();
         self.unsaved.extend(left.map(|table| (format!("{RECIPES}{table}"), None)));
         self.edits.all.iter().for_each(|edit| edit.report(self.rules.accepts_edits, &self.report));
@@ -103,8 +106,11 @@ impl Router {
             if self.rules.transform_of(&source.name).is_some_and(|rule| rule.clauses.is_none()) {
                 continue;
             }
-            let planned =
-                self.plan(source, saved.as_ref().map(|saved| saved.former_names.clone()).unwrap_or_default());
+            let planned = self.plan(
+                source,
+                saved.as_ref().map(|saved| saved.former_names.clone()).unwrap_or_default(),
+                None,
+            );
             let planned =
                 planned.map_err(|errors| if saved.is_some() { as_of_the_state(errors) } else { errors });
             newcomers.extend(self.report.ok(planned).map(|(plan, own)| Newcomer { plan, own, saved }));
@@ -112,9 +118,21 @@ impl Router {
         Ok(newcomers)
     }
 
-    fn plan(&mut self, source: Arc<Table>, former_names: FormerNames) -> Result<(TablePlan, Vec<Table>)> {
-        let plan = TablePlan::new(source, former_names, &self.rules, &mut self.programs, &self.report)?;
+    fn plan(
+        &mut self,
+        source: Arc<Table>,
+        former_names: FormerNames,
+        was: Option<&TablePlan>,
+    ) -> Result<(TablePlan, Vec<Table>)> {
+        let plan = TablePlan::new(source, former_names, was, &self.rules, &mut self.programs, &self.report)?;
+        let dead_letters = self.rules.plugins.dead_letter_tables();
         let routed = |name: TableName| {
+            if dead_letters.iter().any(|table| table.name == name) {
+                return Err(Error::definition(format!(
+                    "{name} would get both a source's rows and dead letters"
+                ))
+                .with_fix("set the plugin's `dead-letter.table` to another table"));
+            }
             let mut table = Table { name, ..Table::clone(&plan.output) };
             self.rules.sink.add_keys(&mut table)?;
             table.identity().into_iter().for_each(|index| table.columns[index].nullable = false);
@@ -167,10 +185,60 @@ impl Router {
         let name = source.name.clone();
         let was = self.flow(&name)?.plan.clone();
         let (plan, own) = self
-            .plan(source.clone(), was.former_names_in(&source))
+            .plan(source.clone(), was.former_names_in(&source), Some(&was))
             .within(|| format!("the rules wouldn't fit {name} after this"))?;
-        let mut orders = Vec::new();
-        for own in &own {
+        self.adopt(plan, &own)
+    }
+
+    /// Plans the plugin's tables again for its current version. After an error, all is as it was.
+    pub fn replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+        let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.programs));
+        let orders = self.try_replan(slot);
+        if let Some(programs) = old_programs.filter(|_| orders.is_err()) {
+            self.programs = programs;
+        }
+        orders
+    }
+
+    fn try_replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+        self.rules.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
+        let affected: Vec<_> = self
+            .flows
+            .values()
+            .filter(|flow| flow.plan.may_use(slot))
+            .map(|flow| flow.plan.clone())
+            .collect();
+        let (mut alike, mut reshaped) = (Vec::new(), Vec::new());
+        for was in affected {
+            let (plan, own) = self.plan(was.source.clone(), was.former_names.clone(), Some(&was))?;
+            was.check_same_key(&plan)?;
+            if (&plan.projected, &plan.output) == (&was.projected, &was.output) {
+                alike.push(plan)
+            } else {
+                reshaped.push((plan, own))
+            }
+        }
+        let before =
+            (!reshaped.is_empty()).then(|| (self.flows.clone(), self.targets.clone(), self.unsaved.clone()));
+        let orders =
+            reshaped.into_iter().map(|(plan, own)| self.adopt(plan, &own)).collect::<Result<Vec<_>>>();
+        if let Some(before) = before.filter(|_| orders.is_err()) {
+            (self.flows, self.targets, self.unsaved) = before;
+        }
+        let orders = orders?.into_iter().flatten().collect();
+        alike.into_iter().for_each(|plan| self.set_plan(plan));
+        Ok(orders)
+    }
+
+    fn set_plan(&mut self, plan: TablePlan) {
+        self.flows.entry(plan.source.name.clone()).and_modify(|flow| flow.plan = Arc::new(plan));
+    }
+
+    /// Replaces a table's plan. `own` is as a newcomer's.
+    fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
+        let name = plan.source.name.clone();
+        let (was, mut orders) = (self.flow(&name)?.plan.clone(), Vec::new());
+        for own in own {
             was.check_keys_survive(&plan, own)?;
             let target = self.target(&own.name)?;
             let (old, is_merged) = (&target.table, target.is_merged());
@@ -192,8 +260,8 @@ impl Router {
                 self.targets.replace(table);
             }
         }
-        self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&Recipe::of(&plan, &own, &self.rules))?));
-        self.flows.entry(name).and_modify(|flow| flow.plan = Arc::new(plan));
+        self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&Recipe::of(&plan, own, &self.rules))?));
+        self.set_plan(plan);
         Ok(orders)
     }
 
@@ -252,14 +320,13 @@ impl Router {
         self.targets.get(sink).ok_or_else(|| Error::fatal(format!("{sink} has no schema")))
     }
 
-    pub fn job(&self, batch: EncodedBatch) -> Result<Job> {
-        let flow = self.flow(&batch.table)?;
+    pub fn course(&self, source: &TableName) -> Result<Course> {
+        let flow = self.flow(source)?;
         let targets = flow.sinks.iter().map(|sink| self.target(sink)).collect::<Result<Vec<_>>>()?;
-        Ok(Job {
+        Ok(Course {
             plan: flow.plan.clone(),
             sinks: targets.iter().map(|target| target.table.clone()).collect(),
             is_merged: targets.iter().any(|target| target.is_merged()),
-            batch,
         })
     }
 

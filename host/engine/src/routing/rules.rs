@@ -1,21 +1,18 @@
 //! A pipeline's rules, as far as a table's name decides them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, Report, Result, Selection, TableName, TableRules, Transform};
+use inlet_core::{Error, Report, Result, Selection, TableName, TableRules};
 
 use crate::definition::{Route, Settings, TransformRule};
 use crate::evolution::Policy;
-
-/// By the name that rules use.
-pub type Converters = HashMap<String, Arc<dyn Transform>>;
+use crate::plugins::Plugins;
 
 pub struct Rules {
     pub selection: Option<Selection>,
     pub transforms: Vec<TransformRule>,
     pub routes: Vec<Route>,
-    pub converters: Converters,
+    pub plugins: Plugins,
     pub sink: Arc<dyn TableRules>,
     pub settings: Settings,
     pub policy: Policy,

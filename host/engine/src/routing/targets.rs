@@ -13,6 +13,7 @@ use super::plan::TablePlan;
 use crate::evolution;
 use crate::state::{FEEDERS, StateLog, key};
 
+#[derive(Clone)]
 pub struct Target {
     pub table: Arc<Table>,
     feeders: Feeders,
@@ -26,6 +27,7 @@ struct Feeders {
     is_merged: bool,
 }
 
+#[derive(Clone)]
 pub struct Targets {
     all: HashMap<TableName, Target>,
     /// From the state, for the sink tables that have no target yet.

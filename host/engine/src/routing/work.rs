@@ -12,6 +12,11 @@ use crate::evolution::fit;
 
 pub struct Job {
     pub batch: EncodedBatch,
+    pub course: Course,
+}
+
+/// What becomes of one source table's batches.
+pub struct Course {
     pub plan: Arc<TablePlan>,
     pub sinks: Vec<Arc<Table>>,
     /// Another source table writes one of the sinks, so the order between the two counts.
@@ -20,21 +25,36 @@ pub struct Job {
 
 /// One batch for each sink table that has rows, in the stream's order.
 pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
+    let mut batches = Vec::new();
+    for Job { batch, course } in jobs {
+        batches.append(&mut course.carry((batch.decode)()?, zone)?);
+    }
+    merge(batches)
+}
+
+impl Course {
+    /// Gives batches of the sink's tables.
+    pub fn carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
+        let mut routed = Vec::new();
+        for batch in self.plan.apply(batch, &mut routed)?.into_iter().filter(|batch| !batch.is_empty()) {
+            let fitted = self.sinks.iter().map(|sink| fit(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
+            for ((table, columns), batch) in
+                self.sinks.iter().zip(fitted).zip(std::iter::repeat_n(batch, self.sinks.len()))
+            {
+                routed.push(ChangeBatch { table: table.clone(), columns, ..batch });
+            }
+        }
+        Ok(routed)
+    }
+}
+
+pub fn merge(batches: Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
     let mut by_sink: Vec<Vec<ChangeBatch>> = Vec::new();
     let mut places = HashMap::new();
-    for Job { batch, plan, sinks, .. } in jobs {
-        let batch = plan.apply((batch.decode)()?)?;
-        if batch.is_empty() {
-            continue;
-        }
-        let fitted = sinks.iter().map(|sink| fit(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
-        for ((table, columns), batch) in
-            sinks.into_iter().zip(&fitted).zip(std::iter::repeat_n(batch, fitted.len()))
-        {
-            let place = *places.entry(Arc::as_ptr(&table)).or_insert(by_sink.len());
-            by_sink.resize_with(by_sink.len().max(place + 1), Vec::new);
-            by_sink[place].push(ChangeBatch { table, columns: columns.clone(), ..batch });
-        }
+    for batch in batches {
+        let place = *places.entry(Arc::as_ptr(&batch.table)).or_insert(by_sink.len());
+        by_sink.resize_with(by_sink.len().max(place + 1), Vec::new);
+        by_sink[place].push(batch);
     }
     let finish = |batches| {
         let mut batch = in_stream_order(batches)?;

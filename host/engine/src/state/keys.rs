@@ -15,6 +15,10 @@ pub const TABLES: &str = "tables/";
 pub const PENDING: &str = "pending/";
 /// The sink tables that have had a commit since the sink last tidied them. The values are empty.
 pub const UPKEEP: &str = "upkeep/";
+/// Goes on with a plugin's name: which version of it runs.
+pub const PLUGINS: &str = "plugins/";
+/// Goes on with a plugin's name, and a key of its own.
+pub const PLUGIN_STATE: &str = "plugin-state/";
 
 pub fn key(prefix: &str, table: &TableName) -> String {
     format!("{prefix}{}", table.key())

@@ -91,6 +91,10 @@ impl StateLog {
             .collect()
     }
 
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
     pub(crate) fn describe(&self) -> String {
         self.store.describe("")
     }

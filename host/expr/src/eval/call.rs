@@ -63,6 +63,11 @@ pub(super) fn apply(
 
 /// In each loop, `compute` gives a row's value, or `None` for NULL, or the error that stops the run.
 impl Call<'_> {
+    /// `None` for all rows.
+    pub fn wanted(&self) -> Option<&BooleanBuffer> {
+        self.wanted.as_ref()
+    }
+
     /// Reads an integer argument that may have been left out.
     pub fn integers_or(&self, index: usize, default: i64) -> impl Fn(usize) -> i64 {
         let given = self.arguments.get(index).map(Values::integers);

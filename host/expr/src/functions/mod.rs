@@ -11,6 +11,7 @@ mod literal_checks;
 mod logic;
 mod matching;
 mod ordering;
+pub(crate) mod plugins;
 mod rounding;
 mod strings;
 mod substrings;
@@ -168,11 +169,14 @@ impl Function {
 }
 
 /// The one place where a name becomes a function.
-pub(crate) fn find(written: &str, arguments: usize) -> Result<&'static Function> {
+pub(crate) fn find(written: &str, arguments: usize, of_plugins: &[String]) -> Result<&'static Function> {
     let name = written.to_ascii_uppercase();
+    if of_plugins.contains(&name) && !OPERATORS.iter().any(|operator| operator.name == name) {
+        return Ok(plugins::declared(&name));
+    }
     let name = SYNONYMS.iter().find(|synonym| synonym.0 == name).map_or(name.as_str(), |synonym| synonym.1);
     let function = OPERATORS.iter().chain(FUNCTIONS).find(|function| function.name == name);
-    let function = function.ok_or_else(|| unknown(name, written))?;
+    let function = function.ok_or_else(|| unknown(name, written, of_plugins))?;
     let wanted = match (*function.arity.start(), *function.arity.end()) {
         _ if name == "MAP" && !arguments.is_multiple_of(2) => "an even number of arguments".to_owned(),
         _ if function.arity.contains(&arguments) => return Ok(function),
@@ -185,7 +189,7 @@ pub(crate) fn find(written: &str, arguments: usize) -> Result<&'static Function>
         .with_fix(format!("give it {wanted}")))
 }
 
-fn unknown(name: &str, written: &str) -> Error {
+fn unknown(name: &str, written: &str, of_plugins: &[String]) -> Error {
     if NEED_A_MODEL.contains(&name) {
         return Error::definition(format!("{name} isn't supported: Inlet has no AI functions"))
             .with_fix("remove it, or call the model from a plugin");
@@ -194,9 +198,12 @@ fn unknown(name: &str, written: &str) -> Error {
         return Error::definition(format!("{name} isn't supported: Inlet has no VARIANT type"))
             .with_fix("keep the JSON as a string, or take it apart in a plugin");
     }
-    let fix = match closest(name, FUNCTIONS.iter().map(|function| function.name)) {
+    let fix = match closest(
+        name,
+        FUNCTIONS.iter().map(|function| function.name).chain(of_plugins.iter().map(String::as_str)),
+    ) {
         Some(known) => format!("did you mean {known}?"),
-        None => "docs/expressions.md lists the functions".to_owned(),
+        None => "docs/expressions.md lists the functions, and a plugin can add one".to_owned(),
     };
     Error::definition(format!("there is no function `{written}`")).with_fix(fix)
 }

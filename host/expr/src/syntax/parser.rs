@@ -12,6 +12,7 @@ pub(super) const MAX_DEPTH: usize = 200;
 
 pub(crate) struct Parser<'a> {
     clause: Clause,
+    plugin_functions: &'a [String],
     pub(super) text: &'a str,
     pub(super) lexemes: Vec<Lexeme>,
     pub(super) next: usize,
@@ -22,10 +23,20 @@ pub(crate) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(clause: Clause, text: &'a str) -> Result<Self, Vec<Remark>> {
+    pub fn new(clause: Clause, text: &'a str, plugin_functions: &'a [String]) -> Result<Self, Vec<Remark>> {
         let lexemes = tokenize(clause, text).map_err(|mistake| vec![mistake])?;
         let (mistakes, differences) = Default::default();
-        Ok(Self { clause, text, lexemes, next: 0, open_calls: 0, open_groups: 0, mistakes, differences })
+        Ok(Self {
+            clause,
+            plugin_functions,
+            text,
+            lexemes,
+            next: 0,
+            open_calls: 0,
+            open_groups: 0,
+            mistakes,
+            differences,
+        })
     }
 
     /// What was parsed with its differences from Flink CDC, or else every mistake.
@@ -112,7 +123,7 @@ impl<'a> Parser<'a> {
         if height > MAX_DEPTH {
             return Err(self.too_deep(offset));
         }
-        match functions::find(name, arguments.len()) {
+        match functions::find(name, arguments.len(), self.plugin_functions) {
             Ok(function) => {
                 self.mistakes.extend(functions::literal_mistakes(self.clause, function, &arguments));
                 self.differences.extend(functions::literal_difference(self.clause, function, &arguments));

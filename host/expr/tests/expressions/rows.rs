@@ -16,6 +16,7 @@ pub fn settings(zone: &str) -> Settings {
         wide_decimals: false,
         has_op_ts: false,
         former_names: Vec::new(),
+        functions: Default::default(),
     }
 }
 

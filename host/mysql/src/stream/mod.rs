@@ -209,11 +209,12 @@ impl Stream {
         delta.append(&mut self.capture.tables.take_unsaved());
         delta.extend(self.live.iter_mut().flat_map(|live| live.copier.take_unsaved()));
         let position = self.reader.position();
+        let is_between_transactions = position.partly_read.is_empty();
         if self.saved_position.as_ref() != Some(&position) {
             delta.insert(POSITION_KEY.to_owned(), Some(encode_state(&position)?));
             self.saved_position = Some(position);
         }
-        self.outlet.barrier(delta)
+        self.outlet.barrier(delta, is_between_transactions)
     }
 }
 

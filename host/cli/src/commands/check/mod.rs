@@ -52,7 +52,7 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
         report.warn(problem.with_fix("check --state"));
     }
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
-    let Parts { rules, source, sink, owner } = parts;
+    let Parts { rules, source, sink, owner, .. } = parts;
     let source = source.as_ref().map(|source| source as &dyn Source);
     Check { rules, source, sink, state, owner, is_offline: args.offline }.run(report)
 }

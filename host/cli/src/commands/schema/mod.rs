@@ -3,6 +3,8 @@
 mod json_schema;
 mod reference;
 
+use std::sync::LazyLock;
+
 use inlet_core::{Key, Result};
 
 use crate::args::{SchemaArgs, SchemaFormat};
@@ -28,10 +30,13 @@ fn connectors() -> [Connector; 2] {
     ]
 }
 
+static PLUGIN_KEYS: LazyLock<Vec<Key>> =
+    LazyLock::new(|| [inlet_wasm::KEYS, inlet_engine::PLUGIN_KEYS].concat());
+
 /// The top level, with the keys of `plugins` filled in.
 fn file_keys() -> Vec<Key> {
     let complete = |key: &Key| match key.name {
-        "plugins" => Key { form: inlet_core::Form::Sections(inlet_wasm::KEYS), ..*key },
+        "plugins" => Key { form: inlet_core::Form::Sections(&PLUGIN_KEYS), ..*key },
         _ => *key,
     };
     inlet_engine::FILE_KEYS.iter().map(complete).collect()

@@ -1,0 +1,28 @@
+//! `inlet plugin inspect`.
+
+use std::path::Path;
+
+use inlet_core::{Result, Within};
+use inlet_wasm::{Inspection, PluginRuntime, read_component};
+
+use crate::commands::{print, visible};
+
+/// It runs none of the component's code, and fails for one that a pipeline would refuse.
+pub fn inspect(file: &Path) -> Result<()> {
+    let component = read_component(file).within(|| file.display())?;
+    let runtime = PluginRuntime::new()?;
+    let Inspection { world, version, imports, exports } =
+        runtime.inspect(&component.bytes).within(|| file.display())?;
+    let list =
+        |names: Vec<String>| names.iter().map(|name| visible(name)).collect::<Vec<_>>().join("\n         ");
+    print(&format!(
+        "world:   {}\nversion: {}\nsize:    {} bytes\nsha256:  {}\nexports: {}\nimports: {}\n",
+        world.unwrap_or("none of Inlet's"),
+        version.map_or("none".to_owned(), |version| format!("inlet:plugin@{version}")),
+        component.bytes.len(),
+        component.digest,
+        list(exports),
+        list(imports)
+    ))?;
+    runtime.validate(&component.bytes).within(|| file.display())
+}

@@ -1,0 +1,41 @@
+//! `inlet plugin`.
+
+mod build;
+mod inspect;
+mod new;
+mod project;
+mod swap;
+mod test;
+mod test_lines;
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use inlet_core::Result;
+
+#[derive(Subcommand)]
+pub enum PluginCommand {
+    /// Write a project that builds as it is.
+    New(new::Args),
+    /// Build a project, and print the component's path.
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Feed JSON lines to a plugin, with no server, and compare its output with the expected lines.
+    Test(test::Args),
+    /// Show a component's world, version, imports, size and digest.
+    Inspect { file: PathBuf },
+    /// Replace a plugin of a pipeline, while its rows flow.
+    Swap(swap::Args),
+}
+
+pub fn dispatch(command: PluginCommand) -> Result<()> {
+    match command {
+        PluginCommand::New(args) => new::new(&args),
+        PluginCommand::Build { dir } => super::print(&format!("{}\n", build::build(&dir)?.display())),
+        PluginCommand::Test(args) => test::test(&args),
+        PluginCommand::Inspect { file } => inspect::inspect(&file),
+        PluginCommand::Swap(args) => swap::swap(&args),
+    }
+}

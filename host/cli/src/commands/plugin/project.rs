@@ -1,0 +1,74 @@
+//! What `inlet-plugin.json` says of a plugin's project.
+
+use std::path::Path;
+
+use clap::ValueEnum;
+use inlet_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+pub const MANIFEST: &str = "inlet-plugin.json";
+pub const WIT: &str = "wit/plugin.wit";
+pub const COMPONENT: &str = "build/plugin.wasm";
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub struct Project {
+    #[arg(long, value_enum)]
+    pub lang: Language,
+    #[arg(long, value_enum, default_value_t = Kind::Transform)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Language {
+    Rust,
+    Python,
+    #[value(alias = "javascript")]
+    Js,
+    Go,
+    C,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// May change columns, give several rows for one, and offer functions.
+    Transform,
+    /// Keeps the schema.
+    Converter,
+}
+
+impl Language {
+    /// Its folder in sdk/, and the file that the user edits.
+    pub fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Rust => ("rust", "src/lib.rs"),
+            Self::Python => ("python", "plugin.py"),
+            Self::Js => ("js", "plugin.js"),
+            Self::Go => ("go", "plugin.go"),
+            Self::C => ("c", "plugin.c"),
+        }
+    }
+}
+
+impl Kind {
+    pub fn world(self) -> &'static str {
+        match self {
+            Self::Transform => "transform",
+            Self::Converter => "converter",
+        }
+    }
+}
+
+impl Project {
+    pub fn read(dir: &Path) -> Result<Self> {
+        let path = dir.join(MANIFEST);
+        let text = std::fs::read(&path).map_err(|cause| cause.to_string());
+        text.and_then(|text| serde_json::from_slice(&text).map_err(|cause| cause.to_string())).map_err(
+            |cause| {
+                Error::definition(format!("can't read {}: {cause}", path.display()))
+                    .with_fix("name a folder that `inlet plugin new` wrote")
+            },
+        )
+    }
+}

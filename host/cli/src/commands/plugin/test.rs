@@ -1,0 +1,164 @@
+//! `inlet plugin test`: the real host, fed from a file.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use inlet_core::json::to_json;
+use inlet_core::options::{Node, OptionValue};
+use inlet_core::{ChangeBatch, Error, Options, Plugin, PluginState, Report, Result, Shape, Table, TableName};
+use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin};
+use serde_json::{Value, json};
+
+use super::build;
+use super::test_lines::{Input, Step, read_lines, row_lines, table_line};
+use crate::args::parse_setting;
+use crate::commands::print;
+use crate::logging;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A project, which is built if it has changed; a component's file; or a bundled plugin's name.
+    #[arg(default_value = ".")]
+    plugin: PathBuf,
+    /// [default: tests/input.jsonl, in the project].
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// [default: tests/expected.jsonl, in the project].
+    #[arg(long, value_name = "FILE", conflicts_with = "print")]
+    expected: Option<PathBuf>,
+    /// An option for the plugin. It beats the input's.
+    #[arg(long = "option", value_name = "KEY=VALUE", value_parser = parse_setting)]
+    options: Vec<(String, String)>,
+    /// Print the output lines instead of comparing them.
+    #[arg(long)]
+    print: bool,
+    /// Feed the rows this many times in all, and report the time for a row and the memory.
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    repeat: u32,
+}
+
+pub fn test(args: &Args) -> Result<()> {
+    logging::start(None);
+    let project = Some(&*args.plugin).filter(|path| path.is_dir());
+    let file = |given: &Option<PathBuf>, name| {
+        given.clone().unwrap_or_else(|| project.unwrap_or(Path::new("")).join(name))
+    };
+    let Input { mut options, steps } = Input::read(&file(&args.input, "tests/input.jsonl"))?;
+    options.extend(args.options.iter().cloned());
+    let path = project.map_or_else(|| Ok(args.plugin.clone()), build::up_to_date)?;
+    let mut trial = Trial {
+        plugin: open(&path, options)?,
+        state: PluginState::default(),
+        tables: HashMap::new(),
+        batches: Vec::new(),
+    };
+
+    let mut output = Vec::new();
+    for step in steps {
+        output.append(&mut trial.take(step)?);
+    }
+    if args.print {
+        print(&output.iter().map(|line| format!("{line}\n")).collect::<String>())?;
+    } else {
+        compare(&output, &file(&args.expected, "tests/expected.jsonl"))?;
+        print(&format!("ok: {} lines are as expected\n", output.len()))?;
+    }
+    if args.repeat > 1 { trial.repeat(args.repeat - 1) } else { Ok(()) }
+}
+
+/// Under a pipeline's default limits.
+fn open(path: &Path, options: BTreeMap<String, String>) -> Result<WasmPlugin> {
+    let (report, written) = (Report::default(), path.display().to_string());
+    let is_bundled = PluginConfig::bundled_names().contains(&&*written) && !path.exists();
+    let options = options.into_iter().map(|(key, value)| (key, Node::unplaced(OptionValue::Text(value))));
+    let entry = [
+        ("name", OptionValue::Text(path.file_stem().unwrap_or_default().to_string_lossy().into_owned())),
+        (if is_bundled { "bundled" } else { "path" }, OptionValue::Text(written)),
+        ("options", OptionValue::Map(options.collect())),
+    ];
+    let entry =
+        Options::of(entry.map(|(key, value)| (key.to_owned(), value)), &report).checked(inlet_wasm::KEYS);
+    let config = PluginConfig::read(&entry, Path::new(""));
+    report.log_or_fail()?;
+    let config = Arc::new(config.ok_or_else(|| Error::definition("the plugin can't be read"))?);
+    PluginRuntime::new()?.load(config.clone(), &config.component.bytes)
+}
+
+struct Trial {
+    plugin: WasmPlugin,
+    state: PluginState,
+    tables: HashMap<TableName, (Arc<Table>, Shape)>,
+    batches: Vec<(ChangeBatch, Shape)>,
+}
+
+impl Trial {
+    fn take(&mut self, step: Step) -> Result<Vec<Value>> {
+        match step {
+            Step::Table(table) => {
+                let previous = self.tables.get(&table.name).map(|(previous, _)| &**previous);
+                let output = self.plugin.reshape(&table, previous.filter(|&previous| *previous != *table))?;
+                self.tables.insert(table.name.clone(), (table, Shape::new(output.clone())));
+                Ok(vec![table_line(&output)])
+            }
+            Step::Rows(batch) => {
+                let shape = self.tables[&batch.table.name].1.clone();
+                self.batches.push((batch.clone(), shape.clone()));
+                Ok(row_lines(&self.apply(batch, &shape)?).collect())
+            }
+            Step::Call { function, arguments, rows } => {
+                let offered =
+                    self.plugin.function_names().iter().find(|name| name.eq_ignore_ascii_case(&function));
+                let function = offered
+                    .ok_or_else(|| Error::fatal(format!("the plugin has no function `{function}`")))?;
+                let returns = self
+                    .plugin
+                    .resolve(function, &arguments.iter().map(|argument| argument.0).collect::<Vec<_>>())?;
+                let values = self.plugin.call(function, &arguments, returns, rows)?;
+                Ok(vec![
+                    json!({ "result": (0..rows).map(|row| to_json(&values, returns, row)).collect::<Value>() }),
+                ])
+            }
+        }
+    }
+
+    fn apply(&mut self, batch: ChangeBatch, shape: &Shape) -> Result<ChangeBatch> {
+        let answer = self.plugin.apply(batch, shape, self.plugin.is_stateful().then_some(&mut self.state));
+        self.state.accept();
+        answer
+    }
+
+    fn repeat(mut self, rounds: u32) -> Result<()> {
+        let (batches, first, started) =
+            (std::mem::take(&mut self.batches), self.plugin.memory_bytes(), Instant::now());
+        for (batch, shape) in (0..rounds).flat_map(|_| &batches) {
+            self.apply(batch.clone(), shape)?;
+        }
+        let rows = batches.iter().map(|(batch, _)| batch.len() as u128).sum::<u128>() * u128::from(rounds);
+        let (time, last) = (started.elapsed().as_nanos() / rows.max(1), self.plugin.memory_bytes());
+        print(&format!(
+            "{time} ns a row; memory: {} KB after the first round, {} KB after the last\n",
+            first >> 10,
+            last >> 10
+        ))
+    }
+}
+
+fn compare(output: &[Value], path: &Path) -> Result<()> {
+    let expected = read_lines(path)?;
+    let wanted = |index: usize| expected.get(index).map(|(_, line)| line);
+    let Some(index) = (0..output.len().max(expected.len())).find(|&index| output.get(index) != wanted(index))
+    else {
+        return Ok(());
+    };
+    let show = |line: Option<&Value>| line.map_or("no more lines".to_owned(), Value::to_string);
+    let place = expected.get(index).map_or("its end".to_owned(), |(number, _)| format!("line {number}"));
+    Err(Error::fatal(format!(
+        "the output differs from {} at {place}\n  expected: {}\n  got:      {}",
+        path.display(),
+        show(wanted(index)),
+        show(output.get(index))
+    ))
+    .with_fix("mend the plugin, or take its output as the new expected lines, with --print"))
+}

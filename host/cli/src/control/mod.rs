@@ -1,0 +1,99 @@
+//! The control API, behind `--listen`.
+
+mod guard;
+
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::put;
+use inlet_core::{Component, Context, Error, ErrorKind, Result};
+use inlet_engine::Swapper;
+use inlet_wasm::MAX_COMPONENT_BYTES;
+use serde_json::{Value, json};
+
+use guard::Guard;
+
+pub const TOKEN_VARIABLE: &str = "INLET_TOKEN";
+
+pub fn token() -> Option<String> {
+    std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// A port alone is one on loopback.
+pub fn with_host(address: &str) -> String {
+    match address.trim_start_matches(':').parse::<u16>() {
+        Ok(port) => format!("127.0.0.1:{port}"),
+        Err(_) => address.to_owned(),
+    }
+}
+
+pub struct Listener {
+    socket: TcpListener,
+    guard: Guard,
+}
+
+impl Listener {
+    pub fn bind(address: &str) -> Result<Self> {
+        let addresses: Vec<SocketAddr> =
+            with_host(address).to_socket_addrs().map(Iterator::collect).map_err(|cause| {
+                Error::definition(format!("`{address}` isn't an address: {cause}"))
+                    .with_fix("write one such as 127.0.0.1:8081")
+            })?;
+        let token = token();
+        if token.is_none() && !addresses.iter().all(|address| address.ip().is_loopback()) {
+            return Err(Error::definition(format!("the API loads code, so on {address} it needs a token"))
+                .with_fix(format!("set {TOKEN_VARIABLE} to a long random text, or listen on 127.0.0.1")));
+        }
+        let socket = TcpListener::bind(&*addresses).map_err(|cause| {
+            Error::fatal(format!("can't listen on {address}: {cause}")).with_fix("choose another port")
+        })?;
+        Ok(Self { socket, guard: Guard { token } })
+    }
+
+    /// Until the process ends.
+    pub fn serve(self, swapper: Arc<Swapper>) -> Result<()> {
+        let Self { socket, guard } = self;
+        let routes = Router::new()
+            .route("/plugins/{name}", put(swap))
+            .layer(DefaultBodyLimit::max(MAX_COMPONENT_BYTES as usize))
+            .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit))
+            .with_state(swapper);
+        let start = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            socket.set_nonblocking(true)?;
+            tracing::info!("listening on {}", socket.local_addr()?);
+            let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
+            let serve = move || runtime.block_on(axum::serve(socket, routes).into_future());
+            std::thread::Builder::new().name("control".into()).spawn(serve)
+        };
+        start().map(drop).context(|| "can't start the control API")
+    }
+}
+
+async fn swap(State(swapper): State<Arc<Swapper>>, Path(name): Path<String>, body: Bytes) -> Response {
+    let work = move || {
+        let component = Component::new(body[..].into());
+        let digest = component.digest.clone();
+        let pause = swapper.swap(&name, component, false)?.pause;
+        Ok(json!({ "plugin": name, "sha256": digest, "pause_ms": pause.as_secs_f64() * 1e3 }))
+    };
+    match tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(Error::fatal(cause))) {
+        Ok(answer) => reply(StatusCode::OK, &answer),
+        Err(error) if error.kind() == ErrorKind::Definition => refusal(StatusCode::BAD_REQUEST, &error),
+        Err(error) => refusal(StatusCode::CONFLICT, &error),
+    }
+}
+
+fn refusal(status: StatusCode, error: &Error) -> Response {
+    reply(status, &json!({ "error": error.message(), "fix": error.fix() }))
+}
+
+fn reply(status: StatusCode, body: &Value) -> Response {
+    let headers = [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (status, headers, format!("{body}\n")).into_response()
+}

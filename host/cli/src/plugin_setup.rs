@@ -1,0 +1,111 @@
+//! Opens the plugins that a pipeline file names.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use inlet_core::options::OptionValue;
+use inlet_core::{Error, Mention, Options, Report, Result};
+use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
+use inlet_wasm::{PluginConfig, PluginRuntime};
+
+pub struct PluginSetup<'a> {
+    inputs: &'a Inputs,
+    report: &'a Report,
+    /// Started for the first plugin.
+    runtime: Option<PluginRuntime>,
+    /// With those that failed to open.
+    entries: Vec<(String, Mention)>,
+    watched: Vec<(String, PathBuf)>,
+}
+
+impl<'a> PluginSetup<'a> {
+    pub fn new(inputs: &'a Inputs, report: &'a Report) -> Self {
+        Self { inputs, report, runtime: None, entries: Vec::new(), watched: Vec::new() }
+    }
+
+    pub fn load_entries(&mut self, entries: Vec<Options>) -> Plugins {
+        let mut plugins = Plugins::default();
+        for entry in entries {
+            let mention = entry.mention("name");
+            self.load(entry, mention, &mut plugins);
+        }
+        plugins
+    }
+
+    /// Adds the bundled plugins that rules name, and gives the files to watch.
+    pub fn complete(mut self, plugins: &mut Plugins, rules: &[TransformRule]) -> Vec<(String, PathBuf)> {
+        for (name, mention) in &self.entries {
+            let is_named = rules.iter().flat_map(TransformRule::plugin_names).any(|used| used == name);
+            if !is_named && plugins.get(name).is_some_and(|slot| !slot.offers_functions()) {
+                let problem = format!(
+                    "the plugin `{name}` has no effect: no rule's `plugins` or `converter-after-transform` names it"
+                );
+                self.report.warn(Error::definition(problem).at(mention.place.clone()));
+            }
+        }
+        for names in rules.iter().flat_map(|rule| [&rule.plugins, &rule.converters]) {
+            for name in &names.value {
+                self.load_bundled(name, &names.mention, plugins);
+            }
+        }
+        for slot in plugins.all() {
+            rules.iter().for_each(|rule| _ = self.report.ok(rule.check_converter(slot)));
+        }
+        self.watched
+    }
+
+    /// An entry goes before a bundled plugin of the same name.
+    fn load_bundled(&mut self, name: &str, mention: &Mention, plugins: &mut Plugins) {
+        let bundled = PluginConfig::bundled_names();
+        match (self.has_entry(name), bundled.contains(&name)) {
+            (true, _) => {}
+            (false, true) => {
+                let entry =
+                    Options::of([("name".to_owned(), OptionValue::Text(name.to_owned()))], self.report);
+                self.load(entry, mention.clone(), plugins);
+            }
+            (false, false) => {
+                let fix = format!("use {}, or add a component of that name to `plugins`", bundled.join(", "));
+                self.report.error(
+                    mention.blame(Error::definition(format!("no plugin is named `{name}`")).with_fix(fix)),
+                );
+            }
+        }
+    }
+
+    fn has_entry(&self, name: &str) -> bool {
+        self.entries.iter().any(|(known, _)| known == name)
+    }
+
+    fn load(&mut self, mut entry: Options, mention: Mention, plugins: &mut Plugins) {
+        entry.declare(PLUGIN_KEYS);
+        let entry = entry.checked(inlet_wasm::KEYS);
+        let Some(name) = entry.text("name") else { return };
+        if self.has_entry(&name) {
+            let problem = Error::definition(format!("two plugins are named `{name}`")).with_fix("rename one");
+            return self.report.error(mention.blame(problem));
+        }
+        self.entries.push((name, mention.clone()));
+        let dead_letters = DeadLetters::read(&entry);
+        if let Some(config) = PluginConfig::read(&entry, self.inputs.base()) {
+            let added = self.slot(config, dead_letters).and_then(|slot| plugins.add(slot));
+            self.report.ok(added.map_err(|error| error.at(mention.place)));
+        }
+    }
+
+    fn slot(&mut self, config: PluginConfig, dead_letters: Option<DeadLetters>) -> Result<SlotConfig> {
+        let runtime = self.runtime.take().map_or_else(PluginRuntime::new, Ok)?;
+        self.watched.extend(
+            config.path.clone().filter(|_| config.is_watched).map(|path| (config.name.clone(), path)),
+        );
+        Ok(SlotConfig {
+            name: config.name.clone(),
+            component: config.component.clone(),
+            bundled: config.bundled,
+            // Too short to give away a password that's in the file.
+            pipeline_checksum: crc32fast::hash(&std::fs::read(&self.inputs.pipeline).unwrap_or_default()),
+            dead_letters,
+            loader: self.runtime.insert(runtime).loader(Arc::new(config)),
+        })
+    }
+}

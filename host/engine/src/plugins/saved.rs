@@ -1,0 +1,136 @@
+//! Plugins in the state. These types and names are part of the state's format.
+
+use std::collections::BTreeSet;
+
+use inlet_core::{Component, Error, PluginState, Result, StateDelta, Within, decode_state, encode_state};
+use inlet_store::Store;
+use serde::{Deserialize, Serialize};
+
+use super::slot::Lineup;
+use super::{Plugins, Slot, Version, no_such_plugin};
+use crate::state::{PLUGIN_STATE, PLUGINS, StateLog};
+
+/// The digests name stored components. `None` is the one that the pipeline file points to.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub origin: Origin,
+    pub swapped: Option<String>,
+    pub is_on_trial: bool,
+    pub fallback: Option<String>,
+}
+
+/// A swap holds while this stays the same.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub pipeline_checksum: u32,
+    /// A digest, or a bundled plugin's name.
+    pub component: String,
+}
+
+pub fn record_key(name: &str) -> String {
+    format!("{PLUGINS}{name}")
+}
+
+/// The length keeps a name with `/` in it apart from a key.
+pub fn state_prefix(name: &str) -> String {
+    format!("{PLUGIN_STATE}{}:{name}/", name.len())
+}
+
+/// The swapped-in components, beside the state's records.
+pub struct Components(Store);
+
+impl Components {
+    pub(crate) fn of(state: &StateLog) -> Self {
+        Self(state.store().child("plugins"))
+    }
+
+    fn file_name(digest: &str) -> String {
+        format!("{digest}.wasm")
+    }
+
+    pub(super) fn put(&self, component: &Component) -> Result<()> {
+        let name = Self::file_name(&component.digest);
+        if !self.0.exists(&name)? {
+            self.0.ensure_writable()?;
+            self.0.create_if_absent(&name, &component.bytes)?;
+        }
+        Ok(())
+    }
+
+    fn get(&self, digest: &str) -> Result<Component> {
+        let name = Self::file_name(digest);
+        let component = self.0.read_if_exists(&name)?.map(|bytes| Component::new(bytes.into()));
+        component.filter(|component| component.digest == digest).ok_or_else(|| {
+            Error::fatal(format!(
+                "its swapped-in component, {}, is missing or damaged",
+                self.0.describe(&name)
+            ))
+            .with_fix(
+                "restore that file, or change the pipeline file to go back to the component that it names",
+            )
+        })
+    }
+
+    pub(super) fn keep_only(&self, digests: &BTreeSet<String>) -> Result<()> {
+        let is_kept =
+            |name: &String| name.strip_suffix(".wasm").is_some_and(|digest| digests.contains(digest));
+        self.0.list("")?.iter().filter(|name| !is_kept(name)).try_for_each(|name| self.0.delete(name))
+    }
+}
+
+pub fn restore(plugins: &Plugins, state: &StateLog) -> Result<StateDelta> {
+    let (components, mut records) = (Components::of(state), state.entries_under(PLUGINS));
+    for slot in plugins.all() {
+        let name = &slot.config.name;
+        *slot.state.lock() = PluginState::new(state.entries_under(&state_prefix(name)));
+        let Some(record) = records.remove(name).map(|bytes| decode_state::<Record>(&bytes)).transpose()?
+        else {
+            continue;
+        };
+        if record.origin == slot.record().origin {
+            slot.set_lineup(lineup_of(slot, &record, &components)?);
+        } else if record.swapped.is_some() {
+            tracing::warn!(
+                "plugin `{name}`: the pipeline file or its component has changed, so the last swap no longer holds"
+            );
+        }
+    }
+    // A plugin that left keeps its state, in case it comes back.
+    Ok(records.into_keys().map(|name| (record_key(&name), None)).collect())
+}
+
+fn lineup_of(slot: &Slot, record: &Record, components: &Components) -> Result<Lineup> {
+    let (name, as_in_file) = (&slot.config.name, slot.lineup());
+    let load = |digest: &Option<String>| match digest {
+        None => Ok(as_in_file.current.clone()),
+        Some(digest) => {
+            Version::load(&*slot.config.loader, components.get(digest).within(|| format!("plugin `{name}`"))?)
+        }
+    };
+    let fallback = record.is_on_trial.then(|| load(&record.fallback)).transpose()?;
+    let (current, fallback) = match (load(&record.swapped), fallback) {
+        (Err(error), Some(old)) => {
+            tracing::warn!("{error}. The version before it runs on");
+            (old, None)
+        }
+        (current, fallback) => (current?, fallback),
+    };
+    if current.component.digest != as_in_file.file_digest {
+        tracing::info!(
+            "plugin `{name}`: running the swapped-in version {}",
+            current.component.short_digest()
+        );
+    }
+    Ok(Lineup { current, fallback, ..as_in_file })
+}
+
+/// The next run opens the component, and goes back to the old one if that or its first batch fails.
+pub fn swap_while_stopped(mut state: StateLog, name: &str, component: &Component) -> Result<()> {
+    let records = state.entries_under(PLUGINS);
+    let old: Record = decode_state(records.get(name).ok_or_else(|| no_such_plugin(name, records.keys()))?)?;
+    Components::of(&state).put(component)?;
+    let fallback = if old.is_on_trial { old.fallback } else { old.swapped };
+    let record =
+        Record { origin: old.origin, swapped: Some(component.digest.clone()), is_on_trial: true, fallback };
+    state.append([(record_key(name), Some(encode_state(&record)?))].into())
+}

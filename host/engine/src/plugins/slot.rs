@@ -1,0 +1,124 @@
+//! A plugin's place in the pipeline. Versions come and go; its state stays.
+
+use std::sync::Arc;
+
+use inlet_core::{Component, PluginLoader, PluginState, Result, StateDelta, encode_state};
+use parking_lot::Mutex;
+
+use super::saved::{self, Origin, Record};
+use super::{DeadLetters, Version};
+
+pub struct SlotConfig {
+    pub name: String,
+    pub loader: Arc<dyn PluginLoader>,
+    pub component: Component,
+    /// Which bundled plugin it is.
+    pub bundled: Option<&'static str>,
+    /// Changes with the pipeline file's text.
+    pub pipeline_checksum: u32,
+    pub dead_letters: Option<DeadLetters>,
+}
+
+pub struct Slot {
+    pub config: SlotConfig,
+    offers_functions: bool,
+    pub(super) state: Mutex<PluginState>,
+    lineup: Mutex<Lineup>,
+    saved: Mutex<Option<Record>>,
+}
+
+#[derive(Clone)]
+pub struct Lineup {
+    pub current: Arc<Version>,
+    /// The version before, until the current one has passed its first batch.
+    pub fallback: Option<Arc<Version>>,
+    /// Of the component that the pipeline file points to.
+    pub file_digest: String,
+}
+
+impl Slot {
+    pub(super) fn open(config: SlotConfig) -> Result<Self> {
+        let current = Version::load(&*config.loader, config.component.clone())?;
+        let offers_functions = !current.function_names().is_empty();
+        let lineup = Lineup { current, fallback: None, file_digest: config.component.digest.clone() };
+        Ok(Self {
+            config,
+            offers_functions,
+            state: Mutex::default(),
+            lineup: Mutex::new(lineup),
+            saved: Mutex::default(),
+        })
+    }
+
+    pub fn current(&self) -> Arc<Version> {
+        self.lineup.lock().current.clone()
+    }
+
+    /// As the pipeline file's component does: expressions were read with its names.
+    pub fn offers_functions(&self) -> bool {
+        self.offers_functions
+    }
+
+    pub(crate) fn lineup(&self) -> Lineup {
+        self.lineup.lock().clone()
+    }
+
+    pub(crate) fn set_lineup(&self, lineup: Lineup) {
+        *self.lineup.lock() = lineup;
+    }
+
+    pub(crate) fn is_on_trial(&self) -> bool {
+        self.lineup.lock().fallback.is_some()
+    }
+
+    pub(super) fn is_trying(&self, version: &Arc<Version>) -> bool {
+        let lineup = self.lineup.lock();
+        lineup.fallback.is_some() && Arc::ptr_eq(&lineup.current, version)
+    }
+
+    /// Whether a new version failed on its first batch. Then the old one is current again.
+    pub(crate) fn falls_back(&self) -> bool {
+        let lineup = &mut *self.lineup.lock();
+        let old = lineup.fallback.take_if(|_| lineup.current.has_failed());
+        old.map(|old| lineup.current = old).is_some()
+    }
+
+    /// Ends a batch that ran alone.
+    pub(crate) fn accept(&self) {
+        self.state.lock().accept();
+        let lineup = &mut *self.lineup.lock();
+        lineup.fallback.take_if(|_| lineup.current.has_worked());
+    }
+
+    pub(crate) fn undo(&self) {
+        self.state.lock().undo_to(Default::default());
+    }
+
+    pub(super) fn record(&self) -> Record {
+        let Lineup { current, fallback, file_digest } = self.lineup();
+        let swapped = |version: &Version| {
+            Some(version.component.digest.clone()).filter(|digest| *digest != file_digest)
+        };
+        Record {
+            swapped: swapped(&current),
+            is_on_trial: fallback.is_some(),
+            fallback: fallback.as_deref().and_then(swapped),
+            origin: Origin {
+                pipeline_checksum: self.config.pipeline_checksum,
+                // So that an upgrade of Inlet undoes no swap.
+                component: self.config.bundled.map_or(file_digest, str::to_owned),
+            },
+        }
+    }
+
+    pub(super) fn take_unsaved(&self) -> Result<StateDelta> {
+        let prefix = saved::state_prefix(&self.config.name);
+        let entries = self.state.lock().take_unsaved().into_iter();
+        let mut delta: StateDelta = entries.map(|(key, value)| (format!("{prefix}{key}"), value)).collect();
+        let record = self.record();
+        if self.saved.lock().replace(record.clone()).as_ref() != Some(&record) {
+            delta.insert(saved::record_key(&self.config.name), Some(encode_state(&record)?));
+        }
+        Ok(delta)
+    }
+}

@@ -1,0 +1,117 @@
+//! A swap, as far as it happens off the data path.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use inlet_core::{Component, Control, Error, Result};
+use parking_lot::Mutex;
+
+use super::slot::Lineup;
+use super::{Components, Plugins, Slot, Version, no_such_plugin};
+use crate::run::StopHandle;
+use crate::state::StateLog;
+
+/// How soon another barrier is asked for, when the last fell within a transaction.
+const RETRY: Duration = Duration::from_millis(200);
+
+pub struct Swapper {
+    plugins: Plugins,
+    /// Locked for a whole swap.
+    components: Mutex<Components>,
+    requests: Sender<SwapRequest>,
+    run: StopHandle,
+}
+
+pub struct SwapRequest {
+    pub slot: Arc<Slot>,
+    version: Arc<Version>,
+    is_from_file: bool,
+    /// Answered once the checkpoint that holds the swap is stored.
+    pub reply: Sender<Result<Swapped>>,
+}
+
+pub struct Swapped {
+    /// How long the source was held up.
+    pub pause: Duration,
+    /// The digests that the checkpoint refers to.
+    pub(crate) in_use: BTreeSet<String>,
+}
+
+impl Swapper {
+    pub fn new(plugins: Plugins, state: &StateLog, run: StopHandle) -> (Self, Receiver<SwapRequest>) {
+        let (requests, received) = unbounded();
+        (Self { plugins, components: Mutex::new(Components::of(state)), requests, run }, received)
+    }
+
+    /// Returns when the swap is durable. With `is_from_file`, the pipeline file points to this component now.
+    pub fn swap(&self, name: &str, component: Component, is_from_file: bool) -> Result<Swapped> {
+        let slot = self.plugins.get(name).ok_or_else(|| no_such_plugin(name, self.plugins.0.keys()))?.clone();
+        let version = Version::load(&*slot.config.loader, component)?;
+        let components = self.components.lock();
+        components.put(&version.component)?;
+        if is_from_file {
+            // The file no longer has the version to fall back on.
+            components.put(&slot.lineup().proven().component)?;
+        }
+        let (reply, replies) = bounded(1);
+        let stopped = || {
+            Error::fatal("the pipeline stopped before the swap was stored")
+                .with_fix("see its log, start it, and swap again")
+        };
+        self.requests.send(SwapRequest { slot, version, is_from_file, reply }).map_err(|_| stopped())?;
+        let swapped = loop {
+            if !self.requests.is_empty() {
+                self.run.request(Control::Checkpoint);
+            }
+            match replies.recv_timeout(RETRY) {
+                Ok(outcome) => break outcome?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Err(stopped()),
+            }
+        };
+        if let Err(error) = components.keep_only(&swapped.in_use) {
+            tracing::warn!("old components stay in the state: {error}");
+        }
+        Ok(swapped)
+    }
+}
+
+impl Lineup {
+    fn proven(&self) -> Arc<Version> {
+        self.fallback.as_ref().unwrap_or(&self.current).clone()
+    }
+}
+
+impl SwapRequest {
+    /// Makes the new version current, unless `replan` fails with it.
+    pub(crate) fn switch<T>(&self, replan: impl FnOnce(&Slot) -> Result<T>) -> Result<T> {
+        let (old, component) = (self.slot.lineup(), &self.version.component);
+        let file_digest = if self.is_from_file { &component.digest } else { &old.file_digest }.clone();
+        self.slot.set_lineup(Lineup {
+            current: self.version.clone(),
+            fallback: Some(old.proven()),
+            file_digest,
+        });
+        replan(&self.slot)
+            .inspect(|_| {
+                tracing::info!(
+                    "plugin `{}`: swapped to version {}",
+                    self.slot.config.name,
+                    component.short_digest()
+                )
+            })
+            .inspect_err(|_| self.slot.set_lineup(old))
+    }
+}
+
+impl Swapped {
+    pub(crate) fn new(pause: Duration, plugins: &Plugins) -> Self {
+        let records = plugins.all().map(|slot| slot.record());
+        Self {
+            pause,
+            in_use: records.flat_map(|record| [record.swapped, record.fallback]).flatten().collect(),
+        }
+    }
+}

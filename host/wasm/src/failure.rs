@@ -1,0 +1,68 @@
+//! A call's outcome, in the user's terms.
+
+use inlet_core::{Error, Result};
+use tokio::time::error::Elapsed;
+
+use crate::guest_output::one_line;
+use crate::guest_state::{Excess, GuestState};
+
+pub const MEND_THE_PLUGIN: &str = "mend the plugin or its options, and run again: nothing is lost";
+
+/// A guest's own library refuses a file or a variable without asking us, so only its message shows the denial.
+const SIGNS_OF_DENIAL: [(&[&str], &str); 3] = [
+    (
+        &[
+            "no such file",
+            "pre-opened",
+            "enoent",
+            "not permitted",
+            "capabilit",
+            "bad file",
+            "permission denied",
+            "read-only",
+        ],
+        "if it needs files, add `allow: {files: [FOLDER]}` to its entry, or `write` in place of `files`",
+    ),
+    (&["environ", "getenv"], "if it needs a variable, add `allow: {env: [NAME]}` to its entry"),
+    (
+        &["lookup", "resolv", "getaddrinfo"],
+        "if it needs the network, add `allow: {hosts: [NAME:PORT]}` to its entry",
+    ),
+];
+
+pub type Outcome<T> = Result<wasmtime::Result<Result<T, String>>, Elapsed>;
+
+pub fn explain<T>(outcome: Outcome<T>, plugin: &str, state: &mut GuestState) -> Result<T> {
+    let (is_flooded, limits) = (state.output.is_flooded(), state.limits);
+    let printed = state.output.end_call();
+    let denial =
+        state.denied.lock().take().map(|address| {
+            format!("to let it connect, add `allow: {{hosts: [\"{address}\"]}}` to its entry")
+        });
+    let past = |verb: &str, key: &str, limit: String| {
+        let fix = format!("raise `limits.{key}` in the plugin's entry, or mend the plugin; nothing is lost");
+        (format!("it {verb} than its `limits.{key}` of {limit}"), Some(fix))
+    };
+    let (problem, fix) = match (outcome, state.excess) {
+        _ if is_flooded => past("logged more", "log-lines", limits.log_lines.to_string()),
+        (Ok(Ok(Ok(answer))), _) => {
+            denial.inspect(|fix| tracing::warn!("plugin `{plugin}` was denied a connection: {fix}"));
+            if !printed.is_empty() {
+                tracing::info!("plugin `{plugin}` printed: {printed}");
+            }
+            return Ok(answer);
+        }
+        (Err(_), _) => past("took longer", "timeout", format!("{:?}", limits.timeout)),
+        (_, Some(Excess::Memory)) => past("needed more", "memory", format!("{} kB", limits.memory >> 10)),
+        (_, Some(Excess::State)) => past("kept more", "state", format!("{} kB", limits.state >> 10)),
+        (Ok(Ok(Err(message))), _) => (format!("it failed: {}", one_line(&message)), denial),
+        (Ok(Err(trap)), _) => (format!("it stopped: {}", one_line(&trap.root_cause().to_string())), denial),
+    };
+    let problem = if printed.is_empty() { problem } else { format!("{problem}; it printed: {printed}") };
+    let guess = || {
+        let said = problem.to_lowercase();
+        let sign = SIGNS_OF_DENIAL.iter().find(|(words, _)| words.iter().any(|word| said.contains(word)));
+        sign.map_or(MEND_THE_PLUGIN.to_owned(), |(_, fix)| format!("{fix}. Otherwise {MEND_THE_PLUGIN}"))
+    };
+    Err(Error::fatal(&problem).with_fix(fix.unwrap_or_else(guess)))
+}
