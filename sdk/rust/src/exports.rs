@@ -100,7 +100,9 @@ macro_rules! export_process {
             }
         }
 
-        // A native linker can't take the exports' names.
+        // A native linker can't take the exports' names. There, this keeps the plugin from looking unused.
+        const _: fn(&$crate::Options) -> $crate::Result<$plugin> = <$plugin as $crate::Plugin>::open;
+
         #[cfg(target_family = "wasm")]
         const _: () = {
             type InletExport = $crate::exports::Export<$plugin>;
