@@ -74,12 +74,12 @@ impl<'a> Batch<'a> {
     }
 
     /// A column of the input.
-    #[inline]
+    #[inline(always)]
     pub fn column(&self, name: &str) -> Result<&Values> {
         Ok(self.column_at(self.schema.input.index(name)?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn column_at(&self, index: usize) -> &Values {
         self.columns[index].get_or_init(|| {
             Values::new(

@@ -9,6 +9,7 @@ mod edit;
 #[doc(hidden)]
 pub mod exports;
 mod function;
+mod name_index;
 mod options;
 mod row;
 mod schema;

@@ -40,19 +40,19 @@ impl<'a> Row<'a> {
         Some(self.batch.commit_times()[self.index]).filter(|&millis| millis != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, column: &str) -> Result<Value<'a>> {
         Ok(self.batch.column(column)?.get(self.index))
     }
 
     /// `None` for NULL. Fails when the value isn't text.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, column: &str) -> Result<Option<&'a str>> {
         self.get(column)?.text().map_err(|_| self.is_not(column, "text"))
     }
 
     /// `None` for NULL. Fails when the value isn't an integer.
-    #[inline]
+    #[inline(always)]
     pub fn int(&self, column: &str) -> Result<Option<i64>> {
         self.get(column)?.int().map_err(|_| self.is_not(column, "an integer"))
     }
@@ -73,7 +73,7 @@ impl<'a> Row<'a> {
     }
 
     /// Sets a column of the output.
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, column: &str, value: impl ToValue) -> Result<()> {
         let index = self.batch.schema.output.index(column)?;
         let builder = self.builders[index].get_or_insert_with(|| self.batch.builder_at(index));
@@ -99,7 +99,7 @@ impl<'a> Row<'a> {
         self.is_pending = false;
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn advance(&mut self) {
         if self.is_pending {
             self.emitted.push(self.index);

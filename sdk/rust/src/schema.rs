@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use crate::bindings::inlet::plugin::types;
+use crate::name_index::NameIndex;
 use crate::{Column, Result, Table};
 
 const MAX_CACHED_SCHEMAS: usize = 256;
@@ -25,43 +26,20 @@ impl Table {
     }
 }
 
-/// A table whose columns are quick to find by name, as that's done for each row.
 pub(crate) struct IndexedTable {
     pub table: Table,
-    by_name: Vec<usize>,
+    names: NameIndex,
 }
 
 impl IndexedTable {
     fn new(table: Table) -> Self {
-        let mut by_name: Vec<_> = (0..table.columns.len()).collect();
-        by_name.sort_unstable_by_key(|&index| sort_key(&table.columns[index].name));
-        Self { table, by_name }
+        Self { names: NameIndex::new(table.columns.iter().map(|column| column.name.as_str())), table }
     }
 
-    #[inline]
-    fn find(&self, name: &str) -> Option<usize> {
-        let (mut low, mut high) = (0, self.by_name.len());
-        while low < high {
-            let middle = (low + high) / 2;
-            let index = self.by_name[middle];
-            match sort_key(&self.table.columns[index].name).cmp(&sort_key(name)) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Equal => return Some(index),
-                std::cmp::Ordering::Greater => high = middle,
-            }
-        }
-        None
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn index(&self, name: &str) -> Result<usize> {
-        self.find(name).ok_or_else(|| self.table.no_such_column(name))
+        self.names.find(name).ok_or_else(|| self.table.no_such_column(name))
     }
-}
-
-/// Lengths come first, since they settle most comparisons.
-fn sort_key(name: &str) -> (usize, &str) {
-    (name.len(), name)
 }
 
 /// A batch's two tables.
@@ -78,7 +56,7 @@ impl Schema {
     fn fetch(batch: &types::Batch) -> Self {
         let (input, output) = (IndexedTable::new(batch.table()), IndexedTable::new(batch.output()));
         let (before, after) = (&input.table.columns, &output.table.columns);
-        let sources: Vec<_> = after.iter().map(|column| input.find(&column.name)).collect();
+        let sources: Vec<_> = after.iter().map(|column| input.names.find(&column.name)).collect();
         let reshaped = (0..after.len())
             .filter(|&index| {
                 sources[index].is_none_or(|source| before[source].data_type != after[index].data_type)

@@ -54,7 +54,7 @@ impl<'a> Value<'a> {
     }
 
     /// `None` for NULL. Fails when it isn't text.
-    #[inline]
+    #[inline(always)]
     pub fn text(self) -> Result<Option<&'a str>> {
         match self {
             Self::Null => Ok(None),
@@ -64,7 +64,7 @@ impl<'a> Value<'a> {
     }
 
     /// `None` for NULL. Fails when it isn't an integer.
-    #[inline]
+    #[inline(always)]
     pub fn int(self) -> Result<Option<i64>> {
         match self {
             Self::Null => Ok(None),
@@ -82,7 +82,7 @@ pub trait ToValue {
 macro_rules! to_value {
     ($($native:ty: |$it:ident| $value:expr;)*) => {$(
         impl ToValue for $native {
-            #[inline]
+            #[inline(always)]
             fn to_value(&self) -> Value<'_> {
                 let $it = self;
                 $value
@@ -109,14 +109,19 @@ to_value! {
 }
 
 impl<T: ToValue + ?Sized> ToValue for &T {
+    #[inline(always)]
     fn to_value(&self) -> Value<'_> {
         T::to_value(self)
     }
 }
 
 impl<T: ToValue> ToValue for Option<T> {
+    #[inline(always)]
     fn to_value(&self) -> Value<'_> {
-        self.as_ref().map_or(Value::Null, T::to_value)
+        match self {
+            Some(value) => value.to_value(),
+            None => Value::Null,
+        }
     }
 }
 

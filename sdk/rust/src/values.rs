@@ -23,7 +23,7 @@ impl Values {
     }
 
     /// Panics when there's no such row.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Value<'_> {
         assert!(row < self.rows, "there's no row {row} among {}", self.rows);
         let ColumnData { validity, offsets, values } = &self.data;
@@ -62,7 +62,7 @@ fn nth<const WIDTH: usize>(bytes: &[u8], index: usize) -> [u8; WIDTH] {
     bytes.as_chunks().0[index]
 }
 
-#[inline]
+#[inline(always)]
 fn offset(offsets: &[u8], index: usize) -> usize {
     u32::from_le_bytes(nth(offsets, index)) as usize
 }
@@ -121,7 +121,7 @@ impl ValuesBuilder {
     }
 
     /// Fails when the value is of another kind than the column, or a number that doesn't fit it.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: impl ToValue) -> Result<()> {
         self.append(value.to_value()).ok_or_else(|| self.misfit())?;
         self.rows += 1;
@@ -133,7 +133,7 @@ impl ValuesBuilder {
         format!("a value doesn't suit `{}`, whose type is {}", self.name, self.data_type.name).into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, value: Value) -> Option<()> {
         use TypeKind as Kind;
         let (values, scale) = (&mut self.data.values, self.data_type.scale);
@@ -144,21 +144,21 @@ impl ValuesBuilder {
             }
             (Kind::Binary, Value::Binary(bytes)) => self.append_bytes(bytes),
             (Kind::Boolean, Value::Boolean(flag)) => write_bit(values, self.rows, flag),
-            (Kind::TinyInt, Value::Int(number)) => values.extend(i8::try_from(number).ok()?.to_le_bytes()),
-            (Kind::SmallInt, Value::Int(number)) => values.extend(i16::try_from(number).ok()?.to_le_bytes()),
-            (Kind::Int, Value::Int(number)) => values.extend(i32::try_from(number).ok()?.to_le_bytes()),
+            (Kind::TinyInt, Value::Int(number)) => put(values, i8::try_from(number).ok()?.to_le_bytes()),
+            (Kind::SmallInt, Value::Int(number)) => put(values, i16::try_from(number).ok()?.to_le_bytes()),
+            (Kind::Int, Value::Int(number)) => put(values, i32::try_from(number).ok()?.to_le_bytes()),
             (Kind::Date, Value::Date(number)) | (Kind::Time, Value::Time(number)) => {
-                values.extend(number.to_le_bytes())
+                put(values, number.to_le_bytes())
             }
             (Kind::BigInt, Value::Int(number))
             | (Kind::Timestamp, Value::Timestamp(number))
-            | (Kind::TimestampLtz, Value::Instant(number)) => values.extend(number.to_le_bytes()),
-            (Kind::Float, Value::Float(number)) => values.extend(number.to_le_bytes()),
-            (Kind::Float, Value::Double(number)) => values.extend((number as f32).to_le_bytes()),
-            (Kind::Double, Value::Float(number)) => values.extend(f64::from(number).to_le_bytes()),
-            (Kind::Double, Value::Double(number)) => values.extend(number.to_le_bytes()),
+            | (Kind::TimestampLtz, Value::Instant(number)) => put(values, number.to_le_bytes()),
+            (Kind::Float, Value::Float(number)) => put(values, number.to_le_bytes()),
+            (Kind::Float, Value::Double(number)) => put(values, (number as f32).to_le_bytes()),
+            (Kind::Double, Value::Float(number)) => put(values, f64::from(number).to_le_bytes()),
+            (Kind::Double, Value::Double(number)) => put(values, number.to_le_bytes()),
             (Kind::Decimal, Value::Decimal(number)) => {
-                values.extend(number.rescale(scale)?.unscaled.to_le_bytes())
+                put(values, number.rescale(scale)?.unscaled.to_le_bytes())
             }
             (Kind::Decimal, Value::Int(number)) => values
                 .extend(Decimal { unscaled: number.into(), scale: 0 }.rescale(scale)?.unscaled.to_le_bytes()),
@@ -167,10 +167,10 @@ impl ValuesBuilder {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_bytes(&mut self, bytes: &[u8]) {
-        self.data.values.extend_from_slice(bytes);
-        self.data.offsets.extend_from_slice(&(self.data.values.len() as u32).to_le_bytes());
+        extend(&mut self.data.values, bytes);
+        put(&mut self.data.offsets, (self.data.values.len() as u32).to_le_bytes());
     }
 
     fn append_null(&mut self) {
@@ -197,6 +197,38 @@ impl ValuesBuilder {
             }
         }
         self.rows = rows;
+    }
+}
+
+/// A copy of unknown length is a call out to the host, so short values go in pieces; the last one overlaps.
+#[inline(always)]
+fn extend(buffer: &mut Vec<u8>, bytes: &[u8]) {
+    #[inline(always)]
+    fn in_pieces<const SIZE: usize>(buffer: &mut Vec<u8>, bytes: &[u8]) {
+        let (start, last) = (buffer.len(), bytes.len() - SIZE);
+        for &piece in bytes[..bytes.len() - 1].as_chunks::<SIZE>().0 {
+            put(buffer, piece);
+        }
+        buffer.truncate(start + last);
+        put(buffer, bytes[last..].as_chunks::<SIZE>().0[0]);
+    }
+    match bytes.len() {
+        0 => {}
+        1..4 => in_pieces::<1>(buffer, bytes),
+        4..8 => in_pieces::<4>(buffer, bytes),
+        8..=40 => in_pieces::<8>(buffer, bytes),
+        _ => buffer.extend_from_slice(bytes),
+    }
+}
+
+/// Appends with one store. `Vec`'s own methods aren't always inlined, and then copy by a call out to the host.
+#[inline(always)]
+fn put<const SIZE: usize>(buffer: &mut Vec<u8>, piece: [u8; SIZE]) {
+    buffer.reserve(SIZE);
+    // SAFETY: there's room for SIZE more bytes, which need no alignment, and they're written before they count.
+    unsafe {
+        buffer.as_mut_ptr().add(buffer.len()).cast::<[u8; SIZE]>().write(piece);
+        buffer.set_len(buffer.len() + SIZE);
     }
 }
 
