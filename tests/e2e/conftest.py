@@ -17,6 +17,7 @@ from support.link import Link
 from support.mysql import GTID_FLAGS, MySqlServer
 from support.oracle import VERSIONS, Oracle
 from support.pipeline import Pipeline
+from support.plugins import Projects
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
 SERVER_FLAGS = {
@@ -56,6 +57,11 @@ def shared_server() -> Iterator[Callable[[str], MySqlServer]]:
             return stack.enter_context(MySqlServer(version, Path(folder), SERVER_FLAGS[version]))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def projects(tmp_path_factory: pytest.TempPathFactory) -> Projects:
+    return Projects(tmp_path_factory.mktemp("projects"))
 
 
 @pytest.fixture

@@ -100,9 +100,7 @@ def test_an_environment_variable_is_not_set(pipeline):
     assert_refused(pipeline, "INLET_TEST_UNSET")
 
 
-@pytest.mark.parametrize(
-    ("flag", "value"), [("--listen", "127.0.0.1:0"), ("-s", "savepoint"), ("--shard", "1/2")]
-)
+@pytest.mark.parametrize(("flag", "value"), [("-s", "savepoint"), ("--shard", "1/2")])
 def test_flags_that_are_not_built(pipeline, flag, value):
     pipeline.attempt(flag, value).failed(2, flag)
     assert pipeline.lake_tables() == set()

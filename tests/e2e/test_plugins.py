@@ -1,21 +1,14 @@
 """A user's own converter, as a real component under its limits."""
 
 import hashlib
-import shutil
+import socket
 
 import pytest
 
 from support import type_samples
 from support.inlet import guest
+from support.plugins import use_plugin
 from support.values import assert_same_rows, replay
-
-
-def use_plugin(pipeline, component, options, **entry):
-    """Puts a guest beside the pipeline file, as the converter of `items` named `custom`."""
-    shutil.copy(guest(component), pipeline.file.with_name("plugin.wasm"))
-    plugin = {"name": "custom", "path": "plugin.wasm", "options": options, **entry}
-    pipeline.document.update(plugins=[plugin], transform=[])
-    pipeline.add_transform("items", {"converter-after-transform": "custom"})
 
 
 def test_a_plugin_rewrites_the_columns_of_its_table(db, pipeline):
@@ -54,8 +47,10 @@ def test_a_plugin_drops_rows(db, pipeline):
     [
         ({"mode": "allocate", "mb": 32}, {"memory": "128mb"}),
         ({"mode": "sleep", "millis": 600}, {"timeout": "30s"}),
+        ({"mode": "fill-state", "kb": 63}, {"state": "64kb"}),
+        ({"mode": "log", "lines": 200}, {"log-lines": 200}),
     ],
-    ids=["memory", "time"],
+    ids=["memory", "time", "state", "log"],
 )
 def test_a_plugin_within_its_limits_runs(db, pipeline, options, limits):
     db.create_items()
@@ -68,11 +63,16 @@ FAULTS = [
     ({"mode": "allocate", "mb": 32}, {"memory": "16mb"}, ["limits.memory"]),
     ({"mode": "sleep", "millis": 600_000}, {"timeout": "300ms"}, ["limits.timeout"]),
     ({"mode": "loop"}, {"timeout": "300ms"}, ["limits.timeout"]),
+    ({"mode": "fill-state", "kb": 65}, {"state": "64kb"}, ["limits.state"]),
+    ({"mode": "log", "lines": 201}, {"log-lines": 200}, ["limits.log-lines"]),
     ({"mode": "trap"}, {}, ["probe trap"]),
     ({"mode": "error"}, {}, ["probe error"]),
     ({"mode": "bad-row"}, {}, []),
     ({"mode": "bad-utf8"}, {}, []),
-    ({"mode": "null-key"}, {}, []),
+    ({"mode": "bad-offsets"}, {}, ["invalid"]),
+    ({"mode": "bad-length"}, {}, ["invalid"]),
+    ({"mode": "repeat"}, {}, ["invalid"]),
+    ({"mode": "null-key"}, {}, ["NULL"]),
 ]
 
 
@@ -88,7 +88,7 @@ def test_a_faulty_plugin_stops_the_run_and_loses_nothing(db, pipeline, options, 
     db.execute("DELETE FROM items WHERE id = 1")
 
     use_plugin(pipeline, "probe_guest", options, limits=limits)
-    pipeline.attempt().failed(1, "custom", "items", *mentions)
+    pipeline.attempt().failed(1, "custom", "items", "binlog", *mentions)
     pipeline.table().assert_holds(before)
 
     use_plugin(pipeline, "probe_guest", {"mode": "pass"})
@@ -130,10 +130,66 @@ def test_a_value_longer_than_its_column_is_refused(db, pipeline):
     pipeline.attempt().failed(1, "custom", "`name`", "VARCHAR(200)", "id=1")
 
 
-def test_a_guest_has_no_files(db, pipeline):
+def test_starting_has_a_time_limit(db, pipeline):
+    use_plugin(pipeline, "probe_guest", {"mode": "loop-at-start"}, limits={"timeout": "300ms"})
+    pipeline.attempt().failed(1, "custom", "while starting", "limits.timeout")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mention"),
+    [
+        (b"inlet:plugin/process@1.0.0", b"inlet:plugin/process@1.9.0", "newer interface"),
+        (b"inlet:plugin/process", b"other:plugin/process", "another world"),
+    ],
+)
+def test_a_component_for_another_interface_is_refused(db, pipeline, old, new, mention):
     db.create_items()
-    use_plugin(pipeline, "probe_guest", {"mode": "read-file", "path": str(pipeline.file)})
-    pipeline.attempt().failed(1, "custom", "it failed")
+    use_plugin(pipeline, "probe_guest", {"mode": "pass"})
+    file = pipeline.file.with_name("plugin.wasm")
+    file.write_bytes(file.read_bytes().replace(old, new))
+    pipeline.check().one("error", "custom", mention)
+    pipeline.attempt().failed(2, "custom", mention)
+
+
+def test_a_guest_has_only_the_folders_that_it_is_allowed(db, pipeline, tmp_path):
+    db.create_items()
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "in").write_text("text")
+    read = {"mode": "read-file", "path": "data/in"}
+    write = {"mode": "write-file", "path": "data/out"}
+    outside = {"mode": "read-file", "path": "data/../pipeline.yaml"}
+    readable = {"files": ["data"]}
+    for options, allow in [(read, {}), (write, readable), (outside, readable)]:
+        use_plugin(pipeline, "probe_guest", options, allow=allow)
+        pipeline.attempt().failed(1, "custom", "allow: {files:")
+    assert not (tmp_path / "data" / "out").exists()
+
+    for key, (options, allow) in enumerate([(read, readable), (write, {"write": ["data"]})], 4):
+        db.add_items([key])
+        use_plugin(pipeline, "probe_guest", options, allow=allow)
+        pipeline.catch_up()
+    assert (tmp_path / "data" / "out").read_text() == "probe"
+
+
+def test_a_guest_has_only_the_variables_that_it_is_allowed(db, pipeline):
+    db.create_items()
+    options, env = {"mode": "env", "name": "COLOUR"}, {"COLOUR": "red", "SIZE": "large"}
+    use_plugin(pipeline, "probe_guest", options, allow={"env": ["SIZE"]})
+    pipeline.attempt(env=env).failed(1, "custom", "allow: {env:")
+    use_plugin(pipeline, "probe_guest", options, allow={"env": ["COLOUR"]})
+    assert pipeline.catch_up(env=env).copied == 3
+
+
+def test_a_guest_connects_only_where_it_is_allowed(db, pipeline):
+    db.create_items()
+    with socket.create_server(("127.0.0.1", 0)) as peer:
+        port = peer.getsockname()[1]
+        options = {"mode": "connect", "address": f"127.0.0.1:{port}"}
+        for hosts in [[], [f"127.0.0.1:{port - 1}"]]:
+            use_plugin(pipeline, "probe_guest", options, allow={"hosts": hosts})
+            pipeline.attempt().failed(1, "custom", f'hosts: ["127.0.0.1:{port}"]')
+        use_plugin(pipeline, "probe_guest", options, allow={"hosts": [f"127.0.0.0/8:{port}"]})
+        assert pipeline.catch_up().copied == 3
 
 
 def test_a_log_flood_is_cut_short(db, pipeline):

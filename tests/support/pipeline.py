@@ -58,7 +58,7 @@ class Pipeline:
     def set_chunk_size(self, rows: int) -> None:
         self.source["scan.incremental.snapshot.chunk.size"] = rows
 
-    def add_transform(self, table: str, rule: Mapping[str, str]) -> None:
+    def add_transform(self, table: str, rule: Mapping[str, Any]) -> None:
         rules = self.document.setdefault("transform", [])
         rules.append({"source-table": f"{self.database.name}.{table}", **rule})
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_core::options::OptionValue;
-use inlet_core::{Error, Mention, Options, Report, Result};
+use inlet_core::{Error, Mention, Options, Report, Result, checksum};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime};
 
@@ -102,8 +102,8 @@ impl<'a> PluginSetup<'a> {
             name: config.name.clone(),
             component: config.component.clone(),
             bundled: config.bundled,
-            // Too short to give away a password that's in the file.
-            pipeline_checksum: crc32fast::hash(&std::fs::read(&self.inputs.pipeline).unwrap_or_default()),
+            options_checksum: config.options_checksum(),
+            pipeline_checksum: checksum(&std::fs::read(&self.inputs.pipeline).unwrap_or_default()),
             dead_letters,
             loader: self.runtime.insert(runtime).loader(Arc::new(config)),
         })

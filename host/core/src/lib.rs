@@ -35,7 +35,7 @@ pub use error::{Context, Error, ErrorKind, Result, Within};
 pub use memory::{MemoryBudget, MemoryPool, Reservation};
 pub use options::{Form, Key, Mention, Options};
 pub use place::{Excerpt, Place, TextFile};
-pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape};
+pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape, checksum};
 pub use plugin_state::{PluginState, StateMark};
 pub use progress::Progress;
 pub use report::{Problem, Report, Severity};

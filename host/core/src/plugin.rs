@@ -26,6 +26,11 @@ impl Component {
     }
 }
 
+/// Tells whether text has changed. It's too short to give away a secret in the text.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    Sha256::digest(bytes)[..4].iter().fold(0, |sum, &byte| sum << 8 | u32::from(byte))
+}
+
 /// One version of a plugin. It's called on the worker pool, for several batches at once unless it's stateful.
 pub trait Plugin: Send + Sync {
     /// Otherwise it's a converter, and keeps the schema.
@@ -37,6 +42,7 @@ pub trait Plugin: Send + Sync {
     fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>>;
 
     /// `state` is there for a stateful plugin. After an error, the caller undoes its writes.
+    /// A transient error is one that the rows aren't to blame for.
     fn apply(
         &self,
         batch: ChangeBatch,

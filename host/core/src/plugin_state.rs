@@ -13,6 +13,8 @@ pub struct PluginState {
     /// The keys in `undo` since the last mark: a call that writes one key a million times keeps one old value.
     written: BTreeSet<String>,
     unsaved: BTreeSet<String>,
+    /// Of the keys that were removed since the last checkpoint.
+    removed_bytes: usize,
 }
 
 /// How far `undo_to` goes back.
@@ -32,9 +34,9 @@ impl PluginState {
         key.len() + value.len() + Self::ENTRY_BYTES
     }
 
-    /// With the keys that were written and removed again, which are remembered until the next checkpoint.
+    /// With the keys that were removed, which are remembered until the next checkpoint.
     pub fn bytes(&self) -> usize {
-        self.bytes.max(self.written.len() * Self::ENTRY_BYTES)
+        self.bytes + self.removed_bytes
     }
 
     pub fn get(&self, key: &str) -> Option<&Vec<u8>> {
@@ -43,6 +45,12 @@ impl PluginState {
 
     /// `None` removes the key.
     pub fn set(&mut self, key: String, value: Option<Vec<u8>>) {
+        if value.is_none() {
+            if !self.entries.contains_key(&key) {
+                return;
+            }
+            self.removed_bytes += Self::cost(&key, &[]);
+        }
         let old = self.put(&key, value);
         if self.written.insert(key.clone()) {
             self.undo.push((key, old));
@@ -78,6 +86,7 @@ impl PluginState {
     }
 
     pub fn take_unsaved(&mut self) -> StateDelta {
+        self.removed_bytes = 0;
         let with_value = |key: String| (self.entries.get(&key).cloned(), key);
         std::mem::take(&mut self.unsaved)
             .into_iter()

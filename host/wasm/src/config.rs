@@ -75,6 +75,10 @@ impl PluginConfig {
         BUNDLED.map(|(name, _)| name)
     }
 
+    pub fn options_checksum(&self) -> u32 {
+        inlet_core::checksum(serde_json::json!(self.options).to_string().as_bytes())
+    }
+
     /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
     pub fn read(entry: &Options, base: &Path) -> Option<Self> {
         let options = entry.section("options").prefixed("").into_iter().collect();

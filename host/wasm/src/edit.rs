@@ -65,6 +65,10 @@ pub fn apply(input: ChangeBatch, edit: Edit, output: &Arc<Table>, bounds: Bounds
         }
     }
     separate_broken_updates(&mut batch.kinds, origins.as_deref());
+    if bounds.may_repeat {
+        // Copies of an update's images may stand side by side, and still be different rows.
+        batch.split_updates_of(&output.identity())?;
+    }
     Ok(batch)
 }
 

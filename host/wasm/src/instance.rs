@@ -28,6 +28,8 @@ pub struct Instance {
     exports: Exports,
     /// After anything but an answer or an error of the guest's own, its memory can't be trusted.
     pub is_broken: bool,
+    /// After its first call.
+    warm_bytes: Option<usize>,
 }
 
 impl Instance {
@@ -58,7 +60,13 @@ impl Instance {
         };
         let outcome = timeout(config.limits.timeout, start).await;
         let (exports, opened) = explain(outcome, &config.name, store.data_mut())?;
-        Ok((Self { store, exports, is_broken: false }, opened))
+        Ok((Self { store, exports, is_broken: false, warm_bytes: None }, opened))
+    }
+
+    /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
+    pub fn is_worn(&mut self) -> bool {
+        let GuestState { memory_bytes, limits, .. } = self.store.data();
+        *memory_bytes > self.warm_bytes.get_or_insert(*memory_bytes).midpoint(limits.memory)
     }
 
     pub async fn call<T>(

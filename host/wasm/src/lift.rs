@@ -18,6 +18,8 @@ use crate::guest_output::one_line;
 const DAYS: RangeInclusive<i64> = -719_528..=2_932_896;
 const MILLIS_PER_DAY: i64 = 86_400_000;
 const MAX_COLUMNS: usize = 4096;
+/// Parsed JSON is many times its text.
+const MAX_NESTED_BYTES: usize = 16 << 20;
 const MAX_NAME_BYTES: usize = 1000;
 /// The ids of columns that plugins add: above a source's, and below a projection's.
 const ADDED_IDS: u32 = 1 << 30;
@@ -72,6 +74,9 @@ pub fn expect_length(what: &str, bytes: &[u8], expected: usize) -> Result<()> {
 
 pub fn values(data_type: DataType, data: ColumnData, rows: usize) -> Result<ArrayRef> {
     if data_type.is_nested() {
+        if data.values.len() > MAX_NESTED_BYTES {
+            return Err(Error::fatal("a nested column may take 16 MB of JSON in one answer"));
+        }
         let texts = values(DataType::STRING, data, rows)?;
         let parse = |text: Option<&str>| {
             text.map_or(Ok(Value::Null), serde_json::from_str).context(|| "a value isn't JSON")

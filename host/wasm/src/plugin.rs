@@ -1,9 +1,12 @@
 //! A loaded plugin, with a pool of instances: one for each thread that needs it at once.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, new_empty_array};
-use inlet_core::{ChangeBatch, Column, DataType, Error, Plugin, PluginState, Result, Shape, Table, Within};
+use inlet_core::{
+    ChangeBatch, Column, DataType, Error, ErrorKind, Plugin, PluginState, Result, Shape, Table, Within,
+};
 use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use wasmtime::component::Resource;
@@ -13,7 +16,7 @@ use crate::bindings::exports::inlet::plugin::functions::{self, Argument};
 use crate::bindings::exports::inlet::plugin::process::Opened;
 use crate::bindings::exports::inlet::plugin::schema;
 use crate::failure::MEND_THE_PLUGIN;
-use crate::guest_state::LentBatch;
+use crate::guest_state::{Excess, LentBatch};
 use crate::instance::{Exports, Instance, Linked};
 use crate::{PluginConfig, edit, lift, lower};
 
@@ -22,6 +25,7 @@ pub struct WasmPlugin {
     linked: Linked,
     opened: Opened,
     idle: Mutex<Vec<Instance>>,
+    worn_out: AtomicUsize,
     timers: Arc<Runtime>,
 }
 
@@ -30,12 +34,17 @@ impl WasmPlugin {
         let (first, opened) = timers
             .block_on(Instance::open(&linked, &config))
             .within(|| format!("plugin `{}`, while starting", config.name))?;
-        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), timers })
+        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), worn_out: 0.into(), timers })
     }
 
     /// That of its largest instance.
     pub fn memory_bytes(&self) -> usize {
         self.idle.lock().iter().map(|instance| instance.store.data().memory_bytes).max().unwrap_or(0)
+    }
+
+    /// How many instances were replaced because they had grown.
+    pub fn worn_out(&self) -> usize {
+        self.worn_out.load(Ordering::Relaxed)
     }
 
     fn with_instance<T>(&self, work: impl AsyncFnOnce(&mut Instance) -> Result<T>) -> Result<T> {
@@ -46,7 +55,11 @@ impl WasmPlugin {
                 None => Instance::open(&self.linked, &self.config).await?.0,
             };
             let result = work(&mut instance).await;
-            self.idle.lock().extend((!instance.is_broken).then_some(instance));
+            if instance.is_worn() {
+                self.worn_out.fetch_add(1, Ordering::Relaxed);
+            } else if !instance.is_broken {
+                self.idle.lock().push(instance);
+            }
             result
         })
     }
@@ -97,6 +110,7 @@ impl Plugin for WasmPlugin {
         mut state: Option<&mut PluginState>,
     ) -> Result<ChangeBatch> {
         let (table, origin) = (batch.table.clone(), batch.origin.clone());
+        let mut may_blame_rows = false;
         let answered = self.with_instance(async |instance| {
             let guest = instance.store.data_mut();
             let handle =
@@ -107,12 +121,14 @@ impl Plugin for WasmPlugin {
             };
             let answer = instance.call(&self.config.name, call).await;
             let guest = instance.store.data_mut();
+            may_blame_rows = !matches!(guest.excess, Some(Excess::State));
             state.zip(guest.state.take()).into_iter().for_each(|(state, lent)| *state = lent);
             let lent = guest.resources.delete(handle).map_err(Error::fatal);
             Ok((answer?, lent?.batch))
         });
         let bounds = edit::Bounds { may_repeat: self.is_transform(), bytes: self.config.limits.memory };
         answered
+            .map_err(|error| if may_blame_rows { error } else { error.with_kind(ErrorKind::Transient) })
             .and_then(|(answer, batch)| edit::apply(batch, answer, &shape.output, bounds).map_err(invalid))
             .within(|| self.place(format!("on rows of {} {origin}", table.name)))
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::iter::repeat_n;
 
 use hmac::{Hmac, KeyInit, Mac};
-use inlet_sdk::{Batch, Edit, Options, Plugin, Result, Shape, Table, TypeKind, Value};
+use inlet_sdk::{Batch, Column, Edit, Options, Plugin, Result, Shape, Table, TypeKind, Value};
 use sha2::{Digest, Sha256};
 
 const METHODS: [(&str, Method); 3] =
@@ -19,7 +19,8 @@ enum Method {
 }
 
 struct Target {
-    column: String,
+    /// Written `a|b`, for a column that's being renamed. All that the table has are masked, and one must be there.
+    names: Vec<String>,
     method: Method,
     option: &'static str,
 }
@@ -54,8 +55,11 @@ impl Plugin for Mask {
 
     fn reshape(&self, shape: &mut Shape, previous: Option<&Table>) -> Result<()> {
         let table = shape.input();
-        for target @ Target { column: name, method, option } in &self.targets {
-            let column = table.column(name).ok_or_else(|| target.missing_from(table, previous))?;
+        if let Some(missing) = self.targets.iter().find(|target| !target.is_in(table)) {
+            return Err(missing.missing_from(table, previous).into());
+        }
+        for (column, Target { method, option, .. }) in self.columns_of(table) {
+            let name = &column.name;
             if *method != Method::Hash && table.is_primary_key(name) {
                 return Err(format!(
                     "`{name}` is in the primary key of {}, so `{option}` would merge different rows; \
@@ -75,7 +79,7 @@ impl Plugin for Mask {
     fn batch(&mut self, batch: &Batch) -> Result<Edit> {
         let mut edit = Edit::new();
         let (mut scratch, mut masked) = (String::new(), String::new());
-        for Target { column, method, .. } in &self.targets {
+        for (Column { name: column, .. }, Target { method, .. }) in self.columns_of(batch.table()) {
             let mut builder = batch.builder(column)?;
             for value in batch.column(column)?.iter() {
                 masked.clear();
@@ -95,6 +99,12 @@ impl Plugin for Mask {
 }
 
 impl Mask {
+    fn columns_of<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = (&'a Column, &'a Target)> {
+        let target_of =
+            |column: &Column| self.targets.iter().find(|target| target.names.contains(&column.name));
+        table.columns.iter().filter_map(move |column| Some((column, target_of(column)?)))
+    }
+
     fn hash(&self, bytes: &[u8], out: &mut String) {
         let digest = match &self.salted {
             Some(salted) => salted.clone().chain_update(bytes).finalize().into_bytes(),
@@ -120,12 +130,16 @@ impl Mask {
 }
 
 impl Target {
+    fn is_in(&self, table: &Table) -> bool {
+        self.names.iter().any(|name| table.column(name).is_some())
+    }
+
     fn missing_from(&self, table: &Table, previous: Option<&Table>) -> String {
-        let (Self { column, option, .. }, table) = (self, table.full_name());
-        if previous.is_some_and(|previous| previous.column(column).is_some()) {
+        let (column, option, table) = (self.names.join("|"), self.option, table.full_name());
+        if previous.is_some_and(|previous| self.is_in(previous)) {
             format!(
                 "the column `{column}` of {table} was renamed or dropped; \
-                 put its new name in the option `{option}`, or remove it from there"
+                 write `{column}|NEW_NAME` in the option `{option}`, or remove it from there"
             )
         } else {
             format!(
@@ -139,10 +153,13 @@ fn targets(options: &Options) -> Result<Vec<Target>> {
     let mut targets = Vec::<Target>::new();
     for (option, method) in METHODS.into_iter().filter(|(option, _)| options.get(option).is_some()) {
         for column in options.list(option)? {
-            if targets.iter().any(|target| target.column == column) {
-                return Err(format!("the column `{column}` is listed twice; list it once").into());
+            let names: Vec<_> = column.split('|').map(|name| name.trim().to_owned()).collect();
+            if let Some(name) =
+                targets.iter().flat_map(|target| &target.names).find(|name| names.contains(name))
+            {
+                return Err(format!("the column `{name}` is listed twice; list it once").into());
             }
-            targets.push(Target { column, method, option });
+            targets.push(Target { names, method, option });
         }
     }
     if targets.is_empty() {

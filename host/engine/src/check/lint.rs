@@ -68,8 +68,7 @@ fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
 }
 
 fn check_masks(rules: &Rules, names: &[TableName], report: &Report) {
-    let is_mask =
-        |name: &String| rules.plugins.get(name).is_some_and(|slot| slot.config.bundled == Some("mask"));
+    let is_mask = |name: &String| rules.plugins.get(name).is_some_and(|slot| slot.is_mask());
     let mut feeders: BTreeMap<TableName, (Option<&TransformRule>, Vec<&TableName>)> = BTreeMap::new();
     for name in names {
         let masking = rules.transform_of(name).filter(|rule| rule.plugin_names().any(is_mask));

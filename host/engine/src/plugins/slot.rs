@@ -14,6 +14,7 @@ pub struct SlotConfig {
     pub component: Component,
     /// Which bundled plugin it is.
     pub bundled: Option<&'static str>,
+    pub options_checksum: u32,
     /// Changes with the pipeline file's text.
     pub pipeline_checksum: u32,
     pub dead_letters: Option<DeadLetters>,
@@ -57,6 +58,10 @@ impl Slot {
     /// As the pipeline file's component does: expressions were read with its names.
     pub fn offers_functions(&self) -> bool {
         self.offers_functions
+    }
+
+    pub(crate) fn is_mask(&self) -> bool {
+        self.config.bundled == Some("mask")
     }
 
     pub(crate) fn lineup(&self) -> Lineup {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Result, RowKind, Shape, Table};
+use inlet_core::{ChangeBatch, ErrorKind, Result, RowKind, Shape, Table};
 
 use super::{DeadLetters, Slot, Version};
 
@@ -17,6 +17,9 @@ impl Stage {
     /// `previous` is the input before a schema change.
     pub fn new(slot: Arc<Slot>, input: Arc<Table>, previous: Option<&Table>) -> Result<Self> {
         let version = slot.current();
+        if let Some(previous) = previous.filter(|_| slot.is_mask()) {
+            version.plugin.reshape(&Arc::new(without_reused_names(&input, previous)), Some(previous))?;
+        }
         let shape = Shape::new(version.plugin.reshape(&input, previous)?);
         Ok(Self { slot, version, input, shape })
     }
@@ -35,6 +38,7 @@ impl Stage {
             Some(dead_letters) => self.sift(batch, dead_letters, letters),
             None => self.call(batch).map(|answer| vec![answer]),
         }
+        .map_err(|error| error.with_kind(ErrorKind::Fatal))
     }
 
     fn call(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
@@ -59,8 +63,12 @@ impl Stage {
         while let Some(batch) = untried.pop() {
             match (self.call(batch.clone()), middle(&batch.kinds)) {
                 (Ok(answer), _) => answers.push(answer),
+                (Err(error), _) if error.kind() == ErrorKind::Transient => return Err(error),
                 (Err(error), None) => {
-                    letters.push(dead_letters.letter(&self.slot.config.name, &batch, &error))
+                    let repaired = self.repair(&batch)?;
+                    let failed = batch.filter(|row| row == 0 || repaired.is_none())?;
+                    letters.push(dead_letters.letter(&self.slot.config.name, &failed, &error));
+                    answers.extend(repaired);
                 }
                 (Err(_), Some(middle)) => {
                     untried.push(batch.clone().filter(|row| row >= middle)?);
@@ -70,6 +78,29 @@ impl Stage {
         }
         Ok(answers)
     }
+
+    /// An update may mend the value that the plugin fails on. Then its new image alone goes on, as an insert.
+    fn repair(&self, change: &ChangeBatch) -> Result<Option<ChangeBatch>> {
+        if change.kinds[0] != RowKind::UpdateBefore {
+            return Ok(None);
+        }
+        match self.call(ChangeBatch { kinds: vec![RowKind::Insert], ..change.take(vec![1])? }) {
+            Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+            outcome => Ok(outcome.ok()),
+        }
+    }
+}
+
+/// A plugin knows columns by name, so it would miss a rename whose old name another column takes at once.
+fn without_reused_names(table: &Table, previous: &Table) -> Table {
+    let mut shown = table.clone();
+    for column in &mut shown.columns {
+        let was = previous.column(&column.name).filter(|was| was.id != column.id);
+        if was.is_some_and(|was| table.columns.iter().any(|kept| kept.id == was.id)) {
+            column.name.push_str(" (new)");
+        }
+    }
+    shown
 }
 
 /// Never between the two images of an update.

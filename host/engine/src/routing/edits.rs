@@ -188,7 +188,14 @@ impl<'a> Comparison<'a> {
         } else if self.has_new_zone && new.filter.is_some_and(|digest| digest.uses_zone) {
             self.add_zone("the filter", judgement);
         }
-        if old.converters != new.converters {
+        let plugins = self.rule.map(|rule| &rule.plugins.mention);
+        if old.key_by_plugins != new.key_by_plugins {
+            let judgement = (Refused, "changes would miss the rows so far");
+            self.add("the plugins give the table another key".to_owned(), judgement, plugins);
+        } else if old.masks != new.masks {
+            let judgement = (NeedsCopy, "the rows so far are masked in the old way, or not at all");
+            self.add("the masking has changed".to_owned(), judgement, plugins);
+        } else if old.converters != new.converters {
             let mention = self.rule.map(|rule| &rule.converters.mention);
             self.add(
                 "the plugins or converters have changed".to_owned(),

@@ -114,13 +114,21 @@ impl TablePlan {
         Ok(())
     }
 
+    /// The key with its types, if plugins have changed it.
+    pub fn key_by_plugins(&self) -> Option<String> {
+        let is_reshaped = !Arc::ptr_eq(&self.output, &self.projected);
+        is_reshaped.then(|| typed_key(&self.output)).filter(|key| *key != typed_key(&self.projected))
+    }
+
+    /// Checksums of their options.
+    pub fn masks(&self) -> Vec<u32> {
+        let slots = self.stages.iter().map(|stage| &stage.slot);
+        slots.filter(|slot| slot.is_mask()).map(|slot| slot.config.options_checksum).collect()
+    }
+
     /// For the plan with a plugin's next version.
     pub fn check_same_key(&self, next: &Self) -> Result<()> {
-        let [was, now] = [&self.output, &next.output].map(|table| {
-            let column =
-                |index: usize| format!("{} {}", table.columns[index].name, table.columns[index].data_type);
-            table.identity().into_iter().map(column).collect::<Vec<_>>().join(", ")
-        });
+        let (was, now) = (typed_key(&self.output), typed_key(&next.output));
         if was == now {
             return Ok(());
         }
@@ -196,6 +204,11 @@ impl TablePlan {
             Ok(answers.into_iter().flatten().collect())
         })
     }
+}
+
+fn typed_key(table: &Table) -> String {
+    let column = |index: usize| format!("{} {}", table.columns[index].name, table.columns[index].data_type);
+    table.identity().into_iter().map(column).collect::<Vec<_>>().join(", ")
 }
 
 /// An update that enters or leaves the filter becomes an insert or a delete.

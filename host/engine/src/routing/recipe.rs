@@ -16,6 +16,10 @@ pub struct Recipe {
     /// With the transform plugins before them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub converters: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_by_plugins: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: FormerNames,
     pub zone: String,
@@ -79,6 +83,8 @@ impl Recipe {
             columns: (0..plan.projected.columns.len()).map(ingredient).collect(),
             filter: plan.program.as_ref().and_then(|program| program.filter()).map(Digest::of),
             converters: rule.map(|rule| rule.plugin_names().cloned().collect()).unwrap_or_default(),
+            key_by_plugins: plan.key_by_plugins(),
+            masks: plan.masks(),
             former_names: plan.former_names.clone(),
             zone: rules.settings.zone.name().to_owned(),
         }

@@ -134,7 +134,9 @@ impl Tools<'_> {
         }
         let arguments =
             ["build", "--release", "--target", RUST_TARGET, "--message-format=json-render-diagnostics"];
-        let messages = self.capture(Command::new("cargo").args(arguments), GET_RUST)?;
+        // In a folder that projects share, cargo would take one's component for another's.
+        let messages =
+            self.capture(Command::new("cargo").args(arguments).arg("--target-dir=target"), GET_RUST)?;
         let artifact = |line: &str| {
             let message: Value = serde_json::from_str(line).ok()?;
             message["filenames"]
@@ -154,7 +156,15 @@ impl Tools<'_> {
     fn c(&self) -> Result<()> {
         let mut compiler =
             c_compiler().ok_or_else(|| Error::fatal("there's no C compiler for WASI").with_fix(GET_C))?;
-        compiler.args(["-mexec-model=reactor", "-O2", "-Iinlet", "-Wl,-z,stack-size=262144", "-o", MODULE]);
+        compiler.args([
+            "-mexec-model=reactor",
+            "-O2",
+            "-Iinlet",
+            "-Wl,--strip-debug",
+            "-Wl,-z,stack-size=262144",
+            "-o",
+            MODULE,
+        ]);
         for folder in [".", "inlet"] {
             let names = self
                 .0

@@ -125,7 +125,9 @@ impl Trial {
 
     fn apply(&mut self, batch: ChangeBatch, shape: &Shape) -> Result<ChangeBatch> {
         let answer = self.plugin.apply(batch, shape, self.plugin.is_stateful().then_some(&mut self.state));
+        // As at a checkpoint.
         self.state.accept();
+        self.state.take_unsaved();
         answer
     }
 
@@ -138,9 +140,10 @@ impl Trial {
         let rows = batches.iter().map(|(batch, _)| batch.len() as u128).sum::<u128>() * u128::from(rounds);
         let (time, last) = (started.elapsed().as_nanos() / rows.max(1), self.plugin.memory_bytes());
         print(&format!(
-            "{time} ns a row; memory: {} KB after the first round, {} KB after the last\n",
+            "{time} ns a row; memory: {} KB after the first round, {} KB after the last; {} instances replaced\n",
             first >> 10,
-            last >> 10
+            last >> 10,
+            self.plugin.worn_out()
         ))
     }
 }

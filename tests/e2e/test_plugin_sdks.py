@@ -1,0 +1,166 @@
+"""Each language's templates and SDK, from `inlet plugin new` on, against the real host."""
+
+import hashlib
+import json
+from contextlib import closing
+
+import pytest
+
+from support.inlet import Process, guest
+from support.plugins import plugin_command, use_plugin
+
+LANGUAGES = ["rust", "python", "js", "go", "c"]
+each_language = pytest.mark.parametrize("language", LANGUAGES)
+
+# For each type, its two edges or two awkward values.
+SAMPLES = {
+    "BOOLEAN": [True, False],
+    "TINYINT": [-128, 127],
+    "SMALLINT": [-32768, 32767],
+    "INT": [-(2**31), 2**31 - 1],
+    "BIGINT": [-(2**63), 2**63 - 1],
+    "FLOAT": [1.5, "NaN"],
+    "DOUBLE": [-1.7976931348623157e308, 0.1],
+    "DECIMAL(38, 10)": ["-" + "9" * 28 + "." + "9" * 10, "0.0000000001"],
+    "CHAR(3)": ["é😀x", ""],
+    "STRING": ['a\0"b\\\n', "\ufeffß中文😀"],
+    "BYTES": ["00ff80", ""],
+    "DATE": ["0001-01-01", "9999-12-31"],
+    "TIME(3)": ["00:00:00.001", "23:59:59.999"],
+    "TIMESTAMP(6)": ["1969-12-31 23:59:59.999999", "9999-12-31 23:59:59.999999"],
+    "TIMESTAMP_LTZ(6)": ["1970-01-01 00:00:00.000001Z", "2038-01-19 03:14:07.999999Z"],
+    "ARRAY<BIGINT>": [[2**63 - 1, None], []],
+    "MAP<STRING, INT>": [{"a": 1, "b": None}, {}],
+    "ROW<x INT, y STRING>": [{"x": 1, "y": "é"}, {"x": None, "y": None}],
+}
+
+
+def table(**columns):
+    columns = {"id": "INT NOT NULL", **columns}
+    return {"table": "shop.items", "columns": columns, "primary_key": ["id"]}
+
+
+def change(kind, key, **values):
+    return {"kind": kind, "row": {"id": key, **values}}
+
+
+@pytest.fixture
+def feed(projects, language, tmp_path):
+    """Runs the language's conformance guest."""
+
+    def run(options, *lines, flags=()):
+        file = tmp_path / "input.jsonl"
+        file.write_text("".join(f"{json.dumps(line)}\n" for line in [{"options": options}, *lines]))
+        component = projects.conformance_guest(language)
+        return plugin_command("test", component, "--input", file, "--print", *flags)
+
+    return run
+
+
+def output(result):
+    return [json.loads(line) for line in result.succeeded().stdout.splitlines()]
+
+
+@each_language
+@pytest.mark.parametrize("kind", ["transform", "converter"])
+def test_a_new_project_passes_its_test_and_runs_in_a_pipeline(
+    db, pipeline, projects, language, kind
+):
+    component = projects.built(language, kind)
+    assert "ok: " in plugin_command("test", component.parents[1]).succeeded().stdout
+
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    db.insert("items", [(1, "pen"), (2, None), (3, "ink")])
+    use_plugin(pipeline, component, {"columns": "name"}, {"plugins": ["custom"]})
+    pipeline.follow()
+    db.execute("DELETE FROM items WHERE id = 3", "UPDATE items SET name = 'cap' WHERE id = 1")
+    names = {1: "CAP", 2: None} if kind == "transform" else {1: "cap", 2: None, 3: "ink"}
+    pipeline.wait_for_rows("items", [{"id": key, "name": name} for key, name in names.items()])
+
+
+@each_language
+@pytest.mark.parametrize("mode", ["rows", "columns"])
+def test_every_type_crosses_with_nulls(feed, mode):
+    names = {f"c{index}": name for index, name in enumerate(SAMPLES)}
+    values = [{column: SAMPLES[name][row] for column, name in names.items()} for row in (0, 1)]
+    rows = [change("+I", key, **[*values, dict.fromkeys(names)][key % 3]) for key in range(12)]
+    result = feed({"mode": mode}, table(**names), *rows)
+    assert output(result)[1:] == rows
+    assert f"plugin `plugin`: opened in {mode}" in result.stderr
+
+
+@each_language
+def test_memory_stays_bounded_in_a_long_run(feed, language):
+    rows = [change("+I", key, name="x" * 20_000) for key in range(5)]
+    # 400 MB pass through one instance, each way. Collectors may let a part of that pile up.
+    result = feed({"mode": "rows"}, table(name="STRING"), *rows, flags=("--repeat", "4000"))
+    # componentize-py never frees the bytes that it returns, so there the host has to step in.
+    assert ("; 0 instances replaced" in result.succeeded().stdout) == (language != "python")
+
+
+@each_language
+def test_state_lasts_from_batch_to_batch(feed):
+    batch = [table(), change("+I", 1), change("+I", 2)]
+    lines = output(feed({"mode": "count"}, *batch, *batch))
+    assert [line["row"]["n"] for line in lines if "row" in line] == [1, 2, 3, 4]
+
+
+@each_language
+def test_columns_change_and_rows_multiply(feed):
+    update = [change("-U", 1, gone="x", amount=5), change("+U", 1, gone="x", amount=None)]
+    before, after = table(gone="STRING", amount="INT"), table(gone="STRING", amount="BIGINT")
+    result = feed({"mode": "reshape", "times": 2}, before, *update, after)
+    shape, *rows, _ = output(result)
+    assert shape == {**table(amount="STRING", copy="INT NOT NULL"), "primary_key": ["id", "copy"]}
+    images = [(row["kind"], row["row"]["amount"], row["row"]["copy"]) for row in rows]
+    assert images == [("-D", "5", 0), ("-D", "5", 1), ("+I", None, 0), ("+I", None, 1)]
+    assert "items changed" in result.stderr
+
+
+@each_language
+def test_both_images_are_visible_and_functions_answer(feed):
+    rows = [change("-U", 1, name="old"), change("+U", 1, name="new"), change("-D", 2, name="x")]
+    call = {"call": "TWICE", "types": ["STRING"], "rows": [["é"], [None]]}
+    assert output(feed({"mode": "images"}, table(name="STRING"), *rows, call))[1:] == [
+        change("-U", 1, name="old", other="new"),
+        change("+U", 1, name="new", other="old"),
+        change("+I", 2, name="x", other=None),
+        {"result": ["éé", None]},
+    ]
+
+
+@each_language
+def test_errors_reach_the_user_as_text(feed):
+    feed({"mode": "odd"}).failed(1, "no such mode: odd")
+    rows = [change("+I", key) for key in (1, 2)]
+    feed({"mode": "fail", "at": 2}, table(), *rows).failed(1, "shop.items", "bad row 2")
+
+
+@pytest.mark.parametrize(
+    ("language", "name"), [("python", "flatten-json"), ("js", "explode"), ("go", "email-domain")]
+)
+def test_the_examples_give_their_expected_lines(projects, language, name):
+    project = projects.built(language, overlay=f"examples/plugins/{name}").parents[1]
+    assert "ok: " in plugin_command("test", project).succeeded().stdout
+
+
+def test_a_difference_from_the_expected_lines_is_shown(projects):
+    project = projects.built("rust").parents[1]
+    flags = ("--expected", project / "tests/input.jsonl")
+    plugin_command("test", project, *flags).failed(1, "line 1", "expected:", "got:")
+
+
+@each_language
+def test_a_missing_toolchain_is_named_with_how_to_get_it(language, tmp_path):
+    plugin_command("new", tmp_path / "p", "--lang", language).succeeded()
+    plugin_command("new", tmp_path / "p", "--lang", language).failed(2, "empty")
+    with closing(Process("plugin", "build", tmp_path / "p", env={"PATH": str(tmp_path)})) as build:
+        build.wait().failed(1, "install")
+
+
+def test_inspect_describes_a_component():
+    component = guest("redact")
+    shown = plugin_command("inspect", component).succeeded().stdout
+    digest, size = hashlib.sha256(component.read_bytes()).hexdigest(), component.stat().st_size
+    for fact in ("converter", "inlet:plugin@1.0.0", "wasi:io/streams", digest, str(size)):
+        assert fact in shown

@@ -1,0 +1,163 @@
+"""Transforms, functions, state, dead letters and the bundled plugins, in a pipeline."""
+
+import hashlib
+import json
+import random
+
+import pytest
+
+from support.plugins import PROBE, use_plugin
+
+AS_TRANSFORM = {"plugins": ["custom"]}
+
+
+def test_a_transform_reshapes_a_table_and_hears_of_its_changes(db, pipeline, projects):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, gone TEXT, amount INT)")
+    db.insert("items", [(1, "x", 10), (2, "y", None), (3, "z", 30)])
+    options = {"mode": "reshape", "times": 2}
+    use_plugin(pipeline, projects.conformance_guest(), options, AS_TRANSFORM)
+    pipeline.catch_up()
+    db.execute(
+        "UPDATE items SET amount = 11 WHERE id = 1",
+        "DELETE FROM items WHERE id = 3",
+        "ALTER TABLE items ADD note TEXT",
+        "UPDATE items SET id = 4, note = 'moved' WHERE id = 2",
+    )
+    assert "items changed" in pipeline.catch_up().stderr
+    rows = [{"id": 1, "amount": "11", "note": None}, {"id": 4, "amount": None, "note": "moved"}]
+    copies = [{**row, "copy": copy} for row in rows for copy in (0, 1)]
+    pipeline.table().assert_every_reader_sees(copies)
+
+
+def test_expressions_call_a_plugins_function(db, pipeline, projects):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    db.insert("items", [(1, "a"), (2, None), (3, "b")])
+    rule = {"projection": "id, Twice(name) AS two", "filter": "id = 2 OR twice(name) <> 'bb'"}
+    use_plugin(pipeline, projects.conformance_guest(), {"mode": "rows"}, rule)
+    assert pipeline.check().warnings == []
+    pipeline.catch_up()
+    pipeline.table().assert_holds([{"id": 1, "two": "aa"}, {"id": 2, "two": None}])
+
+    pipeline.document["transform"][0]["projection"] = "id, twice(id) AS two"
+    pipeline.check().one("error", "custom", "twice")
+
+
+def test_a_transform_is_no_converter(db, pipeline, projects):
+    db.create_items()
+    use_plugin(pipeline, projects.conformance_guest(), {"mode": "rows"})
+    pipeline.attempt().failed(2, "custom", "`transform` world", "`plugins`")
+
+
+def test_a_counter_is_exact_after_kills(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, n TEXT)")
+    use_plugin(pipeline, PROBE, {"mode": "count"})
+    pipeline.catch_up()
+    chance, total = random.Random(5), 0
+    for _ in range(8):
+        process = pipeline.follow()
+        for _ in range(20):
+            db.insert("items", [(total + row, None) for row in (1, 2, 3)])
+            total += 3
+        if chance.random() < 0.6:
+            process.wait_until(lambda process=process: process.checkpoints, "a checkpoint")
+        total += 1
+        db.insert("items", [(total, None)])
+        process.kill()
+    pipeline.catch_up()
+    pipeline.table().assert_holds([{"id": n, "n": str(n)} for n in range(1, total + 1)])
+
+
+@pytest.mark.parametrize("keeps_rows", [False, True])
+def test_failing_changes_become_dead_letters_and_the_rest_go_on(db, pipeline, keeps_rows):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    db.insert("items", [(key, "secret") for key in range(20)])
+    entry = {"on-error": "dead-letter", "dead-letter.table": f"{db.name}.dead"}
+    entry["dead-letter.rows"] = keeps_rows
+    use_plugin(pipeline, PROBE, {"mode": "fail-at", "at": 7}, **entry)
+    pipeline.catch_up()
+    db.execute("UPDATE items SET name = 'new'")
+    assert "dead letter" in pipeline.catch_up().stderr
+
+    pipeline.table().assert_holds([row for row in db.rows("items") if row["id"] != 7])
+    update, insert = sorted(pipeline.table("dead").rows(), key=lambda row: row["kind"] != "+U")
+    assert (insert["kind"], update["kind"]) == ("+I", "+U")
+    for letter in (insert, update):
+        assert json.loads(letter["key"]) == {"id": 7}
+        assert (letter["plugin"], letter["source_table"]) == ("custom", f"{db.name}.items")
+        assert "probe fails at 7" in letter["error"]
+    images = [json.loads(update[image] or "null") for image in ("before", "after")]
+    whole = [{"id": 7, "name": "secret"}, {"id": 7, "name": "new"}]
+    assert images == (whole if keeps_rows else [None, None])
+
+
+def test_an_update_that_mends_a_dead_letter_goes_on(db, pipeline):
+    db.execute("CREATE TABLE items (name TEXT, id INT PRIMARY KEY)")
+    db.insert("items", [("bad", 1)])
+    use_plugin(pipeline, PROBE, {"mode": "fail-at", "at": "bad"}, **{"on-error": "dead-letter"})
+    pipeline.catch_up()
+    db.execute("UPDATE items SET name = 'good'")
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_a_full_state_is_not_the_rows_fault(db, pipeline):
+    db.create_items()
+    entry = {"on-error": "dead-letter", "limits": {"state": "1kb"}}
+    use_plugin(pipeline, PROBE, {"mode": "fill-state", "kb": 2}, **entry)
+    pipeline.attempt().failed(1, "limits.state")
+
+
+def test_ignore_delete_keeps_deleted_rows(db, pipeline):
+    db.create_items()
+    pipeline.add_transform("items", {"converter-after-transform": "IGNORE_DELETE"})
+    pipeline.catch_up()
+    rows = db.rows("items")
+    db.execute("DELETE FROM items")
+    pipeline.catch_up()
+    pipeline.table().assert_holds(rows)
+
+
+@pytest.mark.parametrize("more", ["", ", ADD email TEXT"])
+def test_mask_hides_columns_and_stops_at_a_rename(db, pipeline, more):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, email TEXT, pin INT, card TEXT)")
+    db.insert("items", [(1, "a@example.com", 1234, "4111222233334444"), (2, None, None, None)])
+    options = {"hash": "email", "redact": "pin", "partial": "card"}
+    pipeline.document["plugins"] = [{"name": "mask", "options": options}]
+    pipeline.add_transform("items", {"plugins": ["mask"]})
+    pipeline.catch_up()
+    digest = hashlib.sha256(b"a@example.com").hexdigest()
+    masked = [
+        {"id": 1, "email": digest, "pin": "***", "card": "************4444"},
+        {"id": 2, "email": None, "pin": None, "card": None},
+    ]
+    pipeline.table().assert_holds(masked)
+
+    db.execute(
+        f"ALTER TABLE items RENAME COLUMN email TO mail{more}", "UPDATE items SET mail = 'plain'"
+    )
+    pipeline.attempt().failed(1, "mask", "`email`", "renamed")
+    pipeline.table().assert_holds(masked)
+
+    options["hash"] = "email|mail"
+    pipeline.attempt().failed(2, "masking has changed")
+    pipeline.catch_up("--accept-edits")
+    assert {row["mail"] for row in pipeline.table().rows()} == {
+        hashlib.sha256(b"plain").hexdigest()
+    }
+
+
+def test_masking_a_key_later_is_refused(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    pipeline.document["plugins"] = [{"name": "mask", "options": {"hash": "id"}}]
+    pipeline.add_transform("items", {"plugins": ["mask"]})
+    pipeline.check("--accept-edits").one("error", "another key")
+
+
+def test_check_warns_when_masked_and_unmasked_shards_merge(db, pipeline):
+    for table in ("items_1", "items_10"):
+        db.create_items(table)
+    pipeline.document["plugins"] = [{"name": "mask", "options": {"redact": "name"}}]
+    pipeline.add_transform("items_[0-9]", {"plugins": ["mask"]})
+    pipeline.add_route("items_[0-9]+", "items")
+    pipeline.check().one("warning", "unmasked", "items_10")
