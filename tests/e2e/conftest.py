@@ -13,6 +13,9 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.database import Database
+from support.fluss import Fluss
+from support.fluss_cluster import kept_or_new
+from support.fluss_pipeline import FlussPipeline
 from support.link import Link
 from support.mysql import GTID_FLAGS, MySqlServer
 from support.oracle import VERSIONS, Oracle
@@ -44,7 +47,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def oracles() -> Iterator[dict[str, Oracle]]:
     with ExitStack() as stack:
-        yield {version: stack.enter_context(closing(Oracle(version))) for version in VERSIONS}
+        yield {v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in VERSIONS}
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +60,12 @@ def shared_server() -> Iterator[Callable[[str], MySqlServer]]:
             return stack.enter_context(MySqlServer(version, Path(folder), SERVER_FLAGS[version]))
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def fluss() -> Iterator[Fluss]:
+    with kept_or_new() as cluster, closing(Fluss(cluster)) as made:
+        yield made
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +94,14 @@ def db(server: MySqlServer) -> Iterator[Database]:
 @pytest.fixture
 def pipeline(tmp_path: Path, db: Database, oracles: dict[str, Oracle]) -> Iterator[Pipeline]:
     with closing(Pipeline(tmp_path, db, oracles)) as made:
+        yield made
+
+
+@pytest.fixture
+def to_fluss(
+    tmp_path: Path, db: Database, oracles: dict[str, Oracle], fluss: Fluss
+) -> Iterator[FlussPipeline]:
+    with closing(FlussPipeline(tmp_path, db, oracles, fluss)) as made:
         yield made
 
 

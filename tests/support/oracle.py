@@ -1,8 +1,9 @@
-"""The client of tests/oracle: one JVM with one release of Java Paimon."""
+"""The client of an oracle: one JVM with one release of Java Paimon, or with Fluss's client."""
 
 import json
 import os
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +18,37 @@ LIBRARIES = (
     "org.slf4j:slf4j-api:1.7.36",
     "org.slf4j:slf4j-nop:1.7.36",
 )
+QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
 class OracleError(RuntimeError):
-    """Java Paimon threw an exception."""
+    """Java threw an exception."""
 
 
-def classpath(version: str) -> str:
-    """Fetches the jars and compiles the oracle, unless the cache has them."""
-    bundle = f"org.apache.paimon:paimon-bundle:{version}"
-    jars = tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES])
-    sources = sorted((tools.REPOSITORY / "tests" / "oracle").glob("*.java"))
+def compiled(name: str, jars: str, *patterns: str) -> Path:
+    """Returns the classes of the sources that match, under tests. The cache may have them."""
+    tests = tools.REPOSITORY / "tests"
+    sources = sorted(source for pattern in patterns for source in tests.glob(pattern))
 
     def compile_into(directory: Path) -> None:
         options = ["-Xlint:all", "-Werror", "-proc:none", "-classpath", jars]
         tools.run_quietly(tools.java("javac"), *options, "-d", directory, *sources)
 
     digest = tools.fingerprint(jars, *(source.read_text() for source in sources))
-    return f"{tools.cached(f'oracle-{version}-{digest}', compile_into)}{os.pathsep}{jars}"
+    return tools.cached(f"{name}-{digest}", compile_into)
+
+
+def classpath(version: str) -> str:
+    bundle = f"org.apache.paimon:paimon-bundle:{version}"
+    jars = tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES])
+    return f"{compiled(f'oracle-{version}', jars, 'oracle/*.java')}{os.pathsep}{jars}"
 
 
 class Oracle:
-    def __init__(self, version: str) -> None:
-        self.version = version
-        quick_start = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx1g"]
+    def __init__(self, name: str, classes: str, flags: Sequence[str] = ()) -> None:
+        self.name = name
         self._process = subprocess.Popen(
-            [tools.java(), *quick_start, "-classpath", classpath(version), "Oracle"],
+            [tools.java(), *QUICK_START, "-Xmx1g", *flags, "-classpath", classes, "Oracle"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
@@ -50,14 +56,18 @@ class Oracle:
             env={**os.environ, "LC_ALL": "C.UTF-8"},
         )
 
+    @classmethod
+    def of_paimon(cls, version: str) -> "Oracle":
+        return cls(f"Paimon {version}", classpath(version))
+
     def ask(self, **request: object) -> Any:
         requests, replies = self._process.stdin, self._process.stdout
         if requests is None or replies is None or self._process.poll() is not None:
-            raise OracleError(f"the JVM of Paimon {self.version} has ended")
+            raise OracleError(f"the JVM of {self.name} has ended")
         print(json.dumps(request), file=requests, flush=True)
         reply = json.loads(replies.readline())
         if "error" in reply:
-            raise OracleError(f"Paimon {self.version}: {reply['error']}")
+            raise OracleError(f"{self.name}: {reply['error']}")
         return reply["result"]
 
     def close(self) -> None:

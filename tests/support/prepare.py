@@ -2,7 +2,7 @@
 
 import sys
 
-from . import oracle, tools
+from . import fluss_jars, oracle, tools
 
 if __name__ == "__main__":
     try:
@@ -10,5 +10,7 @@ if __name__ == "__main__":
             tools.mysql_home(version)
         for version in oracle.VERSIONS:
             oracle.classpath(version)
+        fluss_jars.client()
+        fluss_jars.server()
     except tools.ToolError as error:
         sys.exit(f"error: {error}")
