@@ -93,6 +93,34 @@ def test_a_stopped_pipeline_is_swapped_through_its_state(stamping):
     expect_next_row_by(stamping, 1)
 
 
+def test_a_stopped_swap_that_the_tables_do_not_fit_is_undone(db, pipeline, projects):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    options = {"columns": "name", "mode": "reshape", "times": 2}
+    use_plugin(pipeline, projects.built("rust"), options, {"plugins": ["custom"]})
+    pipeline.catch_up()
+    new = projects.conformance_guest()
+    run_inlet("plugin", "swap", "custom", new, "--state", pipeline.state).succeeded()
+    db.insert("items", [(1, "a")])
+    assert "before the swap is back" in pipeline.catch_up().stderr
+    pipeline.table().assert_holds([{"id": 1, "name": "A"}])
+
+
+def test_a_column_is_dropped_only_when_the_new_version_has_passed_a_batch(db, pipeline, projects):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    options = {"columns": "name", "mode": "count"}
+    use_plugin(pipeline, projects.conformance_guest(), options, {"plugins": ["custom"]})
+    process, first = pipeline.follow(*LISTEN), {"id": 1, "name": "a"}
+    db.insert("items", [(1, "a")])
+    pipeline.wait_for_rows("items", [{**first, "n": 1}])
+    swap(process, projects.built("rust")).succeeded()
+    pipeline.table().assert_holds([{**first, "n": 1}])
+    db.insert("items", [(2, "b")])
+    process.wait_for_log("drop the column `n`")
+    process.stop()
+    pipeline.table().assert_holds([first, {"id": 2, "name": "B"}])
+
+
 def test_a_watched_file_is_swapped_in(stamping):
     stamping.document["plugins"][0]["watch"] = True
     process, file = stamping.follow(), stamping.file.with_name("plugin.wasm")

@@ -8,7 +8,7 @@ mod display;
 mod logging;
 mod plugin_setup;
 mod problems;
-mod values_sink;
+mod sinks;
 mod watch;
 
 use std::process::ExitCode;

@@ -1,12 +1,13 @@
 //! Opens the plugins that a pipeline file names.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_core::options::OptionValue;
 use inlet_core::{Error, Mention, Options, Report, Result, checksum};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
-use inlet_wasm::{PluginConfig, PluginRuntime};
+use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
 pub struct PluginSetup<'a> {
     inputs: &'a Inputs,
@@ -15,21 +16,71 @@ pub struct PluginSetup<'a> {
     runtime: Option<PluginRuntime>,
     /// With those that failed to open.
     entries: Vec<(String, Mention)>,
+    /// The entries that sinks name.
+    sinks: BTreeMap<String, Options>,
     watched: Vec<(String, PathBuf)>,
 }
 
 impl<'a> PluginSetup<'a> {
     pub fn new(inputs: &'a Inputs, report: &'a Report) -> Self {
-        Self { inputs, report, runtime: None, entries: Vec::new(), watched: Vec::new() }
+        Self {
+            inputs,
+            report,
+            runtime: None,
+            entries: Vec::new(),
+            sinks: BTreeMap::new(),
+            watched: Vec::new(),
+        }
     }
 
-    pub fn load_entries(&mut self, entries: Vec<Options>) -> Plugins {
+    pub fn load_entries(&mut self, entries: Vec<Options>, sinks: &[String]) -> Plugins {
         let mut plugins = Plugins::default();
         for entry in entries {
             let mention = entry.mention("name");
-            self.load(entry, mention, &mut plugins);
+            match entry.text("name").filter(|name| sinks.contains(name)) {
+                Some(name) => self.set_aside(name, entry),
+                None => self.load(entry, mention, &mut plugins),
+            }
         }
         plugins
+    }
+
+    fn set_aside(&mut self, name: String, mut entry: Options) {
+        entry.declare(PLUGIN_KEYS);
+        let entry = entry.checked(inlet_wasm::KEYS);
+        for key in PLUGIN_KEYS.iter().map(|key| key.name).chain(["watch"]).filter(|key| entry.contains(key)) {
+            entry.refuse(
+                key,
+                Error::definition("it's for converters and transforms, not for a sink").with_fix("remove it"),
+            );
+        }
+        let mention = entry.mention("name");
+        if self.sinks.insert(name.clone(), entry).is_some() {
+            self.report.error(mention.blame(named_twice(&name)));
+        }
+    }
+
+    pub fn sink_entry(&self, name: &str) -> Option<&Options> {
+        self.sinks.get(name)
+    }
+
+    /// `section` is the sink's, and `options` are its keys for the plugin.
+    pub fn load_sink(
+        &mut self,
+        name: &str,
+        section: &Options,
+        options: BTreeMap<String, String>,
+    ) -> Option<WasmSink> {
+        let bundled = entry_of_bundled(name, self.report).checked(inlet_wasm::KEYS);
+        let entry = self.sinks.get(name).unwrap_or(&bundled);
+        let config = PluginConfig::read_under(entry, section, options, self.inputs.base())?;
+        let loaded = self.runtime().and_then(|runtime| runtime.load_sink(&config));
+        self.report.ok(loaded.map_err(|error| error.at(section.mention("").place)))
+    }
+
+    fn runtime(&mut self) -> Result<&PluginRuntime> {
+        let runtime = self.runtime.take().map_or_else(PluginRuntime::new, Ok)?;
+        Ok(self.runtime.insert(runtime))
     }
 
     /// Adds the bundled plugins that rules name, and gives the files to watch.
@@ -59,11 +110,11 @@ impl<'a> PluginSetup<'a> {
         let bundled = PluginConfig::bundled_names();
         match (self.has_entry(name), bundled.contains(&name)) {
             (true, _) => {}
-            (false, true) => {
-                let entry =
-                    Options::of([("name".to_owned(), OptionValue::Text(name.to_owned()))], self.report);
-                self.load(entry, mention.clone(), plugins);
+            _ if self.sinks.contains_key(name) => {
+                let problem = Error::definition(format!("the plugin `{name}` is a sink"));
+                self.report.error(mention.blame(problem.with_fix("name a converter or a transform")));
             }
+            (false, true) => self.load(entry_of_bundled(name, self.report), mention.clone(), plugins),
             (false, false) => {
                 let fix = format!("use {}, or add a component of that name to `plugins`", bundled.join(", "));
                 self.report.error(
@@ -82,8 +133,7 @@ impl<'a> PluginSetup<'a> {
         let entry = entry.checked(inlet_wasm::KEYS);
         let Some(name) = entry.text("name") else { return };
         if self.has_entry(&name) {
-            let problem = Error::definition(format!("two plugins are named `{name}`")).with_fix("rename one");
-            return self.report.error(mention.blame(problem));
+            return self.report.error(mention.blame(named_twice(&name)));
         }
         self.entries.push((name, mention.clone()));
         let dead_letters = DeadLetters::read(&entry);
@@ -94,7 +144,6 @@ impl<'a> PluginSetup<'a> {
     }
 
     fn slot(&mut self, config: PluginConfig, dead_letters: Option<DeadLetters>) -> Result<SlotConfig> {
-        let runtime = self.runtime.take().map_or_else(PluginRuntime::new, Ok)?;
         self.watched.extend(
             config.path.clone().filter(|_| config.is_watched).map(|path| (config.name.clone(), path)),
         );
@@ -105,7 +154,15 @@ impl<'a> PluginSetup<'a> {
             options_checksum: config.options_checksum(),
             pipeline_checksum: checksum(&std::fs::read(&self.inputs.pipeline).unwrap_or_default()),
             dead_letters,
-            loader: self.runtime.insert(runtime).loader(Arc::new(config)),
+            loader: self.runtime()?.loader(Arc::new(config)),
         })
     }
+}
+
+fn entry_of_bundled(name: &str, report: &Report) -> Options {
+    Options::of([("name".to_owned(), OptionValue::Text(name.to_owned()))], report)
+}
+
+fn named_twice(name: &str) -> Error {
+    Error::definition(format!("two plugins are named `{name}`")).with_fix("rename one")
 }

@@ -13,6 +13,7 @@ impl CrashPoint {
     pub const BEFORE_SNAPSHOT: Self = Self("before-snapshot");
     pub const AFTER_SNAPSHOT: Self = Self("after-snapshot");
     pub const BEFORE_COMPACTION_COMMIT: Self = Self("before-compaction-commit");
+    pub const AFTER_SINK_CHANGE: Self = Self("after-sink-change");
     pub const DURING_EXPIRY: Self = Self("during-expiry");
 
     /// Aborts when `INLET_CRASH_AT` is `NAME`, or `NAME:N` and this is the Nth pass.

@@ -14,6 +14,8 @@ pub enum ErrorKind {
     Transient,
     /// A sink can't make this schema change, and its table is as it was.
     Unsupported,
+    /// A sink has lost what it held, and the run may go back to its last checkpoint.
+    Rewind,
     /// The run stops, and its last checkpoint stands.
     Fatal,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Alteration, ChangeBatch, Error, Report, Result, Table, TableName};
+use crate::{Alteration, ChangeBatch, Error, Report, Result, Table, TableChange, TableName};
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
 #[derive(Debug, Clone)]
@@ -16,6 +16,7 @@ pub struct CommitId {
 /// What a sink will do to one table once the checkpoint is stored. Only the sink reads the bytes.
 #[derive(Debug, Clone)]
 pub struct PendingWork {
+    /// `TableName::default()` for work on the sink as a whole.
     pub table: TableName,
     pub steps: Vec<u8>,
 }
@@ -44,6 +45,11 @@ pub trait TableRules: Send + Sync {
 
     /// Warns of options that name a table which isn't among these.
     fn check_names(&self, _is_written: &dyn Fn(&TableName) -> bool, _report: &Report) {}
+
+    /// Whether a checkpoint must follow each schema change, before more rows.
+    fn alters_between_checkpoints(&self) -> bool {
+        false
+    }
 }
 
 /// A sink whose options say nothing of tables.
@@ -66,6 +72,11 @@ pub trait Sink {
     /// An open table as it will be after the next commit.
     fn describe_table(&mut self, name: &TableName) -> Result<Table>;
 
+    /// Whether it can make no change of this kind at all.
+    fn lacks(&self, _change: &TableChange) -> bool {
+        false
+    }
+
     /// After an error of the kind `Unsupported`, the table is as it was.
     fn alter_table(&mut self, name: &TableName, alteration: &Alteration) -> Result<()>;
 
@@ -74,8 +85,16 @@ pub trait Sink {
 
     fn drop_table(&mut self, name: &TableName) -> Result<()>;
 
+    /// Until the next flush, rows must stay out of sight: after a crash, nothing might replace or delete them.
+    fn hold_rows(&mut self) {}
+
     /// The batch has the columns that the table was last created, opened or described with.
     fn write(&mut self, batch: ChangeBatch) -> Result<()>;
+
+    /// Whether it holds so much that the next checkpoint shouldn't wait for its time.
+    fn wants_checkpoint(&self) -> bool {
+        false
+    }
 
     /// Makes everything written durable, but not visible.
     fn flush(&mut self) -> Result<Vec<PendingWork>>;

@@ -49,6 +49,10 @@ pub trait Outlet: Send {
     /// After an error, the source may still save its position before the change.
     fn announce(&mut self, change: SchemaChange) -> Result<Next>;
 
+    /// What's sent from here to the next barrier might not be sent again after a crash, nor be undone: a table
+    /// that's copied afresh lacks the rows that were deleted meanwhile.
+    fn warn_of_copy(&mut self) -> Result<()>;
+
     /// Everything before it is covered by this state, and nothing after it is.
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
 }

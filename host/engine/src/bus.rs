@@ -15,9 +15,14 @@ use crate::plugins::{SwapRequest, Swapped};
 use crate::routing::{Course, Job, Router, merge, run_jobs};
 use crate::state::SOURCE;
 
+/// How many jobs may wait whose answers only `limits.memory` bounds.
+const UNSIZED_JOBS: usize = 8;
+
 pub enum Delivery {
     Changes(Task<Vec<ChangeBatch>>, Reservation),
     Orders(Vec<Order>),
+    /// Until the next barrier.
+    HoldRows,
     Barrier(StateDelta),
     /// Follows the barrier that holds the swap.
     Swapped(Sender<Result<Swapped>>, Swapped),
@@ -50,7 +55,10 @@ impl Bus {
     }
 
     fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
-        let reservation = self.memory.reserve(jobs.iter().map(|job| job.batch.bytes).sum());
+        let bytes: usize = jobs.iter().map(|job| job.batch.bytes).sum();
+        let may_grow = jobs.iter().any(|job| job.course.plan.may_multiply_rows());
+        let share = if may_grow { self.router.rules.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
+        let reservation = self.memory.reserve(bytes.max(share));
         let task = if jobs.iter().any(|job| self.must_run_alone(&job.course)) {
             let batches = self.run_alone(jobs)?;
             Task::spawn(move || merge(batches))
@@ -137,9 +145,19 @@ impl Outlet for Bus {
         let unsaved = self.router.take_unsaved();
         let orders = orders?;
         self.unsaved.extend(unsaved);
-        let removes_rows = orders.iter().any(|order| matches!(order, Order::Truncate(_) | Order::Drop(_)));
-        let next = if removes_rows { Next::Barrier } else { Next::GoOn };
+        let needs_barrier = |order: &Order| match order {
+            Order::Open(_) => false,
+            Order::Alter { alterations, .. } => {
+                !alterations.is_empty() && self.router.rules.sink.alters_between_checkpoints()
+            }
+            Order::Truncate(_) | Order::Drop(_) => true,
+        };
+        let next = if orders.iter().any(needs_barrier) { Next::Barrier } else { Next::GoOn };
         self.deliver(Delivery::Orders(orders)).map(|()| next)
+    }
+
+    fn warn_of_copy(&mut self) -> Result<()> {
+        self.deliver(Delivery::HoldRows)
     }
 
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
@@ -150,6 +168,10 @@ impl Outlet for Bus {
                 lint::check_names(&self.router.rules, &sources, &self.report);
                 self.report.log_or_fail()?;
             }
+        }
+        let orders = self.router.end_trials()?;
+        if !orders.is_empty() {
+            self.pass_on(orders)?;
         }
         let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);

@@ -5,15 +5,22 @@ mod check;
 mod checkpoint;
 mod definition;
 mod evolution;
+mod outputs;
+mod owner;
+mod plugin_sink;
 mod plugins;
 mod routing;
 mod run;
 mod state;
 
 pub use check::{Check, Plan, PlannedSink, PlannedSource};
-pub use checkpoint::Owner;
-pub use definition::{Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_KEYS, Settings, TransformRule};
+pub use definition::{
+    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_KEYS, Settings, TransformRule, read_keys,
+};
 pub use evolution::{Behavior, Policy};
+pub use outputs::{JointRules, Output};
+pub use owner::Owner;
+pub use plugin_sink::{Patience, PluginSink, PluginSinkRules, RETRY_TIMEOUT};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};
 pub use routing::{Edit, Rules, Verdict};
 pub use run::{Pipeline, StopHandle};

@@ -5,11 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use inlet_core::{Context, Control, Error, Progress, Report, Result, Sink, Source, SourceContext};
+use inlet_core::{Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext};
 
 use crate::bus::{Bus, Delivery};
-use crate::checkpoint::{Checkpoints, Owner};
-use crate::evolution::SinkTables;
+use crate::checkpoint::Checkpoints;
+use crate::outputs::{Output, Outputs};
+use crate::owner::Owner;
 use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
 use crate::state::{SOURCE, StateLog};
@@ -35,6 +36,10 @@ impl StopHandle {
         self.request(Control::Stop);
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn request(&self, request: Control) {
         // The handle holds a receiver itself, so this can't fail.
         let _ = self.control.send(request);
@@ -44,7 +49,7 @@ impl StopHandle {
 pub struct Pipeline {
     pub source: Box<dyn Source>,
     pub rules: Rules,
-    pub sink: Box<dyn Sink>,
+    pub outputs: Vec<Output>,
     pub state: StateLog,
     pub owner: Owner,
     pub until_caught_up: bool,
@@ -52,21 +57,26 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
+    /// After an error of the kind `Rewind` nothing of it runs on, and another run may take `stop`.
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, rules, mut sink, state, owner, until_caught_up, swaps } = self;
-        let (settings, policy) = (rules.settings.clone(), rules.policy.clone());
+        let Self { source, mut rules, outputs, state, owner, until_caught_up, swaps } = self;
+        let settings = rules.settings.clone();
         let unsaved = rules.plugins.restore(&state)?;
-        sink.prepare()?;
-        let mut checkpoints = Checkpoints::recover(state, &owner, sink.as_mut())?;
+        if rules.plugins.all().any(|slot| slot.is_on_trial()) {
+            rules = Router::rehearse(rules, &state, source.saved_tables(&state.entries_under(SOURCE))?);
+        }
         // One for each thread.
         let (routing_report, report) = (Report::default(), Report::default());
+        let mut outputs = Outputs::new(outputs, &settings.zone, &state, &report);
+        outputs.0.iter_mut().try_for_each(|output| output.sink.prepare())?;
+        let recovered = Checkpoints::recover(state, &owner, &mut outputs);
+        let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
         let (bus, deliveries) = Bus::new(
             Router::new(rules, &checkpoints.log, routing_report.clone()),
             routing_report,
             unsaved,
             swaps,
         );
-        let mut tables = SinkTables::new(sink, policy, settings.zone, &checkpoints.log, report.clone());
         let context = SourceContext {
             state: checkpoints.log.entries_under(SOURCE),
             outlet: Box::new(bus),
@@ -83,7 +93,7 @@ impl Pipeline {
 
         let delivered = deliver(
             deliveries,
-            &mut tables,
+            &mut outputs,
             &report,
             &mut checkpoints,
             settings.checkpoint_interval,
@@ -92,21 +102,28 @@ impl Pipeline {
         );
         let outcome = match delivered {
             Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
+            Err(error) if error.kind() == ErrorKind::Rewind => {
+                stop.request(Control::Stop);
+                // It fails too, for want of a sink.
+                let _ = reader.join();
+                stop.requests.try_iter().for_each(drop);
+                Err(error)
+            }
             // The source may be deep in a slow query, and the error shouldn't wait for it.
             Err(error) => {
                 stop.stop();
                 Err(error)
             }
         };
-        let closed = tables.sink.close(outcome.is_ok() && !stop.stopped.load(Ordering::Relaxed));
-        outcome.and(closed).and_then(|()| checkpoints.finish(tables.sink.as_mut()))
+        let closed = outputs.close(outcome.is_ok() && !stop.is_stopped());
+        outcome.and(closed).and_then(|()| checkpoints.finish(&mut outputs))
     }
 }
 
 /// Returns when the source has ended and all that it sent is handled.
 fn deliver(
     deliveries: Receiver<Delivery>,
-    tables: &mut SinkTables,
+    outputs: &mut Outputs,
     report: &Report,
     checkpoints: &mut Checkpoints,
     interval: Duration,
@@ -117,7 +134,7 @@ fn deliver(
     // One request at a time, so that checkpoints slower than the interval don't pile up.
     let mut awaiting_barrier = false;
     loop {
-        if !awaiting_barrier && Instant::now() >= due {
+        if !awaiting_barrier && (Instant::now() >= due || outputs.wants_checkpoint()) {
             stop.request(Control::Checkpoint);
             (awaiting_barrier, due) = (true, Instant::now() + interval);
         }
@@ -128,17 +145,25 @@ fn deliver(
         };
         match next {
             Ok(Delivery::Changes(batches, _reservation)) => {
-                batches.wait()?.into_iter().try_for_each(|batch| tables.write(batch))?
+                batches.wait()?.into_iter().try_for_each(|batch| outputs.write(batch))?
             }
             Ok(Delivery::Orders(orders)) => {
                 // Every table's problems are told at once.
-                orders.into_iter().for_each(|order| _ = report.ok(tables.carry_out(order)));
+                for order in &orders {
+                    match outputs.carry_out(order) {
+                        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {
+                            return Err(error);
+                        }
+                        outcome => _ = report.ok(outcome),
+                    }
+                }
                 report.log_or_fail()?;
-                progress.tables.fetch_max(tables.count() as u64, Ordering::Relaxed);
+                progress.tables.fetch_max(outputs.count() as u64, Ordering::Relaxed);
             }
+            Ok(Delivery::HoldRows) => outputs.0.iter_mut().for_each(|output| output.sink.hold_rows()),
             Ok(Delivery::Barrier(mut changes)) => {
-                changes.extend(tables.take_unsaved()?);
-                if let Some(number) = checkpoints.take(changes, tables.sink.as_mut())? {
+                changes.extend(outputs.take_unsaved()?);
+                if let Some(number) = checkpoints.take(changes, outputs)? {
                     progress.checkpoints.fetch_add(1, Ordering::Relaxed);
                     tracing::info!(routine = true, "checkpoint {number} committed");
                 }

@@ -8,6 +8,7 @@ use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
 pub const WIT: &str = include_str!("../../../wit/plugin.wit");
+pub const SINK_WIT: &str = include_str!("../../../wit/sink.wit");
 
 /// `wit` is the project's own copy, which may be an earlier release's.
 pub fn componentize(mut module: Vec<u8>, wit: &str, world: &str) -> Result<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! An entry of the `plugins` list, as far as the sandbox goes, and the bundled components.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,10 +10,12 @@ use inlet_core::{Component, Error, Form, Key, Options, Result};
 
 use crate::allow::{self, Allow};
 
-const BUNDLED: [(&str, &[u8]); 3] = [
+const BUNDLED: [(&str, &[u8]); 5] = [
     ("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm")),
     ("IGNORE_DELETE", include_bytes!("../../../plugins/dist/ignore-delete.wasm")),
     ("mask", include_bytes!("../../../plugins/dist/mask.wasm")),
+    ("fluss", include_bytes!("../../../plugins/dist/fluss.wasm")),
+    ("webhook", include_bytes!("../../../plugins/dist/webhook.wasm")),
 ];
 pub const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 
@@ -27,6 +30,11 @@ const LIMIT_KEYS: &[Key] = &[
         "For each call, logged or printed. The first 100 are shown.",
     )
     .or("50000"),
+];
+
+pub const SANDBOX_KEYS: &[Key] = &[
+    Key::new("limits", Form::Section(LIMIT_KEYS), "What the plugin may use up."),
+    Key::new("allow", Form::Section(allow::KEYS), "What the plugin may reach. The default is nothing."),
 ];
 
 pub const KEYS: &[Key] = &[
@@ -45,8 +53,8 @@ pub const KEYS: &[Key] = &[
     Key::new("sha256", Form::Text, "Refuses a file with another digest."),
     Key::new("watch", Form::Switch, "Swap the plugin whenever its file changes.").or("false"),
     Key::new("options", Form::Any, "Keys and values for the plugin."),
-    Key::new("limits", Form::Section(LIMIT_KEYS), "What the plugin may use up."),
-    Key::new("allow", Form::Section(allow::KEYS), "What the plugin may reach. The default is nothing."),
+    SANDBOX_KEYS[0],
+    SANDBOX_KEYS[1],
 ];
 
 #[derive(Debug, Clone, Copy)]
@@ -71,8 +79,9 @@ pub struct PluginConfig {
 }
 
 impl PluginConfig {
+    /// Of the converters and transforms.
     pub fn bundled_names() -> [&'static str; 3] {
-        BUNDLED.map(|(name, _)| name)
+        std::array::from_fn(|index| BUNDLED[index].0)
     }
 
     pub fn options_checksum(&self) -> u32 {
@@ -81,8 +90,20 @@ impl PluginConfig {
 
     /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
     pub fn read(entry: &Options, base: &Path) -> Option<Self> {
-        let options = entry.section("options").prefixed("").into_iter().collect();
-        let (section, allow) = (entry.section("limits"), Allow::read(&entry.section("allow"), base));
+        Self::read_under(entry, entry, BTreeMap::new(), base)
+    }
+
+    /// Like `read`. The `limits` and `allow` of `outer`, a sink's section, beat the entry's, as do `options`.
+    pub fn read_under(
+        entry: &Options,
+        outer: &Options,
+        options: BTreeMap<String, String>,
+        base: &Path,
+    ) -> Option<Self> {
+        let options: BTreeMap<_, _> =
+            entry.section("options").prefixed("").into_iter().chain(options).collect();
+        let [section, allow] =
+            ["limits", "allow"].map(|key| if outer.contains(key) { outer } else { entry }.section(key));
         let limits = Limits {
             memory: section.parsed("memory", parse_size)?,
             timeout: section.parsed("timeout", parse_duration)?,
@@ -110,6 +131,8 @@ impl PluginConfig {
                 Err(error) => (Err(error), None),
             },
         };
+        // A cluster names servers that the file doesn't.
+        let allow = Allow::read(&allow, base, bundled == Some("fluss"));
         let component = component.and_then(|component| check_pin(component, entry.text("sha256")));
         let component = component
             .map_err(|error| error.within(format!("plugin `{name}`")).at(entry.mention("path").place));
@@ -119,15 +142,19 @@ impl PluginConfig {
             path,
             bundled,
             is_watched,
-            options,
+            options: options.into_iter().collect(),
             limits,
             allow,
         })
     }
 }
 
+pub fn bundled(name: &str) -> Option<&'static [u8]> {
+    BUNDLED.iter().find(|(bundled, _)| *bundled == name).map(|(_, component)| *component)
+}
+
 fn find_bundled(name: &str) -> Result<(&'static str, &'static [u8])> {
-    let names = PluginConfig::bundled_names();
+    let names = BUNDLED.map(|(name, _)| name);
     choose(name, &names).map(|index| BUNDLED[index]).map_err(|_| {
         Error::definition("it has no `path`, and no bundled plugin has its name").with_fix(format!(
             "use one of {}, or give `plugins` an entry with this `name` and a `path`",

@@ -1,6 +1,6 @@
 //! A call's outcome, in the user's terms.
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, ErrorKind, Result};
 use tokio::time::error::Elapsed;
 
 use crate::guest_output::one_line;
@@ -30,19 +30,21 @@ const SIGNS_OF_DENIAL: [(&[&str], &str); 3] = [
     ),
 ];
 
-pub type Outcome<T> = Result<wasmtime::Result<Result<T, String>>, Elapsed>;
+/// A trap, or else what the guest said.
+pub type Answer<T> = wasmtime::Result<Result<T>>;
 
-pub fn explain<T>(outcome: Outcome<T>, plugin: &str, state: &mut GuestState) -> Result<T> {
+pub fn explain<T>(outcome: Result<Answer<T>, Elapsed>, plugin: &str, state: &mut GuestState) -> Result<T> {
     let (is_flooded, limits) = (state.output.is_flooded(), state.limits);
     let printed = state.output.end_call();
-    let denial =
-        state.denied.lock().take().map(|address| {
-            format!("to let it connect, add `allow: {{hosts: [\"{address}\"]}}` to its entry")
-        });
+    let denial = state
+        .gate
+        .take_denied()
+        .map(|address| format!("to let it connect, add `allow: {{hosts: [\"{address}\"]}}` to its entry"));
     let past = |verb: &str, key: &str, limit: String| {
         let fix = format!("raise `limits.{key}` in the plugin's entry, or mend the plugin; nothing is lost");
         (format!("it {verb} than its `limits.{key}` of {limit}"), Some(fix))
     };
+    let mut kind = ErrorKind::Fatal;
     let (problem, fix) = match (outcome, state.excess) {
         _ if is_flooded => past("logged more", "log-lines", limits.log_lines.to_string()),
         (Ok(Ok(Ok(answer))), _) => {
@@ -55,14 +57,21 @@ pub fn explain<T>(outcome: Outcome<T>, plugin: &str, state: &mut GuestState) -> 
         (Err(_), _) => past("took longer", "timeout", format!("{:?}", limits.timeout)),
         (_, Some(Excess::Memory)) => past("needed more", "memory", format!("{} kB", limits.memory >> 10)),
         (_, Some(Excess::State)) => past("kept more", "state", format!("{} kB", limits.state >> 10)),
-        (Ok(Ok(Err(message))), _) => (format!("it failed: {}", one_line(&message)), denial),
+        (Ok(Ok(Err(error))), _) => {
+            // No retry gets past a denial.
+            kind = if denial.is_some() { kind } else { error.kind() };
+            (error.message().to_owned(), denial.or(error.fix().map(str::to_owned)))
+        }
         (Ok(Err(trap)), _) => (format!("it stopped: {}", one_line(&trap.root_cause().to_string())), denial),
     };
     let problem = if printed.is_empty() { problem } else { format!("{problem}; it printed: {printed}") };
     let guess = || {
+        if kind == ErrorKind::Transient {
+            return "check that the destination is up and can be reached".to_owned();
+        }
         let said = problem.to_lowercase();
         let sign = SIGNS_OF_DENIAL.iter().find(|(words, _)| words.iter().any(|word| said.contains(word)));
         sign.map_or(MEND_THE_PLUGIN.to_owned(), |(_, fix)| format!("{fix}. Otherwise {MEND_THE_PLUGIN}"))
     };
-    Err(Error::fatal(&problem).with_fix(fix.unwrap_or_else(guess)))
+    Err(Error::fatal(&problem).with_kind(kind).with_fix(fix.unwrap_or_else(guess)))
 }

@@ -1,16 +1,16 @@
 //! All that a guest can reach: its batch, its state, the log, a bounded memory, and the WASI that `allow` grants.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use inlet_core::{ChangeBatch, PluginState, Shape};
-use parking_lot::Mutex;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{ResourceLimiter, ensure, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
 use crate::bindings::inlet::plugin::{log, state, types};
 use crate::guest_output::GuestOutput;
+use crate::network::{Gate, HttpClient};
 use crate::{Limits, PluginConfig, lower};
 
 const MAX_HANDLES: usize = 10_000;
@@ -30,32 +30,34 @@ pub enum Excess {
 
 pub struct GuestState {
     wasi: WasiCtx,
+    http: (WasiHttpCtx, HttpClient),
     pub resources: ResourceTable,
     pub limits: Limits,
     /// All of the instance's memories and tables.
     pub memory_bytes: usize,
     pub excess: Option<Excess>,
     pub output: GuestOutput,
-    pub denied: Arc<Mutex<Option<SocketAddr>>>,
+    pub gate: Arc<Gate>,
     /// Lent for one call.
     pub state: Option<PluginState>,
 }
 
 impl GuestState {
     pub fn new(config: &PluginConfig) -> wasmtime::Result<Self> {
-        let (output, denied) = (GuestOutput::new(&config.name, config.limits.log_lines), Arc::default());
+        let output = GuestOutput::new(&config.name, config.limits.log_lines);
         let mut wasi = WasiCtx::builder();
-        config.allow.grant(wasi.stdout(output.clone()).stderr(output.clone()), Arc::clone(&denied))?;
+        let gate = config.allow.grant(wasi.stdout(output.clone()).stderr(output.clone()))?;
         let mut resources = ResourceTable::new();
         resources.set_max_capacity(MAX_HANDLES);
         Ok(Self {
             wasi: wasi.build(),
+            http: (WasiHttpCtx::new(), HttpClient::new(gate.clone(), config.limits.timeout)),
             resources,
             limits: config.limits,
             memory_bytes: 0,
             excess: None,
             output,
-            denied,
+            gate,
             state: None,
         })
     }
@@ -89,6 +91,12 @@ impl GuestState {
 impl WasiView for GuestState {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
+    }
+}
+
+impl WasiHttpView for GuestState {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http.0, hooks: &mut self.http.1, table: &mut self.resources }
     }
 }
 

@@ -7,7 +7,8 @@ use wasmtime::{Store, UpdateDeadline, ensure};
 
 use crate::PluginConfig;
 use crate::bindings::exports::inlet::plugin::{functions, process, schema};
-use crate::failure::{MEND_THE_PLUGIN, explain};
+use crate::failure::{Answer, MEND_THE_PLUGIN, explain};
+use crate::guest_output::one_line;
 use crate::guest_state::GuestState;
 
 /// A component whose imports and exports are as they should be.
@@ -23,21 +24,26 @@ pub struct Exports {
     pub transform: Option<(schema::Guest, functions::Guest)>,
 }
 
-pub struct Instance {
+pub struct Instance<E> {
     pub store: Store<GuestState>,
-    exports: Exports,
+    exports: E,
     /// After anything but an answer or an error of the guest's own, its memory can't be trusted.
     pub is_broken: bool,
     /// After its first call.
     warm_bytes: Option<usize>,
 }
 
-impl Instance {
-    pub async fn open(linked: &Linked, config: &PluginConfig) -> Result<(Self, process::Opened)> {
+impl<E> Instance<E> {
+    /// `open` finds the exports, and makes the first call.
+    pub async fn start<T>(
+        component: &InstancePre<GuestState>,
+        config: &PluginConfig,
+        open: impl AsyncFnOnce(&mut Store<GuestState>, wasmtime::component::Instance) -> Answer<(E, T)>,
+    ) -> Result<(Self, T)> {
         let state = GuestState::new(config).map_err(|cause| {
             Error::fatal(format!("can't open its folders: {cause:#}")).with_fix(MEND_THE_PLUGIN)
         })?;
-        let mut store = Store::new(linked.component.engine(), state);
+        let mut store = Store::new(component.engine(), state);
         store.limiter(|state| state);
         // An answer can't be larger than the memory that it's in.
         store.set_hostcall_fuel(config.limits.memory);
@@ -47,20 +53,39 @@ impl Instance {
             Ok(UpdateDeadline::Yield(1))
         });
         let start = async {
-            let instance = linked.component.instantiate_async(&mut store).await?;
-            let process = linked.process.load(&mut store, &instance)?;
-            let transform = match &linked.transform {
-                Some((schema, functions)) => {
-                    Some((schema.load(&mut store, &instance)?, functions.load(&mut store, &instance)?))
-                }
-                None => None,
-            };
-            let opened = process.call_open(&mut store, &config.options).await?;
-            Ok(opened.map(|opened| (Exports { process, transform }, opened)))
+            let instance = component.instantiate_async(&mut store).await?;
+            open(&mut store, instance).await
         };
         let outcome = timeout(config.limits.timeout, start).await;
         let (exports, opened) = explain(outcome, &config.name, store.data_mut())?;
         Ok((Self { store, exports, is_broken: false, warm_bytes: None }, opened))
+    }
+
+    pub async fn try_call<T>(
+        &mut self,
+        plugin: &str,
+        call: impl AsyncFnOnce(&E, &mut Store<GuestState>) -> Answer<T>,
+    ) -> Result<T> {
+        let outcome = timeout(self.store.data().limits.timeout, call(&self.exports, &mut self.store)).await;
+        self.is_broken = !matches!(outcome, Ok(Ok(_)));
+        explain(outcome, plugin, self.store.data_mut())
+    }
+}
+
+impl Instance<Exports> {
+    pub async fn open(linked: &Linked, config: &PluginConfig) -> Result<(Self, process::Opened)> {
+        let open = async |store: &mut Store<GuestState>, instance| {
+            let process = linked.process.load(&mut *store, &instance)?;
+            let transform = match &linked.transform {
+                Some((schema, functions)) => {
+                    Some((schema.load(&mut *store, &instance)?, functions.load(&mut *store, &instance)?))
+                }
+                None => None,
+            };
+            let opened = process.call_open(store, &config.options).await?;
+            Ok(opened.map(|opened| (Exports { process, transform }, opened)).map_err(failed))
+        };
+        Self::start(&linked.component, config, open).await
     }
 
     /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
@@ -74,8 +99,10 @@ impl Instance {
         plugin: &str,
         call: impl AsyncFnOnce(&Exports, &mut Store<GuestState>) -> wasmtime::Result<Result<T, String>>,
     ) -> Result<T> {
-        let outcome = timeout(self.store.data().limits.timeout, call(&self.exports, &mut self.store)).await;
-        self.is_broken = !matches!(outcome, Ok(Ok(_)));
-        explain(outcome, plugin, self.store.data_mut())
+        self.try_call(plugin, async |exports, store| Ok(call(exports, store).await?.map_err(failed))).await
     }
+}
+
+fn failed(message: String) -> Error {
+    Error::fatal(format!("it failed: {}", one_line(&message)))
 }

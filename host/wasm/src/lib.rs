@@ -10,8 +10,10 @@ mod guest_state;
 mod instance;
 mod lift;
 mod lower;
+mod network;
 mod plugin;
 mod runtime;
+mod sink;
 
 mod bindings {
     wasmtime::component::bindgen!({
@@ -21,9 +23,22 @@ mod bindings {
         exports: { default: async },
         with: { "inlet:plugin/types.batch": crate::guest_state::LentBatch },
     });
+
+    pub mod sink {
+        wasmtime::component::bindgen!({
+            path: "../../wit",
+            world: "sink",
+            exports: { default: async },
+            with: {
+                "inlet:plugin/types": super::inlet::plugin::types,
+                "inlet:plugin/log": super::inlet::plugin::log,
+            },
+        });
+    }
 }
 
-pub use componentize::{WIT, componentize};
-pub use config::{KEYS, Limits, MAX_COMPONENT_BYTES, PluginConfig, read_component};
+pub use componentize::{SINK_WIT, WIT, componentize};
+pub use config::{KEYS, Limits, MAX_COMPONENT_BYTES, PluginConfig, SANDBOX_KEYS, bundled, read_component};
 pub use plugin::WasmPlugin;
 pub use runtime::{Inspection, PluginRuntime};
+pub use sink::WasmSink;

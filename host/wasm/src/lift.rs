@@ -10,7 +10,7 @@ use inlet_core::json::from_json;
 use inlet_core::{Column, Context, DataType, Error, Result, Table};
 use serde_json::Value;
 
-use crate::bindings::exports::inlet::plugin::schema::{OutputColumn, Shape};
+use crate::bindings::exports::inlet::plugin::schema::OutputColumn;
 use crate::bindings::inlet::plugin::types::ColumnData;
 use crate::guest_output::one_line;
 
@@ -32,8 +32,9 @@ pub fn data_type(name: &str) -> Result<DataType> {
     })
 }
 
-pub fn table(shape: Shape, input: &Table) -> Result<Table> {
-    if !(1..=MAX_COLUMNS).contains(&shape.columns.len()) {
+/// `keys` are the primary key and the partition keys.
+pub fn table(columns: Vec<OutputColumn>, keys: [Vec<String>; 2], input: &Table) -> Result<Table> {
+    if !(1..=MAX_COLUMNS).contains(&columns.len()) {
         return Err(Error::fatal(format!("a table must have 1 to {MAX_COLUMNS} columns")));
     }
     let mut names = HashSet::new();
@@ -51,13 +52,12 @@ pub fn table(shape: Shape, input: &Table) -> Result<Table> {
         Ok(Column { id, data_type: data_type(&type_name)?, name, nullable, comment })
     };
     let mut output =
-        Table { columns: shape.columns.into_iter().map(column).collect::<Result<_>>()?, ..input.clone() };
+        Table { columns: columns.into_iter().map(column).collect::<Result<_>>()?, ..input.clone() };
     let find = |name: &String| {
         output.column_index(name).ok_or_else(|| {
             Error::fatal(format!("the key column `{}` isn't among its columns", one_line(name)))
         })
     };
-    let keys = [shape.primary_key, input.column_names(&input.partition_keys)];
     let [primary_key, partition_keys] = keys.map(|names| names.iter().map(find).collect::<Result<Vec<_>>>());
     (output.primary_key, output.partition_keys) = (primary_key?, partition_keys?);
     output.identity().into_iter().for_each(|index| output.columns[index].nullable = false);

@@ -8,18 +8,21 @@ use inlet_core::{Column, DataType, Table};
 
 use crate::bindings::inlet::plugin::types::{self as wit, TypeKind};
 
-pub fn table(table: &Table) -> wit::Table {
-    let column = |column: &Column| wit::Column {
+pub fn column_of(column: &Column) -> wit::Column {
+    wit::Column {
         name: column.name.clone(),
         data_type: data_type(column.data_type),
         nullable: column.nullable,
         comment: column.comment.clone().unwrap_or_default(),
-    };
+    }
+}
+
+pub fn table(table: &Table) -> wit::Table {
     let indexes = |indexes: &[usize]| indexes.iter().map(|&index| index as u32).collect();
     wit::Table {
         database: table.name.database.clone(),
         name: table.name.table.clone(),
-        columns: table.columns.iter().map(column).collect(),
+        columns: table.columns.iter().map(column_of).collect(),
         primary_key: indexes(&table.primary_key),
         partition_keys: indexes(&table.partition_keys),
         comment: table.comment.clone().unwrap_or_default(),

@@ -24,7 +24,7 @@ pub struct WasmPlugin {
     config: Arc<PluginConfig>,
     linked: Linked,
     opened: Opened,
-    idle: Mutex<Vec<Instance>>,
+    idle: Mutex<Vec<Instance<Exports>>>,
     worn_out: AtomicUsize,
     timers: Arc<Runtime>,
 }
@@ -47,7 +47,7 @@ impl WasmPlugin {
         self.worn_out.load(Ordering::Relaxed)
     }
 
-    fn with_instance<T>(&self, work: impl AsyncFnOnce(&mut Instance) -> Result<T>) -> Result<T> {
+    fn with_instance<T>(&self, work: impl AsyncFnOnce(&mut Instance<Exports>) -> Result<T>) -> Result<T> {
         self.timers.block_on(async {
             let idle = self.idle.lock().pop();
             let mut instance = match idle {
@@ -73,7 +73,7 @@ fn of_transform(exports: &Exports) -> wasmtime::Result<&(schema::Guest, function
     exports.transform.as_ref().ok_or_else(|| format_err!("a converter has no functions"))
 }
 
-fn invalid(error: Error) -> Error {
+pub fn invalid(error: Error) -> Error {
     let fix = error.fix().unwrap_or(MEND_THE_PLUGIN).to_owned();
     error.within("its answer is invalid").with_fix(fix)
 }
@@ -98,7 +98,10 @@ impl Plugin for WasmPlugin {
             };
             instance.call(&self.config.name, call).await
         });
-        let output = shape.and_then(|shape| lift::table(shape, input).map_err(invalid));
+        let partition_keys = input.column_names(&input.partition_keys);
+        let output = shape.and_then(|shape| {
+            lift::table(shape.columns, [shape.primary_key, partition_keys], input).map_err(invalid)
+        });
         let output = output.within(|| self.place(format!("on the schema of {}", input.name)))?;
         Ok(if output == **input { input.clone() } else { Arc::new(output) })
     }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{Context, Error, Plugin, PluginLoader, Result};
+use inlet_core::{Context, Error, Plugin, PluginLoader, Result, Within};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 
 use crate::bindings::Transform;
 use crate::bindings::exports::inlet::plugin::{functions, process, schema};
+use crate::bindings::sink::exports::inlet::plugin::destination;
 use crate::config::check_is_component;
 use crate::guest_state::GuestState;
 use crate::instance::Linked;
-use crate::{PluginConfig, WasmPlugin};
+use crate::sink::LinkedSink;
+use crate::{PluginConfig, WasmPlugin, WasmSink, network};
 
 /// How often a busy guest is interrupted to look at its deadline.
 const TICK: Duration = Duration::from_millis(50);
@@ -53,6 +55,7 @@ impl PluginRuntime {
             let engine = Engine::new(&config)?;
             let mut linker = Linker::new(&engine);
             wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+            network::add_to_linker(&mut linker)?;
             Transform::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
             wasmtime::Result::<_>::Ok((engine, Arc::new(linker)))
         };
@@ -78,6 +81,11 @@ impl PluginRuntime {
         WasmPlugin::new(config, linked, self.timers.clone())
     }
 
+    pub fn load_sink(&self, config: &PluginConfig) -> Result<WasmSink> {
+        let linked = self.link_sink(&config.component.bytes).within(|| format!("sink `{}`", config.name))?;
+        WasmSink::new(config, &linked, self.timers.clone())
+    }
+
     pub fn inspect(&self, component: &[u8]) -> Result<Inspection> {
         self.compile(component).map(|component| self.describe(&component))
     }
@@ -85,6 +93,11 @@ impl PluginRuntime {
     /// Refuses what `load` would, short of running it.
     pub fn validate(&self, component: &[u8]) -> Result<()> {
         self.link(component).map(drop)
+    }
+
+    /// Likewise for `load_sink`.
+    pub fn validate_sink(&self, component: &[u8]) -> Result<()> {
+        self.link_sink(component).map(drop)
     }
 
     fn compile(&self, bytes: &[u8]) -> Result<Component> {
@@ -102,12 +115,14 @@ impl PluginRuntime {
         let exports: Vec<_> = shape.exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
         let ours = || exports.iter().filter_map(|name| name.strip_prefix(PACKAGE)?.split_once('@'));
         let has = |interface| ours().any(|(name, _)| name == interface);
-        let world = has("process").then(|| if has("schema") { "transform" } else { "converter" });
+        let worlds = [("destination", "sink"), ("schema", "transform"), ("process", "converter")];
+        let world = worlds.into_iter().find(|&(interface, _)| has(interface)).map(|(_, world)| world);
         let version = ours().next().map(|(_, version)| version.to_owned());
         Inspection { world, version, imports, exports }
     }
 
-    fn link(&self, bytes: &[u8]) -> Result<Linked> {
+    /// Gives the component's world too.
+    fn compile_ours(&self, bytes: &[u8]) -> Result<(Component, &'static str)> {
         let component = self.compile(bytes)?;
         let Inspection { world, version, exports, .. } = self.describe(&component);
         let numbers: Vec<u64> =
@@ -123,10 +138,37 @@ impl PluginRuntime {
         }
         let Some(world) = world else {
             return Err(unfit(format!(
-                "it's for another world: it isn't a converter or a transform, and exports [{}]",
+                "it's for another world: it isn't a converter, a transform or a sink, and exports [{}]",
                 exports.join(", ")
             )));
         };
+        Ok((component, world))
+    }
+
+    fn link_sink(&self, bytes: &[u8]) -> Result<LinkedSink> {
+        let (component, world) = self.compile_ours(bytes)?;
+        if world != "sink" {
+            return Err(Error::definition(format!("it's for another world: it's a {world}, not a sink"))
+                .with_fix("name it in a transform rule, or start from `inlet plugin new --kind sink`"));
+        }
+        let link = || {
+            let component = self.linker.instantiate_pre(&component)?;
+            wasmtime::Result::<_>::Ok(LinkedSink {
+                destination: destination::GuestIndices::new(&component)?,
+                component,
+            })
+        };
+        link().map_err(|cause| unfit(format!("it doesn't fit the `sink` world: {cause:#}")))
+    }
+
+    fn link(&self, bytes: &[u8]) -> Result<Linked> {
+        let (component, world) = self.compile_ours(bytes)?;
+        if world == "sink" {
+            return Err(Error::definition(
+                "it's for another world: it's a sink, not a converter or a transform",
+            )
+            .with_fix("a sink runs only where `sink.type` names it, and changes with a restart"));
+        }
         let link = || {
             let component = self.linker.instantiate_pre(&component)?;
             let transform = match world {

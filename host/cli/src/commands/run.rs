@@ -2,10 +2,11 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::time::Instant;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use inlet_core::{Context, Error, Progress, Report, Result, Within};
-use inlet_engine::{Pipeline, StateLog, StopHandle, Swapper};
+use inlet_core::{Context, Error, ErrorKind, Progress, Report, Result, Within};
+use inlet_engine::{Patience, Pipeline, StateLog, StopHandle, Swapper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -14,6 +15,10 @@ use crate::assembly::Parts;
 use crate::control::Listener;
 use crate::display::{Display, summary};
 use crate::{logging, watch};
+
+/// In a row, with no checkpoint between them.
+const MAX_REWINDS: u32 = 2;
+const REWIND_PAUSE: Duration = Duration::from_millis(250);
 
 pub fn run(args: RunArgs) -> Result<()> {
     let unbuilt = [("-s (--from-savepoint)", &args.from_savepoint), ("--shard", &args.shard)];
@@ -26,7 +31,7 @@ pub fn run(args: RunArgs) -> Result<()> {
     let display = Display::start(progress.clone());
     logging::start(display.bar());
 
-    let outcome = assemble(&args, &stop).and_then(|pipeline| pipeline.run(&stop, &progress));
+    let outcome = run_with_rewinds(&args, &stop, &progress);
     display.finish();
     outcome?;
     // The work is committed, whether or not anyone reads this.
@@ -34,30 +39,47 @@ pub fn run(args: RunArgs) -> Result<()> {
     Ok(())
 }
 
-/// Checks the whole file before it makes any folder.
-fn assemble(args: &RunArgs, stop: &StopHandle) -> Result<Pipeline> {
+/// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held.
+fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
+    let (mut swapper, mut rewinds, mut checkpoints) = (None, 0, 0);
+    loop {
+        let error = match assemble(args, stop, &mut swapper)?.run(stop, progress) {
+            Err(error) if error.kind() == ErrorKind::Rewind && !stop.is_stopped() => error,
+            outcome => return outcome,
+        };
+        let before = std::mem::replace(&mut checkpoints, progress.checkpoints.load(Ordering::Relaxed));
+        rewinds = if checkpoints > before { 1 } else { rewinds + 1 };
+        if rewinds > MAX_REWINDS {
+            return Err(error);
+        }
+        tracing::warn!("{error}. Going back to the last checkpoint");
+        std::thread::sleep(REWIND_PAUSE * rewinds);
+    }
+}
+
+/// Checks the whole file before it makes any folder. `swapper` outlasts a rewind, as those who use it do.
+fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>>) -> Result<Pipeline> {
     let report = Report::default();
-    let parts = Parts::assemble(&args.pipeline, &report);
+    let parts = Parts::assemble(&args.pipeline, Patience::new(stop.clone(), args.until_caught_up), &report);
     report.log_or_fail()?;
-    let state = parts.as_ref().map(|parts| parts.state(&args.pipeline)).transpose()?;
-    let (Some(Parts { rules, source: Some(source), sink: Some(sink), owner, watched }), Some(state)) =
-        (parts, state)
-    else {
+    let Some(Parts { rules, source: Some(source), outputs, state, owner, watched }) = parts else {
         return Err(Error::definition("the pipeline file is incomplete"));
     };
-    let listener = args.listen.as_deref().map(Listener::bind).transpose().within(|| "--listen")?;
+    let address = args.listen.as_deref().filter(|_| swapper.is_none());
+    let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
     let state = StateLog::open(state)?;
-    let (swapper, swaps) = Swapper::new(rules.plugins.clone(), &state, stop.clone());
-    let swapper = Arc::new(swapper);
-    for (name, path) in watched {
+    let is_first = swapper.is_none();
+    let swapper = swapper.get_or_insert_with(|| Arc::new(Swapper::new(&state, stop.clone())));
+    let swaps = swapper.serve(rules.plugins.clone());
+    for (name, path) in watched.into_iter().filter(|_| is_first) {
         let digest = rules.plugins.get(&name).map(|slot| slot.config.component.digest.clone());
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
-    listener.map(|listener| listener.serve(swapper)).transpose()?;
+    listener.map(|listener| listener.serve(swapper.clone())).transpose()?;
     Ok(Pipeline {
         source: Box::new(source),
         rules,
-        sink,
+        outputs,
         state,
         owner,
         until_caught_up: args.until_caught_up,

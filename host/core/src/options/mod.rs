@@ -98,6 +98,25 @@ impl Options {
         }
     }
 
+    /// Takes `SECTION.KEY: VALUE`, as Flink users write keys, for a key of the nested section.
+    pub fn nest(&mut self, section: &str) {
+        let prefix = format!("{section}.");
+        let dotted: Vec<_> = self.values.extract_if(.., |name, _| name.starts_with(&prefix)).collect();
+        for (name, node) in dotted {
+            let empty = || Node { value: OptionValue::Map(BTreeMap::new()), ..node.clone() };
+            match &mut self.values.entry(section.to_owned()).or_insert_with(empty).value {
+                OptionValue::Map(inner) if !inner.contains_key(&name[prefix.len()..]) => {
+                    inner.insert(name[prefix.len()..].to_owned(), node);
+                }
+                _ => {
+                    let problem =
+                        Error::definition(format!("{} is also given under `{section}`", self.name(&name)));
+                    self.report.error(problem.with_fix("keep one of the two").at(node.key_place));
+                }
+            }
+        }
+    }
+
     /// Adds keys that `check` will take as known.
     pub fn declare(&mut self, keys: &'static [Key]) {
         self.keys.extend(keys);
@@ -271,6 +290,21 @@ impl Options {
         let absent =
             || Node { place: self.place.clone(), ..Node::unplaced(OptionValue::Map(BTreeMap::new())) };
         Self::new(self.path_of(key), self.values.get(key).cloned().unwrap_or_else(absent), &self.report)
+    }
+
+    /// Each of a list, or the one section.
+    pub fn one_or_more_sections(&self, key: &str) -> Vec<Self> {
+        match self.values.get(key).map(|node| &node.value) {
+            Some(OptionValue::List(items)) if items.is_empty() => {
+                self.refuse(
+                    key,
+                    Error::definition("the list is empty").with_fix("add an entry with a `type`"),
+                );
+                Vec::new()
+            }
+            None | Some(OptionValue::List(_)) => self.sections(key),
+            Some(_) => vec![self.section(key)],
+        }
     }
 
     pub fn sections(&self, key: &str) -> Vec<Self> {

@@ -6,18 +6,18 @@ pub mod lint;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{Report, SchemaChange, Sink, Source, Table, TableName};
+use inlet_core::{ErrorKind, Report, SchemaChange, Source, Table, TableName};
 
-use crate::checkpoint::Owner;
-use crate::evolution::SinkTables;
+use crate::outputs::{Output, Outputs};
+use crate::owner::Owner;
 use crate::routing::{Edit, Router, Rules};
 use crate::state::{SOURCE, StateLog};
 
 pub struct Check<'a> {
     pub rules: Rules,
-    /// `None` when its section has a mistake, as is `sink`.
+    /// `None` when its section has a mistake. Such a sink is left out.
     pub source: Option<&'a dyn Source>,
-    pub sink: Option<Box<dyn Sink>>,
+    pub outputs: Vec<Output>,
     pub state: StateLog,
     pub owner: Owner,
     pub is_offline: bool,
@@ -49,8 +49,8 @@ pub struct PlannedSink {
 
 impl Check<'_> {
     pub fn run(self, report: &Report) -> Plan {
-        let Self { rules, source, sink, state, owner, is_offline } = self;
-        report.ok(owner.check(&state));
+        let Self { rules, source, outputs, state, owner, is_offline } = self;
+        report.ok(owner.record_in(&state));
         report.ok(rules.plugins.restore(&state));
         let source_state = state.entries_under(SOURCE);
         let resumed =
@@ -69,10 +69,8 @@ impl Check<'_> {
             _ => {}
         }
 
-        let (policy, zone) = (rules.policy.clone(), rules.settings.zone.clone());
-        let mut sink = sink
-            .filter(|_| !is_offline)
-            .map(|sink| SinkTables::new(sink, policy, zone, &state, report.clone()));
+        let outputs = if is_offline { Vec::new() } else { outputs };
+        let mut outputs = Outputs::new(outputs, &rules.settings.zone, &state, report).0;
         let mut router = Router::new(rules, &state, report.clone());
         let lists_all_tables = listed.is_some();
         for change in [SchemaChange::Resume(resumed), SchemaChange::Create(listed.unwrap_or_default())] {
@@ -95,7 +93,16 @@ impl Check<'_> {
                 .for_each(|sink| feeders.entry(sink.clone()).or_default().push(source.name.clone()));
         }
         let planned = |wanted: Arc<Table>| {
-            let opened = sink.as_mut().and_then(|sink| report.ok(sink.open(&wanted)));
+            let mut opened = None;
+            // A sink that can't be reached is asked no more. The plan shows the first sink's table.
+            outputs.retain_mut(|output| {
+                let outcome = output.open(&wanted);
+                let is_away = outcome
+                    .as_ref()
+                    .is_err_and(|error| matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind));
+                opened = opened.take().or(report.ok(outcome));
+                !is_away
+            });
             PlannedSink {
                 sources: feeders.remove(&wanted.name).unwrap_or_default(),
                 is_new: opened.as_ref().map(|(_, is_new)| *is_new),

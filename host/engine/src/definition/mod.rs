@@ -29,7 +29,7 @@ pub const SOURCE_KEYS: &[Key] =
 
 /// Likewise.
 pub const SINK_KEYS: &[Key] = &[
-    Key::new("type", Form::Text, "The kind of sink.").required(),
+    Key::new("type", Form::Text, "The kind of sink, or the name of an entry of `plugins`.").required(),
     LABEL,
     BUILT_IN_CATALOG,
     evolution::INCLUDE,
@@ -39,7 +39,7 @@ pub const SINK_KEYS: &[Key] = &[
 
 pub const FILE_KEYS: &[Key] = &[
     Key::new("source", Form::Any, "Where rows come from.").required(),
-    Key::new("sink", Form::Any, "Where rows go.").required(),
+    Key::new("sink", Form::Any, "Where rows go: one sink, or a list.").required(),
     Key::new(
         "transform",
         Form::Sections(rule::KEYS),
@@ -67,24 +67,31 @@ impl Inputs {
     }
 }
 
+/// A YAML file of keys, under the same rules as a pipeline file.
+pub fn read_keys(path: &Path, report: &Report) -> Option<Options> {
+    Some(Options::new("", report.ok(file::read(path, report))?, report))
+}
+
 /// The source, the sink and the plugins read their own sections. A part with a mistake is left out.
 pub struct Definition {
     pub source: Option<Options>,
-    pub sink: Option<Options>,
+    /// Each with its own policy.
+    pub sinks: Vec<(Options, Policy)>,
     pub plugins: Plugins,
     pub transforms: Vec<TransformRule>,
     pub routes: Vec<Route>,
     pub settings: Settings,
+    /// It passes what any sink's does.
     pub policy: Policy,
 }
 
 impl Definition {
     /// `None` when the file can't be parsed at all. `load` opens the entries of `plugins`, whose functions the
-    /// rules may call.
+    /// rules may call; it gets the sinks' types too.
     pub fn read(
         inputs: &Inputs,
         report: &Report,
-        load: impl FnOnce(Vec<Options>) -> Plugins,
+        load: impl FnOnce(Vec<Options>, &[String]) -> Plugins,
     ) -> Option<Self> {
         let tree = report.ok(file::read(&inputs.pipeline, report))?;
         let file = Options::new("", tree, report).checked(FILE_KEYS);
@@ -106,14 +113,23 @@ impl Definition {
         let settings = Settings::read(&pipeline);
 
         let catalogs = inputs.catalogs.clone().unwrap_or_else(|| inputs.base().join("catalogs.yaml"));
-        let connector = |name: &str, keys| {
-            let mut section = file.contains(name).then(|| file.section(name))?;
+        let connector = |mut section: Options, keys| {
             report.ok(catalogs::fill_in(&mut section, &catalogs))?;
             section.declare(keys);
             Some(section)
         };
-        let (source, sink) = (connector("source", SOURCE_KEYS), connector("sink", SINK_KEYS));
-        let plugins = load(file.sections("plugins"));
+        let source =
+            file.contains("source").then(|| connector(file.section("source"), SOURCE_KEYS)).flatten();
+        let policy_of = |sink: Option<&Options>| {
+            Policy::read(&pipeline, own_behavior.as_deref(), sink, settings.is_batch)
+        };
+        let sinks =
+            file.one_or_more_sections("sink").into_iter().filter_map(|sink| connector(sink, SINK_KEYS));
+        let sinks: Vec<_> =
+            sinks.map(|sink| (policy_of(Some(&sink)), sink)).map(|(policy, sink)| (sink, policy)).collect();
+        let policy = sinks.iter().map(|(_, policy)| policy.clone()).reduce(Policy::joined);
+        let types: Vec<_> = sinks.iter().filter_map(|(sink, _)| sink.text("type")).collect();
+        let plugins = load(file.sections("plugins"), &types);
         let functions: Vec<_> = plugins.functions().into_keys().collect();
         let rule = |(index, options)| TransformRule::read(index, options, &functions);
         let rules = file.sections("transform");
@@ -121,9 +137,9 @@ impl Definition {
             plugins,
             transforms: (0..).zip(&rules).filter_map(rule).collect(),
             routes: (0..).zip(&file.sections("route")).filter_map(Route::read).collect(),
-            policy: Policy::read(&pipeline, own_behavior.as_deref(), sink.as_ref(), settings.is_batch),
+            policy: policy.unwrap_or_else(|| policy_of(None)),
             source,
-            sink,
+            sinks,
             settings,
         })
     }

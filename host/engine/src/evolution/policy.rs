@@ -137,6 +137,18 @@ impl Policy {
             .warn(sink.mention(EXPANSION.name).blame(Error::definition(format!("it has no effect {why}"))));
     }
 
+    /// One that passes whatever either does. Both are of one pipeline.
+    #[must_use]
+    pub fn joined(self, other: Self) -> Self {
+        Self { counted: &self.counted | &other.counted, ..self }
+    }
+
+    /// Whether the run goes on with a column that the source has dropped.
+    pub fn outlives_columns(&self) -> bool {
+        matches!(self.behavior, Behavior::Lenient | Behavior::TryEvolve | Behavior::Ignore)
+            || !self.counted.contains(&ChangeKind::DropColumn)
+    }
+
     fn alters_tables(&self) -> bool {
         !matches!(self.behavior, Behavior::Exception | Behavior::Ignore)
     }

@@ -88,6 +88,12 @@ impl Slot {
         old.map(|old| lineup.current = old).is_some()
     }
 
+    /// Gives up a version that's on trial.
+    pub(crate) fn fall_back(&self) {
+        let lineup = &mut *self.lineup.lock();
+        lineup.fallback.take().into_iter().for_each(|old| lineup.current = old);
+    }
+
     /// Ends a batch that ran alone.
     pub(crate) fn accept(&self) {
         self.state.lock().accept();

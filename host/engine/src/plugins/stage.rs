@@ -24,6 +24,10 @@ impl Stage {
         Ok(Self { slot, version, input, shape })
     }
 
+    pub fn is_transform(&self) -> bool {
+        self.version.plugin.is_transform()
+    }
+
     pub fn is_stateful(&self) -> bool {
         self.version.plugin.is_stateful()
     }

@@ -17,10 +17,10 @@ use crate::state::StateLog;
 const RETRY: Duration = Duration::from_millis(200);
 
 pub struct Swapper {
-    plugins: Plugins,
+    /// The present run's plugins, and the way to it.
+    served: Mutex<(Plugins, Sender<SwapRequest>)>,
     /// Locked for a whole swap.
     components: Mutex<Components>,
-    requests: Sender<SwapRequest>,
     run: StopHandle,
 }
 
@@ -40,14 +40,22 @@ pub struct Swapped {
 }
 
 impl Swapper {
-    pub fn new(plugins: Plugins, state: &StateLog, run: StopHandle) -> (Self, Receiver<SwapRequest>) {
+    pub fn new(state: &StateLog, run: StopHandle) -> Self {
+        let served = Mutex::new((Plugins::default(), unbounded().0));
+        Self { served, components: Mutex::new(Components::of(state)), run }
+    }
+
+    /// From now on, swaps are for these plugins. Their run must take the requests.
+    pub fn serve(&self, plugins: Plugins) -> Receiver<SwapRequest> {
         let (requests, received) = unbounded();
-        (Self { plugins, components: Mutex::new(Components::of(state)), requests, run }, received)
+        *self.served.lock() = (plugins, requests);
+        received
     }
 
     /// Returns when the swap is durable. With `is_from_file`, the pipeline file points to this component now.
     pub fn swap(&self, name: &str, component: Component, is_from_file: bool) -> Result<Swapped> {
-        let slot = self.plugins.get(name).ok_or_else(|| no_such_plugin(name, self.plugins.0.keys()))?.clone();
+        let (plugins, requests) = self.served.lock().clone();
+        let slot = plugins.get(name).ok_or_else(|| no_such_plugin(name, plugins.0.keys()))?.clone();
         let version = Version::load(&*slot.config.loader, component)?;
         let components = self.components.lock();
         components.put(&version.component)?;
@@ -60,9 +68,9 @@ impl Swapper {
             Error::fatal("the pipeline stopped before the swap was stored")
                 .with_fix("see its log, start it, and swap again")
         };
-        self.requests.send(SwapRequest { slot, version, is_from_file, reply }).map_err(|_| stopped())?;
+        requests.send(SwapRequest { slot, version, is_from_file, reply }).map_err(|_| stopped())?;
         let swapped = loop {
-            if !self.requests.is_empty() {
+            if !requests.is_empty() {
                 self.run.request(Control::Checkpoint);
             }
             match replies.recv_timeout(RETRY) {

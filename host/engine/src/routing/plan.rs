@@ -185,6 +185,10 @@ impl TablePlan {
             || self.program.is_some() && slot.offers_functions()
     }
 
+    pub fn may_multiply_rows(&self) -> bool {
+        self.stages.iter().any(|stage| stage.is_transform() && !stage.slot.is_mask())
+    }
+
     pub fn is_stateful(&self) -> bool {
         self.stages.iter().any(Stage::is_stateful)
     }

@@ -9,12 +9,6 @@ pub const SOURCE: &str = "source/";
 pub const RECIPES: &str = "recipes/";
 /// For each sink table that a route leads to, which source tables have fed it.
 pub const FEEDERS: &str = "feeders/";
-/// The sink tables that a checkpoint has made or adopted.
-pub const TABLES: &str = "tables/";
-/// For each sink table, the steps that the stored checkpoint still owes.
-pub const PENDING: &str = "pending/";
-/// The sink tables that have had a commit since the sink last tidied them. The values are empty.
-pub const UPKEEP: &str = "upkeep/";
 /// Goes on with a plugin's name: which version of it runs.
 pub const PLUGINS: &str = "plugins/";
 /// Goes on with a plugin's name, and a key of its own.
@@ -22,4 +16,29 @@ pub const PLUGIN_STATE: &str = "plugin-state/";
 
 pub fn key(prefix: &str, table: &TableName) -> String {
     format!("{prefix}{}", table.key())
+}
+
+/// Where one sink's keys are. The three below are within it.
+pub struct Scope(String);
+
+/// The sink tables that a checkpoint has made or adopted.
+pub const TABLES: &str = "tables/";
+/// For each sink table, the steps that the stored checkpoint still owes.
+pub const PENDING: &str = "pending/";
+/// The sink tables that have had a commit since the sink last tidied them. The values are empty.
+pub const UPKEEP: &str = "upkeep/";
+
+impl Scope {
+    /// The length keeps an id with `/` in it apart from a key.
+    pub fn of_sink(id: &str) -> Self {
+        Self(format!("sinks/{}:{id}/", id.len()))
+    }
+
+    pub fn prefix(&self, kind: &str) -> String {
+        format!("{}{kind}", self.0)
+    }
+
+    pub fn key(&self, kind: &str, table: &TableName) -> String {
+        key(&self.prefix(kind), table)
+    }
 }

@@ -159,6 +159,7 @@ impl Stream {
             }
             let batches = self.live.as_mut().map_or(Ok(Vec::new()), |live| live.copier.take_chunk(&table))?;
             let place = self.capture.take_place();
+            self.outlet.warn_of_copy()?;
             for mut batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
                 batch.places.fill(place);
                 self.outlet.send(vec![batch.into()])?;
@@ -176,6 +177,10 @@ impl Stream {
         let created = self.capture.tables.take_unannounced();
         if !created.is_empty() {
             let _ = self.outlet.announce(SchemaChange::Create(created))?;
+        }
+        // Until a first checkpoint, even a table that was made in the binlog would be copied by the next run.
+        if self.saved_position.is_none() && self.capture.tables.server.as_ref().is_some_and(|server| server.copies) {
+            self.outlet.warn_of_copy()?;
         }
         let mut batches = Vec::new();
         let origin: Arc<str> = format!("in the binlog up to {}", self.reader.describe_position()).into();

@@ -4,13 +4,17 @@ mod json;
 mod text;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use inlet_core::{Error, Problem, Report, Result, Severity, Source};
-use inlet_engine::{Check, Plan, Rules, StateLog};
+use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle};
 
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
 use crate::logging;
+
+/// With a sink that can't be reached.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One that Flink keeps outside the pipeline file, or that it's easy to be wrong about.
 struct Setting {
@@ -30,7 +34,8 @@ struct Findings {
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let report = Report::default();
     logging::into_report(report.clone());
-    let (settings, plan) = Parts::assemble(&args.pipeline, &report)
+    let patience = Patience { at_most: Some(PATIENCE), ..Patience::new(StopHandle::default(), true) };
+    let (settings, plan) = Parts::assemble(&args.pipeline, patience, &report)
         .map(|parts| (settings(&parts.rules), plan(parts, args, &report)))
         .unwrap_or_default();
     let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
@@ -43,7 +48,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
 }
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
-    let Some(store) = report.ok(parts.state(&args.pipeline)) else { return Plan::default() };
+    let Parts { rules, source, outputs, state: store, owner, .. } = parts;
     if args.pipeline.state.is_some() && store.exists("").is_ok_and(|exists| !exists) {
         let problem = Error::definition(format!(
             "there's no state in {}, so a run would start afresh",
@@ -52,9 +57,8 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
         report.warn(problem.with_fix("check --state"));
     }
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
-    let Parts { rules, source, sink, owner, .. } = parts;
     let source = source.as_ref().map(|source| source as &dyn Source);
-    Check { rules, source, sink, state, owner, is_offline: args.offline }.run(report)
+    Check { rules, source, outputs, state, owner, is_offline: args.offline }.run(report)
 }
 
 fn settings(Rules { settings, policy, .. }: &Rules) -> Vec<Setting> {

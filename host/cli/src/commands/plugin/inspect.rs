@@ -24,5 +24,6 @@ pub fn inspect(file: &Path) -> Result<()> {
         list(exports),
         list(imports)
     ))?;
-    runtime.validate(&component.bytes).within(|| file.display())
+    let validate = if world == Some("sink") { PluginRuntime::validate_sink } else { PluginRuntime::validate };
+    validate(&runtime, &component.bytes).within(|| file.display())
 }

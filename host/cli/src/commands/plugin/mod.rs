@@ -4,6 +4,7 @@ mod build;
 mod inspect;
 mod new;
 mod project;
+mod sink_test;
 mod swap;
 mod test;
 mod test_lines;
@@ -22,7 +23,8 @@ pub enum PluginCommand {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
-    /// Feed JSON lines to a plugin, with no server, and compare its output with the expected lines.
+    /// Feed JSON lines to a plugin, with no server, and compare its output with the expected lines. Take a
+    /// sink through schema changes and crashes.
     Test(test::Args),
     /// Show a component's world, version, imports, size and digest.
     Inspect { file: PathBuf },

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, DirEntry, include_dir};
 use inlet_core::{Context, Error, Result};
 
-use super::project::{Language, MANIFEST, Project, WIT};
+use super::project::{Kind, Language, MANIFEST, Project, SINK_WIT, WIT};
 
 static SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../sdk");
 
@@ -23,6 +23,10 @@ pub fn new(Args { dir, project }: &Args) -> Result<()> {
             Error::definition(format!("{} isn't an empty folder", dir.display())).with_fix("name a new one")
         );
     }
+    if project.kind == Kind::Sink && !matches!(project.lang, Language::Rust | Language::Python) {
+        return Err(Error::definition("only the Rust and Python SDKs cover sinks")
+            .with_fix("use one of those, or build against wit/sink.wit, which every new project has"));
+    }
     let ((lang, source), world) = (project.lang.names(), project.kind.world());
     for part in [format!("common/{world}"), format!("{lang}/project"), format!("{lang}/{world}")] {
         copy(&part, dir)?;
@@ -32,6 +36,7 @@ pub fn new(Args { dir, project }: &Args) -> Result<()> {
         copy("rust/src", &dir.join("inlet/sdk/src"))?;
     }
     write(&dir.join(WIT), inlet_wasm::WIT.as_bytes())?;
+    write(&dir.join(SINK_WIT), inlet_wasm::SINK_WIT.as_bytes())?;
     write(&dir.join(MANIFEST), format!("{:#}\n", serde_json::json!(project)).as_bytes())?;
     let dir = dir.display();
     super::super::print(&format!(

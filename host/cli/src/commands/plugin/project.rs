@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 pub const MANIFEST: &str = "inlet-plugin.json";
 pub const WIT: &str = "wit/plugin.wit";
+pub const SINK_WIT: &str = "wit/sink.wit";
 pub const COMPONENT: &str = "build/plugin.wasm";
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -29,13 +30,15 @@ pub enum Language {
     C,
 }
 
-#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// May change columns, give several rows for one, and offer functions.
     Transform,
     /// Keeps the schema.
     Converter,
+    /// A destination. Rust and Python have a template.
+    Sink,
 }
 
 impl Language {
@@ -56,6 +59,7 @@ impl Kind {
         match self {
             Self::Transform => "transform",
             Self::Converter => "converter",
+            Self::Sink => "sink",
         }
     }
 }

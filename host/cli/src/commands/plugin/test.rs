@@ -6,16 +6,20 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use inlet_core::json::to_json;
-use inlet_core::options::{Node, OptionValue};
-use inlet_core::{ChangeBatch, Error, Options, Plugin, PluginState, Report, Result, Shape, Table, TableName};
-use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin};
+use inlet_core::options::OptionValue;
+use inlet_core::{
+    ChangeBatch, Error, Options, Plugin, PluginState, Report, Result, Shape, Table, TableName, Within,
+};
+use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin, read_component};
 use serde_json::{Value, json};
 
-use super::build;
 use super::test_lines::{Input, Step, read_lines, row_lines, table_line};
+use super::{build, sink_test};
 use crate::args::parse_setting;
 use crate::commands::print;
 use crate::logging;
+
+const FOR_LINES: [&str; 4] = ["input", "expected", "print", "repeat"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,6 +41,12 @@ pub struct Args {
     /// Feed the rows this many times in all, and report the time for a row and the memory.
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeat: u32,
+    /// For a sink: the `options`, `limits` and `allow` of its entry [default: tests/sink.yaml, in the project].
+    #[arg(long, value_name = "FILE", conflicts_with_all = FOR_LINES)]
+    entry: Option<PathBuf>,
+    /// For a sink: a shell command that prints the rows that it has delivered [default: its files are read].
+    #[arg(long, value_name = "COMMAND", conflicts_with_all = FOR_LINES)]
+    read_back: Option<String>,
 }
 
 pub fn test(args: &Args) -> Result<()> {
@@ -45,11 +55,27 @@ pub fn test(args: &Args) -> Result<()> {
     let file = |given: &Option<PathBuf>, name| {
         given.clone().unwrap_or_else(|| project.unwrap_or(Path::new("")).join(name))
     };
+    let path = project.map_or_else(|| Ok(args.plugin.clone()), build::up_to_date)?;
+    let runtime = PluginRuntime::new()?;
+    let (entry, is_sink) = identify(&path, &runtime)?;
+    let misfits = match is_sink {
+        true => args.input.is_some() || args.expected.is_some() || args.print || args.repeat > 1,
+        false => args.entry.is_some() || args.read_back.is_some(),
+    };
+    if misfits {
+        return Err(Error::definition("a flag is for another kind of plugin")
+            .with_fix("a sink takes --entry, --option and --read-back; see `inlet plugin test --help`"));
+    }
+    if is_sink {
+        let settings =
+            args.entry.clone().or(Some(file(&None, "tests/sink.yaml")).filter(|path| path.exists()));
+        let options = args.options.iter().cloned().collect();
+        return sink_test::test(&entry, settings.as_deref(), options, args.read_back.as_deref());
+    }
     let Input { mut options, steps } = Input::read(&file(&args.input, "tests/input.jsonl"))?;
     options.extend(args.options.iter().cloned());
-    let path = project.map_or_else(|| Ok(args.plugin.clone()), build::up_to_date)?;
     let mut trial = Trial {
-        plugin: open(&path, options)?,
+        plugin: open(entry, options, &runtime)?,
         state: PluginState::default(),
         tables: HashMap::new(),
         batches: Vec::new(),
@@ -68,22 +94,32 @@ pub fn test(args: &Args) -> Result<()> {
     if args.repeat > 1 { trial.repeat(args.repeat - 1) } else { Ok(()) }
 }
 
+type EntryKeys = [(&'static str, String); 2];
+
+/// Gives the keys of an entry that names the component, and whether it's a sink.
+fn identify(path: &Path, runtime: &PluginRuntime) -> Result<(EntryKeys, bool)> {
+    let name = ("name", path.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+    let written = path.display().to_string();
+    let (component, whereabouts) = match inlet_wasm::bundled(&written).filter(|_| !path.exists()) {
+        Some(component) => (component.into(), ("bundled", written)),
+        None => {
+            let absolute = std::path::absolute(path).unwrap_or_default().display().to_string();
+            (read_component(path).within(|| written)?.bytes, ("path", absolute))
+        }
+    };
+    let world = runtime.inspect(&component).within(|| path.display())?.world;
+    Ok(([name, whereabouts], world == Some("sink")))
+}
+
 /// Under a pipeline's default limits.
-fn open(path: &Path, options: BTreeMap<String, String>) -> Result<WasmPlugin> {
-    let (report, written) = (Report::default(), path.display().to_string());
-    let is_bundled = PluginConfig::bundled_names().contains(&&*written) && !path.exists();
-    let options = options.into_iter().map(|(key, value)| (key, Node::unplaced(OptionValue::Text(value))));
-    let entry = [
-        ("name", OptionValue::Text(path.file_stem().unwrap_or_default().to_string_lossy().into_owned())),
-        (if is_bundled { "bundled" } else { "path" }, OptionValue::Text(written)),
-        ("options", OptionValue::Map(options.collect())),
-    ];
-    let entry =
-        Options::of(entry.map(|(key, value)| (key.to_owned(), value)), &report).checked(inlet_wasm::KEYS);
-    let config = PluginConfig::read(&entry, Path::new(""));
+fn open(entry: EntryKeys, options: BTreeMap<String, String>, runtime: &PluginRuntime) -> Result<WasmPlugin> {
+    let report = Report::default();
+    let entry = entry.map(|(key, value)| (key.to_owned(), OptionValue::Text(value)));
+    let entry = Options::of(entry, &report).checked(inlet_wasm::KEYS);
+    let config = PluginConfig::read_under(&entry, &entry, options, Path::new(""));
     report.log_or_fail()?;
     let config = Arc::new(config.ok_or_else(|| Error::definition("the plugin can't be read"))?);
-    PluginRuntime::new()?.load(config.clone(), &config.component.bytes)
+    runtime.load(config.clone(), &config.component.bytes)
 }
 
 struct Trial {

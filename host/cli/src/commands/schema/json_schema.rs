@@ -14,7 +14,14 @@ pub fn render() -> Value {
         json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "An Inlet pipeline"});
     extend(&mut schema, section(&file_keys()));
     for connector in connectors() {
-        extend(&mut schema["properties"][connector.section], by_type(&connector));
+        let mut one = by_type(&connector);
+        if connector.of_plugins.is_some() {
+            // The keywords for an object say nothing of a list.
+            extend(&mut one, json!({"type": ["object", "array"], "items": by_type(&connector)}));
+            one["properties"]["type"]["anyOf"][1] = json!({"type": "string"});
+            one["items"]["properties"] = one["properties"].clone();
+        }
+        extend(&mut schema["properties"][connector.section], one);
     }
     schema
 }
@@ -31,6 +38,7 @@ fn by_type(Connector { common, types, .. }: &Connector) -> Value {
         // A catalog may bring them.
         let required = own["required"].take();
         own["required"] = json!([]);
+        own["type"] = json!(["object", "array"]);
         own["anyOf"] = json!([{"required": required}, {"required": ["using.built-in-catalog"]}]);
         json!({"if": {"required": ["type"], "properties": {"type": {"pattern": any_case(&[name])}}}, "then": own})
     };

@@ -8,25 +8,32 @@ use std::sync::LazyLock;
 use inlet_core::{Key, Result};
 
 use crate::args::{SchemaArgs, SchemaFormat};
-use crate::assembly::{SINK_TYPES, SOURCE_TYPES};
-use crate::values_sink;
+use crate::assembly::SOURCE_TYPES;
+use crate::sinks;
 
 /// A section whose keys depend on its `type`.
 struct Connector {
     section: &'static str,
     common: &'static [Key],
     types: Vec<(&'static str, &'static [Key])>,
+    /// For a type that names an entry of `plugins`. Such a section may be a list too.
+    of_plugins: Option<&'static [Key]>,
 }
 
 fn connectors() -> [Connector; 2] {
-    let sinks = SINK_TYPES.into_iter().zip([inlet_paimon::KEYS, values_sink::KEYS]);
     [
         Connector {
             section: "source",
             common: inlet_engine::SOURCE_KEYS,
             types: SOURCE_TYPES.into_iter().zip([inlet_mysql::KEYS]).collect(),
+            of_plugins: None,
         },
-        Connector { section: "sink", common: inlet_engine::SINK_KEYS, types: sinks.collect() },
+        Connector {
+            section: "sink",
+            common: inlet_engine::SINK_KEYS,
+            types: sinks::TYPES.to_vec(),
+            of_plugins: Some(sinks::ANY_PLUGIN_KEYS),
+        },
     ]
 }
 

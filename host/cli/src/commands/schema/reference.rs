@@ -18,6 +18,11 @@ pub fn render() -> String {
         for (name, keys) in connector.types {
             page += &table(&format!("`{}`, of type `{name}`", connector.section), keys);
         }
+        page.extend(
+            connector
+                .of_plugins
+                .map(|keys| table(&format!("`{}`, of your own plugin", connector.section), keys)),
+        );
     }
     page + &sections("", &file_keys())
 }

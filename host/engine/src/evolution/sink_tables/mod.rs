@@ -7,17 +7,19 @@ use std::sync::Arc;
 
 use inlet_core::{
     Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries,
-    Table, TableName, Within, Zone,
+    Table, TableChange, TableName, TableRules, Within, Zone,
 };
 
 use super::existing::{Difference, differences, widened};
-use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit};
-use crate::state::{StateLog, TABLES, UPKEEP, key};
+use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
+use crate::outputs::Output;
+use crate::state::{Scope, StateLog, TABLES, UPKEEP};
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
+#[derive(Clone)]
 pub enum Order {
     Open(Arc<Table>),
-    /// The policy has passed these. A merged table `only_grows`.
+    /// Some sink's policy has passed these. A merged table `only_grows`.
     Alter {
         table: Arc<Table>,
         alterations: Vec<Alteration>,
@@ -29,6 +31,8 @@ pub enum Order {
 
 pub struct SinkTables {
     pub sink: Box<dyn Sink>,
+    pub scope: Scope,
+    rules: Arc<dyn TableRules>,
     policy: Policy,
     zone: Zone,
     report: Report,
@@ -42,10 +46,18 @@ pub struct SinkTables {
 }
 
 impl SinkTables {
-    pub fn new(sink: Box<dyn Sink>, policy: Policy, zone: Zone, state: &StateLog, report: Report) -> Self {
-        let (unopened, owing_upkeep) = (state.entries_under(TABLES), state.entries_under(UPKEEP));
+    pub fn new(
+        Output { id, sink, rules, policy }: Output,
+        zone: Zone,
+        state: &StateLog,
+        report: Report,
+    ) -> Self {
+        let scope = Scope::of_sink(&id);
+        let [unopened, owing_upkeep] = [TABLES, UPKEEP].map(|kind| state.entries_under(&scope.prefix(kind)));
         Self {
             sink,
+            scope,
+            rules,
             policy,
             zone,
             report,
@@ -59,24 +71,59 @@ impl SinkTables {
 
     pub fn carry_out(&mut self, order: Order) -> Result<()> {
         match order {
-            Order::Open(wanted) => self.open(&wanted).map(drop),
+            Order::Open(wanted) => match self.open.get(&wanted.name) {
+                // It was dropped and made again, and only another sink followed the drop.
+                Some(kept) => self.alter(&wanted, growth(kept, &wanted), true).within(|| &wanted.name),
+                None => self.open(&wanted).map(drop),
+            },
             Order::Alter { table, alterations, only_grows } => {
                 self.alter(&table, alterations, only_grows).within(|| &table.name)
             }
-            Order::Truncate(name) => {
-                tracing::info!("{name}: removing all its rows");
-                self.sink.truncate_table(&name).within(|| &name)
-            }
-            Order::Drop(name) => {
-                tracing::info!("{name}: dropping the table");
-                self.open.remove(&name);
-                self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (key(prefix, &name), None)));
-                self.sink.drop_table(&name).within(|| &name)
-            }
+            Order::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable).within(|| &name),
+            Order::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable).within(|| &name),
         }
     }
 
-    fn alter(&mut self, wanted: &Arc<Table>, alterations: Vec<Alteration>, only_grows: bool) -> Result<()> {
+    /// The router has added them already, unless there are several sinks.
+    fn with_own_keys(&self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
+        let mut table = Table::clone(wanted);
+        self.rules.add_keys(&mut table)?;
+        table.identity().into_iter().for_each(|index| table.columns[index].nullable = false);
+        Ok(if table == **wanted { wanted.clone() } else { Arc::new(table) })
+    }
+
+    fn remove_rows(&mut self, name: &TableName, kind: ChangeKind) -> Result<()> {
+        let is_drop = kind == ChangeKind::DropTable;
+        let change = if is_drop { TableChange::Drop } else { TableChange::Truncate };
+        let removed = match self.policy.applies(kind) {
+            true if is_drop => self.sink.drop_table(name),
+            true => self.sink.truncate_table(name),
+            false => {
+                let problem =
+                    format!("{name} keeps its rows in one sink, which doesn't apply {}", kind.tag());
+                self.report.warn(Error::fatal(problem));
+                return Ok(());
+            }
+        };
+        if let Err(error) = removed {
+            return self.forgive(error.within(format!("can't {change}")), kind, name, false);
+        }
+        tracing::info!("{name}: {}", if is_drop { "dropping the table" } else { "removing all its rows" });
+        if is_drop {
+            self.open.remove(name);
+            self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (self.scope.key(prefix, name), None)));
+        }
+        Ok(())
+    }
+
+    fn alter(
+        &mut self,
+        wanted: &Arc<Table>,
+        mut alterations: Vec<Alteration>,
+        only_grows: bool,
+    ) -> Result<()> {
+        let wanted = &self.with_own_keys(wanted)?;
+        alterations.retain(|alteration| self.policy.applies(ChangeKind::of(alteration)));
         let name = &wanted.name;
         let mut actual = self.sink.describe_table(name)?;
         for alteration in alterations {
@@ -85,7 +132,15 @@ impl SinkTables {
                     .and_then(|()| self.sink.alter_table(name, &step))
                 {
                     Ok(()) => tracing::info!("{name}: schema change: {step}"),
-                    Err(error) => self.forgive(error, &step, &actual)?,
+                    Err(error) => {
+                        let is_needless = self.can_do_without(&step, &actual);
+                        self.forgive(
+                            error.within(format!("can't {step}")),
+                            ChangeKind::of(&step),
+                            name,
+                            is_needless,
+                        )?
+                    }
                 }
                 actual = self.sink.describe_table(name)?;
             }
@@ -95,21 +150,40 @@ impl SinkTables {
         Ok(())
     }
 
-    fn forgive(&self, error: Error, step: &Alteration, actual: &Table) -> Result<()> {
-        let error = error.within(format!("can't {step}"));
-        // Staying wider loses nothing.
-        let is_needless = matches!(step, Alteration::Retype(name, narrow)
-            if actual.column(name).is_some_and(|column| column.data_type.holds(*narrow)));
+    /// Whether no value is lost when the table goes on without the step. One that doesn't fit stops the run.
+    fn can_do_without(&self, step: &Alteration, actual: &Table) -> bool {
+        let lacks_kind = || self.sink.lacks(&TableChange::Alter(step.clone()));
+        match step {
+            Alteration::Retype(name, narrow)
+                if actual.column(name).is_some_and(|column| column.data_type.holds(*narrow)) =>
+            {
+                true
+            }
+            Alteration::Retype(..) | Alteration::AllowNull(_) => {
+                self.policy.behavior == Behavior::Lenient && lacks_kind()
+            }
+            Alteration::Move(..) | Alteration::CommentColumn(..) | Alteration::CommentTable(_) => {
+                lacks_kind()
+            }
+            Alteration::Add(..) | Alteration::Drop(_) | Alteration::Rename { .. } => false,
+        }
+    }
+
+    fn forgive(&self, error: Error, kind: ChangeKind, name: &TableName, is_needless: bool) -> Result<()> {
         match error.kind() {
             ErrorKind::Unsupported if is_needless || self.policy.behavior == Behavior::TryEvolve => {
-                self.report.warn(Error::fatal(format!("{}: {error}. The table stays as it is", actual.name)));
+                self.report.warn(Error::fatal(format!("{name}: {error}. The table stays as it is")));
                 Ok(())
             }
-            ErrorKind::Unsupported => Err(error.with_fix(format!(
-                "to go on with the table as it is, add {} to `exclude.schema.changes`, beside truncate.table and \
-                 drop.table, or use `schema.change.behavior: TRY_EVOLVE`. Then run again: nothing is lost",
-                ChangeKind::of(step).tag()
-            ))),
+            ErrorKind::Unsupported => {
+                let is_guard = matches!(kind, ChangeKind::TruncateTable | ChangeKind::DropTable);
+                Err(error.with_fix(format!(
+                    "to go on with the table as it is, add {} to `exclude.schema.changes`{}, or use \
+                     `schema.change.behavior: TRY_EVOLVE`. Then run again: nothing is lost",
+                    kind.tag(),
+                    if is_guard { "" } else { ", beside truncate.table and drop.table" }
+                )))
+            }
             _ => Err(error),
         }
     }

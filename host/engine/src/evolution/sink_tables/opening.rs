@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
-use crate::state::{TABLES, UPKEEP, key};
+use crate::state::{TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,7 @@ struct Record {
 impl SinkTables {
     /// Gives the table as the sink will have it, and whether it's new.
     pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
+        let wanted = &self.with_own_keys(wanted)?;
         let name = &wanted.name;
         let saved = self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
         let record = saved.unwrap_or(Record { has_left: true, ..Record::default() });
@@ -42,7 +43,7 @@ impl SinkTables {
         let zone = self.check_zone(&actual, wanted, &record).within(|| name)?;
         let updated = Record { was_made: record.was_made || is_new, has_left: false, zone };
         if updated != record {
-            self.unsaved.insert(key(TABLES, name), Some(encode_state(&updated)?));
+            self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
         }
         self.open.insert(name.clone(), actual.clone());
         Ok((actual, is_new))
@@ -151,8 +152,8 @@ impl SinkTables {
             if !record.has_left {
                 *bytes = encode_state(&Record { has_left: true, ..record })?;
                 self.unsaved.extend([
-                    (format!("{TABLES}{table}"), Some(bytes.clone())),
-                    (format!("{UPKEEP}{table}"), None),
+                    (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
+                    (self.scope.prefix(UPKEEP) + table, None),
                 ]);
             }
         }

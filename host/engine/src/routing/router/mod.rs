@@ -1,5 +1,7 @@
 //! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
 
+mod swaps;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -16,7 +18,6 @@ use super::recipe::Recipe;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
-use crate::plugins::Slot;
 use crate::state::{RECIPES, StateLog, key};
 
 pub struct Router {
@@ -28,6 +29,8 @@ pub struct Router {
     /// From the state, until the tables are resumed.
     recipes: StateEntries,
     edits: Edits,
+    /// The source tables that a version on trial has reshaped.
+    on_trial: BTreeSet<TableName>,
     unsaved: StateDelta,
 }
 
@@ -56,6 +59,7 @@ impl Router {
             targets: Targets::new(state),
             recipes: state.entries_under(RECIPES),
             edits: Edits::default(),
+            on_trial: BTreeSet::new(),
             unsaved: StateDelta::new(),
         }
     }
@@ -188,46 +192,6 @@ impl Router {
             .plan(source.clone(), was.former_names_in(&source), Some(&was))
             .within(|| format!("the rules wouldn't fit {name} after this"))?;
         self.adopt(plan, &own)
-    }
-
-    /// Plans the plugin's tables again for its current version. After an error, all is as it was.
-    pub fn replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
-        let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.programs));
-        let orders = self.try_replan(slot);
-        if let Some(programs) = old_programs.filter(|_| orders.is_err()) {
-            self.programs = programs;
-        }
-        orders
-    }
-
-    fn try_replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
-        self.rules.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
-        let affected: Vec<_> = self
-            .flows
-            .values()
-            .filter(|flow| flow.plan.may_use(slot))
-            .map(|flow| flow.plan.clone())
-            .collect();
-        let (mut alike, mut reshaped) = (Vec::new(), Vec::new());
-        for was in affected {
-            let (plan, own) = self.plan(was.source.clone(), was.former_names.clone(), Some(&was))?;
-            was.check_same_key(&plan)?;
-            if (&plan.projected, &plan.output) == (&was.projected, &was.output) {
-                alike.push(plan)
-            } else {
-                reshaped.push((plan, own))
-            }
-        }
-        let before =
-            (!reshaped.is_empty()).then(|| (self.flows.clone(), self.targets.clone(), self.unsaved.clone()));
-        let orders =
-            reshaped.into_iter().map(|(plan, own)| self.adopt(plan, &own)).collect::<Result<Vec<_>>>();
-        if let Some(before) = before.filter(|_| orders.is_err()) {
-            (self.flows, self.targets, self.unsaved) = before;
-        }
-        let orders = orders?.into_iter().flatten().collect();
-        alike.into_iter().for_each(|plan| self.set_plan(plan));
-        Ok(orders)
     }
 
     fn set_plan(&mut self, plan: TablePlan) {

@@ -1,0 +1,58 @@
+//! What the engine asks of a sink plugin. wit/sink.wit gives the order of the calls.
+
+use std::fmt::{self, Display};
+
+use crate::{Alteration, ChangeBatch, CommitId, Result, Table};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guarantee {
+    AtLeastOnce,
+    /// It gets a batch only once that's stored with a checkpoint.
+    WrittenAhead,
+    TwoPhase,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TableChange {
+    Alter(Alteration),
+    Truncate,
+    Drop,
+}
+
+/// After a transient error the same call may be made again. After one of the kind `Rewind`, no call may.
+pub trait Destination {
+    fn guarantee(&self) -> Guarantee;
+
+    /// Otherwise `describe` mustn't be called.
+    fn has_catalog(&self) -> bool;
+
+    /// Whether it can make any change of this kind.
+    fn supports(&self, change: &TableChange) -> bool;
+
+    fn describe(&mut self, wanted: &Table) -> Result<Option<Table>>;
+
+    fn create_table(&mut self, table: &Table) -> Result<()>;
+
+    /// Gives the change as it would be made. Here and below, `table` is as it is before the change.
+    fn check_change(&mut self, table: &Table, change: &TableChange) -> Result<TableChange>;
+
+    fn apply_change(&mut self, table: &Table, change: &TableChange) -> Result<()>;
+
+    fn write(&mut self, batch: &ChangeBatch, id: &str) -> Result<()>;
+
+    fn flush(&mut self, checkpoint: &CommitId) -> Result<Vec<u8>>;
+
+    fn commit(&mut self, checkpoint: &CommitId, pending: &[u8]) -> Result<()>;
+
+    fn recover(&mut self, last: &CommitId) -> Result<()>;
+}
+
+impl Display for TableChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Alter(alteration) => alteration.fmt(f),
+            Self::Truncate => f.write_str("remove all its rows"),
+            Self::Drop => f.write_str("drop the table"),
+        }
+    }
+}

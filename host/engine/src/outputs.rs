@@ -1,0 +1,86 @@
+//! The pipeline's sinks, which get the same rows and share each checkpoint.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use inlet_core::{ChangeBatch, Error, Report, Result, Sink, StateDelta, Table, TableName, TableRules, Zone};
+
+use crate::evolution::{Order, Policy, SinkTables};
+use crate::state::StateLog;
+
+/// One entry of `sink`.
+pub struct Output {
+    /// What the state knows it by.
+    pub id: String,
+    pub sink: Box<dyn Sink>,
+    pub rules: Arc<dyn TableRules>,
+    pub policy: Policy,
+}
+
+pub struct Outputs(pub Vec<SinkTables>);
+
+impl Outputs {
+    pub fn new(outputs: Vec<Output>, zone: &Zone, state: &StateLog, report: &Report) -> Self {
+        Self(
+            outputs
+                .into_iter()
+                .map(|output| SinkTables::new(output, zone.clone(), state, report.clone()))
+                .collect(),
+        )
+    }
+
+    pub fn carry_out(&mut self, order: &Order) -> Result<()> {
+        self.0.iter_mut().try_for_each(|tables| tables.carry_out(order.clone()))
+    }
+
+    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+        let copies = std::iter::repeat_n(batch, self.0.len());
+        self.0.iter_mut().zip(copies).try_for_each(|(tables, batch)| tables.write(batch))
+    }
+
+    pub fn wants_checkpoint(&self) -> bool {
+        self.0.iter().any(|tables| tables.sink.wants_checkpoint())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.iter().map(SinkTables::count).max().unwrap_or(0)
+    }
+
+    pub fn take_unsaved(&mut self) -> Result<StateDelta> {
+        let deltas = self.0.iter_mut().map(SinkTables::take_unsaved).collect::<Result<Vec<_>>>()?;
+        Ok(deltas.into_iter().flatten().collect())
+    }
+
+    /// Closes all, whichever fail.
+    pub fn close(&mut self, thorough: bool) -> Result<()> {
+        let errors = self.0.iter_mut().filter_map(|tables| tables.sink.close(thorough).err());
+        Error::all_of(errors.collect()).map_or(Ok(()), Err)
+    }
+}
+
+/// The rules of all the sinks, for the router.
+pub struct JointRules(pub Vec<Arc<dyn TableRules>>);
+
+impl TableRules for JointRules {
+    /// One sink's keys mustn't reach another, so with several, each adds its own later.
+    fn add_keys(&self, table: &mut Table) -> Result<()> {
+        match &self.0[..] {
+            [only] => only.add_keys(table),
+            several => several.iter().try_for_each(|rules| rules.add_keys(&mut table.clone())),
+        }
+    }
+
+    fn check_options(&self, options: &std::collections::BTreeMap<String, String>) -> Vec<(String, Error)> {
+        let mut seen = BTreeSet::new();
+        let problems = self.0.iter().flat_map(|rules| rules.check_options(options));
+        problems.filter(|(key, _)| seen.insert(key.clone())).collect()
+    }
+
+    fn check_names(&self, is_written: &dyn Fn(&TableName) -> bool, report: &Report) {
+        self.0.iter().for_each(|rules| rules.check_names(is_written, report));
+    }
+
+    fn alters_between_checkpoints(&self) -> bool {
+        self.0.iter().any(|rules| rules.alters_between_checkpoints())
+    }
+}

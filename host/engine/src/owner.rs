@@ -1,0 +1,66 @@
+//! Whose state it is. These types are part of the state's format.
+
+use inlet_core::{CommitId, Error, Result, decode_state};
+use serde::{Deserialize, Serialize};
+
+use crate::state::{PIPELINE, SOURCE, StateLog};
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub name: String,
+    /// Their ids.
+    pub sinks: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PipelineRecord {
+    #[serde(flatten)]
+    owner: Owner,
+    id: String,
+    /// The last checkpoint that had work for a sink.
+    pub checkpoint: u64,
+}
+
+impl PipelineRecord {
+    pub fn commit_id(&self) -> CommitId {
+        CommitId { pipeline: self.id.clone(), checkpoint: self.checkpoint }
+    }
+}
+
+impl Owner {
+    /// Refuses another pipeline's state.
+    pub(crate) fn record_in(&self, log: &StateLog) -> Result<PipelineRecord> {
+        let stored = match log.get(PIPELINE).map(decode_state::<PipelineRecord>).transpose()? {
+            // A run that failed before its first checkpoint has no claim.
+            Some(stored) if stored.checkpoint > 0 || !log.entries_under(SOURCE).is_empty() => stored,
+            // It keeps its id, so that a sink can throw away what that run flushed.
+            stored => {
+                let id = stored.map_or_else(|| uuid::Uuid::new_v4().to_string(), |stored| stored.id);
+                return Ok(PipelineRecord { owner: self.clone(), id, checkpoint: 0 });
+            }
+        };
+        let (Owner { name, sinks }, place) = (&stored.owner, log.describe());
+        if *name != self.name {
+            return Err(Error::fatal(format!(
+                "the state in {place} belongs to the pipeline `{name}`, not to `{}`",
+                self.name
+            ))
+            .with_fix("give this pipeline its own --state, or restore its `pipeline.name`"));
+        }
+        if let Some(new) = self.sinks.iter().find(|sink| !sinks.contains(sink)) {
+            return Err(Error::definition(format!(
+                "the state in {place} has fed a `{}` sink, so a `{new}` sink would lack the rows so far",
+                sinks.join("` and a `")
+            ))
+            .with_fix(
+                "give the new sink a pipeline and a --state of its own, or start over with all of them",
+            ));
+        }
+        for gone in sinks.iter().filter(|sink| !self.sinks.contains(sink)) {
+            tracing::warn!(
+                "the sink `{gone}` has left the file, and after a run without it, it can't rejoin this state"
+            );
+        }
+        Ok(PipelineRecord { owner: self.clone(), ..stored })
+    }
+}

@@ -1,0 +1,154 @@
+//! One step of a journal, as bytes: a line of JSON, and for rows an Arrow IPC stream. These types are part of the
+//! state's format.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt8Array};
+use arrow::datatypes::{Int64Type, UInt8Type};
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use inlet_core::{
+    Alteration, ChangeBatch, Column, Error, Position, Result, RowKind, Table, TableChange, TableName,
+    decode_state, encode_state,
+};
+use serde::{Deserialize, Serialize};
+
+use super::journal::Step;
+
+#[derive(Serialize, Deserialize)]
+struct Head {
+    table: TableName,
+    columns: Vec<SavedColumn>,
+    primary_key: Vec<usize>,
+    partition_keys: Vec<usize>,
+    options: BTreeMap<String, String>,
+    comment: Option<String>,
+    action: Action,
+}
+
+/// Its name, its type's name, whether it may be NULL, and its comment.
+#[derive(Serialize, Deserialize)]
+struct SavedColumn(String, String, bool, Option<String>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Action {
+    /// The stream has the kinds, the commit times, and then the columns.
+    Write {
+        origin: String,
+    },
+    Add(SavedColumn, #[serde(with = "SavedPosition")] Position),
+    Drop(String),
+    Rename(String, String),
+    Retype(String, String),
+    AllowNull(String),
+    Move(String, #[serde(with = "SavedPosition")] Position),
+    CommentColumn(String, Option<String>),
+    CommentTable(Option<String>),
+    TruncateTable,
+    DropTable,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Position", rename_all = "snake_case")]
+enum SavedPosition {
+    First,
+    After(String),
+    Last,
+}
+
+impl SavedColumn {
+    fn of(Column { name, data_type, nullable, comment, .. }: Column) -> Self {
+        Self(name, data_type.flink_name(), nullable, comment)
+    }
+
+    fn restore(self, id: u32) -> Result<Column> {
+        Ok(Column { id, name: self.0, data_type: self.1.parse()?, nullable: self.2, comment: self.3 })
+    }
+}
+
+pub fn encode(step: &Step) -> Result<Vec<u8>> {
+    let (table, action) = match step {
+        Step::Write(batch) => (&*batch.table, Action::Write { origin: batch.origin.to_string() }),
+        Step::Change(table, change) => (table, action_of(change.clone())),
+    };
+    let Table { name, columns, primary_key, partition_keys, options, comment } = table.clone();
+    let columns = columns.into_iter().map(SavedColumn::of).collect();
+    let mut bytes =
+        encode_state(&Head { table: name, columns, primary_key, partition_keys, options, comment, action })?;
+    bytes.push(b'\n');
+    if let Step::Write(batch) = step {
+        let kinds: ArrayRef =
+            Arc::new(UInt8Array::from_iter_values(batch.kinds.iter().map(|&kind| kind as u8)));
+        let times: ArrayRef = Arc::new(Int64Array::from(batch.commit_times.clone()));
+        let columns = [kinds, times].into_iter().chain(batch.columns.iter().cloned());
+        let rows = RecordBatch::try_from_iter(columns.map(|values| ("", values)))?;
+        bytes.reserve(batch.memory_size());
+        let mut stream = StreamWriter::try_new(&mut bytes, rows.schema_ref())?;
+        stream.write(&rows)?;
+        stream.finish()?;
+    }
+    Ok(bytes)
+}
+
+fn action_of(change: TableChange) -> Action {
+    match change {
+        TableChange::Alter(Alteration::Add(column, position)) => {
+            Action::Add(SavedColumn::of(column), position)
+        }
+        TableChange::Alter(Alteration::Drop(name)) => Action::Drop(name),
+        TableChange::Alter(Alteration::Rename { from, to }) => Action::Rename(from, to),
+        TableChange::Alter(Alteration::Retype(name, data_type)) => {
+            Action::Retype(name, data_type.flink_name())
+        }
+        TableChange::Alter(Alteration::AllowNull(name)) => Action::AllowNull(name),
+        TableChange::Alter(Alteration::Move(name, position)) => Action::Move(name, position),
+        TableChange::Alter(Alteration::CommentColumn(name, text)) => Action::CommentColumn(name, text),
+        TableChange::Alter(Alteration::CommentTable(text)) => Action::CommentTable(text),
+        TableChange::Truncate => Action::TruncateTable,
+        TableChange::Drop => Action::DropTable,
+    }
+}
+
+pub fn decode(bytes: Vec<u8>) -> Result<Step> {
+    let line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let Head { table: name, columns, primary_key, partition_keys, options, comment, action } =
+        decode_state(line)?;
+    let columns = (0..).zip(columns).map(|(id, column)| column.restore(id)).collect::<Result<_>>()?;
+    let table = Table { name, columns, primary_key, partition_keys, options, comment };
+    let alteration = match action {
+        Action::Write { origin } => {
+            return decode_rows(&bytes[line.len() + 1..], table, &origin).map(Step::Write);
+        }
+        Action::TruncateTable => return Ok(Step::Change(table, TableChange::Truncate)),
+        Action::DropTable => return Ok(Step::Change(table, TableChange::Drop)),
+        Action::Add(column, position) => {
+            Alteration::Add(column.restore(table.columns.len() as u32)?, position)
+        }
+        Action::Drop(name) => Alteration::Drop(name),
+        Action::Rename(from, to) => Alteration::Rename { from, to },
+        Action::Retype(name, data_type) => Alteration::Retype(name, data_type.parse()?),
+        Action::AllowNull(name) => Alteration::AllowNull(name),
+        Action::Move(name, position) => Alteration::Move(name, position),
+        Action::CommentColumn(name, text) => Alteration::CommentColumn(name, text),
+        Action::CommentTable(text) => Alteration::CommentTable(text),
+    };
+    Ok(Step::Change(table, TableChange::Alter(alteration)))
+}
+
+fn decode_rows(stream: &[u8], table: Table, origin: &str) -> Result<ChangeBatch> {
+    let malformed = || Error::fatal("its rows are malformed");
+    let rows = StreamReader::try_new(Cursor::new(stream), None)?.next().ok_or_else(malformed)??;
+    let [kinds, times, columns @ ..] = rows.columns() else { return Err(malformed()) };
+    let kinds = kinds.as_primitive::<UInt8Type>().values().iter().map(|&kind| RowKind::from_number(kind));
+    Ok(ChangeBatch {
+        table: Arc::new(table),
+        columns: columns.to_vec(),
+        kinds: kinds.collect::<Option<_>>().ok_or_else(malformed)?,
+        places: vec![0; rows.num_rows()],
+        commit_times: times.as_primitive::<Int64Type>().values().to_vec(),
+        origin: origin.into(),
+    })
+}

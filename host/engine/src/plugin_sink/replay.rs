@@ -1,0 +1,68 @@
+//! Gives a sink plugin the steps of a stored journal, from where the last attempt got to.
+
+use inlet_core::{
+    Alteration, CommitId, CrashPoint, Destination, Error, ErrorKind, Result, Table, TableChange,
+};
+use inlet_store::Store;
+
+use super::journal::{Sealed, Step};
+
+pub fn replay(
+    journal: &Sealed,
+    store: &Store,
+    destination: &mut dyn Destination,
+    checkpoint: &CommitId,
+    is_recovery: bool,
+) -> Result<()> {
+    let (done, mut is_unflushed) = (if is_recovery { journal.done(store)? } else { 0 }, false);
+    for (index, step) in journal.read(store)?.enumerate().skip(done) {
+        match step? {
+            Step::Write(batch) => {
+                destination.write(&batch, &format!("{}-{index}", journal.id)).map_err(already_stored)?;
+                is_unflushed = true;
+            }
+            Step::Change(table, change) => {
+                // Earlier rows may not fit the table after this, so they must never come again.
+                if std::mem::take(&mut is_unflushed) {
+                    destination.flush(checkpoint).map_err(already_stored)?;
+                    journal.mark_done(store, index)?;
+                }
+                if !(is_recovery && is_made(destination, &table, &change)?) {
+                    destination.apply_change(&table, &change)?;
+                }
+                CrashPoint::AFTER_SINK_CHANGE.pass();
+                journal.mark_done(store, index + 1)?;
+            }
+        }
+    }
+    if is_unflushed { destination.flush(checkpoint).map(drop).map_err(already_stored) } else { Ok(()) }
+}
+
+fn is_made(destination: &mut dyn Destination, before: &Table, change: &TableChange) -> Result<bool> {
+    if !destination.has_catalog() {
+        return Ok(false);
+    }
+    let Some(now) = destination.describe(before)? else { return Ok(*change == TableChange::Drop) };
+    Ok(match change {
+        TableChange::Alter(Alteration::Add(column, _)) => now.column(&column.name).is_some(),
+        TableChange::Alter(Alteration::Drop(name) | Alteration::Rename { from: name, .. }) => {
+            now.column(name).is_none()
+        }
+        TableChange::Alter(
+            alteration @ (Alteration::Retype(..) | Alteration::AllowNull(_) | Alteration::Move(..)),
+        ) => alteration.apply_to(&now).is_ok_and(|altered| altered == now),
+        _ => false,
+    })
+}
+
+fn already_stored(error: Error) -> Error {
+    if error.kind() == ErrorKind::Rewind {
+        return error;
+    }
+    let fix = format!(
+        "{}. These rows are stored with the last checkpoint, and the next run sends them first, as they are: to \
+         change them by a rule, start over with a new --state",
+        error.fix().unwrap_or("mend the sink")
+    );
+    error.with_fix(fix)
+}

@@ -1,0 +1,101 @@
+//! Plans tables again when a plugin's version changes.
+
+use std::sync::Arc;
+
+use inlet_core::{Column, Report, Result, SchemaChange, Severity, Table};
+
+use super::Router;
+use crate::evolution::{Behavior, ChangeKind, Order};
+use crate::plugins::Slot;
+use crate::routing::Rules;
+use crate::state::StateLog;
+
+impl Router {
+    /// Plans the plugin's tables again for its current version. After an error, all is as it was.
+    pub fn replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+        let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.programs));
+        let orders = self.try_replan(slot);
+        if let Some(programs) = old_programs.filter(|_| orders.is_err()) {
+            self.programs = programs;
+        }
+        orders
+    }
+
+    fn try_replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+        self.rules.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
+        let affected: Vec<_> = self
+            .flows
+            .values()
+            .filter(|flow| flow.plan.may_use(slot))
+            .map(|flow| flow.plan.clone())
+            .collect();
+        let (mut alike, mut reshaped) = (Vec::new(), Vec::new());
+        for was in affected {
+            let (plan, own) = self.plan(was.source.clone(), was.former_names.clone(), Some(&was))?;
+            was.check_same_key(&plan)?;
+            if (&plan.projected, &plan.output) == (&was.projected, &was.output) {
+                alike.push(plan)
+            } else {
+                let own = match slot.is_on_trial() {
+                    true => own.into_iter().map(|own| self.with_dropped_columns(own)).collect(),
+                    false => own,
+                };
+                self.on_trial.insert(plan.source.name.clone());
+                reshaped.push((plan, own))
+            }
+        }
+        let before =
+            (!reshaped.is_empty()).then(|| (self.flows.clone(), self.targets.clone(), self.unsaved.clone()));
+        let orders =
+            reshaped.into_iter().map(|(plan, own)| self.adopt(plan, &own)).collect::<Result<Vec<_>>>();
+        if let Some(before) = before.filter(|_| orders.is_err()) {
+            (self.flows, self.targets, self.unsaved) = before;
+        }
+        let orders = orders?.into_iter().flatten().collect();
+        alike.into_iter().for_each(|plan| self.set_plan(plan));
+        Ok(orders)
+    }
+
+    /// `own` with the columns that it would drop from the sink. They stay while the old version may come back.
+    fn with_dropped_columns(&self, mut own: Table) -> Table {
+        let policy = &self.rules.policy;
+        let drops = policy.applies(ChangeKind::DropColumn) && policy.behavior != Behavior::Lenient;
+        let Some(target) = self.targets.get(&own.name).filter(|_| drops) else { return own };
+        let is_gone = |old: &&Column| !own.columns.iter().any(|new| new.id == old.id || new.name == old.name);
+        let gone: Vec<_> = target.table.columns.iter().filter(is_gone).cloned().collect();
+        own.columns.extend(gone.into_iter().map(|column| Column { nullable: true, ..column }));
+        own
+    }
+
+    /// Drops those columns, once no version is on trial.
+    pub fn end_trials(&mut self) -> Result<Vec<Order>> {
+        if self.on_trial.is_empty() || self.rules.plugins.all().any(|slot| slot.is_on_trial()) {
+            return Ok(Vec::new());
+        }
+        let mut orders = Vec::new();
+        for name in std::mem::take(&mut self.on_trial) {
+            if let Some(source) = self.flows.get(&name).map(|flow| flow.plan.source.clone()) {
+                orders.append(&mut self.alter(source)?);
+            }
+        }
+        Ok(orders)
+    }
+
+    /// Gives up the versions on trial, swapped in before this run, if the state's tables don't fit them.
+    pub fn rehearse(rules: Rules, state: &StateLog, tables: Vec<Arc<Table>>) -> Rules {
+        let report = Report::default();
+        let mut router = Self::new(rules, state, report.clone());
+        report.ok(router.follow(SchemaChange::Resume(tables)));
+        if let Some(problem) = report.take().iter().find(|problem| problem.severity == Severity::Error) {
+            for slot in router.rules.plugins.all().filter(|slot| slot.is_on_trial()) {
+                tracing::warn!(
+                    "{}. So the version of `{}` before the swap is back",
+                    problem.detail,
+                    slot.config.name
+                );
+                slot.fall_back();
+            }
+        }
+        router.rules
+    }
+}
