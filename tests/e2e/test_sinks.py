@@ -160,7 +160,7 @@ def test_each_sink_of_a_list_has_its_own_keys_and_policy(db, pipeline):
 def test_a_sink_may_leave_a_list_but_not_join_one(db, pipeline):
     db.create_items()
     sink = ProbeSink(pipeline)
-    pipeline.document["sink"] = [pipeline.sink, pipeline.sink.copy()]
+    pipeline.document["sink"] = [pipeline.sink, pipeline.sink.copy(), sink.section]
     pipeline.attempt().failed(2, "`paimon`", "`name`")
     pipeline.document["sink"] = [sink.section, pipeline.sink]
     pipeline.catch_up()

@@ -1,6 +1,7 @@
 //! Where changes go.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use crate::{Alteration, ChangeBatch, Error, Report, Result, Table, TableChange, TableName};
 
@@ -31,7 +32,7 @@ pub enum TableHistory {
     OwesUpkeep,
 }
 
-/// What a sink's own options say of tables, known without a connection.
+/// What's known of a sink without a connection, such as what its options say of tables.
 pub trait TableRules: Send + Sync {
     /// Adds to a table's keys. The engine splits updates by the result.
     fn add_keys(&self, _table: &mut Table) -> Result<()> {
@@ -45,6 +46,11 @@ pub trait TableRules: Send + Sync {
 
     /// Warns of options that name a table which isn't among these.
     fn check_names(&self, _is_written: &dyn Fn(&TableName) -> bool, _report: &Report) {}
+
+    /// For a sink that shows rows before a checkpoint: how long they may wait for their batch to fill.
+    fn max_delay(&self) -> Option<Duration> {
+        None
+    }
 
     /// Whether a checkpoint must follow each schema change, before more rows.
     fn alters_between_checkpoints(&self) -> bool {
@@ -61,6 +67,11 @@ pub trait Sink {
     /// Called once by a run, and never by `check`, so it may write.
     fn prepare(&mut self) -> Result<()> {
         Ok(())
+    }
+
+    /// Otherwise the state keeps each table, and `open_table` is given that.
+    fn has_catalog(&self) -> bool {
+        true
     }
 
     /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.

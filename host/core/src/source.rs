@@ -1,6 +1,7 @@
 //! Where changes come from.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
@@ -45,6 +46,9 @@ pub enum Control {
 pub trait Outlet: Send {
     /// Several tables' changes from one stretch of the stream. Blocks while the bus is full.
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()>;
+
+    /// How long changes may wait for their batch to fill. `None` is until the next barrier.
+    fn max_delay(&self) -> Option<Duration>;
 
     /// After an error, the source may still save its position before the change.
     fn announce(&mut self, change: SchemaChange) -> Result<Next>;

@@ -1,7 +1,7 @@
 //! The way from the source to the sink: batches are worked on in parallel, and arrive in order.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
@@ -137,6 +137,10 @@ impl Outlet for Bus {
         let job = |batch: EncodedBatch| Ok(Job { course: self.router.course(&batch.table)?, batch });
         let merged = merged.into_iter().map(job).collect::<Result<Vec<_>>>()?;
         if merged.is_empty() { Ok(()) } else { self.start(merged) }
+    }
+
+    fn max_delay(&self) -> Option<Duration> {
+        self.router.rules.sink.max_delay()
     }
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {

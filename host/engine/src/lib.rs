@@ -20,7 +20,7 @@ pub use definition::{
 pub use evolution::{Behavior, Policy};
 pub use outputs::{JointRules, Output};
 pub use owner::Owner;
-pub use plugin_sink::{Patience, PluginSink, PluginSinkRules, RETRY_TIMEOUT};
+pub use plugin_sink::{Patience, PluginSink, RETRY_TIMEOUT};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};
 pub use routing::{Edit, Rules, Verdict};
 pub use run::{Pipeline, StopHandle};

@@ -1,7 +1,8 @@
 //! The pipeline's sinks, which get the same rows and share each checkpoint.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use inlet_core::{ChangeBatch, Error, Report, Result, Sink, StateDelta, Table, TableName, TableRules, Zone};
 
@@ -70,7 +71,7 @@ impl TableRules for JointRules {
         }
     }
 
-    fn check_options(&self, options: &std::collections::BTreeMap<String, String>) -> Vec<(String, Error)> {
+    fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let mut seen = BTreeSet::new();
         let problems = self.0.iter().flat_map(|rules| rules.check_options(options));
         problems.filter(|(key, _)| seen.insert(key.clone())).collect()
@@ -78,6 +79,10 @@ impl TableRules for JointRules {
 
     fn check_names(&self, is_written: &dyn Fn(&TableName) -> bool, report: &Report) {
         self.0.iter().for_each(|rules| rules.check_names(is_written, report));
+    }
+
+    fn max_delay(&self) -> Option<Duration> {
+        self.0.iter().filter_map(|rules| rules.max_delay()).min()
     }
 
     fn alters_between_checkpoints(&self) -> bool {

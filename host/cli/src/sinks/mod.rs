@@ -8,9 +8,7 @@ use std::sync::Arc;
 
 use inlet_core::units::parse_duration;
 use inlet_core::{Error, Key, Options, Severity, Sink, TableRules, checksum};
-use inlet_engine::{
-    JointRules, Output, Patience, PluginSink, PluginSinkRules, Policy, RETRY_TIMEOUT, SINK_KEYS, Settings,
-};
+use inlet_engine::{JointRules, Output, Patience, PluginSink, Policy, RETRY_TIMEOUT, SINK_KEYS, Settings};
 use inlet_paimon::{PaimonSink, SinkConfig};
 use inlet_store::Store;
 
@@ -98,7 +96,8 @@ impl SinkBuilder<'_, '_> {
                 let bundled = TYPES.iter().find(|(bundled, _)| *bundled == name && entry.is_none());
                 let sink =
                     self.plugin(name, id, section, bundled.map_or(ANY_PLUGIN_KEYS, |(_, keys)| keys), policy);
-                (sink.map(|sink| Box::new(sink) as _), Arc::new(PluginSinkRules))
+                let rules = sink.as_ref().map_or(Arc::new(()) as _, |sink| Arc::new(sink.rules()) as _);
+                (sink.map(|sink| Box::new(sink) as _), rules)
             }
         }
     }

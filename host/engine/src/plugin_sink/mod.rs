@@ -6,6 +6,7 @@ mod record;
 mod replay;
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use inlet_core::{
@@ -21,6 +22,7 @@ pub use patience::{Patience, RETRY_TIMEOUT};
 
 /// A journal of this size asks for a checkpoint.
 const JOURNAL_BYTES: u64 = 64 << 20;
+const MAX_DELAY: Duration = Duration::from_millis(100);
 
 /// Part of the state's format.
 #[derive(Serialize, Deserialize)]
@@ -54,10 +56,13 @@ pub struct PluginSink {
     finished: Option<Sealed>,
 }
 
-/// What the engine must know of every sink plugin.
-pub struct PluginSinkRules;
+struct Rules(Guarantee);
 
-impl TableRules for PluginSinkRules {
+impl TableRules for Rules {
+    fn max_delay(&self) -> Option<Duration> {
+        (self.0 == Guarantee::AtLeastOnce).then_some(MAX_DELAY)
+    }
+
     fn alters_between_checkpoints(&self) -> bool {
         true
     }
@@ -85,6 +90,10 @@ impl PluginSink {
             ids: (uuid::Uuid::new_v4().to_string(), 0),
             finished: None,
         }
+    }
+
+    pub fn rules(&self) -> impl TableRules + use<> {
+        Rules(self.destination.guarantee())
     }
 
     fn change(&mut self, name: &TableName, change: TableChange) -> Result<()> {
@@ -129,6 +138,10 @@ impl Sink for PluginSink {
     fn prepare(&mut self) -> Result<()> {
         self.is_running = true;
         Ok(())
+    }
+
+    fn has_catalog(&self) -> bool {
+        self.destination.has_catalog()
     }
 
     fn open_table(&mut self, wanted: &Table, history: TableHistory, _: &Report) -> Result<Option<Table>> {

@@ -1,7 +1,6 @@
 //! One step of a journal, as bytes: a line of JSON, and for rows an Arrow IPC stream. These types are part of the
 //! state's format.
 
-use std::collections::BTreeMap;
 use std::io::Cursor;
 use std::sync::Arc;
 
@@ -10,27 +9,18 @@ use arrow::datatypes::{Int64Type, UInt8Type};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use inlet_core::{
-    Alteration, ChangeBatch, Column, Error, Position, Result, RowKind, Table, TableChange, TableName,
-    decode_state, encode_state,
+    Alteration, ChangeBatch, Error, Position, Result, RowKind, Table, TableChange, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
 use super::journal::Step;
+use crate::state::{SavedColumn, SavedTable};
 
 #[derive(Serialize, Deserialize)]
 struct Head {
-    table: TableName,
-    columns: Vec<SavedColumn>,
-    primary_key: Vec<usize>,
-    partition_keys: Vec<usize>,
-    options: BTreeMap<String, String>,
-    comment: Option<String>,
+    table: SavedTable,
     action: Action,
 }
-
-/// Its name, its type's name, whether it may be NULL, and its comment.
-#[derive(Serialize, Deserialize)]
-struct SavedColumn(String, String, bool, Option<String>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,25 +49,12 @@ enum SavedPosition {
     Last,
 }
 
-impl SavedColumn {
-    fn of(Column { name, data_type, nullable, comment, .. }: Column) -> Self {
-        Self(name, data_type.flink_name(), nullable, comment)
-    }
-
-    fn restore(self, id: u32) -> Result<Column> {
-        Ok(Column { id, name: self.0, data_type: self.1.parse()?, nullable: self.2, comment: self.3 })
-    }
-}
-
 pub fn encode(step: &Step) -> Result<Vec<u8>> {
     let (table, action) = match step {
         Step::Write(batch) => (&*batch.table, Action::Write { origin: batch.origin.to_string() }),
         Step::Change(table, change) => (table, action_of(change.clone())),
     };
-    let Table { name, columns, primary_key, partition_keys, options, comment } = table.clone();
-    let columns = columns.into_iter().map(SavedColumn::of).collect();
-    let mut bytes =
-        encode_state(&Head { table: name, columns, primary_key, partition_keys, options, comment, action })?;
+    let mut bytes = encode_state(&Head { table: SavedTable::of(table), action })?;
     bytes.push(b'\n');
     if let Step::Write(batch) = step {
         let kinds: ArrayRef =
@@ -114,10 +91,8 @@ fn action_of(change: TableChange) -> Action {
 
 pub fn decode(bytes: Vec<u8>) -> Result<Step> {
     let line = bytes.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let Head { table: name, columns, primary_key, partition_keys, options, comment, action } =
-        decode_state(line)?;
-    let columns = (0..).zip(columns).map(|(id, column)| column.restore(id)).collect::<Result<_>>()?;
-    let table = Table { name, columns, primary_key, partition_keys, options, comment };
+    let Head { table, action } = decode_state(line)?;
+    let table = table.restore()?;
     let alteration = match action {
         Action::Write { origin } => {
             return decode_rows(&bytes[line.len() + 1..], table, &origin).map(Step::Write);

@@ -18,11 +18,13 @@ pub fn key(prefix: &str, table: &TableName) -> String {
     format!("{prefix}{}", table.key())
 }
 
-/// Where one sink's keys are. The three below are within it.
+/// Where one sink's keys are. Those below are within it.
 pub struct Scope(String);
 
 /// The sink tables that a checkpoint has made or adopted.
 pub const TABLES: &str = "tables/";
+/// For a sink that can't describe its tables, how each is.
+pub const SHAPES: &str = "shapes/";
 /// For each sink table, the steps that the stored checkpoint still owes.
 pub const PENDING: &str = "pending/";
 /// The sink tables that have had a commit since the sink last tidied them. The values are empty.

@@ -2,12 +2,14 @@
 
 mod keys;
 mod record;
+mod table;
 
 use inlet_core::{Error, Result, StateDelta, StateEntries};
 use inlet_store::{Lock, Store};
 
 pub use keys::*;
 use record::Record;
+pub use table::{SavedColumn, SavedTable};
 
 const PREFIX: &str = "record-";
 /// A base is written once the deltas outweigh it, within these counts.

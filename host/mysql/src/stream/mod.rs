@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, after, never, select_biased};
+use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
     ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, Result, RowKind, SchemaChange, StateDelta,
     encode_state, now_millis,
@@ -39,9 +39,11 @@ pub struct Stream {
 
 impl Stream {
     pub fn run(mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
-        let mut retry = never();
+        let (mut retry, mut send_by, max_delay) = (never(), None, self.outlet.max_delay());
         while !self.advance_copy(feed.is_empty())? {
             let reports = self.live.as_ref().map_or_else(never, |live| live.copier.reports());
+            let delay = max_delay.filter(|_| self.capture.gathered_bytes() > 0);
+            send_by = delay.map(|delay| send_by.unwrap_or_else(|| Instant::now() + delay));
             let mut loss = None;
             select_biased! {
                 recv(control) -> request => match request {
@@ -53,6 +55,7 @@ impl Stream {
                         live.copier.receive(report);
                     }
                 },
+                recv(send_by.map_or_else(never, at)) -> _ => self.send_gathered()?,
                 recv(feed) -> block => match block {
                     Ok(Ok(block)) => self.read_block(&block)?,
                     Ok(Err(error)) => loss = Some(error),
@@ -179,7 +182,9 @@ impl Stream {
             let _ = self.outlet.announce(SchemaChange::Create(created))?;
         }
         // Until a first checkpoint, even a table that was made in the binlog would be copied by the next run.
-        if self.saved_position.is_none() && self.capture.tables.server.as_ref().is_some_and(|server| server.copies) {
+        if self.saved_position.is_none()
+            && self.capture.tables.server.as_ref().is_some_and(|server| server.copies)
+        {
             self.outlet.warn_of_copy()?;
         }
         let mut batches = Vec::new();

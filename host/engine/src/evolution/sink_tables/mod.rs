@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use inlet_core::{
     Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries,
-    Table, TableChange, TableName, TableRules, Within, Zone,
+    Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
 use super::existing::{Difference, differences, widened};
 use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
 use crate::outputs::Output;
-use crate::state::{Scope, StateLog, TABLES, UPKEEP};
+use crate::state::{SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
 #[derive(Clone)]
@@ -41,6 +41,7 @@ pub struct SinkTables {
     /// The state's tables that haven't been opened.
     unopened: StateEntries,
     owing_upkeep: StateEntries,
+    shapes: StateEntries,
     has_checkpointed: bool,
     unsaved: StateDelta,
 }
@@ -53,7 +54,8 @@ impl SinkTables {
         report: Report,
     ) -> Self {
         let scope = Scope::of_sink(&id);
-        let [unopened, owing_upkeep] = [TABLES, UPKEEP].map(|kind| state.entries_under(&scope.prefix(kind)));
+        let [unopened, owing_upkeep, shapes] =
+            [TABLES, UPKEEP, SHAPES].map(|kind| state.entries_under(&scope.prefix(kind)));
         Self {
             sink,
             scope,
@@ -64,6 +66,7 @@ impl SinkTables {
             open: HashMap::new(),
             unopened,
             owing_upkeep,
+            shapes,
             has_checkpointed: false,
             unsaved: StateDelta::new(),
         }
@@ -111,7 +114,7 @@ impl SinkTables {
         tracing::info!("{name}: {}", if is_drop { "dropping the table" } else { "removing all its rows" });
         if is_drop {
             self.open.remove(name);
-            self.unsaved.extend([TABLES, UPKEEP].map(|prefix| (self.scope.key(prefix, name), None)));
+            self.unsaved.extend([TABLES, UPKEEP, SHAPES].map(|prefix| (self.scope.key(prefix, name), None)));
         }
         Ok(())
     }
@@ -146,7 +149,17 @@ impl SinkTables {
             }
         }
         self.warn_of(&actual, &differences(&actual, wanted));
-        self.open.insert(name.clone(), shared_if_alike(actual, wanted));
+        self.note_open(shared_if_alike(actual, wanted))
+    }
+
+    fn note_open(&mut self, actual: Arc<Table>) -> Result<()> {
+        if !self.sink.has_catalog() {
+            let shape = Some(encode_state(&SavedTable::of(&actual))?);
+            if shape != self.shapes.remove(&actual.name.key()) {
+                self.unsaved.insert(self.scope.key(SHAPES, &actual.name), shape);
+            }
+        }
+        self.open.insert(actual.name.clone(), actual);
         Ok(())
     }
 

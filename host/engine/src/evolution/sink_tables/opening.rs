@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
-use crate::state::{TABLES, UPKEEP};
+use crate::state::{SavedTable, TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +33,13 @@ impl SinkTables {
             (_, None) => TableHistory::Written,
             _ => TableHistory::OwesUpkeep,
         };
-        let existing = self.sink.open_table(wanted, history, &self.report).within(|| name)?;
+        let remembered =
+            self.shapes.get(&name.key()).filter(|_| !record.has_left && !self.sink.has_catalog());
+        let remembered = remembered.map(|bytes| decode_state::<SavedTable>(bytes)?.restore()).transpose()?;
+        let existing = self
+            .sink
+            .open_table(remembered.as_ref().unwrap_or(wanted), history, &self.report)
+            .within(|| name)?;
         let is_new = existing.is_none();
         let actual = match existing {
             Some(existing) => self.adopt(existing, wanted, &record),
@@ -45,7 +51,7 @@ impl SinkTables {
         if updated != record {
             self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
         }
-        self.open.insert(name.clone(), actual.clone());
+        self.note_open(actual.clone())?;
         Ok((actual, is_new))
     }
 
