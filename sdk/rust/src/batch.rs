@@ -2,7 +2,7 @@ use std::cell::OnceCell;
 
 use crate::bindings::inlet::plugin::types;
 use crate::schema::Schema;
-use crate::{Edit, Result, Row, Table, Values, ValuesBuilder};
+use crate::{Edit, Result, Row, RowView, Table, Values, ValuesBuilder};
 
 /// What a row says of its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -16,6 +16,13 @@ pub enum RowKind {
     UpdateAfter = 2,
     /// `-D`: the whole row, as it was.
     Delete = 3,
+}
+
+impl RowKind {
+    /// `+I`, `-U`, `+U` or `-D`.
+    pub fn symbol(self) -> &'static str {
+        ["+I", "-U", "+U", "-D"][self as usize]
+    }
 }
 
 /// Changes to one table, in the source's order. Only what you ask for is copied in from the host, once.
@@ -50,6 +57,11 @@ impl<'a> Batch<'a> {
         &self.schema.output.table
     }
 
+    /// Equal for two batches only if their tables are, so what's worked out from a table can be kept by it.
+    pub fn schema_id(&self) -> u64 {
+        self.host.schema_id()
+    }
+
     pub fn row_count(&self) -> usize {
         self.row_count
     }
@@ -79,8 +91,9 @@ impl<'a> Batch<'a> {
         Ok(self.column_at(self.schema.input.index(name)?))
     }
 
+    /// A column of the input, by its index in `table().columns`. Panics when there's none.
     #[inline(always)]
-    pub(crate) fn column_at(&self, index: usize) -> &Values {
+    pub fn column_at(&self, index: usize) -> &Values {
         self.columns[index].get_or_init(|| {
             Values::new(
                 &self.table().columns[index].data_type,
@@ -88,6 +101,17 @@ impl<'a> Batch<'a> {
                 self.host.column(index as u32),
             )
         })
+    }
+
+    /// One row, to read. Panics when there's none.
+    pub fn row(&self, index: usize) -> RowView<'_> {
+        assert!(index < self.row_count, "there's no row {index} among {}", self.row_count);
+        RowView::new(self, index)
+    }
+
+    /// The rows in order, to read.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = RowView<'_>> {
+        (0..self.row_count).map(|index| RowView::new(self, index))
     }
 
     /// Starts new values for a column of the output, for [`Edit::set_column`].

@@ -27,3 +27,24 @@ pub mod transform {
         },
     });
 }
+
+/// What the `sink` world exports.
+#[cfg(feature = "sink")]
+pub mod sink {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        inline: "
+            package inlet:sdk-sink;
+            world sink-additions {
+                export inlet:plugin/destination@1.0.0;
+            }
+        ",
+        world: "inlet:sdk-sink/sink-additions",
+        pub_export_macro: true,
+        default_bindings_module: "inlet_sdk::bindings::sink",
+        additional_derives: [PartialEq],
+        with: {
+            "inlet:plugin/types@1.0.0": crate::bindings::inlet::plugin::types,
+        },
+    });
+}

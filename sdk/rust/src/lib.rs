@@ -1,19 +1,29 @@
 //! Write Inlet plugins in Rust.
 //!
 //! Implement [`Plugin`], name the type in [`export_converter!`] or [`export_transform!`], and build a `cdylib`
-//! for `wasm32-wasip2`.
+//! for `wasm32-wasip2`. For a sink, turn on the feature `sink`, implement `Sink`, and name the type in `export_sink!`.
 
 mod batch;
 pub mod bindings;
+#[cfg(feature = "sink")]
+mod deadline;
 mod edit;
 #[doc(hidden)]
 pub mod exports;
 mod function;
+#[cfg(feature = "sink")]
+pub mod http;
+pub mod json;
 mod name_index;
+#[cfg(feature = "sink")]
+pub mod net;
 mod options;
 mod row;
+mod row_view;
 mod schema;
 mod shape;
+#[cfg(feature = "sink")]
+pub mod sink;
 mod value;
 mod values;
 
@@ -25,7 +35,10 @@ pub use edit::Edit;
 pub use function::Function;
 pub use options::Options;
 pub use row::Row;
+pub use row_view::RowView;
 pub use shape::Shape;
+#[cfg(feature = "sink")]
+pub use sink::{Sink, SinkError, SinkResult};
 pub use value::{Decimal, ToValue, Value};
 pub use values::{Values, ValuesBuilder};
 

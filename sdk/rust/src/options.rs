@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::Result;
 
-/// The `options` of the plugin's entry in the pipeline file.
+/// The `options` of the plugin's entry in the pipeline file, and for a sink, the keys of its section.
 #[derive(Clone, Default)]
 pub struct Options(BTreeMap<String, String>);
 
@@ -20,6 +20,16 @@ impl Options {
     /// A required option, as a number for example.
     pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
         Ok(self.require(name)?.parse().map_err(|error| format!("the option `{name}` is invalid: {error}"))?)
+    }
+
+    /// As `parse`, for an option that may be absent.
+    pub fn parse_or<T: FromStr<Err: Display>>(&self, name: &str, default: T) -> Result<T> {
+        if self.0.contains_key(name) { self.parse(name) } else { Ok(default) }
+    }
+
+    /// The options whose names start with `prefix`, without it, and their values.
+    pub fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+        self.0.iter().filter_map(move |(name, value)| Some((name.strip_prefix(prefix)?, value.as_str())))
     }
 
     /// A required option that's a comma list of at least one item.

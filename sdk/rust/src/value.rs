@@ -128,11 +128,15 @@ impl<T: ToValue> ToValue for Option<T> {
 impl Display for Decimal {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         let scale = usize::from(self.scale);
-        let digits = format!("{:01$}", self.unscaled.unsigned_abs(), scale + 1);
-        let (whole, fraction) = digits.split_at(digits.len() - scale);
+        let digits = self.unscaled.unsigned_abs();
+        let (whole, fraction) =
+            10u128.checked_pow(self.scale.into()).map_or((0, digits), |one| (digits / one, digits % one));
         let sign = if self.unscaled < 0 { "-" } else { "" };
-        let point = if scale > 0 { "." } else { "" };
-        write!(out, "{sign}{whole}{point}{fraction}")
+        if scale == 0 {
+            write!(out, "{sign}{whole}")
+        } else {
+            write!(out, "{sign}{whole}.{fraction:0scale$}")
+        }
     }
 }
 
