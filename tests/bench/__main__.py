@@ -1,4 +1,4 @@
-"""Measures Inlet against the server's own limit and a Flink peer, and prints a table."""
+"""Measures Inlet against the server's own limit and its peers, and prints tables."""
 
 import argparse
 import math
@@ -8,17 +8,23 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from support import tools
+from support.fluss_cluster import FlussError
 from support.mysql import MySqlError
+from support.oracle import OracleError
 
-from . import inlet, peer, report
+from . import fluss, inlet, peer, plugins, report
 from .dataset import Dataset, served
 from .measure import BenchError, Cost, median, run_to_end
-from .report import Result
-from .workloads import WORKLOADS, Copy
+from .report import Result, Section, say
+from .workloads import WORKLOADS, Copy, Follow
+
+# Those that have a table of their own come last.
+NAMES = (*WORKLOADS, "fluss", "plugins")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,22 +35,29 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--scale", type=float, default=1, metavar="F", help="multiplies the sizes (default: 1)")
-    add("--workloads", default=",".join(WORKLOADS), metavar="NAMES", help="default: %(default)s")
+    add("--workloads", default=",".join(NAMES), metavar="NAMES", help="default: %(default)s")
+    languages = ",".join(plugins.LANGUAGES)
+    add(
+        "--languages", default=languages, metavar="NAMES", help="of `plugins`; default: %(default)s"
+    )
     add("--runs", type=int, default=3, metavar="N", help="of the limit and of Inlet (default: 3)")
-    add("--no-peer", action="store_true", help="skip the peer, which takes most of the time")
+    add("--no-peer", action="store_true", help="skip the Flink peer, which takes most of the time")
     add("--serve", action="store_true", help="only serve the data, to run Inlet by hand")
     arguments = parser.parse_args()
-    arguments.workloads = list(dict.fromkeys(arguments.workloads.split(",")))
-    for name in arguments.workloads:
-        if name not in WORKLOADS:
-            parser.error(f"no workload is called '{name}'; choose from {', '.join(WORKLOADS)}")
+
+    def chosen(kind: str, text: str, choices: Sequence[str]) -> list[str]:
+        for name in text.split(","):
+            if name not in choices:
+                parser.error(f"no {kind} is called '{name}'; choose from {', '.join(choices)}")
+        return list(dict.fromkeys(text.split(",")))
+
+    arguments.workloads = chosen("workload", arguments.workloads, NAMES)
+    arguments.languages = chosen("language", arguments.languages, plugins.LANGUAGES)
+    if arguments.serve and WORKLOADS.keys().isdisjoint(arguments.workloads):
+        parser.error(f"--serve needs one of the workloads {', '.join(WORKLOADS)}")
     if not 0 < arguments.scale < math.inf or arguments.runs < 1:
         parser.error("--scale and --runs must be above 0")
     return arguments
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def measure_limit(dataset: Dataset, runs: int) -> Cost:
@@ -92,22 +105,39 @@ def check(dataset: Dataset, warehouse: Path) -> None:
     say(f"{dataset.workload.name}:   its {dataset.check(warehouse):,} rows equal the source")
 
 
-def benchmark(program: Path, classpath: str | None, datasets: list[Dataset], runs: int) -> None:
+def benchmark(
+    program: Path, classpath: str | None, datasets: list[Dataset], runs: int
+) -> list[Result]:
     results = []
     for dataset in datasets:
         dataset.workload.warm_up(dataset.server)
         limit = measure_limit(dataset, runs)
         results.append(Result(dataset.workload, limit, measure_inlet(program, dataset, runs)))
-    notes = [
-        report.machine(),
-        report.versions(program),
-        f"The limit and Inlet: the median of {runs}. Every lake was equal to its source.",
-    ]
+    notes = [f"The limit and Inlet: the median of {runs}. Every lake was equal to its source."]
     if classpath:
         say(f"\n{report.table(results)}\n\nNow the peer.")
         notes += measure_peer(classpath, datasets, results)
     say("".join(f"Pipeline, logs and tables: {dataset.work_dir}\n" for dataset in datasets))
-    print(report.table(results), "", *(f"- {note}" for note in notes), sep="\n", flush=True)
+    show(Section([report.table(results)], notes))
+    return results
+
+
+def measure_plugins(program: Path, arguments: argparse.Namespace, results: list[Result]) -> Section:
+    """Takes `follow`'s cost from `results`, if it has already run."""
+    workload = WORKLOADS[Follow.name](arguments.scale)
+    assert isinstance(workload, Follow)
+    costs = [result.inlet for result in results if result.workload.name == workload.name]
+    if not costs:
+        with served(workload) as dataset:
+            workload.warm_up(dataset.server)
+            costs.append(measure_inlet(program, dataset, arguments.runs))
+    follow = plugins.Baseline(workload.transactions, costs[0].cpu_seconds)
+    return plugins.measure(program, arguments.scale, arguments.runs, arguments.languages, follow)
+
+
+def show(section: Section) -> None:
+    notes = "\n".join(f"- {note}" for note in section.notes)
+    print(*section.tables, notes, sep="\n\n", end="\n\n", flush=True)
 
 
 def serve(program: Path, datasets: list[Dataset]) -> None:
@@ -134,20 +164,28 @@ def main() -> None:
         raise BenchError("the benchmark measures through /proc, and needs Linux")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     program = inlet.binary(build=not arguments.serve)
-    classpath = None if arguments.no_peer or arguments.serve else peer.install()
+    names = [name for name in arguments.workloads if name in WORKLOADS]
+    classpath = None if arguments.no_peer or arguments.serve or not names else peer.install()
+    results = []
     with ExitStack() as servers:
-        workloads = (WORKLOADS[name](arguments.scale) for name in arguments.workloads)
+        workloads = (WORKLOADS[name](arguments.scale) for name in names)
         datasets = [servers.enter_context(served(workload)) for workload in workloads]
         if arguments.serve:
             serve(program, datasets)
-        else:
-            benchmark(program, classpath, datasets, arguments.runs)
+            return
+        if datasets:
+            results = benchmark(program, classpath, datasets, arguments.runs)
+    if "fluss" in arguments.workloads:
+        show(fluss.measure(program, arguments.scale, arguments.runs))
+    if "plugins" in arguments.workloads:
+        show(measure_plugins(program, arguments, results))
+    print(report.machine(), report.versions(program), sep="\n")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (BenchError, MySqlError, tools.ToolError) as error:
+    except (BenchError, FlussError, MySqlError, OracleError, tools.ToolError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("interrupted")

@@ -46,13 +46,20 @@ class Dataset:
     def check(self, warehouse: Path) -> int:
         """Returns the number of rows in the lake, which must equal the source."""
         table = f"{self.workload.sink_database}.{self.workload.checked_table}"
-        source, lake = self.source_checksums, _checksums("lake", str(warehouse), table)
-        if lake["rows"] != source["rows"]:
-            counts = f"{lake['rows']:,} rows, and the source has {source['rows']:,}"
-            raise BenchError(f"{table} in {warehouse} has {counts}")
-        if wrong := [column for column in source if lake[column] != source[column]]:
-            raise BenchError(f"{table} in {warehouse} differs from the source in {wrong}")
-        return lake["rows"]
+        return self._compare(f"{table} in {warehouse}", _checksums("lake", str(warehouse), table))
+
+    def check_printed(self, table: str, command: list[str]) -> int:
+        """Likewise, for a command that prints a table as MySQL does."""
+        return self._compare(table, _checksums("source", *command))
+
+    def _compare(self, table: str, found: dict[str, int]) -> int:
+        source = self.source_checksums
+        if found["rows"] != source["rows"]:
+            counts = f"{found['rows']:,} rows, and the source has {source['rows']:,}"
+            raise BenchError(f"{table} has {counts}")
+        if wrong := [column for column in source if found[column] != source[column]]:
+            raise BenchError(f"{table} differs from the source in {wrong}")
+        return found["rows"]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from support import mysql, tools
@@ -31,12 +32,20 @@ def warehouse(dataset: Dataset) -> Path:
     return dataset.work_dir / "inlet" / "warehouse"
 
 
-def prepare(program: Path, dataset: Dataset) -> list[str]:
-    """Writes the pipeline file, clears what an earlier run left, and returns the command."""
+def prepare(
+    program: Path,
+    dataset: Dataset,
+    sections: Mapping[str, object] | None = None,
+    flags: Sequence[str] = ("--until-caught-up",),
+) -> list[str]:
+    """Writes the pipeline file, clears what an earlier run left, and returns the command.
+
+    `sections` replace or add to those of the workload.
+    """
     pipeline = dataset.work_dir / "pipeline.yaml"
-    pipeline.write_text(_pipeline(dataset))
+    pipeline.write_text(_pipeline(dataset, sections or {}))
     state = dataset.fresh_dir("inlet") / "state"
-    return [str(program), "run", str(pipeline), "--state", str(state), "--until-caught-up"]
+    return [str(program), "run", str(pipeline), "--state", str(state), *flags]
 
 
 def run(program: Path, dataset: Dataset) -> Cost:
@@ -44,7 +53,7 @@ def run(program: Path, dataset: Dataset) -> Cost:
     return run_to_end(prepare(program, dataset), dataset.server, log, keep_stdout=True)
 
 
-def _pipeline(dataset: Dataset) -> str:
+def _pipeline(dataset: Dataset, more: Mapping[str, object]) -> str:
     workload = dataset.workload
     sections = {
         "source": {
@@ -70,4 +79,4 @@ def _pipeline(dataset: Dataset) -> str:
         },
     }
     # JSON is YAML too.
-    return json.dumps({**sections, **workload.rules()}, indent=2)
+    return json.dumps({**sections, **workload.rules(), **more}, indent=2)

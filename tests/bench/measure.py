@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from support.mysql import MySqlServer
@@ -21,6 +21,7 @@ class Cost:
     cpu_seconds: float
     server_cpu_seconds: float
     peak_bytes: float
+    main_thread_seconds: float = 0
 
 
 class Meter:
@@ -29,19 +30,19 @@ class Meter:
     def __init__(self, server: MySqlServer) -> None:
         assert server.process is not None
         self._server_pid = server.process.pid
-        self._server_cpu_before = _cpu_seconds(self._server_pid)
+        self._server_cpu_before = cpu_seconds(self._server_pid)
         self._started = time.monotonic()
 
-    def cost(self, cpu_seconds: float, peak_bytes: int) -> Cost:
+    def cost(self, own_seconds: float, peak_bytes: int) -> Cost:
         wall_seconds = time.monotonic() - self._started
-        server_cpu_seconds = _cpu_seconds(self._server_pid) - self._server_cpu_before
-        return Cost(wall_seconds, cpu_seconds, server_cpu_seconds, peak_bytes)
+        server_cpu_seconds = cpu_seconds(self._server_pid) - self._server_cpu_before
+        return Cost(wall_seconds, own_seconds, server_cpu_seconds, peak_bytes)
 
     def cost_so_far(self, pid: int) -> Cost:
         """The cost of a process that's still running."""
         _, _, peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
         # A process that has just ended no longer reports its memory.
-        return self.cost(_cpu_seconds(pid), int(peak.split()[0]) * 1024 if peak else 0)
+        return self.cost(cpu_seconds(pid), int(peak.split()[0]) * 1024 if peak else 0)
 
 
 def run_to_end(command: Sequence[str], server: MySqlServer, log: Path, keep_stdout: bool) -> Cost:
@@ -55,6 +56,9 @@ def run_to_end(command: Sequence[str], server: MySqlServer, log: Path, keep_stdo
         stdout = output if keep_stdout else subprocess.DEVNULL
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=output)
     try:
+        # A thread's own time can be read until the process is reaped.
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        main_thread_seconds = cpu_seconds(process.pid, main_thread_only=True)
         _, status, usage = os.wait4(process.pid, 0)
     except BaseException:
         process.kill()
@@ -64,7 +68,7 @@ def run_to_end(command: Sequence[str], server: MySqlServer, log: Path, keep_stdo
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise failure(f"{command[0]} exited with {process.returncode}", log)
-    return cost
+    return replace(cost, main_thread_seconds=main_thread_seconds)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
@@ -73,6 +77,7 @@ def median(costs: Sequence[Cost]) -> Cost:
         statistics.median(cost.cpu_seconds for cost in costs),
         statistics.median(cost.server_cpu_seconds for cost in costs),
         statistics.median(cost.peak_bytes for cost in costs),
+        statistics.median(cost.main_thread_seconds for cost in costs),
     )
 
 
@@ -80,8 +85,9 @@ def failure(what: str, log: Path) -> BenchError:
     return BenchError(f"{what}. The end of {log}:\n{log.read_text(errors='replace')[-3000:]}")
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int, main_thread_only: bool = False) -> float:
+    stat = Path(f"/proc/{pid}/task/{pid}/stat" if main_thread_only else f"/proc/{pid}/stat")
     # The program's name comes first, in brackets, and may hold spaces.
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    fields = stat.read_text().rpartition(")")[2].split()
     user_ticks, system_ticks = int(fields[11]), int(fields[12])
     return (user_ticks + system_ticks) / os.sysconf("SC_CLK_TCK")

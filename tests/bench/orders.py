@@ -1,6 +1,9 @@
 """Generates orders, and changes to them, as SQL. The same size always gives the same data."""
 
+import csv
+import itertools
 import random
+import re
 from array import array
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
@@ -38,6 +41,24 @@ SHARE_WITH_NOTE = 0.1
 def create_table(table: str) -> str:
     columns = ", ".join(f"{name} {definition}" for name, definition in COLUMNS.items())
     return f"CREATE TABLE {table} ({columns}, PRIMARY KEY ({KEY}));"
+
+
+def flink_type(column: str, lengths: bool = True) -> str:
+    kind = re.sub(r"DATETIME(?!\()", "DATETIME(0)", COLUMNS[column]).replace(
+        "DATETIME", "TIMESTAMP"
+    )
+    return kind if lengths else re.sub(r"VARCHAR\(\d+\)", "STRING", kind)
+
+
+def rows() -> Iterator[dict[str, object]]:
+    """Orders without end, in the form that `inlet plugin test` reads."""
+    chance = random.Random(SEED)
+    for key in itertools.count(1):
+        [texts] = csv.reader([_order(chance, key)[1:-1]], quotechar="'")
+        yield {
+            name: None if text == "NULL" else int(text) if "INT" in kind else text
+            for (name, kind), text in zip(COLUMNS.items(), texts, strict=True)
+        }
 
 
 def bulk_inserts(table: str, count: int) -> Iterator[str]:

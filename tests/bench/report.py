@@ -4,6 +4,8 @@ import os
 import platform
 import re
 import subprocess
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,6 +36,16 @@ class Result:
     peer: Cost | None = None
 
 
+@dataclass
+class Section:
+    tables: list[str]
+    notes: list[str]
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
 def describe(cost: Cost, with_memory: bool = True) -> str:
     memory = f", {_megabytes(cost.peak_bytes)}" if with_memory else ""
     return (
@@ -43,13 +55,18 @@ def describe(cost: Cost, with_memory: bool = True) -> str:
 
 
 def table(results: list[Result]) -> str:
-    rows = [list(HEADINGS)]
+    rows = []
     for result in results:
         # The limit needs less memory than this process, so its peak can't be measured from here.
         rows.append(_row(result, f"the limit, `{result.workload.limit_name}`", result.limit, False))
         rows.append(_row(result, "Inlet", result.inlet))
         if result.peer:
             rows.append(_row(result, "the peer", result.peer))
+    return markdown(HEADINGS, rows)
+
+
+def markdown(headings: Sequence[str], body: Sequence[Sequence[str]]) -> str:
+    rows = [headings, *body]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     padded = (map(str.ljust, row, widths) for row in rows)

@@ -68,7 +68,9 @@ public final class Oracle {
                 Writes.configure(admin, request.get("settings"));
                 return null;
             case "tables":
-                return admin.databaseExists(database).get() ? admin.listTables(database).get() : null;
+                return admin.databaseExists(database).get()
+                        ? admin.listTables(database).get()
+                        : null;
             case "drop-database":
                 admin.dropDatabase(database, true, true).get();
                 return null;

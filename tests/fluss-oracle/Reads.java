@@ -122,7 +122,8 @@ final class Reads {
     }
 
     private static void readLog(
-            Table table, Map<TableBucket, Long> ends, Consumer<InternalRow> visit) throws Exception {
+            Table table, Map<TableBucket, Long> ends, Consumer<InternalRow> visit)
+            throws Exception {
         ends.values().removeIf(end -> end == 0);
         LogScanner scanner = table.newScan().createLogScanner();
         try {

@@ -28,8 +28,8 @@ import org.apache.fluss.types.DataTypeChecks;
 import org.apache.fluss.types.RowType;
 
 /**
- * Converts between Fluss's values and the JSON form that tests/support/values.py describes. A nested
- * value is a list: of an ARRAY's elements, a ROW's fields, or a MAP's pairs.
+ * Converts between Fluss's values and the JSON form that tests/support/values.py describes. A
+ * nested value is a list: of an ARRAY's elements, a ROW's fields, or a MAP's pairs.
  */
 final class Values {
     private static final long NANOS_PER_MILLI = 1_000_000;
@@ -78,18 +78,21 @@ final class Values {
                     TimestampLtz.fromInstant(moment(text).toInstant(ZoneOffset.UTC));
             case ARRAY ->
                     new GenericArray(
-                            each(value.size(), n -> fromJson(part(type, 0), value.get(n))).toArray());
+                            each(value.size(), n -> fromJson(part(type, 0), value.get(n)))
+                                    .toArray());
             case MAP -> {
                 Map<Object, Object> entries = new LinkedHashMap<>();
                 for (JsonNode pair : value) {
                     entries.put(
-                            fromJson(part(type, 0), pair.get(0)), fromJson(part(type, 1), pair.get(1)));
+                            fromJson(part(type, 0), pair.get(0)),
+                            fromJson(part(type, 1), pair.get(1)));
                 }
                 yield new GenericMap(entries);
             }
             case ROW ->
                     GenericRow.of(
-                            each(value.size(), n -> fromJson(part(type, n), value.get(n))).toArray());
+                            each(value.size(), n -> fromJson(part(type, n), value.get(n)))
+                                    .toArray());
         };
     }
 
@@ -111,7 +114,8 @@ final class Values {
                             .toPlainString();
             case CHAR -> row.getChar(at, DataTypeChecks.getLength(type)).toString();
             case STRING -> row.getString(at).toString();
-            case BINARY -> HexFormat.of().formatHex(row.getBinary(at, DataTypeChecks.getLength(type)));
+            case BINARY ->
+                    HexFormat.of().formatHex(row.getBinary(at, DataTypeChecks.getLength(type)));
             case BYTES -> HexFormat.of().formatHex(row.getBytes(at));
             case DATE -> LocalDate.ofEpochDay(row.getInt(at)).toString();
             case TIME_WITHOUT_TIME_ZONE ->

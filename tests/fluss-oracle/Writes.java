@@ -25,7 +25,8 @@ final class Writes {
         List<AlterConfig> changes = new ArrayList<>();
         for (String key : Values.map(settings).keySet()) {
             String value = settings.get(key).textValue();
-            AlterConfigOpType how = value == null ? AlterConfigOpType.DELETE : AlterConfigOpType.SET;
+            AlterConfigOpType how =
+                    value == null ? AlterConfigOpType.DELETE : AlterConfigOpType.SET;
             changes.add(new AlterConfig(key, value, how));
         }
         admin.alterClusterConfigs(changes).get();
@@ -57,8 +58,8 @@ final class Writes {
             UpsertWriter writer = table.newUpsert().createWriter();
             for (JsonNode change : changes) {
                 InternalRow row = Values.rowFromJson(type, change.get(1));
-                answers.add(
-                        change.get(0).asText().equals("-D") ? writer.delete(row) : writer.upsert(row));
+                boolean deletes = change.get(0).asText().equals("-D");
+                answers.add(deletes ? writer.delete(row) : writer.upsert(row));
             }
         } else {
             AppendWriter writer = table.newAppend().createWriter();

@@ -20,6 +20,10 @@ impl Url {
         self.is_https
     }
 
+    pub fn path_and_query(&self) -> &str {
+        &self.path_and_query
+    }
+
     /// Where a `Location` header leads from here.
     pub fn join(&self, location: &str) -> Result<Self, &'static str> {
         let path = self.path_and_query.split('?').next().unwrap_or_default();
