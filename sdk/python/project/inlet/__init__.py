@@ -1,15 +1,21 @@
 """Write Inlet plugins in Python: in `plugin.py`, derive a class `Plugin` from `inlet.Plugin`."""
 
-from . import log, state
+from contextlib import suppress as _suppress
+
+from . import log
 from ._batch import Batch, Edit, Kind
 from ._columns import Buffers
 from ._errors import Error
 from ._functions import function
 from ._plugin import Options, Plugin
-from ._rows import Image, Row
+from ._rows import Image, Row, RowView
 from ._shape import Shape
 from ._tables import Column, DataType, Table, TypeKind
 from ._times import OutOfRange
+
+# A sink has no state.
+with _suppress(ImportError):
+    from . import state
 
 __all__ = [
     "Batch",
@@ -24,6 +30,7 @@ __all__ = [
     "OutOfRange",
     "Plugin",
     "Row",
+    "RowView",
     "Shape",
     "Table",
     "TypeKind",

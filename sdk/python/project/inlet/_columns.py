@@ -185,7 +185,7 @@ def _encode_decimals(values: Sequence[Decimal | int], data_type: DataType) -> by
     return b"".join([number.to_bytes(_DECIMAL_BYTES, "little", signed=True) for number in numbers])
 
 
-def _nested_text(value: object) -> str:
+def nested_text(value: object) -> str:
     """The text for a value within an ARRAY, a MAP or a ROW that JSON has no form for."""
     match value:
         case Decimal():
@@ -200,5 +200,5 @@ def _nested_text(value: object) -> str:
 
 
 _to_json = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_nested_text
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=nested_text
 ).encode

@@ -1,16 +1,8 @@
 """The component's exports. componentize-py finds each class by its interface's name."""
 
-# `strptime` imports this on first use, when there are no longer files to import from.
-import _strptime  # type: ignore[import-not-found]  # noqa: F401
-import decimal
-import functools
 import gc
-import sys
-from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import plugin as user
-from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import process
 from wit_world.imports import types as wit
@@ -19,45 +11,26 @@ from ._batch import Batch, Edit, write_edit
 from ._columns import decode, encode
 from ._errors import Error, describe
 from ._functions import Function, find_functions
+from ._guard import exporter, widen_decimals
 from ._plugin import Options, Plugin
 from ._shape import Shape
 from ._tables import read_table, read_type
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
-
 _IS_TRANSFORM = hasattr(exports, "Schema")
-# Enough for the product of two DECIMAL(38); Python's default would round at 28 digits.
-_DECIMAL_DIGITS = 76
 
 if not issubclass(getattr(user, "Plugin", object), Plugin):
     raise Error("plugin.py must define `class Plugin(inlet.Plugin)`")
 
 _plugin: Plugin
 _functions: dict[str, Function] = {}
-
-
-def _export(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Hands any exception to the host as text; left alone, it would be a trap."""
-
-    @functools.wraps(method)
-    def guarded(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
-        try:
-            return method(*arguments, **keywords)
-        except BaseException as error:
-            message = describe(error)
-        finally:
-            sys.stdout.flush()
-        raise Err(message)
-
-    return guarded
+_export = exporter(describe)
 
 
 class Process:
     @_export
     def open(self, options: list[tuple[str, str]]) -> process.Opened:
         global _plugin
-        decimal.getcontext().prec = _DECIMAL_DIGITS
+        widen_decimals()
         _plugin = user.Plugin(Options(options))
         if _IS_TRANSFORM:
             _functions.update(find_functions(_plugin))

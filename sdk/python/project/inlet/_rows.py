@@ -32,7 +32,37 @@ class Image:
         return {column.name: self[column.name] for column in self._batch.table.columns}
 
 
-class Row(Image):
+class RowView(Image):
+    """A change, to read. It's valid only within the call that it's given to."""
+
+    __slots__ = ()
+
+    @property
+    def kind(self) -> Kind:
+        return _KINDS[self._batch.kinds[self._index]]
+
+    @property
+    def other(self) -> Image | None:
+        """For either row of an update, the other one as it came. Otherwise `None`."""
+        match self._batch.kinds[self._index]:
+            case Kind.UPDATE_BEFORE:
+                return Image(self._batch, self._index + 1)
+            case Kind.UPDATE_AFTER:
+                return Image(self._batch, self._index - 1)
+        return None
+
+    @property
+    def commit_time(self) -> datetime | None:
+        """In UTC, or `None` for a copied row."""
+        milliseconds = self._batch.commit_times[self._index]
+        return _EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None
+
+    @property
+    def table(self) -> Table:
+        return self._batch.table
+
+
+class Row(RowView):
     """A change, which is passed on as the plugin leaves it. It's valid only within that call."""
 
     __slots__ = ("_changes", "_dropped", "_kind", "_made")
@@ -71,26 +101,6 @@ class Row(Image):
     @kind.setter
     def kind(self, kind: Kind) -> None:
         self._kind = Kind(kind)
-
-    @property
-    def other(self) -> Image | None:
-        """For either row of an update, the other one as it came. Otherwise `None`."""
-        match self._batch.kinds[self._index]:
-            case Kind.UPDATE_BEFORE:
-                return Image(self._batch, self._index + 1)
-            case Kind.UPDATE_AFTER:
-                return Image(self._batch, self._index - 1)
-        return None
-
-    @property
-    def commit_time(self) -> datetime | None:
-        """In UTC, or `None` for a copied row."""
-        milliseconds = self._batch.commit_times[self._index]
-        return _EPOCH + timedelta(milliseconds=milliseconds) if milliseconds else None
-
-    @property
-    def table(self) -> Table:
-        return self._batch.table
 
     @property
     def output(self) -> Table:

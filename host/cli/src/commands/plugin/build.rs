@@ -7,12 +7,18 @@ use std::process::{Command, Stdio};
 use inlet_core::{Context, Error, Result};
 use serde_json::Value;
 
-use super::project::{COMPONENT, Language, Project, WIT};
+use super::project::{COMPONENT, Kind, Language, Project, WIT};
 
 /// Both are in the project.
 const MODULE: &str = "build/core.wasm";
 const UNFINISHED: &str = "build/unfinished.wasm";
 const RUST_TARGET: &str = "wasm32-wasip2";
+/// wasi:http has a `types` too, and the SDK expects ours under that name.
+const PYTHON_SINK_WORLD: &[&str] = &[
+    "--wit-path=inlet/sink/world.wit",
+    "--world=inlet:python/sink",
+    "--import-interface-name=inlet:plugin/types@1.0.0=types",
+];
 
 const GET_RUST: &str = "install Rust from https://rustup.rs";
 const GET_PYTHON: &str =
@@ -30,9 +36,13 @@ pub fn build(dir: &Path) -> Result<PathBuf> {
     let component = match project.lang {
         Language::Rust => tools.rust()?,
         Language::Python => {
-            let arguments =
-                ["-d", "wit", "-w", world, "componentize", "-p", ".", "inlet._exports", "-o", UNFINISHED];
-            tools.run(Command::new("componentize-py").args(arguments), GET_PYTHON)?;
+            let (choice, exports) = match project.kind {
+                Kind::Sink => (PYTHON_SINK_WORLD, "inlet.sink._exports"),
+                _ => (&["-w", world][..], "inlet._exports"),
+            };
+            let mut command = Command::new("componentize-py");
+            command.args(["-d", "wit"]).args(choice);
+            tools.run(command.args(["componentize", "-p", ".", exports, "-o", UNFINISHED]), GET_PYTHON)?;
             tools.read(UNFINISHED)?
         }
         Language::Js => {
