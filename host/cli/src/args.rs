@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::commands::plugin::PluginCommand;
+use crate::commands::table::TableCommand;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
 #[derive(Parser)]
@@ -29,7 +30,7 @@ pub enum Command {
     /// Write, build, test and swap plugins.
     #[command(subcommand)]
     Plugin(PluginCommand),
-    /// Look at a Paimon table.
+    /// Read and look after Paimon tables.
     #[command(subcommand)]
     Table(TableCommand),
     #[command(external_subcommand)]
@@ -56,6 +57,9 @@ pub struct PipelineArgs {
     /// Go on with edits that would need a table copied again. Its rows so far stay as they are.
     #[arg(long)]
     pub accept_edits: bool,
+    /// The time that a batch run is for, such as 2018-10-17T13:00: it gives ${date}, ${DATE} and ${hour} [default: now].
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -106,38 +110,6 @@ pub struct RunArgs {
     pub from_savepoint: Option<String>,
     #[arg(long, hide = true)]
     pub shard: Option<String>,
-}
-
-#[derive(Subcommand)]
-pub enum TableCommand {
-    /// Print a table's current rows.
-    Scan(ScanArgs),
-    #[command(external_subcommand)]
-    Other(Vec<String>),
-}
-
-#[derive(clap::Args)]
-pub struct ScanArgs {
-    #[arg(value_name = "DB.TABLE")]
-    pub table: String,
-    /// The warehouse's folder.
-    #[arg(long, value_name = "DIR")]
-    pub warehouse: String,
-    #[arg(long, value_enum, default_value_t = Format::Table)]
-    pub format: Format,
-    /// Print at most this many rows.
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
-    /// Aligned columns, for people.
-    Table,
-    /// One object on each line.
-    Json,
-    /// With a header. NULL is an empty field, and empty text is "".
-    Csv,
 }
 
 pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {

@@ -4,21 +4,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::options::choose;
-use inlet_core::{Options, Report, Result, Within};
-use inlet_engine::{Behavior, Definition, Inputs, Output, Owner, Patience, Rules};
+use inlet_core::{Key, Options, Report, Result, Selection, Source, Within};
+use inlet_engine::{Behavior, Definition, Inputs, Output, Owner, Patience, Rules, Settings};
 use inlet_mysql::MySqlSource;
+use inlet_paimon::PaimonSource;
 use inlet_store::Store;
 
 use crate::args::PipelineArgs;
 use crate::plugin_setup::PluginSetup;
-use crate::sinks::{SinkBuilder, Sinks, VALUES};
+use crate::sinks::{PAIMON, SinkBuilder, Sinks, VALUES};
 
-pub const SOURCE_TYPES: [&str; 1] = ["mysql"];
+pub const SOURCE_TYPES: [(&str, &[Key]); 2] =
+    [("mysql", inlet_mysql::KEYS), (PAIMON, inlet_paimon::SOURCE_KEYS)];
 
 /// A part is missing only when the report has an error.
 pub struct Parts {
     pub rules: Rules,
-    pub source: Option<MySqlSource>,
+    pub source: Option<Box<dyn Source>>,
     pub outputs: Vec<Output>,
     pub state: Store,
     pub owner: Owner,
@@ -33,19 +35,19 @@ impl Parts {
             overrides: args.settings.clone(),
             global_config: args.global_config.clone(),
             catalogs: args.catalogs.clone(),
+            at: args.at.clone(),
+            batch_sources: &[PAIMON],
         };
         let mut setup = PluginSetup::new(&inputs, report);
         let Definition { source, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();
-        let source = source
-            .filter(|section| type_of(section, &SOURCE_TYPES).is_some())
-            .and_then(|section| MySqlSource::new(section, base, settings.is_batch));
-        if source.as_ref().is_some_and(|source| !source.sends_schema_changes()) {
+        let source = source.and_then(|section| BuiltSource::new(section, base, &settings));
+        if source.as_ref().is_some_and(|source| source.hides_schema_changes) {
             policy.behavior = Behavior::Ignore;
             sinks.iter_mut().for_each(|(_, policy)| policy.behavior = Behavior::Ignore);
         }
-        let has_op_ts = source.as_ref().is_some_and(MySqlSource::has_op_ts);
+        let has_op_ts = source.as_ref().is_some_and(|source| source.has_op_ts);
         let is_dry_run = sinks
             .iter()
             .all(|(sink, _)| sink.text("type").is_some_and(|name| name.eq_ignore_ascii_case(VALUES)));
@@ -63,7 +65,7 @@ impl Parts {
         let watched = setup.complete(&mut plugins, &transforms);
         let owner = Owner { name: settings.name.clone(), sinks: ids };
         let mut rules = Rules {
-            selection: source.as_ref().map(|source| source.selection().clone()),
+            selection: source.as_ref().map(|source| source.selection.clone()),
             plugins,
             sink: Arc::new(sink_rules),
             transforms,
@@ -74,7 +76,36 @@ impl Parts {
             accepts_edits: args.accept_edits,
         };
         rules.check_table_options(report);
-        Some(Self { rules, source, outputs, state, owner, watched })
+        Some(Self { rules, source: source.map(|built| built.source), outputs, state, owner, watched })
+    }
+}
+
+struct BuiltSource {
+    source: Box<dyn Source>,
+    selection: Selection,
+    has_op_ts: bool,
+    hides_schema_changes: bool,
+}
+
+impl BuiltSource {
+    fn new(section: Options, base: &Path, settings: &Settings) -> Option<Self> {
+        if type_of(&section, &SOURCE_TYPES.map(|(name, _)| name))? == PAIMON {
+            let source = PaimonSource::new(section, base, &settings.zone)?;
+            let selection = source.selection().clone();
+            return Some(Self {
+                source: Box::new(source),
+                selection,
+                has_op_ts: false,
+                hides_schema_changes: false,
+            });
+        }
+        let source = MySqlSource::new(section, base, settings.is_batch)?;
+        Some(Self {
+            selection: source.selection().clone(),
+            has_op_ts: source.has_op_ts(),
+            hides_schema_changes: !source.sends_schema_changes(),
+            source: Box::new(source),
+        })
     }
 }
 

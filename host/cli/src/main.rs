@@ -16,7 +16,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use inlet_core::{Error, ErrorKind, Result, Severity};
 
-use args::{Args, Command, TableCommand};
+use args::{Args, Command};
 
 fn main() -> ExitCode {
     dispatch(Args::parse().command).unwrap_or_else(|errors| {
@@ -33,8 +33,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Check(args) => return commands::check::check(&args),
         Command::Schema(args) => commands::schema::schema(&args),
         Command::Plugin(command) => commands::plugin::dispatch(command),
-        Command::Table(TableCommand::Scan(args)) => commands::scan::scan(&args),
-        Command::Table(TableCommand::Other(words)) => Err(no_such_command("inlet table", &words)),
+        Command::Table(command) => commands::table::dispatch(command),
         Command::Other(words) => Err(no_such_command("inlet", &words)),
     };
     done.map(|()| ExitCode::SUCCESS)

@@ -48,5 +48,5 @@ pub use source::{Control, EncodedBatch, Next, Outlet, SchemaChange, Source, Sour
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;
 pub use types::{DataType, RowField};
-pub use value::{cell_text, now_millis};
+pub use value::{cell_text, millis_ago, now_millis};
 pub use zone::Zone;

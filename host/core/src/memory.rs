@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
-/// `memory.budget`, shared out. The unassigned part is headroom for encoders, compaction, indexes and guests.
+/// `memory.budget`, shared out. The unassigned part is headroom for encoders, indexes and guests.
 #[derive(Debug, Clone, Copy)]
 pub struct MemoryBudget {
     pub bytes: usize,
@@ -24,6 +24,16 @@ impl MemoryBudget {
     /// For rows that wait to be sorted and written.
     pub fn write_buffers(self) -> usize {
         self.bytes / 5
+    }
+
+    /// For compaction.
+    pub fn upkeep(self) -> usize {
+        self.bytes / 4
+    }
+
+    /// For the keys that compaction looks up.
+    pub fn key_caches(self) -> usize {
+        self.bytes / 8
     }
 }
 

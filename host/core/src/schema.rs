@@ -110,6 +110,21 @@ impl Table {
         self.primary_key.iter().chain(others).copied().collect()
     }
 
+    /// A table without a primary key may have NULL in its partition columns.
+    pub fn forbid_null_keys(&mut self) {
+        if !self.primary_key.is_empty() {
+            self.identity().into_iter().for_each(|index| self.columns[index].nullable = false);
+        }
+    }
+
+    /// The column that stands for `name` of `other`: the one with that name, or else the only one that has it in
+    /// another letter case, if `other` doesn't have that spelling too.
+    pub fn counterpart(&self, name: &str, other: &Self) -> Option<usize> {
+        let is_alike = |own: &str| own.to_lowercase() == name.to_lowercase() && other.column(own).is_none();
+        let mut alike = (0..self.columns.len()).filter(|&index| is_alike(&self.columns[index].name));
+        self.column_index(name).or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    }
+
     pub fn column_index(&self, name: &str) -> Option<usize> {
         self.columns.iter().position(|column| column.name == name)
     }

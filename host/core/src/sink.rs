@@ -52,6 +52,11 @@ pub trait TableRules: Send + Sync {
         None
     }
 
+    /// Whether a run must start afresh, and commit only when its source has ended.
+    fn commits_once(&self) -> bool {
+        false
+    }
+
     /// Whether a checkpoint must follow each schema change, before more rows.
     fn alters_between_checkpoints(&self) -> bool {
         false

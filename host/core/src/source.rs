@@ -13,6 +13,11 @@ pub trait Source: Send {
     /// The tables that the state has, and that are still selected. It connects to nothing.
     fn saved_tables(&self, state: &StateEntries) -> Result<Vec<Arc<Table>>>;
 
+    /// Otherwise each run starts afresh, and commits only when the source has ended.
+    fn is_resumable(&self) -> bool {
+        true
+    }
+
     /// Reports all that would stop a run, and gives the other selected tables if it can list them.
     /// It changes nothing.
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>>;

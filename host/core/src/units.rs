@@ -1,8 +1,10 @@
-//! Durations, sizes and switches, written as Flink and Paimon write them.
+//! Durations, times, sizes and switches, written as Flink and Paimon write them.
 
 use std::time::Duration;
 
-use crate::{Error, Result};
+use chrono::{DateTime, NaiveDateTime};
+
+use crate::{Error, Result, Zone};
 
 /// A bare number is milliseconds.
 pub fn parse_duration(text: &str) -> Result<Duration> {
@@ -28,6 +30,26 @@ pub fn parse_size(text: &str) -> Result<usize> {
         _ => None,
     });
     bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| invalid(text, "a size", "64kb, 512mb or 2gb"))
+}
+
+/// A day, with or without a time, as the zone's clocks show it; or with an offset of its own. Gives milliseconds
+/// since 1970.
+pub fn parse_moment(text: &str, zone: &Zone) -> Result<i64> {
+    let text = text.trim();
+    if let Ok(instant) = DateTime::parse_from_rfc3339(text) {
+        return Ok(instant.timestamp_millis());
+    }
+    let endings = ["", ":00", ":00:00", " 00:00:00"].map(|ending| text.replacen('T', " ", 1) + ending);
+    let read = |text: &String| {
+        ["%Y-%m-%d %H:%M:%S%.f", "%Y%m%d %H:%M:%S%.f"]
+            .iter()
+            .find_map(|form| NaiveDateTime::parse_from_str(text, form).ok())
+    };
+    let local = endings
+        .iter()
+        .find_map(read)
+        .ok_or_else(|| invalid(text, "a time", "2018-10-17, or 2018-10-17T13:00:00"))?;
+    Ok(zone.to_instant(local.and_utc().timestamp_micros()).div_euclid(1000))
 }
 
 pub fn parse_bool(text: &str) -> Result<bool> {

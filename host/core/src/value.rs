@@ -14,6 +14,11 @@ pub fn now_millis() -> i64 {
     Utc::now().timestamp_millis()
 }
 
+/// Since 1970, as `now_millis` is.
+pub fn millis_ago(age: std::time::Duration) -> i64 {
+    now_millis().saturating_sub(age.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
 /// The value as SQL shows it, or `None` for NULL. Binary is hexadecimal; an instant is in UTC.
 pub fn cell_text(values: &dyn Array, data_type: DataType, row: usize) -> Option<String> {
     if values.is_null(row) {

@@ -31,6 +31,11 @@ impl Checkpoints {
         self.append_unless_empty(outputs.0.iter_mut().flat_map(tidied).collect())
     }
 
+    /// After a run that commits once, so that the next starts afresh.
+    pub fn forget(mut self) -> Result<()> {
+        self.append_unless_empty(self.log.entries_under("").into_keys().map(|key| (key, None)).collect())
+    }
+
     /// Stores `changes` with the sinks' work. Gives the checkpoint's number if it changed a table.
     pub fn take(&mut self, mut changes: StateDelta, outputs: &mut Outputs) -> Result<Option<u64>> {
         let (mut works, mut delta) = (Vec::new(), StateDelta::new());

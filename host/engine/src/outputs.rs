@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{ChangeBatch, Error, Report, Result, Sink, StateDelta, Table, TableName, TableRules, Zone};
+use inlet_core::{ChangeBatch, Error, Report, Result, Sink, StateDelta, Table, TableName, TableRules};
 
+use crate::definition::Settings;
 use crate::evolution::{Order, Policy, SinkTables};
 use crate::state::StateLog;
 
@@ -21,11 +22,11 @@ pub struct Output {
 pub struct Outputs(pub Vec<SinkTables>);
 
 impl Outputs {
-    pub fn new(outputs: Vec<Output>, zone: &Zone, state: &StateLog, report: &Report) -> Self {
+    pub fn new(outputs: Vec<Output>, settings: &Settings, state: &StateLog, report: &Report) -> Self {
         Self(
             outputs
                 .into_iter()
-                .map(|output| SinkTables::new(output, zone.clone(), state, report.clone()))
+                .map(|output| SinkTables::new(output, settings, state, report.clone()))
                 .collect(),
         )
     }
@@ -83,6 +84,10 @@ impl TableRules for JointRules {
 
     fn max_delay(&self) -> Option<Duration> {
         self.0.iter().filter_map(|rules| rules.max_delay()).min()
+    }
+
+    fn commits_once(&self) -> bool {
+        self.0.iter().any(|rules| rules.commits_once())
     }
 
     fn alters_between_checkpoints(&self) -> bool {

@@ -5,15 +5,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use inlet_core::{Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext};
+use inlet_core::{
+    Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext, StateDelta,
+};
 
 use crate::bus::{Bus, Delivery};
 use crate::checkpoint::Checkpoints;
+use crate::evolution::Order;
 use crate::outputs::{Output, Outputs};
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
-use crate::state::{SOURCE, StateLog};
+use crate::state::{BATCH, SOURCE, StateLog};
 
 /// Asks a run to take a last checkpoint and end.
 #[derive(Clone)]
@@ -53,24 +56,45 @@ pub struct Pipeline {
     pub state: StateLog,
     pub owner: Owner,
     pub until_caught_up: bool,
+    /// Tells one batch run from the next: `--at`, as it was given.
+    pub label: String,
     pub swaps: Receiver<SwapRequest>,
 }
 
 impl Pipeline {
     /// After an error of the kind `Rewind` nothing of it runs on, and another run may take `stop`.
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, mut rules, outputs, state, owner, until_caught_up, swaps } = self;
+        let Self { source, mut rules, outputs, state, owner, until_caught_up, label, swaps } = self;
         let settings = rules.settings.clone();
+        let commits_once = rules.sink.commits_once() || !source.is_resumable();
+        if commits_once && !state.entries_under(SOURCE).is_empty() {
+            return Err(Error::definition(format!(
+                "the state in {} has a position to resume from, and this run would start afresh",
+                state.describe()
+            ))
+            .with_fix("give it a --state of its own"));
+        }
+        let alters_between_checkpoints = rules.sink.alters_between_checkpoints();
         let unsaved = rules.plugins.restore(&state)?;
         if rules.plugins.all().any(|slot| slot.is_on_trial()) {
             rules = Router::rehearse(rules, &state, source.saved_tables(&state.entries_under(SOURCE))?);
         }
         // One for each thread.
         let (routing_report, report) = (Report::default(), Report::default());
-        let mut outputs = Outputs::new(outputs, &settings.zone, &state, &report);
+        let mut outputs = Outputs::new(outputs, &settings, &state, &report);
         outputs.0.iter_mut().try_for_each(|output| output.sink.prepare())?;
         let recovered = Checkpoints::recover(state, &owner, &mut outputs);
         let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
+        if commits_once && checkpoints.log.get(BATCH) == Some(label.as_bytes()) {
+            tracing::info!(
+                "the last run was cut off while it was committing; that's done now, so nothing is read"
+            );
+            return outputs.close(true).and_then(|()| checkpoints.forget());
+        }
+        let pace = match commits_once {
+            true => Pace::Once { alters_between_checkpoints },
+            false => Pace::Every(settings.checkpoint_interval),
+        };
         let (bus, deliveries) = Bus::new(
             Router::new(rules, &checkpoints.log, routing_report.clone()),
             routing_report,
@@ -91,15 +115,7 @@ impl Pipeline {
             .spawn(|| source.run(context))
             .context(|| "can't start the source's thread")?;
 
-        let delivered = deliver(
-            deliveries,
-            &mut outputs,
-            &report,
-            &mut checkpoints,
-            settings.checkpoint_interval,
-            stop,
-            progress,
-        );
+        let delivered = deliver(deliveries, &mut outputs, &report, &mut checkpoints, pace, stop, progress);
         let outcome = match delivered {
             Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
             Err(error) if error.kind() == ErrorKind::Rewind => {
@@ -115,9 +131,46 @@ impl Pipeline {
                 Err(error)
             }
         };
-        let closed = outputs.close(outcome.is_ok() && !stop.is_stopped());
-        outcome.and(closed).and_then(|()| checkpoints.finish(&mut outputs))
+        let outcome = outcome.and_then(|()| match commits_once {
+            true if stop.is_stopped() => {
+                Err(Error::fatal("the batch was stopped before its end, so nothing is committed")
+                    .with_fix("run it again"))
+            }
+            true => take_checkpoint(
+                &mut checkpoints,
+                [(BATCH.to_owned(), Some(label.into()))].into(),
+                &mut outputs,
+                progress,
+            ),
+            false => Ok(()),
+        });
+        let closed = outputs.close(outcome.is_ok() && (commits_once || !stop.is_stopped()));
+        outcome
+            .and(closed)
+            .and_then(|()| if commits_once { checkpoints.forget() } else { checkpoints.finish(&mut outputs) })
     }
+}
+
+#[derive(Clone, Copy)]
+enum Pace {
+    Every(Duration),
+    /// When the source has ended, and after a schema change if a sink needs that.
+    Once {
+        alters_between_checkpoints: bool,
+    },
+}
+
+fn take_checkpoint(
+    checkpoints: &mut Checkpoints,
+    changes: StateDelta,
+    outputs: &mut Outputs,
+    progress: &Progress,
+) -> Result<()> {
+    if let Some(number) = checkpoints.take(changes, outputs)? {
+        progress.checkpoints.fetch_add(1, Ordering::Relaxed);
+        tracing::info!(routine = true, "checkpoint {number} committed");
+    }
+    Ok(())
 }
 
 /// Returns when the source has ended and all that it sent is handled.
@@ -126,19 +179,25 @@ fn deliver(
     outputs: &mut Outputs,
     report: &Report,
     checkpoints: &mut Checkpoints,
-    interval: Duration,
+    pace: Pace,
     stop: &StopHandle,
     progress: &Progress,
 ) -> Result<()> {
-    let mut due = Instant::now() + interval;
+    let (mut due, mut has_altered) = (Instant::now(), false);
+    if let Pace::Every(interval) = pace {
+        due += interval;
+    }
     // One request at a time, so that checkpoints slower than the interval don't pile up.
     let mut awaiting_barrier = false;
     loop {
-        if !awaiting_barrier && (Instant::now() >= due || outputs.wants_checkpoint()) {
+        if let Pace::Every(interval) = pace
+            && !awaiting_barrier
+            && (Instant::now() >= due || outputs.wants_checkpoint())
+        {
             stop.request(Control::Checkpoint);
             (awaiting_barrier, due) = (true, Instant::now() + interval);
         }
-        let next = if awaiting_barrier {
+        let next = if awaiting_barrier || matches!(pace, Pace::Once { .. }) {
             deliveries.recv().map_err(Into::into)
         } else {
             deliveries.recv_deadline(due)
@@ -150,6 +209,8 @@ fn deliver(
             Ok(Delivery::Orders(orders)) => {
                 // Every table's problems are told at once.
                 for order in &orders {
+                    has_altered |=
+                        matches!(order, Order::Alter { alterations, .. } if !alterations.is_empty());
                     match outputs.carry_out(order) {
                         Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {
                             return Err(error);
@@ -161,12 +222,14 @@ fn deliver(
                 progress.tables.fetch_max(outputs.count() as u64, Ordering::Relaxed);
             }
             Ok(Delivery::HoldRows) => outputs.0.iter_mut().for_each(|output| output.sink.hold_rows()),
+            Ok(Delivery::Barrier(_)) if let Pace::Once { alters_between_checkpoints } = pace => {
+                if std::mem::take(&mut has_altered) && alters_between_checkpoints {
+                    take_checkpoint(checkpoints, StateDelta::new(), outputs, progress)?;
+                }
+            }
             Ok(Delivery::Barrier(mut changes)) => {
                 changes.extend(outputs.take_unsaved()?);
-                if let Some(number) = checkpoints.take(changes, outputs)? {
-                    progress.checkpoints.fetch_add(1, Ordering::Relaxed);
-                    tracing::info!(routine = true, "checkpoint {number} committed");
-                }
+                take_checkpoint(checkpoints, changes, outputs, progress)?;
                 awaiting_barrier = false;
             }
             Ok(Delivery::Swapped(reply, swapped)) => _ = reply.send(Ok(swapped)),

@@ -9,6 +9,7 @@ use crate::alter::{altered, check_stored_values};
 use crate::format::schema::Schema;
 use crate::layout::Layout;
 use crate::table::OpenTable;
+use crate::upkeep::Allowance;
 use crate::write::TableWriter;
 use crate::write::pending::Step;
 
@@ -24,10 +25,10 @@ pub struct ActiveTable {
 }
 
 impl ActiveTable {
-    pub fn new(layout: Layout, is_new: bool) -> Self {
+    pub fn new(layout: Layout, is_new: bool, allowance: &Arc<Allowance>) -> Self {
         let unpublished = Vec::from_iter(is_new.then(|| layout.schema.clone()));
         let layout = Arc::new(layout);
-        let table = Arc::new(OpenTable::new(layout.clone()));
+        let table = Arc::new(OpenTable::new(layout.clone(), allowance));
         let writer = TableWriter::new(layout, table.clone());
         Self {
             table,
@@ -80,7 +81,7 @@ impl ActiveTable {
     /// Call the writer's `start_spill` first.
     pub fn take_steps(&mut self) -> Result<Vec<Step>> {
         let mut steps: Vec<_> = self.unpublished.drain(..).map(Step::Publish).collect();
-        steps.extend(self.writer.take_append()?.map(Step::Append));
+        steps.extend(self.writer.take_step()?);
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
         Ok(steps)
     }

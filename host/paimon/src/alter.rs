@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use inlet_core::{Alteration, Column, DataType, Error, ErrorKind, Result, Table};
 
-use crate::data::reader::FileReader;
+use crate::data::reader::{Extent, FileReader};
 use crate::data::retype;
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::options::merging::{FIELDS, REMOVING_GROUPS, ROWKIND_FIELD, SEQUENCE_FIELD};
+use crate::options::{BUCKET_KEY, UNCOMPARED};
 
 /// `table` is the layout's own. The new layout's schema has the next id.
 pub fn altered(
@@ -19,17 +21,28 @@ pub fn altered(
 ) -> Result<Layout> {
     let alteration = as_stored(alteration, table, &layout.schema);
     if has_had_rows {
-        check(table, &alteration)?;
+        check(table, &layout.bucket_key.columns, &alteration)?;
     }
     let mut schema = layout.schema.next(&alteration.apply_to(table)?);
-    if let (Alteration::Rename { from, to }, Some(names)) =
-        (&alteration, schema.options.get_mut("bucket-key"))
-    {
-        let renamed =
-            layout.options.bucket_key.iter().map(|name| if name == from { to.as_str() } else { name });
-        *names = renamed.collect::<Vec<_>>().join(",");
+    if let Alteration::Rename { from, to } = &alteration {
+        schema.options = schema.options.iter().map(|(key, value)| renamed(key, value, from, to)).collect();
     }
     Layout::for_writing(layout.store.clone(), schema).map_err(|error| error.with_kind(ErrorKind::Unsupported))
+}
+
+/// An option, after a column that it may name has been renamed.
+fn renamed(key: &str, value: &str, from: &str, to: &str) -> (String, String) {
+    let in_list = |list: &str| {
+        list.split(',').map(|name| if name.trim() == from { to } else { name }).collect::<Vec<_>>().join(",")
+    };
+    let of_fields = key.strip_prefix(FIELDS).and_then(|rest| rest.rsplit_once('.'));
+    let names_columns = [BUCKET_KEY, SEQUENCE_FIELD, ROWKIND_FIELD, REMOVING_GROUPS, UNCOMPARED]
+        .contains(&key)
+        || of_fields.is_some_and(|(_, setting)| setting == "sequence-group");
+    (
+        of_fields.map_or(key.to_owned(), |(names, setting)| format!("{FIELDS}{}.{setting}", in_list(names))),
+        if names_columns { in_list(value) } else { value.to_owned() },
+    )
 }
 
 fn as_stored(alteration: &Alteration, table: &Table, schema: &Schema) -> Alteration {
@@ -54,7 +67,7 @@ fn as_stored(alteration: &Alteration, table: &Table, schema: &Schema) -> Alterat
     }
 }
 
-fn check(table: &Table, alteration: &Alteration) -> Result<()> {
+fn check(table: &Table, bucket_key: &[usize], alteration: &Alteration) -> Result<()> {
     let Some(index) = alteration.subject().and_then(|name| table.column_index(name)) else { return Ok(()) };
     let old = table.columns[index].data_type;
     let problem = match *alteration {
@@ -63,7 +76,7 @@ fn check(table: &Table, alteration: &Alteration) -> Result<()> {
         }
         // A longer text is stored and hashed just as before.
         Alteration::Retype(_, new)
-            if table.identity().contains(&index)
+            if (table.identity().contains(&index) || bucket_key.contains(&index))
                 && !(matches!(new, DataType::VarChar(_) | DataType::VarBinary(_)) && new.holds(old)) =>
         {
             "Paimon can't change the type of a key column".to_owned()
@@ -100,7 +113,8 @@ pub fn check_stored_values<'a>(
             let is_sure =
                 column.data_type.holds(from) || (column.data_type == DataType::STRING && !from.is_binary());
             if !(is_sure && retype::is_supported(from, column.data_type)) {
-                let mut reader = FileReader::written_with(schema, new, file)?;
+                let mut reader =
+                    FileReader::open(new, file, Extent { schema: Some(schema), ..Extent::default() })?;
                 while reader.next()?.is_some() {}
             }
         }

@@ -3,7 +3,8 @@
 use inlet_core::{CrashPoint, Result, now_millis};
 
 use crate::committed::Committed;
-use crate::format::hash_index::{IndexFile, write_index_manifest};
+use crate::format::binary_row::StoredRow;
+use crate::format::index::Indexes;
 use crate::format::manifest::{self, ENTRIES_IN_A_MANIFEST, Entry, Manifest};
 use crate::format::snapshot::{self, Snapshot};
 use crate::layout::Layout;
@@ -27,8 +28,27 @@ pub struct Change {
     pub kind: &'static str,
     pub entries: Vec<Entry>,
     pub changelog: Vec<Entry>,
-    /// Each replaces its bucket's index.
-    pub indexes: Vec<IndexFile>,
+    /// All of them, when any has changed.
+    pub indexes: Option<Indexes>,
+}
+
+impl Change {
+    pub fn empty(kind: &'static str) -> Self {
+        Self { kind, entries: Vec::new(), changelog: Vec::new(), indexes: None }
+    }
+
+    /// Removes those partitions' files and indexes.
+    pub fn clearing(committed: &Committed, is_cleared: impl Fn(&StoredRow) -> bool) -> Self {
+        let files = committed.files.iter().filter(|(bucket, _)| is_cleared(&bucket.partition));
+        let mut indexes = committed.indexes.clone();
+        indexes.hashes.retain(|bucket, _| !is_cleared(&bucket.partition));
+        indexes.deletions.retain(|bucket, _| !is_cleared(&bucket.partition));
+        Self {
+            entries: files.flat_map(|(_, files)| files).cloned().map(Entry::remove).collect(),
+            indexes: (indexes.names().count() < committed.indexes.names().count()).then_some(indexes),
+            ..Self::empty(snapshot::OVERWRITE)
+        }
+    }
 }
 
 /// Commits on top of `committed`, and brings that up to date. `false` when another writer was first.
@@ -36,7 +56,7 @@ pub fn try_commit(
     layout: &Layout,
     committed: &mut Committed,
     author: &Author,
-    change: &Change,
+    change: Change,
 ) -> Result<bool> {
     let store = &layout.store;
     let write_manifests = |entries: &[Entry]| Manifest::write_all(store, &layout.partition.types, entries);
@@ -49,13 +69,7 @@ pub fn try_commit(
     let delta_list = Manifest::write_list(store, &delta)?;
     let changelog_list =
         (!changelog.is_empty()).then(|| Manifest::write_list(store, &changelog)).transpose()?;
-    let indexes = (!change.indexes.is_empty()).then(|| {
-        let mut indexes = committed.indexes.clone();
-        indexes.extend(change.indexes.iter().map(|file| (file.bucket.clone(), file.clone())));
-        indexes
-    });
-    let index_manifest =
-        indexes.as_ref().map(|indexes| write_index_manifest(store, indexes.values())).transpose()?;
+    let index_manifest = change.indexes.as_ref().map(|indexes| indexes.write(store)).transpose()?;
 
     let previous = committed.snapshot.as_ref();
     let snapshot = Snapshot {
@@ -88,11 +102,8 @@ pub fn try_commit(
     if !snapshot.publish(store)? {
         let manifests =
             merged.iter().flatten().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
-        let lists = [&snapshot.base_manifest_list, &snapshot.delta_manifest_list]
-            .into_iter()
-            .chain(&snapshot.changelog_manifest_list);
         manifests
-            .chain(lists)
+            .chain(snapshot.manifest_lists())
             .chain(&index_manifest)
             .try_for_each(|name| store.delete(&manifest::path(name)))?;
         return Ok(false);
@@ -104,7 +115,8 @@ pub fn try_commit(
     if let Some(merged) = merged {
         committed.manifests = merged;
     }
-    if let Some(indexes) = indexes {
+    committed.generation += u64::from(change.kind == snapshot::OVERWRITE);
+    if let Some(indexes) = change.indexes {
         committed.indexes = indexes;
     }
     committed.manifests.extend(delta);

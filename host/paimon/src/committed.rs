@@ -1,40 +1,53 @@
 //! A table as of one snapshot, kept in memory so that a commit needn't read its manifests again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
 use inlet_core::Result;
 use inlet_store::Store;
 
-use crate::format::hash_index::{IndexFile, read_index_manifest};
+use crate::format::binary_row::StoredRow;
+use crate::format::index::Indexes;
 use crate::format::manifest::{BucketId, DataFile, Entry, Manifest};
-use crate::format::snapshot::{self, Snapshot};
+use crate::format::snapshot::{self, COMPACT, Snapshot};
+use crate::layout::Layout;
 
 #[derive(Debug, Default)]
 pub struct Committed {
     pub snapshot: Option<Snapshot>,
     pub manifests: Vec<Manifest>,
     pub files: BTreeMap<BucketId, Vec<Arc<DataFile>>>,
-    pub indexes: BTreeMap<BucketId, IndexFile>,
-    /// Grows whenever another writer's commits are found.
-    pub reloads: u64,
+    pub indexes: Indexes,
+    /// Grows with each commit that may have changed the rows behind our writer's back.
+    pub generation: u64,
 }
 
 impl Committed {
     pub fn at(table: &Store, snapshot: Option<Snapshot>) -> Result<Self> {
         let mut committed = Self::default();
-        let Some(snapshot) = snapshot else { return Ok(committed) };
-        committed.manifests = snapshot.manifests(table)?;
-        for index in 0..committed.manifests.len() {
-            committed.apply(&committed.manifests[index].entries(table)?);
+        snapshot.map(|snapshot| committed.move_to(table, snapshot)).transpose()?;
+        Ok(committed)
+    }
+
+    /// Reads only the manifests that are new, unless they've been merged. After an error it's as it was.
+    fn move_to(&mut self, table: &Store, snapshot: Snapshot) -> Result<()> {
+        let manifests = snapshot.manifests(table)?;
+        let is_extension = self.manifests.len() <= manifests.len()
+            && self.manifests.iter().zip(&manifests).all(|(known, listed)| known.name == listed.name);
+        let unread = &manifests[if is_extension { self.manifests.len() } else { 0 }..];
+        let entries = unread.iter().map(|manifest| manifest.entries(table)).collect::<Result<Vec<_>>>()?;
+        if snapshot.index_manifest.as_ref()
+            != self.snapshot.as_ref().and_then(|old| old.index_manifest.as_ref())
+        {
+            let indexes = snapshot.index_manifest.as_ref().map(|name| Indexes::read(table, name));
+            self.indexes = indexes.transpose()?.unwrap_or_default();
         }
-        if let Some(name) = &snapshot.index_manifest {
-            committed.indexes = read_index_manifest(table, name)?
-                .into_iter()
-                .map(|file| (file.bucket.clone(), file))
-                .collect();
+        if !is_extension {
+            self.files.clear();
         }
-        Ok(Self { snapshot: Some(snapshot), ..committed })
+        entries.iter().for_each(|entries| self.apply(entries));
+        (self.manifests, self.snapshot) = (manifests, Some(snapshot));
+        Ok(())
     }
 
     /// 0 before the first.
@@ -49,11 +62,14 @@ impl Committed {
         if id > 0 && !table.exists(&snapshot::path(id + 1))? && table.exists(&snapshot::path(id))? {
             return Ok(());
         }
-        let latest = Snapshot::latest(table)?;
-        if latest.as_ref().map_or(0, |snapshot| snapshot.id) != id {
-            *self = Self { reloads: self.reloads + 1, ..Self::at(table, latest)? };
-        }
-        Ok(())
+        let Some(latest) = Snapshot::latest(table)? else {
+            *self = Self { generation: self.generation + u64::from(id > 0), ..Self::default() };
+            return Ok(());
+        };
+        let is_compaction =
+            |id| matches!(Snapshot::read(table, id), Ok(Some(found)) if found.commit_kind == COMPACT);
+        self.generation += u64::from(latest.id < id || !(id + 1..=latest.id).all(is_compaction));
+        self.move_to(table, latest)
     }
 
     pub fn apply(&mut self, entries: &[Entry]) {
@@ -64,7 +80,20 @@ impl Committed {
             } else if let Some(index) = files.iter().position(|live| is_same(live, file)) {
                 files.remove(index);
             }
+            if files.is_empty() {
+                self.files.remove(&file.bucket);
+            }
         }
+    }
+
+    /// Its buckets that have files, the postponed one first.
+    pub fn partition(&self, partition: &StoredRow) -> btree_map::Range<'_, BucketId, Vec<Arc<DataFile>>> {
+        self.files.range(BucketId::all_of(partition))
+    }
+
+    /// How many records batch readers can't see until they're compacted.
+    pub fn hidden_rows(&self, layout: &Layout) -> i64 {
+        self.all_files().filter(|file| layout.hides(file)).map(|file| file.rows).sum()
     }
 
     pub fn files_of(&self, bucket: &BucketId) -> &[Arc<DataFile>] {

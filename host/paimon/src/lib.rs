@@ -1,21 +1,29 @@
-//! Apache Paimon's primary-key tables in a filesystem catalog: writing, reading and upkeep.
+//! Apache Paimon's tables in a filesystem catalog: writing, reading and upkeep.
 
 mod active_table;
 mod alter;
+mod catalog;
 mod commit;
 mod committed;
 mod data;
+mod engine;
 mod format;
+pub mod keeper;
 mod layout;
 mod options;
 mod partition;
-mod scan;
+mod read;
 mod sink;
 mod sink_config;
 mod table;
 mod upkeep;
 mod write;
 
-pub use scan::Scan;
+pub use catalog::{tables, warehouse_in};
+pub use partition::filter::PartitionNames;
+pub use read::SOURCE_KEYS;
+pub use read::overview::Overview;
+pub use read::scan::{Scan, ScanOptions, Version};
+pub use read::source::PaimonSource;
 pub use sink::PaimonSink;
 pub use sink_config::{KEYS, SinkConfig};

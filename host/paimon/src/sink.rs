@@ -13,26 +13,28 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::active_table::ActiveTable;
+use crate::catalog;
 use crate::commit::Author;
 use crate::format::schema::Schema;
 use crate::format::snapshot::Snapshot;
-use crate::layout::Layout;
-use crate::sink_config::{SinkConfig, WAREHOUSE, unused_option};
-use crate::table::{self, OpenTable};
-use crate::upkeep::Upkeep;
+use crate::layout::{Buckets, Layout};
+use crate::partition::filter::PartitionFilter;
+use crate::sink_config::{SinkConfig, WriteMode, unused_option};
+use crate::table::OpenTable;
+use crate::upkeep::{Allowance, Upkeep};
 use crate::write::pending::{self, Step, start_over};
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
 /// Commits mostly wait for the disk.
 const COMMIT_THREADS: usize = 8;
-/// Each compaction holds a row group, and a batch of each run.
-const MAX_UPKEEP_THREADS: usize = 4;
 
 pub struct PaimonSink {
     warehouse: Store,
     table_properties: BTreeMap<String, String>,
     commit_user_prefix: String,
+    write_mode: Option<WriteMode>,
+    is_batch: bool,
     active: HashMap<TableName, ActiveTable>,
     to_drop: Vec<TableName>,
     /// Half the write buffers' memory: the other half holds the rows that are being spilled.
@@ -40,39 +42,46 @@ pub struct PaimonSink {
     buffered_bytes: usize,
     reported_options: BTreeSet<String>,
     commit_pool: ThreadPool,
+    allowance: Arc<Allowance>,
     upkeep: Upkeep,
 }
 
 impl PaimonSink {
     /// `None` when the section has no usable warehouse. Touches no file.
     pub fn new(config: SinkConfig, budget: MemoryBudget) -> Result<Option<Self>> {
-        let pool = |name: &'static str, threads| {
-            ThreadPoolBuilder::new()
-                .num_threads(threads)
-                .thread_name(move |_| name.into())
-                .build()
-                .context(|| "can't start threads")
-        };
-        let SinkConfig { warehouse: Some(warehouse), table_properties, commit_user_prefix, .. } = config
+        let SinkConfig {
+            warehouse: Some(warehouse),
+            table_properties,
+            commit_user_prefix,
+            write_mode,
+            is_batch,
+            ..
+        } = config
         else {
             return Ok(None);
         };
+        let commit_pool =
+            ThreadPoolBuilder::new().num_threads(COMMIT_THREADS).thread_name(|_| "commit".into());
+        let allowance = Allowance::new(budget);
         Ok(Some(Self {
             warehouse,
             table_properties,
             commit_user_prefix,
+            write_mode,
+            is_batch,
             active: HashMap::new(),
             to_drop: Vec::new(),
             spill_threshold: budget.write_buffers() / 2,
             buffered_bytes: 0,
             reported_options: BTreeSet::new(),
-            commit_pool: pool("commit", COMMIT_THREADS)?,
-            upkeep: Upkeep::new(pool("upkeep", rayon::current_num_threads().min(MAX_UPKEEP_THREADS))?),
+            commit_pool: commit_pool.build().context(|| "can't start threads")?,
+            upkeep: Upkeep::new(allowance.start_threads()?),
+            allowance,
         }))
     }
 
     fn existing_layout(&self, name: &TableName) -> Result<Option<Layout>> {
-        let store = table::folder(&self.warehouse, name)?;
+        let store = catalog::folder(&self.warehouse, name)?;
         Schema::latest(&store)?.map(|schema| Layout::for_writing(store, schema)).transpose()
     }
 
@@ -90,6 +99,43 @@ impl PaimonSink {
         self.table_properties.clone().into_iter().chain(table.options.clone()).collect()
     }
 
+    /// Keeps the one that's open already.
+    fn activate(&mut self, name: &TableName, layout: Layout, is_new: bool) -> Result<()> {
+        let replaced = match &self.write_mode {
+            None | Some(WriteMode::Append) => None,
+            Some(WriteMode::Overwrite) => Some(Some(PartitionFilter::all())),
+            Some(WriteMode::OverwritePartitions(_)) if layout.buckets == Buckets::CrossPartition => {
+                return Err(Error::definition(
+                    "its keys may move between partitions, so some can't be overwritten alone",
+                )
+                .with_fix("use `write-mode: overwrite` or `append`"));
+            }
+            Some(WriteMode::OverwritePartitions(names)) => {
+                Some(names.as_ref().map(|names| names.bind(&layout)).transpose()?)
+            }
+        };
+        let new = || ActiveTable::new(layout, is_new, &self.allowance);
+        let active = self.active.entry(name.clone()).or_insert_with(new);
+        replaced.into_iter().for_each(|partitions| active.writer.overwrite(partitions));
+        Ok(())
+    }
+
+    /// `None` when it's been dropped.
+    fn find_table(&mut self, name: &TableName) -> Result<Option<&mut ActiveTable>> {
+        if !self.active.contains_key(name) {
+            let active =
+                self.existing_layout(name)?.map(|layout| ActiveTable::new(layout, false, &self.allowance));
+            self.active.extend(active.map(|active| (name.clone(), active)));
+        }
+        Ok(self.active.get_mut(name))
+    }
+
+    fn owe_upkeep(&mut self, name: &TableName) {
+        if let Some(active) = self.active.get(name) {
+            self.upkeep.owe(name, &active.table, active.writer.layout());
+        }
+    }
+
     /// Keeps the count of buffered bytes, whatever `work` does to the writer.
     fn with_table<T>(
         &mut self,
@@ -99,7 +145,7 @@ impl PaimonSink {
         let active = match self.active.get_mut(name) {
             Some(active) => active,
             None => {
-                let active = ActiveTable::new(self.required_layout(name)?, false);
+                let active = ActiveTable::new(self.required_layout(name)?, false, &self.allowance);
                 self.active.entry(name.clone()).or_insert(active)
             }
         };
@@ -126,12 +172,12 @@ impl PaimonSink {
     }
 
     fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<()> {
-        let folder = table::folder(&self.warehouse, &work.table)?;
+        let folder = catalog::folder(&self.warehouse, &work.table)?;
         let open = || match self.active.get(&work.table) {
             Some(active) => Ok(active.table.clone()),
-            None => {
-                self.required_layout(&work.table).map(|layout| Arc::new(OpenTable::new(Arc::new(layout))))
-            }
+            None => self
+                .required_layout(&work.table)
+                .map(|layout| Arc::new(OpenTable::new(Arc::new(layout), &self.allowance))),
         };
         for step in decode_state::<Vec<Step>>(&work.steps)? {
             match step {
@@ -140,6 +186,7 @@ impl PaimonSink {
                     CrashPoint::AFTER_SCHEMA.pass();
                 }
                 Step::Append(append) => append.commit(&*open()?, author)?,
+                Step::Overwrite(files, partitions) => files.overwrite(&*open()?, author, &partitions)?,
                 Step::Truncate => pending::truncate(&*open()?, author)?,
                 Step::Drop => pending::drop_table(&folder)?,
             }
@@ -150,7 +197,7 @@ impl PaimonSink {
 
 impl Sink for PaimonSink {
     fn prepare(&mut self) -> Result<()> {
-        let fix = format!("set `{WAREHOUSE}` to a folder that this user can write to");
+        let fix = format!("set `{}` to a folder that this user can write to", catalog::WAREHOUSE.name);
         self.warehouse.ensure_writable().map_err(|error| error.within("the warehouse").with_fix(fix))
     }
 
@@ -173,30 +220,31 @@ impl Sink for PaimonSink {
                 )));
             }
         }
-        if history == TableHistory::Unknown && Snapshot::latest(&layout.store)?.is_some() {
+        if history == TableHistory::Unknown && !self.is_batch && Snapshot::latest(&layout.store)?.is_some() {
             report.warn(Error::fatal(format!(
                 "{name} already has rows that this state doesn't know of: any that the source no longer has will stay"
             )));
         }
         let existing = layout.describe(name);
+        self.upkeep.watch_clock(name, &layout);
+        if history == TableHistory::OwesUpkeep || self.write_mode.is_some() {
+            self.activate(name, layout, false)?;
+        }
         if history == TableHistory::OwesUpkeep {
-            let active = ActiveTable::new(layout, false);
-            self.upkeep.owe(name, &active.table);
-            self.active.insert(name.clone(), active);
+            self.owe_upkeep(name);
         }
         Ok(Some(existing))
     }
 
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()> {
         let schema = Schema::first(table, self.options_of(table));
-        let layout = Layout::for_writing(table::folder(&self.warehouse, &table.name)?, schema)?;
+        let layout = Layout::for_writing(catalog::folder(&self.warehouse, &table.name)?, schema)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
             if self.reported_options.insert(key.clone()) {
                 report.note(unused_option(key));
             }
         }
-        self.active.insert(table.name.clone(), ActiveTable::new(layout, true));
-        Ok(())
+        self.activate(&table.name, layout, true)
     }
 
     fn describe_table(&mut self, name: &TableName) -> Result<Table> {
@@ -262,16 +310,25 @@ impl Sink for PaimonSink {
 
     fn settle(&mut self, tables: &[TableName]) -> Result<()> {
         for name in tables {
-            if let Some(active) = self.active.get_mut(name) {
+            // After a restart, it may not be open yet.
+            if let Some(active) = self.find_table(name).within(|| name)? {
                 active.table.end_protection();
                 active.writer.forget_partitions_idle_for(IDLE);
                 active.last_commit = Instant::now();
-                self.upkeep.owe(name, &active.table);
+                self.owe_upkeep(name);
+            }
+        }
+        for name in self.upkeep.take_ringing() {
+            if let Some(table) = self.find_table(&name).within(|| &name)?.map(|active| active.table.clone()) {
+                self.upkeep.wake(&name, &table);
             }
         }
         self.upkeep.tend()?;
-        self.active
-            .retain(|name, active| self.upkeep.is_busy_with(name) || active.last_commit.elapsed() < IDLE);
+        self.active.retain(|name, active| {
+            self.upkeep.is_busy_with(name)
+                || active.writer.is_overwriting()
+                || active.last_commit.elapsed() < IDLE
+        });
         Ok(())
     }
 

@@ -8,22 +8,32 @@ use inlet_core::units::split_list;
 use inlet_core::{Error, Form, Key, Mention, Options, Report, Result, Table, TableName, TableRules};
 use inlet_store::Store;
 
+use crate::catalog::{self, TABLE_PROPERTIES};
 use crate::options::TableOptions;
+use crate::partition::filter::PartitionNames;
 
-const METASTORE: &str = "catalog.properties.metastore";
-pub const WAREHOUSE: &str = "catalog.properties.warehouse";
-const TABLE_PROPERTIES: &str = "table.properties.";
+const WRITE_MODE: &str = "write-mode";
+const PARTITIONS: &str = "partitions";
 const PARTITION_KEY: &str = "partition.key";
 
 pub const KEYS: &[Key] = &[
-    Key::new(METASTORE, Form::Text, "The kind of catalog. Others than `filesystem` aren't supported yet.")
-        .or("filesystem"),
-    Key::new(WAREHOUSE, Form::Text, "A folder, or a `file://` URL.").required(),
+    catalog::METASTORE,
+    catalog::WAREHOUSE,
     Key::new(TABLE_PROPERTIES, Form::Text, "Paimon's options, for the tables that Inlet makes."),
     Key::new(
         PARTITION_KEY,
         Form::Text,
         "`db.t:a,b;db.u:c`, by the sink tables' exact names. It beats a transform's `partition-keys`.",
+    ),
+    Key::new(
+        WRITE_MODE,
+        Form::Choice(&["append", "overwrite", "overwrite-partitions"]),
+        "For a batch run, which then starts afresh each time and commits once.",
+    ),
+    Key::new(
+        PARTITIONS,
+        Form::Text,
+        "What `overwrite-partitions` replaces, such as `day=${DATE}`. By default, those that get rows.",
     ),
     Key::new(
         "commit.user-prefix",
@@ -32,17 +42,21 @@ pub const KEYS: &[Key] = &[
     )
     .or("admin"),
     Key::new("commit.user", Form::Text, "An older name of `commit.user-prefix`."),
-    Key::needless(
-        "catalog.properties.cache-enabled",
-        Form::Switch,
-        "Inlet notices other writers' commits by itself",
-    ),
+    catalog::CACHE,
     Key::refused(
         "catalog.properties.existing-table.schema-expansion.mode",
         "it's a key of the sink itself: take `catalog.properties.` off",
     ),
-    Key::not_built("catalog.properties.", "Settings of other catalogs and of object storage."),
+    catalog::OTHERS,
 ];
+
+#[derive(Debug, Clone)]
+pub enum WriteMode {
+    Append,
+    Overwrite,
+    /// `None` for those that get rows.
+    OverwritePartitions(Option<PartitionNames>),
+}
 
 /// Touches no file.
 pub struct SinkConfig {
@@ -50,22 +64,23 @@ pub struct SinkConfig {
     pub(crate) warehouse: Option<Store>,
     pub(crate) table_properties: BTreeMap<String, String>,
     pub(crate) commit_user_prefix: String,
+    pub(crate) write_mode: Option<WriteMode>,
+    pub(crate) is_batch: bool,
     pub rules: Arc<dyn TableRules>,
 }
 
 struct PaimonRules {
     partition_keys: HashMap<TableName, Vec<String>>,
     mention: Mention,
+    commits_once: bool,
     table_properties: BTreeMap<String, String>,
 }
 
 impl SinkConfig {
     /// A relative warehouse is relative to `base`.
-    pub fn read(options: Options, base: &Path) -> Self {
+    pub fn read(options: Options, base: &Path, is_batch: bool) -> Self {
         let options = options.checked(KEYS);
-        let other_catalog = options.text(METASTORE).filter(|name| !name.eq_ignore_ascii_case("filesystem"));
-        other_catalog.iter().for_each(|name| options.not_built(METASTORE, name, "use `filesystem`"));
-
+        let write_mode = read_write_mode(&options, is_batch);
         let mut table_properties = options.prefixed(TABLE_PROPERTIES);
         for (key, error) in TableOptions::mistakes(&table_properties) {
             options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
@@ -79,9 +94,7 @@ impl SinkConfig {
         let prefix_key =
             if options.contains("commit.user-prefix") { "commit.user-prefix" } else { "commit.user" };
         Self {
-            warehouse: options
-                .parsed(WAREHOUSE, |location| Store::at(location, base))
-                .filter(|_| other_catalog.is_none()),
+            warehouse: catalog::warehouse_in(&options, base),
             commit_user_prefix: options
                 .text(prefix_key)
                 .or(options.text("commit.user-prefix"))
@@ -89,14 +102,39 @@ impl SinkConfig {
             rules: Arc::new(PaimonRules {
                 partition_keys: options.parsed(PARTITION_KEY, parse_partition_keys).unwrap_or_default(),
                 mention: options.mention(PARTITION_KEY),
+                commits_once: write_mode.is_some(),
                 table_properties: table_properties.clone(),
             }),
+            write_mode,
+            is_batch,
             table_properties,
         }
     }
 }
 
+fn read_write_mode(options: &Options, is_batch: bool) -> Option<WriteMode> {
+    let (name, partitions) = (options.text(WRITE_MODE), options.parsed(PARTITIONS, str::parse));
+    if name.is_some() && !is_batch {
+        let problem = Error::definition("it's only for batch runs");
+        options.refuse(WRITE_MODE, problem.with_fix("remove it, or set `execution.runtime-mode: BATCH`"));
+    }
+    if partitions.is_some() && !matches!(name.as_deref(), Some("overwrite" | "overwrite-partitions")) {
+        let problem = Error::definition("it says what an overwrite replaces");
+        options.refuse(PARTITIONS, problem.with_fix("add `write-mode: overwrite-partitions`"));
+    }
+    Some(match name?.as_str() {
+        "append" => WriteMode::Append,
+        "overwrite" if partitions.is_none() => WriteMode::Overwrite,
+        _ => WriteMode::OverwritePartitions(partitions),
+    })
+}
+
 pub fn unused_option(key: &str) -> Error {
+    if key.starts_with("file.format") {
+        return Error::definition(format!(
+            "the table option `{key}` has no effect on Inlet, which writes Parquet. Readers take a mix of formats"
+        ));
+    }
     Error::definition(format!(
         "the table option `{key}` has no effect on Inlet: it's stored for other engines"
     ))
@@ -122,6 +160,10 @@ impl TableRules for PaimonRules {
             table.primary_key = table.identity();
         }
         Ok(())
+    }
+
+    fn commits_once(&self) -> bool {
+        self.commits_once
     }
 
     fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {

@@ -1,47 +1,38 @@
 //! An open table, shared by its writer, its commits and its upkeep.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
-use inlet_core::{Error, Result, TableName};
-use inlet_store::Store;
+use inlet_core::{Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::upkeep::{Allowance, KeyCache, Timers};
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
-
-/// The table's folder in a filesystem catalog.
-pub fn folder(warehouse: &Store, name: &TableName) -> Result<Store> {
-    // `$` starts the name of a system table or a branch.
-    let is_unsafe = |part: &str| part.contains(['/', '\0']) || part == "." || part == "..";
-    if is_unsafe(&name.database)
-        || is_unsafe(&name.table)
-        || name.table.contains('$')
-        || name.database == "sys"
-    {
-        return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
-            .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
-    }
-    Ok(warehouse.child(&format!("{}.db/{}", name.database, name.table)))
-}
 
 pub struct OpenTable {
     layout: Mutex<Arc<Layout>>,
     committed: Mutex<Committed>,
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,
+    commits: AtomicU64,
+    pub key_cache: KeyCache,
+    pub timers: Mutex<Timers>,
 }
 
 impl OpenTable {
-    pub fn new(layout: Arc<Layout>) -> Self {
+    pub fn new(layout: Arc<Layout>, allowance: &Arc<Allowance>) -> Self {
         Self {
             layout: Mutex::new(layout),
             committed: Mutex::default(),
             protected_from: AtomicI64::new(i64::MAX),
+            commits: AtomicU64::new(0),
+            key_cache: KeyCache::new(allowance.clone()),
+            timers: Mutex::default(),
         }
     }
 
@@ -79,12 +70,18 @@ impl OpenTable {
             let layout = self.latest_layout()?;
             let mut committed = self.refreshed()?;
             let Some(change) = prepare(&layout, &committed)? else { return Ok(false) };
-            if try_commit(&layout, &mut committed, author, &change)? {
+            if try_commit(&layout, &mut committed, author, change)? {
+                self.commits.fetch_add(1, Ordering::Relaxed);
                 return Ok(true);
             }
         }
         Err(Error::fatal(format!("other writers were first in {MAX_COMMIT_ATTEMPTS} attempts to commit"))
             .with_fix("run again: nothing is lost"))
+    }
+
+    /// How many it has made.
+    pub fn commits(&self) -> u64 {
+        self.commits.load(Ordering::Relaxed)
     }
 
     /// Gives the current snapshot's id.

@@ -4,7 +4,7 @@ mod new_file;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use inlet_core::{Error, Result};
@@ -16,6 +16,14 @@ pub use new_file::NewFile;
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub is_folder: bool,
+    pub size: u64,
+    /// In milliseconds since 1970.
+    pub modified: i64,
 }
 
 /// Held until it's dropped or the process ends.
@@ -103,6 +111,21 @@ impl Store {
             entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
         });
         Ok(if_exists(names).map_err(|cause| failure("list", &path, &cause))?.unwrap_or_default())
+    }
+
+    /// As `list`, with more about each.
+    pub fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        let describe = |name: String| {
+            let path = self.root.join(folder).join(&name);
+            // A link is never followed, so that nothing outside is walked or removed.
+            let found =
+                if_exists(fs::symlink_metadata(&path)).map_err(|cause| failure("look at", &path, &cause))?;
+            Ok(found.filter(|found| !found.is_symlink()).map(|found| {
+                let modified = found.mtime() * 1000 + found.mtime_nsec() / 1_000_000;
+                Entry { name, is_folder: found.is_dir(), size: found.len(), modified }
+            }))
+        };
+        self.list(folder)?.into_iter().filter_map(|name| describe(name).transpose()).collect()
     }
 
     /// Starts a file whose name nobody else uses, and that nothing refers to until it's finished.

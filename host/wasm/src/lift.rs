@@ -60,7 +60,7 @@ pub fn table(columns: Vec<OutputColumn>, keys: [Vec<String>; 2], input: &Table) 
     };
     let [primary_key, partition_keys] = keys.map(|names| names.iter().map(find).collect::<Result<Vec<_>>>());
     (output.primary_key, output.partition_keys) = (primary_key?, partition_keys?);
-    output.identity().into_iter().for_each(|index| output.columns[index].nullable = false);
+    output.forbid_null_keys();
     Ok(output)
 }
 

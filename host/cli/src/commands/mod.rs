@@ -1,8 +1,8 @@
 pub mod check;
 pub mod plugin;
 pub mod run;
-pub mod scan;
 pub mod schema;
+pub mod table;
 
 use std::io::{self, Write};
 

@@ -77,12 +77,13 @@ fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>
     }
     listener.map(|listener| listener.serve(swapper.clone())).transpose()?;
     Ok(Pipeline {
-        source: Box::new(source),
+        source,
         rules,
         outputs,
         state,
         owner,
         until_caught_up: args.until_caught_up,
+        label: args.pipeline.at.clone().unwrap_or_default(),
         swaps,
     })
 }

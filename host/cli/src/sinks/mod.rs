@@ -17,7 +17,7 @@ use crate::plugin_setup::PluginSetup;
 pub use plugin_keys::ANY_PLUGIN_KEYS;
 use values::ValuesSink;
 
-const PAIMON: &str = "paimon";
+pub const PAIMON: &str = "paimon";
 pub const VALUES: &str = "values";
 pub const TYPES: [(&str, &[Key]); 4] = [
     (PAIMON, inlet_paimon::KEYS),
@@ -87,7 +87,7 @@ impl SinkBuilder<'_, '_> {
             (VALUES, None) => (Some(Box::new(ValuesSink::new(section, self.has_op_ts))), Arc::new(())),
             (PAIMON, None) => {
                 let report = section.report.clone();
-                let config = SinkConfig::read(section, self.base);
+                let config = SinkConfig::read(section, self.base, self.settings.is_batch);
                 let rules = config.rules.clone();
                 let sink = report.ok(PaimonSink::new(config, self.settings.budget)).flatten();
                 (sink.map(|sink| Box::new(sink) as _), rules)

@@ -70,7 +70,7 @@ impl Check<'_> {
         }
 
         let outputs = if is_offline { Vec::new() } else { outputs };
-        let mut outputs = Outputs::new(outputs, &rules.settings.zone, &state, report).0;
+        let mut outputs = Outputs::new(outputs, &rules.settings, &state, report).0;
         let mut router = Router::new(rules, &state, report.clone());
         let lists_all_tables = listed.is_some();
         for change in [SchemaChange::Resume(resumed), SchemaChange::Create(listed.unwrap_or_default())] {

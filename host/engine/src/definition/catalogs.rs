@@ -31,7 +31,7 @@ pub fn fill_in(section: &mut Options, path: &Path) -> Result<()> {
         let problem = Error::definition(format!("{} has no catalog `{name}`", path.display()));
         return Err(mention.blame(problem.with_fix(fix)));
     };
-    environment::substitute(&mut catalog, &report);
+    environment::substitute(&mut catalog, None, &report);
     section.fill_in(Options::new(name, catalog, &report));
     Ok(())
 }

@@ -1,33 +1,45 @@
 //! `${NAME}` in a value.
 
+use chrono::NaiveDateTime;
 use inlet_core::options::{Node, OptionValue};
 use inlet_core::{Error, Report, Result};
 
-/// Batch runs will fill these in from their own date.
-const RESERVED: [&str; 3] = ["date", "DATE", "hour"];
+/// A batch run fills these in from its own time.
+const TIME_NAMES: [(&str, &str); 3] = [("date", "%Y%m%d"), ("DATE", "%Y-%m-%d"), ("hour", "%H")];
 
-pub fn substitute(node: &mut Node, report: &Report) {
+/// `time` is a batch run's, on its zone's clocks.
+pub fn substitute(node: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
     match &mut node.value {
-        OptionValue::Text(text) => match expand(text, |name| std::env::var(name).ok()) {
+        OptionValue::Text(text) => match expand(text, time, |name| std::env::var(name).ok()) {
             Ok(expanded) => *text = expanded,
             Err(error) => report.error(error.at(node.place.clone())),
         },
-        OptionValue::List(items) => items.iter_mut().for_each(|item| substitute(item, report)),
-        OptionValue::Map(entries) => entries.values_mut().for_each(|entry| substitute(entry, report)),
+        OptionValue::List(items) => items.iter_mut().for_each(|item| substitute(item, time, report)),
+        OptionValue::Map(entries) => entries.values_mut().for_each(|entry| substitute(entry, time, report)),
     }
 }
 
-fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> Result<String> {
+fn expand(
+    text: &str,
+    time: Option<NaiveDateTime>,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<String> {
     let mut expanded = String::new();
     let mut rest = text;
     while let Some((before, after)) = rest.split_once("${") {
         expanded.push_str(before);
         match after.split_once('}').filter(|(name, _)| is_name(name)) {
-            Some((name, _)) if RESERVED.contains(&name) => {
-                return Err(Error::definition(format!(
-                    "`${{{name}}}` is reserved for batch runs, which aren't supported yet"
-                ))
-                .with_fix("use a variable with another name"));
+            Some((name, tail))
+                if let Some((_, format)) = TIME_NAMES.iter().find(|(known, _)| *known == name) =>
+            {
+                let time = time.ok_or_else(|| {
+                    Error::definition(format!(
+                        "`${{{name}}}` is reserved for the pipeline files of batch runs"
+                    ))
+                    .with_fix("use a variable with another name, or set `execution.runtime-mode: BATCH`")
+                })?;
+                expanded += &time.format(format).to_string();
+                rest = tail;
             }
             Some((name, tail)) => {
                 expanded += &lookup(name).ok_or_else(|| {
@@ -57,7 +69,7 @@ mod tests {
     #[test]
     fn only_names_are_expanded_and_only_once() {
         let lookup = |name: &str| (name == "A").then(|| "${B}".to_owned());
-        assert_eq!(expand("x${A}y $1 ${1} ${", lookup).unwrap(), "x${B}y $1 ${1} ${");
-        assert!(expand("${B}", lookup).is_err());
+        assert_eq!(expand("x${A}y $1 ${1} ${", None, lookup).unwrap(), "x${B}y $1 ${1} ${");
+        assert!(expand("${B}", None, lookup).is_err());
     }
 }

@@ -19,7 +19,7 @@ pub fn read_raw(path: &Path, report: &Report) -> Result<Node> {
 
 pub fn read(path: &Path, report: &Report) -> Result<Node> {
     let mut tree = read_raw(path, report)?;
-    environment::substitute(&mut tree, report);
+    environment::substitute(&mut tree, None, report);
     Ok(tree)
 }
 

@@ -1,5 +1,6 @@
 //! A pipeline file, read and checked as far as the engine's own keys go.
 
+mod batch_time;
 mod catalogs;
 mod environment;
 mod file;
@@ -58,12 +59,37 @@ pub struct Inputs {
     /// Keys of the `pipeline` section that the file's beat.
     pub global_config: Option<PathBuf>,
     pub catalogs: Option<PathBuf>,
+    /// The time that a batch run is for; by default, now.
+    pub at: Option<String>,
+    /// The types of source whose every run is a batch.
+    pub batch_sources: &'static [&'static str],
 }
 
 impl Inputs {
     /// What the file's paths are relative to.
     pub fn base(&self) -> &Path {
         self.pipeline.parent().unwrap_or(Path::new(""))
+    }
+
+    /// With the flags and the defaults. Also gives the `schema.change.behavior` from before the defaults.
+    fn pipeline_section(&self, file: &Options) -> (Options, Option<String>) {
+        let (mut pipeline, report) = (file.unchecked_section("pipeline"), &file.report);
+        self.overrides.iter().for_each(|(key, value)| pipeline.set(key.clone(), value.clone()));
+        let own_behavior = pipeline.text(evolution::BEHAVIOR.name);
+        let source = file.unchecked_section("source").text("type").unwrap_or_default();
+        if self.batch_sources.iter().any(|name| name.eq_ignore_ascii_case(&source)) {
+            if pipeline.text(settings::MODE).is_some_and(|mode| !mode.eq_ignore_ascii_case("BATCH")) {
+                let problem = Error::definition(format!("a `{source}` source is read only in batches"));
+                pipeline.refuse(settings::MODE, problem.with_fix("remove it, or set it to BATCH"));
+            }
+            pipeline.set(settings::MODE.to_owned(), "BATCH".to_owned());
+        }
+        if let Some(defaults) =
+            self.global_config.as_ref().and_then(|path| report.ok(file::read(path, report)))
+        {
+            pipeline.fill_in(Options::new("", defaults, report));
+        }
+        (pipeline.checked(settings::KEYS), own_behavior)
     }
 }
 
@@ -93,18 +119,11 @@ impl Definition {
         report: &Report,
         load: impl FnOnce(Vec<Options>, &[String]) -> Plugins,
     ) -> Option<Self> {
-        let tree = report.ok(file::read(&inputs.pipeline, report))?;
+        let mut tree = report.ok(file::read_raw(&inputs.pipeline, report))?;
+        let time = report.ok(batch_time::of(inputs, &tree)).flatten();
+        environment::substitute(&mut tree, time, report);
         let file = Options::new("", tree, report).checked(FILE_KEYS);
-
-        let mut pipeline = file.unchecked_section("pipeline");
-        inputs.overrides.iter().for_each(|(key, value)| pipeline.set(key.clone(), value.clone()));
-        let own_behavior = pipeline.text(evolution::BEHAVIOR.name);
-        if let Some(defaults) =
-            inputs.global_config.as_ref().and_then(|path| report.ok(file::read(path, report)))
-        {
-            pipeline.fill_in(Options::new("", defaults, report));
-        }
-        let pipeline = pipeline.checked(settings::KEYS);
+        let (pipeline, own_behavior) = inputs.pipeline_section(&file);
         for key in SINK_KEYS.iter().filter(|key| key.name != LABEL.name && pipeline.contains(key.name)) {
             let problem = Error::definition("it's a key of the sink, and does nothing here")
                 .with_fix("move it under `sink`");

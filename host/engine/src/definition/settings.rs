@@ -11,6 +11,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(7 * 86_400);
 const MIN_BUDGET: usize = 1 << 20;
 const NO_OPERATORS: &str = "there are no Flink operators";
+pub const MODE: &str = "execution.runtime-mode";
 const ZONE: &str = "local-time-zone";
 
 pub const KEYS: &[Key] = &[
@@ -26,7 +27,7 @@ pub const KEYS: &[Key] = &[
     Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's."),
     Key::new("route-mode", Form::Choice(&["ALL_MATCH", "FIRST_MATCH"]), "Whether a table takes every route that matches it.")
         .or("ALL_MATCH"),
-    Key::new("execution.runtime-mode", Form::Choice(&["STREAMING", "BATCH"]), "`BATCH` copies the tables and exits.")
+    Key::new(MODE, Form::Choice(&["STREAMING", "BATCH"]), "`BATCH` copies the tables and exits.")
         .or("STREAMING"),
     Key::new("execution.checkpointing.interval", Form::Duration, "How often changes become visible: from `10ms` to `7d`.")
         .or("10s"),
@@ -39,7 +40,7 @@ pub const KEYS: &[Key] = &[
     Key::new(
         "memory.budget",
         Form::Size,
-        "Sizes the queues, the open chunks and the write buffers: at least `1mb`. Compaction, plugins and the \
+        "Sizes the queues, the open chunks, the write buffers and compaction: at least `1mb`. Plugins and the \
          index of dynamic buckets come on top, and a row that's larger than the budget runs alone.",
     )
     .or("512mb"),
@@ -92,7 +93,7 @@ impl Settings {
             zone_mention: zone.as_ref().map(|_| options.mention(ZONE)),
             zone: zone.unwrap_or_else(Zone::system),
             takes_first_route: is("route-mode", "FIRST_MATCH"),
-            is_batch: is("execution.runtime-mode", "BATCH"),
+            is_batch: is(MODE, "BATCH"),
             wide_decimals: is("transform.decimal.precision.mode", "UP_TO_38"),
         }
     }

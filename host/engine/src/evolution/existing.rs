@@ -59,7 +59,8 @@ pub fn differences(theirs: &Table, ours: &Table) -> Vec<Difference> {
 /// Whether rows that the pipeline tells apart stay apart.
 pub fn keeps_rows_apart(theirs: &Table, ours: &Table) -> bool {
     let their_key = theirs.column_names(&theirs.identity());
-    ours.column_names(&ours.identity()).iter().all(|name| their_key.contains(name))
+    theirs.primary_key.is_empty()
+        || ours.column_names(&ours.identity()).iter().all(|name| their_key.contains(name))
 }
 
 /// The narrowest type that holds the values of both, if one does.

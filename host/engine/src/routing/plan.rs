@@ -55,7 +55,7 @@ impl TablePlan {
         };
         (output.primary_key, output.partition_keys) =
             keys(&source, &former_names, &output, program.origins(), rule)?;
-        output.identity().into_iter().for_each(|index| output.columns[index].nullable = false);
+        output.forbid_null_keys();
         let (projected, mut stages) = (Arc::new(output), Vec::<Stage>::new());
         let mut output = projected.clone();
         for slot in rule.plugin_names().filter_map(|name| rules.plugins.get(name)) {

@@ -3,6 +3,8 @@
 use inlet_core::TableName;
 
 pub const PIPELINE: &str = "pipeline";
+/// While a run that commits once is committing: the time that it's for.
+pub const BATCH: &str = "batch";
 /// Goes on with a key of the source's own.
 pub const SOURCE: &str = "source/";
 /// For each source table, how its rows were written.

@@ -2,12 +2,13 @@
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
-use inlet_core::{Context, DataType, Result};
+use inlet_core::{Column, Context, DataType, Result};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::file::metadata::ParquetMetaData;
 
-use super::file_schema::from_stored;
-use crate::format::datum::{Cells, Datum};
+use super::forms;
+use crate::format::datum::{Cells, Datum, has_nanos};
+use crate::format::field_type::FieldType;
 use crate::format::stats::{ColumnStats, Stats, shorten_text_bounds};
 use crate::layout::Layout;
 
@@ -26,13 +27,15 @@ struct GroupBounds {
 
 /// The statistics of the key and of all columns.
 pub fn file_stats(layout: &Layout, schema: &Schema, metadata: &ParquetMetaData) -> Result<(Stats, Stats)> {
-    let groups = layout
-        .columns
-        .iter()
-        .map(|column| GroupBounds::read(&column.name, column.data_type, schema, metadata));
-    let groups = groups.collect::<Result<Vec<_>>>()?;
-    let exact: Vec<_> = groups.iter().map(GroupBounds::overall).collect();
-    let types: Vec<_> = groups.iter().map(|bounds| bounds.data_type).collect();
+    let read = |(column, field): (&Column, &FieldType)| {
+        let has_bounds = !column.data_type.is_nested() && !has_nanos(column.data_type);
+        has_bounds.then(|| GroupBounds::read(&column.name, field, schema, metadata)).transpose()
+    };
+    let groups = layout.columns.iter().zip(&layout.types).map(read).collect::<Result<Vec<_>>>()?;
+    let unknown = ColumnStats { min: Datum::Null, max: Datum::Null, nulls: None };
+    let exact: Vec<_> =
+        groups.iter().map(|bounds| bounds.as_ref().map_or(unknown, GroupBounds::overall)).collect();
+    let types: Vec<_> = layout.columns.iter().map(|column| column.data_type).collect();
 
     let shorten = |(stats, data_type): (&ColumnStats<'_>, &DataType)| match (data_type, stats.min, stats.max)
     {
@@ -54,7 +57,7 @@ pub fn file_stats(layout: &Layout, schema: &Schema, metadata: &ParquetMetaData) 
 }
 
 impl GroupBounds {
-    fn read(name: &str, data_type: DataType, schema: &Schema, metadata: &ParquetMetaData) -> Result<Self> {
+    fn read(name: &str, field: &FieldType, schema: &Schema, metadata: &ParquetMetaData) -> Result<Self> {
         let groups = metadata.row_groups();
         let read = || {
             let converter =
@@ -68,9 +71,9 @@ impl GroupBounds {
         };
         let (mins, maxes, nulls) = read().context(|| format!("can't read the statistics of `{name}`"))?;
         Ok(Self {
-            data_type,
-            mins: from_stored(&mins, data_type)?,
-            maxes: from_stored(&maxes, data_type)?,
+            data_type: field.data_type,
+            mins: forms::held(&mins, field)?,
+            maxes: forms::held(&maxes, field)?,
             filled: (0..groups.len())
                 .filter(|&group| (nulls.value(group) as i64) < groups[group].num_rows())
                 .collect(),
@@ -91,6 +94,6 @@ impl GroupBounds {
             min
         };
         let max = if min == Datum::Null { min } else { bounds().max().unwrap_or(min) };
-        ColumnStats { min, max, nulls: self.nulls }
+        ColumnStats { min, max, nulls: Some(self.nulls) }
     }
 }

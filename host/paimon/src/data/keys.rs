@@ -29,6 +29,51 @@ impl Keys {
         Ok(Self::Encoded(RowConverter::new(fields.collect())?.convert_columns(columns)?))
     }
 
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Integers(keys) => keys.len(),
+            Self::Encoded(keys) => keys.num_rows(),
+        }
+    }
+
+    pub fn memory_size(&self) -> usize {
+        match self {
+            Self::Integers(keys) => keys.inner().capacity(),
+            Self::Encoded(keys) => keys.size(),
+        }
+    }
+
+    /// Gives each of these sorted keys that `other`, which is sorted too, also has.
+    pub fn each_shared_with(&self, other: &Self, mut found: impl FnMut(usize)) {
+        let (mut ours, mut theirs) = (0, 0);
+        while ours < self.len() && theirs < other.len() {
+            match self.compare(ours, other, theirs) {
+                Ordering::Less => ours = self.first_not_below(ours + 1, other, theirs),
+                Ordering::Greater => theirs = other.first_not_below(theirs + 1, self, ours),
+                Ordering::Equal => {
+                    found(ours);
+                    (ours, theirs) = (ours + 1, theirs + 1);
+                }
+            }
+        }
+    }
+
+    /// Gallops from `low`, so that the cost goes with the distance.
+    fn first_not_below(&self, mut low: usize, other: &Self, other_row: usize) -> usize {
+        let is_below = |row| row < self.len() && self.compare(row, other, other_row).is_lt();
+        let mut step = 1;
+        while is_below(low + step - 1) {
+            (low, step) = (low + step, step * 2);
+        }
+        while step > 1 {
+            step /= 2;
+            if is_below(low + step - 1) {
+                low += step;
+            }
+        }
+        low
+    }
+
     /// Both must be keys of the same table.
     #[inline]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {

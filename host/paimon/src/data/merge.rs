@@ -1,4 +1,4 @@
-//! Merges sorted runs, keeping each key's newest record.
+//! Merges sorted runs, key by key.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
@@ -6,16 +6,18 @@ use std::sync::Arc;
 use inlet_core::Result;
 
 use super::keys::Keys;
-use super::reader::FileReader;
+use super::reader::{Extent, FileReader};
 use super::sections::Section;
-use super::{Records, SLICE_ROWS, gather};
+use super::{Records, SLICE_ROWS};
+use crate::engine::Groups;
+use crate::format::deletion_vectors::RowSets;
 use crate::format::manifest::DataFile;
 use crate::layout::Layout;
 
 /// Holds one batch of each run at a time.
 pub struct Merge<'a> {
     layout: &'a Layout,
-    drop_retractions: bool,
+    masks: &'a RowSets,
     runs: Vec<RunReader>,
     /// The batches that cursors and picked rows refer to.
     batches: Vec<Arc<Batch>>,
@@ -24,13 +26,15 @@ pub struct Merge<'a> {
 }
 
 struct RunReader {
-    file: Option<FileReader>,
+    /// With its level.
+    file: Option<(FileReader, i32)>,
     rest: std::vec::IntoIter<Arc<DataFile>>,
 }
 
 struct Batch {
     records: Records,
     keys: Keys,
+    level: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -41,10 +45,10 @@ struct Cursor {
 }
 
 impl<'a> Merge<'a> {
-    /// Retractions may be dropped only when no older record can lie outside the section.
-    pub fn new(layout: &'a Layout, section: Section, drop_retractions: bool) -> Result<Self> {
+    /// The rows in `masks` are left out.
+    pub fn new(layout: &'a Layout, section: Section, masks: &'a RowSets) -> Result<Self> {
         let runs = section.into_iter().map(|run| RunReader { file: None, rest: run.into_iter() }).collect();
-        let mut merge = Self { layout, drop_retractions, runs, batches: Vec::new(), cursors: Vec::new() };
+        let mut merge = Self { layout, masks, runs, batches: Vec::new(), cursors: Vec::new() };
         for run in 0..merge.runs.len() {
             if let Some(cursor) = merge.next_batch(run)? {
                 merge.cursors.insert(0, cursor);
@@ -54,45 +58,65 @@ impl<'a> Merge<'a> {
         Ok(merge)
     }
 
-    /// Never gives an empty batch.
+    /// One record for each of the next keys.
     pub fn next(&mut self) -> Result<Option<Records>> {
-        while !self.cursors.is_empty() {
-            let rows = self.pick_rows()?;
-            let records = (!rows.is_empty()).then(|| self.gather(&rows)).transpose()?;
-            self.forget_finished_batches();
-            if records.is_some() {
-                return Ok(records);
-            }
+        if self.runs.len() == 1 {
+            let batch = self.cursors.pop().map(|cursor| self.batches.remove(cursor.batch));
+            let next = self.next_batch(0)?;
+            self.cursors.extend(next);
+            return Ok(batch.map(|batch| batch.records.clone()));
         }
-        Ok(None)
-    }
-
-    fn pick_rows(&mut self) -> Result<Vec<(usize, usize)>> {
+        if !self.layout.newest_wins() {
+            return self.next_groups()?.map(|groups| self.layout.merge(&groups)).transpose();
+        }
         let mut rows = Vec::with_capacity(SLICE_ROWS);
-        while let Some(&newest) = self.cursors.first() {
-            if rows.len() == SLICE_ROWS || self.batches.len() > 2 * self.runs.len() {
-                break;
-            }
-            if !(self.drop_retractions && self.batches[newest.batch].records.is_retraction(newest.row)) {
-                rows.push((newest.batch, newest.row));
-            }
-            while self.cursors.get(1).is_some_and(|&older| self.compare_keys(newest, older).is_eq()) {
-                self.advance(1)?;
-            }
-            self.advance(0)?;
+        while let Some(newest) = self.next_key(rows.len()) {
+            rows.push((newest.batch, newest.row));
+            self.pass_key(|_| {})?;
         }
-        Ok(rows)
+        self.gather(&rows)
     }
 
-    fn gather(&self, rows: &[(usize, usize)]) -> Result<Records> {
-        let column =
-            |index: usize| gather(self.batches.iter().map(|batch| &batch.records.columns[index]), rows);
-        let picked = || rows.iter().map(|&(batch, row)| (&self.batches[batch].records, row));
-        Ok(Records {
-            columns: (0..self.layout.columns.len()).map(column).collect::<Result<_>>()?,
-            sequences: picked().map(|(records, row)| records.sequences.value(row)).collect::<Vec<_>>().into(),
-            kinds: picked().map(|(records, row)| records.kinds.value(row)).collect::<Vec<_>>().into(),
-        })
+    /// All the records of each of the next keys.
+    pub fn next_groups(&mut self) -> Result<Option<Groups>> {
+        let (mut rows, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());
+        while let Some(newest) = self.next_key(rows.len()) {
+            let start = rows.len();
+            rows.push((newest.batch, newest.row));
+            self.pass_key(|older| rows.push((older.batch, older.row)))?;
+            rows[start..].reverse();
+            ends.push(rows.len());
+        }
+        let levels = rows.iter().map(|&(batch, _)| self.batches[batch].level).collect();
+        Ok(self.gather(&rows)?.map(|records| Groups { records, levels, ends }))
+    }
+
+    /// Its newest record, unless enough are picked or held.
+    #[inline]
+    fn next_key(&self, picked: usize) -> Option<Cursor> {
+        self.cursors
+            .first()
+            .copied()
+            .filter(|_| picked < SLICE_ROWS && self.batches.len() <= 2 * self.runs.len())
+    }
+
+    #[inline]
+    fn pass_key(&mut self, mut see_older: impl FnMut(Cursor)) -> Result<()> {
+        let newest = self.cursors[0];
+        while let Some(&older) =
+            self.cursors.get(1).filter(|&&older| self.compare_keys(newest, older).is_eq())
+        {
+            see_older(older);
+            self.advance(1)?;
+        }
+        self.advance(0)
+    }
+
+    fn gather(&mut self, rows: &[(usize, usize)]) -> Result<Option<Records>> {
+        let batches: Vec<_> = self.batches.iter().map(|batch| &batch.records).collect();
+        let records = (!rows.is_empty()).then(|| Records::gather(&batches, rows)).transpose()?;
+        self.forget_finished_batches();
+        Ok(records)
     }
 
     fn forget_finished_batches(&mut self) {
@@ -141,14 +165,18 @@ impl<'a> Merge<'a> {
     fn next_batch(&mut self, run: usize) -> Result<Option<Cursor>> {
         let reader = &mut self.runs[run];
         loop {
-            if let Some(file) = &mut reader.file
+            if let Some((file, level)) = &mut reader.file
                 && let Some(records) = file.next()?
             {
                 let keys = Keys::new(&self.layout.key.select(&records.columns))?;
-                self.batches.push(Arc::new(Batch { records, keys }));
+                self.batches.push(Arc::new(Batch { records, keys, level: *level }));
                 return Ok(Some(Cursor { run, batch: self.batches.len() - 1, row: 0 }));
             }
-            reader.file = reader.rest.next().map(|file| FileReader::open(self.layout, &file)).transpose()?;
+            let open = |file: Arc<DataFile>| {
+                FileReader::open(self.layout, &file, Extent::without(self.masks, &file))
+                    .map(|reader| (reader, file.level))
+            };
+            reader.file = reader.rest.next().map(open).transpose()?;
             if reader.file.is_none() {
                 return Ok(None);
             }

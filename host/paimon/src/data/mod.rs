@@ -1,16 +1,21 @@
-//! Data files: sorted runs of keyed records in Parquet.
+//! Data files: records in Parquet, which a table with a key keeps in sorted runs.
 
 mod bounds;
+pub mod changelog;
+mod decoders;
 mod file_schema;
+pub mod forms;
+mod int96;
 pub mod keys;
 pub mod merge;
+mod parquet_file;
 pub mod reader;
 pub mod retype;
 pub mod sections;
 pub mod writer;
 
-use arrow::array::{Array, ArrayRef, Int8Array, Int64Array};
-use arrow::compute::interleave;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, UInt32Array};
+use arrow::compute::{FilterBuilder, interleave, take};
 use inlet_core::{Result, RowKind};
 
 /// How many records are gathered and encoded at a time: few enough to stay in the cache.
@@ -20,7 +25,7 @@ pub const SLICE_ROWS: usize = 4096;
 #[derive(Debug, Clone)]
 pub struct Records {
     pub columns: Vec<ArrayRef>,
-    /// Of two records with one key, the greater number wins.
+    /// They order one key's records.
     pub sequences: Int64Array,
     pub kinds: Int8Array,
 }
@@ -30,8 +35,48 @@ impl Records {
         self.kinds.len()
     }
 
+    pub fn kind(&self, row: usize) -> RowKind {
+        RowKind::from_number(self.kinds.value(row) as u8).unwrap_or(RowKind::Insert)
+    }
+
     pub fn is_retraction(&self, row: usize) -> bool {
-        RowKind::from_number(self.kinds.value(row) as u8).is_some_and(RowKind::is_retraction)
+        self.kind(row).is_retraction()
+    }
+
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
+        self.map(|values| Ok(take(values, rows, None)?))
+    }
+
+    pub fn filter(self, keep: impl Fn(&Self, usize) -> bool) -> Result<Self> {
+        let kept = BooleanArray::from((0..self.len()).map(|row| keep(&self, row)).collect::<Vec<_>>());
+        if kept.false_count() == 0 {
+            return Ok(self);
+        }
+        let predicate = FilterBuilder::new(&kept).optimize().build();
+        self.map(|values| Ok(predicate.filter(values)?))
+    }
+
+    pub fn without_retractions(self) -> Result<Self> {
+        self.filter(|records, row| !records.is_retraction(row))
+    }
+
+    /// Some batches' rows, each given as (batch, row).
+    pub fn gather(batches: &[&Self], rows: &[(usize, usize)]) -> Result<Self> {
+        let column = |index: usize| gather(batches.iter().map(|batch| &batch.columns[index]), rows);
+        let picked = || rows.iter().map(|&(batch, row)| (batches[batch], row));
+        Ok(Self {
+            columns: (0..batches[0].columns.len()).map(column).collect::<Result<_>>()?,
+            sequences: picked().map(|(records, row)| records.sequences.value(row)).collect::<Vec<_>>().into(),
+            kinds: picked().map(|(records, row)| records.kinds.value(row)).collect::<Vec<_>>().into(),
+        })
+    }
+
+    fn map(&self, change: impl Fn(&dyn Array) -> Result<ArrayRef>) -> Result<Self> {
+        Ok(Self {
+            columns: self.columns.iter().map(|column| change(column)).collect::<Result<_>>()?,
+            sequences: change(&self.sequences)?.as_primitive().clone(),
+            kinds: change(&self.kinds)?.as_primitive().clone(),
+        })
     }
 }
 

@@ -9,12 +9,15 @@ use arrow::datatypes::TimestampMicrosecondType;
 use inlet_core::DataType::{self, *};
 use inlet_core::{Conversion, Error, Misfit, Result, Zone, cell_text};
 
+use crate::format::datum::has_nanos;
+
 /// A change to or from an instant is missing: Java would use each reader's own time zone.
 pub fn is_supported(from: DataType, to: DataType) -> bool {
     let is_integer = |data_type| matches!(data_type, TinyInt | SmallInt | Int | BigInt);
     let is_number = |data_type| is_integer(data_type) || matches!(data_type, Float | Double | Decimal { .. });
     match (from, to) {
         _ if from == to => true,
+        _ if from.is_nested() || to.is_nested() || has_nanos(from) && !has_nanos(to) => false,
         (TimestampLtz(_), TimestampLtz(_)) => true,
         (TimestampLtz(_), _) => false,
         (Date | Time(_) | Timestamp(_), Char(_) | VarChar(_)) => to == DataType::STRING,

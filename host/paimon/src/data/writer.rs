@@ -1,18 +1,17 @@
-//! Writes sorted records into a bucket, starting a new file at the target size.
+//! Writes records into a bucket, starting a new file at the target size.
 
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use foldhash::HashSet;
 use inlet_core::{Context, Result, now_millis};
-use inlet_store::NewFile;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 use parquet::schema::types::ColumnPath;
 
 use super::bounds::file_stats;
 use super::file_schema::{file_schema, to_file_batch};
+use super::parquet_file::ParquetFile;
 use super::{Records, SLICE_ROWS};
 use crate::format::binary_row::StoredRow;
 use crate::format::datum::Cells;
@@ -20,8 +19,6 @@ use crate::format::manifest::{BucketId, DataFile};
 use crate::format::unique_name;
 use crate::layout::{KIND_COLUMN, Layout};
 
-/// A row group is held in memory until it's complete.
-const ROW_GROUP_BYTES: usize = 16 << 20;
 /// A merge holds a page and a dictionary for each column of each run.
 const PAGE_BYTES: usize = 128 << 10;
 const DICTIONARY_SAMPLE_ROWS: usize = 1024;
@@ -30,13 +27,20 @@ const DICTIONARY_SAMPLE_ROWS: usize = 1024;
 pub enum Purpose {
     Append,
     Changelog,
-    Compaction { level: i32 },
+    /// Unsorted, and read in the order of this time.
+    Postponed {
+        created_at: i64,
+    },
+    Compaction {
+        level: i32,
+    },
 }
 
 /// Its files are removed again unless `finish` is reached.
 pub struct FileWriter<'a> {
     layout: &'a Layout,
     bucket: &'a BucketId,
+    total_buckets: i32,
     purpose: Purpose,
     schema: SchemaRef,
     open: Option<OpenFile>,
@@ -44,7 +48,7 @@ pub struct FileWriter<'a> {
 }
 
 struct OpenFile {
-    parquet: ArrowWriter<NewFile>,
+    parquet: ParquetFile,
     name: String,
     path: String,
     min_key: StoredRow,
@@ -55,12 +59,23 @@ struct OpenFile {
 }
 
 impl<'a> FileWriter<'a> {
-    pub fn new(layout: &'a Layout, bucket: &'a BucketId, purpose: Purpose) -> Self {
-        Self { layout, bucket, purpose, schema: file_schema(layout), open: None, closed: Vec::new() }
+    pub fn new(layout: &'a Layout, bucket: &'a BucketId, total_buckets: i32, purpose: Purpose) -> Self {
+        Self {
+            layout,
+            bucket,
+            total_buckets,
+            purpose,
+            schema: file_schema(layout),
+            open: None,
+            closed: Vec::new(),
+        }
     }
 
-    /// The records must not be empty, and must follow the earlier ones in key order.
+    /// The records must follow the earlier ones in key order.
     pub fn write(&mut self, records: &Records) -> Result<()> {
+        if records.len() == 0 {
+            return Ok(());
+        }
         let layout = self.layout;
         let mut file = match self.open.take() {
             Some(file) => file,
@@ -74,13 +89,12 @@ impl<'a> FileWriter<'a> {
         file.retractions += (0..records.len()).filter(|&row| records.is_retraction(row)).count() as i64;
         let writing = || format!("can't write {}", layout.store.describe(&file.path));
         file.parquet.write(&to_file_batch(layout, &self.schema, records)?).context(writing)?;
-        if file.parquet.in_progress_size() >= ROW_GROUP_BYTES {
-            file.parquet.flush().context(writing)?;
-        }
-        let size = file.parquet.bytes_written() + file.parquet.in_progress_size();
+        let size = file.parquet.size();
         self.open = Some(file);
-        // A changelog may have one key on both sides of a cut, and readers don't order its files by sequence.
-        if size >= layout.options.target_file_size && !matches!(self.purpose, Purpose::Changelog) {
+        // The others may have one key on both sides of a cut, and readers don't order their files by sequence.
+        if size >= layout.target_file_size()
+            && matches!(self.purpose, Purpose::Append | Purpose::Compaction { .. })
+        {
             self.close_file()?;
         }
         Ok(())
@@ -90,17 +104,18 @@ impl<'a> FileWriter<'a> {
     pub fn close_file(&mut self) -> Result<()> {
         let Some(mut file) = self.open.take() else { return Ok(()) };
         let layout = self.layout;
-        let metadata =
+        let (metadata, written) =
             file.parquet.finish().context(|| format!("can't write {}", layout.store.describe(&file.path)))?;
         let (key_stats, value_stats) = file_stats(layout, &self.schema, &metadata)?;
-        let (level, source) = match self.purpose {
-            Purpose::Append | Purpose::Changelog => (0, 0),
-            Purpose::Compaction { level } => (level, 1),
+        let (level, source, created_at) = match self.purpose {
+            Purpose::Append | Purpose::Changelog => (0, 0, now_millis()),
+            Purpose::Postponed { created_at } => (0, 0, created_at),
+            Purpose::Compaction { level } => (level, 1, now_millis()),
         };
         self.closed.push(Arc::new(DataFile {
             bucket: self.bucket.clone(),
-            total_buckets: layout.options.buckets,
-            size: file.parquet.inner_mut().finish()? as i64,
+            total_buckets: self.total_buckets,
+            size: written.finish()? as i64,
             name: file.name,
             rows: metadata.file_metadata().num_rows(),
             min_key: file.min_key,
@@ -112,7 +127,7 @@ impl<'a> FileWriter<'a> {
             schema_id: layout.schema.id,
             level,
             extra_files: Vec::new(),
-            created_at: Some(now_millis()),
+            created_at: Some(created_at),
             retractions: Some(file.retractions),
             embedded_index: None,
             source: Some(source),
@@ -127,13 +142,16 @@ impl<'a> FileWriter<'a> {
     }
 
     fn start_file(&self, first: &Records) -> Result<OpenFile> {
-        let prefix = if matches!(self.purpose, Purpose::Changelog) { "changelog" } else { "data" };
+        let prefix = match self.purpose {
+            Purpose::Changelog => "changelog",
+            // Java keeps the order of the files that share a user and a writer's number.
+            Purpose::Postponed { .. } => "data--u-inlet-s-0-w",
+            Purpose::Append | Purpose::Compaction { .. } => "data",
+        };
         let name = unique_name(prefix) + ".parquet";
         let path = self.layout.file_path(self.bucket, &name)?;
-        let options =
-            ArrowWriterOptions::new().with_properties(self.properties(first)).with_skip_arrow_metadata(true);
         let parquet =
-            ArrowWriter::try_new_with_options(self.layout.store.create(&path)?, self.schema.clone(), options)
+            ParquetFile::new(self.layout.store.create(&path)?, self.schema.clone(), self.properties(first))
                 .context(|| format!("can't write {}", self.layout.store.describe(&path)))?;
         let min_key = self.layout.key.encoder(&first.columns).stored(0);
         Ok(OpenFile {
@@ -152,7 +170,7 @@ impl<'a> FileWriter<'a> {
     /// cost of encoding.
     fn properties(&self, first: &Records) -> WriterProperties {
         let mut properties = WriterProperties::builder()
-            .set_compression(self.layout.options.compression)
+            .set_compression(self.layout.options.compression.unwrap_or(Compression::UNCOMPRESSED))
             .set_write_batch_size(SLICE_ROWS)
             .set_data_page_size_limit(PAGE_BYTES)
             .set_dictionary_page_size_limit(PAGE_BYTES)
@@ -162,7 +180,7 @@ impl<'a> FileWriter<'a> {
         for (column, values) in self.layout.columns.iter().zip(&first.columns) {
             let cells = Cells::new(values.as_ref(), column.data_type);
             let distinct: HashSet<_> = (0..sample).map(|row| cells.get(row)).collect();
-            if distinct.len() * 4 <= sample * 3 {
+            if !column.data_type.is_nested() && distinct.len() * 4 <= sample * 3 {
                 properties = properties
                     .set_column_dictionary_enabled(ColumnPath::new(vec![column.name.clone()]), true);
             }

@@ -75,11 +75,11 @@ impl AvroFile {
     }
 }
 
-pub fn read<T>(table: &Store, name: &str, parse: impl Fn(Fields) -> Result<T>) -> Result<Vec<T>> {
+pub fn read<T>(table: &Store, name: &str, mut parse: impl FnMut(Fields) -> Result<T>) -> Result<Vec<T>> {
     let bytes = table.read(&path(name))?;
-    let rows = || {
+    let mut rows = || {
         let reader = Reader::new(bytes.as_slice()).map_err(Error::fatal)?;
-        let parse_row =
+        let mut parse_row =
             |row| parse(Fields::from_avro(bare(row)).ok_or_else(|| Error::fatal("a row isn't a record"))?);
         reader.map(|row| parse_row(row.map_err(Error::fatal)?)).collect::<Result<_>>()
     };

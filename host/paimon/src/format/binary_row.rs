@@ -4,13 +4,14 @@ use arrow::array::ArrayRef;
 use inlet_core::{DataType, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::datum::{Cells, Datum, OrderedFloat};
+use super::datum::{Cells, Datum, OrderedFloat, has_nanos};
 
 const SLOT: usize = 8;
 /// The null bits follow a byte that holds the row's kind.
 const HEADER_BITS: usize = 8;
 const MAX_COMPACT_DECIMAL: u8 = 18;
 pub const MAX_MILLIS_PRECISION: u8 = 3;
+const NANOS_IN_A_MILLI: i128 = 1_000_000;
 const INLINE_MARK: u8 = 0x80;
 
 /// A row as manifests hold it: after its number of fields.
@@ -41,7 +42,7 @@ impl StoredRow {
 }
 
 /// Some of a table's columns, such as its key.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct RowShape {
     pub columns: Vec<usize>,
     pub types: Vec<DataType>,
@@ -52,13 +53,13 @@ impl RowShape {
         self.columns.iter().map(|&index| table_columns[index].clone()).collect()
     }
 
+    pub fn cells<'a>(&self, table_columns: &'a [ArrayRef]) -> Vec<Cells<'a>> {
+        let typed = self.columns.iter().zip(&self.types);
+        typed.map(|(&index, &kind)| Cells::new(table_columns[index].as_ref(), kind)).collect()
+    }
+
     pub fn encoder<'a>(&'a self, table_columns: &'a [ArrayRef]) -> RowEncoder<'a> {
-        let cells = self
-            .columns
-            .iter()
-            .zip(&self.types)
-            .map(|(&index, &kind)| Cells::new(table_columns[index].as_ref(), kind));
-        RowEncoder { types: &self.types, cells: cells.collect(), row: Vec::new() }
+        RowEncoder { types: &self.types, cells: self.cells(table_columns), row: Vec::new() }
     }
 }
 
@@ -116,8 +117,13 @@ fn write_value(row: &mut Vec<u8>, value: Datum<'_>, data_type: DataType) -> u64 
         (DataType::Timestamp(precision) | DataType::TimestampLtz(precision), _)
             if precision > MAX_MILLIS_PRECISION =>
         {
-            let Datum::Int(micros) = value else { return append(&[], SLOT, 0) };
-            append(&micros.div_euclid(1000).to_le_bytes(), SLOT, micros.rem_euclid(1000) as usize * 1000)
+            let nanos = match value {
+                Datum::Int(micros) => i128::from(micros) * 1000,
+                Datum::Decimal(nanos) => nanos,
+                _ => return append(&[], SLOT, 0),
+            };
+            let millis = nanos.div_euclid(NANOS_IN_A_MILLI) as i64;
+            append(&millis.to_le_bytes(), SLOT, nanos.rem_euclid(NANOS_IN_A_MILLI) as usize)
         }
         (_, Datum::Null) => 0,
         (DataType::Timestamp(_) | DataType::TimestampLtz(_), Datum::Int(micros)) => {
@@ -167,7 +173,12 @@ fn read_field<'a>(row: &'a [u8], types: &[DataType], field: usize) -> Option<Dat
         }
         DataType::Timestamp(_) | DataType::TimestampLtz(_) => {
             let millis = i64::from_le_bytes(*outside(SLOT)?.first_chunk()?);
-            Datum::Int(millis.checked_mul(1000)?.checked_add(low_half as i64 / 1000)?)
+            let nanos = i128::from(millis) * NANOS_IN_A_MILLI + low_half as i128;
+            if has_nanos(types[field]) {
+                Datum::Decimal(nanos)
+            } else {
+                Datum::Int((nanos / 1000).try_into().ok()?)
+            }
         }
         DataType::Char(_) | DataType::VarChar(_) | DataType::Binary(_) | DataType::VarBinary(_) => {
             match slot_bytes[SLOT - 1] {
@@ -198,6 +209,7 @@ mod tests {
             (wide, Datum::Null),
             (DataType::Timestamp(6), Datum::Int(-1)),
             (DataType::Timestamp(3), Datum::Int(-1000)),
+            (DataType::Timestamp(9), Datum::Decimal(-1)),
             (DataType::STRING, Datum::Bytes(b"")),
             (DataType::STRING, Datum::Bytes(b"1234567")),
             (DataType::BYTES, Datum::Bytes(b"12345678")),

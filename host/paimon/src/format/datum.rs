@@ -9,7 +9,7 @@ use arrow::datatypes::{
 use inlet_core::DataType;
 
 /// Values of one column compare as Paimon orders them. Integers stand for booleans, dates,
-/// times and timestamps (in microseconds) too.
+/// times and timestamps (in microseconds) too, and decimals for timestamps in nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Datum<'a> {
     Null,
@@ -17,6 +17,30 @@ pub enum Datum<'a> {
     Float(OrderedFloat),
     Decimal(i128),
     Bytes(&'a [u8]),
+}
+
+impl Datum<'_> {
+    pub fn is_null(self) -> bool {
+        self == Self::Null
+    }
+
+    /// An integer, or a decimal without its point.
+    pub fn whole(self) -> Option<i128> {
+        match self {
+            Self::Int(number) => Some(number.into()),
+            Self::Decimal(unscaled) => Some(unscaled),
+            _ => None,
+        }
+    }
+
+    pub fn float(self) -> Option<f64> {
+        if let Self::Float(number) = self { Some(number.get()) } else { None }
+    }
+}
+
+/// The pipeline holds microseconds, so within this crate such a column is a decimal of seconds.
+pub fn has_nanos(data_type: DataType) -> bool {
+    matches!(data_type, DataType::Timestamp(7..) | DataType::TimestampLtz(7..))
 }
 
 /// A double's bits, arranged so that they sort as the numbers do.
@@ -53,11 +77,14 @@ enum Values<'a> {
     F64(&'a [f64]),
     Decimal(&'a [i128]),
     Bytes(&'a [i32], &'a [u8]),
+    /// Only whether they're NULL counts: they have no order, and can't be in a key.
+    Nested,
 }
 
 impl<'a> Cells<'a> {
     pub fn new(column: &'a dyn Array, data_type: DataType) -> Self {
         let values = match data_type {
+            _ if has_nanos(data_type) => Values::Decimal(column.as_primitive::<Decimal128Type>().values()),
             DataType::Boolean => Values::Boolean(column.as_boolean()),
             DataType::TinyInt => Values::I8(column.as_primitive::<Int8Type>().values()),
             DataType::SmallInt => Values::I16(column.as_primitive::<Int16Type>().values()),
@@ -79,7 +106,7 @@ impl<'a> Cells<'a> {
                 let bytes = column.as_binary::<i32>();
                 Values::Bytes(bytes.value_offsets(), bytes.value_data())
             }
-            DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => unreachable!("a layout refuses them"),
+            DataType::Array(_) | DataType::Map(_) | DataType::Row(_) => Values::Nested,
         };
         Self { nulls: column.nulls(), values }
     }
@@ -101,6 +128,7 @@ impl<'a> Cells<'a> {
             Values::Bytes(offsets, data) => {
                 Datum::Bytes(&data[offsets[row] as usize..offsets[row + 1] as usize])
             }
+            Values::Nested => Datum::Bytes(&[]),
         }
     }
 }

@@ -16,3 +16,9 @@ pub fn hash_row(row: &[u8]) -> i32 {
     hash = (hash ^ (hash >> 13)).wrapping_mul(0xc2b2_ae35);
     (hash ^ (hash >> 16)) as i32
 }
+
+/// Among a fixed number.
+#[inline]
+pub fn bucket_of(row: &[u8], buckets: i32) -> i32 {
+    (hash_row(row) % buckets).abs()
+}

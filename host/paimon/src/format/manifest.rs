@@ -1,10 +1,12 @@
 //! Manifests, which add and remove data files, and the lists of them.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
 use apache_avro::types::Value;
 use inlet_core::{DataType, Error, Result};
 use inlet_store::Store;
+use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -73,10 +75,17 @@ pub struct BucketId {
     pub number: i32,
 }
 
+impl BucketId {
+    pub fn all_of(partition: &StoredRow) -> RangeInclusive<Self> {
+        let bucket = |number| Self { partition: partition.clone(), number };
+        bucket(i32::MIN)..=bucket(i32::MAX)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DataFile {
     pub bucket: BucketId,
-    /// The table's `bucket` option when the file was written.
+    /// The table's `bucket` option when the file was written; once drained, its partition's number of buckets.
     pub total_buckets: i32,
     pub name: String,
     pub size: i64,
@@ -97,6 +106,19 @@ pub struct DataFile {
     pub source: Option<i32>,
     /// `None` is all of them.
     pub value_stats_columns: Option<Vec<String>>,
+}
+
+impl DataFile {
+    /// Its own, and those of the files that go with it.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.extra_files.iter().chain([&self.name])
+    }
+
+    pub fn all_rows(&self) -> RoaringBitmap {
+        let mut rows = RoaringBitmap::new();
+        rows.insert_range(0..self.rows as u32);
+        rows
+    }
 }
 
 /// A file that moves to another level is removed and added again.

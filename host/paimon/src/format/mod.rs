@@ -3,12 +3,15 @@
 mod avro;
 pub mod binary_row;
 pub mod datum;
+pub mod deletion_vectors;
+pub mod field_type;
 pub mod hash;
-pub mod hash_index;
+pub mod index;
 pub mod manifest;
 pub mod schema;
 pub mod snapshot;
 pub mod stats;
+pub mod tag;
 
 /// A name that no other file has, in Paimon's form.
 pub fn unique_name(prefix: &str) -> String {

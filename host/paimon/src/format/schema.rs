@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Column, Context, DataType, Error, Result, Table, now_millis};
+use inlet_core::{Column, Context, Error, Result, Table, now_millis};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
+use super::field_type::{self, FieldType};
 use super::numbered;
 
 const VERSION: i32 = 3;
-const NOT_NULL: &str = " NOT NULL";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,11 +48,13 @@ fn path(id: i64) -> String {
 
 impl Schema {
     pub fn first(table: &Table, options: BTreeMap<String, String>) -> Self {
+        let mut highest_field_id = table.columns.len() as i64 - 1;
+        let field = |(id, column)| Field::new(id, column, &mut highest_field_id);
         Self {
             version: VERSION,
             id: 0,
-            fields: (0..).zip(&table.columns).map(|(id, column)| Field::new(id, column)).collect(),
-            highest_field_id: table.columns.len() as i64 - 1,
+            fields: (0..).zip(&table.columns).map(field).collect(),
+            highest_field_id,
             partition_keys: table.column_names(&table.partition_keys),
             primary_keys: table.column_names(&table.primary_key),
             options,
@@ -63,23 +65,18 @@ impl Schema {
 
     /// With the columns of `table`, whose ids are this schema's or `next_field_id`.
     pub fn next(&self, table: &Table) -> Self {
-        let field = |column: &Column| {
-            let earlier = self.fields.iter().find(|field| field.id == column.id);
-            Field {
-                other: earlier.map(|field| field.other.clone()).unwrap_or_default(),
-                ..Field::new(column.id, column)
-            }
+        let ids = table.columns.iter().map(|column| column.id.into());
+        let mut highest_field_id = ids.fold(self.highest_field_id, i64::max);
+        let field = |column: &Column| match self.fields.iter().find(|field| field.id == column.id) {
+            Some(earlier) => earlier.altered_to(column, &mut highest_field_id),
+            None => Field::new(column.id, column, &mut highest_field_id),
         };
         Self {
             // The version decides some options' defaults.
             version: self.version,
             id: self.id + 1,
             fields: table.columns.iter().map(field).collect(),
-            highest_field_id: table
-                .columns
-                .iter()
-                .map(|column| column.id.into())
-                .fold(self.highest_field_id, i64::max),
+            highest_field_id,
             ..Self::first(table, self.options.clone())
         }
     }
@@ -127,27 +124,38 @@ impl Schema {
 }
 
 impl Field {
-    fn new(id: u32, column: &Column) -> Self {
+    /// `highest_id` grows by the ids that a ROW's members take.
+    fn new(id: u32, column: &Column, highest_id: &mut i64) -> Self {
         let (name, description) = (column.name.clone(), column.comment.clone());
-        Self { id, name, data_type: column.full_type().into(), description, other: Default::default() }
+        let data_type = field_type::to_json(column.data_type, column.nullable, highest_id);
+        Self { id, name, data_type, description, other: Default::default() }
     }
 
-    pub fn column(&self) -> Result<Column> {
-        let text = self.data_type.as_str().unwrap_or_default();
-        let bare = text.strip_suffix(NOT_NULL);
-        let data_type = bare.unwrap_or(text).parse().ok().filter(is_stored).ok_or_else(|| {
+    pub fn field_type(&self) -> Result<FieldType> {
+        FieldType::read(&self.data_type, self.id).ok_or_else(|| {
             Error::fatal(format!(
                 "the column `{}` has the type {}, which isn't supported yet",
                 self.name, self.data_type
             ))
-        })?;
-        Ok(Column {
-            comment: self.description.clone(),
-            ..Column::new(self.id, &self.name, data_type, bare.is_none())
         })
     }
-}
 
-fn is_stored(data_type: &DataType) -> bool {
-    !data_type.is_nested() && !matches!(data_type, DataType::Timestamp(7..) | DataType::TimestampLtz(7..))
+    pub fn column(&self) -> Result<Column> {
+        let FieldType { data_type, nullable, .. } = self.field_type()?;
+        Ok(Column {
+            comment: self.description.clone(),
+            ..Column::new(self.id, &self.name, data_type, nullable)
+        })
+    }
+
+    fn altered_to(&self, column: &Column, highest_id: &mut i64) -> Self {
+        // A nested type has ids and more that the column doesn't show.
+        let data_type = match self.column() {
+            Ok(old) if old.data_type == column.data_type => {
+                field_type::with_nullability(self.data_type.clone(), column.nullable)
+            }
+            _ => field_type::to_json(column.data_type, column.nullable, highest_id),
+        };
+        Self { name: column.name.clone(), description: column.comment.clone(), data_type, ..self.clone() }
+    }
 }

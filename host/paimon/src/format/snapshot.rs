@@ -88,6 +88,10 @@ impl Snapshot {
         table.create_if_absent(&path(self.id), &json)
     }
 
+    pub fn manifest_lists(&self) -> impl Iterator<Item = &String> {
+        [&self.base_manifest_list, &self.delta_manifest_list].into_iter().chain(&self.changelog_manifest_list)
+    }
+
     /// The manifests that make up the table at this snapshot, oldest first.
     pub fn manifests(&self, table: &Store) -> Result<Vec<Manifest>> {
         let mut manifests = Manifest::read_list(table, &self.base_manifest_list)?;

@@ -21,7 +21,7 @@ pub struct Stats {
 pub struct ColumnStats<'a> {
     pub min: Datum<'a>,
     pub max: Datum<'a>,
-    pub nulls: i64,
+    pub nulls: Option<i64>,
 }
 
 impl Stats {
@@ -30,7 +30,7 @@ impl Stats {
         Self {
             min: StoredRow::new(types, &min),
             max: StoredRow::new(types, &max),
-            null_counts: Some(columns.iter().map(|column| Some(column.nulls)).collect()),
+            null_counts: Some(columns.iter().map(|column| column.nulls).collect()),
         }
     }
 
@@ -42,7 +42,7 @@ impl Stats {
             ColumnStats {
                 min: present().min().unwrap_or(Datum::Null),
                 max: present().max().unwrap_or(Datum::Null),
-                nulls: (rows.len() - present().count()) as i64,
+                nulls: Some((rows.len() - present().count()) as i64),
             }
         };
         Ok(Self::new(types, &(0..types.len()).map(column).collect::<Vec<_>>()))

@@ -1,148 +1,251 @@
-//! Merges the picked files of each bucket, and commits the result.
+//! A round of compaction: what each bucket needs, done in parallel, and committed together.
 
 use std::sync::Arc;
 
 use inlet_core::{CrashPoint, Result};
 use rayon::prelude::*;
 
+use super::drain::Drain;
 use super::pick::{Pick, pick};
+use super::{rewrite, small_files};
 use crate::commit::{Author, Change};
 use crate::committed::{Committed, is_same};
-use crate::data::merge::Merge;
-use crate::data::sections::{Section, sections};
-use crate::data::writer::{FileWriter, Purpose, discard};
+use crate::data::writer::discard;
+use crate::format::deletion_vectors::{DeletionFile, RowSets};
+use crate::format::index;
 use crate::format::manifest::{BucketId, DataFile, Entry};
 use crate::format::snapshot::COMPACT;
-use crate::layout::Layout;
+use crate::layout::{Buckets, Layout};
+use crate::options::POSTPONED;
+use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
+use crate::write::pending::check_bucket_count;
 
-/// A file that overlaps no other is rewritten only when it's smaller than this part of the target size.
-const SMALL_FILE_DIVISOR: usize = 32;
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Goal {
+    /// What the table's options ask for.
+    Usual,
+    /// One sorted run in each bucket.
+    Full,
+}
 
-struct Compaction {
-    bucket: BucketId,
-    /// The bucket's files when the pick was made.
-    seen: Vec<Arc<DataFile>>,
-    pick: Pick,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Round {
+    Idle,
+    Done,
+    /// Its goal needs another.
+    Unfinished,
+}
+
+/// What a bucket's work has at hand.
+pub struct Workshop<'a> {
+    pub table: &'a OpenTable,
+    pub layout: &'a Layout,
+    pub keeps_changelog: bool,
+    pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
 #[derive(Default)]
-struct Outcome {
-    entries: Vec<Entry>,
-    written: Vec<Arc<DataFile>>,
+pub struct Outcome {
+    pub entries: Vec<Entry>,
+    pub changelog: Vec<Arc<DataFile>>,
+    /// Those of the added files that are new.
+    pub written: Vec<Arc<DataFile>>,
+    /// The bucket's deletion vectors, if they've changed.
+    deletions: Option<Option<Arc<DeletionFile>>>,
 }
 
-/// `false` when no bucket needs compaction.
+impl Outcome {
+    pub fn add_written(&mut self, files: Vec<Arc<DataFile>>) {
+        self.entries.extend(files.iter().cloned().map(Entry::add));
+        self.written.extend(files);
+    }
+
+    /// A failure only leaves orphans.
+    fn discard(&self, layout: &Layout) {
+        discard(layout, &self.written);
+        discard(layout, &self.changelog);
+        self.deletions.iter().flatten().for_each(|file| _ = layout.store.delete(&index::path(&file.name)));
+    }
+}
+
+struct Compaction {
+    bucket: BucketId,
+    /// The bucket's files when it was planned, as are `deletions`.
+    seen: Vec<Arc<DataFile>>,
+    deletions: Vec<Arc<DeletionFile>>,
+    work: Work,
+}
+
+enum Work {
+    Merge(Pick),
+    Join(Vec<Vec<Arc<DataFile>>>),
+    Drain(Drain),
+}
+
 pub fn one_round(
     table: &OpenTable,
     author: &Author,
+    goal: Goal,
+    partitions: &PartitionFilter,
     is_cancelled: &(dyn Fn() -> bool + Sync),
-) -> Result<bool> {
+) -> Result<Round> {
     let committed = table.refreshed()?;
     // After the files, so that none of them has a newer schema.
     let layout = table.latest_layout()?;
-    let plan = |(bucket, files): (&BucketId, &Vec<Arc<DataFile>>)| {
-        pick(files, &layout.options).map(|pick| Compaction {
-            bucket: bucket.clone(),
-            seen: files.clone(),
-            pick,
-        })
-    };
-    let compactions: Vec<_> = committed.files.iter().filter_map(plan).collect();
+    table.key_cache.trim(&layout, &committed);
+    let compactions = plan(&layout, &committed, goal, partitions);
     drop(committed);
     if compactions.is_empty() {
-        return Ok(false);
+        return Ok(Round::Idle);
     }
-
-    let mut total = Outcome::default();
-    let mut failure = None;
-    for outcome in
-        compactions.par_iter().map(|compaction| compaction.run(&layout, is_cancelled)).collect::<Vec<_>>()
-    {
-        match outcome {
-            Ok(outcome) => {
-                total.entries.extend(outcome.entries);
-                total.written.extend(outcome.written);
-            }
-            Err(error) => failure = Some(error),
+    let workshop = Workshop { table, layout: &layout, keeps_changelog: true, is_cancelled };
+    let results: Vec<_> = compactions.par_iter().with_max_len(1).map(|each| each.run(&workshop)).collect();
+    let (mut done, mut failures) = (Vec::new(), Vec::new());
+    for (compaction, result) in compactions.iter().zip(results) {
+        match result {
+            Ok(outcome) => done.push((compaction, outcome)),
+            Err(error) => failures.push((compaction, error)),
         }
     }
-    let is_valid =
-        |committed: &Committed| compactions.iter().all(|compaction| compaction.still_applies(committed));
-    let change = || Change {
-        kind: COMPACT,
-        entries: total.entries.clone(),
-        changelog: Vec::new(),
-        indexes: Vec::new(),
-    };
+
     CrashPoint::BEFORE_COMPACTION_COMMIT.pass();
-    if failure.is_none()
-        && !is_cancelled()
-        && table.commit(author, |_, committed| Ok(is_valid(committed).then(change)))?
-    {
-        return Ok(true);
+    let mut author = author.clone();
+    if let (Goal::Full, Some(commits)) = (goal, layout.options.compaction.delta_commits) {
+        // This is how Java's `compacted-full` scan knows a full compaction.
+        author.identifier -= author.identifier % i64::from(commits);
     }
-    discard(&layout, &total.written);
-    match failure {
-        // Another compactor may have removed the files that we were reading; then the next round starts afresh.
-        Some(error) if is_valid(&*table.refreshed()?) => Err(error),
-        _ => Ok(true),
+    table.commit(&author, |_, committed| {
+        let is_lost =
+            |(compaction, _): &mut (&Compaction, _)| is_cancelled() || !compaction.still_applies(committed);
+        done.extract_if(.., is_lost).for_each(|(_, outcome)| outcome.discard(&layout));
+        Ok((!done.is_empty()).then(|| change(committed, &done)))
+    })?;
+    // Another compactor may have removed the files that we were reading; then the next round starts afresh.
+    for (compaction, error) in failures {
+        if compaction.still_applies(&*table.refreshed()?) {
+            return Err(error);
+        }
     }
+    let is_whole = |(compaction, _): &(&Compaction, _)| match &compaction.work {
+        Work::Merge(pick) => !pick.leaves_newer_files,
+        Work::Join(_) => true,
+        Work::Drain(_) => false,
+    };
+    Ok(if done.len() == compactions.len() && done.iter().all(is_whole) {
+        Round::Done
+    } else {
+        Round::Unfinished
+    })
+}
+
+/// Uncommitted files that stand alone, rewritten as far as it takes for every reader to see their rows.
+pub fn made_visible(
+    table: &OpenTable,
+    layout: &Layout,
+    files: &[Arc<DataFile>],
+) -> Result<Vec<Arc<DataFile>>> {
+    let needs_merging = layout.has_key() && layout.options.needs_lookups();
+    let (mut alone, mut written) = (Committed::default(), Vec::new());
+    alone.apply(&files.iter().cloned().map(Entry::add).collect::<Vec<_>>());
+    let workshop = Workshop { table, layout, keeps_changelog: false, is_cancelled: &|| false };
+    loop {
+        let mut compactions = plan(layout, &alone, Goal::Full, &PartitionFilter::all());
+        compactions.retain(|compaction| needs_merging || matches!(compaction.work, Work::Drain(_)));
+        if compactions.is_empty() {
+            break;
+        }
+        for compaction in compactions {
+            let outcome = compaction.run(&workshop)?;
+            alone.apply(&outcome.entries);
+            written.extend(outcome.written);
+        }
+    }
+    written.retain(|file| !alone.files_of(&file.bucket).iter().any(|kept| kept.name == file.name));
+    discard(layout, &written);
+    Ok(alone.all_files().cloned().collect())
+}
+
+fn plan(layout: &Layout, committed: &Committed, goal: Goal, partitions: &PartitionFilter) -> Vec<Compaction> {
+    let plan = |(bucket, files): (&BucketId, &Vec<Arc<DataFile>>)| {
+        let deletions = committed.indexes.deletions_of(bucket);
+        let is_masked = |file: &DataFile| deletions.iter().any(|each| each.covers(file));
+        let work = match bucket.number {
+            _ if !partitions.passes(layout, &bucket.partition) => None,
+            POSTPONED => Some(Work::Drain(Drain::plan(layout, committed, bucket))),
+            _ if layout.has_key() => pick(files, &layout.options, goal, is_masked).map(Work::Merge),
+            _ => Some(small_files::pick(files, layout, goal, is_masked))
+                .filter(|runs| !runs.is_empty())
+                .map(Work::Join),
+        };
+        Some(Compaction {
+            bucket: bucket.clone(),
+            work: work?,
+            seen: files.clone(),
+            deletions: deletions.to_vec(),
+        })
+    };
+    let mut all: Vec<_> = committed.files.iter().filter_map(plan).collect();
+    // A drain numbers its rows above the buckets' files as they are now, and brings them more to merge.
+    let is_drain = |compaction: &Compaction| matches!(compaction.work, Work::Drain(_));
+    let is_crowded = |compaction: &Compaction| {
+        super::pick::count_runs(&compaction.seen) > layout.options.compaction.stop_trigger
+    };
+    if layout.buckets == Buckets::Postponed && all.iter().any(is_drain) {
+        all.retain(|compaction| is_drain(compaction) || is_crowded(compaction));
+    }
+    all
+}
+
+fn change(committed: &Committed, done: &[(&Compaction, Outcome)]) -> Change {
+    let mut change = Change::empty(COMPACT);
+    for (Compaction { bucket, .. }, outcome) in done {
+        change.entries.extend(outcome.entries.iter().cloned());
+        change.changelog.extend(outcome.changelog.iter().cloned().map(Entry::add));
+        if let Some(file) = &outcome.deletions {
+            let deletions = &mut change.indexes.get_or_insert_with(|| committed.indexes.clone()).deletions;
+            deletions.remove(bucket);
+            deletions.extend(file.clone().map(|file| (bucket.clone(), vec![file])));
+        }
+    }
+    change
 }
 
 impl Compaction {
-    /// Only new level-0 files may have come since the pick.
+    /// Only new level-0 files may have come since it was planned.
     fn still_applies(&self, committed: &Committed) -> bool {
         let now = committed.files_of(&self.bucket);
-        let kept = now.iter().filter(|file| self.seen.iter().any(|seen| is_same(seen, file))).count();
         let upper = |files: &[Arc<DataFile>]| files.iter().filter(|file| file.level > 0).count();
-        kept == self.seen.len() && upper(now) == upper(&self.seen)
-    }
-
-    fn run(&self, layout: &Layout, is_cancelled: &dyn Fn() -> bool) -> Result<Outcome> {
-        let level = self.pick.level;
-        let sections = sections(layout, &self.pick.files)?;
-        let is_large = |section: &Section| {
-            self.movable(section).is_some_and(|file| {
-                file.size as usize >= layout.options.target_file_size / SMALL_FILE_DIVISOR
-            })
+        let is_live = |(place, seen): (usize, &Arc<DataFile>)| {
+            now.get(place).into_iter().chain(now).any(|file| is_same(seen, file))
         };
-        let mut entries = Vec::new();
-        let mut writer = FileWriter::new(layout, &self.bucket, Purpose::Compaction { level });
-        for neighbours in sections.chunk_by(|a, b| !is_large(a) && !is_large(b)) {
-            if let [section] = neighbours
-                && let Some(file) = self.movable(section)
-            {
-                if file.level != level {
-                    entries.extend([
-                        Entry::remove(file.clone()),
-                        Entry::add(Arc::new(DataFile { level, ..DataFile::clone(file) })),
-                    ]);
-                }
-                continue;
-            }
-            for section in neighbours {
-                let mut merge = Merge::new(layout, section.clone(), self.pick.reaches_bottom)?;
-                while let Some(records) = merge.next()? {
-                    if is_cancelled() {
-                        return Ok(Outcome::default());
-                    }
-                    writer.write(&records)?;
-                }
-                entries.extend(section.iter().flatten().cloned().map(Entry::remove));
-            }
-            // A level's files mustn't overlap, and a moved file may come next.
-            writer.close_file()?;
-        }
-        let written = writer.finish()?;
-        entries.extend(written.iter().cloned().map(Entry::add));
-        Ok(Outcome { entries, written })
+        self.seen.iter().enumerate().all(is_live)
+            && upper(now) == upper(&self.seen)
+            && committed.indexes.deletions_of(&self.bucket) == self.deletions
+            && !matches!(&self.work, Work::Drain(drain) if check_bucket_count(committed, &self.bucket, drain.buckets).is_err())
     }
 
-    /// The section's only file, if it can change level without being rewritten.
-    fn movable<'a>(&self, section: &'a Section) -> Option<&'a Arc<DataFile>> {
-        let [run] = section.as_slice() else { return None };
-        let [file] = run.as_slice() else { return None };
-        (!self.pick.reaches_bottom || file.retractions == Some(0)).then_some(file)
+    fn run(&self, workshop: &Workshop<'_>) -> Result<Outcome> {
+        let mut outcome = Outcome::default();
+        match self.fill(workshop, &mut outcome) {
+            Ok(()) => Ok(outcome),
+            Err(error) => {
+                outcome.discard(workshop.layout);
+                Err(error)
+            }
+        }
+    }
+
+    fn fill(&self, workshop: &Workshop<'_>, outcome: &mut Outcome) -> Result<()> {
+        let store = &workshop.layout.store;
+        let before: RowSets = DeletionFile::read_all(store, &self.deletions)?;
+        let mut masks = before.clone();
+        match &self.work {
+            Work::Merge(pick) => rewrite::run(workshop, &self.seen, pick, &mut masks, outcome)?,
+            Work::Join(runs) => small_files::join(workshop, runs, &mut masks, outcome)?,
+            Work::Drain(drain) => drain.run(workshop, &self.seen, outcome)?,
+        }
+        outcome.deletions = (masks != before).then(|| DeletionFile::write(store, masks)).transpose()?;
+        Ok(())
     }
 }

@@ -1,52 +1,115 @@
-//! Compaction and expiry, in the background. They derive from committed files alone, so they're
+//! Compaction, tags and expiry, in the background. They derive from committed files alone, so they're
 //! in no checkpoint, and can be dropped at any moment.
 
+mod allowance;
 mod compact;
-mod expire;
+mod drain;
+pub mod expire;
+mod in_use;
+mod lookup;
+pub mod orphans;
+pub mod partitions;
 mod pick;
+mod rewrite;
+mod small_files;
+pub mod tags;
+mod tidy;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use inlet_core::{Result, TableName, Task, Within};
+pub use allowance::Allowance;
+pub use compact::{Goal, made_visible};
+use inlet_core::{Result, TableName, Task, Within, now_millis};
+pub use lookup::KeyCache;
+pub use pick::count_runs;
 use rayon::ThreadPool;
+pub use tidy::{Timers, tidy};
 
 use crate::commit::Author;
+use crate::layout::Layout;
+use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
 
+/// A writer's upkeep: at most one task for each table.
 pub struct Upkeep {
     pool: ThreadPool,
     author: Option<Author>,
     cancelled: Arc<AtomicBool>,
     jobs: HashMap<TableName, Job>,
+    /// When an idle table's tags or partitions next need a look.
+    alarms: HashMap<TableName, i64>,
     tidied: Vec<TableName>,
 }
 
 struct Job {
     table: Arc<OpenTable>,
-    running: Option<Task<()>>,
-    /// The table has had a commit since `running` started.
-    is_owed: bool,
+    running: Option<Task<Option<i64>>>,
+    /// What the next task does; `Some(None)` is only what goes by the clock.
+    owed: Option<Option<Goal>>,
+    /// How many more checkpoints its changes may wait for a full compaction.
+    full_in: Option<u32>,
+    /// The checkpoint isn't done until it is.
+    is_urgent: bool,
 }
 
 impl Upkeep {
     pub fn new(pool: ThreadPool) -> Self {
-        Self { pool, author: None, cancelled: Arc::default(), jobs: HashMap::new(), tidied: Vec::new() }
+        Self {
+            pool,
+            author: None,
+            cancelled: Arc::default(),
+            jobs: HashMap::new(),
+            alarms: HashMap::new(),
+            tidied: Vec::new(),
+        }
     }
 
     pub fn commit_as(&mut self, author: Author) {
         self.author = Some(author);
     }
 
-    pub fn owe(&mut self, name: &TableName, table: &Arc<OpenTable>) {
-        let new_job = || Job { table: table.clone(), running: None, is_owed: true };
-        self.jobs.entry(name.clone()).or_insert_with(new_job).is_owed = true;
+    /// After a commit to the table.
+    pub fn owe(&mut self, name: &TableName, table: &Arc<OpenTable>, layout: &Layout) {
+        let options = &layout.options;
+        if options.write_only {
+            return self.tidied.push(name.clone());
+        }
+        let job = self.job(name, table);
+        job.owed = Some(job.owed.flatten().or(Some(Goal::Usual)));
+        job.full_in = job.full_in.or(options.full_compaction_interval());
+        job.is_urgent = options.full_compaction_interval() == Some(1)
+            || layout.has_key() && options.needs_lookups() && options.compaction.waits_for_lookups;
+    }
+
+    /// For a table that may get no commit.
+    pub fn watch_clock(&mut self, name: &TableName, layout: &Layout) {
+        let options = &layout.options;
+        if !options.write_only && (options.automatic_tags.is_some() || options.partitions.is_some()) {
+            self.alarms.insert(name.clone(), 0);
+        }
+    }
+
+    /// Each must then be woken.
+    pub fn take_ringing(&mut self) -> Vec<TableName> {
+        let now = now_millis();
+        self.alarms.extract_if(|_, due| *due <= now).map(|(name, _)| name).collect()
+    }
+
+    pub fn wake(&mut self, name: &TableName, table: &Arc<OpenTable>) {
+        self.job(name, table).owed.get_or_insert(None);
+    }
+
+    fn job(&mut self, name: &TableName, table: &Arc<OpenTable>) -> &mut Job {
+        let new = || Job { table: table.clone(), running: None, owed: None, full_in: None, is_urgent: false };
+        self.jobs.entry(name.clone()).or_insert_with(new)
     }
 
     /// Waits for the table's running work, and starts no more.
     pub fn forget(&mut self, name: &TableName) -> Result<()> {
-        self.jobs.remove(name).and_then(|job| job.running).map_or(Ok(()), Task::wait)
+        self.alarms.remove(name);
+        self.jobs.remove(name).and_then(|job| job.running).map_or(Ok(()), |task| task.wait().map(drop))
     }
 
     pub fn is_busy_with(&self, name: &TableName) -> bool {
@@ -57,13 +120,19 @@ impl Upkeep {
         std::mem::take(&mut self.tidied)
     }
 
-    /// Collects what's finished and starts what's owed. It waits for a table with too many sorted
-    /// runs, and so holds the writer back.
+    /// Once for each checkpoint: collects what's finished and starts what's owed. It waits for a table whose rows
+    /// can't be read yet, or that has too many sorted runs, and so holds the writer back.
     pub fn tend(&mut self) -> Result<()> {
-        self.turn(is_far_behind)
+        self.count_down(1);
+        self.turn(|_| Ok(false))?;
+        while self.author.is_some() && self.jobs.values().any(|job| job.is_urgent) {
+            self.turn(|job| Ok(job.is_urgent))?;
+        }
+        self.turn(|job| is_far_behind(&job.table))
     }
 
     pub fn finish(&mut self) -> Result<()> {
+        self.count_down(u32::MAX);
         while !self.jobs.is_empty() && self.author.is_some() {
             self.turn(|_| Ok(true))?;
         }
@@ -73,44 +142,44 @@ impl Upkeep {
     /// Waits only until the unfinished files are removed.
     pub fn cancel(&mut self) -> Result<()> {
         self.cancelled.store(true, Ordering::Relaxed);
-        self.jobs.drain().filter_map(|(_, job)| job.running).try_for_each(Task::wait)
+        self.jobs.drain().filter_map(|(_, job)| job.running).try_for_each(|task| task.wait().map(drop))
     }
 
-    fn turn(&mut self, must_wait: impl Fn(&OpenTable) -> Result<bool>) -> Result<()> {
-        for (name, job) in &mut self.jobs {
-            let must_wait = job.running.is_some() && must_wait(&job.table).within(|| name)?;
-            if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
-                task.wait().within(|| format!("{name}: compaction and expiry"))?;
-            }
-            if let (true, None, Some(author)) = (job.is_owed, &job.running, self.author.clone()) {
-                let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
-                job.running = Some(Task::spawn_on(&self.pool, move || tidy(&table, &author, &cancelled)));
-                job.is_owed = false;
+    fn count_down(&mut self, checkpoints: u32) {
+        for job in self.jobs.values_mut() {
+            job.full_in = job.full_in.map(|left| left.saturating_sub(checkpoints));
+            if job.full_in.take_if(|left| *left == 0).is_some() {
+                job.owed = Some(Some(Goal::Full));
             }
         }
-        let finished = self.jobs.extract_if(|_, job| !job.is_owed && job.running.is_none());
+    }
+
+    fn turn(&mut self, must_wait: impl Fn(&Job) -> Result<bool>) -> Result<()> {
+        for (name, job) in &mut self.jobs {
+            let must_wait = job.running.is_some() && must_wait(job).within(|| name)?;
+            if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
+                let due = task.wait().within(|| format!("{name}: compaction and expiry"))?;
+                self.alarms.extend(due.map(|due| (name.clone(), due)));
+                job.is_urgent &= job.owed.is_some();
+            }
+            if let (None, Some(author)) = (&job.running, self.author.clone())
+                && let Some(goal) = job.owed.take()
+            {
+                let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
+                let work = move || tidy(&table, &author, goal, &PartitionFilter::all(), &cancelled);
+                job.running = Some(Task::spawn_on(&self.pool, work));
+            }
+        }
+        let finished = self
+            .jobs
+            .extract_if(|_, job| job.owed.is_none() && job.running.is_none() && job.full_in.is_none());
         self.tidied.extend(finished.map(|(name, _)| name));
         Ok(())
     }
 }
 
-/// Compacts until no bucket needs it, expiring snapshots as it goes.
-fn tidy(table: &OpenTable, author: &Author, cancelled: &AtomicBool) -> Result<()> {
-    if table.latest_layout()?.options.write_only {
-        return Ok(());
-    }
-    let is_cancelled = || cancelled.load(Ordering::Relaxed);
-    while !is_cancelled() {
-        let compacted = compact::one_round(table, author, &is_cancelled)?;
-        while !is_cancelled() && expire::one_pass(table)? {}
-        if !compacted {
-            break;
-        }
-    }
-    Ok(())
-}
-
 fn is_far_behind(table: &OpenTable) -> Result<bool> {
-    let limit = table.latest_layout()?.options.stop_trigger;
-    Ok(table.committed().files.values().any(|files| pick::count_runs(files) > limit))
+    let layout = table.latest_layout()?;
+    let limit = layout.options.compaction.stop_trigger;
+    Ok(layout.has_key() && table.committed().files.values().any(|files| count_runs(files) > limit))
 }

@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::compact::Goal;
 use crate::format::manifest::DataFile;
 use crate::options::TableOptions;
+use crate::options::compaction::CompactionOptions;
 
 /// Each open run costs memory. The newest level-0 files past this wait for the next round.
 const MAX_RUNS_AT_ONCE: usize = 12;
@@ -14,6 +16,8 @@ pub struct Pick {
     pub level: i32,
     /// Nothing older is left out, so retractions can go.
     pub reaches_bottom: bool,
+    /// There were too many for one round.
+    pub leaves_newer_files: bool,
 }
 
 /// A file of level 0, or all the files of a higher level.
@@ -39,14 +43,28 @@ fn runs_newest_first(files: &[Arc<DataFile>]) -> Vec<Run> {
     .collect()
 }
 
-pub fn pick(files: &[Arc<DataFile>], options: &TableOptions) -> Option<Pick> {
-    let runs = runs_newest_first(files);
-    if runs.len() < options.compaction_trigger.max(2) {
-        return None;
-    }
-    let level_0 = runs.iter().take_while(|run| run.level == 0).count();
-    let runs = &runs[runs.len().saturating_sub(MAX_RUNS_AT_ONCE).min(level_0.saturating_sub(1))..];
-    let mut count = count_to_merge(runs, options)?;
+pub fn pick(
+    files: &[Arc<DataFile>],
+    table: &TableOptions,
+    goal: Goal,
+    is_masked: impl Fn(&DataFile) -> bool,
+) -> Option<Pick> {
+    let (all, options) = (runs_newest_first(files), &table.compaction);
+    let level_0 = all.iter().take_while(|run| run.level == 0).count();
+    let skipped = all.len().saturating_sub(MAX_RUNS_AT_ONCE).min(level_0.saturating_sub(1));
+    let runs = &all[skipped..];
+    let is_finished = |file: &Arc<DataFile>| {
+        file.level >= options.top_level && file.retractions == Some(0) && !is_masked(file)
+    };
+    let must_rise = level_0 > 0 && (table.needs_lookups() || options.empties_level_0);
+    let mut count = match goal {
+        Goal::Full => (all.len() > 1 || !files.iter().all(is_finished)).then_some(runs.len()),
+        Goal::Usual => {
+            let by_size =
+                (all.len() >= options.trigger.max(2)).then(|| count_to_merge(runs, options)).flatten();
+            by_size.or(must_rise.then(|| grown(runs, level_0 - skipped, options)))
+        }
+    }?;
 
     // The output needs a free level above 0 and below every run that's left out.
     while runs.get(count).is_some_and(|next| next.level <= 1) {
@@ -57,28 +75,31 @@ pub fn pick(files: &[Arc<DataFile>], options: &TableOptions) -> Option<Pick> {
         files: runs[..count].iter().flat_map(|run| run.files.clone()).collect(),
         level: runs.get(count).map_or(top_level, |next| next.level - 1),
         reaches_bottom: count == runs.len(),
+        leaves_newer_files: skipped > 0,
     })
 }
 
-fn count_to_merge(runs: &[Run], options: &TableOptions) -> Option<usize> {
-    let size_of = |count: usize| i128::from(runs[..count].iter().map(|run| run.size).sum::<i64>());
-    let oldest = runs.len() - 1;
-    if size_of(oldest) * 100
-        > i128::from(runs[oldest].size) * i128::from(options.max_size_amplification_percent)
-    {
+fn size_of(runs: &[Run]) -> i128 {
+    runs.iter().map(|run| i128::from(run.size)).sum()
+}
+
+fn count_to_merge(runs: &[Run], options: &CompactionOptions) -> Option<usize> {
+    let (newer, oldest) = runs.split_at(runs.len() - 1);
+    if size_of(newer) * 100 > size_of(oldest) * i128::from(options.max_size_amplification_percent) {
         return Some(runs.len());
     }
-    // Takes in each next run that's no larger than all the newer ones together.
-    let grow = |mut count: usize| {
-        while count < runs.len()
-            && size_of(count) * i128::from(100 + options.size_ratio_percent)
-                >= i128::from(runs[count].size) * 100
-        {
-            count += 1;
-        }
-        count
-    };
-    let excess = runs.len().saturating_sub(options.compaction_trigger);
+    let excess = runs.len().saturating_sub(options.trigger);
     let count = if runs.len() == MAX_RUNS_AT_ONCE { excess.max(1) + 1 } else { excess + 1 };
-    Some(grow(count)).filter(|&count| count > 1)
+    Some(grown(runs, count, options)).filter(|&count| count > 1)
+}
+
+/// Takes in each next run that's no larger than all the newer ones together.
+fn grown(runs: &[Run], mut count: usize, options: &CompactionOptions) -> usize {
+    while count < runs.len()
+        && size_of(&runs[..count]) * i128::from(100 + options.size_ratio_percent)
+            >= i128::from(runs[count].size) * 100
+    {
+        count += 1;
+    }
+    count
 }

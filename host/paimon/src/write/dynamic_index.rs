@@ -9,7 +9,7 @@ use inlet_core::{Error, Result};
 use super::pending::IndexUpdate;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
-use crate::format::hash_index::IndexFile;
+use crate::format::index::HashFile;
 use crate::format::manifest::BucketId;
 use crate::layout::Layout;
 
@@ -70,11 +70,7 @@ impl DynamicIndex {
         while self.buckets.get(self.first_open).is_some_and(|bucket| bucket.hashes >= hashes_in_a_bucket) {
             self.first_open += 1;
         }
-        if self.first_open >= MAX_BUCKETS {
-            return Err(Error::fatal(format!("a partition needs more than {MAX_BUCKETS} buckets"))
-                .with_fix("raise `dynamic-bucket.target-row-num`"));
-        }
-        vacant.insert(self.first_open as u16);
+        vacant.insert(checked_bucket(self.first_open)?);
         let bucket = self.bucket(self.first_open);
         bucket.hashes += 1;
         bucket.grown = true;
@@ -99,7 +95,7 @@ impl DynamicIndex {
         let mut updates = Vec::new();
         for ((number, bucket), hashes) in (0..).zip(&mut self.buckets).zip(grown) {
             let Some(hashes) = hashes else { continue };
-            let file = IndexFile::write(
+            let file = HashFile::write(
                 &layout.store,
                 BucketId { partition: partition.clone(), number },
                 hashes.into_iter(),
@@ -111,10 +107,14 @@ impl DynamicIndex {
     }
 }
 
-fn files_of<'a>(
-    committed: &'a Committed,
-    partition: &StoredRow,
-) -> btree_map::Range<'a, BucketId, IndexFile> {
-    let bucket = |number| BucketId { partition: partition.clone(), number };
-    committed.indexes.range(bucket(0)..bucket(MAX_BUCKETS as i32))
+pub fn checked_bucket(number: usize) -> Result<u16> {
+    if number >= MAX_BUCKETS {
+        return Err(Error::fatal(format!("a partition needs more than {MAX_BUCKETS} buckets"))
+            .with_fix("raise `dynamic-bucket.target-row-num`"));
+    }
+    Ok(number as u16)
+}
+
+fn files_of<'a>(committed: &'a Committed, partition: &StoredRow) -> btree_map::Range<'a, BucketId, HashFile> {
+    committed.indexes.hashes.range(BucketId::all_of(partition))
 }

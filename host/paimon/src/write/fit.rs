@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray, new_null_array};
 use arrow::datatypes::TimestampMicrosecondType;
 use inlet_core::{ChangeBatch, Column, DataType, Error, Result};
 
+use crate::data::forms;
 use crate::format::binary_row::MAX_MILLIS_PRECISION;
 use crate::layout::Layout;
 
@@ -22,7 +23,7 @@ pub fn fit(batch: &ChangeBatch, layout: &Layout) -> Result<Vec<ArrayRef>> {
             columns[index] = Arc::new(cut.with_data_type(data_type.arrow()));
         }
     }
-    Ok(columns)
+    columns.iter().zip(&layout.types).map(|(values, field)| forms::held(values, field)).collect()
 }
 
 fn by_name(batch: &ChangeBatch, layout: &Layout) -> Result<Vec<ArrayRef>> {

@@ -1,10 +1,12 @@
 //! From batches of changes to level-0 files, and the steps that publish them.
 
+mod admit;
 mod dynamic_index;
 mod fit;
+mod global_index;
 pub mod pending;
-mod spill;
+mod placement;
+pub mod spill;
 mod table_writer;
 
-pub use spill::Spill;
 pub use table_writer::TableWriter;

@@ -1,4 +1,4 @@
-//! Sorts one bucket's buffered rows and writes them out.
+//! Sorts one bucket's buffered rows, merges each key's, and writes them out.
 
 use std::sync::Arc;
 
@@ -8,8 +8,12 @@ use inlet_core::{Result, RowKind};
 use crate::data::keys::Keys;
 use crate::data::writer::{FileWriter, Purpose};
 use crate::data::{Records, SLICE_ROWS, gather};
+use crate::engine::Groups;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::layout::Layout;
+
+/// Sorting needs about this much beside each row.
+pub const BYTES_TO_SORT_A_ROW: usize = 40;
 
 /// A batch with the sink table's columns.
 pub struct BufferedBatch {
@@ -17,11 +21,12 @@ pub struct BufferedBatch {
     pub kinds: Vec<RowKind>,
 }
 
-pub struct BucketRows {
-    pub layout: Arc<Layout>,
+pub struct BucketRows<'a> {
+    pub layout: &'a Layout,
     pub bucket: BucketId,
+    pub total_buckets: i32,
     /// Shared by all the table's buckets.
-    pub batches: Arc<Vec<BufferedBatch>>,
+    pub batches: &'a [BufferedBatch],
     /// As (batch, row), in the order that they came.
     pub rows: Vec<(u32, u32)>,
     pub first_sequence: i64,
@@ -33,21 +38,27 @@ pub struct Spill {
     pub changelog: Vec<Arc<DataFile>>,
 }
 
-impl BucketRows {
-    pub fn spill(self) -> Result<Spill> {
+impl BucketRows<'_> {
+    /// As they came.
+    pub fn spill_unsorted(self, purpose: Purpose) -> Result<Spill> {
+        let order: Vec<_> = (0..self.rows.len() as u32).collect();
+        Ok(Spill { data: self.write(purpose, &order)?, changelog: Vec::new() })
+    }
+
+    pub fn spill(self, logs_input: bool) -> Result<Spill> {
         let everything = self.locate(0..self.rows.len() as u32);
         let key_columns = self.layout.key.columns.iter().map(|&index| self.column(index, &everything));
         let keys = Keys::new(&key_columns.collect::<Result<Vec<_>>>()?)?;
         drop(everything);
 
         let mut order = keys.sorted();
-        let changelog = if self.layout.options.input_changelog {
-            self.write(Purpose::Changelog, &order)?
-        } else {
-            Vec::new()
-        };
+        let changelog = if logs_input { self.write(Purpose::Changelog, &order)? } else { Vec::new() };
+        let is_same_key = |a: &u32, b: &u32| keys.compare(*a as usize, &keys, *b as usize).is_eq();
+        if !self.layout.newest_wins() {
+            return Ok(Spill { data: self.write_merged(order.chunk_by(is_same_key))?, changelog });
+        }
         order.dedup_by(|later, kept| {
-            let same_key = keys.compare(*later as usize, &keys, *kept as usize).is_eq();
+            let same_key = is_same_key(later, kept);
             if same_key {
                 *kept = *later;
             }
@@ -57,26 +68,57 @@ impl BucketRows {
     }
 
     fn write(&self, purpose: Purpose, order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
-        let mut writer = FileWriter::new(&self.layout, &self.bucket, purpose);
-        for slice in order.chunks(SLICE_ROWS) {
-            let rows = self.locate(slice.iter().copied());
-            writer.write(&Records {
-                columns: (0..self.layout.columns.len())
-                    .map(|index| self.column(index, &rows))
-                    .collect::<Result<_>>()?,
-                sequences: slice
-                    .iter()
-                    .map(|&arrival| self.first_sequence + i64::from(arrival))
-                    .collect::<Vec<_>>()
-                    .into(),
-                kinds: rows
-                    .iter()
-                    .map(|&(batch, row)| self.batches[batch].kinds[row] as i8)
-                    .collect::<Vec<_>>()
-                    .into(),
-            })?;
+        let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, purpose);
+        order.chunks(SLICE_ROWS).try_for_each(|slice| writer.write(&self.records(slice)?))?;
+        writer.finish()
+    }
+
+    fn write_merged<'a>(&self, groups: impl Iterator<Item = &'a [u32]>) -> Result<Vec<Arc<DataFile>>> {
+        let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, Purpose::Append);
+        let (mut groups, uses_old_images) = (groups.peekable(), self.layout.uses_old_images());
+        while groups.peek().is_some() {
+            let (mut slice, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());
+            while let Some(group) = groups.next_if(|_| slice.len() < SLICE_ROWS) {
+                // Such an old image came only for the changelog.
+                let is_idle = |pair: &[u32]| {
+                    !uses_old_images
+                        && [pair[0], pair[1]].map(|row| self.kind(row))
+                            == [RowKind::UpdateBefore, RowKind::UpdateAfter]
+                };
+                slice.extend(
+                    group
+                        .windows(2)
+                        .filter(|pair| !is_idle(pair))
+                        .map(|pair| pair[0])
+                        .chain(group.last().copied()),
+                );
+                ends.push(slice.len());
+            }
+            let groups = Groups { records: self.records(&slice)?, levels: vec![0; slice.len()], ends };
+            writer.write(&self.layout.merge(&groups)?)?;
         }
         writer.finish()
+    }
+
+    fn records(&self, arrivals: &[u32]) -> Result<Records> {
+        let rows = self.locate(arrivals.iter().copied());
+        let sequences = arrivals.iter().map(|&arrival| self.first_sequence + i64::from(arrival));
+        Ok(Records {
+            columns: (0..self.layout.columns.len())
+                .map(|index| self.column(index, &rows))
+                .collect::<Result<_>>()?,
+            sequences: sequences.collect::<Vec<_>>().into(),
+            kinds: rows
+                .iter()
+                .map(|&(batch, row)| self.batches[batch].kinds[row] as i8)
+                .collect::<Vec<_>>()
+                .into(),
+        })
+    }
+
+    fn kind(&self, arrival: u32) -> RowKind {
+        let (batch, row) = self.rows[arrival as usize];
+        self.batches[batch as usize].kinds[row as usize]
     }
 
     fn locate(&self, arrivals: impl Iterator<Item = u32>) -> Vec<(usize, usize)> {

@@ -6,7 +6,7 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use inlet_core::{Error, Problem, Report, Result, Severity, Source};
+use inlet_core::{Error, Problem, Report, Result, Severity};
 use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle};
 
 use crate::args::{CheckArgs, ReportFormat};
@@ -57,7 +57,7 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
         report.warn(problem.with_fix("check --state"));
     }
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
-    let source = source.as_ref().map(|source| source as &dyn Source);
+    let source = source.as_deref();
     Check { rules, source, outputs, state, owner, is_offline: args.offline }.run(report)
 }
 

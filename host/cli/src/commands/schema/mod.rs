@@ -25,7 +25,7 @@ fn connectors() -> [Connector; 2] {
         Connector {
             section: "source",
             common: inlet_engine::SOURCE_KEYS,
-            types: SOURCE_TYPES.into_iter().zip([inlet_mysql::KEYS]).collect(),
+            types: SOURCE_TYPES.to_vec(),
             of_plugins: None,
         },
         Connector {

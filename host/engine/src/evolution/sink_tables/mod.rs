@@ -12,6 +12,7 @@ use inlet_core::{
 
 use super::existing::{Difference, differences, widened};
 use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
+use crate::definition::Settings;
 use crate::outputs::Output;
 use crate::state::{SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
 
@@ -35,6 +36,8 @@ pub struct SinkTables {
     rules: Arc<dyn TableRules>,
     policy: Policy,
     zone: Zone,
+    /// In a batch run, columns match in any letter case.
+    is_batch: bool,
     report: Report,
     /// As the sink has them. One that's just as the pipeline wants it is the router's own copy.
     open: HashMap<TableName, Arc<Table>>,
@@ -49,7 +52,7 @@ pub struct SinkTables {
 impl SinkTables {
     pub fn new(
         Output { id, sink, rules, policy }: Output,
-        zone: Zone,
+        settings: &Settings,
         state: &StateLog,
         report: Report,
     ) -> Self {
@@ -61,7 +64,8 @@ impl SinkTables {
             scope,
             rules,
             policy,
-            zone,
+            zone: settings.zone.clone(),
+            is_batch: settings.is_batch,
             report,
             open: HashMap::new(),
             unopened,
@@ -91,8 +95,19 @@ impl SinkTables {
     fn with_own_keys(&self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
         let mut table = Table::clone(wanted);
         self.rules.add_keys(&mut table)?;
-        table.identity().into_iter().for_each(|index| table.columns[index].nullable = false);
+        table.forbid_null_keys();
         Ok(if table == **wanted { wanted.clone() } else { Arc::new(table) })
+    }
+
+    fn spelled_as(&self, actual: &Table, wanted: &Arc<Table>) -> Arc<Table> {
+        let mut table = wanted.clone();
+        for (index, column) in wanted.columns.iter().enumerate().filter(|_| self.is_batch) {
+            let theirs = actual.counterpart(&column.name, wanted).map(|index| &actual.columns[index].name);
+            if let Some(name) = theirs.filter(|&name| table.column(name).is_none()) {
+                Arc::make_mut(&mut table).columns[index].name.clone_from(name);
+            }
+        }
+        table
     }
 
     fn remove_rows(&mut self, name: &TableName, kind: ChangeKind) -> Result<()> {
@@ -221,10 +236,11 @@ impl SinkTables {
     }
 
     pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
-        let wanted = batch.table.clone();
-        let unopened = || Error::fatal(format!("rows of {} came before its schema", wanted.name));
-        let actual = self.open.get(&wanted.name).ok_or_else(unopened)?;
-        if !Arc::ptr_eq(actual, &wanted) {
+        let unopened = || Error::fatal(format!("rows of {} came before its schema", batch.table.name));
+        let actual = self.open.get(&batch.table.name).ok_or_else(unopened)?;
+        if !Arc::ptr_eq(actual, &batch.table) {
+            batch.table = self.spelled_as(actual, &batch.table);
+            let wanted = batch.table.clone();
             batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
             let is_split =
                 |index: usize| wanted.column_names(&wanted.identity()).contains(&actual.columns[index].name);

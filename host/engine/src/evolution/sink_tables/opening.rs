@@ -42,7 +42,10 @@ impl SinkTables {
             .within(|| name)?;
         let is_new = existing.is_none();
         let actual = match existing {
-            Some(existing) => self.adopt(existing, wanted, &record),
+            Some(existing) => {
+                let wanted = self.spelled_as(&existing, wanted);
+                self.adopt(existing, &wanted, &record)
+            }
             None => self.create(wanted),
         };
         let actual = actual.within(|| name)?;

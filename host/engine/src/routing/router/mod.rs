@@ -139,7 +139,7 @@ impl Router {
             }
             let mut table = Table { name, ..Table::clone(&plan.output) };
             self.rules.sink.add_keys(&mut table)?;
-            table.identity().into_iter().for_each(|index| table.columns[index].nullable = false);
+            table.forbid_null_keys();
             Ok(table)
         };
         let own = self.rules.sinks_of(&plan.source.name)?.into_iter().map(routed).collect::<Result<_>>()?;

@@ -1,19 +1,26 @@
 //! A partition's folder. Readers work its name out again from the values, so it must match Java's exactly.
 
-use std::fmt::Write;
+pub mod filter;
+pub mod time;
 
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int32Array, Int64Array, new_null_array};
+use arrow::compute::cast;
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use chrono::{DateTime, NaiveDate, Timelike};
 use inlet_core::{Column, DataType, Error, Result};
 
 use crate::format::binary_row::StoredRow;
-use crate::format::datum::Datum;
+use crate::format::datum::{Datum, has_nanos};
 use crate::layout::Layout;
 use crate::options::TableOptions;
 
 pub fn check_type(column: &Column, options: &TableOptions) -> Result<()> {
     let supported = match column.data_type {
         DataType::Float | DataType::Double | DataType::Binary(_) | DataType::VarBinary(_) => false,
+        other if other.is_nested() || has_nanos(other) => false,
         DataType::Time(_) | DataType::Timestamp(_) | DataType::TimestampLtz(_) => {
             options.legacy_partition_names
         }
@@ -44,6 +51,43 @@ pub fn folder(layout: &Layout, partition: &StoredRow) -> Result<String> {
         path.push('/');
     }
     Ok(path)
+}
+
+/// Each column's name and value, with a date as people write it.
+pub fn values<'a>(layout: &'a Layout, partition: &StoredRow) -> Result<Vec<(&'a str, Option<String>)>> {
+    let named = |(&index, value): (&usize, Datum<'_>)| {
+        let column = &layout.columns[index];
+        (column.name.as_str(), (value != Datum::Null).then(|| render(value, column.data_type, false)))
+    };
+    Ok(layout.partition.columns.iter().zip(partition.values(&layout.partition.types)?).map(named).collect())
+}
+
+/// Each value, as a column of one row.
+pub fn columns(layout: &Layout, partition: &StoredRow) -> Result<Vec<ArrayRef>> {
+    let column = |(value, data_type): (Datum<'_>, &DataType)| {
+        let target = data_type.arrow();
+        let values: ArrayRef = match value {
+            Datum::Null | Datum::Float(_) => new_null_array(&target, 1),
+            Datum::Int(number) if target.primitive_width() == Some(4) => {
+                Arc::new(Int32Array::from(vec![number as i32]))
+            }
+            Datum::Int(number) => Arc::new(Int64Array::from(vec![number])),
+            Datum::Decimal(unscaled) => {
+                Arc::new(Decimal128Array::from(vec![unscaled]).with_data_type(target.clone()))
+            }
+            Datum::Bytes(text) => Arc::new(BinaryArray::from(vec![text])),
+        };
+        Ok(cast(&values, &target)?)
+    };
+    partition.values(&layout.partition.types)?.into_iter().zip(&layout.partition.types).map(column).collect()
+}
+
+/// As a user would name it.
+pub fn describe(layout: &Layout, partition: &StoredRow) -> Result<String> {
+    let pair = |(name, value): (&str, Option<String>)| {
+        format!("{name}={}", value.as_ref().unwrap_or(&layout.options.default_partition_name))
+    };
+    Ok(values(layout, partition)?.into_iter().map(pair).collect::<Vec<_>>().join(","))
 }
 
 fn render(value: Datum<'_>, data_type: DataType, legacy: bool) -> String {

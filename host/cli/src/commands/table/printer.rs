@@ -1,56 +1,55 @@
-//! `inlet table scan`.
+//! Prints rows as a table, JSON lines or CSV.
 
-use std::io::{self, BufWriter, Write};
-use std::ops::ControlFlow;
-use std::path::Path;
+use std::io::{self, BufWriter, StdoutLock, Write};
 
+use arrow::array::ArrayRef;
 use comfy_table::presets::ASCII_FULL_CONDENSED;
-use inlet_core::{Column, DataType, Result, Within, cell_text};
-use inlet_paimon::Scan;
-use inlet_store::Store;
+use inlet_core::json::to_json;
+use inlet_core::{Column, DataType, cell_text};
 
-use super::visible;
-use crate::args::{Format, ScanArgs};
+use crate::commands::visible;
 
 /// Aligning needs the rows in memory, so a long table is printed in pages.
 const PAGE_ROWS: usize = 10_000;
 
 type Row = Vec<Option<String>>;
 
-pub fn scan(args: &ScanArgs) -> Result<()> {
-    let warehouse = Store::at(&args.warehouse, Path::new("")).within(|| "--warehouse")?;
-    let scan = Scan::latest(&warehouse, &args.table.parse()?)?;
-    let columns = scan.columns();
-    let mut printer =
-        Printer { out: BufWriter::new(io::stdout().lock()), format: args.format, columns, page: Vec::new() };
-    let mut left = args.limit.unwrap_or(usize::MAX);
-    let mut printed = printer.header();
-    scan.for_each(|values| {
-        let rows = values[0].len().min(left);
-        left -= rows;
-        let cells = |row| {
-            columns
-                .iter()
-                .zip(values)
-                .map(|(column, values)| cell_text(values.as_ref(), column.data_type, row))
-                .collect()
-        };
-        if printed.is_ok() {
-            printed = (0..rows).try_for_each(|row| printer.row(cells(row)));
-        }
-        Ok(if left == 0 || printed.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
-    })?;
-    super::printed(printed.and_then(|()| printer.finish()))
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    /// Aligned columns, for people.
+    Table,
+    /// One object on each line.
+    #[value(alias = "jsonl")]
+    Json,
+    /// With a header. NULL is an empty field, and empty text is "".
+    Csv,
 }
 
-struct Printer<'a, W> {
-    out: W,
+pub struct Printer {
+    out: BufWriter<StdoutLock<'static>>,
     format: Format,
-    columns: &'a [Column],
+    columns: Vec<Column>,
     page: Vec<Row>,
 }
 
-impl<W: Write> Printer<'_, W> {
+impl Printer {
+    pub fn start(format: Format, columns: Vec<Column>) -> io::Result<Self> {
+        let mut printer =
+            Self { out: BufWriter::new(io::stdout().lock()), format, columns, page: Vec::new() };
+        printer.header().map(|()| printer)
+    }
+
+    /// A nested value is JSON in every format.
+    pub fn print(&mut self, values: &[ArrayRef], row: usize) -> io::Result<()> {
+        let cell = |(column, values): (&Column, &ArrayRef)| match column.data_type {
+            nested if nested.is_nested() => {
+                values.is_valid(row).then(|| to_json(values, nested, row).to_string())
+            }
+            scalar => cell_text(values, scalar, row),
+        };
+        self.row(self.columns.iter().zip(values).map(cell).collect())
+    }
+
     fn header(&mut self) -> io::Result<()> {
         match self.format {
             Format::Csv => self.row(self.columns.iter().map(|column| Some(column.name.clone())).collect()),
@@ -96,7 +95,7 @@ impl<W: Write> Printer<'_, W> {
         writeln!(self.out, "{table}")
     }
 
-    fn finish(mut self) -> io::Result<()> {
+    pub fn finish(mut self) -> io::Result<()> {
         if matches!(self.format, Format::Table) {
             self.print_page()?;
         }
@@ -123,6 +122,15 @@ fn json_value(cell: Option<String>, data_type: DataType) -> String {
         (None, _) => "null".to_owned(),
         (Some(text), Boolean | TinyInt | SmallInt | Int | BigInt) => text,
         (Some(text), Float | Double) if text.parse().is_ok_and(f64::is_finite) => text,
+        (Some(json), nested) if nested.is_nested() => json,
         (Some(text), _) => json_string(&text),
     }
+}
+
+/// With no frame, for the parts of a report.
+pub fn aligned<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.map(|cell| visible(&cell))));
+    format!("{}\n", table.trim_fmt())
 }

@@ -1,0 +1,133 @@
+//! A file's batches as its format's library gives them: Parquet, or another writer's ORC or Avro.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::{DataType as ArrowType, FieldRef, Schema};
+use arrow::error::ArrowError;
+use bytes::Bytes;
+use inlet_core::{Error, Result};
+use inlet_store::Store;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
+use parquet::basic::Type as Physical;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetStatisticsPolicy};
+use parquet::file::reader::ChunkReader;
+use parquet::schema::types::SchemaDescriptor;
+use roaring::RoaringBitmap;
+
+use super::forms::NANOS;
+use super::{SLICE_ROWS, int96};
+use crate::format::manifest::DataFile;
+
+const BATCH_BYTES: i64 = 1 << 20;
+/// Such a file is read at once, so that a merge of very many needs no descriptor for each.
+const SMALL_FILE_BYTES: i64 = 256 << 10;
+/// Without statistics to tell how large the rows are.
+const FOREIGN_BATCH_ROWS: usize = 1024;
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch, ArrowError>> + Send>;
+
+/// The batches have at least the named columns, and only the given rows.
+pub fn open(
+    store: &Store,
+    path: &str,
+    file: &DataFile,
+    names: &[&str],
+    rows: Option<RoaringBitmap>,
+) -> Result<Batches> {
+    match file.name.rsplit('.').next() {
+        Some("parquet") if file.size <= SMALL_FILE_BYTES => {
+            parquet(Bytes::from(store.read(path)?), names, rows).map_err(Error::fatal)
+        }
+        Some("parquet") => parquet(store.open(path)?, names, rows).map_err(Error::fatal),
+        Some("orc") => Ok(keep(orc(store.open(path)?, names).map_err(Error::fatal)?, rows)),
+        Some("avro") => {
+            let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(FOREIGN_BATCH_ROWS);
+            Ok(keep(Box::new(builder.build(BufReader::new(store.open(path)?))?), rows))
+        }
+        _ => Err(Error::fatal("data files in other formats than Parquet, ORC and Avro aren't supported yet")),
+    }
+}
+
+fn parquet<R: ChunkReader + 'static>(
+    file: R,
+    names: &[&str],
+    rows: Option<RoaringBitmap>,
+) -> parquet::errors::Result<Batches> {
+    let options = ArrowReaderOptions::new()
+        .with_skip_arrow_metadata(true)
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_offset_index_policy(if rows.is_some() {
+            PageIndexPolicy::Optional
+        } else {
+            PageIndexPolicy::Skip
+        });
+    let mut metadata = ArrowReaderMetadata::load(&file, options.clone())?;
+    let schema = metadata.parquet_schema();
+    if schema.columns().iter().any(|leaf| leaf.physical_type() == Physical::INT96) {
+        let disguised = SchemaDescriptor::new(int96::disguised(&schema.root_schema_ptr())?);
+        metadata = ArrowReaderMetadata::load(&file, options.with_parquet_schema(Arc::new(disguised)))?;
+    }
+    let fields = metadata.schema().fields().iter().enumerate();
+    let needed = fields.filter(|(_, field)| names.contains(&field.name().as_str())).map(|(index, _)| index);
+    let projection = ProjectionMask::roots(metadata.parquet_schema(), needed);
+    let (total, batch_rows) =
+        (metadata.metadata().file_metadata().num_rows(), batch_rows(metadata.metadata()));
+    let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
+    if let Some(rows) = rows {
+        let mut rows = rows.iter();
+        let ranges = std::iter::from_fn(|| rows.next_range())
+            .map(|run| *run.start() as usize..*run.end() as usize + 1);
+        builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, total as usize));
+    }
+    Ok(Box::new(builder.with_projection(projection).with_batch_size(batch_rows).build()?))
+}
+
+/// Fewer rows at a time when they're large.
+fn batch_rows(metadata: &ParquetMetaData) -> usize {
+    let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
+    let bytes: i64 = chunks
+        .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)))
+        .sum();
+    (BATCH_BYTES * metadata.file_metadata().num_rows() / bytes.max(1)).clamp(1, SLICE_ROWS as i64) as usize
+}
+
+fn orc(file: File, names: &[&str]) -> orc_rust::error::Result<Batches> {
+    let builder = orc_rust::ArrowReaderBuilder::try_new(file)?;
+    let projection =
+        orc_rust::projection::ProjectionMask::named_roots(builder.file_metadata().root_data_type(), names);
+    let builder = builder.with_projection(projection).with_batch_size(FOREIGN_BATCH_ROWS);
+    let schema = Schema::new(builder.schema().fields().iter().map(with_wide_timestamps).collect::<Vec<_>>());
+    Ok(Box::new(builder.with_schema(Arc::new(schema)).build()))
+}
+
+fn with_wide_timestamps(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        ArrowType::Timestamp(..) => NANOS,
+        ArrowType::List(element) => ArrowType::List(with_wide_timestamps(element)),
+        ArrowType::Map(entry, is_sorted) => ArrowType::Map(with_wide_timestamps(entry), *is_sorted),
+        ArrowType::Struct(fields) => ArrowType::Struct(fields.iter().map(with_wide_timestamps).collect()),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+fn keep(batches: Batches, rows: Option<RoaringBitmap>) -> Batches {
+    let Some(rows) = rows else { return batches };
+    let mut next = 0;
+    Box::new(batches.map(move |batch| {
+        let batch = batch?;
+        let positions = next..next + batch.num_rows() as u32;
+        next = positions.end;
+        filter_record_batch(
+            &batch,
+            &BooleanArray::from(positions.map(|row| rows.contains(row)).collect::<Vec<_>>()),
+        )
+    }))
+}

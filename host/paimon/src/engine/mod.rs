@@ -1,0 +1,264 @@
+//! Merge engines: how one key's records become one. Readers merge too, so each must give what Java's does.
+
+mod aggregate;
+mod by_field;
+
+use std::ops::Range;
+
+use aggregate::Aggregator;
+use arrow::array::UInt32Array;
+use inlet_core::{Column, DataType, Error, Result, RowKind};
+
+use crate::data::Records;
+use crate::format::binary_row::RowShape;
+use crate::format::datum::Cells;
+use crate::layout::{Layout, find_column, shape_of};
+use crate::options::merging::{FieldOptions, Function, MergeEngine, ROWKIND_FIELD};
+use crate::options::{TableOptions, UNCOMPARED};
+
+/// Each key's records side by side, in the order of their sequence numbers.
+pub struct Groups {
+    pub records: Records,
+    /// For each record, its file's level.
+    pub levels: Vec<i32>,
+    /// Where each key's records end.
+    pub ends: Vec<usize>,
+}
+
+impl Groups {
+    pub fn ranges(&self) -> impl Iterator<Item = Range<usize>> {
+        std::iter::once(&0).chain(&self.ends).zip(&self.ends).map(|(&start, &end)| start..end)
+    }
+
+    /// The record that a lookup would find.
+    pub fn newest_compacted(&self, group: Range<usize>) -> Option<usize> {
+        group.filter(|&row| self.levels[row] > 0).min_by_key(|&row| self.levels[row])
+    }
+}
+
+#[derive(Debug)]
+pub struct Engine {
+    /// `sequence.field`.
+    order: RowShape,
+    pub rowkind_column: Option<usize>,
+    /// The columns whose change makes an update worth a changelog's record.
+    pub compared_columns: Vec<usize>,
+    /// One for each column, for the engines that merge them one by one.
+    fields: Vec<FieldRule>,
+    groups: Vec<SequenceGroup>,
+}
+
+#[derive(Debug)]
+struct FieldRule {
+    aggregator: Option<Aggregator>,
+    /// The sequence group that it orders, or that protects it.
+    group: Option<usize>,
+    orders_group: bool,
+}
+
+#[derive(Debug)]
+struct SequenceGroup {
+    order: Vec<usize>,
+    delete_removes_row: bool,
+}
+
+impl Engine {
+    pub fn new(options: &TableOptions, columns: &[Column], primary_key: &[usize]) -> Result<Self> {
+        let merging = &options.merging;
+        let order = shape_of(columns, &merging.sequence_fields, "`sequence.field`")?;
+        for name in merging.fields.keys() {
+            find_column(columns, name, "a `fields.` option")?;
+        }
+        for name in &options.uncompared_columns {
+            find_column(columns, name, &format!("`{UNCOMPARED}`"))?;
+        }
+        let is_compared = |&index: &usize| !options.uncompared_columns.contains(&columns[index].name);
+        let mut engine = Self {
+            order,
+            rowkind_column: merging
+                .rowkind_field
+                .as_ref()
+                .map(|name| rowkind_column(columns, name))
+                .transpose()?,
+            compared_columns: (0..columns.len()).filter(is_compared).collect(),
+            fields: Vec::new(),
+            groups: Vec::new(),
+        };
+        if matches!(merging.engine, MergeEngine::PartialUpdate | MergeEngine::Aggregation) {
+            engine.fields = columns
+                .iter()
+                .map(|_| FieldRule { aggregator: None, group: None, orders_group: false })
+                .collect();
+            if merging.engine == MergeEngine::PartialUpdate {
+                engine.read_groups(options, columns, primary_key)?;
+            }
+            for (index, column) in
+                columns.iter().enumerate().filter(|(index, _)| !primary_key.contains(index))
+            {
+                engine.fields[index].aggregator = engine.aggregator_of(options, index, column)?;
+            }
+        }
+        Ok(engine)
+    }
+
+    fn read_groups(
+        &mut self,
+        options: &TableOptions,
+        columns: &[Column],
+        primary_key: &[usize],
+    ) -> Result<()> {
+        let (subject, removing) = ("a sequence group", &options.merging.removing_groups);
+        for (ordering, protected) in &options.merging.sequence_groups {
+            let order = shape_of(columns, ordering, subject)?.columns;
+            for name in ordering.iter().chain(protected.iter().filter(|name| !ordering.contains(name))) {
+                let index = find_column(columns, name, subject)?;
+                let field = &mut self.fields[index];
+                if primary_key.contains(&index) || field.group.replace(self.groups.len()).is_some() {
+                    return Err(Error::definition(format!("`{name}` can't be in this sequence group"))
+                        .with_fix("put a column in one group at most, and the primary key in none"));
+                }
+                field.orders_group = order.contains(&index);
+            }
+            let delete_removes_row = ordering.iter().any(|name| removing.contains(name));
+            self.groups.push(SequenceGroup { order, delete_removes_row });
+        }
+        let orders =
+            |name: &&String| options.merging.sequence_groups.iter().any(|(order, _)| order.contains(name));
+        match removing.iter().find(|name| !orders(name)) {
+            Some(name) => {
+                Err(Error::definition(format!("`{name}` orders no sequence group, so it can't remove rows"))
+                    .with_fix(format!("add `fields.{name}.sequence-group`")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn aggregator_of(
+        &self,
+        options: &TableOptions,
+        index: usize,
+        column: &Column,
+    ) -> Result<Option<Aggregator>> {
+        let (merging, name, rule) = (&options.merging, &column.name, &self.fields[index]);
+        let own = merging.fields.get(name).cloned().unwrap_or_default();
+        let (orders_records, chosen) =
+            (self.order.columns.contains(&index), own.function.or(merging.default_function));
+        let function = match merging.engine {
+            _ if orders_records && own.function.is_some() => {
+                return Err(Error::definition(format!(
+                    "`{name}` is a `sequence.field`, so it can't be aggregated"
+                ))
+                .with_fix("remove its `aggregate-function`"));
+            }
+            MergeEngine::Aggregation if orders_records => Some(Function::LastValue),
+            MergeEngine::Aggregation => chosen.or(Some(Function::LastNonNull)),
+            _ if rule.orders_group => None,
+            _ if rule.group.is_none() && chosen.is_some_and(|function| function != Function::LastNonNull) => {
+                return Err(Error::definition(format!(
+                    "with partial-update, `{name}` can be aggregated only in a sequence group"
+                ))
+                .with_fix("add it to one, or use `merge-engine` = aggregation"));
+            }
+            _ => chosen,
+        };
+        function
+            .map(|function| Aggregator::new(column, FieldOptions { function: Some(function), ..own }))
+            .transpose()
+    }
+}
+
+fn rowkind_column(columns: &[Column], name: &str) -> Result<usize> {
+    let index = find_column(columns, name, &format!("`{ROWKIND_FIELD}`"))?;
+    match columns[index].data_type {
+        DataType::Char(_) | DataType::VarChar(_) => Ok(index),
+        other => Err(Error::definition(format!("`{ROWKIND_FIELD}` names `{name}`, a {other}"))
+            .with_fix("name a text column that holds +I, -U, +U or -D")),
+    }
+}
+
+impl Layout {
+    /// Whether a key's record with the highest sequence number is its row, whatever the others hold.
+    pub fn newest_wins(&self) -> bool {
+        let merging = &self.options.merging;
+        merging.engine == MergeEngine::Deduplicate
+            && merging.sequence_fields.is_empty()
+            && !merging.ignores_deletes
+    }
+
+    /// Whether an update's old image changes what the table holds.
+    pub fn uses_old_images(&self) -> bool {
+        self.options.merging.engine == MergeEngine::Aggregation || !self.engine.groups.is_empty()
+    }
+
+    /// A retraction that can't be merged would make the table unreadable, so it's refused before it's written.
+    pub fn check_retraction(&self, kind: RowKind) -> Result<()> {
+        let merging = &self.options.merging;
+        let refuse = |problem: &str, fix: &str| {
+            let what = if kind == RowKind::Delete { "a delete" } else { "an update" };
+            Err(Error::fatal(format!("{problem} can't take {what}")).with_fix(format!(
+                "{fix}set the table option `ignore-delete`, or use the converter SOFT_DELETE. Then run again: nothing is lost"
+            )))
+        };
+        let is_removal = merging.removes_on_delete && kind == RowKind::Delete;
+        let stuck = self
+            .engine
+            .fields
+            .iter()
+            .filter_map(|rule| rule.aggregator.as_ref())
+            .find(|each| !each.can_retract());
+        match (merging.engine, stuck) {
+            _ if !self.has_key() => refuse("a table without a primary key", ""),
+            (MergeEngine::FirstRow, _) => refuse("a first-row table", ""),
+            (MergeEngine::PartialUpdate, _)
+                if self.engine.groups.is_empty() && !merging.removes_on_delete =>
+            {
+                refuse("a partial-update table", "set `partial-update.remove-record-on-delete`, ")
+            }
+            (_, Some(Aggregator { column, function, .. })) if !is_removal => refuse(
+                &format!("the {} of `{column}`", function.name()),
+                &format!("set `fields.{column}.ignore-retract`, "),
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// One record for each group.
+    pub fn merge(&self, groups: &Groups) -> Result<Records> {
+        let (merging, records) = (&self.options.merging, &groups.records);
+        let order = self.engine.order.cells(&records.columns);
+        let needs_lookups = self.options.needs_lookups() && merging.engine != MergeEngine::FirstRow;
+        let mut by_field = (!self.engine.fields.is_empty()).then(|| by_field::Merger::new(self, records));
+        let (mut picks, mut rows) = (Vec::with_capacity(groups.ends.len()), Vec::new());
+        for group in groups.ranges() {
+            let compacted = needs_lookups.then(|| groups.newest_compacted(group.clone())).flatten();
+            rows.clear();
+            rows.extend(
+                group.filter(|&row| compacted.is_none_or(|only| only == row || groups.levels[row] == 0)),
+            );
+            if merging.ignores_deletes && rows.iter().any(|&row| !records.is_retraction(row)) {
+                rows.retain(|&row| !records.is_retraction(row));
+            }
+            if !order.is_empty() {
+                rows.sort_by(|&a, &b| compare(&order, a, b, merging.is_descending));
+            }
+            picks.push(rows[if merging.engine == MergeEngine::FirstRow { 0 } else { rows.len() - 1 }] as u32);
+            if let Some(merger) = &mut by_field {
+                merger.add_group(&rows)?;
+            }
+        }
+        let picks = UInt32Array::from(picks);
+        match by_field {
+            Some(merger) => merger.finish(&picks),
+            None => records.take(&picks),
+        }
+    }
+}
+
+/// NULL comes first in either direction.
+fn compare(columns: &[Cells<'_>], a: usize, b: usize, is_descending: bool) -> std::cmp::Ordering {
+    let of_column = |cells: &Cells<'_>| match (cells.get(a), cells.get(b)) {
+        (a, b) if is_descending && !a.is_null() && !b.is_null() => b.cmp(&a),
+        (a, b) => a.cmp(&b),
+    };
+    columns.iter().map(of_column).find(|order| order.is_ne()).unwrap_or(std::cmp::Ordering::Equal)
+}

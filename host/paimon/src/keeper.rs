@@ -1,0 +1,204 @@
+//! Upkeep on request, for a job of its own beside the writers. It doesn't heed `write-only`.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use inlet_core::{Error, MemoryBudget, Result, TableName, Within, millis_ago};
+use inlet_store::Store;
+use rayon::ThreadPool;
+
+use crate::catalog::{self, blame_table};
+use crate::commit::Author;
+use crate::format::schema::Schema;
+use crate::format::snapshot;
+use crate::format::tag::{self, Tag};
+use crate::layout::Layout;
+use crate::partition;
+use crate::partition::filter::{PartitionFilter, PartitionNames};
+use crate::read::scan::Version;
+use crate::table::OpenTable;
+use crate::upkeep::orphans::{self, Orphan};
+use crate::upkeep::{Allowance, Goal, expire, partitions, tags, tidy};
+
+pub struct Keeper {
+    warehouse: Store,
+    author: Author,
+    allowance: Arc<Allowance>,
+    pool: ThreadPool,
+}
+
+pub struct KeptTable<'a> {
+    keeper: &'a Keeper,
+    name: TableName,
+    table: OpenTable,
+    /// The snapshot that the last compaction ended with.
+    compacted: Option<i64>,
+    /// How many looks have passed since the first change that no full compaction has taken in.
+    looks_since_change: Option<u32>,
+}
+
+/// The latest snapshot's data files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Extent {
+    pub snapshot: i64,
+    pub files: usize,
+    pub bytes: i64,
+}
+
+/// They beat the table's options.
+#[derive(Default)]
+pub struct ExpiryOptions {
+    pub min_snapshots: Option<i64>,
+    pub max_snapshots: Option<i64>,
+    pub snapshot_age: Option<Duration>,
+    /// Without it, orphans stay.
+    pub orphan_age: Option<Duration>,
+    pub is_dry_run: bool,
+}
+
+pub struct Expired {
+    pub snapshots: usize,
+    pub partitions: Vec<String>,
+    pub tags: Vec<String>,
+    pub orphans: Vec<Orphan>,
+}
+
+impl Keeper {
+    pub fn new(warehouse: Store, budget: MemoryBudget) -> Result<Self> {
+        // Java's batch jobs use this identifier too.
+        let author = Author {
+            prefix: "inlet".into(),
+            pipeline: uuid::Uuid::new_v4().to_string(),
+            identifier: i64::MAX,
+        };
+        let allowance = Allowance::new(budget);
+        Ok(Self { warehouse, author, pool: allowance.start_threads()?, allowance })
+    }
+
+    pub fn open(&self, name: &TableName) -> Result<KeptTable<'_>> {
+        let (store, schema) = catalog::find(&self.warehouse, name)?;
+        let layout = Layout::for_writing(store, schema).map_err(blame_table(name))?;
+        let table = OpenTable::new(Arc::new(layout), &self.allowance);
+        Ok(KeptTable { keeper: self, name: name.clone(), table, compacted: None, looks_since_change: None })
+    }
+}
+
+impl KeptTable<'_> {
+    pub fn extent(&self) -> Result<Extent> {
+        let committed = self.table.refreshed().within(|| &self.name)?;
+        let bytes = committed.all_files().map(|file| file.size).sum();
+        Ok(Extent { snapshot: committed.snapshot_id(), files: committed.all_files().count(), bytes })
+    }
+
+    /// All that a writer's upkeep does. Unless `is_full`, each call counts as one of its checkpoints. Gives
+    /// whether it committed anything.
+    pub fn compact(
+        &mut self,
+        is_full: bool,
+        only: Option<&PartitionNames>,
+        cancelled: &AtomicBool,
+    ) -> Result<bool> {
+        let layout = self.table.latest_layout().within(|| &self.name)?;
+        let only =
+            only.map_or(Ok(PartitionFilter::all()), |names| names.bind(&layout)).within(|| &self.name)?;
+        let before = self.extent()?.snapshot;
+        let has_changed = self.compacted != Some(before);
+        self.looks_since_change =
+            self.looks_since_change.or(has_changed.then_some(0)).map(|looks| looks.saturating_add(1));
+        let interval = layout.options.full_compaction_interval();
+        let is_due =
+            self.looks_since_change.take_if(|looks| interval.is_none_or(|interval| *looks >= interval));
+        let goal = match is_due.and(interval) {
+            Some(_) => Some(Goal::Full),
+            None if is_full => Some(Goal::Full),
+            None => has_changed.then_some(Goal::Usual),
+        };
+        let commits = self.table.commits();
+        let Keeper { pool, author, .. } = self.keeper;
+        pool.install(|| tidy(&self.table, author, goal, &only, cancelled)).within(|| &self.name)?;
+        // A commit that came meanwhile counts as a change next time, as our own do once.
+        self.compacted = Some(before);
+        Ok(self.table.commits() > commits)
+    }
+
+    /// Whether it's been dropped, and perhaps made again.
+    pub fn is_replaced(&self) -> bool {
+        let is_same = |layout: Arc<Layout>| {
+            Schema::read(&layout.store, layout.schema.id).is_ok_and(|stored| stored == layout.schema)
+        };
+        !self.table.latest_layout().is_ok_and(is_same)
+    }
+
+    pub fn expire(&self, options: &ExpiryOptions) -> Result<Expired> {
+        self.try_expire(options).within(|| &self.name)
+    }
+
+    fn try_expire(&self, options: &ExpiryOptions) -> Result<Expired> {
+        let (table, layout) = (&self.table, self.table.latest_layout()?);
+        let mut retention = layout.options.snapshots.clone();
+        retention.max = options.max_snapshots.unwrap_or(retention.max);
+        retention.min = options.min_snapshots.unwrap_or(retention.min.min(retention.max));
+        retention.age = options.snapshot_age.unwrap_or(retention.age);
+        let old_tags = tags::expired(&layout)?.0;
+        let (partitions, mut snapshots);
+        if options.is_dry_run {
+            let due = partitions::due(&layout, &*table.refreshed()?)?;
+            partitions =
+                due.iter().map(|values| partition::describe(&layout, values)).collect::<Result<_>>()?;
+            retention.in_a_pass = i32::MAX.into();
+            snapshots = expire::due(table, &layout, &retention)?.count();
+        } else {
+            (partitions, snapshots) = (partitions::expire(table, &self.keeper.author)?, 0);
+            old_tags.iter().try_for_each(|tag| tags::delete(&layout, tag))?;
+            while let count @ 1.. = expire::one_pass(table, &retention)? {
+                snapshots += count;
+            }
+        }
+        let orphans = options.orphan_age.map(|age| orphans::find(&layout.store, millis_ago(age)));
+        let orphans = orphans.transpose()?.unwrap_or_default();
+        orphans
+            .iter()
+            .filter(|_| !options.is_dry_run)
+            .try_for_each(|orphan| layout.store.delete(&orphan.path))?;
+        Ok(Expired {
+            snapshots,
+            partitions,
+            tags: old_tags.into_iter().map(|tag| tag.name).collect(),
+            orphans,
+        })
+    }
+}
+
+/// Gives the snapshot's id. The table may have options that Inlet can't write with.
+pub fn create_tag(
+    warehouse: &Store,
+    table: &TableName,
+    name: &str,
+    version: &Version,
+    age: Option<Duration>,
+) -> Result<i64> {
+    let (store, schema) = catalog::find(warehouse, table)?;
+    let age = age.or(Layout::new(store.clone(), schema).map_err(blame_table(table))?.options.tag_age);
+    let empty = || Error::fatal(format!("{table} has no snapshot to tag yet")).with_fix("write to it first");
+    let id = version.find(&store).within(|| table)?.ok_or_else(empty)?.id;
+    if !Tag::create(&store, name, id, age)? {
+        return Err(Error::fatal(format!("{table} already has the tag `{name}`"))
+            .with_fix("choose another name, or remove that one first with --delete"));
+    }
+    if !store.exists(&snapshot::path(id))? {
+        store.delete(&tag::path(name))?;
+        return Err(
+            Error::fatal(format!("{table}: snapshot {id} has just expired")).with_fix("tag a newer one")
+        );
+    }
+    Ok(id)
+}
+
+pub fn delete_tag(warehouse: &Store, table: &TableName, name: &str) -> Result<()> {
+    let (store, schema) = catalog::find(warehouse, table)?;
+    let layout = Layout::new(store, schema).map_err(blame_table(table))?;
+    let missing =
+        || Error::fatal(format!("{table} has no tag `{name}`")).with_fix("`inlet table show` lists the tags");
+    tags::delete(&layout, &Tag::read(&layout.store, name)?.ok_or_else(missing)?).within(|| table)
+}

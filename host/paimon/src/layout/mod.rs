@@ -1,0 +1,154 @@
+//! What one schema means for a table's files: its columns, keys and folders.
+
+mod rules;
+
+use inlet_core::{Column, Error, Result, Table, TableName};
+use inlet_store::Store;
+
+use crate::engine::Engine;
+use crate::format::binary_row::RowShape;
+use crate::format::field_type::FieldType;
+use crate::format::manifest::{BucketId, DataFile};
+use crate::format::schema::{Field, Schema};
+use crate::options::{DYNAMIC_BUCKETS, POSTPONED, TableOptions};
+use crate::partition;
+
+pub const KEY_PREFIX: &str = "_KEY_";
+pub const SEQUENCE_COLUMN: &str = "_SEQUENCE_NUMBER";
+pub const KIND_COLUMN: &str = "_VALUE_KIND";
+
+/// How a row finds its bucket.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Buckets {
+    Fixed(i32),
+    /// By an index of the partition's key hashes.
+    Dynamic,
+    /// By an index of the whole table's keys, which may move between partitions.
+    CrossPartition,
+    /// Later, when it's drained.
+    Postponed,
+    /// A table without a key has only bucket 0.
+    Single,
+}
+
+#[derive(Debug)]
+pub struct Layout {
+    /// The table's folder.
+    pub store: Store,
+    pub schema: Schema,
+    pub options: TableOptions,
+    pub columns: Vec<Column>,
+    /// One for each column.
+    pub types: Vec<FieldType>,
+    pub primary_key: RowShape,
+    /// The primary key without the partition columns: files are sorted by it.
+    pub key: RowShape,
+    pub bucket_key: RowShape,
+    pub partition: RowShape,
+    pub buckets: Buckets,
+    pub engine: Engine,
+}
+
+impl Layout {
+    pub fn new(store: Store, schema: Schema) -> Result<Self> {
+        let options = TableOptions::parse(&schema.options)?;
+        let columns = schema.fields.iter().map(Field::column).collect::<Result<Vec<_>>>()?;
+        let types = schema.fields.iter().map(Field::field_type).collect::<Result<_>>()?;
+        let (primary, partitions) = (&schema.primary_keys, &schema.partition_keys);
+        let key_names: Vec<_> = primary.iter().filter(|name| !partitions.contains(name)).cloned().collect();
+        rules::check_keys(&schema, &key_names, &options)?;
+        let shape = |names: &[String], subject| shape_of(&columns, names, subject);
+        let key = shape(&key_names, "the primary key")?;
+        let bucket_key = if options.bucket_key.is_empty() {
+            key.clone()
+        } else {
+            shape(&options.bucket_key, "`bucket-key`")?
+        };
+        let (primary_key, partition) =
+            (shape(primary, "the primary key")?, shape(partitions, "the partition")?);
+        let buckets = match options.buckets {
+            POSTPONED => Buckets::Postponed,
+            DYNAMIC_BUCKETS if primary.is_empty() => Buckets::Single,
+            DYNAMIC_BUCKETS if partitions.iter().all(|name| primary.contains(name)) => Buckets::Dynamic,
+            DYNAMIC_BUCKETS => Buckets::CrossPartition,
+            count => Buckets::Fixed(count),
+        };
+        let engine = Engine::new(&options, &columns, &primary_key.columns)?;
+        partition.columns.iter().try_for_each(|&index| partition::check_type(&columns[index], &options))?;
+        Ok(Self {
+            store,
+            schema,
+            options,
+            columns,
+            types,
+            primary_key,
+            key,
+            bucket_key,
+            partition,
+            buckets,
+            engine,
+        })
+    }
+
+    pub fn for_writing(store: Store, schema: Schema) -> Result<Self> {
+        let layout = Self::new(store, schema)?;
+        layout.options.check_writable(&layout.schema.options)?;
+        rules::check_writable(&layout)?;
+        Ok(layout)
+    }
+
+    /// Otherwise rows are only appended.
+    pub fn has_key(&self) -> bool {
+        !self.key.columns.is_empty()
+    }
+
+    /// From batch readers.
+    pub fn hides(&self, file: &DataFile) -> bool {
+        file.bucket.number == POSTPONED || file.level == 0 && self.has_key() && self.options.hides_level_0()
+    }
+
+    pub fn target_file_size(&self) -> usize {
+        self.options.target_file_size.unwrap_or(if self.has_key() { 128 << 20 } else { 256 << 20 })
+    }
+
+    pub fn describe(&self, name: &TableName) -> Table {
+        Table {
+            partition_keys: self.partition.columns.clone(),
+            comment: self.schema.comment.clone().filter(|text| !text.is_empty()),
+            ..Table::new(name.clone(), self.columns.clone(), self.primary_key.columns.clone())
+        }
+    }
+
+    /// The path of a bucket's file, within the table's folder.
+    pub fn file_path(&self, bucket: &BucketId, name: &str) -> Result<String> {
+        let folder = partition::folder(self, &bucket.partition)?;
+        Ok(match bucket.number {
+            POSTPONED => format!("{folder}bucket-postpone/{name}"),
+            number => format!("{folder}bucket-{number}/{name}"),
+        })
+    }
+}
+
+/// `subject` is what names the column.
+pub fn find_column(columns: &[Column], name: &str, subject: &str) -> Result<usize> {
+    columns.iter().position(|column| column.name == name).ok_or_else(|| {
+        let names: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        Error::definition(format!("{subject} names `{name}`, which isn't a column"))
+            .with_fix(format!("choose among: {}", names.join(", ")))
+    })
+}
+
+/// For columns that are compared or hashed.
+pub fn shape_of(columns: &[Column], names: &[String], subject: &str) -> Result<RowShape> {
+    let find = |name: &String| {
+        let index = find_column(columns, name, subject)?;
+        match columns[index].data_type {
+            nested if nested.is_nested() => {
+                Err(Error::definition(format!("{subject} can't have `{name}`, a {nested}"))
+                    .with_fix("use columns of scalar types"))
+            }
+            scalar => Ok((index, scalar)),
+        }
+    };
+    names.iter().map(find).collect::<Result<_>>().map(|(columns, types)| RowShape { columns, types })
+}

@@ -1,0 +1,9 @@
+//! Reading tables: their rows, their changes, and what they're made of.
+
+pub mod overview;
+pub mod scan;
+pub mod source;
+mod source_config;
+pub mod splits;
+
+pub use source_config::SOURCE_KEYS;

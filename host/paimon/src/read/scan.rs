@@ -1,0 +1,193 @@
+//! A table as of one snapshot: its rows, and the changes that led there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use inlet_core::{ChangeBatch, Error, Result, RowKind, Table, TableName, Within};
+use inlet_store::Store;
+
+use super::splits::{Split, Visibility, hand_over};
+use crate::catalog::{self, blame_table};
+use crate::committed::Committed;
+use crate::data::reader::{Extent, FileReader};
+use crate::data::{Records, forms};
+use crate::format::manifest::Manifest;
+use crate::format::schema::Schema;
+use crate::format::snapshot::{APPEND, Snapshot};
+use crate::format::tag::Tag;
+use crate::layout::Layout;
+use crate::options::Changelog;
+use crate::partition::filter::{PartitionFilter, PartitionNames};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Version {
+    #[default]
+    Latest,
+    Snapshot(i64),
+    Tag(String),
+    /// The last snapshot by then, in milliseconds since 1970.
+    At(i64),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct ScanOptions {
+    pub version: Version,
+    pub partitions: Option<PartitionNames>,
+    /// They beat the table's own.
+    pub table_options: BTreeMap<String, String>,
+}
+
+pub struct Scan {
+    pub(super) layout: Layout,
+    table: Arc<Table>,
+    snapshot: Option<Snapshot>,
+    partitions: PartitionFilter,
+}
+
+impl Scan {
+    pub fn open(warehouse: &Store, name: &TableName, options: &ScanOptions) -> Result<Self> {
+        let store = catalog::find(warehouse, name)?.0;
+        let snapshot = options.version.find(&store).within(|| name)?;
+        // After the snapshot, so that none of its files has a newer schema.
+        let mut schema = match &snapshot {
+            Some(snapshot) if options.version != Version::Latest => Schema::read(&store, snapshot.schema_id)?,
+            _ => catalog::find(warehouse, name)?.1,
+        };
+        schema.options.extend(options.table_options.clone());
+        let layout = Layout::new(store, schema).map_err(blame_table(name))?;
+        let partitions =
+            options.partitions.as_ref().map(|names| names.bind(&layout)).transpose().within(|| name)?;
+        let table = Arc::new(layout.describe(name));
+        Ok(Self { layout, table, snapshot, partitions: partitions.unwrap_or_else(PartitionFilter::all) })
+    }
+
+    pub fn table(&self) -> &Arc<Table> {
+        &self.table
+    }
+
+    pub(super) fn splits(&self) -> Result<Vec<Split>> {
+        let committed = Committed::at(&self.layout.store, self.snapshot.clone())?;
+        let hidden = committed.hidden_rows(&self.layout);
+        if hidden > 0 {
+            let name = &self.table.name;
+            tracing::warn!(
+                "{name} has {hidden} records that no reader sees until they're compacted: run `inlet table compact`"
+            );
+        }
+        Split::all(&self.layout, &committed, &self.partitions, Visibility::AsOtherReaders)
+    }
+
+    /// As inserts.
+    pub(super) fn batch(&self, records: &Records) -> Result<ChangeBatch> {
+        let typed = records.columns.iter().zip(&self.layout.types);
+        Ok(ChangeBatch {
+            table: self.table.clone(),
+            columns: typed
+                .map(|(values, field)| forms::for_pipeline(values, field))
+                .collect::<Result<_>>()?,
+            kinds: vec![RowKind::Insert; records.len()],
+            places: vec![0; records.len()],
+            commit_times: vec![0; records.len()],
+            origin: format!("in snapshot {}", self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id))
+                .into(),
+        })
+    }
+
+    /// Hands over the rows, bucket by bucket and by key within each, for as long as `take` asks for more.
+    pub fn each_batch(&self, mut take: impl FnMut(ChangeBatch) -> Result<bool>) -> Result<()> {
+        for split in self.splits()? {
+            if !split.read(&self.layout, &mut |records| take(self.batch(&records)?))? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Likewise for what a streaming reader gets from the snapshots after `after`, each with its snapshot's id.
+    /// A `-U` may end a batch, or have no `+U`.
+    pub fn each_change(
+        &self,
+        after: Option<&Version>,
+        mut take: impl FnMut(i64, ChangeBatch) -> Result<bool>,
+    ) -> Result<()> {
+        let (layout, store) = (&self.layout, &self.layout.store);
+        let first = match after {
+            Some(Version::Snapshot(id)) => id + 1,
+            Some(version) => {
+                version.find(store).within(|| &self.table.name)?.map_or(1, |snapshot| snapshot.id + 1)
+            }
+            None => Snapshot::earliest_id(store)?.unwrap_or(1),
+        };
+        for id in first..=self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id) {
+            let snapshot =
+                Snapshot::read(store, id)?.ok_or_else(|| no_snapshot(store, id).within(&self.table.name))?;
+            let list = match layout.options.changelog {
+                Changelog::None => {
+                    Some(snapshot.delta_manifest_list).filter(|_| snapshot.commit_kind == APPEND)
+                }
+                _ => snapshot.changelog_manifest_list,
+            };
+            for manifest in
+                list.map(|list| Manifest::read_list(store, &list)).transpose()?.unwrap_or_default()
+            {
+                let mut entries = manifest.entries(store)?;
+                entries.retain(|entry| {
+                    !entry.removes && self.partitions.passes(layout, &entry.file.bucket.partition)
+                });
+                for entry in entries {
+                    let mut reader = FileReader::open(layout, &entry.file, Extent::default())?;
+                    let mut take = |records: Records| {
+                        let kinds = (0..records.len()).map(|row| records.kind(row)).collect();
+                        let commit_times = vec![snapshot.time_millis; records.len()];
+                        take(id, ChangeBatch { kinds, commit_times, ..self.batch(&records)? })
+                    };
+                    if !hand_over(|| reader.next(), &mut take)? {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Version {
+    /// `None` only for the latest of a table that has had no commit.
+    pub(crate) fn find(&self, store: &Store) -> Result<Option<Snapshot>> {
+        let found = match self {
+            Self::Latest => return Snapshot::latest(store),
+            Self::Snapshot(id) => Snapshot::read(store, *id)?.ok_or_else(|| no_snapshot(store, *id)),
+            Self::Tag(name) => Tag::read(store, name)?.map(|tag| tag.snapshot).ok_or_else(|| {
+                Error::fatal(format!("there's no tag `{name}`")).with_fix("`inlet table show` lists the tags")
+            }),
+            Self::At(time) => last_by(store, *time)?.ok_or_else(|| {
+                Error::fatal("it keeps no snapshot as old as that time")
+                    .with_fix("name a later time, or a tag")
+            }),
+        };
+        found.map(Some)
+    }
+}
+
+fn last_by(store: &Store, time: i64) -> Result<Option<Snapshot>> {
+    let (mut low, mut high) =
+        (Snapshot::earliest_id(store)?.unwrap_or(1), Snapshot::latest(store)?.map_or(0, |latest| latest.id));
+    let mut found = None;
+    while low <= high {
+        let middle = low.midpoint(high);
+        match Snapshot::read(store, middle)? {
+            Some(snapshot) if snapshot.time_millis > time => high = middle - 1,
+            // One that's missing has just expired.
+            older => (found, low) = (older, middle + 1),
+        }
+    }
+    Ok(found)
+}
+
+fn no_snapshot(store: &Store, id: i64) -> Error {
+    let kept = match (Snapshot::earliest_id(store), Snapshot::latest(store)) {
+        (Ok(Some(earliest)), Ok(Some(latest))) => format!("it keeps {earliest} to {}", latest.id),
+        _ => "it has none".to_owned(),
+    };
+    Error::fatal(format!("there's no snapshot {id}: {kept}")).with_fix("name one that's kept, or a tag")
+}
