@@ -21,6 +21,7 @@ from support.mysql import GTID_FLAGS, MySqlServer
 from support.oracle import VERSIONS, Oracle
 from support.pipeline import Pipeline
 from support.plugins import Projects
+from support.receiver import Receiver
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
 SERVER_FLAGS = {
@@ -110,4 +111,10 @@ def link(pipeline: Pipeline, server: MySqlServer) -> Iterator[Link]:
     """Puts a link that the test controls between the pipeline and its server."""
     with closing(Link(server.port)) as made:
         pipeline.source["port"] = made.port
+        yield made
+
+
+@pytest.fixture
+def receiver() -> Iterator[Receiver]:
+    with closing(Receiver()) as made:
         yield made
