@@ -9,17 +9,19 @@ use crate::admin::gone;
 use crate::cluster::Cluster;
 use crate::intake;
 use crate::options::Settings;
+use crate::table::descriptor::name_fault;
 use crate::table::{Path, TableInfo, rules};
 
 pub struct Catalog {
     pub settings: Settings,
     tables: BTreeMap<Path, Rc<TableInfo>>,
     warned: BTreeSet<String>,
+    has_reported_strays: bool,
 }
 
 impl Catalog {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, tables: BTreeMap::new(), warned: BTreeSet::new() }
+        Self { settings, tables: BTreeMap::new(), warned: BTreeSet::new(), has_reported_strays: false }
     }
 
     /// Reads the table from the server.
@@ -59,6 +61,26 @@ impl Catalog {
 
     pub fn forget(&mut self, path: &Path) {
         self.tables.remove(path);
+    }
+
+    /// Warns once of the entries of `bucket.key` and `bucket.num` whose tables don't exist, as after a misspelling.
+    pub fn report_strays(&mut self, cluster: &mut Cluster) {
+        if self.tables.is_empty() || std::mem::replace(&mut self.has_reported_strays, true) {
+            return;
+        }
+        let keys = self.settings.bucket_keys.keys().map(|name| ("bucket.key", name));
+        let counts = self.settings.bucket_counts.keys().map(|name| ("bucket.num", name));
+        for (key, name) in keys.chain(counts) {
+            let Some((database, table)) = name.split_once('.') else { continue };
+            let path = Path::new(database, table);
+            let is_impossible = name_fault(database).or(name_fault(table)).is_some();
+            let may_ask = !self.tables.contains_key(&path) && !cluster.budget.is_spent();
+            if is_impossible || (may_ask && matches!(cluster.table(&path), Ok(None))) {
+                inlet_sdk::warn(&format!(
+                    "`{key}` names {name}, which isn't in Fluss, so it has no effect yet"
+                ));
+            }
+        }
     }
 
     pub fn report_table_options(&mut self, table: &Table) {

@@ -122,7 +122,7 @@ impl Sink for Fluss {
         let buffers = intake::fetch(&table, batch, &sources)?;
         let columns = intake::view(&table, &buffers, kinds.len());
         intake::check(&table, &layout, &columns, kinds)?;
-        let row_size = columns.iter().map(Column::size).sum::<usize>() / kinds.len() + 1;
+        let row_size = columns.iter().map(Column::size).sum::<usize>() / kinds.len().max(1) + 1;
         let rows = Rows { table: &table, layout: &layout, columns: &columns, kinds, row_size };
         let routes = Routes::of(&rows, self.spreader.next(&rows))?;
         self.sender.take(&rows, &routes, self.cluster.client.batch_size);
@@ -131,6 +131,7 @@ impl Sink for Fluss {
 
     fn flush(&mut self, _checkpoint: &Checkpoint) -> SinkResult<Vec<u8>> {
         self.start_call();
+        self.catalog.report_strays(&mut self.cluster);
         self.sender.drain(&mut self.cluster, 0).map(|()| Vec::new())
     }
 }

@@ -8,7 +8,7 @@ use crate::table::Kind;
 pub struct Limits {
     /// Its log is Arrow, where a timestamp of more than 6 digits is 64 bits of nanoseconds.
     pub has_arrow_log: bool,
-    /// Its rows are INDEXED, where CHAR(n) has n bytes, filled up with zeros.
+    /// Its rows are INDEXED, where CHAR(n) and BINARY(n) have n bytes, and readers drop the zeros at their end.
     pub is_indexed: bool,
 }
 
@@ -30,7 +30,11 @@ pub fn column(column: &Column, limits: Limits, wanted: &dyn Fn(usize) -> bool) -
     let too_fine = "has more digits after the seconds than its type";
     match column.kind {
         Kind::Binary(length) => {
-            refuse(column, wanted, "is longer than its type", |row| column.span(row).len() > length as usize)
+            refuse(column, wanted, "is longer than its type", |row| {
+                column.span(row).len() > length as usize
+            })?;
+            let problem = "ends with a zero byte, which the INDEXED format cuts off a BINARY";
+            refuse(column, wanted, problem, |row| limits.is_indexed && column.bytes(row).ends_with(&[0]))
         }
         Kind::Char(length) if limits.is_indexed => {
             refuse(column, wanted, "doesn't fit the bytes that the INDEXED format gives a CHAR", |row| {
@@ -89,6 +93,7 @@ mod tests {
         assert_eq!(row("ARRAY<TIME(0)>", &[r#"["01:00:00", null]"#, "[]", r#"["01:00:00.5"]"#]), Some(2));
         assert_eq!(row("TIMESTAMP(9)", &["null", r#""9999-12-31 00:00:00""#]), Some(1));
         assert_eq!(row("CHAR(2)", &[r#""ab""#, r#""éé""#]), Some(1));
+        assert_eq!(row("BINARY(2)", &[r#""0007""#, "null", r#""0700""#]), Some(2));
         assert_eq!(row("ARRAY<CHAR(2)>", &[r#"["éé"]"#]), None);
     }
 }
