@@ -1,5 +1,6 @@
 """Rows reach Fluss, and Fluss's Java client finds them by scan and by key."""
 
+import socket
 from contextlib import nullcontext
 
 import pytest
@@ -7,7 +8,7 @@ import yaml
 
 from support import mysql, type_samples
 from support.fluss import SAMPLE_TYPES, UNREADABLE_IN_LOGS
-from support.fluss_cluster import PASSWORD, TABLET_HOSTS, USER
+from support.fluss_cluster import HOST, LOGIN_MODULE, PASSWORD, TABLET_HOSTS, USER
 
 FLINK_CDC_FILE = r"""
 source:
@@ -25,7 +26,7 @@ sink:
   name: Fluss Sink
   bootstrap.servers: {bootstrap}
   bucket.key: {db}.lines:order_id;{db}.items:id
-  bucket.num: {db}.lines:4;{db}.items:3
+  bucket.num: {db}.lines:4;{db}.items:3;{db}.itmes:5
   properties.table.log.ttl: 3d
   properties.client.writer.batch-timeout: 10ms
 
@@ -50,6 +51,10 @@ KEYS = {
     "longs": ({"a": "BIGINT"}, [(n,) for n in (*NUMBERS, 2**63 - 1, -(2**63))]),
     "texts": ({"a": "VARCHAR(20) COLLATE utf8mb4_bin"}, [(text,) for text in ("", *TEXTS)]),
     "pairs": ({"a": "INT", "b": "VARCHAR(20)"}, list(zip(NUMBERS, TEXTS, strict=False))),
+    "fixed": (
+        {"a": "BINARY(16)", "b": "CHAR(9)", "c": "TINYINT", "d": "BIGINT UNSIGNED", "e": "TIME(3)"},
+        [(b"\xfe" * n, "é" * (n // 2), -n, 2**64 - 1 - n, f"01:02:03.{n}") for n in range(17)],
+    ),
     "mixed": (
         {
             "a": "SMALLINT",
@@ -88,7 +93,10 @@ def test_a_file_from_flink_cdc_runs_unchanged(db, fluss, to_fluss):
     assert not to_fluss.check().errors
     assert to_fluss.fluss_tables() is None
 
-    to_fluss.catch_up()
+    log = to_fluss.catch_up().stderr
+    assert log.count("has no effect") == 2, log
+    assert "writer.batch-timeout` has no effect" in log
+    assert f"`bucket.num` names {db.name}.itmes" in log
     db.execute("UPDATE items SET stock = NULL WHERE id > 200", "DELETE FROM `lines` WHERE line = 1")
     to_fluss.catch_up()
     to_fluss.assert_in_sync("items", "lines")
@@ -96,6 +104,23 @@ def test_a_file_from_flink_cdc_runs_unchanged(db, fluss, to_fluss):
         table = to_fluss.fluss_table(name).describe()
         assert (table["bucket_keys"], table["buckets"]) == layout
         assert table["properties"]["table.log.ttl"] == "3d"
+
+
+KEY_FORMATS = [{}, {"kv.format": "indexed"}]
+LOG_FORMATS = [
+    {},
+    {"log.arrow.compression.type": "none"},
+    {"log.format": "compacted"},
+    {"log.format": "indexed"},
+]
+# There, a CHAR's length counts bytes, and a BINARY loses the zeros at its end.
+FIT_INDEXED = (
+    "UPDATE samples SET `char` = 'é', wide_char = '🙂', `binary` = 0x002001, bit12 = 1, bit64 = 1"
+)
+
+
+def set_properties(pipeline, properties):
+    pipeline.sink.update({f"properties.table.{key}": value for key, value in properties.items()})
 
 
 def test_every_type_is_copied_and_followed(db, to_fluss):
@@ -111,7 +136,24 @@ def test_every_type_is_copied_and_followed(db, to_fluss):
     to_fluss.assert_in_sync("samples")
 
 
-def test_nested_values_are_carried(db, to_fluss):
+def test_an_indexed_table_takes_every_type_but_no_value_that_it_would_cut(db, to_fluss):
+    type_samples.create(db)
+    type_samples.insert(db)
+    db.execute(FIT_INDEXED)
+    set_properties(to_fluss, {"kv.format": "indexed"})
+    to_fluss.catch_up()
+    to_fluss.assert_in_sync("samples")
+
+    db.execute("UPDATE samples SET `binary` = 0x07 WHERE id = 2")
+    to_fluss.attempt().failed(1, "`binary`", "id = 2", "INDEXED")
+
+
+@pytest.mark.parametrize(
+    ("has_key", "properties"),
+    [*((True, each) for each in KEY_FORMATS), *((False, each) for each in LOG_FORMATS)],
+    ids=str,
+)
+def test_nested_values_are_carried_in_each_format(db, to_fluss, projects, has_key, properties):
     columns = "id INT PRIMARY KEY, name TEXT, stock INT, price DECIMAL(20, 2), seen DATETIME(3)"
     db.execute(f"CREATE TABLE items ({columns})")
     db.insert(
@@ -122,7 +164,13 @@ def test_nested_values_are_carried(db, to_fluss):
             (3, None, None, None, None),
         ],
     )
-    to_fluss.add_transform("items", {"projection": f"id, {NESTED}"})
+    rule = {"projection": f"id, {NESTED}"}
+    if has_key:
+        to_fluss.add_transform("items", rule)
+    else:
+        to_fluss.make_log_table(projects, "items", rule)
+    to_fluss.settings["transform.decimal.precision.mode"] = "UP_TO_38"
+    set_properties(to_fluss, properties)
     to_fluss.catch_up()
 
     def nested(id, name, stock, price, seen):
@@ -137,6 +185,7 @@ def test_nested_values_are_carried(db, to_fluss):
             "records": ((id, name),),
         }
 
+    assert bool(to_fluss.fluss_table().describe()["primary_key"]) == has_key
     to_fluss.fluss_table().assert_holds([nested(**row) for row in db.rows("items")])
 
 
@@ -161,11 +210,12 @@ def test_keys_are_where_java_looks_for_them(db, fluss, to_fluss, lake_format):
         to_fluss.assert_in_sync(*tables)
 
 
-def test_an_update_of_the_key_or_the_partition_leaves_one_row(db, to_fluss):
+@pytest.mark.parametrize("key", ["id", "id, region, day"])
+def test_an_update_of_the_key_or_the_partition_leaves_one_row(db, to_fluss, key):
     columns = "id INT PRIMARY KEY, region VARCHAR(9) NOT NULL, day DATE NOT NULL, stock INT"
     db.execute(f"CREATE TABLE items ({columns})")
     db.insert("items", [(n, ("eu", "us")[n % 2], "2024-01-02", n) for n in range(120, 140)])
-    keys = {"primary-keys": "id, region, day", "partition-keys": "region, day"}
+    keys = {"primary-keys": key, "partition-keys": "region, day"}
     to_fluss.add_transform("items", {"projection": r"\*", **keys})
     to_fluss.sink["bucket.num"] = f"{db.name}.items:2"
     to_fluss.catch_up()
@@ -183,18 +233,23 @@ def test_an_update_of_the_key_or_the_partition_leaves_one_row(db, to_fluss):
     assert table["partitions"] == ["eu$2024-01-02", "eu$2024-01-03", "us$2024-01-02"]
     assert table["bucket_keys"] == ["id"]
 
+    db.insert("items", [(7, "são", "2024-01-02", 0)])
+    to_fluss.attempt().failed(1, "`region`", "id = 7", "são", "partition")
 
-@pytest.mark.parametrize("maker", ["inlet", "java"])
-def test_a_log_table_gets_each_new_image_and_refuses_a_delete(db, to_fluss, projects, maker):
+
+@pytest.mark.parametrize("form", ["arrow", "compacted", "indexed", "made by java"])
+def test_a_log_table_gets_each_new_image_and_refuses_a_delete(db, to_fluss, projects, form):
     type_samples.create(db)
     type_samples.insert(db)
     db.execute(f"DELETE FROM samples WHERE {UNREADABLE_IN_LOGS}")
-    component = projects.built("rust", overlay="tests/guests/keyless")
-    to_fluss.plugins.append({"name": "keyless", "path": str(component)})
-    to_fluss.add_transform("samples", {"plugins": ["keyless"]})
+    to_fluss.make_log_table(projects, "samples")
     table = to_fluss.fluss_table("samples")
-    if maker == "java":
+    if form == "made by java":
         table.create_in_java(SAMPLE_TYPES, key=[])
+    else:
+        set_properties(to_fluss, {"log.format": form})
+    if form == "indexed":
+        db.execute(FIT_INDEXED)
     to_fluss.catch_up()
     log = db.rows("samples")
     assert table.describe()["primary_key"] == []
@@ -213,6 +268,8 @@ def test_sasl_takes_the_right_password_and_shows_none(db, fluss, to_fluss):
     db.create_items()
     security = "properties.client.security"
     to_fluss.sink["bootstrap.servers"] = fluss.cluster.sasl_bootstrap()
+    to_fluss.attempt().failed(1, f"{security}.protocol")
+
     to_fluss.sink[f"{security}.protocol"] = "sasl"
     to_fluss.sink[f"{security}.sasl.mechanism"] = "PLAIN"
     to_fluss.sink[f"{security}.sasl.username"] = USER
@@ -224,9 +281,45 @@ def test_sasl_takes_the_right_password_and_shows_none(db, fluss, to_fluss):
     to_fluss.sink[f"{security}.sasl.password"] = PASSWORD
     accepted = to_fluss.catch_up()
     to_fluss.assert_in_sync()
-    assert PASSWORD not in f"{refused} {checked.report} {accepted}"
+
+    db.add_items([4])
+    to_fluss.sink[f"{security}.sasl.password"] = f"not-{PASSWORD}"
+    login = f'{LOGIN_MODULE} required username="{USER}" password="{PASSWORD}";'
+    to_fluss.sink[f"{security}.sasl.jaas.config"] = login
+    with_jaas = to_fluss.check().report, to_fluss.catch_up()
+    to_fluss.assert_in_sync()
+    assert PASSWORD not in f"{refused} {checked.report} {accepted} {with_jaas}"
     for file in filter(lambda path: path.is_file(), to_fluss.state.rglob("*")):
         assert PASSWORD.encode() not in file.read_bytes(), file
+
+
+def test_a_silent_bootstrap_server_is_given_up_or_passed_over(db, fluss, to_fluss):
+    db.create_items()
+    with socket.create_server((HOST, 0)) as silent:
+        address = f"{HOST}:{silent.getsockname()[1]}"
+        to_fluss.sink["bootstrap.servers"] = address
+        to_fluss.sink["properties.client.connect-timeout"] = "1s"
+        to_fluss.sink["retry.timeout"] = "1s"
+        to_fluss.attempt().failed(1, address, "in time", "bootstrap.servers")
+
+        to_fluss.sink["bootstrap.servers"] += f",{fluss.bootstrap}"
+        del to_fluss.sink["retry.timeout"]
+        to_fluss.catch_up()
+    to_fluss.assert_in_sync()
+
+
+def test_rows_far_beyond_the_buffer_pass_through_a_small_guest(db, to_fluss):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, body MEDIUMTEXT)")
+    db.insert("items", [(n, "") for n in range(200)])
+    to_fluss.sink["bucket.num"] = f"{db.name}.items:4"
+    to_fluss.sink["properties.client.writer.buffer.memory-size"] = "1mb"
+    to_fluss.sink["properties.client.writer.batch-size"] = "64kb"
+    to_fluss.sink["limits.memory"] = "32mb"
+    to_fluss.settings["execution.checkpointing.interval"] = "1min"
+    to_fluss.catch_up()
+    db.execute(*(f"UPDATE items SET body = REPEAT(id + {n}, 5000)" for n in range(100, 120)))
+    to_fluss.catch_up()
+    to_fluss.assert_in_sync()
 
 
 def test_allowing_only_the_bootstrap_address_names_the_setting_that_lacks(db, fluss, to_fluss):

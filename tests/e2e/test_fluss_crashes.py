@@ -6,7 +6,7 @@ from contextlib import closing
 
 from support.inlet import FOLLOWING
 from support.link import Link
-from support.values import assert_same_rows
+from support.values import assert_same_rows, by_key
 from support.workload import Workload, writing
 
 # So few that a replay meets keys which were since changed or deleted.
@@ -54,18 +54,26 @@ def test_changing_tables_survive_kills_and_a_tablet_servers_restart(db, fluss, t
         assert_same_rows(table.look_up([{"id": key} for key in range(keys)]), rows, "lookups")
 
 
-def test_writes_follow_the_leaders_away_from_a_killed_tablet_server(db, fluss, to_fluss):
-    workload = Workload.on_new_table(db, "items", HOT_KEYS)
-    to_fluss.sink["bucket.num"] = f"{db.name}.items:4"
+def test_writes_follow_the_leaders_without_a_gap_a_double_or_a_swap(db, fluss, to_fluss, projects):
+    workloads = [Workload.on_new_table(db, name, HOT_KEYS) for name in ("items", "events")]
+    to_fluss.make_log_table(projects, "events", {"converter-after-transform": "IGNORE_DELETE"})
+    to_fluss.sink["bucket.key"] = f"{db.name}.events:id"
+    to_fluss.sink["bucket.num"] = f"{db.name}.items:4;{db.name}.events:4"
     to_fluss.sink["properties.table.replication.factor"] = 2
+    # Many small batches, so that several are under way at the kill.
+    to_fluss.sink["properties.client.writer.batch-size"] = "200"
     run = to_fluss.follow()
-    with writing(workload):
-        run.wait_for_checkpoints()
+    with writing(*workloads):
+        run.wait_for_checkpoints(2)
         with fluss.without_tablet_server(0, kill=True):
             run.wait_for_checkpoints(3)
     run.stop()
     to_fluss.catch_up()
+
     to_fluss.assert_in_sync()
+    appended = [("+I", row) for kind, row in workloads[1].history if kind in ("+I", "+U")]
+    logged = [("+I", row) for row in to_fluss.fluss_table("events").rows()]
+    assert by_key(logged, ["id"]) == by_key(appended, ["id"])
 
 
 def test_one_read_feeds_paimon_and_fluss_through_kills(db, to_fluss):

@@ -8,6 +8,7 @@ from .database import Database
 from .fluss import Fluss, FlussTable
 from .oracle import Oracle
 from .pipeline import Pipeline
+from .plugins import Projects
 
 
 class FlussPipeline(Pipeline):
@@ -34,6 +35,14 @@ class FlussPipeline(Pipeline):
         if not self.plugins:
             del self.document["plugins"]
         return super().write()
+
+    def make_log_table(
+        self, projects: Projects, table: str, rule: Mapping[str, str] | None = None
+    ) -> None:
+        """A plugin clears the key, since the MySQL source takes no table without one."""
+        component = projects.built("rust", overlay="tests/guests/keyless")
+        self.plugins.append({"name": "keyless", "path": str(component)})
+        self.add_transform(table, {"plugins": ["keyless"], **(rule or {})})
 
     def fluss_table(self, name: str = "items") -> FlussTable:
         return FlussTable(self.fluss, self.database.name, name)
