@@ -18,7 +18,7 @@ from support.fluss_cluster import kept_or_new
 from support.fluss_pipeline import FlussPipeline
 from support.link import Link
 from support.mysql import GTID_FLAGS, MySqlServer
-from support.oracle import VERSIONS, Oracle
+from support.oracle import OLD_VERSION, VERSIONS, Oracle
 from support.pipeline import Pipeline
 from support.plugins import Projects
 from support.receiver import Receiver
@@ -48,7 +48,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def oracles() -> Iterator[dict[str, Oracle]]:
     with ExitStack() as stack:
-        yield {v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in VERSIONS}
+        yield {v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in (*VERSIONS, OLD_VERSION)}
 
 
 @pytest.fixture(scope="session")

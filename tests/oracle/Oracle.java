@@ -64,6 +64,8 @@ public final class Oracle {
                 return Reads.scan(table, request.get("queries"));
             case "changelog":
                 return Reads.changelog(table);
+            case "lookup":
+                return Reads.lookup(table, request.get("rows"));
             case "files":
                 return Reads.files(table);
             case "write":

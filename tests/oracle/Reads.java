@@ -9,6 +9,8 @@ import org.apache.paimon.predicate.Predicate;
 import org.apache.paimon.predicate.PredicateBuilder;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.query.LocalTableQuery;
+import org.apache.paimon.table.sink.RowKeyExtractor;
 import org.apache.paimon.table.source.DataSplit;
 import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.table.source.Split;
@@ -27,14 +29,15 @@ final class Reads {
     static List<List<Object>> scan(FileStoreTable table, JsonNode queries) throws IOException {
         List<List<Object>> results = new ArrayList<>();
         for (JsonNode query : queries) {
-            RowType type =
+            RowType whole = table.rowType();
+            List<String> columns =
                     query.has("columns")
-                            ? table.rowType().project(Values.list(query.get("columns")))
-                            : table.rowType();
-            ReadBuilder builder =
-                    table.newReadBuilder()
-                            .withFilter(predicates(table.rowType(), query.path("where")))
-                            .withReadType(type);
+                            ? Values.list(query.get("columns"))
+                            : whole.getFieldNames();
+            RowType type = whole.project(columns);
+            ReadBuilder filtered =
+                    table.newReadBuilder().withFilter(predicates(whole, query.path("where")));
+            ReadBuilder builder = Release.project(filtered, whole, columns);
             List<Predicate> conditions = predicates(type, query.path("where"));
             List<Object> rows = new ArrayList<>();
             read(
@@ -53,7 +56,7 @@ final class Reads {
     /** Returns each [kind, row] that a streaming job sees when it starts at snapshot 1. */
     static List<Object> changelog(FileStoreTable table) throws IOException {
         RowType type = table.rowType();
-        long latest = table.latestSnapshot().orElseThrow().id();
+        long latest = table.snapshotManager().latestSnapshotId();
         ReadBuilder builder = table.copy(Map.of("scan.snapshot-id", "1")).newReadBuilder();
         StreamTableScan scan = builder.newStreamScan();
         List<Object> changes = new ArrayList<>();
@@ -68,6 +71,25 @@ final class Reads {
                                             Values.toJson(type, row))));
         } while (scan.checkpoint() <= latest);
         return changes;
+    }
+
+    /** Returns the row of each key, or null, as a lookup join finds it in a fixed bucket. */
+    static List<Object> lookup(FileStoreTable table, JsonNode rows) throws Exception {
+        LocalTableQuery query = table.newLocalTableQuery().withIOManager(Writes.SCRATCH);
+        List<DataSplit> splits = table.newSnapshotReader().read().dataSplits();
+        for (DataSplit split : splits) {
+            query.refreshFiles(split.partition(), split.bucket(), List.of(), split.dataFiles());
+        }
+        RowKeyExtractor keys = table.createRowKeyExtractor();
+        List<Object> found = new ArrayList<>();
+        for (JsonNode row : rows) {
+            keys.setRecord(Values.rowFromJson(table.rowType(), row));
+            InternalRow value =
+                    query.lookup(keys.partition(), keys.bucket(), keys.trimmedPrimaryKey());
+            found.add(value == null ? null : Values.toJson(table.rowType(), value));
+        }
+        query.close();
+        return found;
     }
 
     /** Describes the data files that the manifests list as live. */

@@ -6,17 +6,26 @@ import java.time.format.DateTimeFormatter;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HexFormat;
+import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import org.apache.paimon.data.BinaryString;
+import org.apache.paimon.data.DataGetters;
 import org.apache.paimon.data.Decimal;
+import org.apache.paimon.data.GenericArray;
+import org.apache.paimon.data.GenericMap;
 import org.apache.paimon.data.GenericRow;
+import org.apache.paimon.data.InternalArray;
+import org.apache.paimon.data.InternalMap;
 import org.apache.paimon.data.InternalRow;
 import org.apache.paimon.data.Timestamp;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.node.TextNode;
+import org.apache.paimon.types.ArrayType;
 import org.apache.paimon.types.DataType;
 import org.apache.paimon.types.DataTypeChecks;
+import org.apache.paimon.types.MapType;
 import org.apache.paimon.types.RowType;
 
 /** Converts between Paimon's values and the JSON form that tests/support/values.py describes. */
@@ -30,7 +39,7 @@ final class Values {
         for (int column = 0; column < type.getFieldCount(); column++) {
             values.put(
                     type.getFields().get(column).name(),
-                    row.isNullAt(column) ? null : toJson(type.getTypeAt(column), row, column));
+                    toJson(type.getTypeAt(column), row, column));
         }
         return values;
     }
@@ -66,6 +75,24 @@ final class Values {
             case TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE ->
                     Timestamp.fromLocalDateTime(
                             LocalDateTime.parse(text.replace(' ', 'T').replace("Z", "")));
+            case ARRAY -> {
+                List<Object> items = new ArrayList<>();
+                DataType element = ((ArrayType) type).getElementType();
+                value.forEach(item -> items.add(fromJson(element, item)));
+                yield new GenericArray(items.toArray());
+            }
+            case MAP -> {
+                MapType map = (MapType) type;
+                Map<Object, Object> entries = new LinkedHashMap<>();
+                for (Iterator<String> keys = value.fieldNames(); keys.hasNext(); ) {
+                    String key = keys.next();
+                    entries.put(
+                            fromJson(map.getKeyType(), TextNode.valueOf(key)),
+                            fromJson(map.getValueType(), value.get(key)));
+                }
+                yield new GenericMap(entries);
+            }
+            case ROW -> rowFromJson((RowType) type, value);
             default -> throw new IllegalArgumentException("unsupported type " + type);
         };
     }
@@ -82,7 +109,10 @@ final class Values {
         return entries;
     }
 
-    private static Object toJson(DataType type, InternalRow row, int column) {
+    private static Object toJson(DataType type, DataGetters row, int column) {
+        if (row.isNullAt(column)) {
+            return null;
+        }
         return switch (type.getTypeRoot()) {
             case BOOLEAN -> row.getBoolean(column);
             case TINYINT -> row.getByte(column);
@@ -103,11 +133,34 @@ final class Values {
                             .format(clock("", type));
             case TIMESTAMP_WITHOUT_TIME_ZONE -> timestamp(type, row, column);
             case TIMESTAMP_WITH_LOCAL_TIME_ZONE -> timestamp(type, row, column) + "Z";
+            case ARRAY -> toJson(((ArrayType) type).getElementType(), row.getArray(column));
+            case MAP -> {
+                InternalMap map = row.getMap(column);
+                List<Object> keys = toJson(((MapType) type).getKeyType(), map.keyArray());
+                List<Object> items = toJson(((MapType) type).getValueType(), map.valueArray());
+                Map<String, Object> entries = new LinkedHashMap<>();
+                for (int index = 0; index < keys.size(); index++) {
+                    entries.put(keys.get(index).toString(), items.get(index));
+                }
+                yield entries;
+            }
+            case ROW -> {
+                RowType fields = (RowType) type;
+                yield toJson(fields, row.getRow(column, fields.getFieldCount()));
+            }
             default -> throw new IllegalArgumentException("unsupported type " + type);
         };
     }
 
-    private static String timestamp(DataType type, InternalRow row, int column) {
+    private static List<Object> toJson(DataType element, InternalArray array) {
+        List<Object> items = new ArrayList<>();
+        for (int index = 0; index < array.size(); index++) {
+            items.add(toJson(element, array, index));
+        }
+        return items;
+    }
+
+    private static String timestamp(DataType type, DataGetters row, int column) {
         Timestamp value = row.getTimestamp(column, precision(type));
         return value.toLocalDateTime().format(clock("uuuu-MM-dd ", type));
     }

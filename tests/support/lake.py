@@ -9,7 +9,7 @@ from typing import Any
 
 from pypaimon import CatalogFactory
 
-from .inlet import run_inlet
+from .inlet import Result, run_inlet
 from .oracle import VERSIONS, Oracle
 from .values import Change, Row, as_float32, assert_same_rows, normalise
 
@@ -81,17 +81,24 @@ class LakeTable:
         arrow = builder.new_read().to_arrow(builder.new_scan().plan().splits())
         types = self.types()
         return [
-            {name: _from_arrow(value, types[name]) for name, value in row.items()}
+            {name: _from_arrow(value, str(types[name])) for name, value in row.items()}
             for row in arrow.to_pylist()
         ]
 
-    def inlet_rows(self) -> list[Row]:
+    def command(self, verb: str, *flags: str) -> Result:
+        """Runs `inlet table VERB` on it."""
         name = f"{self.database}.{self.name}"
-        result = run_inlet("table", "scan", name, "--warehouse", self.warehouse, "--format", "json")
+        return run_inlet("table", verb, name, *flags, "--warehouse", self.warehouse)
+
+    def overview(self) -> Any:
+        return json.loads(self.command("show", "--format", "json").succeeded().stdout)
+
+    def inlet_rows(self, *flags: str) -> list[Row]:
+        result = self.command("scan", "--format", "json", *flags)
         # Not splitlines(), which also splits at characters that JSON leaves unescaped.
         rows = [json.loads(line) for line in result.succeeded().stdout.split("\n") if line]
         for column, kind in self.types().items():
-            if kind.startswith("FLOAT"):
+            if str(kind).startswith("FLOAT"):
                 for row in rows:
                     row[column] = row[column] and as_float32(row[column])
         return rows
@@ -133,7 +140,7 @@ class LakeTable:
 
     def create_in_java(
         self,
-        types: Mapping[str, str],
+        types: Mapping[str, object],
         key: Sequence[str],
         options: Mapping[str, object],
         partition: Sequence[str] = (),

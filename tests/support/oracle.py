@@ -10,6 +10,8 @@ from typing import Any
 from . import tools
 
 VERSIONS = ("1.3.1", "2.1.1")
+# It judges only the plain layouts.
+OLD_VERSION = "0.8.2"
 LIBRARIES = (
     "org.apache.hadoop:hadoop-client-api:3.4.1",
     "org.apache.hadoop:hadoop-client-runtime:3.4.1",
@@ -40,8 +42,11 @@ def compiled(name: str, jars: str, *patterns: str) -> Path:
 
 def classpath(version: str) -> str:
     bundle = f"org.apache.paimon:paimon-bundle:{version}"
-    jars = tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES])
-    return f"{compiled(f'oracle-{version}', jars, 'oracle/*.java')}{os.pathsep}{jars}"
+    # Paimon 1 keeps its index of cross-partition keys in RocksDB.
+    more = ["org.rocksdb:rocksdbjni:6.20.3"] if version.startswith("1.") else []
+    jars = tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES, *more])
+    release = f"oracle/{'old' if version == OLD_VERSION else 'current'}/*.java"
+    return f"{compiled(f'oracle-{version}', jars, 'oracle/*.java', release)}{os.pathsep}{jars}"
 
 
 class Oracle:

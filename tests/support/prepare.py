@@ -8,7 +8,7 @@ if __name__ == "__main__":
     try:
         for version in tools.MYSQL_RELEASES:
             tools.mysql_home(version)
-        for version in oracle.VERSIONS:
+        for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
         fluss_jars.client()
         fluss_jars.server()

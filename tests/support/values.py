@@ -5,6 +5,7 @@ are strings, bytes are hex, and times have as many fraction digits as their type
 """
 
 import datetime
+import json
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -39,10 +40,16 @@ def as_float32(value: float) -> float:
     return float(struct.unpack("f", struct.pack("f", value))[0])
 
 
+def _hashable(row: Row) -> frozenset[tuple[str, object]]:
+    return frozenset(
+        (name, json.dumps(value, sort_keys=True) if isinstance(value, list | dict) else value)
+        for name, value in row.items()
+    )
+
+
 def assert_same_rows(actual: Iterable[Row], expected: Iterable[Row], reader: str = "") -> None:
     """Compares in any order, counting duplicates, and reports only a few differences."""
-    found = Counter(frozenset(row.items()) for row in actual)
-    wanted = Counter(frozenset(row.items()) for row in expected)
+    found, wanted = Counter(map(_hashable, actual)), Counter(map(_hashable, expected))
     if found == wanted:
         return
     missing, unexpected = list((wanted - found).elements()), list((found - wanted).elements())

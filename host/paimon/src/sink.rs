@@ -239,6 +239,7 @@ impl Sink for PaimonSink {
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()> {
         let schema = Schema::first(table, self.options_of(table));
         let layout = Layout::for_writing(catalog::folder(&self.warehouse, &table.name)?, schema)?;
+        layout.engine.check_new(&layout.columns)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
             if self.reported_options.insert(key.clone()) {
                 report.note(unused_option(key));

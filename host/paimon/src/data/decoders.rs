@@ -1,10 +1,13 @@
 //! A file's batches as its format's library gives them: Parquet, or another writer's ORC or Avro.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufReader, Cursor, Read};
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::types::Value;
+use apache_avro::writer::datum::GenericDatumWriter;
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::{DataType as ArrowType, FieldRef, Schema};
 use arrow::error::ArrowError;
@@ -20,6 +23,7 @@ use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetStatistic
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 use roaring::RoaringBitmap;
+use serde_json::json;
 
 use super::forms::NANOS;
 use super::{SLICE_ROWS, int96};
@@ -47,10 +51,7 @@ pub fn open(
         }
         Some("parquet") => parquet(store.open(path)?, names, rows).map_err(Error::fatal),
         Some("orc") => Ok(keep(orc(store.open(path)?, names).map_err(Error::fatal)?, rows)),
-        Some("avro") => {
-            let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(FOREIGN_BATCH_ROWS);
-            Ok(keep(Box::new(builder.build(BufReader::new(store.open(path)?))?), rows))
-        }
+        Some("avro") => Ok(keep(avro(store.open(path)?).map_err(Error::fatal)?, rows)),
         _ => Err(Error::fatal("data files in other formats than Parquet, ORC and Avro aren't supported yet")),
     }
 }
@@ -96,6 +97,32 @@ fn batch_rows(metadata: &ParquetMetaData) -> usize {
         .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)))
         .sum();
     (BATCH_BYTES * metadata.file_metadata().num_rows() / bytes.max(1)).clamp(1, SLICE_ROWS as i64) as usize
+}
+
+/// Paimon 0.8 makes the row itself nullable, which arrow-avro refuses. As the only field of a record, it has the
+/// same bytes, so the header is given that schema.
+fn avro(file: File) -> Result<Batches, Box<dyn std::error::Error>> {
+    const SCHEMA: &str = "avro.schema";
+    let (mut file, mut header) = (BufReader::new(file), vec![0; 4]);
+    file.read_exact(&mut header)?;
+    let properties_type = apache_avro::Schema::parse_str(r#"{"type": "map", "values": "bytes"}"#)?;
+    let mut properties = GenericDatumReader::builder(&properties_type).build()?.read_value(&mut file)?;
+    if let Value::Map(properties) = &mut properties
+        && let Some(Value::Bytes(schema)) = properties.get_mut(SCHEMA)
+    {
+        let field = json!({"name": "row", "type": serde_json::from_slice::<serde_json::Value>(schema)?});
+        *schema = serde_json::to_vec(&json!({"type": "record", "name": "inlet_wrapper", "fields": [field]}))?;
+    }
+    GenericDatumWriter::builder(&properties_type).build()?.write_value(&mut header, properties)?;
+    let builder = arrow_avro::reader::ReaderBuilder::new().with_batch_size(FOREIGN_BATCH_ROWS);
+    let unwrap = |batch: RecordBatch| {
+        let row = batch
+            .column(0)
+            .as_struct_opt()
+            .ok_or(ArrowError::SchemaError("its rows aren't records".into()))?;
+        RecordBatch::try_new(Arc::new(Schema::new(row.fields().clone())), row.columns().to_vec())
+    };
+    Ok(Box::new(builder.build(Cursor::new(header).chain(file))?.map(move |batch| batch.and_then(unwrap))))
 }
 
 fn orc(file: File, names: &[&str]) -> orc_rust::error::Result<Batches> {

@@ -165,6 +165,21 @@ impl Engine {
             .map(|function| Aggregator::new(column, FieldOptions { function: Some(function), ..own }))
             .transpose()
     }
+
+    /// Paimon 2 can't open such a table, though Paimon 1 may have made one.
+    pub fn check_new(&self, columns: &[Column]) -> Result<()> {
+        let is_bounded_list = |(rule, column): &(&FieldRule, &Column)| {
+            column.data_type != DataType::STRING
+                && rule.aggregator.as_ref().is_some_and(|each| each.function == Function::ListAgg)
+        };
+        match self.fields.iter().zip(columns).find(is_bounded_list) {
+            Some((_, Column { name, data_type, .. })) => {
+                Err(Error::definition(format!("listagg can't aggregate `{name}`, a {data_type}"))
+                    .with_fix(format!("project it as CAST({name} AS STRING)")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 fn rowkind_column(columns: &[Column], name: &str) -> Result<usize> {

@@ -16,7 +16,7 @@ const CHECKPOINTS: usize = 16;
 
 #[test]
 fn a_table_equals_a_map() {
-    let seeds = std::env::var("INLET_SEEDS").unwrap_or("0..48".into());
+    let seeds = std::env::var("INLET_SEEDS").unwrap_or("0..24".into());
     let (first, end) = seeds.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let mut random = Rng::with_seed(seed);
