@@ -36,12 +36,24 @@ pub struct Gate {
     found: Mutex<BTreeSet<(IpAddr, String)>>,
     /// The names that are being looked up, by their handles.
     lookups: Mutex<HashMap<u32, String>>,
-    denied: Mutex<Option<String>>,
+    attempts: Mutex<Attempts>,
+}
+
+/// The last of each kind in this call, as entries of `allow.hosts`.
+#[derive(Default)]
+struct Attempts {
+    admitted: Option<String>,
+    denied: Option<String>,
 }
 
 impl Gate {
     pub fn new(hosts: Arc<[Host]>) -> Arc<Self> {
-        Arc::new(Self { hosts, found: Mutex::default(), lookups: Mutex::default(), denied: Mutex::default() })
+        Arc::new(Self {
+            hosts,
+            found: Mutex::default(),
+            lookups: Mutex::default(),
+            attempts: Mutex::default(),
+        })
     }
 
     pub fn guard(self: Arc<Self>, wasi: &mut WasiCtxBuilder) {
@@ -57,13 +69,16 @@ impl Gate {
 
     /// The entry of `allow.hosts` that would have let the last refused attempt through.
     pub fn take_denied(&self) -> Option<String> {
-        self.denied.lock().take()
+        std::mem::take(&mut *self.attempts.lock()).denied
     }
 
     /// A lookup leaves the machine too, so it must be one that could lead to an allowed host.
     fn admits_lookup(&self, name: &str) -> bool {
         let is_allowed = name.parse::<IpAddr>().is_ok() || self.hosts.iter().any(|host| host.may_hold(name));
-        is_allowed || self.deny(one_line(name))
+        if !is_allowed {
+            self.attempts.lock().denied = Some(one_line(name));
+        }
+        is_allowed
     }
 
     fn remember(&self, name: &str, address: IpAddr) {
@@ -79,16 +94,20 @@ impl Gate {
         let from_here = found.range((address.ip(), String::new())..);
         let names: Vec<_> =
             from_here.map_while(|(ip, name)| (*ip == address.ip()).then_some(name.as_str())).collect();
-        self.hosts.iter().any(|host| host.covers(address, &names))
-            || self.deny(match names.iter().find(|name| name.parse::<IpAddr>().is_err()) {
-                Some(name) => format!("{}:{}", one_line(name), address.port()),
-                None => address.to_string(),
-            })
-    }
-
-    fn deny(&self, entry: String) -> bool {
-        *self.denied.lock() = Some(entry);
-        false
+        let entry = Some(match names.iter().find(|name| name.parse::<IpAddr>().is_err()) {
+            Some(name) => format!("{}:{}", one_line(name), address.port()),
+            None => address.to_string(),
+        });
+        let is_allowed = self.hosts.iter().any(|host| host.covers(address, &names));
+        // A name isn't denied while another of its addresses is allowed. If that one is down, a retry can help.
+        let Attempts { admitted, denied } = &mut *self.attempts.lock();
+        if is_allowed {
+            denied.take_if(|denied| Some(&*denied) == entry.as_ref());
+            *admitted = entry;
+        } else if *admitted != entry {
+            *denied = entry;
+        }
+        is_allowed
     }
 }
 
@@ -105,5 +124,15 @@ mod tests {
         assert!(gate.admits(address("192.0.2.1:443")) && !gate.admits(address("192.0.2.2:443")));
         assert!(!gate.admits(address("192.0.2.1:80")));
         assert_eq!(gate.take_denied().unwrap(), "a.example.com:80");
+    }
+
+    #[test]
+    fn a_name_with_one_allowed_address_is_not_reported_as_denied() {
+        let gate = Gate::new([Host::parse("127.0.0.0/8").unwrap()].into());
+        let [inside, outside] = ["127.0.0.1:1", "[::1]:1"].map(|text| text.parse::<SocketAddr>().unwrap());
+        [inside, outside].iter().for_each(|address| gate.remember("db", address.ip()));
+        assert!(gate.admits(inside) && !gate.admits(outside) && gate.take_denied().is_none());
+        assert!(!gate.admits(outside) && gate.admits(inside) && gate.take_denied().is_none());
+        assert!(!gate.admits(outside) && gate.take_denied().is_some());
     }
 }
