@@ -111,14 +111,18 @@ def test_python_keeps_a_catalog_and_has_its_say_on_changes(db, pipeline, receive
     ]
 
 
-def test_python_loses_nothing_when_it_posts_more_than_its_memory(db, pipeline, receiver, poster):
+@pytest.mark.parametrize("delivery", ["AT_LEAST_ONCE", "WRITTEN_AHEAD", "TWO_PHASE"])
+def test_python_posts_more_than_its_memory_without_a_rewind(
+    db, pipeline, receiver, poster, delivery
+):
     # componentize-py never frees the bytes that it sends, so the host has to step in.
     db.execute("ALTER TABLE items MODIFY name MEDIUMTEXT")
-    poster["limits.memory"] = "64mb"
-    process = pipeline.follow()
-    process.wait_until(lambda: receiver.requests, "the copy")
-    for number in range(2, 12):
-        db.query("INSERT INTO items VALUES (%s, REPEAT('x', 2000000), 0)", number)
-        process.wait_until(lambda n=number: b'"id":%d,' % n in receiver.requests[-1].body, "a row")
-    assert "Going back to the last checkpoint" in process.stop().stderr
-    assert {row["id"] for _, row in receiver.items()} == set(range(1, 12))
+    poster.update({"limits.memory": "64mb", "delivery": delivery})
+    pipeline.catch_up()
+    for number in range(2, 62):
+        db.query("INSERT INTO items VALUES (%s, REPEAT('x', 1100000), 0)", number)
+    pipeline.settings.update({"execution.checkpointing.interval": "1h", "memory.budget": "128mb"})
+    assert "Going back" not in pipeline.catch_up().stderr
+    assert [row["id"] for _, row in receiver.items()] == list(range(1, 62))
+    assert len(receiver.requests) == 61
+    assert 2 < len((pipeline.file.with_name("out") / "instances").read_text()) < 20

@@ -74,7 +74,7 @@ impl<'a> PluginSetup<'a> {
         let bundled = entry_of_bundled(name, self.report).checked(inlet_wasm::KEYS);
         let entry = self.sinks.get(name).unwrap_or(&bundled);
         let config = PluginConfig::read_under(entry, section, options, self.inputs.base())?;
-        let loaded = self.runtime().and_then(|runtime| runtime.load_sink(&config));
+        let loaded = self.runtime().and_then(|runtime| runtime.load_sink(Arc::new(config)));
         self.report.ok(loaded.map_err(|error| error.at(section.mention("").place)))
     }
 

@@ -45,6 +45,12 @@ pub trait Destination {
     fn commit(&mut self, checkpoint: &CommitId, pending: &[u8]) -> Result<()>;
 
     fn recover(&mut self, last: &CommitId) -> Result<()>;
+
+    /// Its memory has grown so far that it should be renewed.
+    fn is_worn(&self) -> bool;
+
+    /// Starts afresh, and recovers. All that it was given must be flushed and committed, up to `last`.
+    fn renew(&mut self, last: &CommitId) -> Result<()>;
 }
 
 impl Display for TableChange {

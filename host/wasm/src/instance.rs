@@ -68,7 +68,14 @@ impl<E> Instance<E> {
     ) -> Result<T> {
         let outcome = timeout(self.store.data().limits.timeout, call(&self.exports, &mut self.store)).await;
         self.is_broken = !matches!(outcome, Ok(Ok(_)));
+        self.warm_bytes.get_or_insert(self.store.data().memory_bytes);
         explain(outcome, plugin, self.store.data_mut())
+    }
+
+    /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
+    pub fn is_worn(&self) -> bool {
+        let GuestState { memory_bytes, limits, .. } = self.store.data();
+        self.warm_bytes.is_some_and(|warm| *memory_bytes > warm.midpoint(limits.memory))
     }
 }
 
@@ -86,12 +93,6 @@ impl Instance<Exports> {
             Ok(opened.map(|opened| (Exports { process, transform }, opened)).map_err(failed))
         };
         Self::start(&linked.component, config, open).await
-    }
-
-    /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
-    pub fn is_worn(&mut self) -> bool {
-        let GuestState { memory_bytes, limits, .. } = self.store.data();
-        *memory_bytes > self.warm_bytes.get_or_insert(*memory_bytes).midpoint(limits.memory)
     }
 
     pub async fn call<T>(

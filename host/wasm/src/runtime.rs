@@ -81,9 +81,9 @@ impl PluginRuntime {
         WasmPlugin::new(config, linked, self.timers.clone())
     }
 
-    pub fn load_sink(&self, config: &PluginConfig) -> Result<WasmSink> {
+    pub fn load_sink(&self, config: Arc<PluginConfig>) -> Result<WasmSink> {
         let linked = self.link_sink(&config.component.bytes).within(|| format!("sink `{}`", config.name))?;
-        WasmSink::new(config, &linked, self.timers.clone())
+        WasmSink::new(config, linked, self.timers.clone())
     }
 
     pub fn inspect(&self, component: &[u8]) -> Result<Inspection> {

@@ -13,6 +13,11 @@ class Plugin(sink.Sink):
 
     def __init__(self, options: inlet.Options) -> None:
         self.url = options["url"]
+        self.delivery = sink.Delivery[options.get("delivery", "AT_LEAST_ONCE")]
+
+    def recover(self, last: sink.Checkpoint) -> None:
+        with Path("out", "instances").open("a") as file:
+            file.write("x")
 
     def describe(self, wanted: inlet.Table) -> sink.ExistingTable | None:
         if not (path := Path("out", str(wanted))).exists():

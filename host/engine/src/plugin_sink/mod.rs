@@ -126,11 +126,21 @@ impl PluginSink {
         self.journal.insert(journal).append(step)
     }
 
+    /// The checkpoint that covers all that the destination was given.
+    fn covering(&self) -> Result<CommitId> {
+        let last = self.last.clone().ok_or_else(|| Error::fatal("the sink hasn't recovered"))?;
+        Ok(CommitId { checkpoint: last.checkpoint + u64::from(self.is_unflushed), ..last })
+    }
+
     /// `None` when it had nothing to flush.
     fn flush_destination(&mut self) -> Result<Option<Vec<u8>>> {
-        let last = self.last.clone().ok_or_else(|| Error::fatal("the sink hasn't recovered"))?;
-        let next = CommitId { checkpoint: last.checkpoint + 1, ..last };
-        std::mem::take(&mut self.is_unflushed).then(|| self.destination.flush(&next)).transpose()
+        let id = self.covering()?;
+        std::mem::take(&mut self.is_unflushed).then(|| self.destination.flush(&id)).transpose()
+    }
+
+    /// The destination has rows that only a checkpoint can take off its hands.
+    fn is_mid_phase(&self) -> bool {
+        self.is_unflushed && self.destination.guarantee() == Guarantee::TwoPhase
     }
 }
 
@@ -209,6 +219,11 @@ impl Sink for PluginSink {
             let changes = changes.into_iter().map(|(table, change)| Step::Change(table, change));
             return changes.chain([Step::Write(batch)]).try_for_each(|step| self.hold(&step));
         }
+        if self.destination.is_worn() && !self.is_mid_phase() {
+            let id = self.covering()?;
+            self.flush_destination()?;
+            self.destination.renew(&id)?;
+        }
         // No checkpoint came after these, so they only make room, and may be made again.
         for (table, change) in changes {
             if self.destination.guarantee() != Guarantee::TwoPhase {
@@ -223,6 +238,7 @@ impl Sink for PluginSink {
 
     fn wants_checkpoint(&self) -> bool {
         self.journal.as_ref().is_some_and(|journal| journal.bytes() >= JOURNAL_BYTES)
+            || (self.destination.is_worn() && self.is_mid_phase())
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {

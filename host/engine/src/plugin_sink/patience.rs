@@ -130,4 +130,12 @@ impl Destination for Patient {
     fn recover(&mut self, last: &CommitId) -> Result<()> {
         self.retry(|sink| sink.recover(last))
     }
+
+    fn is_worn(&self) -> bool {
+        self.destination.is_worn()
+    }
+
+    fn renew(&mut self, last: &CommitId) -> Result<()> {
+        self.retry(|sink| sink.renew(last))
+    }
 }

@@ -1,7 +1,7 @@
 //! Gives a sink plugin the steps of a stored journal, from where the last attempt got to.
 
 use inlet_core::{
-    Alteration, CommitId, CrashPoint, Destination, Error, ErrorKind, Result, Table, TableChange,
+    Alteration, CommitId, CrashPoint, Destination, Error, ErrorKind, Guarantee, Result, Table, TableChange,
 };
 use inlet_store::Store;
 
@@ -16,17 +16,28 @@ pub fn replay(
 ) -> Result<()> {
     let (done, mut is_unflushed) = (if is_recovery { journal.done(store)? } else { 0 }, false);
     for (index, step) in journal.read(store)?.enumerate().skip(done) {
-        match step? {
+        let (step, is_worn) = (step?, destination.is_worn());
+        // Earlier rows may not fit the table after a change, so they must never come again.
+        if (is_worn || matches!(step, Step::Change(..))) && std::mem::take(&mut is_unflushed) {
+            destination.flush(checkpoint).map_err(already_stored)?;
+            journal.mark_done(store, index)?;
+        }
+        if is_worn {
+            destination.renew(checkpoint)?;
+        }
+        match step {
+            // No commit would follow their flush.
+            Step::Write(_) if destination.guarantee() == Guarantee::TwoPhase => {
+                return Err(Error::fatal(
+                    "the sink has become two-phase, and the last checkpoint keeps rows for it as it was",
+                )
+                .with_fix("run once with the sink's earlier file and options, and then change them"));
+            }
             Step::Write(batch) => {
                 destination.write(&batch, &format!("{}-{index}", journal.id)).map_err(already_stored)?;
                 is_unflushed = true;
             }
             Step::Change(table, change) => {
-                // Earlier rows may not fit the table after this, so they must never come again.
-                if std::mem::take(&mut is_unflushed) {
-                    destination.flush(checkpoint).map_err(already_stored)?;
-                    journal.mark_done(store, index)?;
-                }
                 if !(is_recovery && is_made(destination, &table, &change)?) {
                     destination.apply_change(&table, &change)?;
                 }

@@ -1,4 +1,4 @@
-//! A loaded sink: one instance, for as long as it lasts.
+//! A loaded sink: one instance at a time.
 
 mod changes;
 
@@ -28,27 +28,34 @@ pub struct LinkedSink {
 }
 
 pub struct WasmSink {
-    name: String,
+    config: Arc<PluginConfig>,
+    linked: LinkedSink,
     instance: Instance<wit::Guest>,
     opened: wit::Opened,
     shapes: HashMap<TableName, Shape>,
     timers: Arc<Runtime>,
 }
 
-impl WasmSink {
-    pub(crate) fn new(config: &PluginConfig, linked: &LinkedSink, timers: Arc<Runtime>) -> Result<Self> {
+impl LinkedSink {
+    fn open(&self, config: &PluginConfig, timers: &Runtime) -> Result<(Instance<wit::Guest>, wit::Opened)> {
         let open = async |store: &mut Store<GuestState>, instance| {
-            let guest = linked.destination.load(&mut *store, &instance)?;
+            let guest = self.destination.load(&mut *store, &instance)?;
             let opened =
                 guest.call_open(store, &config.options, config.limits.timeout.as_millis() as u64).await?;
             Ok(opened
                 .map(|opened| (guest, opened))
                 .map_err(|error| lift(error).with_kind(ErrorKind::Definition)))
         };
-        let (instance, opened) = timers
-            .block_on(Instance::start(&linked.component, config, open))
-            .within(|| format!("sink `{}`, while starting", config.name))?;
-        Ok(Self { name: config.name.clone(), instance, opened, shapes: HashMap::new(), timers })
+        timers
+            .block_on(Instance::start(&self.component, config, open))
+            .within(|| format!("sink `{}`, while starting", config.name))
+    }
+}
+
+impl WasmSink {
+    pub(crate) fn new(config: Arc<PluginConfig>, linked: LinkedSink, timers: Arc<Runtime>) -> Result<Self> {
+        let (instance, opened) = linked.open(&config, &timers)?;
+        Ok(Self { config, linked, instance, opened, shapes: HashMap::new(), timers })
     }
 
     fn call<T>(
@@ -57,14 +64,14 @@ impl WasmSink {
         call: impl AsyncFnOnce(&wit::Guest, &mut Store<GuestState>) -> wasmtime::Result<Result<T, wit::Error>>,
     ) -> Result<T> {
         let call = async |guest: &wit::Guest, store: &mut _| Ok(call(guest, store).await?.map_err(lift));
-        let answer = self.timers.block_on(self.instance.try_call(&self.name, call));
+        let answer = self.timers.block_on(self.instance.try_call(&self.config.name, call));
         answer
             .map_err(|error| if self.instance.is_broken { error.with_kind(ErrorKind::Rewind) } else { error })
-            .within(|| format!("sink `{}`, {}", self.name, doing()))
+            .within(|| format!("sink `{}`, {}", self.config.name, doing()))
     }
 
     fn checked<T>(&self, answer: Result<T>) -> Result<T> {
-        answer.map_err(invalid).within(|| format!("sink `{}`", self.name))
+        answer.map_err(invalid).within(|| format!("sink `{}`", self.config.name))
     }
 
     fn shape_of(&mut self, table: &Arc<Table>) -> Shape {
@@ -183,5 +190,14 @@ impl Destination for WasmSink {
             || "while recovering".to_owned(),
             async |guest, store| guest.call_recover(store, &checkpoint(last)).await,
         )
+    }
+
+    fn is_worn(&self) -> bool {
+        self.instance.is_worn()
+    }
+
+    fn renew(&mut self, last: &CommitId) -> Result<()> {
+        self.instance = self.linked.open(&self.config, &self.timers)?.0;
+        self.recover(last)
     }
 }

@@ -13,7 +13,8 @@ pub use crate::bindings::sink::exports::inlet::plugin::destination::{
 };
 use crate::{Batch, Options, Table};
 
-/// A place that changes go to. One instance serves all tables for a whole run, one call at a time.
+/// A place that changes go to. One instance serves all tables, one call at a time. If its memory grows, the host
+/// replaces it once its rows are flushed and committed.
 ///
 /// After [`SinkError::retry`] the same call comes again, so fail before taking a batch, or be able to take it twice.
 pub trait Sink: Sized {

@@ -24,8 +24,9 @@ class Checkpoint(NamedTuple):
 
 
 class Sink:
-    """One instance serves all tables for a whole run, one call at a time. Only `write` is required.
+    """One instance serves all tables, one call at a time. Only `write` is required.
 
+    As its memory grows, the host replaces it, once its rows are flushed and committed.
     After `Retry` the same call comes again: fail before taking a batch, or bear taking it twice.
     """
 

@@ -6,6 +6,7 @@ mod samples;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use inlet_core::{Context, Error, Options, Report, Result};
 use inlet_engine::read_keys;
@@ -34,10 +35,10 @@ pub fn test(
     }
     let config = PluginConfig::read_under(&keys, &keys, options, &home);
     report.log_or_fail()?;
-    let config = config.ok_or_else(|| Error::definition("the plugin can't be read"))?;
+    let config = Arc::new(config.ok_or_else(|| Error::definition("the plugin can't be read"))?);
 
     let runtime = PluginRuntime::new()?;
-    let expected = Rehearsal::run(&|| runtime.load_sink(&config), state)?;
+    let expected = Rehearsal::run(&|| runtime.load_sink(config.clone()), state)?;
     let arrived = match read_back {
         Some(command) => arrivals::printed_by(command, &home)?,
         None if !folders.is_empty() => arrivals::in_files(&folders)?,
