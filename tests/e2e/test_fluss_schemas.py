@@ -165,9 +165,7 @@ def test_check_and_expand_refuse_a_narrow_table(db, to_fluss):
     to_fluss.sink[EXPANSION] = "EXPAND"
     to_fluss.check()
     assert table.types() == NARROW
-    refused = to_fluss.attempt()
-    assert refused.code == 1
-    assert "can't change the type of `stock`" in refused.stderr
+    assert "Inlet will" not in to_fluss.attempt().failed(1, "`stock`").stderr
     table.assert_holds([])
 
 

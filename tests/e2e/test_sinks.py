@@ -93,6 +93,27 @@ def test_a_change_that_the_sink_lacks_follows_the_policy(db, pipeline):
     assert "can't remove all its rows" in pipeline.catch_up().stderr
 
 
+def test_a_table_is_remembered_with_the_room_for_null_that_it_was_made_with(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, a INT NOT NULL)")
+    sink = ProbeSink(pipeline, **{"allows-null": "no"})
+    pipeline.settings["schema.change.behavior"] = "LENIENT"
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items DROP a", "INSERT INTO items VALUES (1)")
+    pipeline.catch_up()
+    assert sink.rows() == [{"id": 1, "a": None}]
+
+
+def test_rows_written_ahead_are_not_lost_to_a_sink_that_turns_two_phase(db, pipeline):
+    db.create_items()
+    sink = ProbeSink(pipeline, "written-ahead", fail="write fatal 1")
+    pipeline.attempt().failed(1, "stored with the last checkpoint")
+    sink.section["delivery"] = "two-phase"
+    pipeline.attempt().failed(1, "has become two-phase")
+    sink.section["delivery"] = "written-ahead"
+    pipeline.catch_up()
+    assert len(sink.rows()) == 3
+
+
 @pytest.mark.parametrize("call", ["create", "write", "flush", "commit"])
 @pytest.mark.parametrize("how", ["retry", "trap"])
 def test_a_passing_fault_loses_and_doubles_nothing(db, pipeline, call, how):

@@ -59,7 +59,9 @@ impl Sink for Probe {
     }
 
     fn supports(&self) -> Vec<ChangeKind> {
-        [&ChangeKind::ALTERATIONS[..], &[ChangeKind::DropTable]].concat()
+        let mut kinds = [&ChangeKind::ALTERATIONS[..], &[ChangeKind::DropTable]].concat();
+        kinds.retain(|kind| *kind != ChangeKind::AllowNull || self.options.get("allows-null") != Some("no"));
+        kinds
     }
 
     fn create_table(&mut self, table: &Table) -> SinkResult<()> {

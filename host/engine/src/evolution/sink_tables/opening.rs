@@ -59,7 +59,14 @@ impl SinkTables {
         let forbidden_by = match self.policy.expansion {
             Expansion::Check => format!("`{}` is CHECK", EXPANSION.name),
             _ if !self.policy.applies(ChangeKind::CreateTable) => "`create.table` is excluded".to_owned(),
-            _ => return self.sink.create_table(wanted, &self.report).map(|()| wanted.clone()),
+            _ => {
+                self.sink.create_table(wanted, &self.report)?;
+                if self.sink.has_catalog() {
+                    return Ok(wanted.clone());
+                }
+                // The state must remember it as it was made, which may be with more room for NULL.
+                return Ok(shared_if_alike(self.sink.describe_table(&wanted.name)?, wanted));
+            }
         };
         Err(Error::fatal(format!("the sink has no such table, and {forbidden_by}"))
             .with_fix("create the table first, or change that setting"))
@@ -120,16 +127,27 @@ impl SinkTables {
         if tried.iter().any(|difference| matches!(difference, Difference::Key { .. })) {
             return Ok(actual);
         }
+        // Told only at the end, because after an error none is made.
+        let mut accepted = Vec::new();
         for repair in tried.iter().filter_map(|difference| difference.safe_repair(&actual)) {
             match self.sink.alter_table(&actual.name, &repair) {
-                Ok(()) => self
-                    .report
-                    .note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name))),
-                Err(error) if error.kind() == ErrorKind::Unsupported && !must_succeed => {
-                    self.report.warn(error.within(format!("{}: can't {repair}", actual.name)))
+                Ok(()) => accepted.push(repair),
+                Err(error) if error.kind() != ErrorKind::Unsupported => {
+                    return Err(error.within(format!("can't {repair}")));
                 }
-                Err(error) => return Err(error.within(format!("can't {repair}"))),
+                Err(error) if must_succeed => {
+                    let fix = format!(
+                        "change or replace the table yourself, or route to a new one. With `{}: TRY_EXPAND`, the run goes \
+                         on without this change",
+                        EXPANSION.name
+                    );
+                    return Err(error.within(format!("can't {repair}")).with_fix(fix));
+                }
+                Err(error) => self.report.warn(error.within(format!("{}: can't {repair}", actual.name))),
             }
+        }
+        for repair in accepted {
+            self.report.note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name)));
         }
         self.sink.describe_table(&actual.name)
     }
