@@ -17,14 +17,14 @@ from support.fluss_cluster import FlussError
 from support.mysql import MySqlError
 from support.oracle import OracleError
 
-from . import fluss, inlet, peer, plugins, report
+from . import fluss, inlet, peer, plugins, report, writers
 from .dataset import Dataset, served
 from .measure import BenchError, Cost, median, run_to_end
 from .report import Result, Section, say
 from .workloads import WORKLOADS, Copy, Follow
 
 # Those that have a table of their own come last.
-NAMES = (*WORKLOADS, "fluss", "plugins")
+NAMES = (*WORKLOADS, "upserts", "commits", "fluss", "plugins")
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -175,6 +175,10 @@ def main() -> None:
             return
         if datasets:
             results = benchmark(program, classpath, datasets, arguments.runs)
+    if "upserts" in arguments.workloads:
+        show(writers.measure_upserts(program, arguments.scale, arguments.runs))
+    if "commits" in arguments.workloads:
+        show(writers.measure_commits(program, arguments.scale))
     if "fluss" in arguments.workloads:
         show(fluss.measure(program, arguments.scale, arguments.runs))
     if "plugins" in arguments.workloads:

@@ -23,6 +23,7 @@ def binary(build: bool = True) -> Path:
     if build:
         cargo = tools.require("cargo", fix="install Rust (see https://rustup.rs)")
         command = [cargo, "build", "--release", "--locked", f"--target-dir={target}"]
+        command += ["--bins", "--example", "writer_bench"]
         if subprocess.run(command, cwd=tools.REPOSITORY, check=False).returncode != 0:
             raise BenchError("Inlet didn't build")
     return target / "release" / "inlet"

@@ -27,15 +27,14 @@ class Cost:
 class Meter:
     """Starts counting wall time, and the server's CPU time, when it's made."""
 
-    def __init__(self, server: MySqlServer) -> None:
-        assert server.process is not None
-        self._server_pid = server.process.pid
-        self._server_cpu_before = cpu_seconds(self._server_pid)
+    def __init__(self, server: MySqlServer | None) -> None:
+        self._server = server.process if server else None
+        self._server_cpu_before = self._server_cpu()
         self._started = time.monotonic()
 
     def cost(self, own_seconds: float, peak_bytes: int) -> Cost:
         wall_seconds = time.monotonic() - self._started
-        server_cpu_seconds = cpu_seconds(self._server_pid) - self._server_cpu_before
+        server_cpu_seconds = self._server_cpu() - self._server_cpu_before
         return Cost(wall_seconds, own_seconds, server_cpu_seconds, peak_bytes)
 
     def cost_so_far(self, pid: int) -> Cost:
@@ -44,8 +43,13 @@ class Meter:
         # A process that has just ended no longer reports its memory.
         return self.cost(cpu_seconds(pid), int(peak.split()[0]) * 1024 if peak else 0)
 
+    def _server_cpu(self) -> float:
+        return cpu_seconds(self._server.pid) if self._server else 0
 
-def run_to_end(command: Sequence[str], server: MySqlServer, log: Path, keep_stdout: bool) -> Cost:
+
+def run_to_end(
+    command: Sequence[str], server: MySqlServer | None, log: Path, keep_stdout: bool
+) -> Cost:
     """Measures a whole process, which must succeed.
 
     Linux starts a child's peak memory at its parent's. That's why this process stays small,

@@ -48,7 +48,9 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 @pytest.fixture(scope="session")
 def oracles() -> Iterator[dict[str, Oracle]]:
     with ExitStack() as stack:
-        yield {v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in (*VERSIONS, OLD_VERSION)}
+        yield {
+            v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in (*VERSIONS, OLD_VERSION)
+        }
 
 
 @pytest.fixture(scope="session")

@@ -179,7 +179,9 @@ def test_every_type_is_read_from_each_format_and_written_with_each_codec(batch, 
         {"id": key} | {name: [*values, None][key] for name, (_, values) in samples.items()}
         for key in range(3)
     ]
-    events = fill(batch.table("events"), rows, types, ["id"], [], bucket=1, **{"file.format": file_format})
+    events = fill(
+        batch.table("events"), rows, types, ["id"], [], bucket=1, **{"file.format": file_format}
+    )
     assert_same_rows(events.inlet_rows(), rows)
     batch.set_table_options({"file.compression": codec})
     run(batch).succeeded()

@@ -211,7 +211,11 @@ def test_a_sum_over_the_changelog_is_the_sum_over_the_source(db, pipeline, optio
     pipeline.set_table_options({"num-sorted-run.compaction-trigger": 3, **options})
     pipeline.catch_up()
     with writing(workload):
-        for point in ("after-snapshot:3", "before-compaction-commit:2", "after-checkpoint-stored:2"):
+        for point in (
+            "after-snapshot:3",
+            "before-compaction-commit:2",
+            "after-checkpoint-stored:2",
+        ):
             assert pipeline.start(env={"INLET_CRASH_AT": point}).wait().code < 0
         process = pipeline.start()
         process.wait_for_checkpoints(4)

@@ -70,7 +70,9 @@ def test_an_engine_merges_as_javas_does(db, pipeline, name):
     (options, kinds), dice = ENGINES[name], random.Random(name)
     # Merging isn't associative under retractions, so both compact at the same moments.
     options = {"bucket": 1, "rowkind.field": "op", **options}
-    declared = ", ".join(f"{column} {kind}" for column, kind in COLUMNS.items()).replace("STRING", "TEXT")
+    declared = ", ".join(f"{column} {kind}" for column, kind in COLUMNS.items()).replace(
+        "STRING", "TEXT"
+    )
     db.execute(f"CREATE TABLE items (n INT PRIMARY KEY AUTO_INCREMENT, {declared})")
     pipeline.add_transform("items", {"projection": ", ".join(COLUMNS), "primary-keys": "id"})
     pipeline.set_table_options(options)
@@ -122,7 +124,9 @@ def test_a_sum_follows_updates_and_deletes_and_a_renamed_column(db, pipeline):
         (AGGREGATION | functions(stock="max"), "fields.stock.ignore-retract"),
     ],
 )
-def test_a_delete_that_cannot_be_merged_is_refused_before_it_is_written(db, pipeline, options, says):
+def test_a_delete_that_cannot_be_merged_is_refused_before_it_is_written(
+    db, pipeline, options, says
+):
     db.create_items()
     pipeline.set_table_options(options)
     pipeline.catch_up()

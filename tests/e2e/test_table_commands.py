@@ -83,7 +83,10 @@ def test_a_tag_keeps_its_files_until_it_goes(db, pipeline):
     table.command("tag", "kept").succeeded()
     table.command("tag", "brief", "--snapshot", "2", "--retain", "1ms").succeeded()
     table.command("compact").succeeded()
-    assert "would remove 4 snapshots" in table.command("expire", "--retain-max", "1", "--dry-run").stdout
+    assert (
+        "would remove 4 snapshots"
+        in table.command("expire", "--retain-max", "1", "--dry-run").stdout
+    )
     table.command("expire", "--retain-max", "1").succeeded()
     assert (table.snapshot_ids(), tags_of(table)) == ([5], {"kept"})
     assert_same_rows(table.rows(tag="kept"), tagged)
@@ -137,7 +140,10 @@ def test_a_running_pipeline_tags_when_the_delay_has_passed(db, pipeline):
     delay = now - now.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(seconds=5)
     pipeline.set_table_options(UTC_TAGS)
     pipeline.set_table_options(
-        {"sink.process-time-zone": f"{hours:+03}:00", "tag.creation-delay": f"{delay.seconds + 1} s"}
+        {
+            "sink.process-time-zone": f"{hours:+03}:00",
+            "tag.creation-delay": f"{delay.seconds + 1} s",
+        }
     )
     pipeline.catch_up()
     table, yesterday = pipeline.table(), now.date() - timedelta(1)
@@ -186,7 +192,9 @@ def test_two_writers_and_three_compactors_share_a_table(db, pipeline, tmp_path, 
             rule = {"projection": rf"\*, {number} AS shard", "partition-keys": "shard"}
             each.add_transform(f"items_{number}", rule)
             each.add_route(f"items_{number}", "items")
-            each.set_table_options({**options, "write-only": "true", "changelog-producer": "lookup"})
+            each.set_table_options(
+                {**options, "write-only": "true", "changelog-producer": "lookup"}
+            )
             each.catch_up()
         table = pipeline.table()
         assert {snapshot["commitKind"] for snapshot in table.snapshots()} == {"APPEND"}
@@ -204,7 +212,9 @@ def test_two_writers_and_three_compactors_share_a_table(db, pipeline, tmp_path, 
                     except OracleError as error:
                         assert "conflict" in str(error).lower()  # noqa: PT017
             for process in [*runs, first_job, second_job]:
-                assert "WARN" not in process.stop().succeeded().stderr.replace("WARN " + db.name, "")
+                assert "WARN" not in process.stop().succeeded().stderr.replace(
+                    "WARN " + db.name, ""
+                )
         pipeline.catch_up()
         second.catch_up()
     table.command("compact", "--minor").succeeded()

@@ -40,13 +40,17 @@ def compiled(name: str, jars: str, *patterns: str) -> Path:
     return tools.cached(f"{name}-{digest}", compile_into)
 
 
-def classpath(version: str) -> str:
+def jars(version: str) -> str:
     bundle = f"org.apache.paimon:paimon-bundle:{version}"
     # Paimon 1 keeps its index of cross-partition keys in RocksDB.
     more = ["org.rocksdb:rocksdbjni:6.20.3"] if version.startswith("1.") else []
-    jars = tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES, *more])
+    return tools.maven_classpath(f"paimon-{version}", alone=[bundle, *LIBRARIES, *more])
+
+
+def classpath(version: str) -> str:
     release = f"oracle/{'old' if version == OLD_VERSION else 'current'}/*.java"
-    return f"{compiled(f'oracle-{version}', jars, 'oracle/*.java', release)}{os.pathsep}{jars}"
+    classes = compiled(f"oracle-{version}", jars(version), "oracle/*.java", release)
+    return f"{classes}{os.pathsep}{jars(version)}"
 
 
 class Oracle:
