@@ -22,11 +22,13 @@ def assert_refused(pipeline, *mentions):
         (b"source:\n  type: mysql\n tables: [a\n", "line"),
         (b"source: \xff\n", "UTF-8"),
         (b"- a list\n", "pipeline.yaml"),
-        (b"", "pipeline.yaml"),
+        (b"", "pipeline.yaml: the file is empty"),
+        (b"# to do\n", "empty, but for comments"),
+        (b"```yaml\nsink:\n  type: values\n```\n", "Markdown fence"),
         (b"sink:\n  type: values\n", "source"),
         (None, "pipeline.yaml"),
     ],
-    ids=["syntax", "encoding", "list", "empty", "no source", "no file"],
+    ids=["syntax", "encoding", "list", "empty", "comments", "fence", "no source", "no file"],
 )
 def test_a_malformed_file(pipeline, content, mention):
     if content is not None:

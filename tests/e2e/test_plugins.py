@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from support import type_samples
-from support.inlet import guest
+from support.inlet import guest, run_inlet
 from support.plugins import use_plugin
 from support.values import assert_same_rows, replay
 
@@ -198,3 +198,32 @@ def test_a_log_flood_is_cut_short(db, pipeline):
     log = pipeline.catch_up().stderr
     assert log.count("plugin `custom`: line") == 100
     assert "logged 9900 more lines" in log
+
+
+def test_a_mistake_about_a_plugin_has_a_fitting_fix(pipeline):
+    use_plugin(pipeline, "redact", {"columns": ["a", "b"]}, {"plugins": ["custon"]})
+    findings = pipeline.check("--offline")
+    findings.one("error", "options.columns", '"a, b"')
+    findings.one("error", "`custon`", "use custom, SOFT_DELETE")
+
+
+def test_plugin_test_takes_an_entry_and_needs_input(tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "in").write_text("text")
+    entry, lines = tmp_path / "entry.yaml", tmp_path / "input.jsonl"
+    test = ["plugin", "test", guest("probe_guest"), "--input", lines, "--print", "--entry", entry]
+    lines.write_text('{"table": "a.b", "columns": {"id": "INT"}}\n{"row": {"id": 1}}\n')
+    options = "options: {mode: read-file, path: data/in}\n"
+    entry.write_text(options)
+    run_inlet(*test).failed(1, "allow: {files:")
+    entry.write_text(options + "allow: {files: [data]}\n")
+    run_inlet(*test).succeeded()
+    entry.write_text("")
+    run_inlet(*test).failed(2, "entry.yaml: the file is empty")
+    lines.write_text("\n")
+    run_inlet(*test).failed(2, "input.jsonl is empty")
+
+
+def test_plugin_test_names_a_flag_for_another_kind():
+    run_inlet("plugin", "test", "mask", "--read-back", "true").failed(2, "--read-back is for")
+    run_inlet("plugin", "test", "webhook", "--print").failed(2, "--print is for")

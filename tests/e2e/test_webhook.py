@@ -134,7 +134,7 @@ def test_a_redirect_gets_the_same_check_and_no_credentials(db, pipeline, receive
     hook["headers.Authorization"] = "Bearer sesame"
     with closing(Receiver()) as other:
         receiver.usual = Answer(307, headers={"location": f"{other.url}/there"})
-        pipeline.attempt().failed(1, f'hosts: ["{other.address}"]')
+        pipeline.attempt().failed(1, f'hosts: ["{other.address}"]', "to the sink's section")
         assert not other.requests
 
         hook["allow.hosts"].append(other.address)
@@ -209,4 +209,22 @@ def test_check_finds_a_bad_option(pipeline, hook, key, value, says):
         del hook[key]
     findings = pipeline.check("--offline")
     findings.one("error", says)
+    assert "sesame" not in str(findings.report)
+
+
+@pytest.mark.parametrize(
+    ("url", "hosts", "fix"),
+    [
+        ("https://localhost/sesame", None, 'add `allow.hosts: ["localhost:443"]` to the sink'),
+        ("http://localhost/sesame", ["localhost:81"], 'add "localhost:80"'),
+        ("http://[::1]:81/sesame", ["127.0.0.0/8"], 'add "[::1]:81"'),
+        ("http://localhost:81", ["127.0.0.0/8"], None),
+        ("http://[::1]:81", ["[::1]:81"], None),
+    ],
+)
+def test_check_wants_the_url_allowed(pipeline, url, hosts, fix):
+    allow = {"allow.hosts": hosts} if hosts else {}
+    pipeline.document["sink"] = {"type": "webhook", "url": url, **allow}
+    findings = pipeline.check("--offline")
+    assert findings.one("error", "sink.url", fix) if fix else not findings.errors
     assert "sesame" not in str(findings.report)

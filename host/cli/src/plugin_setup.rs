@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_core::options::OptionValue;
-use inlet_core::{Error, Mention, Options, Report, Result, checksum};
+use inlet_core::{Error, Mention, Options, Report, Result, Severity, checksum};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
@@ -73,8 +73,15 @@ impl<'a> PluginSetup<'a> {
     ) -> Option<WasmSink> {
         let bundled = entry_of_bundled(name, self.report).checked(inlet_wasm::KEYS);
         let entry = self.sinks.get(name).unwrap_or(&bundled);
-        let config = PluginConfig::read_under(entry, section, options, self.inputs.base())?;
-        let loaded = self.runtime().and_then(|runtime| runtime.load_sink(Arc::new(config)));
+        let errors = self.report.count(Severity::Error);
+        let config = Arc::new(PluginConfig::read_under(entry, section, options, self.inputs.base())?);
+        let loaded = self.runtime().and_then(|runtime| runtime.load_sink(config.clone()));
+        // A mistake in the URL or in a host is reported already.
+        if loaded.is_ok() && self.report.count(Severity::Error) == errors {
+            // Not at the URL, whose line would be quoted with any secret in it.
+            let url = Mention { name: section.name("url"), ..section.mention("") };
+            self.report.ok(config.check_url().map_err(|error| url.blame(error)))?;
+        }
         self.report.ok(loaded.map_err(|error| error.at(section.mention("").place)))
     }
 
@@ -116,7 +123,9 @@ impl<'a> PluginSetup<'a> {
             }
             (false, true) => self.load(entry_of_bundled(name, self.report), mention.clone(), plugins),
             (false, false) => {
-                let fix = format!("use {}, or add a component of that name to `plugins`", bundled.join(", "));
+                let own = self.entries.iter().map(|(name, _)| name.as_str());
+                let known: Vec<_> = own.filter(|name| !bundled.contains(name)).chain(bundled).collect();
+                let fix = format!("use {}, or add a component of that name to `plugins`", known.join(", "));
                 self.report.error(
                     mention.blame(Error::definition(format!("no plugin is named `{name}`")).with_fix(fix)),
                 );

@@ -1,11 +1,14 @@
 //! What a plugin may reach outside its sandbox.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inlet_core::{Error, Form, Key, Mention, Options};
+use hyper::Uri;
+use inlet_core::{Error, Form, Key, Mention, Options, Result};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
+use crate::failure::SINK_SECTION;
 use crate::network::{Gate, Host};
 
 pub const KEYS: &[Key] = &[
@@ -60,6 +63,26 @@ impl Allow {
                 listed => listed.into_iter().flatten().filter_map(host).collect(),
             },
         }
+    }
+
+    /// Refuses a sink's URL that the gate is sure to deny. It looks up no name.
+    pub fn check_url(&self, url: &str) -> Result<()> {
+        let Ok(url) = url.parse::<Uri>() else { return Ok(()) };
+        let Some(name) = url.host() else { return Ok(()) };
+        let port = url.port_u16().unwrap_or(if url.scheme_str() == Some("https") { 443 } else { 80 });
+        let (entry, hosts) = (format!("{name}:{port}"), || self.hosts.iter());
+        let may_pass = match entry.parse::<SocketAddr>() {
+            Ok(address) => hosts().any(|host| host.covers(address, &[])),
+            Err(_) => {
+                hosts().any(|host| host.may_hold(name)) && hosts().any(|host| host.may_cover(name, port))
+            }
+        };
+        let fix = match self.hosts.is_empty() {
+            _ if may_pass => return Ok(()),
+            true => format!("add `allow.hosts: [\"{entry}\"]` to {SINK_SECTION}"),
+            false => format!("add \"{entry}\" to `allow.hosts`"),
+        };
+        Err(Error::definition(format!("`allow.hosts` doesn't let the sink connect to {entry}")).with_fix(fix))
     }
 
     pub fn grant(&self, wasi: &mut WasiCtxBuilder) -> wasmtime::Result<Arc<Gate>> {

@@ -88,6 +88,12 @@ impl PluginConfig {
         inlet_core::checksum(serde_json::json!(self.options).to_string().as_bytes())
     }
 
+    /// The bundled webhook must be allowed to reach its `url`. Only the plugin knows what another's options mean.
+    pub fn check_url(&self) -> Result<()> {
+        let url = self.options.iter().find(|(key, _)| key == "url" && self.bundled == Some("webhook"));
+        url.map_or(Ok(()), |(_, url)| self.allow.check_url(url))
+    }
+
     /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
     pub fn read(entry: &Options, base: &Path) -> Option<Self> {
         Self::read_under(entry, entry, BTreeMap::new(), base)

@@ -8,6 +8,10 @@ use crate::guest_state::{Excess, GuestState};
 
 pub const MEND_THE_PLUGIN: &str = "mend the plugin or its options, and run again: nothing is lost";
 
+/// Where a plugin's `allow` and `limits` are written.
+pub const ENTRY: &str = "the plugin's entry";
+pub const SINK_SECTION: &str = "the sink's section";
+
 /// A guest's own library refuses a file or a variable without asking us, so only its message shows the denial.
 const SIGNS_OF_DENIAL: [(&[&str], &str); 3] = [
     (
@@ -21,27 +25,29 @@ const SIGNS_OF_DENIAL: [(&[&str], &str); 3] = [
             "permission denied",
             "read-only",
         ],
-        "if it needs files, add `allow: {files: [FOLDER]}` to its entry, or `write` in place of `files`",
+        "if it needs files, add `allow: {files: [FOLDER]}`, or `write` in place of `files`,",
     ),
-    (&["environ", "getenv"], "if it needs a variable, add `allow: {env: [NAME]}` to its entry"),
-    (
-        &["lookup", "resolv", "getaddrinfo"],
-        "if it needs the network, add `allow: {hosts: [NAME:PORT]}` to its entry",
-    ),
+    (&["environ", "getenv"], "if it needs a variable, add `allow: {env: [NAME]}`"),
+    (&["lookup", "resolv", "getaddrinfo"], "if it needs the network, add `allow: {hosts: [NAME:PORT]}`"),
 ];
 
 /// A trap, or else what the guest said.
 pub type Answer<T> = wasmtime::Result<Result<T>>;
 
-pub fn explain<T>(outcome: Result<Answer<T>, Elapsed>, plugin: &str, state: &mut GuestState) -> Result<T> {
+pub fn explain<T>(
+    outcome: Result<Answer<T>, Elapsed>,
+    plugin: &str,
+    settings: &str,
+    state: &mut GuestState,
+) -> Result<T> {
     let (is_flooded, limits) = (state.output.is_flooded(), state.limits);
     let printed = state.output.end_call();
     let denial = state
         .gate
         .take_denied()
-        .map(|address| format!("to let it connect, add `allow: {{hosts: [\"{address}\"]}}` to its entry"));
+        .map(|address| format!("to let it connect, add `allow: {{hosts: [\"{address}\"]}}` to {settings}"));
     let past = |verb: &str, key: &str, limit: String| {
-        let fix = format!("raise `limits.{key}` in the plugin's entry, or mend the plugin; nothing is lost");
+        let fix = format!("raise `limits.{key}` in {settings}, or mend the plugin; nothing is lost");
         (format!("it {verb} than its `limits.{key}` of {limit}"), Some(fix))
     };
     let mut kind = ErrorKind::Fatal;
@@ -71,7 +77,9 @@ pub fn explain<T>(outcome: Result<Answer<T>, Elapsed>, plugin: &str, state: &mut
         }
         let said = problem.to_lowercase();
         let sign = SIGNS_OF_DENIAL.iter().find(|(words, _)| words.iter().any(|word| said.contains(word)));
-        sign.map_or(MEND_THE_PLUGIN.to_owned(), |(_, fix)| format!("{fix}. Otherwise {MEND_THE_PLUGIN}"))
+        sign.map_or(MEND_THE_PLUGIN.to_owned(), |(_, fix)| {
+            format!("{fix} to {settings}. Otherwise {MEND_THE_PLUGIN}")
+        })
     };
     Err(Error::fatal(&problem).with_kind(kind).with_fix(fix.unwrap_or_else(guess)))
 }

@@ -7,7 +7,7 @@ use wasmtime::{Store, UpdateDeadline, ensure};
 
 use crate::PluginConfig;
 use crate::bindings::exports::inlet::plugin::{functions, process, schema};
-use crate::failure::{Answer, MEND_THE_PLUGIN, explain};
+use crate::failure::{Answer, ENTRY, MEND_THE_PLUGIN, explain};
 use crate::guest_output::one_line;
 use crate::guest_state::GuestState;
 
@@ -27,6 +27,8 @@ pub struct Exports {
 pub struct Instance<E> {
     pub store: Store<GuestState>,
     exports: E,
+    /// Where its `allow` and `limits` are written, for messages.
+    settings: &'static str,
     /// After anything but an answer or an error of the guest's own, its memory can't be trusted.
     pub is_broken: bool,
     /// After its first call.
@@ -38,6 +40,7 @@ impl<E> Instance<E> {
     pub async fn start<T>(
         component: &InstancePre<GuestState>,
         config: &PluginConfig,
+        settings: &'static str,
         open: impl AsyncFnOnce(&mut Store<GuestState>, wasmtime::component::Instance) -> Answer<(E, T)>,
     ) -> Result<(Self, T)> {
         let state = GuestState::new(config).map_err(|cause| {
@@ -57,8 +60,8 @@ impl<E> Instance<E> {
             open(&mut store, instance).await
         };
         let outcome = timeout(config.limits.timeout, start).await;
-        let (exports, opened) = explain(outcome, &config.name, store.data_mut())?;
-        Ok((Self { store, exports, is_broken: false, warm_bytes: None }, opened))
+        let (exports, opened) = explain(outcome, &config.name, settings, store.data_mut())?;
+        Ok((Self { store, exports, settings, is_broken: false, warm_bytes: None }, opened))
     }
 
     pub async fn try_call<T>(
@@ -69,7 +72,7 @@ impl<E> Instance<E> {
         let outcome = timeout(self.store.data().limits.timeout, call(&self.exports, &mut self.store)).await;
         self.is_broken = !matches!(outcome, Ok(Ok(_)));
         self.warm_bytes.get_or_insert(self.store.data().memory_bytes);
-        explain(outcome, plugin, self.store.data_mut())
+        explain(outcome, plugin, self.settings, self.store.data_mut())
     }
 
     /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
@@ -92,7 +95,7 @@ impl Instance<Exports> {
             let opened = process.call_open(store, &config.options).await?;
             Ok(opened.map(|opened| (Exports { process, transform }, opened)).map_err(failed))
         };
-        Self::start(&linked.component, config, open).await
+        Self::start(&linked.component, config, ENTRY, open).await
     }
 
     pub async fn call<T>(

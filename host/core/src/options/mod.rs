@@ -238,9 +238,14 @@ impl Options {
 
     fn text_of(&self, key: &str, node: &Node) -> Option<String> {
         let Some(text) = node.text() else {
+            // A plugin's options aren't declared by name. The items aren't shown: they may be secrets.
+            let fix = match (&node.value, self.key(key).is_none_or(|key| key.name.is_empty())) {
+                (OptionValue::List(_), true) => "write a list as text, as in \"a, b\"",
+                _ => "put the value in quotes if it starts with `[` or `{`",
+            };
             let problem =
                 Error::definition(format!("{} must be one value, not a list or a section", self.name(key)))
-                    .with_fix("put the value in quotes if it starts with `[` or `{`");
+                    .with_fix(fix);
             self.report.error(problem.at(node.place.clone()));
             return None;
         };

@@ -25,6 +25,11 @@ const LAYOUT_ADVICE: &str = "on this line and the one before, check the indent, 
 /// The first pass finds the shape. The second reads each scalar as typed, so that `1e3` isn't 1000.0.
 /// A repeated key goes to the report.
 pub fn parse(file: &Arc<TextFile>, report: &Report) -> Result<Node> {
+    if file.text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        let but = if file.text.trim().is_empty() { "" } else { ", but for comments" };
+        return Err(Error::definition(format!("{}: the file is empty{but}", file.name))
+            .with_fix("write its `key: value` lines, and save it"));
+    }
     check_brackets(file)?;
     let document = || serde_yaml::Deserializer::from_str(&file.text);
     let tally = Tally::default();
@@ -44,6 +49,13 @@ fn place_of(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Option<Place> {
 }
 
 fn syntax_error(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Error {
+    if let Some((offset, _)) =
+        file.text.match_indices("```").find(|(at, _)| *at == 0 || file.text[..*at].ends_with('\n'))
+    {
+        return Error::definition("not valid YAML: the file has a Markdown fence")
+            .with_fix("remove the lines that start with ```, and any text outside them")
+            .at(Some(Place { file: file.clone(), offset }));
+    }
     // A tab is often noticed at the value before it.
     let from = place_of(file, cause).map_or(0, |place| place.line() - 1);
     let mut offset = 0;

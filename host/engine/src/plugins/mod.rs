@@ -79,10 +79,10 @@ impl Plugins {
 
 fn no_such_plugin<'a>(name: &str, known: impl Iterator<Item = &'a String>) -> Error {
     let known: Vec<_> = known.map(String::as_str).collect();
-    Error::definition(format!("the pipeline has no converter or transform named `{name}`")).with_fix(
-        match known.is_empty() {
-            true => "name one in the pipeline file first".to_owned(),
-            false => format!("use one of {}", known.join(", ")),
-        },
-    )
+    let fix = match known.is_empty() {
+        true => "name one in the pipeline file first".to_owned(),
+        false => format!("use one of {}", known.join(", ")),
+    };
+    Error::definition(format!("the pipeline has no converter or transform named `{name}`"))
+        .with_fix(format!("{fix}. A sink isn't swapped: it needs a restart, which takes up its new file"))
 }

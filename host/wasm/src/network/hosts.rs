@@ -61,6 +61,12 @@ impl Host {
         }
     }
 
+    /// Whether some address of the name could be covered, once it's looked up.
+    pub fn may_cover(&self, name: &str, port: u16) -> bool {
+        self.port.is_none_or(|own| own == port)
+            && (matches!(self.addresses, Addresses::Range(_)) || self.may_hold(name))
+    }
+
     /// `names` are those that were found to have the address.
     pub fn covers(&self, address: SocketAddr, names: &[&str]) -> bool {
         self.port.is_none_or(|port| port == address.port())

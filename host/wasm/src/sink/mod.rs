@@ -14,6 +14,7 @@ use wasmtime::Store;
 use wasmtime::component::{InstancePre, Resource};
 
 use crate::bindings::sink::exports::inlet::plugin::destination as wit;
+use crate::failure::SINK_SECTION;
 use crate::guest_output::one_line;
 use crate::guest_state::{GuestState, LentBatch};
 use crate::instance::Instance;
@@ -47,7 +48,7 @@ impl LinkedSink {
                 .map_err(|error| lift(error).with_kind(ErrorKind::Definition)))
         };
         timers
-            .block_on(Instance::start(&self.component, config, open))
+            .block_on(Instance::start(&self.component, config, SINK_SECTION, open))
             .within(|| format!("sink `{}`, while starting", config.name))
     }
 }

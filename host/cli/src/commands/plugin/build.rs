@@ -24,7 +24,7 @@ const GET_RUST: &str = "install Rust from https://rustup.rs";
 const GET_PYTHON: &str =
     "run `pip install 'componentize-py==0.25.*'`, or the same with pipx, and put it on PATH";
 const GET_NODE: &str = "install Node.js 20 or later, with npm, from https://nodejs.org";
-const GET_GO: &str = "install Go 1.24 or later from https://go.dev/dl";
+const GET_GO: &str = "install Go 1.26 or later from https://go.dev/dl";
 const GET_C: &str =
     "run `pip install ziglang`, or install Zig, or set WASI_SDK_PATH to the folder of a wasi-sdk";
 

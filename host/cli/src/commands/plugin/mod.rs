@@ -1,6 +1,7 @@
 //! `inlet plugin`.
 
 mod build;
+mod entry;
 mod inspect;
 mod new;
 mod project;

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use inlet_core::json::to_json;
-use inlet_core::options::OptionValue;
-use inlet_core::{
-    ChangeBatch, Error, Options, Plugin, PluginState, Report, Result, Shape, Table, TableName, Within,
-};
+use inlet_core::{ChangeBatch, Error, Plugin, PluginState, Report, Result, Shape, Table, TableName, Within};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin, read_component};
 use serde_json::{Value, json};
 
+use super::entry::read_entry;
 use super::test_lines::{Input, Step, read_lines, row_lines, table_line};
 use super::{build, sink_test};
 use crate::args::parse_setting;
@@ -41,8 +39,8 @@ pub struct Args {
     /// Feed the rows this many times in all, and report the time for a row and the memory.
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeat: u32,
-    /// For a sink: the `options`, `limits` and `allow` of its entry [default: tests/sink.yaml, in the project].
-    #[arg(long, value_name = "FILE", conflicts_with_all = FOR_LINES)]
+    /// The `options`, `limits` and `allow` of the plugin's entry [default for a sink: tests/sink.yaml, in the project].
+    #[arg(long, value_name = "FILE")]
     entry: Option<PathBuf>,
     /// For a sink: a shell command that prints the rows that it has delivered [default: its files are read].
     #[arg(long, value_name = "COMMAND", conflicts_with_all = FOR_LINES)]
@@ -58,14 +56,7 @@ pub fn test(args: &Args) -> Result<()> {
     let path = project.map_or_else(|| Ok(args.plugin.clone()), build::up_to_date)?;
     let runtime = PluginRuntime::new()?;
     let (entry, is_sink) = identify(&path, &runtime)?;
-    let misfits = match is_sink {
-        true => args.input.is_some() || args.expected.is_some() || args.print || args.repeat > 1,
-        false => args.entry.is_some() || args.read_back.is_some(),
-    };
-    if misfits {
-        return Err(Error::definition("a flag is for another kind of plugin")
-            .with_fix("a sink takes --entry, --option and --read-back; see `inlet plugin test --help`"));
-    }
+    check_flags(args, is_sink)?;
     if is_sink {
         let settings =
             args.entry.clone().or(Some(file(&None, "tests/sink.yaml")).filter(|path| path.exists()));
@@ -75,7 +66,7 @@ pub fn test(args: &Args) -> Result<()> {
     let Input { mut options, steps } = Input::read(&file(&args.input, "tests/input.jsonl"))?;
     options.extend(args.options.iter().cloned());
     let mut trial = Trial {
-        plugin: open(entry, options, &runtime)?,
+        plugin: open(entry, args.entry.as_deref(), options, &runtime)?,
         state: PluginState::default(),
         tables: HashMap::new(),
         batches: Vec::new(),
@@ -92,6 +83,25 @@ pub fn test(args: &Args) -> Result<()> {
         print(&format!("ok: {} lines are as expected\n", output.len()))?;
     }
     if args.repeat > 1 { trial.repeat(args.repeat - 1) } else { Ok(()) }
+}
+
+fn check_flags(args: &Args, is_sink: bool) -> Result<()> {
+    let (flags, kind): (&[_], _) = match is_sink {
+        true => (
+            &[
+                ("--input", args.input.is_some()),
+                ("--expected", args.expected.is_some()),
+                ("--print", args.print),
+                ("--repeat", args.repeat > 1),
+            ],
+            "a converter or a transform, and this plugin is a sink",
+        ),
+        false => (&[("--read-back", args.read_back.is_some())], "a sink, and this plugin isn't one"),
+    };
+    flags.iter().find(|(_, is_given)| *is_given).map_or(Ok(()), |(flag, _)| {
+        Err(Error::definition(format!("{flag} is for {kind}"))
+            .with_fix("remove it; see `inlet plugin test --help`"))
+    })
 }
 
 type EntryKeys = [(&'static str, String); 2];
@@ -111,12 +121,17 @@ fn identify(path: &Path, runtime: &PluginRuntime) -> Result<(EntryKeys, bool)> {
     Ok(([name, whereabouts], world == Some("sink")))
 }
 
-/// Under a pipeline's default limits.
-fn open(entry: EntryKeys, options: BTreeMap<String, String>, runtime: &PluginRuntime) -> Result<WasmPlugin> {
+/// `settings` is a file with more keys of the entry, whose paths are relative to it.
+fn open(
+    entry: EntryKeys,
+    settings: Option<&Path>,
+    options: BTreeMap<String, String>,
+    runtime: &PluginRuntime,
+) -> Result<WasmPlugin> {
     let report = Report::default();
-    let entry = entry.map(|(key, value)| (key.to_owned(), OptionValue::Text(value)));
-    let entry = Options::of(entry, &report).checked(inlet_wasm::KEYS);
-    let config = PluginConfig::read_under(&entry, &entry, options, Path::new(""));
+    let entry = read_entry(&entry, settings, &report);
+    let base = settings.and_then(Path::parent).unwrap_or(Path::new(""));
+    let config = PluginConfig::read_under(&entry, &entry, options, base);
     report.log_or_fail()?;
     let config = Arc::new(config.ok_or_else(|| Error::definition("the plugin can't be read"))?);
     runtime.load(config.clone(), &config.component.bytes)

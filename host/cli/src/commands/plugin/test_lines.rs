@@ -71,10 +71,18 @@ pub fn read_lines(path: &Path) -> Result<Vec<(usize, Value)>> {
 
 impl Input {
     pub fn read(path: &Path) -> Result<Self> {
+        let lines = read_lines(path)?;
+        if lines.is_empty() {
+            return Err(Error::definition(format!(
+                "{} is empty, so nothing would be tested",
+                path.display()
+            ))
+            .with_fix("write a table and its rows, or a call: see \"Testing\" in docs/plugins.md"));
+        }
         let mut input = Self::default();
         // The rows since the last other line, each as a batch.
         let (mut table, mut rows) = (None, Vec::new());
-        for (number, value) in read_lines(path)? {
+        for (number, value) in lines {
             let place = format!("{}:{number}", path.display());
             let line = Line::deserialize(value).map_err(|_| {
                 Error::definition(format!("{place}: it isn't options, a table, a row or a call"))

@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_core::{Context, Error, Options, Report, Result};
-use inlet_engine::read_keys;
+use inlet_core::{Context, Error, Report, Result};
 use inlet_store::Store;
 use inlet_wasm::{PluginConfig, PluginRuntime};
 
+use super::entry::read_entry;
 use crate::commands::print;
 use rehearsal::Rehearsal;
 
@@ -25,9 +25,7 @@ pub fn test(
 ) -> Result<()> {
     let (report, scratch) = (Report::default(), tempfile::tempdir().context(|| "can't make a folder")?);
     let (home, state) = (scratch.path().join("sink"), Store::folder(scratch.path().join("state")));
-    let mut keys = settings.and_then(|path| read_keys(path, &report)).unwrap_or(Options::of([], &report));
-    entry.iter().for_each(|(key, value)| keys.set((*key).to_owned(), value.clone()));
-    let keys = keys.checked(inlet_wasm::KEYS);
+    let keys = read_entry(entry, settings, &report);
     let written = keys.section("allow").texts("write").unwrap_or_default();
     let folders: Vec<_> = written.iter().map(|(folder, _)| home.join(folder)).collect();
     for folder in folders.iter().chain([&home]) {
