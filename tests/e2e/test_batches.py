@@ -97,6 +97,33 @@ def test_a_batch_that_is_killed_and_run_again_appends_once(batch, point):
     batch.table().assert_holds(ROWS)
 
 
+def test_another_batch_is_not_taken_for_the_one_that_was_killed(batch):
+    fill(batch.table("events"))
+    batch.source["partitions"] = f"day={DAYS[0]}"
+    assert run(batch, env={"INLET_CRASH_AT": "after-checkpoint-stored"}).code < 0
+    batch.source["partitions"] = f"day={DAYS[1]}"
+    run(batch).succeeded()
+    batch.table().assert_holds(ROWS)
+
+
+def test_a_table_is_rescaled_into_itself_only_on_request(batch):
+    events = fill(batch.table("events"), key=["id"], partition=[], bucket=1)
+    events.command("alter", "--set", "bucket=3").succeeded()
+    batch.sink["write-mode"] = "overwrite"
+    run(batch).succeeded()
+    batch.document["route"] = []
+    run(batch).failed(2, "into itself")
+    batch.add_route("events", "events")
+    run(batch).succeeded()
+    assert {file["bucket"] for file in events.live_files()} == {0, 1, 2}
+    events.assert_found_by_key(ROWS, at_most=5)
+
+
+def test_a_source_whose_rows_all_wait_for_compaction_is_refused(batch):
+    fill(batch.table("events"), key=["id"], partition=[], bucket=-2)
+    run(batch).failed(1, "30 records", "inlet table compact")
+
+
 def test_columns_match_in_any_case_or_by_a_projection(batch):
     fill(batch.table("events"))
     table = batch.table()

@@ -77,7 +77,7 @@ def test_a_decimal_that_overflows_names_the_row_and_loses_nothing(db, pipeline):
         ({"projection": "id, AI_COMPLETE('m', name) AS x"}, "AI_COMPLETE"),
         ({"projection": "id, PARSE_JSON(name) AS x"}, "PARSE_JSON"),
         ({"projection": "id, op_ts"}, "metadata.list"),
-        ({"projection": "id, ARRAY[id] AS ids"}, "ARRAY"),
+        ({"projection": "id, ARRAY[id] AS ids", "primary-keys": "ids"}, "ARRAY"),
         ({"filter": f"{'(' * 201}id{')' * 201} > 0"}, "200"),
     ],
     ids=["AI", "variant", "op_ts", "nested", "depth"],

@@ -134,6 +134,16 @@ def test_a_key_moves_between_partitions(db, pipeline, version, options):
     assert_same_rows(table.inlet_rows(), db.rows("items"))
 
 
+def test_a_partial_update_leaves_its_row_in_the_old_partition(db, pipeline):
+    db.create_items()
+    table, before = pipeline.table(), db.rows("items")
+    table.create_in_java(TYPES, ["id"], {"merge-engine": "partial-update"}, ["stock"])
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 99, name = 'new'")
+    pipeline.catch_up()
+    table.assert_java_sees([row | {"name": "new"} for row in before])
+
+
 @pytest.mark.parametrize("version", [*VERSIONS, OLD_VERSION])
 @pytest.mark.parametrize("options", [{}, {"bucket": 2, "bucket-key": "id"}], ids=["plain", "fixed"])
 def test_an_append_table_keeps_every_row_in_few_files(db, pipeline, version, options):

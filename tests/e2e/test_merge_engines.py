@@ -133,15 +133,37 @@ def test_a_delete_that_cannot_be_merged_is_refused_before_it_is_written(
     before = db.rows("items")
     db.execute("DELETE FROM items WHERE id = 2")
     pipeline.attempt().failed(1, "items", "id=2", says, "ignore-delete")
-    pipeline.table().assert_java_sees(before)
+    table = pipeline.table()
+    table.command("alter", "--set", "merge-engine=deduplicate").failed(2, "can't change")
+    table.command("alter", "--set", "ignore-delete=true").succeeded()
+    pipeline.catch_up()
+    table.assert_java_sees(before)
 
 
-def test_a_delete_removes_a_partial_row_on_request(db, pipeline):
-    db.create_items()
-    pipeline.set_table_options({**PARTIAL, "partial-update.remove-record-on-delete": "true"})
+@pytest.mark.parametrize(
+    "options",
+    [
+        PARTIAL | {"partial-update.remove-record-on-delete": "true"},
+        AGGREGATION | functions(stock="sum") | {"aggregation.remove-record-on-delete": "true"},
+        AGGREGATION | functions(stock="product") | {"aggregation.remove-record-on-delete": "true"},
+    ],
+    ids=["partial", "sum", "product"],
+)
+def test_a_retraction_reaches_the_older_row_whatever_follows_it(db, pipeline, options):
+    db.create_items(rows=0)
+    db.insert("items", [(key, "old", 5) for key in range(1, 300)])
+    pipeline.set_table_options({**options, "num-sorted-run.compaction-trigger": 3})
+    pipeline.settings["execution.checkpointing.interval"] = "1h"
     pipeline.catch_up()
-    db.execute("DELETE FROM items WHERE id = 2", "UPDATE items SET stock = 9")
-    pipeline.catch_up()
+    for key in (1, 2, 3):
+        db.execute(
+            f"DELETE FROM items WHERE id IN ({key}, {key + 10})",
+            f"INSERT INTO items VALUES ({key}, NULL, 100)",
+            "UPDATE items SET stock = stock + 2 WHERE id = 20",
+            "UPDATE items SET stock = stock + 1 WHERE id = 20",
+        )
+        pipeline.catch_up()
+        pipeline.table().assert_java_sees(db.rows("items"))
     pipeline.table().command("compact").succeeded()
     pipeline.table().assert_java_sees(db.rows("items"))
 

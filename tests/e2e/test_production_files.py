@@ -37,8 +37,8 @@ def test_the_mistakes_of_sharded_orders_are_seen_offline():
 def test_sharded_orders_while_rows_and_schemas_change(server, pipeline, oracles):
     document = yaml.safe_load((FOLDER / "sharded-orders.yaml").read_text())
     document["source"].update(port=server.port, password=pipeline.source["password"])
-    document["transform"][0]["table-options"] = "bucket=2"
-    document["sink"] = pipeline.sink
+    options = {key: value for key, value in document["sink"].items() if key.startswith("table.")}
+    document["sink"] = pipeline.sink | options
     document["pipeline"]["execution.checkpointing.interval"] = "200ms"
     pipeline.document = document
     shards = [f"order_db_{n // 2}.orders_{n % 2}" for n in range(4)]

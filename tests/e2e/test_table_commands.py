@@ -55,6 +55,8 @@ def test_scan_filters_limits_and_travels(db, pipeline):
     table.command("tag", "eod", "--snapshot", "1").succeeded()
     assert table.inlet_rows("--tag", "eod") == table.rows(tag="eod") == first
     table.command("scan", "--filter", "stok > 1").failed(2, "--filter", "stock")
+    assert "never equals" in table.command("scan", "--filter", "id = '1'").stderr
+    table.command("changes", "--from", "9").failed(2, "after snapshot 9")
     table.command("scan", "--at", "2001-01-01").failed(1, "no snapshot as old")
     table.command("tag", "eod").failed(1, "already has")
     table.command("tag", "../x").failed(2, "can't be a tag's name")
@@ -113,6 +115,56 @@ def test_only_old_orphans_go_and_a_dry_run_removes_none(db, pipeline):
     pipeline.catch_up()
     table.assert_every_reader_sees(db.rows("items"))
     assert len(table.rows(snapshot=1)) == 3
+
+
+def test_a_killed_expiry_stops_neither_the_writer_nor_tags(db, pipeline):
+    pipeline.set_table_options({**ONE_SNAPSHOT, "snapshot.num-retained.max": 8})
+    pipeline.set_table_options({"manifest.merge-min-count": 2})
+    table, _ = two_commits(db, pipeline)
+    for key in range(10, 16):
+        db.add_items([key])
+        pipeline.catch_up()
+    second = str(table.snapshot_ids()[1])
+    expire = ("table", "expire", f"{db.name}.items", "--warehouse", pipeline.warehouse)
+    crash = {"INLET_CRASH_AT": "during-expiry"}
+    with closing(Process(*expire, "--retain-max", "1", env=crash)) as killed:
+        assert killed.wait().code < 0
+    table.command("tag", "late", "--snapshot", second).failed(1, "partly expired")
+    db.add_items([16])
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.parametrize("point", ["after-checkpoint-stored", "after-snapshot"])
+def test_a_commit_is_made_once_though_another_job_expired_its_proof(db, pipeline, point):
+    pipeline.set_table_options({"merge-engine": "aggregation", "bucket": 1})
+    pipeline.set_table_options({"fields.stock.aggregate-function": "sum"})
+    db.create_items()
+    pipeline.catch_up()
+    table = pipeline.table()
+    db.execute("UPDATE items SET stock = stock + 5")
+    assert pipeline.attempt(env={"INLET_CRASH_AT": point}).code < 0
+    for _ in range(2):
+        table.java("write", changes=[("+I", {**db.rows("items")[0], "stock": 0})])
+    table.command("compact").succeeded()
+    table.command("expire", "--retain-max", "2").succeeded()
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_a_key_keeps_its_bucket_when_its_partition_expires_under_a_commit(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, day CHAR(10) NOT NULL, stock INT)")
+    db.insert("items", [(key, "2001-01-01", 0) for key in range(4)])
+    pipeline.add_transform("items", {"partition-keys": "day"})
+    pipeline.set_table_options({"dynamic-bucket.target-row-num": 2, "write-only": "true"})
+    pipeline.set_table_options({"partition.expiration-time": "1 d"})
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 1 WHERE id = 3")
+    assert pipeline.attempt(env={"INLET_CRASH_AT": "after-checkpoint-stored"}).code < 0
+    assert "1 partition" in pipeline.table().command("expire").succeeded().stdout
+    db.execute("UPDATE items SET stock = 2 WHERE id = 3")
+    pipeline.catch_up()
+    pipeline.table().assert_holds(db.rows("items")[3:])
 
 
 def test_each_day_gets_its_tag_even_when_idle(db, pipeline):

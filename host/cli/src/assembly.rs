@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::options::choose;
-use inlet_core::{Key, Options, Report, Result, Selection, Source, Within};
+use inlet_core::{Error, Key, Options, Report, Result, Selection, Source, TableName, Within};
 use inlet_engine::{Behavior, Definition, Inputs, Output, Owner, Patience, Rules, Settings};
 use inlet_mysql::MySqlSource;
 use inlet_paimon::PaimonSource;
@@ -42,15 +42,17 @@ impl Parts {
         let Definition { source, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();
-        let source = source.and_then(|section| BuiltSource::new(section, base, &settings));
+        let lakes = sinks.iter().map(|(sink, _)| sink).filter(|sink| is_of_type(sink, PAIMON));
+        let lakes: Vec<_> = lakes
+            .filter_map(|sink| Store::at(&sink.text(inlet_paimon::WAREHOUSE.name)?, base).ok())
+            .collect();
+        let source = source.and_then(|section| BuiltSource::new(section, base, &settings, &lakes));
         if source.as_ref().is_some_and(|source| source.hides_schema_changes) {
             policy.behavior = Behavior::Ignore;
             sinks.iter_mut().for_each(|(_, policy)| policy.behavior = Behavior::Ignore);
         }
         let has_op_ts = source.as_ref().is_some_and(|source| source.has_op_ts);
-        let is_dry_run = sinks
-            .iter()
-            .all(|(sink, _)| sink.text("type").is_some_and(|name| name.eq_ignore_ascii_case(VALUES)));
+        let is_dry_run = sinks.iter().all(|(sink, _)| is_of_type(sink, VALUES));
         let state = report.ok(state(args, is_dry_run))?;
         let patience = Patience { is_bounded_run: patience.is_bounded_run || settings.is_batch, ..patience };
         let mut builder = SinkBuilder {
@@ -76,6 +78,17 @@ impl Parts {
             accepts_edits: args.accept_edits,
         };
         rules.check_table_options(report);
+        if let Some(BuiltSource { beside_sinks, selection, .. }) = &source
+            && let Some(name) = beside_sinks.iter().find(|name| !rules.is_routed(name))
+        {
+            let problem =
+                Error::definition(format!("no route matches {name}, so it would be written into itself"));
+            report.error(
+                selection
+                    .mention
+                    .blame(problem.with_fix("add a route to another table, or to itself if that's meant")),
+            );
+        }
         Some(Self { rules, source: source.map(|built| built.source), outputs, state, owner, watched })
     }
 }
@@ -85,14 +98,17 @@ struct BuiltSource {
     selection: Selection,
     has_op_ts: bool,
     hides_schema_changes: bool,
+    /// Its tables that are in a sink's warehouse.
+    beside_sinks: Vec<TableName>,
 }
 
 impl BuiltSource {
-    fn new(section: Options, base: &Path, settings: &Settings) -> Option<Self> {
+    fn new(section: Options, base: &Path, settings: &Settings, lakes: &[Store]) -> Option<Self> {
         if type_of(&section, &SOURCE_TYPES.map(|(name, _)| name))? == PAIMON {
             let source = PaimonSource::new(section, base, &settings.zone)?;
             let selection = source.selection().clone();
             return Some(Self {
+                beside_sinks: lakes.iter().flat_map(|lake| source.tables_in(lake)).collect(),
                 source: Box::new(source),
                 selection,
                 has_op_ts: false,
@@ -105,6 +121,7 @@ impl BuiltSource {
             has_op_ts: source.has_op_ts(),
             hides_schema_changes: !source.sends_schema_changes(),
             source: Box::new(source),
+            beside_sinks: Vec::new(),
         })
     }
 }
@@ -117,6 +134,10 @@ fn state(args: &PipelineArgs, is_dry_run: bool) -> Result<Store> {
         return Ok(Store::folder(args.pipeline.with_file_name(".inlet").join(name)));
     };
     Store::at(location, Path::new("")).within(|| "--state")
+}
+
+pub fn is_of_type(section: &Options, name: &str) -> bool {
+    section.text("type").is_some_and(|written| written.eq_ignore_ascii_case(name))
 }
 
 pub fn type_of(section: &Options, built: &[&'static str]) -> Option<&'static str> {

@@ -56,16 +56,15 @@ pub struct Pipeline {
     pub state: StateLog,
     pub owner: Owner,
     pub until_caught_up: bool,
-    /// Tells one batch run from the next: `--at`, as it was given.
-    pub label: String,
     pub swaps: Receiver<SwapRequest>,
 }
 
 impl Pipeline {
     /// After an error of the kind `Rewind` nothing of it runs on, and another run may take `stop`.
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, mut rules, outputs, state, owner, until_caught_up, label, swaps } = self;
+        let Self { source, mut rules, outputs, state, owner, until_caught_up, swaps } = self;
         let settings = rules.settings.clone();
+        let label = settings.run_label.clone();
         let commits_once = rules.sink.commits_once() || !source.is_resumable();
         if commits_once && !state.entries_under(SOURCE).is_empty() {
             return Err(Error::definition(format!(
@@ -86,8 +85,8 @@ impl Pipeline {
         let recovered = Checkpoints::recover(state, &owner, &mut outputs);
         let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
         if commits_once && checkpoints.log.get(BATCH) == Some(label.as_bytes()) {
-            tracing::info!(
-                "the last run was cut off while it was committing; that's done now, so nothing is read"
+            tracing::warn!(
+                "the same batch was cut off while it was committing. That's done now, and nothing more is read"
             );
             return outputs.close(true).and_then(|()| checkpoints.forget());
         }
@@ -154,7 +153,7 @@ impl Pipeline {
 #[derive(Clone, Copy)]
 enum Pace {
     Every(Duration),
-    /// When the source has ended, and after a schema change if a sink needs that.
+    /// When the source has ended.
     Once {
         alters_between_checkpoints: bool,
     },
@@ -223,8 +222,9 @@ fn deliver(
             }
             Ok(Delivery::HoldRows) => outputs.0.iter_mut().for_each(|output| output.sink.hold_rows()),
             Ok(Delivery::Barrier(_)) if let Pace::Once { alters_between_checkpoints } = pace => {
-                if std::mem::take(&mut has_altered) && alters_between_checkpoints {
-                    take_checkpoint(checkpoints, StateDelta::new(), outputs, progress)?;
+                if has_altered && alters_between_checkpoints {
+                    return Err(Error::fatal("a table changed its schema during a batch that commits once, and a sink plugin needs a commit for that")
+                        .with_fix("run it again: nothing is committed"));
                 }
             }
             Ok(Delivery::Barrier(mut changes)) => {

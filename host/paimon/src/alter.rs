@@ -8,7 +8,7 @@ use crate::data::reader::{Extent, FileReader};
 use crate::data::retype;
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
-use crate::layout::Layout;
+use crate::layout::{Buckets, Layout};
 use crate::options::merging::{FIELDS, REMOVING_GROUPS, ROWKIND_FIELD, SEQUENCE_FIELD};
 use crate::options::{BUCKET_KEY, UNCOMPARED};
 
@@ -28,6 +28,41 @@ pub fn altered(
         schema.options = schema.options.iter().map(|(key, value)| renamed(key, value, from, to)).collect();
     }
     Layout::for_writing(layout.store.clone(), schema).map_err(|error| error.with_kind(ErrorKind::Unsupported))
+}
+
+/// Refuses a change under which the table's files would mean other rows.
+pub fn check_option_change(old: &Layout, new: &Layout) -> Result<()> {
+    let (was, now) = (&old.options, &new.options);
+    let is_fixed = |layout: &Layout| matches!(layout.buckets, Buckets::Fixed(_));
+    let changes = [
+        (
+            "`bucket`, but from one fixed number to another",
+            old.buckets != new.buckets && !(is_fixed(old) && is_fixed(new)),
+        ),
+        ("`bucket-key`", was.bucket_key != now.bucket_key),
+        ("`merge-engine`", was.merging.engine != now.merging.engine),
+        (
+            "`sequence.field`",
+            (&was.merging.sequence_fields, was.merging.is_descending)
+                != (&now.merging.sequence_fields, now.merging.is_descending),
+        ),
+        ("`ignore-delete` back to false", was.merging.ignores_deletes && !now.merging.ignores_deletes),
+        ("`deletion-vectors.enabled`", was.has_deletion_vectors != now.has_deletion_vectors),
+        (
+            "whether it needs lookups, as the lookup changelog does",
+            was.needs_lookups() != now.needs_lookups(),
+        ),
+        (
+            "how partitions are named",
+            (&was.default_partition_name, was.legacy_partition_names)
+                != (&now.default_partition_name, now.legacy_partition_names),
+        ),
+    ];
+    match changes.into_iter().find(|(_, is_changed)| *is_changed) {
+        Some((what, _)) => Err(Error::definition(format!("a table that has had rows can't change {what}"))
+            .with_fix("copy it into a new table with a batch, as docs/batches.md says")),
+        None => Ok(()),
+    }
 }
 
 /// An option, after a column that it may name has been renamed.

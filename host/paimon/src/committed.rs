@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, btree_map};
 use std::sync::Arc;
 
-use inlet_core::Result;
+use inlet_core::{Error, Result};
 use inlet_store::Store;
 
 use crate::format::binary_row::StoredRow;
@@ -58,8 +58,12 @@ impl Committed {
     /// Catches up with other writers.
     pub fn refresh(&mut self, table: &Store) -> Result<()> {
         let id = self.snapshot_id();
-        // The next snapshot may be missing because it has expired, but then ours has too.
-        if id > 0 && !table.exists(&snapshot::path(id + 1))? && table.exists(&snapshot::path(id))? {
+        // The next snapshot may be missing because it has expired, but then ours has too. After a rollback, another
+        // may have our id.
+        let has_next = table.exists(&snapshot::path(id + 1))?;
+        let list = |snapshot: &Snapshot| snapshot.delta_manifest_list.clone();
+        let is_intact = Snapshot::read(table, id)?.as_ref().map(list) == self.snapshot.as_ref().map(list);
+        if id > 0 && is_intact && !has_next {
             return Ok(());
         }
         let Some(latest) = Snapshot::latest(table)? else {
@@ -68,7 +72,7 @@ impl Committed {
         };
         let is_compaction =
             |id| matches!(Snapshot::read(table, id), Ok(Some(found)) if found.commit_kind == COMPACT);
-        self.generation += u64::from(latest.id < id || !(id + 1..=latest.id).all(is_compaction));
+        self.generation += u64::from(!is_intact || !(id + 1..=latest.id).all(is_compaction));
         self.move_to(table, latest)
     }
 
@@ -96,11 +100,28 @@ impl Committed {
         self.all_files().filter(|file| layout.hides(file)).map(|file| file.rows).sum()
     }
 
+    /// Rows that were hashed for another number of buckets wouldn't meet their older records.
+    pub fn check_bucket_count(&self, bucket: &BucketId, count: i32) -> Result<()> {
+        let mut files = self.partition(&bucket.partition).filter_map(|(_, files)| files.first());
+        match files.find(|file| file.bucket.number >= 0) {
+            Some(other) if count > 0 && other.total_buckets != count => Err(Error::fatal(format!(
+                "its files were written for {} buckets, and its options say {count}",
+                other.total_buckets
+            ))
+            .with_fix("rescale the table with an overwrite, as docs/batches.md says, and run again")),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn has(&self, file: &DataFile) -> bool {
+        self.files_of(&file.bucket).iter().any(|live| live.name == file.name)
+    }
+
     pub fn files_of(&self, bucket: &BucketId) -> &[Arc<DataFile>] {
         self.files.get(bucket).map_or(&[], Vec::as_slice)
     }
 
-    pub fn all_files(&self) -> impl Iterator<Item = &Arc<DataFile>> {
+    pub fn all_files(&self) -> impl Iterator<Item = &Arc<DataFile>> + Clone {
         self.files.values().flatten()
     }
 }

@@ -1,4 +1,4 @@
-//! Upkeep on request, for a job of its own beside the writers. It doesn't heed `write-only`.
+//! Upkeep, tags and options on request, for a job of its own beside the writers. It doesn't heed `write-only`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -8,15 +8,19 @@ use inlet_core::{Error, MemoryBudget, Result, TableName, Within, millis_ago};
 use inlet_store::Store;
 use rayon::ThreadPool;
 
+use crate::alter::check_option_change;
 use crate::catalog::{self, blame_table};
 use crate::commit::Author;
+use crate::committed::Committed;
+use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
-use crate::format::snapshot;
+use crate::format::snapshot::Snapshot;
 use crate::format::tag::{self, Tag};
 use crate::layout::Layout;
 use crate::partition;
 use crate::partition::filter::{PartitionFilter, PartitionNames};
 use crate::read::scan::Version;
+use crate::sink_config::unused_option;
 use crate::table::OpenTable;
 use crate::upkeep::orphans::{self, Orphan};
 use crate::upkeep::{Allowance, Goal, expire, partitions, tags, tidy};
@@ -40,7 +44,7 @@ pub struct KeptTable<'a> {
 
 /// The latest snapshot's data files.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Extent {
+pub struct Size {
     pub snapshot: i64,
     pub files: usize,
     pub bytes: i64,
@@ -85,10 +89,10 @@ impl Keeper {
 }
 
 impl KeptTable<'_> {
-    pub fn extent(&self) -> Result<Extent> {
+    pub fn size(&self) -> Result<Size> {
         let committed = self.table.refreshed().within(|| &self.name)?;
         let bytes = committed.all_files().map(|file| file.size).sum();
-        Ok(Extent { snapshot: committed.snapshot_id(), files: committed.all_files().count(), bytes })
+        Ok(Size { snapshot: committed.snapshot_id(), files: committed.all_files().count(), bytes })
     }
 
     /// All that a writer's upkeep does. Unless `is_full`, each call counts as one of its checkpoints. Gives
@@ -102,7 +106,7 @@ impl KeptTable<'_> {
         let layout = self.table.latest_layout().within(|| &self.name)?;
         let only =
             only.map_or(Ok(PartitionFilter::all()), |names| names.bind(&layout)).within(|| &self.name)?;
-        let before = self.extent()?.snapshot;
+        let before = self.size()?.snapshot;
         let has_changed = self.compacted != Some(before);
         self.looks_since_change =
             self.looks_since_change.or(has_changed.then_some(0)).map(|looks| looks.saturating_add(1));
@@ -179,20 +183,54 @@ pub fn create_tag(
     age: Option<Duration>,
 ) -> Result<i64> {
     let (store, schema) = catalog::find(warehouse, table)?;
-    let age = age.or(Layout::new(store.clone(), schema).map_err(blame_table(table))?.options.tag_age);
+    let layout = Layout::new(store.clone(), schema).map_err(blame_table(table))?;
     let empty = || Error::fatal(format!("{table} has no snapshot to tag yet")).with_fix("write to it first");
-    let id = version.find(&store).within(|| table)?.ok_or_else(empty)?.id;
-    if !Tag::create(&store, name, id, age)? {
+    let snapshot = version.find(&store).within(|| table)?.ok_or_else(empty)?;
+    let id = snapshot.id;
+    if !Tag::create(&store, name, id, age.or(layout.options.tag_age))? {
         return Err(Error::fatal(format!("{table} already has the tag `{name}`"))
             .with_fix("choose another name, or remove that one first with --delete"));
     }
-    if !store.exists(&snapshot::path(id))? {
+    // An expiry that began earlier doesn't know of the tag.
+    let is_there = |file: &Arc<DataFile>| {
+        layout.file_path(&file.bucket, &file.name).and_then(|path| store.exists(&path)).unwrap_or(false)
+    };
+    let Some(tagged) =
+        Committed::at(&store, Some(snapshot)).ok().filter(|tagged| tagged.all_files().all(is_there))
+    else {
         store.delete(&tag::path(name))?;
         return Err(
-            Error::fatal(format!("{table}: snapshot {id} has just expired")).with_fix("tag a newer one")
+            Error::fatal(format!("{table}: snapshot {id} is partly expired")).with_fix("tag a newer one")
+        );
+    };
+    if let hidden @ 1.. = tagged.hidden_rows(&layout) {
+        tracing::warn!(
+            "snapshot {id} has {hidden} records that readers of the tag won't see: tag one that's been compacted"
         );
     }
     Ok(id)
+}
+
+/// Adds a schema with these options. `None` removes one. Gives its id.
+pub fn set_options(
+    warehouse: &Store,
+    table: &TableName,
+    changes: &[(String, Option<String>)],
+) -> Result<i64> {
+    let (store, schema) = catalog::find(warehouse, table)?;
+    let old = Layout::new(store.clone(), schema).map_err(blame_table(table))?;
+    let mut schema = old.schema.next(&old.describe(table));
+    for (key, value) in changes {
+        schema.options.remove(key);
+        schema.options.extend(value.clone().map(|value| (key.clone(), value)));
+    }
+    let new = Layout::for_writing(store.clone(), schema).within(|| table)?;
+    if Snapshot::latest(&store)?.is_some() {
+        check_option_change(&old, &new).within(|| table)?;
+    }
+    let unused = changes.iter().filter(|(key, _)| new.options.unused.contains(key));
+    unused.for_each(|(key, _)| tracing::warn!("{}", unused_option(key)));
+    new.schema.publish(&store).map(|()| new.schema.id)
 }
 
 pub fn delete_tag(warehouse: &Store, table: &TableName, name: &str) -> Result<()> {

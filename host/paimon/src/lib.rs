@@ -19,7 +19,7 @@ mod table;
 mod upkeep;
 mod write;
 
-pub use catalog::{tables, warehouse_in};
+pub use catalog::{WAREHOUSE, tables, warehouse_in};
 pub use partition::filter::PartitionNames;
 pub use read::SOURCE_KEYS;
 pub use read::overview::Overview;

@@ -217,7 +217,7 @@ impl Sink for PaimonSink {
             if layout.schema.options.get(&key) != Some(&value) && self.reported_options.insert(key.clone()) {
                 report.warn(Error::fatal(format!(
                     "the table option `{key}` has no effect on {name} and other existing tables: they keep their own"
-                )));
+                )).with_fix("change it with `inlet table alter DB.TABLE --set KEY=VALUE`"));
             }
         }
         if history == TableHistory::Unknown && !self.is_batch && Snapshot::latest(&layout.store)?.is_some() {

@@ -20,6 +20,7 @@ pub struct OpenTable {
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,
     commits: AtomicU64,
+    pub allowance: Arc<Allowance>,
     pub key_cache: KeyCache,
     pub timers: Mutex<Timers>,
 }
@@ -31,6 +32,7 @@ impl OpenTable {
             committed: Mutex::default(),
             protected_from: AtomicI64::new(i64::MAX),
             commits: AtomicU64::new(0),
+            allowance: allowance.clone(),
             key_cache: KeyCache::new(allowance.clone()),
             timers: Mutex::default(),
         }
@@ -89,6 +91,11 @@ impl OpenTable {
         let committed = self.refreshed()?;
         self.protected_from.store(committed.snapshot_id(), Ordering::SeqCst);
         Ok(committed.snapshot_id())
+    }
+
+    /// Whether a commit that's based on this snapshot was prepared by this process, and so hasn't been tried before.
+    pub fn protects_from(&self, snapshot: i64) -> bool {
+        self.protected_from.load(Ordering::SeqCst) == snapshot
     }
 
     pub fn end_protection(&self) {

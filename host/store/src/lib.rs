@@ -58,6 +58,11 @@ impl Store {
         Self::folder(self.root.join(name))
     }
 
+    /// `false` unless both exist.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        matches!((self.root.canonicalize(), other.root.canonicalize()), (Ok(ours), Ok(theirs)) if ours == theirs)
+    }
+
     /// The file's full name, for a message.
     pub fn describe(&self, name: &str) -> String {
         if name.is_empty() {

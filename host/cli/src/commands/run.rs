@@ -76,16 +76,7 @@ fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
     listener.map(|listener| listener.serve(swapper.clone())).transpose()?;
-    Ok(Pipeline {
-        source,
-        rules,
-        outputs,
-        state,
-        owner,
-        until_caught_up: args.until_caught_up,
-        label: args.pipeline.at.clone().unwrap_or_default(),
-        swaps,
-    })
+    Ok(Pipeline { source, rules, outputs, state, owner, until_caught_up: args.until_caught_up, swaps })
 }
 
 /// A second signal ends the process at once. That's as safe as a kill.

@@ -120,8 +120,9 @@ impl Definition {
         load: impl FnOnce(Vec<Options>, &[String]) -> Plugins,
     ) -> Option<Self> {
         let mut tree = report.ok(file::read_raw(&inputs.pipeline, report))?;
-        let time = report.ok(batch_time::of(inputs, &tree)).flatten();
+        let time = batch_time::of(inputs, &tree, report);
         environment::substitute(&mut tree, time, report);
+        let run_label = batch_time::label(inputs, &tree);
         let file = Options::new("", tree, report).checked(FILE_KEYS);
         let (pipeline, own_behavior) = inputs.pipeline_section(&file);
         for key in SINK_KEYS.iter().filter(|key| key.name != LABEL.name && pipeline.contains(key.name)) {
@@ -129,7 +130,7 @@ impl Definition {
                 .with_fix("move it under `sink`");
             report.warn(pipeline.mention(key.name).blame(problem));
         }
-        let settings = Settings::read(&pipeline);
+        let settings = Settings { run_label, ..Settings::read(&pipeline) };
 
         let catalogs = inputs.catalogs.clone().unwrap_or_else(|| inputs.base().join("catalogs.yaml"));
         let connector = |mut section: Options, keys| {

@@ -70,6 +70,8 @@ pub struct Settings {
     pub zone_mention: Option<Mention>,
     pub takes_first_route: bool,
     pub is_batch: bool,
+    /// Tells one batch run from the next.
+    pub run_label: String,
     pub wide_decimals: bool,
 }
 
@@ -94,6 +96,7 @@ impl Settings {
             zone: zone.unwrap_or_else(Zone::system),
             takes_first_route: is("route-mode", "FIRST_MATCH"),
             is_batch: is(MODE, "BATCH"),
+            run_label: String::new(),
             wide_decimals: is("transform.decimal.precision.mode", "UP_TO_38"),
         }
     }

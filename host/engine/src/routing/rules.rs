@@ -43,6 +43,10 @@ impl Rules {
         matching.take(if self.settings.takes_first_route { 1 } else { usize::MAX }).collect()
     }
 
+    pub fn is_routed(&self, table: &TableName) -> bool {
+        !self.routes_of(table).is_empty()
+    }
+
     pub(crate) fn route_between(&self, source: &TableName, sink: &TableName) -> Option<&Route> {
         self.routes_of(source).into_iter().find(|route| route.sink_of(source).is_ok_and(|name| name == *sink))
     }

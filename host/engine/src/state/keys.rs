@@ -3,7 +3,7 @@
 use inlet_core::TableName;
 
 pub const PIPELINE: &str = "pipeline";
-/// While a run that commits once is committing: the time that it's for.
+/// While a run that commits once is committing: its label.
 pub const BATCH: &str = "batch";
 /// Goes on with a key of the source's own.
 pub const SOURCE: &str = "source/";

@@ -69,6 +69,10 @@ impl Aggregator {
         Ok(Self { column: column.name.clone(), function, data_type, options })
     }
 
+    pub fn divides(&self) -> bool {
+        self.function == Function::Product && !self.options.ignores_retractions
+    }
+
     pub fn can_retract(&self) -> bool {
         use Function::*;
         self.options.ignores_retractions || matches!(self.function, Sum | Product | LastValue | LastNonNull)
@@ -105,7 +109,10 @@ impl Aggregator {
                 self.function.name(),
                 self.column
             ))
-            .with_fix(format!("set the table option `fields.{}.ignore-retract`", self.column))),
+            .with_fix(format!(
+                "run `inlet table alter DB.TABLE --set fields.{}.ignore-retract=true`",
+                self.column
+            ))),
             Function::LastValue => Ok(Cell::Null),
             _ if b.is_null() => Ok(old),
             Function::Sum => self.calculate(a, Operation::Subtract, b),

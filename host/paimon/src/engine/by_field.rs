@@ -48,8 +48,10 @@ impl<'a> Merger<'a> {
     pub fn add_group(&mut self, rows: &[usize]) -> Result<()> {
         let last = rows[rows.len() - 1];
         // A lone record isn't merged: a retraction must still meet the older ones.
-        if rows.len() == 1 || self.layout.options.merging.ignores_deletes && self.records.is_retraction(last)
-        {
+        let merging = &self.layout.options.merging;
+        // Paimon 2 would start the key's next row from a delete's values, so those are cleared.
+        let is_removal = merging.removes_on_delete && self.records.kind(last) == RowKind::Delete;
+        if rows.len() == 1 && !is_removal || merging.ignores_deletes && self.records.is_retraction(last) {
             self.merged.iter_mut().for_each(|cells| cells.push(Cell::Row(last)));
             self.kinds.push(self.records.kinds.value(last));
             return Ok(());
@@ -90,6 +92,7 @@ impl<'a> Merger<'a> {
         }
         if removes && self.records.kinds.value(row) == RowKind::Delete as i8 {
             self.row.fill(Cell::Unset);
+            engine.order.columns.iter().for_each(|&index| self.row[index] = Cell::Row(row));
             self.leaders.fill(None);
             return Ok(true);
         }

@@ -90,6 +90,13 @@ pub fn check_writable(layout: &Layout) -> Result<()> {
             "remove it",
         ),
         (
+            layout.buckets == Buckets::CrossPartition
+                && options.merging.ignores_deletes
+                && options.merging.engine == MergeEngine::Deduplicate,
+            "with `ignore-delete`, a key that moves to another partition would also stay in its old one",
+            "use the converter IGNORE_DELETE on a table without that option",
+        ),
+        (
             options.partitions.is_some() && layout.partition.columns.is_empty(),
             "`partition.expiration-time` needs a partitioned table",
             "move it to the `table-options` of the transforms that have `partition-keys`",

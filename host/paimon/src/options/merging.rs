@@ -99,6 +99,7 @@ impl MergeOptions {
         for old in ["partial-update", "deduplicate", "first-row"] {
             ignored_by_old_name = options.switch(&format!("{old}.ignore-delete"), ignored_by_old_name)?;
         }
+        let merges_fields = matches!(engine, PartialUpdate | Aggregation);
         let mut read = Self {
             engine,
             sequence_fields: options.names(SEQUENCE_FIELD),
@@ -112,7 +113,10 @@ impl MergeOptions {
                 Aggregation => options.switch("aggregation.remove-record-on-delete", false)?,
                 Deduplicate | FirstRow => false,
             },
-            default_function: read_function(options, DEFAULT_FUNCTION)?,
+            default_function: merges_fields
+                .then(|| read_function(options, DEFAULT_FUNCTION))
+                .transpose()?
+                .flatten(),
             fields: BTreeMap::new(),
             sequence_groups: Vec::new(),
             removing_groups: if engine == PartialUpdate {
@@ -128,6 +132,16 @@ impl MergeOptions {
 
     fn read_field_option(&mut self, options: &mut Unread, key: &str) -> Result<()> {
         let (name, setting) = key[FIELDS.len()..].rsplit_once('.').unwrap_or_default();
+        let is_for_another_engine = match setting {
+            "sequence-group" => self.engine != MergeEngine::PartialUpdate,
+            "aggregate-function" | "ignore-retract" | "list-agg-delimiter" | "distinct" => {
+                matches!(self.engine, MergeEngine::Deduplicate | MergeEngine::FirstRow)
+            }
+            _ => key == DEFAULT_FUNCTION,
+        };
+        if is_for_another_engine {
+            return Ok(());
+        }
         if setting == "sequence-group" {
             self.sequence_groups.push((split_list(name, ","), options.names(key)));
             return Ok(());

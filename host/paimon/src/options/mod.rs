@@ -12,7 +12,7 @@ use std::time::Duration;
 use compaction::{CompactionOptions, DELTA_COMMITS};
 use inlet_core::units::number_in;
 use inlet_core::{Error, Result};
-use merging::{MergeEngine, MergeOptions, REMOVING_GROUPS, SEQUENCE_FIELD};
+use merging::{FIELDS, MergeEngine, MergeOptions, REMOVING_GROUPS, SEQUENCE_FIELD};
 use parquet::basic::{Compression, ZstdLevel};
 use refused::{DUTIES, MEANING, is_checked, not_built, refuse_unless};
 use retention::{AutomaticTags, MAX_SNAPSHOTS, PartitionRetention, SnapshotRetention, TAG_DELAY, TAG_MODE};
@@ -140,10 +140,13 @@ impl TableOptions {
     pub fn mistakes(all: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let alone = |(key, value): (&String, &String)| {
             let mut only = BTreeMap::from([(key.clone(), value.clone())]);
-            // It decides which codecs are known.
-            only.extend(
-                all.get(FORMAT).filter(|_| key == COMPRESSION).map(|name| (FORMAT.into(), name.clone())),
-            );
+            // These decide which codecs and functions are known.
+            let context = if key == COMPRESSION {
+                Some(FORMAT)
+            } else {
+                key.starts_with(FIELDS).then_some("merge-engine")
+            };
+            only.extend(context.and_then(|name| Some((name.to_owned(), all.get(name)?.clone()))));
             Some((key.clone(), Self::parse(&only).and_then(|parsed| parsed.check_duties(&only)).err()?))
         };
         let together = Self::parse(all).ok().and_then(|parsed| parsed.clash());
@@ -238,6 +241,18 @@ impl TableOptions {
                 TAG_DELAY,
                 "must be shorter than the tags' period".into(),
                 "lower it",
+            ),
+            (
+                self.automatic_tags.as_ref().is_some_and(|tags| tags.period < Duration::from_secs(60)),
+                "tag.creation-period-duration",
+                "must be a minute or more: tags' names have no seconds".into(),
+                "raise it",
+            ),
+            (
+                self.automatic_tags.as_ref().zip(self.tag_age).is_some_and(|(tags, age)| age < tags.period),
+                "tag.default-time-retained",
+                "is shorter than the tags' period, so an expired tag would be made again".into(),
+                "raise it",
             ),
         ];
         let (_, key, problem, fix) = rules.into_iter().find(|(is_broken, ..)| *is_broken)?;

@@ -62,8 +62,7 @@ impl AutomaticTags {
         let (period, name_format) =
             options.duration("tag.creation-period-duration")?.map_or(named, |period| (period, "%Y%m%d%H%M"));
         let read = Self {
-            // Names can't tell shorter ones apart.
-            period: period.max(Duration::from_secs(60)),
+            period,
             name_format,
             delay: options.duration(TAG_DELAY)?.unwrap_or_default(),
             zone: options.parsed("sink.process-time-zone", Zone::parse)?.unwrap_or_else(Zone::system),

@@ -65,14 +65,22 @@ impl Scan {
         &self.table
     }
 
-    pub(super) fn splits(&self) -> Result<Vec<Split>> {
+    /// With `needs_rows`, a table that only looks empty is an error.
+    pub(super) fn splits(&self, needs_rows: bool) -> Result<Vec<Split>> {
         let committed = Committed::at(&self.layout.store, self.snapshot.clone())?;
-        let hidden = committed.hidden_rows(&self.layout);
+        let mut files =
+            committed.all_files().filter(|file| self.partitions.passes(&self.layout, &file.bucket.partition));
+        let hidden: i64 = files.clone().filter(|file| self.layout.hides(file)).map(|file| file.rows).sum();
         if hidden > 0 {
-            let name = &self.table.name;
-            tracing::warn!(
-                "{name} has {hidden} records that no reader sees until they're compacted: run `inlet table compact`"
+            let problem = format!(
+                "{} has {hidden} records in this snapshot that no reader sees before their compaction",
+                self.table.name
             );
+            let fix = "run `inlet table compact`, and read the latest snapshot";
+            if needs_rows && files.all(|file| self.layout.hides(file)) {
+                return Err(Error::fatal(format!("{problem}, and no others")).with_fix(fix));
+            }
+            tracing::warn!("{problem}: {fix}");
         }
         Split::all(&self.layout, &committed, &self.partitions, Visibility::AsOtherReaders)
     }
@@ -95,7 +103,7 @@ impl Scan {
 
     /// Hands over the rows, bucket by bucket and by key within each, for as long as `take` asks for more.
     pub fn each_batch(&self, mut take: impl FnMut(ChangeBatch) -> Result<bool>) -> Result<()> {
-        for split in self.splits()? {
+        for split in self.splits(false)? {
             if !split.read(&self.layout, &mut |records| take(self.batch(&records)?))? {
                 break;
             }
@@ -118,7 +126,15 @@ impl Scan {
             }
             None => Snapshot::earliest_id(store)?.unwrap_or(1),
         };
-        for id in first..=self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id) {
+        let last = self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id);
+        if first > last + 1 {
+            return Err(Error::definition(format!(
+                "the changes would start after snapshot {}, and end with {last}",
+                first - 1
+            ))
+            .with_fix("check --from and --to"));
+        }
+        for id in first..=last {
             let snapshot =
                 Snapshot::read(store, id)?.ok_or_else(|| no_snapshot(store, id).within(&self.table.name))?;
             let list = match layout.options.changelog {

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use inlet_core::{
     ChangeBatch, Control, Error, Next, Options, Report, Result, SchemaChange, Selection, Source,
-    SourceContext, StateDelta, StateEntries, Table, Within, Zone,
+    SourceContext, StateDelta, StateEntries, Table, TableName, Within, Zone,
 };
+
+use inlet_store::Store;
 
 use super::scan::Scan;
 use super::source_config::SourceConfig;
@@ -24,6 +26,13 @@ impl PaimonSource {
 
     pub fn selection(&self) -> &Selection {
         &self.0.selection
+    }
+
+    /// The selected tables, if they're in that warehouse.
+    pub fn tables_in(&self, warehouse: &Store) -> Vec<TableName> {
+        let names =
+            warehouse.is_same_as(&self.0.warehouse).then(|| catalog::tables(warehouse).ok()).flatten();
+        names.into_iter().flatten().filter(|name| self.0.selection.matches(name)).collect()
     }
 
     fn open_tables(&self) -> Result<Vec<Scan>> {
@@ -112,7 +121,7 @@ impl Source for PaimonSource {
         let (progress, mut place) = (context.progress.clone(), 0);
         progress.tables_to_copy.store(scans.len() as u64, Ordering::Relaxed);
         for scan in &scans {
-            let splits = scan.splits().within(|| &scan.table().name)?;
+            let splits = scan.splits(true).within(|| &scan.table().name)?;
             let rows = splits.iter().map(Split::records).sum::<i64>() as u64;
             progress.rows_to_copy.fetch_add(rows.min(self.0.limit as u64), Ordering::Relaxed);
             if !self.send_table(scan, &splits, &mut context, &mut place)? {

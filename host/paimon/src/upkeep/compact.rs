@@ -15,14 +15,15 @@ use crate::format::deletion_vectors::{DeletionFile, RowSets};
 use crate::format::index;
 use crate::format::manifest::{BucketId, DataFile, Entry};
 use crate::format::snapshot::COMPACT;
-use crate::layout::{Buckets, Layout};
+use crate::layout::Layout;
 use crate::options::POSTPONED;
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
-use crate::write::pending::check_bucket_count;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Goal {
+    /// Postponed rows in real buckets. The other goals leave them alone.
+    Drain,
     /// What the table's options ask for.
     Usual,
     /// One sorted run in each bucket.
@@ -129,8 +130,7 @@ pub fn one_round(
     }
     let is_whole = |(compaction, _): &(&Compaction, _)| match &compaction.work {
         Work::Merge(pick) => !pick.leaves_newer_files,
-        Work::Join(_) => true,
-        Work::Drain(_) => false,
+        Work::Join(_) | Work::Drain(_) => true,
     };
     Ok(if done.len() == compactions.len() && done.iter().all(is_whole) {
         Round::Done
@@ -149,19 +149,16 @@ pub fn made_visible(
     let (mut alone, mut written) = (Committed::default(), Vec::new());
     alone.apply(&files.iter().cloned().map(Entry::add).collect::<Vec<_>>());
     let workshop = Workshop { table, layout, keeps_changelog: false, is_cancelled: &|| false };
-    loop {
-        let mut compactions = plan(layout, &alone, Goal::Full, &PartitionFilter::all());
-        compactions.retain(|compaction| needs_merging || matches!(compaction.work, Work::Drain(_)));
-        if compactions.is_empty() {
-            break;
-        }
-        for compaction in compactions {
-            let outcome = compaction.run(&workshop)?;
-            alone.apply(&outcome.entries);
-            written.extend(outcome.written);
+    for goal in [Goal::Drain].into_iter().chain(needs_merging.then_some(Goal::Full)) {
+        while let compactions @ [_, ..] = &plan(layout, &alone, goal, &PartitionFilter::all())[..] {
+            for compaction in compactions {
+                let outcome = compaction.run(&workshop)?;
+                alone.apply(&outcome.entries);
+                written.extend(outcome.written);
+            }
         }
     }
-    written.retain(|file| !alone.files_of(&file.bucket).iter().any(|kept| kept.name == file.name));
+    written.retain(|file| !alone.has(file));
     discard(layout, &written);
     Ok(alone.all_files().cloned().collect())
 }
@@ -172,8 +169,9 @@ fn plan(layout: &Layout, committed: &Committed, goal: Goal, partitions: &Partiti
         let is_masked = |file: &DataFile| deletions.iter().any(|each| each.covers(file));
         let work = match bucket.number {
             _ if !partitions.passes(layout, &bucket.partition) => None,
-            POSTPONED => Some(Work::Drain(Drain::plan(layout, committed, bucket))),
-            _ if layout.has_key() => pick(files, &layout.options, goal, is_masked).map(Work::Merge),
+            POSTPONED if goal == Goal::Drain => Some(Work::Drain(Drain::plan(layout, committed, bucket))),
+            number if number == POSTPONED || goal == Goal::Drain => None,
+            _ if layout.has_key() => pick(files, layout, goal, is_masked).map(Work::Merge),
             _ => Some(small_files::pick(files, layout, goal, is_masked))
                 .filter(|runs| !runs.is_empty())
                 .map(Work::Join),
@@ -185,16 +183,7 @@ fn plan(layout: &Layout, committed: &Committed, goal: Goal, partitions: &Partiti
             deletions: deletions.to_vec(),
         })
     };
-    let mut all: Vec<_> = committed.files.iter().filter_map(plan).collect();
-    // A drain numbers its rows above the buckets' files as they are now, and brings them more to merge.
-    let is_drain = |compaction: &Compaction| matches!(compaction.work, Work::Drain(_));
-    let is_crowded = |compaction: &Compaction| {
-        super::pick::count_runs(&compaction.seen) > layout.options.compaction.stop_trigger
-    };
-    if layout.buckets == Buckets::Postponed && all.iter().any(is_drain) {
-        all.retain(|compaction| is_drain(compaction) || is_crowded(compaction));
-    }
-    all
+    committed.files.iter().filter_map(plan).collect()
 }
 
 fn change(committed: &Committed, done: &[(&Compaction, Outcome)]) -> Change {
@@ -222,7 +211,7 @@ impl Compaction {
         self.seen.iter().enumerate().all(is_live)
             && upper(now) == upper(&self.seen)
             && committed.indexes.deletions_of(&self.bucket) == self.deletions
-            && !matches!(&self.work, Work::Drain(drain) if check_bucket_count(committed, &self.bucket, drain.buckets).is_err())
+            && !matches!(&self.work, Work::Drain(drain) if committed.check_bucket_count(&self.bucket, drain.buckets).is_err())
     }
 
     fn run(&self, workshop: &Workshop<'_>) -> Result<Outcome> {

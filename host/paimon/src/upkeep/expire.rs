@@ -6,7 +6,7 @@ use inlet_core::{Context, Result, millis_ago};
 use inlet_store::Store;
 use serde::Deserialize;
 
-use super::in_use::{InUse, remaining_entries, remaining_manifests};
+use super::in_use::{InUse, lacks_metadata, remaining_entries, remaining_manifests};
 use crate::format::snapshot::{self, Snapshot};
 use crate::format::tag::Tag;
 use crate::layout::Layout;
@@ -38,23 +38,35 @@ pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) ->
 /// Gives how many it removed.
 pub fn one_pass(table: &OpenTable, retention: &SnapshotRetention) -> Result<usize> {
     let layout = table.latest_layout()?;
-    let (store, ids) = (&layout.store, due(table, &layout, retention)?);
+    let (store, mut ids) = (&layout.store, due(table, &layout, retention)?);
     if ids.is_empty() {
         return Ok(0);
     }
-    // If another engine is expiring too, leave it to that one.
-    let Some(kept) = Snapshot::read(store, ids.end)? else { return Ok(0) };
+    let mut in_use = InUse::default();
+    let kept = loop {
+        // If another engine is expiring too, leave it to that one.
+        let Some(kept) = Snapshot::read(store, ids.end)? else { return Ok(0) };
+        match in_use.add(store, &kept) {
+            Ok(()) => break kept,
+            // An expiry with a shorter retention is at work there, or was killed.
+            Err(_) if ids.end < table.expiry_limit() && lacks_metadata(store, &kept)? => {
+                (in_use, ids.end) = (InUse::default(), ids.end + 1);
+            }
+            Err(error) => return Err(error),
+        }
+    };
     let expiring = ids.clone().map(|id| Snapshot::read(store, id)).collect::<Result<Vec<_>>>()?;
     let expiring: Vec<_> = expiring.into_iter().flatten().collect();
-    let mut in_use = InUse::default();
     let tags = Tag::all(store)?;
     // A file lives over a range of snapshots, so an older tag needs nothing here that the last one before these lacks.
     let nearest = tags.partition_point(|tag| tag.snapshot.id < ids.start).saturating_sub(1);
-    let tagged = tags[nearest..].iter().map(|tag| &tag.snapshot).filter(|tagged| tagged.id < ids.end);
-    if let Err(error) = tagged.chain([&kept]).try_for_each(|snapshot| in_use.add(store, snapshot)) {
-        let is_overtaken =
-            !store.exists(&snapshot::path(ids.start))? || Tag::names(store)?.len() < tags.len();
-        return if is_overtaken { Ok(0) } else { Err(error) };
+    for tag in tags[nearest..].iter().filter(|tag| tag.snapshot.id < ids.end) {
+        if let Err(error) = in_use.add(store, &tag.snapshot) {
+            let broken = error
+                .within(format!("the tag `{}`", tag.name))
+                .with_fix("if it's damaged, remove it with `inlet table tag --delete`");
+            return if Tag::read(store, &tag.name)?.is_some() { Err(broken) } else { Ok(0) };
+        }
     }
     if retention.consumer_age.is_some() {
         let expired = consumers(store)?.into_iter().filter(|consumer| consumer.has_expired(retention));

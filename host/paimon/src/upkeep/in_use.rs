@@ -59,6 +59,15 @@ impl InUse {
     }
 }
 
+/// Whether a manifest, or a list of them, is gone.
+pub fn lacks_metadata(store: &Store, snapshot: &Snapshot) -> Result<bool> {
+    let mut names: Vec<_> = snapshot.manifest_lists().chain(&snapshot.index_manifest).cloned().collect();
+    for list in snapshot.manifest_lists() {
+        names.extend(remaining_manifests(store, list)?.into_iter().map(|manifest| manifest.name));
+    }
+    names.iter().try_fold(false, |lacks, name| Ok(lacks || !store.exists(&manifest::path(name))?))
+}
+
 pub fn remaining_manifests(store: &Store, list: &str) -> Result<Vec<Manifest>> {
     remaining(store, list, || Manifest::read_list(store, list))
 }

@@ -96,10 +96,6 @@ impl KeyCache {
         Self { files: Mutex::default(), allowance }
     }
 
-    pub fn allowance(&self) -> &Allowance {
-        &self.allowance
-    }
-
     fn each_batch(&self, layout: &Layout, file: &DataFile, mut visit: impl FnMut(&Keys)) -> Result<()> {
         let cached = self.files.lock().get_mut(&file.name).map(|cached| {
             cached.used = Instant::now();

@@ -46,8 +46,10 @@ pub struct Upkeep {
 struct Job {
     table: Arc<OpenTable>,
     running: Option<Task<Option<i64>>>,
-    /// What the next task does; `Some(None)` is only what goes by the clock.
-    owed: Option<Option<Goal>>,
+    /// Whether another task must follow.
+    is_owed: bool,
+    /// That task's. Without one, it does only what goes by the clock.
+    goal: Option<Goal>,
     /// How many more checkpoints its changes may wait for a full compaction.
     full_in: Option<u32>,
     /// The checkpoint isn't done until it is.
@@ -77,7 +79,7 @@ impl Upkeep {
             return self.tidied.push(name.clone());
         }
         let job = self.job(name, table);
-        job.owed = Some(job.owed.flatten().or(Some(Goal::Usual)));
+        (job.is_owed, job.goal) = (true, job.goal.or(Some(Goal::Usual)));
         job.full_in = job.full_in.or(options.full_compaction_interval());
         job.is_urgent = options.full_compaction_interval() == Some(1)
             || layout.has_key() && options.needs_lookups() && options.compaction.waits_for_lookups;
@@ -98,11 +100,18 @@ impl Upkeep {
     }
 
     pub fn wake(&mut self, name: &TableName, table: &Arc<OpenTable>) {
-        self.job(name, table).owed.get_or_insert(None);
+        self.job(name, table).is_owed = true;
     }
 
     fn job(&mut self, name: &TableName, table: &Arc<OpenTable>) -> &mut Job {
-        let new = || Job { table: table.clone(), running: None, owed: None, full_in: None, is_urgent: false };
+        let new = || Job {
+            table: table.clone(),
+            running: None,
+            is_owed: false,
+            goal: None,
+            full_in: None,
+            is_urgent: false,
+        };
         self.jobs.entry(name.clone()).or_insert_with(new)
     }
 
@@ -149,7 +158,7 @@ impl Upkeep {
         for job in self.jobs.values_mut() {
             job.full_in = job.full_in.map(|left| left.saturating_sub(checkpoints));
             if job.full_in.take_if(|left| *left == 0).is_some() {
-                job.owed = Some(Some(Goal::Full));
+                (job.is_owed, job.goal) = (true, Some(Goal::Full));
             }
         }
     }
@@ -160,19 +169,19 @@ impl Upkeep {
             if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
                 let due = task.wait().within(|| format!("{name}: compaction and expiry"))?;
                 self.alarms.extend(due.map(|due| (name.clone(), due)));
-                job.is_urgent &= job.owed.is_some();
+                job.is_urgent &= job.is_owed;
             }
             if let (None, Some(author)) = (&job.running, self.author.clone())
-                && let Some(goal) = job.owed.take()
+                && std::mem::take(&mut job.is_owed)
             {
+                let goal = job.goal.take();
                 let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
                 let work = move || tidy(&table, &author, goal, &PartitionFilter::all(), &cancelled);
                 job.running = Some(Task::spawn_on(&self.pool, work));
             }
         }
-        let finished = self
-            .jobs
-            .extract_if(|_, job| job.owed.is_none() && job.running.is_none() && job.full_in.is_none());
+        let finished =
+            self.jobs.extract_if(|_, job| !job.is_owed && job.running.is_none() && job.full_in.is_none());
         self.tidied.extend(finished.map(|(name, _)| name));
         Ok(())
     }

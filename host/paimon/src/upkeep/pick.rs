@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::compact::Goal;
 use crate::format::manifest::DataFile;
-use crate::options::TableOptions;
+use crate::layout::Layout;
 use crate::options::compaction::CompactionOptions;
 
 /// Each open run costs memory. The newest level-0 files past this wait for the next round.
@@ -45,11 +45,11 @@ fn runs_newest_first(files: &[Arc<DataFile>]) -> Vec<Run> {
 
 pub fn pick(
     files: &[Arc<DataFile>],
-    table: &TableOptions,
+    layout: &Layout,
     goal: Goal,
     is_masked: impl Fn(&DataFile) -> bool,
 ) -> Option<Pick> {
-    let (all, options) = (runs_newest_first(files), &table.compaction);
+    let (all, table, options) = (runs_newest_first(files), &layout.options, &layout.options.compaction);
     let level_0 = all.iter().take_while(|run| run.level == 0).count();
     let skipped = all.len().saturating_sub(MAX_RUNS_AT_ONCE).min(level_0.saturating_sub(1));
     let runs = &all[skipped..];
@@ -59,12 +59,16 @@ pub fn pick(
     let must_rise = level_0 > 0 && (table.needs_lookups() || options.empties_level_0);
     let mut count = match goal {
         Goal::Full => (all.len() > 1 || !files.iter().all(is_finished)).then_some(runs.len()),
+        Goal::Drain => None,
         Goal::Usual => {
             let by_size =
                 (all.len() >= options.trigger.max(2)).then(|| count_to_merge(runs, options)).flatten();
             by_size.or(must_rise.then(|| grown(runs, level_0 - skipped, options)))
         }
     }?;
+    if layout.merges_only_from_the_start() && !table.needs_lookups() {
+        count = runs.len();
+    }
 
     // The output needs a free level above 0 and below every run that's left out.
     while runs.get(count).is_some_and(|next| next.level <= 1) {

@@ -3,8 +3,26 @@
 use arrow::array::{Array, ArrayRef, AsArray};
 use inlet_core::{ChangeBatch, Error, Result, RowKind, Within};
 
-use crate::layout::Layout;
+use crate::layout::{Buckets, Layout};
 use crate::options::Changelog;
+use crate::options::merging::MergeEngine;
+
+/// The engine splits an update that changes the partition. Where the row stays in its old one, it's an update again.
+pub fn rejoin_moves(layout: &Layout, batch: &mut ChangeBatch, columns: &[ArrayRef]) {
+    if layout.buckets != Buckets::CrossPartition || layout.options.merging.engine == MergeEngine::Deduplicate
+    {
+        return;
+    }
+    let key = layout.primary_key.cells(columns);
+    for new in 1..batch.len() {
+        if batch.kinds[new - 1..=new] == [RowKind::Delete, RowKind::Insert]
+            && batch.places[new - 1] == batch.places[new]
+            && key.iter().all(|cells| cells.get(new - 1) == cells.get(new))
+        {
+            batch.kinds[new - 1..=new].copy_from_slice(&[RowKind::UpdateBefore, RowKind::UpdateAfter]);
+        }
+    }
+}
 
 /// `None` for a row that's left out. `columns` are the batch's, as the table has them.
 pub fn admit(layout: &Layout, batch: &ChangeBatch, columns: &[ArrayRef]) -> Result<Vec<Option<RowKind>>> {

@@ -1,7 +1,7 @@
 //! The steps that a stored checkpoint owes one table. Each can be run again without harm.
 //! These types are part of the state's format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use inlet_core::{CrashPoint, Error, Result};
@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::commit::{Author, Change};
 use crate::committed::Committed;
+use crate::data::reader::{Extent, FileReader};
 use crate::data::writer::discard;
+use crate::format::hash::hash_row;
 use crate::format::index::{self, HashFile};
 use crate::format::manifest::{BucketId, DataFile, Entry};
 use crate::format::schema::Schema;
 use crate::format::snapshot::{APPEND, OVERWRITE, Snapshot};
-use crate::layout::Layout;
+use crate::format::tag::Tag;
+use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
 use crate::upkeep;
@@ -67,20 +70,26 @@ pub struct IndexUpdate {
 impl Append {
     pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<()> {
         let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
+        let is_first_try = table.protects_from(self.base_snapshot);
         let prepare = |layout: &Layout, committed: &Committed| {
-            if self.is_committed(layout, committed, author, APPEND)? {
+            if !is_first_try && self.is_committed(layout, committed, author, APPEND)? {
                 return Ok(None);
             }
             self.check_files_exist(layout)?;
             self.data
                 .iter()
-                .try_for_each(|file| check_bucket_count(committed, &file.bucket, file.total_buckets))?;
-            let mut indexes = (!self.indexes.is_empty()).then(|| committed.indexes.clone());
-            if let Some(indexes) = &mut indexes {
-                for update in &self.indexes {
-                    indexes.hashes.insert(update.file.bucket.clone(), update.rebased(layout, committed)?);
-                }
-            }
+                .try_for_each(|file| committed.check_bucket_count(&file.bucket, file.total_buckets))?;
+            let mut hashes = self
+                .indexes
+                .iter()
+                .map(|update| update.rebased(layout, committed))
+                .collect::<Result<Vec<_>>>()?;
+            hashes.extend(self.lost_indexes(layout, committed)?);
+            let indexes = (!hashes.is_empty()).then(|| {
+                let mut indexes = committed.indexes.clone();
+                indexes.hashes.extend(hashes.into_iter().map(|file| (file.bucket.clone(), file)));
+                indexes
+            });
             Ok(Some(Change {
                 kind: APPEND,
                 entries: additions(&self.data),
@@ -93,7 +102,8 @@ impl Append {
 
     pub fn overwrite(&self, table: &OpenTable, author: &Author, partitions: &PartitionFilter) -> Result<()> {
         let layout = table.latest_layout()?;
-        if self.is_committed(&layout, &*table.refreshed()?, author, OVERWRITE)? {
+        let is_first_try = table.protects_from(self.base_snapshot);
+        if !is_first_try && self.is_committed(&layout, &*table.refreshed()?, author, OVERWRITE)? {
             return Ok(());
         }
         self.check_files_exist(&layout)?;
@@ -135,18 +145,58 @@ impl Append {
                     return Ok(true);
                 }
                 Some(_) => {}
-                None => {
-                    let is_live = |file: &Arc<DataFile>| {
-                        committed.files_of(&file.bucket).iter().any(|live| live.name == file.name)
-                    };
-                    return match self.data.iter().any(is_live) {
-                        true => Ok(true),
-                        false => Err(undecided(format!("snapshot {id} has expired"))),
-                    };
-                }
+                None => return self.has_left_a_trace(layout, committed, id),
             }
         }
         Ok(false)
+    }
+
+    /// When the snapshots up to `expired` are gone. Had they been committed, the files would be in a snapshot or a tag
+    /// that's left, or expiry would have removed them.
+    fn has_left_a_trace(&self, layout: &Layout, latest: &Committed, expired: i64) -> Result<bool> {
+        let store = &layout.store;
+        let is_in = |committed: &Committed| self.data.iter().any(|file| committed.has(file));
+        let tags = Tag::all(store)?
+            .into_iter()
+            .map(|tag| tag.snapshot)
+            .filter(|tagged| tagged.id > self.base_snapshot);
+        if is_in(latest) {
+            return Ok(true);
+        }
+        let oldest = Snapshot::read(store, expired + 1)?.ok_or_else(|| {
+            Error::fatal("its snapshots are expiring just now").with_fix("run again: nothing is lost")
+        })?;
+        for snapshot in [oldest].into_iter().chain(tags) {
+            if is_in(&Committed::at(store, Some(snapshot))?) {
+                return Ok(true);
+            }
+        }
+        self.check_files_exist(layout)
+            .map(|()| false)
+            .map_err(|_| undecided(format!("snapshot {expired} has expired")))
+    }
+
+    /// A partition may have been cleared, with its index, since its keys were given their buckets.
+    fn lost_indexes(&self, layout: &Layout, committed: &Committed) -> Result<Vec<HashFile>> {
+        let has_index = |bucket: &BucketId| {
+            committed.indexes.hashes.contains_key(bucket)
+                || self.indexes.iter().any(|update| update.file.bucket == *bucket)
+        };
+        let mut lost: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for file in
+            self.data.iter().filter(|file| layout.buckets == Buckets::Dynamic && !has_index(&file.bucket))
+        {
+            let mut reader = FileReader::open(layout, file, Extent::default())?;
+            while let Some(records) = reader.next()? {
+                let mut keys = layout.bucket_key.encoder(&records.columns);
+                lost.entry(&file.bucket)
+                    .or_default()
+                    .extend((0..records.len()).map(|row| hash_row(keys.encode(row))));
+            }
+        }
+        lost.into_iter()
+            .map(|(bucket, hashes)| HashFile::write(&layout.store, bucket.clone(), hashes.into_iter()))
+            .collect()
     }
 
     /// Another engine may have cleaned them away as orphans while we were stopped.
@@ -177,19 +227,6 @@ impl IndexUpdate {
             }
             _ => Ok(self.file.clone()),
         }
-    }
-}
-
-/// Rows that were hashed for another number of buckets wouldn't meet their older records.
-pub fn check_bucket_count(committed: &Committed, bucket: &BucketId, count: i32) -> Result<()> {
-    let mut files = committed.partition(&bucket.partition).filter_map(|(_, files)| files.first());
-    match files.find(|file| file.bucket.number >= 0) {
-        Some(other) if count > 0 && other.total_buckets != count => Err(Error::fatal(format!(
-            "its files were written for {} buckets, and its options say {count}",
-            other.total_buckets
-        ))
-        .with_fix("rescale the table with an overwrite, and run again")),
-        _ => Ok(()),
     }
 }
 

@@ -55,7 +55,7 @@ impl BucketRows<'_> {
         let changelog = if logs_input { self.write(Purpose::Changelog, &order)? } else { Vec::new() };
         let is_same_key = |a: &u32, b: &u32| keys.compare(*a as usize, &keys, *b as usize).is_eq();
         if !self.layout.newest_wins() {
-            return Ok(Spill { data: self.write_merged(order.chunk_by(is_same_key))?, changelog });
+            return Ok(Spill { data: self.write_in_layers(order.chunk_by(is_same_key))?, changelog });
         }
         order.dedup_by(|later, kept| {
             let same_key = is_same_key(later, kept);
@@ -73,7 +73,36 @@ impl BucketRows<'_> {
         writer.finish()
     }
 
-    fn write_merged<'a>(&self, groups: impl Iterator<Item = &'a [u32]>) -> Result<Vec<Arc<DataFile>>> {
+    /// A key has one record in a file, so the records that mustn't be merged yet go into files of their own.
+    fn write_in_layers<'g>(&self, groups: impl Iterator<Item = &'g [u32]>) -> Result<Vec<Arc<DataFile>>> {
+        let mut next_sequence = self.first_sequence;
+        if !self.layout.merges_only_from_the_start() {
+            return self.write_merged(groups, &mut next_sequence);
+        }
+        let (mut rest, mut files): (Vec<_>, _) = (groups.collect(), Vec::new());
+        let retracts_products = self.layout.retracts_products();
+        let layer_length = |group: &[u32]| {
+            let last_delete = group.iter().rposition(|&row| self.kind(row) == RowKind::Delete);
+            match last_delete.filter(|_| self.layout.options.merging.removes_on_delete) {
+                Some(delete) => delete + 1,
+                None if retracts_products && group.iter().any(|&row| self.kind(row).is_retraction()) => 1,
+                None => group.len(),
+            }
+        };
+        while !rest.is_empty() {
+            let layer = rest.iter_mut().filter_map(|group| group.split_off(..layer_length(group)));
+            files.extend(self.write_merged(layer, &mut next_sequence)?);
+            rest.retain(|group| !group.is_empty());
+        }
+        Ok(files)
+    }
+
+    /// It numbers the records anew, so that a later layer's files count as newer.
+    fn write_merged<'g>(
+        &self,
+        groups: impl Iterator<Item = &'g [u32]>,
+        next_sequence: &mut i64,
+    ) -> Result<Vec<Arc<DataFile>>> {
         let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, Purpose::Append);
         let (mut groups, uses_old_images) = (groups.peekable(), self.layout.uses_old_images());
         while groups.peek().is_some() {
@@ -95,7 +124,12 @@ impl BucketRows<'_> {
                 ends.push(slice.len());
             }
             let groups = Groups { records: self.records(&slice)?, levels: vec![0; slice.len()], ends };
-            writer.write(&self.layout.merge(&groups)?)?;
+            let sequences = *next_sequence..*next_sequence + groups.ends.len() as i64;
+            *next_sequence = sequences.end;
+            writer.write(&Records {
+                sequences: sequences.collect::<Vec<_>>().into(),
+                ..self.layout.merge(&groups)?
+            })?;
         }
         writer.finish()
     }

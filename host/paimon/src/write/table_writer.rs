@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use inlet_core::{ChangeBatch, Result, Task, now_millis};
 
-use super::admit::admit;
+use super::admit::{admit, rejoin_moves};
 use super::fit::fit;
-use super::pending::{Append, Step, check_bucket_count};
+use super::pending::{Append, Step};
 use super::placement::{Partition, Placement};
 use super::spill::{BYTES_TO_SORT_A_ROW, BucketRows, BufferedBatch, Spill};
 use crate::data::writer::Purpose;
@@ -85,7 +85,7 @@ impl TableWriter {
         self.buffered_bytes
     }
 
-    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+    pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
         if !self.has_uncommitted_rows {
             // Between checkpoints nothing is pending, so what we remember can be dropped and read again.
             let committed = self.table.refreshed()?;
@@ -95,6 +95,7 @@ impl TableWriter {
             self.has_uncommitted_rows = true;
         }
         let columns = fit(&batch, &self.layout)?;
+        rejoin_moves(&self.layout, &mut batch, &columns);
         let kinds = admit(&self.layout, &batch, &columns)?;
         self.buffered_bytes += batch.memory_size() + batch.len() * BYTES_TO_SORT_A_ROW;
         self.placement.place(&self.layout, columns, &kinds, &mut self.batches)
@@ -118,7 +119,7 @@ impl TableWriter {
                     number: if is_postponed { POSTPONED } else { number },
                 };
                 if !is_overwriting {
-                    check_bucket_count(&committed, &id, total_buckets)?;
+                    committed.check_bucket_count(&id, total_buckets)?;
                 }
                 let files = committed.files_of(&id);
                 let first_sequence =

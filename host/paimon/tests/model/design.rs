@@ -89,9 +89,13 @@ impl Design {
             "full-compaction" => set("full-compaction.delta-commits", &["", "3"]),
             _ => set("deletion-vectors.enabled", if engine == FirstRow { &[""] } else { &["", "true"] }),
         };
+        let removes = !moves_keys && random.bool();
         options.extend(match engine {
             Deduplicate | Append => vec![],
             Sequenced => vec![("sequence.field", "amount")],
+            PartialUpdate if removes => {
+                vec![("merge-engine", "partial-update"), ("partial-update.remove-record-on-delete", "true")]
+            }
             PartialUpdate => vec![("merge-engine", "partial-update"), ("ignore-delete", "true")],
             FirstRow => vec![("merge-engine", "first-row"), ("ignore-delete", "true")],
             Sum => vec![
@@ -113,6 +117,7 @@ impl Design {
         self.options.get(key).copied().unwrap_or_default()
     }
 
+    /// Between partitions, which aren't in the primary key.
     fn moves_keys(&self) -> bool {
         self.primary_key.len() == 1
     }
@@ -171,6 +176,11 @@ impl Design {
         let Some(old) = old else { return Some(new).filter(|_| !kind.is_retraction()) };
         Some(match (self.engine, kind.is_retraction()) {
             (Engine::Deduplicate, true) => return None,
+            (_, true)
+                if kind == Delete && self.option("partial-update.remove-record-on-delete") == "true" =>
+            {
+                return None;
+            }
             (Engine::Sum, true) => Row { amount: Some(old.amount? - new.amount?), ..old },
             (Engine::Sum, false) => {
                 Row { amount: Some(old.amount? + new.amount?), note: old.note.max(new.note), ..old }

@@ -76,9 +76,9 @@ pub fn compact(args: &Args) -> Result<()> {
 
 /// `None` when it changed nothing.
 fn compact_one(args: &Args, table: &mut KeptTable<'_>, stopped: &AtomicBool) -> Result<Option<String>> {
-    let (before, is_full) = (table.extent()?, args.full || !(args.minor || args.watch));
+    let (before, is_full) = (table.size()?, args.full || !(args.minor || args.watch));
     let has_committed = table.compact(is_full, args.partition.as_ref(), stopped)?;
-    let [before, after] = [before, table.extent()?]
+    let [before, after] = [before, table.size()?]
         .map(|at| format!("{} of {}", counted(at.files, "file"), size_text(at.bytes as u64)));
     Ok(has_committed.then(|| format!("{before} became {after}")))
 }

@@ -9,6 +9,7 @@ use inlet_engine::{Definition, Inputs, Plugins};
 use inlet_paimon::{PartitionNames, Version};
 use inlet_store::Store;
 
+use crate::assembly::is_of_type;
 use crate::sinks::PAIMON;
 
 #[derive(clap::Args)]
@@ -46,8 +47,7 @@ fn warehouse_of(file: &Path) -> Result<Store> {
     let sections = Definition::read(&inputs, &report, |_, _| Plugins::default())
         .into_iter()
         .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.source));
-    let mut ours =
-        sections.filter(|section| section.text("type").is_some_and(|name| name.eq_ignore_ascii_case(PAIMON)));
+    let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
     let found = ours.next().and_then(|section| inlet_paimon::warehouse_in(&section, inputs.base()));
     if let Some(warehouse) = found.filter(|warehouse| !warehouse.describe("").contains("${")) {
         return Ok(warehouse);
@@ -100,6 +100,9 @@ pub fn flag<T>(parsed: Result<T>) -> Result<T, String> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
+    if text.trim().parse::<u64>().is_ok_and(|number| number > 0) {
+        return Err(format!("it needs a unit, such as {text}s, {text}h or {text}d"));
+    }
     flag(parse_duration(text))
 }
 

@@ -1,5 +1,6 @@
 //! `inlet table`.
 
+mod alter;
 mod compact;
 mod expire;
 mod lake;
@@ -27,6 +28,8 @@ pub enum TableCommand {
     Expire(expire::Args),
     /// Make or remove a tag.
     Tag(tag::Args),
+    /// Set or remove a table's options.
+    Alter(alter::Args),
     #[command(external_subcommand)]
     Other(Vec<String>),
 }
@@ -41,6 +44,7 @@ pub fn dispatch(command: TableCommand) -> Result<()> {
         TableCommand::Compact(args) => compact::compact(&args),
         TableCommand::Expire(args) => expire::expire(&args),
         TableCommand::Tag(args) => tag::tag(&args),
+        TableCommand::Alter(args) => alter::alter(&args),
         TableCommand::Other(words) => Err(crate::no_such_command("inlet table", &words)),
     }
 }

@@ -229,8 +229,11 @@ impl SinkTables {
             };
             let warning =
                 Error::fatal(format!("{} in the sink: {}, so {effect}", actual.name, difference.describe()));
-            let can_expand = fix && self.policy.expansion != Expansion::Expand;
+            let can_expand = fix && !self.is_batch && self.policy.expansion != Expansion::Expand;
             let fix = can_expand.then(|| format!("alter the table, or set `{}: EXPAND`", EXPANSION.name));
+            let fix = fix.or(self.is_batch.then(|| {
+                "a batch alters no table: alter it in Flink or Spark, or route to a new one".into()
+            }));
             self.report.warn(fix.into_iter().fold(warning, Error::with_fix));
         }
     }
