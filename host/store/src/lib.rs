@@ -138,6 +138,14 @@ impl Store {
         NewFile::create(self.root.join(name))
     }
 
+    /// Makes a kept file durable. One that's been removed meanwhile is no error.
+    pub fn sync(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        let synced =
+            File::open(&path).and_then(|file| file.sync_data()).and_then(|()| sync_folder(parent(&path)));
+        if_exists(synced).map(drop).map_err(|cause| failure("write", &path, &cause))
+    }
+
     /// `create`, for bytes that are at hand.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let mut file = self.create(name)?;

@@ -24,14 +24,19 @@ impl NewFile {
         Ok(Self { file, path, size: 0, finished: false })
     }
 
+    /// Keeps the file, and gives its size. It's durable only after `Store::sync`.
+    pub fn keep(&mut self) -> u64 {
+        self.finished = true;
+        self.size
+    }
+
     /// Makes the file durable, and gives its size.
     pub fn finish(&mut self) -> Result<u64> {
         self.file
             .sync_data()
             .and_then(|()| sync_folder(parent(&self.path)))
             .map_err(|cause| failure("write", &self.path, &cause))?;
-        self.finished = true;
-        Ok(self.size)
+        Ok(self.keep())
     }
 }
 

@@ -75,7 +75,7 @@ impl Keys {
     }
 
     /// Both must be keys of the same table.
-    #[inline]
+    #[inline(always)]
     pub fn compare(&self, row: usize, other: &Self, other_row: usize) -> Ordering {
         match (self, other) {
             (Self::Integers(ours), Self::Integers(theirs)) => ours[row].cmp(&theirs[other_row]),

@@ -142,22 +142,22 @@ impl<'a> Merge<'a> {
         Ok(())
     }
 
-    /// Moves a cursor back to its place. Runs are few, and often it stays where it is.
+    /// Moves a cursor back to its place. Often it stays where it is.
     #[inline]
-    fn sift(&mut self, mut index: usize) {
+    fn sift(&mut self, index: usize) {
         let moving = self.cursors[index];
         let sequence = |cursor: Cursor| self.batches[cursor.batch].records.sequences.value(cursor.row);
-        while let Some(&next) = self.cursors.get(index + 1) {
-            if self.compare_keys(moving, next).then_with(|| sequence(next).cmp(&sequence(moving))).is_le() {
-                break;
-            }
-            self.cursors[index] = next;
-            index += 1;
+        let comes_first = |&other: &Cursor| {
+            self.compare_keys(moving, other).then_with(|| sequence(other).cmp(&sequence(moving))).is_gt()
+        };
+        if self.cursors.get(index + 1).is_some_and(comes_first) {
+            let place = index + 1 + self.cursors[index + 2..].partition_point(comes_first);
+            self.cursors.copy_within(index + 1..=place, index);
+            self.cursors[place] = moving;
         }
-        self.cursors[index] = moving;
     }
 
-    #[inline]
+    #[inline(always)]
     fn compare_keys(&self, a: Cursor, b: Cursor) -> Ordering {
         self.batches[a.batch].keys.compare(a.row, &self.batches[b.batch].keys, b.row)
     }

@@ -3,6 +3,7 @@
 mod bounds;
 pub mod changelog;
 mod decoders;
+pub mod durability;
 mod file_schema;
 pub mod forms;
 mod int96;

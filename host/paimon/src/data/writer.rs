@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::SchemaRef;
 use foldhash::HashSet;
 use inlet_core::{Context, Result, now_millis};
@@ -10,6 +11,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::schema::types::ColumnPath;
 
 use super::bounds::file_stats;
+use super::durability::Syncs;
 use super::file_schema::{file_schema, to_file_batch};
 use super::parquet_file::ParquetFile;
 use super::{Records, SLICE_ROWS};
@@ -22,6 +24,7 @@ use crate::layout::{KIND_COLUMN, Layout};
 /// A merge holds a page and a dictionary for each column of each run.
 const PAGE_BYTES: usize = 128 << 10;
 const DICTIONARY_SAMPLE_ROWS: usize = 1024;
+const COMPRESSION_SAMPLE_BYTES: usize = 32 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Purpose {
@@ -42,6 +45,7 @@ pub struct FileWriter<'a> {
     bucket: &'a BucketId,
     total_buckets: i32,
     purpose: Purpose,
+    syncs: &'a Syncs,
     schema: SchemaRef,
     open: Option<OpenFile>,
     closed: Vec<Arc<DataFile>>,
@@ -59,12 +63,19 @@ struct OpenFile {
 }
 
 impl<'a> FileWriter<'a> {
-    pub fn new(layout: &'a Layout, bucket: &'a BucketId, total_buckets: i32, purpose: Purpose) -> Self {
+    pub fn new(
+        layout: &'a Layout,
+        bucket: &'a BucketId,
+        total_buckets: i32,
+        purpose: Purpose,
+        syncs: &'a Syncs,
+    ) -> Self {
         Self {
             layout,
             bucket,
             total_buckets,
             purpose,
+            syncs,
             schema: file_schema(layout),
             open: None,
             closed: Vec::new(),
@@ -115,7 +126,7 @@ impl<'a> FileWriter<'a> {
         self.closed.push(Arc::new(DataFile {
             bucket: self.bucket.clone(),
             total_buckets: self.total_buckets,
-            size: written.finish()? as i64,
+            size: written.keep() as i64,
             name: file.name,
             rows: metadata.file_metadata().num_rows(),
             min_key: file.min_key,
@@ -133,7 +144,7 @@ impl<'a> FileWriter<'a> {
             source: Some(source),
             value_stats_columns: None,
         }));
-        Ok(())
+        self.syncs.start(layout.store.clone(), file.path)
     }
 
     pub fn finish(mut self) -> Result<Vec<Arc<DataFile>>> {
@@ -183,9 +194,26 @@ impl<'a> FileWriter<'a> {
             if !column.data_type.is_nested() && distinct.len() * 4 <= sample * 3 {
                 properties = properties
                     .set_column_dictionary_enabled(ColumnPath::new(vec![column.name.clone()]), true);
+            } else if self.is_incompressible(values) {
+                let path = ColumnPath::new(vec![column.name.clone()]);
+                properties = properties.set_column_compression(path, Compression::UNCOMPRESSED);
             }
         }
         properties.build()
+    }
+
+    /// Snappy and LZ4 only find repeats. On random text they gain nothing, and are at their slowest.
+    fn is_incompressible(&self, values: &ArrayRef) -> bool {
+        let bytes = values.as_string_opt::<i32>().map(|text| text.value_data());
+        let bytes = bytes.or(values.as_binary_opt::<i32>().map(|binary| binary.value_data()));
+        let only_finds_repeats = matches!(
+            self.layout.options.compression,
+            Some(Compression::SNAPPY | Compression::LZ4 | Compression::LZ4_RAW)
+        );
+        let sample =
+            bytes.filter(|_| only_finds_repeats).and_then(|bytes| bytes.get(..COMPRESSION_SAMPLE_BYTES));
+        let packed = sample.and_then(|sample| snap::raw::Encoder::new().compress_vec(sample).ok());
+        packed.is_some_and(|packed| packed.len() * 10 > COMPRESSION_SAMPLE_BYTES * 9)
     }
 }
 

@@ -10,6 +10,7 @@ use super::pick::{Pick, pick};
 use super::{rewrite, small_files};
 use crate::commit::{Author, Change};
 use crate::committed::{Committed, is_same};
+use crate::data::durability::Syncs;
 use crate::data::writer::discard;
 use crate::format::deletion_vectors::{DeletionFile, RowSets};
 use crate::format::index;
@@ -43,6 +44,7 @@ pub struct Workshop<'a> {
     pub table: &'a OpenTable,
     pub layout: &'a Layout,
     pub keeps_changelog: bool,
+    pub syncs: Syncs,
     pub is_cancelled: &'a (dyn Fn() -> bool + Sync),
 }
 
@@ -100,7 +102,8 @@ pub fn one_round(
     if compactions.is_empty() {
         return Ok(Round::Idle);
     }
-    let workshop = Workshop { table, layout: &layout, keeps_changelog: true, is_cancelled };
+    let workshop =
+        Workshop { table, layout: &layout, keeps_changelog: true, is_cancelled, syncs: Syncs::default() };
     let results: Vec<_> = compactions.par_iter().with_max_len(1).map(|each| each.run(&workshop)).collect();
     let (mut done, mut failures) = (Vec::new(), Vec::new());
     for (compaction, result) in compactions.iter().zip(results) {
@@ -110,6 +113,7 @@ pub fn one_round(
         }
     }
 
+    workshop.syncs.wait()?;
     CrashPoint::BEFORE_COMPACTION_COMMIT.pass();
     let mut author = author.clone();
     if let (Goal::Full, Some(commits)) = (goal, layout.options.compaction.delta_commits) {
@@ -148,7 +152,8 @@ pub fn made_visible(
     let needs_merging = layout.has_key() && layout.options.needs_lookups();
     let (mut alone, mut written) = (Committed::default(), Vec::new());
     alone.apply(&files.iter().cloned().map(Entry::add).collect::<Vec<_>>());
-    let workshop = Workshop { table, layout, keeps_changelog: false, is_cancelled: &|| false };
+    let workshop =
+        Workshop { table, layout, keeps_changelog: false, is_cancelled: &|| false, syncs: Syncs::default() };
     for goal in [Goal::Drain].into_iter().chain(needs_merging.then_some(Goal::Full)) {
         while let compactions @ [_, ..] = &plan(layout, &alone, goal, &PartitionFilter::all())[..] {
             for compaction in compactions {
@@ -158,6 +163,7 @@ pub fn made_visible(
             }
         }
     }
+    workshop.syncs.wait()?;
     written.retain(|file| !alone.has(file));
     discard(layout, &written);
     Ok(alone.all_files().cloned().collect())

@@ -63,6 +63,7 @@ impl Drain {
                     batches: &batches,
                     rows,
                     first_sequence,
+                    syncs: &workshop.syncs,
                 };
                 let spill = work.spill(logs_input)?;
                 outcome.add_written(spill.data);

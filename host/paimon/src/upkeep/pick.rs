@@ -8,8 +8,10 @@ use crate::format::manifest::DataFile;
 use crate::layout::Layout;
 use crate::options::compaction::CompactionOptions;
 
-/// Each open run costs memory. The newest level-0 files past this wait for the next round.
-const MAX_RUNS_AT_ONCE: usize = 12;
+/// Each open run costs memory, and a small one less. The newest level-0 files past these wait for the next round.
+const MAX_RUNS_AT_ONCE: usize = 40;
+const BYTES_FOR_RUNS: i64 = 48 << 20;
+const BYTES_FOR_A_LARGE_RUN: i64 = 4 << 20;
 
 pub struct Pick {
     pub files: Vec<Arc<DataFile>>,
@@ -51,7 +53,12 @@ pub fn pick(
 ) -> Option<Pick> {
     let (all, table, options) = (runs_newest_first(files), &layout.options, &layout.options.compaction);
     let level_0 = all.iter().take_while(|run| run.level == 0).count();
-    let skipped = all.len().saturating_sub(MAX_RUNS_AT_ONCE).min(level_0.saturating_sub(1));
+    let mut bytes = 0;
+    let fitting = all.iter().rev().take(MAX_RUNS_AT_ONCE).take_while(|run| {
+        bytes += run.size.min(BYTES_FOR_A_LARGE_RUN);
+        bytes <= BYTES_FOR_RUNS
+    });
+    let skipped = (all.len() - fitting.count()).min(level_0.saturating_sub(1));
     let runs = &all[skipped..];
     let is_finished = |file: &Arc<DataFile>| {
         file.level >= options.top_level && file.retractions == Some(0) && !is_masked(file)
@@ -61,8 +68,9 @@ pub fn pick(
         Goal::Full => (all.len() > 1 || !files.iter().all(is_finished)).then_some(runs.len()),
         Goal::Drain => None,
         Goal::Usual => {
-            let by_size =
-                (all.len() >= options.trigger.max(2)).then(|| count_to_merge(runs, options)).flatten();
+            let by_size = (all.len() >= options.trigger.max(2))
+                .then(|| count_to_merge(runs, skipped > 0, options))
+                .flatten();
             by_size.or(must_rise.then(|| grown(runs, level_0 - skipped, options)))
         }
     }?;
@@ -87,13 +95,13 @@ fn size_of(runs: &[Run]) -> i128 {
     runs.iter().map(|run| i128::from(run.size)).sum()
 }
 
-fn count_to_merge(runs: &[Run], options: &CompactionOptions) -> Option<usize> {
+fn count_to_merge(runs: &[Run], has_more: bool, options: &CompactionOptions) -> Option<usize> {
     let (newer, oldest) = runs.split_at(runs.len() - 1);
     if size_of(newer) * 100 > size_of(oldest) * i128::from(options.max_size_amplification_percent) {
         return Some(runs.len());
     }
     let excess = runs.len().saturating_sub(options.trigger);
-    let count = if runs.len() == MAX_RUNS_AT_ONCE { excess.max(1) + 1 } else { excess + 1 };
+    let count = if has_more { excess.max(1) + 1 } else { excess + 1 };
     Some(grown(runs, count, options)).filter(|&count| count > 1)
 }
 

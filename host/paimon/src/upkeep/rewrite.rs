@@ -62,8 +62,9 @@ pub fn run(
     let parts = sections(layout, &pick.files)?.into_iter().map(part).collect::<Result<Vec<_>>>()?;
 
     let (bucket, total_buckets) = (&pick.files[0].bucket, pick.files[0].total_buckets);
-    let mut data = FileWriter::new(layout, bucket, total_buckets, Purpose::Compaction { level });
-    let mut changes = FileWriter::new(layout, bucket, total_buckets, Purpose::Changelog);
+    let mut data =
+        FileWriter::new(layout, bucket, total_buckets, Purpose::Compaction { level }, &workshop.syncs);
+    let mut changes = FileWriter::new(layout, bucket, total_buckets, Purpose::Changelog, &workshop.syncs);
     let is_large = |part: &Part| {
         rewrite
             .movable(part, masks)

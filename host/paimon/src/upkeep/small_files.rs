@@ -47,8 +47,13 @@ pub fn join(
 ) -> Result<()> {
     for run in runs {
         let (layout, first) = (workshop.layout, &run[0]);
-        let mut writer =
-            FileWriter::new(layout, &first.bucket, first.total_buckets, Purpose::Compaction { level: 0 });
+        let mut writer = FileWriter::new(
+            layout,
+            &first.bucket,
+            first.total_buckets,
+            Purpose::Compaction { level: 0 },
+            &workshop.syncs,
+        );
         let mut next = first.min_sequence;
         for file in run {
             let mut reader = FileReader::open(layout, file, Extent::without(masks, file))?;

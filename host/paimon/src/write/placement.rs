@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::{ArrayRef, UInt32Array};
-use arrow::compute::take;
+use arrow::compute::{take, take_arrays};
 use foldhash::HashMap;
 use inlet_core::{Error, Result, RowKind};
 
@@ -20,6 +20,10 @@ use crate::options::merging::MergeEngine;
 use crate::partition::filter::PartitionFilter;
 use crate::read::splits::{Split, Visibility};
 use crate::table::OpenTable;
+
+/// From this many, each bucket's rows are copied side by side while the batch is in the cache. Otherwise sorting one
+/// bucket would fetch most of the whole buffer from memory.
+const BUCKETS_WORTH_GROUPING: usize = 4;
 
 pub struct Placement {
     table: Arc<OpenTable>,
@@ -64,21 +68,25 @@ impl Placement {
             kinds: kinds.iter().map(|kind| kind.unwrap_or(RowKind::Insert)).collect(),
         };
         let rows = (0..kinds.len()).filter(|&row| kinds[row].is_some());
-        let moved = match layout.buckets {
-            Buckets::CrossPartition => self.place_by_key(layout, &batch, rows, batches.len())?,
-            _ => self.place_by_hash(layout, &batch, rows, batches.len()).map(|()| None)?,
-        };
-        batches.extend([batch].into_iter().chain(moved));
+        if layout.buckets == Buckets::CrossPartition {
+            let moved = self.place_by_key(layout, &batch, rows, batches.len())?;
+            batches.extend([batch].into_iter().chain(moved));
+        } else {
+            batches.push(self.place_by_hash(layout, batch, rows, batches.len())?);
+        }
         Ok(())
     }
 
+    /// Gives the batch to keep.
     fn place_by_hash(
         &mut self,
         layout: &Layout,
-        batch: &BufferedBatch,
+        batch: BufferedBatch,
         rows: impl Iterator<Item = usize>,
         number: usize,
-    ) -> Result<()> {
+    ) -> Result<BufferedBatch> {
+        // Each bucket that gets rows, with how many it had.
+        let mut touched = Vec::new();
         let (mut partitions, mut keys) =
             (layout.partition.encoder(&batch.columns), layout.bucket_key.encoder(&batch.columns));
         let mut unpartitioned = None;
@@ -96,9 +104,23 @@ impl Placement {
                 }
                 _ => 0,
             };
-            partition.push(bucket as usize, number, row);
+            let rows = partition.push(bucket as usize, number, row);
+            if !matches!(rows, [.., (earlier, _), _] if *earlier == number as u32) {
+                touched.push((place, bucket as usize, rows.len() - 1));
+            }
         }
-        Ok(())
+        if touched.len() < BUCKETS_WORTH_GROUPING {
+            return Ok(batch);
+        }
+        let mut order = Vec::with_capacity(batch.kinds.len());
+        for (place, bucket, first) in touched {
+            for (_, row) in &mut self.partitions[place].buckets[bucket].rows[first..] {
+                let moved_to = order.len() as u32;
+                order.push(std::mem::replace(row, moved_to));
+            }
+        }
+        let kinds = order.iter().map(|&row| batch.kinds[row as usize]).collect();
+        Ok(BufferedBatch { kinds, columns: take_arrays(&batch.columns, &UInt32Array::from(order), None)? })
     }
 
     /// Gives the records that go to a key's old partition, as the batch after this one.
@@ -225,11 +247,14 @@ impl Placement {
 }
 
 impl Partition {
+    /// Gives the bucket's rows.
     #[inline]
-    fn push(&mut self, bucket: usize, batch: usize, row: usize) {
+    fn push(&mut self, bucket: usize, batch: usize, row: usize) -> &[(u32, u32)] {
         if bucket >= self.buckets.len() {
             self.buckets.resize(bucket + 1, Bucket::default());
         }
-        self.buckets[bucket].rows.push((batch as u32, row as u32));
+        let rows = &mut self.buckets[bucket].rows;
+        rows.push((batch as u32, row as u32));
+        rows
     }
 }

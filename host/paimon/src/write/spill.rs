@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use inlet_core::{Result, RowKind};
 
+use crate::data::durability::Syncs;
 use crate::data::keys::Keys;
 use crate::data::writer::{FileWriter, Purpose};
 use crate::data::{Records, SLICE_ROWS, gather};
@@ -30,6 +31,7 @@ pub struct BucketRows<'a> {
     /// As (batch, row), in the order that they came.
     pub rows: Vec<(u32, u32)>,
     pub first_sequence: i64,
+    pub syncs: &'a Syncs,
 }
 
 #[derive(Default)]
@@ -68,7 +70,7 @@ impl BucketRows<'_> {
     }
 
     fn write(&self, purpose: Purpose, order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
-        let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, purpose);
+        let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, purpose, self.syncs);
         order.chunks(SLICE_ROWS).try_for_each(|slice| writer.write(&self.records(slice)?))?;
         writer.finish()
     }
@@ -103,7 +105,8 @@ impl BucketRows<'_> {
         groups: impl Iterator<Item = &'g [u32]>,
         next_sequence: &mut i64,
     ) -> Result<Vec<Arc<DataFile>>> {
-        let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, Purpose::Append);
+        let mut writer =
+            FileWriter::new(self.layout, &self.bucket, self.total_buckets, Purpose::Append, self.syncs);
         let (mut groups, uses_old_images) = (groups.peekable(), self.layout.uses_old_images());
         while groups.peek().is_some() {
             let (mut slice, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());

@@ -10,6 +10,7 @@ use super::fit::fit;
 use super::pending::{Append, Step};
 use super::placement::{Partition, Placement};
 use super::spill::{BYTES_TO_SORT_A_ROW, BucketRows, BufferedBatch, Spill};
+use crate::data::durability::Syncs;
 use crate::data::writer::Purpose;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::layout::{Buckets, Layout};
@@ -27,6 +28,7 @@ pub struct TableWriter {
     buffered_bytes: usize,
     spilling: Vec<Task<Spill>>,
     spilled: Spill,
+    syncs: Arc<Syncs>,
     has_uncommitted_rows: bool,
     /// `Committed::generation` when the placement's indexes were last known to be right.
     generation_seen: u64,
@@ -45,6 +47,7 @@ impl TableWriter {
             buffered_bytes: 0,
             spilling: Vec::new(),
             spilled: Spill::default(),
+            syncs: Arc::default(),
             has_uncommitted_rows: false,
             generation_seen: 0,
             last_postponed: 0,
@@ -135,10 +138,18 @@ impl TableWriter {
                 };
                 let (layout, batches, rows) =
                     (layout.clone(), batches.clone(), std::mem::take(&mut bucket.rows));
+                let syncs = self.syncs.clone();
                 self.spilling.push(Task::spawn(move || {
                     let (layout, batches) = (&*layout, &batches[..]);
-                    let work =
-                        BucketRows { layout, bucket: id, total_buckets, batches, rows, first_sequence };
+                    let work = BucketRows {
+                        layout,
+                        bucket: id,
+                        total_buckets,
+                        batches,
+                        rows,
+                        first_sequence,
+                        syncs: &syncs,
+                    };
                     match unsorted {
                         Some(purpose) => work.spill_unsorted(purpose),
                         None => work.spill(logs_input),
@@ -168,6 +179,7 @@ impl TableWriter {
             }
         }
         self.finish_spills()?;
+        self.syncs.wait()?;
         self.has_uncommitted_rows = false;
         let Spill { data, changelog } = std::mem::take(&mut self.spilled);
         let mut replaced = self.placement.replaces.take();

@@ -118,7 +118,7 @@ impl Design {
     }
 
     /// Between partitions, which aren't in the primary key.
-    fn moves_keys(&self) -> bool {
+    pub fn moves_keys(&self) -> bool {
         self.primary_key.len() == 1
     }
 

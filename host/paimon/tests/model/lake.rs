@@ -180,7 +180,8 @@ impl<'a> Lake<'a> {
         let latest =
             Overview::of(&self.warehouse, &self.table.name)?.snapshots.last().map_or(0, |last| last.id);
         let options = ScanOptions { version: Version::Snapshot(latest), ..Default::default() };
-        let is_exact = self.design.has_exact_changelog();
+        // A key that moves is in two buckets, whose changes have no order between them.
+        let is_ordered = self.design.has_exact_changelog() && !self.design.moves_keys();
         Scan::open(&self.warehouse, &self.table.name, &options)?.each_change(
             Some(&Version::Snapshot(self.followed)),
             |_, batch| {
@@ -188,7 +189,7 @@ impl<'a> Lake<'a> {
                     let count = self.downstream.entry(row).or_default();
                     *count += if kind.is_retraction() { -1 } else { 1 };
                     assert!(
-                        !is_exact || matches!(count, 0 | 1),
+                        !is_ordered || matches!(count, 0 | 1),
                         "{kind:?} doesn't follow from the earlier changes"
                     );
                 }
@@ -204,7 +205,9 @@ impl<'a> Lake<'a> {
     }
 
     pub fn downstream(&self) -> Vec<Row> {
-        self.downstream.iter().filter(|(_, count)| **count > 0).map(|(row, _)| row.clone()).collect()
+        let copies =
+            |(row, count): (&Row, &i32)| vec![row.clone(); usize::try_from(*count).expect("it was inserted")];
+        self.downstream.iter().flat_map(copies).collect()
     }
 }
 
