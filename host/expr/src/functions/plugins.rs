@@ -34,13 +34,9 @@ fn bind(mut site: Site) -> Checked<Node> {
         site.arguments.iter().map(|argument| argument.data_type).collect(),
         site.binder.settings.wide_decimals,
     );
-    for index in 0..types.len() {
+    for (index, &data_type) in types.iter().enumerate() {
         site.replace(index, |node| {
-            if node.is_bare_null() {
-                super::converted(node, types[index])
-            } else {
-                fitted(node, wide_decimals)
-            }
+            if node.is_bare_null() { super::converted(node, data_type) } else { fitted(node, wide_decimals) }
         });
     }
     let returns = function

@@ -170,9 +170,9 @@ fn scalar(values: &ArrayRef, data_type: DataType, target: &ArrowType) -> Result<
         &int96::ARROW_TYPE => int96::decode(values.as_fixed_size_binary()),
         other => return Err(Error::fatal(format!("values of {other} can't be read as {data_type}"))),
     };
-    Ok(match target {
-        &NANOS => Arc::new(nanos.with_data_type(NANOS)),
-        &int96::ARROW_TYPE => Arc::new(int96::encode(&nanos)?),
+    Ok(match *target {
+        NANOS => Arc::new(nanos.with_data_type(NANOS)),
+        int96::ARROW_TYPE => Arc::new(int96::encode(&nanos)?),
         _ => {
             static WARNED: Once = Once::new();
             if nanos.iter().flatten().any(|nanos| nanos % 1000 != 0) {

@@ -32,6 +32,7 @@ static TLS: LazyLock<Option<TlsConnector>> = LazyLock::new(|| {
     Some(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
 });
 
+type Connection = (Origin, SendRequest<WasiBody>);
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
 #[derive(Clone)]
@@ -39,7 +40,7 @@ pub struct HttpClient {
     gate: Arc<Gate>,
     /// That of a call: no wait of a request is longer.
     limit: Duration,
-    kept: Arc<Mutex<Vec<(Origin, SendRequest<WasiBody>)>>>,
+    kept: Arc<Mutex<Vec<Connection>>>,
 }
 
 #[derive(PartialEq)]
