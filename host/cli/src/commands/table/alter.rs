@@ -1,6 +1,6 @@
 //! `inlet table alter`.
 
-use inlet_core::{Error, Result, TableName};
+use inlet_core::{Result, TableName};
 use inlet_paimon::keeper::set_options;
 
 use super::lake::{self, Lake};
@@ -31,7 +31,5 @@ pub fn alter(args: &Args) -> Result<()> {
         let id = set_options(&warehouse, name, &changes)?;
         print(&format!("{}: schema {id} has the new options\n", visible(&name.to_string())))
     };
-    let errors =
-        lake::at_least_one(&warehouse, &args.tables)?.into_iter().filter_map(|name| each(&name).err());
-    Error::all_of(errors.collect()).map_or(Ok(()), Err)
+    lake::for_each(&warehouse, &args.tables, each)
 }

@@ -58,9 +58,7 @@ pub fn expire(args: &Args) -> Result<()> {
     let warehouse = args.lake.warehouse()?;
     let keeper = Keeper::new(warehouse.clone(), MemoryBudget { bytes: 0 })?;
     let each = |name: &TableName| print(&render(name, &keeper.open(name)?.expire(&options)?, args));
-    let errors =
-        lake::at_least_one(&warehouse, &args.tables)?.into_iter().filter_map(|name| each(&name).err());
-    Error::all_of(errors.collect()).map_or(Ok(()), Err)
+    lake::for_each(&warehouse, &args.tables, each)
 }
 
 fn render(

@@ -109,3 +109,9 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 pub fn partitions(text: &str) -> Result<PartitionNames, String> {
     flag(text.parse())
 }
+
+/// One table's fault doesn't keep the others waiting: all faults are reported at the end.
+pub fn for_each(warehouse: &Store, patterns: &str, each: impl Fn(&TableName) -> Result<()>) -> Result<()> {
+    let errors = at_least_one(warehouse, patterns)?.into_iter().filter_map(|name| each(&name).err());
+    Error::all_of(errors.collect()).map_or(Ok(()), Err)
+}
