@@ -1,6 +1,11 @@
-"""Servers and JVMs are shared by all tests. Each test has its own database and folder."""
+"""Servers and JVMs are shared by all tests. Each test has its own database and folder.
+
+Tests run on MySQL 8.4, and on the other servers that their markers name. INLET_TEST_SERVER=8.0,
+8.4, 9 or mariadb runs them all on that one instead.
+"""
 
 import itertools
+import os
 import resource
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,6 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
+from support import tools
 from support.database import Database
 from support.fluss import Fluss
 from support.fluss_cluster import kept_or_new
@@ -27,22 +33,44 @@ from support.receiver import Receiver
 SERVER_FLAGS = {
     "8.0": ["--default-time-zone=+08:00"],
     "8.4": ["--default-time-zone=-03:30", *GTID_FLAGS],
+    "9": ["--default-time-zone=+05:45", *GTID_FLAGS],
+    "mariadb": ["--default-time-zone=-07:00"],
 }
-DEFAULT_VERSION = "8.4"
+CHOSEN_VERSION = os.environ.get("INLET_TEST_SERVER")
+DEFAULT_VERSION = CHOSEN_VERSION or "8.4"
+
+MARKERS = (
+    "both_servers: run on MySQL 8.0 as well as on 8.4",
+    "all_servers: run on MySQL 8.0, 8.4 and 9, and on MariaDB",
+    "servers(*versions): run on each of these servers, and skip on any other",
+    "only_on(*versions): skip on other servers; the first stands in for a default that isn't named",
+    "mysql_only: skip on MariaDB",
+    "own_server(*flags): start a server for this test alone",
+)
 
 database_numbers = itertools.count(1)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "both_servers: run on MySQL 8.0 as well as on 8.4")
-    config.addinivalue_line("markers", "own_server(*flags): start a server for this test alone")
+    if DEFAULT_VERSION not in SERVER_FLAGS:
+        raise pytest.UsageError(f"INLET_TEST_SERVER must be one of {', '.join(SERVER_FLAGS)}")
+    for marker in MARKERS:
+        config.addinivalue_line("markers", marker)
     # Crash points abort the process.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if metafunc.definition.get_closest_marker("both_servers"):
-        metafunc.parametrize("server", SERVER_FLAGS, indirect=True)
+    marked = metafunc.definition.get_closest_marker
+    if marker := marked("servers"):
+        versions = marker.args
+    elif marked("all_servers"):
+        versions = tools.SERVERS
+    elif marked("both_servers"):
+        versions = ("8.0", "8.4")
+    else:
+        return
+    metafunc.parametrize("server", [CHOSEN_VERSION] if CHOSEN_VERSION else versions, indirect=True)
 
 
 @pytest.fixture(scope="session")
@@ -76,11 +104,33 @@ def projects(tmp_path_factory: pytest.TempPathFactory) -> Projects:
     return Projects(tmp_path_factory.mktemp("projects"))
 
 
+def version_for(request: pytest.FixtureRequest) -> str:
+    """Returns the server that a test is to run on, or skips the test."""
+    allowed = list(tools.SERVERS)
+    for marker in request.node.iter_markers():
+        if marker.name in ("only_on", "servers"):
+            assert set(marker.args) <= set(tools.SERVERS), f"unknown server in {marker}"
+            allowed = [version for version in marker.args if version in allowed]
+        elif marker.name == "mysql_only":
+            allowed = [version for version in allowed if version != tools.MARIADB]
+    default = DEFAULT_VERSION if CHOSEN_VERSION or DEFAULT_VERSION in allowed else allowed[0]
+    version: str = getattr(request, "param", default)
+    if version not in allowed:
+        pytest.skip(f"only on {', '.join(allowed)}")
+    try:
+        tools.mysql_home(version)
+    except tools.UnavailableError as error:
+        if CHOSEN_VERSION:
+            raise
+        pytest.skip(str(error))
+    return version
+
+
 @pytest.fixture
 def server(
     request: pytest.FixtureRequest, shared_server: Callable[[str], MySqlServer], tmp_path: Path
 ) -> Iterator[MySqlServer]:
-    version = getattr(request, "param", DEFAULT_VERSION)
+    version = version_for(request)
     if marker := request.node.get_closest_marker("own_server"):
         with MySqlServer(version, tmp_path / "mysql", marker.args) as own:
             yield own

@@ -1,4 +1,4 @@
-"""The readers and checks themselves, on tables that Java wrote. Inlet takes no part."""
+"""The servers, readers and checks themselves. Java writes the tables, and Inlet takes no part."""
 
 import pytest
 
@@ -63,3 +63,18 @@ def test_replay_rejects_a_broken_changelog(kinds_and_versions):
 def test_a_doubled_row_is_a_difference():
     with pytest.raises(AssertionError, match="1 unexpected"):
         assert_same_rows([{"id": 1}, {"id": 1}], [{"id": 1}])
+
+
+@pytest.mark.all_servers
+def test_each_server_is_the_one_named_and_logs_rows(server, db):
+    [(version, binlog_format)] = db.query("SELECT VERSION(), @@binlog_format")
+    assert "MariaDB" in version if server.is_mariadb else version.startswith(f"{server.version}.")
+    assert binlog_format == "ROW"
+    assert "REPLICATION SLAVE" in server.sql("SHOW GRANTS FOR cdc")
+
+    before = db.position()
+    db.create_items()
+    assert db.position() != before
+    assert len(db.rows("items")) == 3
+    db.execute("FLUSH BINARY LOGS")
+    db.purge_binlogs()

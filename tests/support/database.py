@@ -72,6 +72,9 @@ class Database:
 
     def position(self) -> tuple[str, int, str]:
         """The binlog's file, offset and executed GTID set."""
+        if self.server.is_mariadb:
+            file, offset, *_ = self.query("SHOW MASTER STATUS")[0]
+            return file, offset, self.query("SELECT @@gtid_binlog_pos")[0][0]
         status = "MASTER" if self.server.version == "8.0" else "BINARY LOG"
         file, offset, _, _, gtids = self.query(f"SHOW {status} STATUS")[0]
         return file, offset, gtids

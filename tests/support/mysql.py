@@ -1,4 +1,4 @@
-"""A throwaway MySQL server on the loopback interface. Standard library only."""
+"""A throwaway MySQL or MariaDB server on the loopback interface. Standard library only."""
 
 import os
 import shutil
@@ -16,6 +16,8 @@ USER = "cdc"
 PASSWORD = "change-me"
 GRANTS = "SELECT, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT"
 GTID_FLAGS = ("--gtid-mode=ON", "--enforce-gtid-consistency=ON")
+# MySQL's defaults, where MariaDB has others.
+MARIADB_FLAGS = ("--binlog-format=ROW", "--max-allowed-packet=64M", "--log-slave-updates")
 
 START_SECONDS = 180
 STOP_SECONDS = 120
@@ -34,13 +36,15 @@ def free_port() -> int:
 class MySqlServer:
     """Has `root` without a password, and `cdc` with only the grants that Inlet asks for.
 
-    A `data_dir` that holds a database is used as it is. `flags` override the defaults.
+    `version` is one of `tools.SERVERS`. A `data_dir` that holds a database is used as it is.
+    `flags` override the defaults. MariaDB always has GTIDs, and ignores GTID_FLAGS.
     """
 
     def __init__(self, version: str, data_dir: Path, flags: Sequence[str] = ()) -> None:
         self.version = version
         self.data_dir = data_dir.resolve()
-        self.flags = list(flags)
+        self.is_mariadb = version == tools.MARIADB
+        self.flags = [flag for flag in flags if not (self.is_mariadb and flag in GTID_FLAGS)]
         self.home = tools.mysql_home(version)
         self.port = free_port()
         self.process: subprocess.Popen[bytes] | None = None
@@ -55,7 +59,7 @@ class MySqlServer:
 
     def start(self) -> None:
         """Returns once the server answers. A restart keeps the port."""
-        if not (self.data_dir / "mysql.ibd").exists():
+        if not (self.data_dir / "ibdata1").exists():
             # Without auto.cnf, each copy makes a server UUID of its own.
             skipped = shutil.ignore_patterns("auto.cnf")
             shutil.copytree(self._template(), self.data_dir, ignore=skipped, dirs_exist_ok=True)
@@ -67,7 +71,7 @@ class MySqlServer:
             f"--bind-address={HOST}",
             f"--port={self.port}",
             f"--socket={self._socket_dir.name}/socket",
-            "--mysqlx=OFF",
+            *(MARIADB_FLAGS if self.is_mariadb else ["--mysqlx=OFF"]),
             "--server-id=1",
             "--log-bin=binlog",
             "--innodb-flush-log-at-trx-commit=0",
@@ -123,14 +127,23 @@ class MySqlServer:
                 raise MySqlError(f"MySQL didn't start:\n{log.read_text()[-4000:]}")
             time.sleep(0.05)
 
-    def _mysqld(self, data_dir: Path) -> list[str]:
+    def _mysqld(self, data_dir: Path, program: str = "mysqld") -> list[str]:
+        if self.is_mariadb:
+            own = [
+                f"--basedir={self.home / 'usr'}",
+                "--innodb-log-file-size=16M",
+                # Containers often forbid io_uring.
+                "--innodb-use-native-aio=OFF",
+            ]
+        else:
+            own = ["--collation-server=utf8mb4_0900_ai_ci"]
         return [
-            str(self.home / "bin" / "mysqld"),
+            str(self.home / "bin" / program),
             "--no-defaults",
             f"--datadir={data_dir}",
-            # conda-forge's build defaults to utf8mb3, unlike Oracle's.
+            # conda-forge's build defaults to utf8mb3, unlike Oracle's, and MariaDB to latin1.
             "--character-set-server=utf8mb4",
-            "--collation-server=utf8mb4_0900_ai_ci",
+            *own,
             *(["--user=root"] if os.geteuid() == 0 else []),
         ]
 
@@ -147,16 +160,27 @@ class MySqlServer:
 
         def initialise(directory: Path) -> None:
             with tempfile.NamedTemporaryFile("w", suffix=".sql") as script:
+                if self.is_mariadb:
+                    # Its installer runs without the grant tables.
+                    script.write("FLUSH PRIVILEGES;\n")
+                    command = [
+                        *self._mysqld(directory, "mariadb-install-db"),
+                        "--auth-root-authentication-method=normal",
+                        "--skip-name-resolve",
+                        "--skip-test-db",
+                        f"--extra-file={script.name}",
+                    ]
+                else:
+                    command = [
+                        *self._mysqld(directory),
+                        "--initialize-insecure",
+                        "--skip-log-bin",
+                        "--innodb-redo-log-capacity=8M",
+                        f"--init-file={script.name}",
+                    ]
                 script.write(statements)
                 script.flush()
-                tools.run_quietly(
-                    *self._mysqld(directory),
-                    "--initialize-insecure",
-                    "--skip-log-bin",
-                    "--innodb-redo-log-capacity=8M",
-                    f"--init-file={script.name}",
-                    *lasting,
-                )
+                tools.run_quietly(*command, *lasting)
 
         return tools.cached(
             f"mysql-data-{self.version}-{tools.fingerprint(statements, *lasting)}", initialise

@@ -6,8 +6,11 @@ from . import fluss_jars, oracle, tools
 
 if __name__ == "__main__":
     try:
-        for version in tools.MYSQL_RELEASES:
-            tools.mysql_home(version)
+        for version in tools.SERVERS:
+            try:
+                tools.mysql_home(version)
+            except tools.UnavailableError as error:
+                print(f"warning: the tests on {version} will be skipped: {error}", file=sys.stderr)
         for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
         fluss_jars.client()

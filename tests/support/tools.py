@@ -3,6 +3,8 @@
 import fcntl
 import hashlib
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +12,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-MYSQL_RELEASES = {"8.0": "8.0.33", "8.4": "8.4.2"}
+MYSQL_RELEASES = {"8.0": "8.0.33", "8.4": "8.4.2", "9": "9.6.0"}
+# Debian keeps only the newest fix release, so there is none to pin. Debian 12 has 10.11.
+MARIADB = "mariadb"
+MARIADB_PACKAGES = ("mariadb-server-core", "mariadb-client-core")
+SERVERS = (*MYSQL_RELEASES, MARIADB)
 
 # 2.8 is the last release whose `copy` goal fetches a jar without reading its POM.
 DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:2.8"
@@ -18,6 +24,10 @@ DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:2.8"
 
 class ToolError(RuntimeError):
     """A tool is missing or failed to install. The message says what to do."""
+
+
+class UnavailableError(ToolError):
+    """This system has no way to get a tool that only some tests need."""
 
 
 def cache_dir() -> Path:
@@ -49,8 +59,8 @@ def cached(name: str, fill: Callable[[Path], None]) -> Path:
     return directory
 
 
-def run_quietly(*command: str | Path, cwd: Path | None = None) -> None:
-    """Runs a command, and shows its output only if it fails."""
+def run_quietly(*command: str | Path, cwd: Path | None = None) -> str:
+    """Runs a command and returns its output, which is shown only if it fails."""
     finished = subprocess.run(
         command,
         cwd=cwd,
@@ -62,6 +72,7 @@ def run_quietly(*command: str | Path, cwd: Path | None = None) -> None:
     )
     if finished.returncode != 0:
         raise ToolError(f"{' '.join(map(str, command))} failed:\n{finished.stdout[-4000:]}")
+    return finished.stdout
 
 
 def require(*programs: str, fix: str) -> str:
@@ -78,7 +89,12 @@ def java(program: str = "java") -> str:
 
 
 def mysql_home(version: str) -> Path:
-    """Returns a folder whose bin/ has mysqld, mysql and mysqlbinlog of "8.0" or "8.4"."""
+    """Returns a folder whose bin/ has mysqld and mysql of one of SERVERS.
+
+    MySQL's also has mysqlbinlog.
+    """
+    if version == MARIADB:
+        return cached("mariadb", _unpack_mariadb)
     release = MYSQL_RELEASES[version]
 
     def install(directory: Path) -> None:
@@ -93,6 +109,43 @@ def mysql_home(version: str) -> Path:
         run_quietly(conda, "create", "--yes", "--prefix", directory, *channel, *packages)
 
     return cached(f"mysql-{release}", install)
+
+
+def _unpack_mariadb(directory: Path) -> None:
+    """Unpacks Debian's packages, which needs no root and starts no service."""
+    if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
+        raise UnavailableError(
+            "MariaDB comes from Debian's packages, and this system has no apt-get\n"
+            "fix: run the tests on Debian 12, for example in a container"
+        )
+    directory.mkdir()
+    try:
+        plan = run_quietly(
+            "apt-get", "install", "--simulate", "--no-install-recommends", *MARIADB_PACKAGES
+        )
+        # An upgrade has the present version in brackets after the name.
+        lacking = re.findall(r"^Inst (lib\S+) \(", plan, re.MULTILINE)
+        run_quietly("apt-get", "download", *MARIADB_PACKAGES, *lacking, cwd=directory)
+    except ToolError as error:
+        raise ToolError(f"{error}\nfix: run `apt-get update`") from None
+    for package in list(directory.glob("*.deb")):
+        run_quietly("dpkg-deb", "--extract", package, directory)
+        package.unlink()
+
+    libraries = os.pathsep.join(sorted({str(file.parent) for file in directory.rglob("lib*.so*")}))
+    programs = {
+        "mysqld": "usr/sbin/mariadbd",
+        "mysql": "usr/bin/mariadb",
+        "mariadb-install-db": "usr/bin/mariadb-install-db",
+    }
+    (directory / "bin").mkdir(exist_ok=True)
+    for name, program in programs.items():
+        script = directory / "bin" / name
+        script.write_text(
+            f"#!/bin/sh\nexport LD_LIBRARY_PATH={shlex.quote(libraries)}\n"
+            f'exec {shlex.quote(str(directory / program))} "$@"\n'
+        )
+        script.chmod(0o755)
 
 
 def venv_python() -> Path:
