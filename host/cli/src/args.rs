@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::commands::plugin::PluginCommand;
+use crate::commands::resnapshot;
 use crate::commands::table::TableCommand;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
@@ -25,6 +26,8 @@ pub enum Command {
     Run(RunArgs),
     /// Print the plan and every problem. It writes nothing, and exits 2 on an error.
     Check(CheckArgs),
+    /// Copy tables again, and bring their sink tables back in step while the others stream.
+    Resnapshot(resnapshot::Args),
     /// Print the JSON Schema of pipeline files, for editors.
     Schema(SchemaArgs),
     /// Write, build, test and swap plugins.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use inlet_core::options::choose;
 use inlet_core::{Error, Key, Options, Report, Result, Selection, Source, TableName, Within};
-use inlet_engine::{Behavior, Definition, Inputs, Output, Owner, Patience, Rules, Settings};
+use inlet_engine::{
+    Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings,
+};
 use inlet_mysql::MySqlSource;
 use inlet_paimon::PaimonSource;
 use inlet_store::Store;
@@ -39,14 +41,14 @@ impl Parts {
             batch_sources: &[PAIMON],
         };
         let mut setup = PluginSetup::new(&inputs, report);
-        let Definition { source, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
+        let Definition { sources, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();
         let lakes = sinks.iter().map(|(sink, _)| sink).filter(|sink| is_of_type(sink, PAIMON));
         let lakes: Vec<_> = lakes
             .filter_map(|sink| Store::at(&sink.text(inlet_paimon::WAREHOUSE.name)?, base).ok())
             .collect();
-        let source = source.and_then(|section| BuiltSource::new(section, base, &settings, &lakes));
+        let source = BuiltSource::of_all(sources, base, &settings, &lakes);
         if source.as_ref().is_some_and(|source| source.hides_schema_changes) {
             policy.behavior = Behavior::Ignore;
             sinks.iter_mut().for_each(|(_, policy)| policy.behavior = Behavior::Ignore);
@@ -67,7 +69,7 @@ impl Parts {
         let watched = setup.complete(&mut plugins, &transforms);
         let owner = Owner { name: settings.name.clone(), sinks: ids };
         let mut rules = Rules {
-            selection: source.as_ref().map(|source| source.selection.clone()),
+            selection: source.as_ref().and_then(|source| source.selection.clone()),
             plugins,
             sink: Arc::new(sink_rules),
             transforms,
@@ -78,7 +80,7 @@ impl Parts {
             accepts_edits: args.accept_edits,
         };
         rules.check_table_options(report);
-        if let Some(BuiltSource { beside_sinks, selection, .. }) = &source
+        if let Some(BuiltSource { beside_sinks, selection: Some(selection), .. }) = &source
             && let Some(name) = beside_sinks.iter().find(|name| !rules.is_routed(name))
         {
             let problem =
@@ -95,7 +97,8 @@ impl Parts {
 
 struct BuiltSource {
     source: Box<dyn Source>,
-    selection: Selection,
+    /// `None` for several servers.
+    selection: Option<Selection>,
     has_op_ts: bool,
     hides_schema_changes: bool,
     /// Its tables that are in a sink's warehouse.
@@ -103,10 +106,38 @@ struct BuiltSource {
 }
 
 impl BuiltSource {
+    fn of_all(sections: Vec<Options>, base: &Path, settings: &Settings, lakes: &[Store]) -> Option<Self> {
+        let (mut built, mut ids, is_list) = (Vec::new(), Vec::new(), sections.len() > 1);
+        for (place, section) in (0..).zip(sections) {
+            let id = section.number(SOURCE_ID.name).unwrap_or(place);
+            if ids.contains(&id) {
+                let problem = Error::definition(format!("an earlier source has the id {id}"));
+                section.refuse(SOURCE_ID.name, problem.with_fix("give each source an `id` of its own"));
+            }
+            if (is_list || id > 0) && is_of_type(&section, PAIMON) {
+                let problem = Error::definition("only MySQL sources may be several, or have an `id`");
+                section.refuse("type", problem.with_fix("give this source a pipeline of its own"));
+            }
+            ids.push(id);
+            built.push(Self::new(section, base, settings, lakes));
+        }
+        let mut built = built.into_iter().collect::<Option<Vec<_>>>()?;
+        if ids.is_empty() || ids == [0] {
+            return built.pop();
+        }
+        Some(Self {
+            selection: None,
+            has_op_ts: built.iter().any(|one| one.has_op_ts),
+            hides_schema_changes: built.iter().any(|one| one.hides_schema_changes),
+            beside_sinks: Vec::new(),
+            source: Box::new(Servers(ids.into_iter().zip(built.into_iter().map(|one| one.source)).collect())),
+        })
+    }
+
     fn new(section: Options, base: &Path, settings: &Settings, lakes: &[Store]) -> Option<Self> {
         if type_of(&section, &SOURCE_TYPES.map(|(name, _)| name))? == PAIMON {
             let source = PaimonSource::new(section, base, &settings.zone)?;
-            let selection = source.selection().clone();
+            let selection = Some(source.selection().clone());
             return Some(Self {
                 beside_sinks: lakes.iter().flat_map(|lake| source.tables_in(lake)).collect(),
                 source: Box::new(source),
@@ -117,7 +148,7 @@ impl BuiltSource {
         }
         let source = MySqlSource::new(section, base, settings.is_batch)?;
         Some(Self {
-            selection: source.selection().clone(),
+            selection: Some(source.selection().clone()),
             has_op_ts: source.has_op_ts(),
             hides_schema_changes: !source.sends_schema_changes(),
             source: Box::new(source),

@@ -82,7 +82,9 @@ impl View {
         let (copied, changes) = (progress.rows_copied.load(Relaxed), progress.changes.load(Relaxed));
         let has_moved = (copied, changes) != (self.rows.count, self.changes.count);
         let (row_rate, change_rate) = (self.rows.update(copied), self.changes.update(changes));
-        let position = progress.position.lock().clone();
+        let readers = progress.readers.lock().clone();
+        let position =
+            readers.values().map(|reader| reader.position.as_str()).collect::<Vec<_>>().join(" and ");
         // The estimate may be too low, and the bar shouldn't fill before the copy ends.
         let expected = progress.rows_to_copy.load(Relaxed).max(copied + copied / 100 + 1);
         let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
@@ -95,7 +97,7 @@ impl View {
         } else if position.is_empty() {
             ("{spinner} Starting", String::new())
         } else {
-            let lag = progress.lag_millis.load(Relaxed) as f64 / 1000.0;
+            let lag = readers.values().map(|reader| reader.lag_millis).max().unwrap_or(0) as f64 / 1000.0;
             let (changes, checkpoints) =
                 (count(&progress.changes, "change"), count(&progress.checkpoints, "checkpoint"));
             (

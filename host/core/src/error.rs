@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Unsupported,
     /// A sink has lost what it held, and the run may go back to its last checkpoint.
     Rewind,
+    /// A source that was streaming has lost its server, and a new start may find it or its successor.
+    Interrupted,
     /// The run stops, and its last checkpoint stands.
     Fatal,
 }

@@ -1,6 +1,7 @@
 //! Counters that the pipeline keeps and the command line shows.
 
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
@@ -16,8 +17,14 @@ pub struct Progress {
     pub changes: AtomicU64,
     /// Dates that became NULL because they don't exist.
     pub zero_dates: AtomicU64,
-    /// How far the reader is behind the source.
-    pub lag_millis: AtomicI64,
-    pub position: Mutex<String>,
+    /// By the server's number.
+    pub readers: Mutex<BTreeMap<u32, ReaderProgress>>,
     pub checkpoints: AtomicU64,
+}
+
+#[derive(Debug, Clone)]
+pub struct ReaderProgress {
+    pub position: String,
+    /// How far it's behind its server.
+    pub lag_millis: i64,
 }

@@ -13,23 +13,39 @@ use crate::{DataType, Error};
 pub struct TableName {
     pub database: String,
     pub table: String,
+    /// Tells tables of one name apart: a source table's server, or a second copy of a sink's table.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub instance: u32,
+}
+
+fn is_zero(number: &u32) -> bool {
+    *number == 0
 }
 
 impl TableName {
     pub fn new(database: impl Into<String>, table: impl Into<String>) -> Self {
-        Self { database: database.into(), table: table.into() }
+        Self { database: database.into(), table: table.into(), instance: 0 }
+    }
+
+    #[must_use]
+    pub fn with_instance(&self, instance: u32) -> Self {
+        Self { instance, ..self.clone() }
     }
 
     /// A form for state keys. Unlike `db.table`, it differs for any two names.
     pub fn key(&self) -> String {
-        format!("{}:{self}", self.database.len())
+        match self.instance {
+            0 => format!("{}:{self}", self.database.len()),
+            instance => format!("{instance}@{}:{self}", self.database.len()),
+        }
     }
 
     pub fn from_key(key: &str) -> Result<Self, Error> {
         let read = || {
             let (length, name) = key.split_once(':')?;
+            let (instance, length) = length.split_once('@').unwrap_or(("0", length));
             let (database, rest) = name.split_at_checked(length.parse().ok()?)?;
-            Some(Self::new(database, rest.strip_prefix('.')?))
+            Some(Self { instance: instance.parse().ok()?, ..Self::new(database, rest.strip_prefix('.')?) })
         };
         read().ok_or_else(|| Error::fatal(format!("the state has the malformed key `{key}`")))
     }

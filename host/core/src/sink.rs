@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Alteration, ChangeBatch, Error, Report, Result, Table, TableChange, TableName};
+use crate::{Alteration, ChangeBatch, Error, Report, Result, SecondCopy, Table, TableChange, TableName};
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
 #[derive(Debug, Clone)]
@@ -100,6 +100,27 @@ pub trait Sink {
     fn truncate_table(&mut self, name: &TableName) -> Result<()>;
 
     fn drop_table(&mut self, name: &TableName) -> Result<()>;
+
+    /// Why the open table would count a row twice if it were written again, such as "it has `sequence.field`".
+    fn why_rows_count(&self, _name: &TableName) -> Option<String> {
+        None
+    }
+
+    /// Otherwise the next two are never called.
+    fn has_second_copies(&self) -> bool {
+        false
+    }
+
+    /// Opens or makes a table that no reader sees, for a second copy of an open one. From then on it's written,
+    /// committed and dropped like any other.
+    fn open_second_copy(&mut self, _copy: &Table) -> Result<()> {
+        Ok(())
+    }
+
+    /// Writes what brings the original in step with its copy. Both are committed, and a checkpoint follows.
+    fn publish_second_copy(&mut self, _copy: &SecondCopy) -> Result<()> {
+        Ok(())
+    }
 
     /// Until the next flush, rows must stay out of sight: after a crash, nothing might replace or delete them.
     fn hold_rows(&mut self) {}

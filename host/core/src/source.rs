@@ -37,6 +37,8 @@ pub struct SourceContext {
     pub parallelism: usize,
     pub budget: MemoryBudget,
     pub progress: Arc<Progress>,
+    /// Its number among the pipeline's servers.
+    pub server: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +64,18 @@ pub trait Outlet: Send {
     /// that's copied afresh lacks the rows that were deleted meanwhile.
     fn warn_of_copy(&mut self) -> Result<()>;
 
+    /// The tables to copy again from their start, until `CopyingAgain` names them. A source that can do so asks
+    /// at its start, before each barrier, and with `is_ending` when it has reached its goal.
+    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
+
+    /// Other servers' sources wait until this one calls `note_state` or `barrier`.
+    fn awaits_state(&self) -> bool {
+        false
+    }
+
+    /// Like `barrier`, but it's stored only with a later one.
+    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
+
     /// Everything before it is covered by this state, and nothing after it is.
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
 }
@@ -85,19 +99,38 @@ pub enum SchemaChange {
     Alter(Arc<Table>),
     Truncate(TableName),
     Drop(TableName),
-    /// The table is gone, with its whole database. Flink CDC passes nothing on for that, so its sink tables stay.
-    Leave(TableName),
+    /// The table is gone in a way for which Flink CDC passes nothing on, so its sink tables stay. The text goes
+    /// on from its name, as in "was renamed".
+    Leave(TableName, String),
+    /// Its rows have changed, and the stream doesn't hold the changes.
+    OutOfStep {
+        table: TableName,
+        why: String,
+        /// It must be copied again even without `schema.change.backfill`.
+        needs_copy: bool,
+    },
+    /// A second copy of each starts here. Any earlier one is given up.
+    CopyingAgain(Vec<TableName>),
+    /// The second copy has every row, and later changes belong to both copies.
+    CopiedAgain(TableName),
 }
 
 /// A batch whose decoding is left to the worker pool.
 pub struct EncodedBatch {
     pub table: TableName,
     pub bytes: usize,
+    /// It's for the table's second copy alone.
+    pub is_second_copy: bool,
     pub decode: Box<dyn FnOnce() -> Result<ChangeBatch> + Send>,
 }
 
 impl From<ChangeBatch> for EncodedBatch {
     fn from(batch: ChangeBatch) -> Self {
-        Self { table: batch.table.name.clone(), bytes: batch.memory_size(), decode: Box::new(|| Ok(batch)) }
+        Self {
+            table: batch.table.name.clone(),
+            bytes: batch.memory_size(),
+            is_second_copy: false,
+            decode: Box::new(|| Ok(batch)),
+        }
     }
 }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
     ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Report, Reservation, Result, SchemaChange,
-    StateDelta, Task, Zone,
+    SecondCopy, StateDelta, TableName, Task, Zone,
 };
 
 use crate::check::lint;
 use crate::evolution::Order;
 use crate::plugins::{SwapRequest, Swapped};
+use crate::resnapshot::Request;
 use crate::routing::{Course, Job, Router, merge, run_jobs};
 use crate::state::SOURCE;
 
@@ -24,6 +25,8 @@ pub enum Delivery {
     /// Until the next barrier.
     HoldRows,
     Barrier(StateDelta),
+    /// Follows the barrier at which these copies are whole. The delta goes with their checkpoint.
+    Publish(Vec<SecondCopy>, StateDelta),
     /// Follows the barrier that holds the swap.
     Swapped(Sender<Result<Swapped>>, Swapped),
 }
@@ -38,6 +41,7 @@ pub struct Bus {
     memory: Arc<MemoryPool>,
     queue: Sender<Delivery>,
     swaps: Receiver<SwapRequest>,
+    resnapshots: Receiver<Request>,
 }
 
 impl Bus {
@@ -47,11 +51,25 @@ impl Bus {
         report: Report,
         unsaved: StateDelta,
         swaps: Receiver<SwapRequest>,
+        resnapshots: Receiver<Request>,
     ) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
         let settings = &router.rules.settings;
         let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
-        (Self { router, report, zone, has_checked_names: false, unsaved, memory, queue, swaps }, deliveries)
+        (
+            Self {
+                router,
+                report,
+                zone,
+                has_checked_names: false,
+                unsaved,
+                memory,
+                queue,
+                swaps,
+                resnapshots,
+            },
+            deliveries,
+        )
     }
 
     fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
@@ -77,11 +95,13 @@ impl Bus {
 
     /// On the source's thread. Where a plugin's new version fails, the old one comes back and takes all the jobs.
     fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Vec<ChangeBatch>> {
-        let batches = jobs.into_iter().map(|job| (job.batch.decode)()).collect::<Result<Vec<_>>>()?;
+        let decode = |Job { batch, .. }| Ok((batch.table, batch.is_second_copy, (batch.decode)()?));
+        let batches = jobs.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
         let plugins = self.router.rules.plugins.clone();
         loop {
-            let carry =
-                |batch: &ChangeBatch| self.router.course(&batch.table.name)?.carry(batch.clone(), &self.zone);
+            let carry = |(table, is_second_copy, batch): &(_, _, ChangeBatch)| {
+                self.router.course(table, *is_second_copy)?.carry(batch.clone(), &self.zone)
+            };
             let error = match batches.iter().map(carry).collect::<Result<Vec<_>>>() {
                 Ok(routed) => {
                     plugins.all().for_each(|slot| slot.accept());
@@ -98,6 +118,7 @@ impl Bus {
     }
 
     fn pass_on(&mut self, orders: Vec<Order>) -> Result<()> {
+        let orders = self.router.with_copies_given_up(orders);
         self.report.log_or_fail()?;
         self.unsaved.extend(self.router.take_unsaved());
         self.deliver(Delivery::Orders(orders))
@@ -130,11 +151,17 @@ impl Outlet for Bus {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
         let mut merged = Vec::new();
         for batch in batches {
-            let course = self.router.course(&batch.table)?;
-            if course.is_merged { merged.push(batch) } else { self.start(vec![Job { batch, course }])? }
+            match self.router.course(&batch.table, batch.is_second_copy)? {
+                // Its second copy was given up.
+                course if course.sinks.is_empty() => {}
+                course if course.is_merged => merged.push(batch),
+                course => self.start(vec![Job { batch, course }])?,
+            }
         }
         // Only now, because a plugin may have fallen back meanwhile.
-        let job = |batch: EncodedBatch| Ok(Job { course: self.router.course(&batch.table)?, batch });
+        let job = |batch: EncodedBatch| {
+            Ok(Job { course: self.router.course(&batch.table, batch.is_second_copy)?, batch })
+        };
         let merged = merged.into_iter().map(job).collect::<Result<Vec<_>>>()?;
         if merged.is_empty() { Ok(()) } else { self.start(merged) }
     }
@@ -147,16 +174,20 @@ impl Outlet for Bus {
         let orders = self.router.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
         // A refused change leaves no trace in the state.
         let unsaved = self.router.take_unsaved();
-        let orders = orders?;
+        let orders = self.router.with_copies_given_up(orders?);
         self.unsaved.extend(unsaved);
         let needs_barrier = |order: &Order| match order {
-            Order::Open(_) => false,
+            Order::Open(_) | Order::OpenCopy(_) | Order::DropCopy(_) => false,
             Order::Alter { alterations, .. } => {
                 !alterations.is_empty() && self.router.rules.sink.alters_between_checkpoints()
             }
             Order::Truncate(_) | Order::Drop(_) => true,
         };
-        let next = if orders.iter().any(needs_barrier) { Next::Barrier } else { Next::GoOn };
+        let next = if orders.iter().any(needs_barrier) || self.router.recopies.wants_barrier() {
+            Next::Barrier
+        } else {
+            Next::GoOn
+        };
         self.deliver(Delivery::Orders(orders)).map(|()| next)
     }
 
@@ -164,7 +195,24 @@ impl Outlet for Bus {
         self.deliver(Delivery::HoldRows)
     }
 
+    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+        // A second copy is published between checkpoints, and such a run has none.
+        if self.router.rules.sink.commits_once() {
+            return Ok(Vec::new());
+        }
+        self.resnapshots.try_iter().for_each(|request| self.router.recopies.take_request(request));
+        let orders = self.router.start_due_copies(is_ending)?;
+        self.report.log_or_fail()?;
+        self.deliver(Delivery::Orders(orders)).map(|()| self.router.recopies.unasked())
+    }
+
+    fn note_state(&mut self, state: StateDelta, _is_between_transactions: bool) -> Result<()> {
+        self.unsaved.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
+        Ok(())
+    }
+
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+        self.note_state(state, is_between_transactions)?;
         if !self.has_checked_names {
             let sources = self.router.sources();
             self.has_checked_names = !sources.is_empty();
@@ -180,7 +228,13 @@ impl Outlet for Bus {
         let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);
         delta.append(&mut self.router.rules.plugins.take_unsaved()?);
-        delta.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
-        [Delivery::Barrier(delta)].into_iter().chain(swapped).try_for_each(|delivery| self.deliver(delivery))
+        delta.append(&mut self.router.recopies.take_unsaved()?);
+        let (whole, ended) = (self.router.recopies.take_whole(), self.router.recopies.take_unsaved()?);
+        let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
+        [Delivery::Barrier(delta)]
+            .into_iter()
+            .chain(swapped)
+            .chain(publish)
+            .try_for_each(|delivery| self.deliver(delivery))
     }
 }

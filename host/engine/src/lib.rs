@@ -9,19 +9,24 @@ mod outputs;
 mod owner;
 mod plugin_sink;
 mod plugins;
+mod resnapshot;
 mod routing;
 mod run;
+mod servers;
+mod sink_side;
 mod state;
 
 pub use check::{Check, Plan, PlannedSink, PlannedSource};
 pub use definition::{
-    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_KEYS, Settings, TransformRule, read_keys,
+    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule, read_keys,
 };
 pub use evolution::{Behavior, Policy};
 pub use outputs::{JointRules, Output};
 pub use owner::Owner;
 pub use plugin_sink::{Patience, PluginSink, RETRY_TIMEOUT};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};
+pub use resnapshot::resnapshot_while_stopped;
 pub use routing::{Edit, Rules, Verdict};
 pub use run::{Pipeline, StopHandle};
+pub use servers::Servers;
 pub use state::StateLog;

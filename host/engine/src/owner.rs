@@ -15,7 +15,7 @@ pub struct Owner {
 #[derive(Serialize, Deserialize)]
 pub struct PipelineRecord {
     #[serde(flatten)]
-    owner: Owner,
+    pub owner: Owner,
     id: String,
     /// The last checkpoint that had work for a sink.
     pub checkpoint: u64,

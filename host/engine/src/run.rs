@@ -4,32 +4,32 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use inlet_core::{
-    Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext, StateDelta,
-};
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use inlet_core::{Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext};
 
-use crate::bus::{Bus, Delivery};
+use crate::bus::Bus;
 use crate::checkpoint::Checkpoints;
-use crate::evolution::Order;
 use crate::outputs::{Output, Outputs};
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
+use crate::resnapshot::Call;
 use crate::routing::{Router, Rules};
+use crate::sink_side::{Pace, SinkSide};
 use crate::state::{BATCH, SOURCE, StateLog};
 
-/// Asks a run to take a last checkpoint and end.
+/// Asks a run to take a last checkpoint and end, or to copy tables again.
 #[derive(Clone)]
 pub struct StopHandle {
     control: Sender<Control>,
     requests: Receiver<Control>,
     stopped: Arc<AtomicBool>,
+    pub(crate) calls: (Sender<Call>, Receiver<Call>),
 }
 
 impl Default for StopHandle {
     fn default() -> Self {
         let (control, requests) = unbounded();
-        Self { control, requests, stopped: Arc::default() }
+        Self { control, requests, stopped: Arc::default(), calls: unbounded() }
     }
 }
 
@@ -41,6 +41,13 @@ impl StopHandle {
 
     pub fn is_stopped(&self) -> bool {
         self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// Gives whether it was stopped meanwhile. No run may be going on.
+    pub fn sleep(&self, duration: Duration) -> bool {
+        let until = Instant::now() + duration;
+        while !self.is_stopped() && self.requests.recv_deadline(until).is_ok() {}
+        self.is_stopped()
     }
 
     pub(crate) fn request(&self, request: Control) {
@@ -60,7 +67,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// After an error of the kind `Rewind` nothing of it runs on, and another run may take `stop`.
+    /// After an error of the kind `Rewind` or `Interrupted` nothing of it runs on, and another run may take `stop`.
     pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
         let Self { source, mut rules, outputs, state, owner, until_caught_up, swaps } = self;
         let settings = rules.settings.clone();
@@ -94,11 +101,13 @@ impl Pipeline {
             true => Pace::Once { alters_between_checkpoints },
             false => Pace::Every(settings.checkpoint_interval),
         };
+        let (requests, resnapshots) = unbounded();
         let (bus, deliveries) = Bus::new(
             Router::new(rules, &checkpoints.log, routing_report.clone()),
             routing_report,
             unsaved,
             swaps,
+            resnapshots,
         );
         let context = SourceContext {
             state: checkpoints.log.entries_under(SOURCE),
@@ -108,13 +117,22 @@ impl Pipeline {
             parallelism: settings.parallelism,
             budget: settings.budget,
             progress: progress.clone(),
+            server: 0,
         };
         let reader = std::thread::Builder::new()
             .name("source".into())
             .spawn(|| source.run(context))
             .context(|| "can't start the source's thread")?;
 
-        let delivered = deliver(deliveries, &mut outputs, &report, &mut checkpoints, pace, stop, progress);
+        let mut receiver = SinkSide {
+            outputs: &mut outputs,
+            checkpoints: &mut checkpoints,
+            report,
+            requests,
+            stop,
+            progress,
+        };
+        let delivered = receiver.deliver(deliveries, pace);
         let outcome = match delivered {
             Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
             Err(error) if error.kind() == ErrorKind::Rewind => {
@@ -135,106 +153,12 @@ impl Pipeline {
                 Err(Error::fatal("the batch was stopped before its end, so nothing is committed")
                     .with_fix("run it again"))
             }
-            true => take_checkpoint(
-                &mut checkpoints,
-                [(BATCH.to_owned(), Some(label.into()))].into(),
-                &mut outputs,
-                progress,
-            ),
+            true => receiver.take_checkpoint([(BATCH.to_owned(), Some(label.into()))].into()),
             false => Ok(()),
         });
         let closed = outputs.close(outcome.is_ok() && (commits_once || !stop.is_stopped()));
         outcome
             .and(closed)
             .and_then(|()| if commits_once { checkpoints.forget() } else { checkpoints.finish(&mut outputs) })
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Pace {
-    Every(Duration),
-    /// When the source has ended.
-    Once {
-        alters_between_checkpoints: bool,
-    },
-}
-
-fn take_checkpoint(
-    checkpoints: &mut Checkpoints,
-    changes: StateDelta,
-    outputs: &mut Outputs,
-    progress: &Progress,
-) -> Result<()> {
-    if let Some(number) = checkpoints.take(changes, outputs)? {
-        progress.checkpoints.fetch_add(1, Ordering::Relaxed);
-        tracing::info!(routine = true, "checkpoint {number} committed");
-    }
-    Ok(())
-}
-
-/// Returns when the source has ended and all that it sent is handled.
-fn deliver(
-    deliveries: Receiver<Delivery>,
-    outputs: &mut Outputs,
-    report: &Report,
-    checkpoints: &mut Checkpoints,
-    pace: Pace,
-    stop: &StopHandle,
-    progress: &Progress,
-) -> Result<()> {
-    let (mut due, mut has_altered) = (Instant::now(), false);
-    if let Pace::Every(interval) = pace {
-        due += interval;
-    }
-    // One request at a time, so that checkpoints slower than the interval don't pile up.
-    let mut awaiting_barrier = false;
-    loop {
-        if let Pace::Every(interval) = pace
-            && !awaiting_barrier
-            && (Instant::now() >= due || outputs.wants_checkpoint())
-        {
-            stop.request(Control::Checkpoint);
-            (awaiting_barrier, due) = (true, Instant::now() + interval);
-        }
-        let next = if awaiting_barrier || matches!(pace, Pace::Once { .. }) {
-            deliveries.recv().map_err(Into::into)
-        } else {
-            deliveries.recv_deadline(due)
-        };
-        match next {
-            Ok(Delivery::Changes(batches, _reservation)) => {
-                batches.wait()?.into_iter().try_for_each(|batch| outputs.write(batch))?
-            }
-            Ok(Delivery::Orders(orders)) => {
-                // Every table's problems are told at once.
-                for order in &orders {
-                    has_altered |=
-                        matches!(order, Order::Alter { alterations, .. } if !alterations.is_empty());
-                    match outputs.carry_out(order) {
-                        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {
-                            return Err(error);
-                        }
-                        outcome => _ = report.ok(outcome),
-                    }
-                }
-                report.log_or_fail()?;
-                progress.tables.fetch_max(outputs.count() as u64, Ordering::Relaxed);
-            }
-            Ok(Delivery::HoldRows) => outputs.0.iter_mut().for_each(|output| output.sink.hold_rows()),
-            Ok(Delivery::Barrier(_)) if let Pace::Once { alters_between_checkpoints } = pace => {
-                if has_altered && alters_between_checkpoints {
-                    return Err(Error::fatal("a table changed its schema during a batch that commits once, and a sink plugin needs a commit for that")
-                        .with_fix("run it again: nothing is committed"));
-                }
-            }
-            Ok(Delivery::Barrier(mut changes)) => {
-                changes.extend(outputs.take_unsaved()?);
-                take_checkpoint(checkpoints, changes, outputs, progress)?;
-                awaiting_barrier = false;
-            }
-            Ok(Delivery::Swapped(reply, swapped)) => _ = reply.send(Ok(swapped)),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => return Ok(()),
-        }
     }
 }

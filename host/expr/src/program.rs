@@ -113,21 +113,8 @@ impl Program {
             let columns = self.columns.iter().map(|column| new_empty_array(&column.data_type.arrow()));
             return Ok((columns.collect(), self.filter.as_ref().map(|_| BooleanBuffer::new_set(0))));
         }
-        let rows = Rows {
-            count: batch.len(),
-            source: &batch.columns,
-            projected: &[],
-            database: &batch.table.name.database,
-            table: &batch.table.name.table,
-            kinds: &batch.kinds,
-            commit_times: &batch.commit_times,
-            now_millis: now_millis(),
-        };
-        let projected = self.steps.iter().map(|step| {
-            let column = step.node.evaluate(&rows, None).and_then(|values| values.into_column(rows.count));
-            column.map_err(|failure| step.blame(*failure, batch))
-        });
-        let projected = projected.collect::<Result<Vec<_>>>()?;
+        let rows = rows_of(batch);
+        let projected = self.steps.iter().map(|step| step.run(&rows, batch)).collect::<Result<Vec<_>>>()?;
         let passing = self.filter.as_ref().map(|(_, step)| {
             let verdicts = step.node.evaluate(&Rows { projected: &projected, ..rows }, None);
             verdicts
@@ -137,9 +124,32 @@ impl Program {
         let passing = passing.transpose()?;
         Ok((projected, passing))
     }
+
+    /// One of the projected columns, for a batch that has rows.
+    pub fn run_column(&self, index: usize, batch: &ChangeBatch) -> Result<ArrayRef> {
+        self.steps[index].run(&rows_of(batch), batch)
+    }
+}
+
+fn rows_of(batch: &ChangeBatch) -> Rows<'_> {
+    Rows {
+        count: batch.len(),
+        source: &batch.columns,
+        projected: &[],
+        database: &batch.table.name.database,
+        table: &batch.table.name.table,
+        kinds: &batch.kinds,
+        commit_times: &batch.commit_times,
+        now_millis: now_millis(),
+    }
 }
 
 impl Step {
+    fn run(&self, rows: &Rows<'_>, batch: &ChangeBatch) -> Result<ArrayRef> {
+        let column = self.node.evaluate(rows, None).and_then(|values| values.into_column(rows.count));
+        column.map_err(|failure| self.blame(*failure, batch))
+    }
+
     fn blame(&self, Failure { row, error }: Failure, batch: &ChangeBatch) -> Error {
         let rows = match row.map(|row| batch.describe_key(row)) {
             Some(key) if key.is_empty() => "a row".to_owned(),

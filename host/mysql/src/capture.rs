@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use inlet_core::{Error, Result, Within};
+use inlet_core::{Error, Result, TableName, Within};
 
-use crate::binlog::reader::{Handler, RowsEvent};
+use crate::binlog::event::RowsEvent;
+use crate::binlog::reader::Handler;
 use crate::binlog::row_format::RowFormat;
 use crate::binlog::rows::RawRows;
 use crate::binlog::table_map::{TableMap, read_name};
+use crate::config::Skipped;
 use crate::cursor::Cursor;
 use crate::tables::Tables;
 
@@ -17,6 +19,7 @@ const MAX_TABLE_IDS: usize = 100_000;
 
 pub struct Capture {
     pub tables: Tables,
+    pub skipped: Skipped,
     maps: HashMap<u64, Mapping>,
     gathered: Vec<RawRows>,
     /// From a table's address to its last entry in `gathered`.
@@ -33,9 +36,10 @@ struct Mapping {
 }
 
 impl Capture {
-    pub fn new(tables: Tables) -> Self {
+    pub fn new(tables: Tables, skipped: Skipped) -> Self {
         Self {
             tables,
+            skipped,
             maps: HashMap::default(),
             gathered: Vec::new(),
             last_gathered: HashMap::default(),
@@ -73,6 +77,23 @@ impl Capture {
         self.maps.clear();
     }
 
+    fn read_format(
+        &mut self,
+        name: &TableName,
+        columns: Cursor<'_>,
+        is_mariadb: bool,
+    ) -> Result<Option<RowFormat>> {
+        let map = TableMap::read(columns, is_mariadb).within(|| name)?;
+        self.tables.for_rows(name, &map)?.map(|table| RowFormat::new(table, &map)).transpose()
+    }
+
+    /// The rest of the open transaction still needs its table ids.
+    pub fn pass_over_adrift(&mut self) {
+        for mapping in self.maps.values_mut() {
+            mapping.format.take_if(|format| self.tables.get(&format.table.table.name).is_none());
+        }
+    }
+
     fn format_of(&self, table_id: u64) -> Result<Option<&Arc<RowFormat>>> {
         let unmapped = || {
             Error::fatal("rows come without their table map")
@@ -83,7 +104,11 @@ impl Capture {
 }
 
 impl Handler for Capture {
-    fn table_map(&mut self, table_id: u64, body: &[u8]) -> Result<()> {
+    fn selects(&self, table: &TableName) -> bool {
+        self.tables.selects(table)
+    }
+
+    fn table_map(&mut self, table_id: u64, body: &[u8], is_mariadb: bool) -> Result<()> {
         if self.maps.get(&table_id).is_some_and(|known| known.body == body) {
             return Ok(());
         }
@@ -91,13 +116,8 @@ impl Handler for Capture {
         let name = read_name(&mut columns)?;
         let mut format = None;
         if self.tables.selects(&name) {
-            let map = TableMap::read(columns).within(|| &name)?;
-            format = self
-                .tables
-                .for_rows(&name, &map)?
-                .map(|table| RowFormat::new(table, &map))
-                .transpose()?
-                .map(Arc::new);
+            let read = self.read_format(&name, columns, is_mariadb);
+            format = read.or_else(|error| self.tables.pardon(&name, error).map(|()| None))?.map(Arc::new);
         }
         self.maps.insert(table_id, Mapping { body: body.to_vec(), format });
         Ok(())
@@ -107,16 +127,24 @@ impl Handler for Capture {
         Ok(self.format_of(table_id)?.is_some())
     }
 
-    fn rows(&mut self, event: RowsEvent<'_>) -> Result<()> {
-        let Some(format) = self.format_of(event.table_id)?.cloned() else { return Ok(()) };
+    fn rows(&mut self, event: RowsEvent<'_>, commit_time: i64) -> Result<()> {
+        let format = self.format_of(event.table_id)?.filter(|_| !self.skipped.rows.contains(&event.kind));
+        let Some(format) = format.cloned() else { return Ok(()) };
+        if let Err(error) = format.check_whole_rows(&event) {
+            return self.tables.pardon(&format.table.table.name, error).map(|()| self.pass_over_adrift());
+        }
         let last = self.last_gathered.entry(Arc::as_ptr(&format.table).addr()).or_insert(usize::MAX);
         if !self.gathered.get(*last).is_some_and(|rows| Arc::ptr_eq(&rows.format, &format)) {
             *last = self.gathered.len();
             self.gathered.push(RawRows::new(format));
         }
-        let bytes = self.gathered[*last].push(event, self.next_place)?;
-        self.gathered_bytes += bytes;
-        self.next_place += bytes as u64;
+        self.gathered[*last].push(event, self.next_place, commit_time);
+        self.gathered_bytes += event.images.len();
+        self.next_place += event.images.len() as u64;
         Ok(())
+    }
+
+    fn gap(&mut self, error: Error) -> Result<()> {
+        self.tables.pardon_all(error).map(|()| self.pass_over_adrift())
     }
 }

@@ -71,6 +71,14 @@ impl<'a> Cursor<'a> {
         }
     }
 
+    /// An integer of MySQL's newer serialization: the first byte's trailing ones count the bytes that follow.
+    pub fn varying(&mut self) -> Parsed<u64> {
+        match self.0.first().ok_or(Malformed)?.trailing_ones() {
+            8 => self.u8().and_then(|_| self.le(8)),
+            more => Ok(self.le(more as usize + 1)? >> (more + 1)),
+        }
+    }
+
     /// Bytes after their length-encoded length.
     #[inline]
     pub fn packed_bytes(&mut self) -> Parsed<&'a [u8]> {

@@ -7,23 +7,25 @@ mod config;
 mod copy;
 mod cursor;
 mod ddl;
-mod keys;
+pub mod fuzzing;
 mod live;
 mod schema;
 mod server;
 mod source;
 mod statements;
-mod strangers;
 mod stream;
 mod survey;
 mod tables;
 mod values;
 
-pub use keys::KEYS;
+pub use config::keys::KEYS;
 pub use source::MySqlSource;
 
-/// The way out when the binlog can't give us a change.
-const START_OVER: &str = "copy again with a new --state and empty sink tables";
+/// The way out when the binlog can't give us a table's change.
+const COPY_AGAIN: &str = "copy the table again with `inlet resnapshot DB.TABLE --state DIR`, and run again";
+/// Likewise, when it may be any table's.
+const COPY_ALL_AGAIN: &str =
+    r"copy all tables again with `inlet resnapshot '\.*.\.*' --state DIR`, and run again";
 
 /// MySQL's own limit for a row or an event, and some room for headers.
 const MAX_EVENT_BYTES: usize = (1 << 30) + (1 << 20);

@@ -1,5 +1,6 @@
 //! What a stream from a server has and a replay of files hasn't: a copy, an end, and a connection that can be lost.
 
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use inlet_core::{Error, ErrorKind, Report, Result};
@@ -7,10 +8,14 @@ use inlet_core::{Error, ErrorKind, Report, Result};
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
+use crate::binlog::search;
+use crate::binlog::spool::Spool;
 use crate::client::{Link, pause_before_retry};
 use crate::copy::Copier;
+use crate::schema::Adrift;
 use crate::schema::catalog::{self, FoundTable};
 use crate::server::Head;
+use crate::statements::Effect;
 use crate::tables::Tables;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,28 +61,73 @@ impl Live {
         }
     }
 
-    /// Takes on the selected tables that we have no history of. `true` when there were any.
-    /// Call it between transactions.
-    pub fn adopt_strangers(&mut self, tables: &mut Tables, mark: Mark) -> Result<bool> {
+    /// Takes on the selected tables that we have no history of. Gives what the engine must hear of those that were
+    /// adrift, and `None` when there was nothing to take on. Call it between transactions.
+    pub fn adopt_strangers(&mut self, tables: &mut Tables, mark: Mark) -> Result<Option<Vec<Effect>>> {
         // Up to here a stranger's CREATE TABLE may still come, and with it its whole history.
         if mark < self.head_at_start {
-            return Ok(false);
+            return Ok(None);
         }
         tables.describe_strangers()?;
-        let (found, report) = (tables.strangers.take_at(mark), Report::default());
-        if found.is_empty() {
-            return Ok(false);
+        let (found, report, mut effects) = (tables.strangers.take_at(mark), Report::default(), Vec::new());
+        let mut gone = BTreeSet::from_iter(tables.adrift_names());
+        gone.retain(|name| !tables.strangers.contains(name));
+        if found.is_empty() && gone.is_empty() {
+            return Ok(None);
         }
         for FoundTable { definition, estimated_rows } in found {
-            let Some(table) = report.ok(tables.add(definition)) else { continue };
-            if tables.copies() {
+            gone.remove(&definition.name);
+            let (table, is_new) = match tables.adrift(&definition.name) {
+                Some(old) => {
+                    let definition = definition.succeeding(old);
+                    effects.push(Effect::Alter(definition.clone()));
+                    (tables.capture(definition), old.adrift == Some(Adrift::Replaced))
+                }
+                None => (tables.add(definition), tables.copies()),
+            };
+            if let Some(table) = report.ok(table).filter(|_| is_new) {
                 report.ok(self.link.run(|connection| catalog::check_readable(connection, &table.table.name)));
-                self.copier.add(table, estimated_rows)?;
+                self.copier.add(table, estimated_rows, false)?;
             }
         }
         report.log_or_fail()?;
         self.announce_copy();
-        Ok(true)
+        effects.extend(gone.into_iter().map(|name| Effect::Leave(name, "is gone".to_owned())));
+        Ok(Some(effects))
+    }
+
+    /// Starts those whose tables are ready for it.
+    pub fn start_second_copies(&mut self, tables: &mut Tables, mark: Mark) -> Result<()> {
+        if mark < self.head_at_start {
+            return Ok(());
+        }
+        tables.pardoned = HashSet::new();
+        let ready = self.copier.awaiting_second_copy.iter().filter(|name| !self.copier.is_copying(name));
+        let mut ready: Vec<_> = ready.filter_map(|name| Some(tables.get(name)?.definition.clone())).collect();
+        if ready.is_empty() {
+            return Ok(());
+        }
+        for (estimated_rows, definition) in tables.prepare_to_copy(&mut ready)?.into_iter().zip(ready) {
+            self.copier.awaiting_second_copy.remove(&definition.name);
+            let table = tables.capture(definition)?;
+            tables.replace(table.clone())?;
+            self.copier.add(table, estimated_rows, true)?;
+        }
+        self.is_following = false;
+        Ok(())
+    }
+
+    pub fn prepared_events(&mut self, id: &str, mark: Mark, tables: &Tables) -> Result<Option<Spool>> {
+        search::prepared_events(&mut self.link, id, mark, &|name| tables.selects(name))
+    }
+
+    /// A run without an end starts again after a passing failure. Any other says so, and ends.
+    pub fn judge(&self, error: Error) -> Error {
+        match (error.kind(), self.goal) {
+            (ErrorKind::Transient, Goal::FollowForever) => error.with_kind(ErrorKind::Interrupted),
+            (ErrorKind::Interrupted, Goal::CatchUp | Goal::EndOfCopy) => error.with_kind(ErrorKind::Fatal),
+            _ => error,
+        }
     }
 
     pub fn announce_copy(&mut self) {
@@ -101,7 +151,7 @@ impl Live {
         self.losses = if reader.mark() > self.mark_at_loss { 1 } else { self.losses.saturating_add(1) };
         self.mark_at_loss = self.mark_at_loss.max(reader.mark());
         if error.kind() != ErrorKind::Transient
-            || (self.goal != Goal::FollowForever && self.losses > self.link.max_retries())
+            || (self.goal != Goal::FollowForever && self.losses > self.link.login().max_retries)
         {
             return Err(error);
         }
@@ -114,7 +164,7 @@ impl Live {
         let (head, feed) = self.link.once(|mut connection| {
             Ok((
                 Head::read(&mut connection)?,
-                feed::from_server(connection, self.server_id, &reader.position())?,
+                feed::from_server(connection, self.server_id, &reader.position(), self.link.login())?,
             ))
         })?;
         reader.rewind();

@@ -5,10 +5,10 @@ use inlet_core::{Error, Result};
 
 use crate::binlog::gtid::GtidSet;
 use crate::binlog::position::{Mark, Position};
-use crate::client::Connection;
+use crate::client::{Connection, Flavor, quote_text};
 
 pub struct ServerInfo {
-    pub uuid: String,
+    pub flavor: Flavor,
     pub has_binlog: bool,
     /// Every transaction has a GTID.
     pub uses_gtids: bool,
@@ -28,10 +28,12 @@ pub enum NameCase {
 impl ServerInfo {
     /// Also gives each setting that keeps whole rows out of the binlog.
     pub fn read(connection: &mut Connection) -> Result<(Self, Vec<Error>)> {
-        let row = connection.query_row(
-            "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@server_uuid, @@global.gtid_mode, \
-             @@global.binlog_order_commits, @@lower_case_table_names",
-        )?;
+        let flavor = connection.flavor;
+        let row = connection.query_row(&format!(
+            "SELECT @@log_bin, @@global.binlog_format, @@global.binlog_row_image, @@lower_case_table_names, {}",
+            if flavor.is_mariadb { "'ON', 1" } else { "@@global.gtid_mode, @@global.binlog_order_commits" }
+        ))?;
+        let set = if flavor.is_mysql_from((8, 0, 0)) { "SET PERSIST" } else { "SET GLOBAL" };
         let (has_binlog, mut wrong) = (row.text(0) == "1", Vec::new());
         if !has_binlog {
             wrong.push(
@@ -47,17 +49,17 @@ impl ServerInfo {
                         row.text(column)
                     ))
                     .with_fix(format!(
-                        "run SET PERSIST {setting} = '{needed}', and let the applications reconnect"
+                        "run {set} {setting} = '{needed}', and let the applications reconnect"
                     )),
                 );
             }
         }
         let info = Self {
             has_binlog,
-            uuid: row.text(3).to_owned(),
+            flavor,
             uses_gtids: row.text(4) == "ON",
             commits_in_log_order: row.text(5) == "1",
-            name_case: match row.text(6) {
+            name_case: match row.text(3) {
                 "0" => NameCase::Exact,
                 "1" => NameCase::Lowered,
                 _ => NameCase::Kept,
@@ -69,8 +71,12 @@ impl ServerInfo {
 
 /// The statement needs the same privilege as reading the binlog, and has no effect.
 pub fn check_may_replicate(connection: &mut Connection) -> Result<()> {
+    // There it needs another.
+    if connection.flavor.is_mariadb {
+        return Ok(());
+    }
     connection
-        .query(if connection.version >= (8, 0, 22) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })
+        .query(if connection.flavor.is_mysql_from((8, 0, 22)) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })
         .map(drop)
 }
 
@@ -84,7 +90,7 @@ pub struct Head {
 
 impl Head {
     pub fn read(connection: &mut Connection) -> Result<Self> {
-        let row = connection.query_row(if connection.version >= (8, 2, 0) {
+        let row = connection.query_row(if connection.flavor.is_mysql_from((8, 2, 0)) {
             "SHOW BINARY LOG STATUS"
         } else {
             "SHOW MASTER STATUS"
@@ -116,20 +122,71 @@ impl Head {
     }
 }
 
-/// The transactions that the engine has committed.
+/// On MySQL, the transactions that the engine has committed. On MariaDB, those that are logged.
 pub fn executed_gtids(connection: &mut Connection) -> Result<GtidSet> {
-    connection.query_row("SELECT @@global.gtid_executed")?.text(0).parse()
+    let variable = if connection.flavor.is_mariadb { "gtid_binlog_pos" } else { "gtid_executed" };
+    connection.query_row(&format!("SELECT @@global.{variable}"))?.text(0).parse()
+}
+
+/// On MariaDB, the end of the last transaction that the engine has committed.
+pub fn committed_position(connection: &mut Connection) -> Result<Position> {
+    let rows = connection.query(r"SHOW STATUS LIKE 'binlog\_snapshot\_%'")?;
+    match rows.as_slice() {
+        [file, offset] => Ok(Position { offset: offset.number(1)?, ..Position::start_of(file.text(1)) }),
+        _ => Err(Error::fatal("the server doesn't say what it has committed")),
+    }
+}
+
+/// Everything before it is committed.
+pub fn latest_position(connection: &mut Connection, server: &ServerInfo) -> Result<Position> {
+    if server.flavor.is_mariadb {
+        let position = committed_position(connection)?;
+        return Ok(Position { gtids: Some(mariadb_gtids_at(connection, &position)?), ..position });
+    }
+    let gtids = server.uses_gtids.then(|| executed_gtids(connection)).transpose()?;
+    let Head { file, offset, .. } = Head::read(connection)?;
+    Ok(Position { file, offset, gtids, ..Position::default() })
 }
 
 /// The start of the oldest binlog file.
 pub fn earliest_position(connection: &mut Connection, server: &ServerInfo) -> Result<Position> {
-    let file =
-        connection.query("SHOW BINARY LOGS")?.first().map(|row| row.text(0).to_owned()).unwrap_or_default();
-    let gtids = server
-        .uses_gtids
-        .then(|| connection.query_row("SELECT @@global.gtid_purged")?.text(0).parse())
-        .transpose()?;
-    Ok(Position { file, offset: 4, gtids, ..Position::default() })
+    let file = binlog_files(connection)?.into_iter().next().unwrap_or_default();
+    let gtids = match server.flavor.is_mariadb {
+        true => Some(gtids_before(connection, &file)?),
+        false if server.uses_gtids => {
+            Some(connection.query_row("SELECT @@global.gtid_purged")?.text(0).parse()?)
+        }
+        false => None,
+    };
+    Ok(Position { gtids, ..Position::start_of(&file) })
+}
+
+/// Oldest first.
+pub fn binlog_files(connection: &mut Connection) -> Result<Vec<String>> {
+    Ok(connection.query("SHOW BINARY LOGS")?.iter().map(|row| row.text(0).to_owned()).collect())
+}
+
+pub fn gtids_before(connection: &mut Connection, file: &str) -> Result<GtidSet> {
+    if connection.flavor.is_mariadb {
+        return mariadb_gtids_at(connection, &Position::start_of(file));
+    }
+    let name = file.replace('\\', r"\\").replace('\'', "''");
+    let events = connection.query(&format!("SHOW BINLOG EVENTS IN '{name}' LIMIT 2"))?;
+    let previous =
+        events.iter().find(|event| event.text(2) == "Previous_gtids").map_or("", |event| event.text(5));
+    // A restored server has had transactions that are in none of its files.
+    format!("{previous},{}", connection.query_row("SELECT @@global.gtid_purged")?.text(0)).parse()
+}
+
+fn mariadb_gtids_at(
+    connection: &mut Connection,
+    Position { file, offset, .. }: &Position,
+) -> Result<GtidSet> {
+    let sql = format!("SELECT IFNULL(BINLOG_GTID_POS({}, {offset}), 'unknown')", quote_text(file.as_bytes()));
+    connection.query_row(&sql)?.text(0).parse().map_err(|_| {
+        Error::transient(format!("the server can't say which GTIDs came before {file}:{offset}"))
+            .with_fix("run again")
+    })
 }
 
 /// How many transactions may be in the binlog but not yet committed by the engine. A transaction owns

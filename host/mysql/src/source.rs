@@ -1,24 +1,27 @@
 //! Starts the source: finds the tables and the position, and hands over to the stream.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, Options, Report, Result, SchemaChange, Selection, Source, SourceContext, StateDelta, StateEntries,
-    Table, encode_state,
+    Error, ErrorKind, Options, Report, Result, SchemaChange, Selection, Source, SourceContext, StateDelta,
+    StateEntries, Table, encode_state,
 };
 
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Position;
 use crate::binlog::reader::Reader;
+use crate::binlog::xa::Prepared;
 use crate::capture::Capture;
 use crate::client::Link;
 use crate::config::{Config, Input, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
 use crate::live::{Goal, Live};
 use crate::schema::catalog;
+use crate::server::Head;
 use crate::stream::Stream;
-use crate::survey::{SERVER_KEY, Saved, Survey, survey};
+use crate::survey::{SERVER_KEY, Saved, Survey, check_resumable, survey};
 use crate::tables::{Server, Tables};
 
 struct Start {
@@ -65,9 +68,9 @@ impl Source for MySqlSource {
         tables.take_unannounced();
         let mut link = Link::new(config.login.clone());
         let Survey { info, mut names, .. } =
-            survey(&mut link, config, &tables.selection, saved.as_ref(), report)?;
-        tables.server = Some(Server { link: link.sibling(), name_case: info.name_case, copies: false });
-        names.retain(|name| tables.get(name).is_none());
+            survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
+        tables.server = Some(Server { link: link.sibling(), info, copies: false });
+        names.retain(|name| tables.get(name).is_none() && tables.adrift(name).is_none());
         let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
         for found in report
             .ok(link.run(|connection| catalog::describe(connection, names.clone())).map_err(at_tables))?
@@ -91,19 +94,22 @@ impl Source for MySqlSource {
             Input::Files(paths) => start_files(paths, saved.as_ref())?,
             Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
         };
+        let prepared = Prepared::restore(&state)?;
         drop(state);
 
         let mut unsaved = StateDelta::new();
         if saved.as_ref().and_then(|saved| saved.server_uuid.as_ref()) != server_uuid.as_ref() {
             unsaved.insert(SERVER_KEY.to_owned(), server_uuid.as_ref().map(encode_state).transpose()?);
+            tables.forget_marks()?;
         }
-        let SourceContext { outlet, control, progress, .. } = context;
+        let SourceContext { outlet, control, progress, server, .. } = context;
         let mut stream = Stream {
-            reader: Reader::new(position),
-            capture: Capture::new(tables),
+            reader: Reader::new(position, prepared),
+            capture: Capture::new(tables, self.0.skipped),
             live,
             outlet,
             progress,
+            server,
             unsaved,
             saved_position: saved.map(|saved| saved.position),
             barrier_wanted_since: None,
@@ -134,40 +140,65 @@ fn start_server(
     context: &mut SourceContext,
 ) -> Result<Start> {
     let (mut link, report) = (Link::new(config.login.clone()), Report::default());
-    let surveyed = survey(&mut link, config, &tables.selection, saved, &report);
+    let wanted = context.outlet.wanted_copies(false)?;
+    tables.pardoned =
+        HashSet::from_iter(Copier::unstarted_second_copies(state)?.into_iter().chain(wanted.clone()));
+    let gap = saved.filter(|_| !tables.pardoned.is_empty()).map(|saved| find_gap(&mut link, config, saved));
+    let (startup, saved) = match gap.transpose()?.flatten() {
+        Some(gap) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
+        None => (&config.startup, saved),
+    };
+    let surveyed = survey(&mut link, config, startup, &tables.selection, saved, &report);
     report.log_or_fail()?;
     let Some(Survey { info, names, stretch: Some((position, head)) }) = surveyed else {
         return Err(Error::fatal("the server gave no position"));
     };
 
     let copies = matches!(config.startup, Startup::CopyAndFollow | Startup::CopyOnly);
-    tables.server = Some(Server { link: link.sibling(), name_case: info.name_case, copies });
-    names.iter().for_each(|name| _ = tables.note_stranger(name));
-    tables.describe_strangers()?;
+    let commits_in_log_order = info.commits_in_log_order;
+    tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
     let _ = context.outlet.announce(SchemaChange::Expect(names))?;
 
     let settings = CopySettings {
         workers: context.parallelism,
         chunk_rows: config.chunk_rows,
         memory: context.budget.copy(),
-        commits_in_log_order: info.commits_in_log_order,
+        rows_a_second: config.rows_a_second,
+        commits_in_log_order,
     };
     let mut copier = Copier::new(settings, link.sibling(), context.progress.clone());
-    copier.restore(tables.names().filter_map(|name| tables.get(name)), state)?;
+    copier.restore(tables, state)?;
+    let is_there = |name: &&_| tables.get(name).is_some() || tables.adrift(name).is_some();
+    tables.pardoned.iter().filter(is_there).for_each(|name| copier.want_second_copy(name.clone()));
+    let _ = context.outlet.announce(SchemaChange::CopyingAgain(wanted))?;
     copier.hold_until(head.mark());
     let goal = match config.startup {
         Startup::CopyOnly => Goal::EndOfCopy,
         _ if context.until_caught_up => Goal::CatchUp,
         _ => Goal::FollowForever,
     };
-    let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
+    let feed = link.run_detached(|connection| {
+        feed::from_server(connection, config.server_id, &position, &config.login)
+    })?;
     if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.strangers.is_empty() {
         tracing::warn!(
             "this state's copy is finished, and `scan.startup.mode: snapshot` does no \
              more. With `initial`, a run goes on from it"
         );
     }
+    let server_uuid = link.server_uuid().cloned();
     let mut live = Live::new(link, config.server_id, copier, goal, head.mark());
     live.announce_copy();
-    Ok(Start { position, feed, live: Some(live), server_uuid: Some(info.uuid) })
+    Ok(Start { position, feed, live: Some(live), server_uuid })
+}
+
+/// Why the stream can't go on from the saved position, if it can't.
+fn find_gap(link: &mut Link, config: &ServerConfig, saved: &Saved) -> Result<Option<Error>> {
+    link.run(Head::read)?;
+    let open =
+        |connection| feed::from_server(connection, feed::random_server_id(), &saved.position, &config.login);
+    match check_resumable(link, saved).err().or_else(|| link.run_detached(open).err()) {
+        Some(error) if error.kind() == ErrorKind::Transient && link.run(Head::read).is_err() => Err(error),
+        gap => Ok(gap),
+    }
 }

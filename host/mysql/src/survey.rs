@@ -1,10 +1,11 @@
 //! What a run needs of its server, with every problem found in one go. `check` and `run` both start here.
 
-use inlet_core::{Error, Report, Result, Selection, StateEntries, TableName, decode_state};
+use inlet_core::{Error, ErrorKind, Report, Result, Selection, StateEntries, TableName, decode_state};
 
-use crate::START_OVER;
-use crate::binlog::position::{Mark, Position};
-use crate::client::{Connection, Link};
+use crate::COPY_ALL_AGAIN;
+use crate::binlog::position::Position;
+use crate::binlog::search;
+use crate::client::Link;
 use crate::config::{PATTERN_ADVICE, ServerConfig, Startup};
 use crate::schema::catalog;
 use crate::server::{self, Head, ServerInfo};
@@ -40,6 +41,7 @@ pub struct Survey {
 pub fn survey(
     link: &mut Link,
     config: &ServerConfig,
+    startup: &Startup,
     selection: &Selection,
     saved: Option<&Saved>,
     report: &Report,
@@ -48,11 +50,9 @@ pub fn survey(
     let (info, wrong_settings) = report.ok(link.run(ServerInfo::read).map_err(at_server))?;
     wrong_settings.into_iter().for_each(|error| report.error(at_server(error)));
     report.ok(link.run(server::check_may_replicate).map_err(at_server));
-    let position = info.has_binlog.then(|| {
-        link.run(|connection| match saved {
-            Some(saved) => check_resumable(connection, &info, saved).map(|()| saved.position.clone()),
-            None => first_position(connection, &info, &config.startup),
-        })
+    let position = info.has_binlog.then(|| match saved {
+        Some(saved) => check_resumable(link, saved).map(|()| saved.position.clone()),
+        None => first_position(link, &info, startup),
     });
     let position = position.and_then(|position| report.ok(position.map_err(at_server)));
     // The head comes second, so that a listed table's CREATE is before it if it's in the log at all.
@@ -77,34 +77,41 @@ pub fn survey(
     Some(Survey { info, names, stretch: position.zip(head) })
 }
 
-fn first_position(connection: &mut Connection, info: &ServerInfo, startup: &Startup) -> Result<Position> {
+fn first_position(link: &mut Link, info: &ServerInfo, startup: &Startup) -> Result<Position> {
     match startup {
-        Startup::At(position) if position.gtids.is_some() && !info.uses_gtids => {
+        Startup::At(Position { gtids: Some(_), .. }) if !info.uses_gtids => {
             Err(Error::fatal("a GTID set was given, but gtid_mode isn't ON")
                 .with_fix("give a file and an offset"))
         }
+        Startup::At(Position { gtids: Some(gtids), .. }) if !gtids.suits(info.flavor.is_mariadb) => {
+            Err(Error::fatal(format!("the GTID set `{gtids}` isn't in this server's form"))
+                .with_fix("write it as @@gtid_executed shows it on MySQL, or @@gtid_binlog_pos on MariaDB"))
+        }
         Startup::At(position) => Ok(position.clone()),
-        Startup::Earliest => server::earliest_position(connection, info),
+        Startup::Time(millis) => search::position_at(link, *millis, info.uses_gtids),
+        Startup::Earliest => link.run(|connection| server::earliest_position(connection, info)),
         Startup::CopyAndFollow | Startup::CopyOnly | Startup::Latest => {
-            let gtids = info.uses_gtids.then(|| server::executed_gtids(connection)).transpose()?;
-            let Head { file, offset, .. } = Head::read(connection)?;
-            Ok(Position { file, offset, gtids, ..Position::default() })
+            link.run(|connection| server::latest_position(connection, info))
         }
     }
 }
 
-fn check_resumable(connection: &mut Connection, info: &ServerInfo, saved: &Saved) -> Result<()> {
-    let Saved { position, server_uuid } = saved;
-    let problem = match (&position.gtids, server_uuid) {
-        (Some(gtids), _) if !server::executed_gtids(connection)?.contains_all(gtids) => {
-            "this server lacks transactions that the state has read"
+/// A server that lacks transactions may be a replica that's still catching up, so that error is transient.
+pub fn check_resumable(link: &mut Link, Saved { position, server_uuid }: &Saved) -> Result<()> {
+    let head = link.run(Head::read)?.mark();
+    let is_other = server_uuid.is_some() && server_uuid.as_ref() != link.server_uuid();
+    let (problem, kind) = match &position.gtids {
+        Some(gtids) if !link.run(server::executed_gtids)?.contains_all(gtids) => {
+            let kind = if is_other { ErrorKind::Transient } else { ErrorKind::Fatal };
+            ("this server lacks transactions that the state has read", kind)
         }
-        (None, Some(uuid)) if *uuid != info.uuid => "the state's position is in another server's binlog",
-        (None, _) if Mark::new(&position.file, position.offset) > Head::read(connection)?.mark() => {
-            "the state's position is past the end of this server's binlog"
+        None if is_other => ("the state's position is in another server's binlog", ErrorKind::Fatal),
+        None if position.mark() > head => {
+            ("the state's position is past the end of this server's binlog", ErrorKind::Fatal)
         }
         _ => return Ok(()),
     };
-    Err(Error::fatal(format!("{problem} ({position})"))
-        .with_fix(format!("connect to the server that this state followed, or {START_OVER}")))
+    Err(Error::fatal(format!("{problem} ({position})")).with_kind(kind).with_fix(format!(
+        "connect to the server that this state followed, or with GTIDs to a replica that has caught up; or {COPY_ALL_AGAIN}"
+    )))
 }

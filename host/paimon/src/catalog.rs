@@ -22,6 +22,8 @@ pub const CACHE: Key = Key::needless(
 );
 pub const OTHERS: Key =
     Key::not_built("catalog.properties.", "Settings of other catalogs and of object storage.");
+/// Within a table's folder, where no engine looks.
+pub const SECOND_COPIES: &str = ".inlet-copies";
 pub const TABLE_PROPERTIES: &str = "table.properties.";
 
 /// `None` after a mistake, and for a catalog that isn't built. A relative one is relative to `base`.
@@ -43,7 +45,8 @@ pub fn folder(warehouse: &Store, name: &TableName) -> Result<Store> {
         return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
             .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
     }
-    Ok(warehouse.child(&format!("{}.db/{}", name.database, name.table)))
+    let table = warehouse.child(&format!("{}.db/{}", name.database, name.table));
+    Ok(if name.instance == 0 { table } else { table.child(&format!("{SECOND_COPIES}/{}", name.instance)) })
 }
 
 /// In order.

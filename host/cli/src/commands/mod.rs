@@ -1,5 +1,6 @@
 pub mod check;
 pub mod plugin;
+pub mod resnapshot;
 pub mod run;
 pub mod schema;
 pub mod table;
@@ -21,7 +22,7 @@ fn print(text: &str) -> Result<()> {
 }
 
 /// Control characters are spelled out, so that data can't steer the terminal.
-fn visible(text: &str) -> String {
+pub fn visible(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
         .collect()

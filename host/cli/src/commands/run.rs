@@ -19,6 +19,7 @@ use crate::{logging, watch};
 /// In a row, with no checkpoint between them.
 const MAX_REWINDS: u32 = 2;
 const REWIND_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub fn run(args: RunArgs) -> Result<()> {
     let unbuilt = [("-s (--from-savepoint)", &args.from_savepoint), ("--shard", &args.shard)];
@@ -39,21 +40,28 @@ pub fn run(args: RunArgs) -> Result<()> {
     Ok(())
 }
 
-/// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held.
+/// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held or a source
+/// its server.
 fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-    let (mut swapper, mut rewinds, mut checkpoints) = (None, 0, 0);
+    let (mut swapper, mut failures, mut checkpoints, mut has_streamed) = (None, 0u32, 0, false);
     loop {
         let error = match assemble(args, stop, &mut swapper)?.run(stop, progress) {
-            Err(error) if error.kind() == ErrorKind::Rewind && !stop.is_stopped() => error,
+            Err(error) if !stop.is_stopped() => error,
             outcome => return outcome,
         };
         let before = std::mem::replace(&mut checkpoints, progress.checkpoints.load(Ordering::Relaxed));
-        rewinds = if checkpoints > before { 1 } else { rewinds + 1 };
-        if rewinds > MAX_REWINDS {
-            return Err(error);
+        failures = if checkpoints > before { 1 } else { failures.saturating_add(1) };
+        has_streamed |= error.kind() == ErrorKind::Interrupted;
+        match error.kind() {
+            ErrorKind::Rewind if failures <= MAX_REWINDS => {}
+            ErrorKind::Interrupted | ErrorKind::Transient if has_streamed => {}
+            _ => return Err(error),
         }
         tracing::warn!("{error}. Going back to the last checkpoint");
-        std::thread::sleep(REWIND_PAUSE * rewinds);
+        if stop.sleep(LONGEST_PAUSE.min(REWIND_PAUSE * failures)) {
+            return if has_streamed { Ok(()) } else { Err(error) };
+        }
+        progress.tables_to_copy.store(0, Ordering::Relaxed);
     }
 }
 
@@ -75,7 +83,7 @@ fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>
         let digest = rules.plugins.get(&name).map(|slot| slot.config.component.digest.clone());
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
-    listener.map(|listener| listener.serve(swapper.clone())).transpose()?;
+    listener.map(|listener| listener.serve(swapper.clone(), stop.clone())).transpose()?;
     Ok(Pipeline { source, rules, outputs, state, owner, until_caught_up: args.until_caught_up, swaps })
 }
 

@@ -1,5 +1,6 @@
 //! The control API, behind `--listen`.
 
+pub mod client;
 mod guard;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
@@ -10,9 +11,9 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::put;
-use inlet_core::{Component, Context, Error, ErrorKind, Result};
-use inlet_engine::Swapper;
+use axum::routing::{post, put};
+use inlet_core::{Component, Context, Error, ErrorKind, Result, Selector};
+use inlet_engine::{StopHandle, Swapper};
 use inlet_wasm::MAX_COMPONENT_BYTES;
 use serde_json::{Value, json};
 
@@ -56,10 +57,11 @@ impl Listener {
     }
 
     /// Until the process ends.
-    pub fn serve(self, swapper: Arc<Swapper>) -> Result<()> {
+    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle) -> Result<()> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))
+            .route("/resnapshot", post(resnapshot).with_state(run))
             .layer(DefaultBodyLimit::max(MAX_COMPONENT_BYTES as usize))
             .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit))
             .with_state(swapper);
@@ -82,6 +84,25 @@ async fn swap(State(swapper): State<Arc<Swapper>>, Path(name): Path<String>, bod
         let pause = swapper.swap(&name, component, false)?.pause;
         Ok(json!({ "plugin": name, "sha256": digest, "pause_ms": pause.as_secs_f64() * 1e3 }))
     };
+    answer(work).await
+}
+
+async fn resnapshot(State(run): State<StopHandle>, body: Bytes) -> Response {
+    let work = move || {
+        let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
+        let (Some(pattern), Some(overwrites)) =
+            (asked["tables"].as_str(), asked.get("overwrite").map_or(Some(false), Value::as_bool))
+        else {
+            return Err(Error::definition("the request isn't understood")
+                .with_fix(r#"send {"tables": "DB.TABLE", "overwrite": false}"#));
+        };
+        let tables = run.resnapshot(Selector::parse(pattern)?, overwrites)?;
+        Ok(json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() }))
+    };
+    answer(work).await
+}
+
+async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {
     match tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(Error::fatal(cause))) {
         Ok(answer) => reply(StatusCode::OK, &answer),
         Err(error) if error.kind() == ErrorKind::Definition => refusal(StatusCode::BAD_REQUEST, &error),

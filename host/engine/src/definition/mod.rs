@@ -24,9 +24,15 @@ const BUILT_IN_CATALOG: Key =
     Key::new(catalogs::KEY, Form::Text, "A section of catalogs.yaml, whose keys are added to these.");
 const LABEL: Key = Key::new("name", Form::Text, "A label, for people.");
 
+pub const SOURCE_ID: Key = Key::new(
+    "id",
+    Form::Number(0, 1_000_000),
+    "The number that the state knows this server by. The default is its place in the list, from 0.",
+);
+
 /// What every source has, beside its own keys.
 pub const SOURCE_KEYS: &[Key] =
-    &[Key::new("type", Form::Text, "The kind of source.").required(), LABEL, BUILT_IN_CATALOG];
+    &[Key::new("type", Form::Text, "The kind of source.").required(), LABEL, SOURCE_ID, BUILT_IN_CATALOG];
 
 /// Likewise.
 pub const SINK_KEYS: &[Key] = &[
@@ -39,7 +45,7 @@ pub const SINK_KEYS: &[Key] = &[
 ];
 
 pub const FILE_KEYS: &[Key] = &[
-    Key::new("source", Form::Any, "Where rows come from.").required(),
+    Key::new("source", Form::Any, "Where rows come from: one source, or a list of MySQL servers.").required(),
     Key::new("sink", Form::Any, "Where rows go: one sink, or a list.").required(),
     Key::new(
         "transform",
@@ -76,7 +82,11 @@ impl Inputs {
         let (mut pipeline, report) = (file.unchecked_section("pipeline"), &file.report);
         self.overrides.iter().for_each(|(key, value)| pipeline.set(key.clone(), value.clone()));
         let own_behavior = pipeline.text(evolution::BEHAVIOR.name);
-        let source = file.unchecked_section("source").text("type").unwrap_or_default();
+        let source = file
+            .one_or_more_sections("source")
+            .first()
+            .and_then(|source| source.text("type"))
+            .unwrap_or_default();
         if self.batch_sources.iter().any(|name| name.eq_ignore_ascii_case(&source)) {
             if pipeline.text(settings::MODE).is_some_and(|mode| !mode.eq_ignore_ascii_case("BATCH")) {
                 let problem = Error::definition(format!("a `{source}` source is read only in batches"));
@@ -100,7 +110,7 @@ pub fn read_keys(path: &Path, report: &Report) -> Option<Options> {
 
 /// The source, the sink and the plugins read their own sections. A part with a mistake is left out.
 pub struct Definition {
-    pub source: Option<Options>,
+    pub sources: Vec<Options>,
     /// Each with its own policy.
     pub sinks: Vec<(Options, Policy)>,
     pub plugins: Plugins,
@@ -138,8 +148,11 @@ impl Definition {
             section.declare(keys);
             Some(section)
         };
-        let source =
-            file.contains("source").then(|| connector(file.section("source"), SOURCE_KEYS)).flatten();
+        let sources = file
+            .one_or_more_sections("source")
+            .into_iter()
+            .filter_map(|source| connector(source, SOURCE_KEYS))
+            .collect();
         let policy_of = |sink: Option<&Options>| {
             Policy::read(&pipeline, own_behavior.as_deref(), sink, settings.is_batch)
         };
@@ -158,7 +171,7 @@ impl Definition {
             transforms: (0..).zip(&rules).filter_map(rule).collect(),
             routes: (0..).zip(&file.sections("route")).filter_map(Route::read).collect(),
             policy: policy.unwrap_or_else(|| policy_of(None)),
-            source,
+            sources,
             sinks,
             settings,
         })

@@ -12,6 +12,8 @@ const MAX_INTERVAL: Duration = Duration::from_secs(7 * 86_400);
 const MIN_BUDGET: usize = 1 << 20;
 const NO_OPERATORS: &str = "there are no Flink operators";
 pub const MODE: &str = "execution.runtime-mode";
+const BACKFILL: &str = "schema.change.backfill";
+const BACKFILL_DELAY: &str = "schema.change.backfill.delay";
 const ZONE: &str = "local-time-zone";
 
 pub const KEYS: &[Key] = &[
@@ -24,6 +26,13 @@ pub const KEYS: &[Key] = &[
     )
     .or("1"),
     evolution::BEHAVIOR,
+    Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows.").or("false"),
+    Key::new(
+        BACKFILL_DELAY,
+        Form::Duration,
+        "How long that waits for the same change to reach a merged table's next shard.",
+    )
+    .or("30s"),
     Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's."),
     Key::new("route-mode", Form::Choice(&["ALL_MATCH", "FIRST_MATCH"]), "Whether a table takes every route that matches it.")
         .or("ALL_MATCH"),
@@ -53,7 +62,6 @@ pub const KEYS: &[Key] = &[
         "there's no JVM or Python to run a UDF in: write it as a WebAssembly plugin (docs/plugins.md)",
     ),
     Key::refused("model", "there are no AI functions: call the model downstream of the lake"),
-    Key::not_built("schema.change.backfill", "Copy a table again after a change that logs no rows."),
     Key::not_built("on-table-error", "Pause one table, not the pipeline."),
     Key::needless("", Form::Any, "Inlet doesn't know it, and Flink CDC too lets such keys pass"),
 ];
@@ -64,6 +72,8 @@ pub struct Settings {
     /// How many chunks are copied at once.
     pub parallelism: usize,
     pub checkpoint_interval: Duration,
+    /// `None` without backfills.
+    pub backfill_delay: Option<Duration>,
     pub budget: MemoryBudget,
     pub zone: Zone,
     /// `None` when the zone is the machine's.
@@ -89,6 +99,9 @@ impl Settings {
             checkpoint_interval: options
                 .parsed("execution.checkpointing.interval", parse_interval)
                 .unwrap_or(MAX_INTERVAL),
+            backfill_delay: options
+                .parsed(BACKFILL_DELAY, parse_duration)
+                .filter(|_| options.is_on(BACKFILL)),
             budget: MemoryBudget {
                 bytes: options.parsed("memory.budget", parse_budget).unwrap_or(MIN_BUDGET),
             },

@@ -12,13 +12,27 @@ const SHOWN_CHARACTERS: usize = 60;
 
 /// Columns that `target` lacks are left behind: whoever chose it has said so.
 pub fn fit(batch: &ChangeBatch, target: &Arc<Table>, zone: &Zone) -> Result<Vec<ArrayRef>> {
+    fit_columns(batch, target, zone, true)
+}
+
+/// For a table that isn't the sink's yet. Outside its key, a NOT NULL column may have the NULL of a zero date.
+pub fn fit_for_now(batch: &ChangeBatch, target: &Arc<Table>, zone: &Zone) -> Result<Vec<ArrayRef>> {
+    fit_columns(batch, target, zone, false)
+}
+
+fn fit_columns(
+    batch: &ChangeBatch,
+    target: &Arc<Table>,
+    zone: &Zone,
+    is_final: bool,
+) -> Result<Vec<ArrayRef>> {
     let fill = |(index, column): (usize, &Column)| {
         let in_place = batch.table.columns.get(index).is_some_and(|ours| ours.name == column.name);
         let values = match in_place.then_some(index).or_else(|| batch.table.column_index(&column.name)) {
             Some(source) => convert(batch, source, target, column, zone)?,
             None => new_null_array(&column.data_type.arrow(), batch.len()),
         };
-        if !column.nullable && values.null_count() > 0 {
+        if !column.nullable && values.null_count() > 0 && (is_final || target.identity().contains(&index)) {
             let row = (0..values.len()).find(|&row| values.is_null(row)).unwrap_or(0);
             return Err(null_refused(batch, row, target, index));
         }

@@ -7,6 +7,6 @@ mod policy;
 mod sink_tables;
 
 pub use diff::{by_id, growth, lenient, merged};
-pub use fit::fit;
+pub use fit::{fit, fit_for_now};
 pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
-pub use sink_tables::{Order, SinkTables};
+pub use sink_tables::{NO_KEY, Order, SinkTables, TableRecord};

@@ -11,8 +11,8 @@ use crate::definition::TransformRule;
 
 use Verdict::*;
 
-const START_OVER: &str = "start over with a new --state and new or empty sink tables. For some sink tables alone: run \
-     once with all their source tables in `tables.exclude`, remove them, and include the sources again";
+const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
+const START_OVER: &str = "start over with a new --state and new or empty sink tables";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -223,9 +223,9 @@ impl Edit {
             Safe => report.note(problem),
             NeedsCopy if is_accepted => report.warn(problem),
             NeedsCopy => report.error(problem.with_fix(format!(
-                "undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {START_OVER}"
+                "undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}"
             ))),
-            Refused => report.error(problem.with_fix(format!("undo the edit, or {START_OVER}"))),
+            Refused => report.error(problem.with_fix(format!("undo the edit; or {COPY_AGAIN}, with --overwrite; or, for other partition keys, {START_OVER}"))),
         }
     }
 }

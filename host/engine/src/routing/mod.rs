@@ -4,12 +4,15 @@ mod edits;
 mod plan;
 mod programs;
 mod recipe;
+mod recopies;
 mod router;
 mod rules;
+mod soft_deletes;
 mod targets;
 mod work;
 
 pub use edits::{Edit, Verdict};
+pub use recipe::Recipe;
 pub use router::Router;
 pub use rules::Rules;
 pub use work::{Course, Job, merge, run_jobs};

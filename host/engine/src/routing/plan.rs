@@ -114,6 +114,10 @@ impl TablePlan {
         Ok(())
     }
 
+    pub fn source_key_ids(&self) -> Vec<u32> {
+        self.source.primary_key.iter().map(|&index| self.source.columns[index].id).collect()
+    }
+
     /// The key with its types, if plugins have changed it.
     pub fn key_by_plugins(&self) -> Option<String> {
         let is_reshaped = !Arc::ptr_eq(&self.output, &self.projected);

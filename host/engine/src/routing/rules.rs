@@ -70,6 +70,6 @@ impl Rules {
         for route in self.routes_of(table) {
             sinks.extend(Some(route.sink_of(table)?).filter(|sink| !sinks.contains(sink)));
         }
-        Ok(if sinks.is_empty() { vec![table.clone()] } else { sinks })
+        Ok(if sinks.is_empty() { vec![table.with_instance(0)] } else { sinks })
     }
 }

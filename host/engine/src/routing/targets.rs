@@ -50,13 +50,7 @@ impl Target {
     }
 
     /// The table with room for this shard's rows too.
-    pub fn widened(
-        &self,
-        plan: &TablePlan,
-        own: &Table,
-        rules: &Rules,
-        report: &Report,
-    ) -> Result<Arc<Table>> {
+    fn widened(&self, plan: &TablePlan, own: &Table, rules: &Rules, report: &Report) -> Result<Arc<Table>> {
         let (source, table) = (&plan.source.name, &self.table);
         let [key, own_key] = [table, own].map(|table| table.column_names(&table.identity()));
         if !own_key.iter().all(|name| key.contains(name)) {
@@ -71,8 +65,13 @@ impl Target {
         if *source != self.feeders.first && !plan.tells_apart(&key, &self.feeders.first) {
             report.warn(rules.equal_keys(source, &table.name));
         }
-        let merged = evolution::merged(table, own)?;
-        Ok(if merged == **table { table.clone() } else { Arc::new(merged) })
+        self.grown_by(own)
+    }
+
+    /// Likewise, for a shard that has joined already. Its key may be the first to change.
+    pub fn grown_by(&self, own: &Table) -> Result<Arc<Table>> {
+        let merged = evolution::merged(&self.table, own)?;
+        Ok(if merged == *self.table { self.table.clone() } else { Arc::new(merged) })
     }
 }
 

@@ -8,7 +8,7 @@ use arrow::compute::interleave;
 use inlet_core::{ChangeBatch, EncodedBatch, Result, Table, Zone};
 
 use super::plan::TablePlan;
-use crate::evolution::fit;
+use crate::evolution::fit_for_now;
 
 pub struct Job {
     pub batch: EncodedBatch,
@@ -37,7 +37,8 @@ impl Course {
     pub fn carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
         let mut routed = Vec::new();
         for batch in self.plan.apply(batch, &mut routed)?.into_iter().filter(|batch| !batch.is_empty()) {
-            let fitted = self.sinks.iter().map(|sink| fit(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
+            let fitted =
+                self.sinks.iter().map(|sink| fit_for_now(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
             for ((table, columns), batch) in
                 self.sinks.iter().zip(fitted).zip(std::iter::repeat_n(batch, self.sinks.len()))
             {

@@ -11,6 +11,12 @@ pub const SOURCE: &str = "source/";
 pub const RECIPES: &str = "recipes/";
 /// For each sink table that a route leads to, which source tables have fed it.
 pub const FEEDERS: &str = "feeders/";
+/// Goes on with an id: a call of `inlet resnapshot` that no run has taken up yet.
+pub const RESNAPSHOTS: &str = "resnapshots/";
+/// For each sink table that's to be copied again, why and when.
+pub const STALE: &str = "stale/";
+/// For each sink table that's being copied again, how far that is.
+pub const RECOPIES: &str = "recopies/";
 /// Goes on with a plugin's name: which version of it runs.
 pub const PLUGINS: &str = "plugins/";
 /// Goes on with a plugin's name, and a key of its own.

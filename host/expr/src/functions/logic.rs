@@ -66,7 +66,12 @@ pub(super) fn case(mut site: Site) -> Checked<Node> {
 
 /// Also IFNULL.
 pub(super) fn coalesce(mut site: Site) -> Checked<Node> {
-    if site.name == "IFNULL" && site.arguments[0].nulls == Nulls::Never {
+    // A zero date is NULL, even in a NOT NULL column.
+    let is_date = matches!(
+        site.arguments[0].data_type,
+        DataType::Date | DataType::Timestamp(_) | DataType::TimestampLtz(_)
+    );
+    if site.name == "IFNULL" && site.arguments[0].nulls == Nulls::Never && !is_date {
         return Ok(site.arguments.swap_remove(0));
     }
     let all: Vec<_> = (0..site.arguments.len()).collect();

@@ -1,15 +1,20 @@
-//! Checks events, inflates compressed transactions, and packs the result into blocks for the stream's thread.
+//! Checks events, inflates them, leaves out what was rolled back, and packs the rest into blocks for the
+//! stream's thread.
 
-use std::io::Read;
+use std::sync::Arc;
 
 use crossbeam_channel::Sender;
-use inlet_core::{Context, Error, Result};
+use inlet_core::{Error, MemoryPool, Reservation, Result};
 
-use super::event::{self, Event, HEADER_LENGTH};
-use crate::MAX_EVENT_BYTES;
-use crate::cursor::{Cursor, Malformed};
+use super::event::{self, END_AT, Event, HEADER_LENGTH};
+use super::inflate;
+use super::rollbacks::{Landmark, Savepoints};
+use crate::cursor::Malformed;
 
 const BLOCK_BYTES: usize = 256 << 10;
+/// A larger transaction is passed on before its end.
+const WHOLE_TRANSACTION_BYTES: usize = 1 << 20;
+const BYTES_AHEAD: usize = 4 << 20;
 const CHECKSUM_LENGTH: usize = 4;
 
 /// Events without their checksums.
@@ -17,24 +22,40 @@ const CHECKSUM_LENGTH: usize = 4;
 pub struct Block {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    _room: Option<Reservation>,
 }
 
 impl Block {
     pub fn events(&self) -> impl Iterator<Item = &[u8]> {
         self.ends.iter().scan(0, |start, &end| Some(&self.bytes[std::mem::replace(start, end)..end]))
     }
+
+    fn bytes_before(&self, event: usize) -> usize {
+        self.ends[..event].last().copied().unwrap_or(0)
+    }
 }
 
 pub struct BlockWriter {
     block: Block,
     has_checksums: bool,
+    /// How many of the block's events came before the open transaction's changes, while it has them all.
+    changes_from: Option<usize>,
+    savepoints: Savepoints,
+    room: Arc<MemoryPool>,
     blocks: Sender<Result<Block>>,
 }
 
 impl BlockWriter {
     /// `has_checksums` holds until the first format description says otherwise.
     pub fn new(blocks: Sender<Result<Block>>, has_checksums: bool) -> Self {
-        Self { block: Block::default(), has_checksums, blocks }
+        Self {
+            block: Block::default(),
+            has_checksums,
+            changes_from: None,
+            savepoints: Savepoints::default(),
+            room: MemoryPool::new(BYTES_AHEAD),
+            blocks,
+        }
     }
 
     /// Takes an event as the server logged it.
@@ -43,15 +64,71 @@ impl BlockWriter {
         if event.kind == event::FORMAT_DESCRIPTION {
             // Its own checksum doesn't cover the flag that marks a file as open, so it isn't checked.
             self.has_checksums = event.body.0.iter().nth_back(CHECKSUM_LENGTH).ok_or(Malformed)? != &0;
-            return self.push(bytes);
+            // It's sent wherever we start, so its end says nothing.
+            return self.push(&[&bytes[..END_AT], &[0; 4], &bytes[END_AT + 4..]].concat());
         }
         let bytes = if self.has_checksums { verified(bytes)? } else { bytes };
-        if event.kind != event::COMPRESSED_TRANSACTION {
-            return self.push(bytes);
+        match event.kind {
+            event::COMPRESSED_TRANSACTION => {
+                // The header goes first, alone: it says where the transaction ends.
+                self.push(&bytes[..HEADER_LENGTH.min(bytes.len())])?;
+                inflate::transaction(Event::parse(bytes)?.body, |event| self.sift(event))
+            }
+            kind if kind == event::MARIADB_COMPRESSED_QUERY
+                || event::MARIADB_COMPRESSED_ROWS.contains(&kind) =>
+            {
+                self.sift(&inflate::mariadb_event(bytes)?)
+            }
+            _ => self.sift(bytes),
         }
-        // The header goes first, alone: it says where the transaction ends.
-        self.push(&bytes[..HEADER_LENGTH.min(bytes.len())])?;
-        self.inflate(Event::parse(bytes)?.body)
+    }
+
+    /// The server logs rolled-back rows when their transaction also wrote a table that can't roll back.
+    fn sift(&mut self, event: &[u8]) -> Result<()> {
+        match Landmark::of(event)? {
+            None if self.savepoints.is_empty() => self.push(event),
+            None => self.savepoints.hold(event),
+            Some(Landmark::Begin { may_roll_back }) => {
+                self.push(event)?;
+                self.changes_from = Some(self.block.ends.len());
+                if may_roll_back {
+                    self.savepoints.set(String::new());
+                }
+                Ok(())
+            }
+            Some(Landmark::Savepoint(name)) => {
+                self.savepoints.set(name);
+                Ok(())
+            }
+            Some(Landmark::RollbackTo(name)) if self.savepoints.roll_back_to(&name)? => Ok(()),
+            Some(Landmark::RollbackTo(_)) => self.release().and_then(|()| self.push(event)),
+            Some(Landmark::End { is_rollback }) => {
+                if is_rollback {
+                    self.retract();
+                }
+                self.release()?;
+                let is_whole = self.changes_from.take().is_some();
+                self.push(event)?;
+                // So that the stream pauses between two large transactions.
+                if is_whole { Ok(()) } else { self.flush() }
+            }
+        }
+    }
+
+    fn release(&mut self) -> Result<()> {
+        match self.savepoints.is_empty() {
+            true => Ok(()),
+            false => std::mem::take(&mut self.savepoints).release(|held| self.push(held)),
+        }
+    }
+
+    /// Changes that have gone on already are the reader's to refuse.
+    fn retract(&mut self) {
+        self.savepoints = Savepoints::default();
+        if let Some(first) = self.changes_from {
+            self.block.bytes.truncate(self.block.bytes_before(first));
+            self.block.ends.truncate(first);
+        }
     }
 
     pub fn push(&mut self, event: &[u8]) -> Result<()> {
@@ -60,13 +137,19 @@ impl BlockWriter {
         if self.block.bytes.len() >= BLOCK_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Waits for the end of a small transaction.
     pub fn flush(&mut self) -> Result<()> {
-        if self.block.ends.is_empty() {
+        let block = &self.block;
+        self.changes_from
+            .take_if(|first| block.bytes.len() - block.bytes_before(*first) > WHOLE_TRANSACTION_BYTES);
+        if block.ends.is_empty() || self.changes_from.is_some() {
             return Ok(());
         }
+        self.block._room = Some(self.room.reserve(self.block.bytes.len()));
         let next = Block {
             bytes: Vec::with_capacity(self.block.bytes.len().min(2 * BLOCK_BYTES) + 4096),
             ends: Vec::with_capacity(self.block.ends.len()),
+            _room: None,
         };
         self.blocks
             .send(Ok(std::mem::replace(&mut self.block, next)))
@@ -75,34 +158,11 @@ impl BlockWriter {
 
     /// Hands over the events that came before the failure, and then the failure.
     pub fn end(mut self, outcome: Result<()>) {
+        self.retract();
+        self.changes_from = None;
         // Nobody listens when the stream has stopped.
         let _ = self.flush();
         let _ = outcome.map_err(|error| self.blocks.send(Err(error)));
-    }
-
-    fn inflate(&mut self, mut body: Cursor<'_>) -> Result<()> {
-        const END_OF_FIELDS: u64 = 0;
-        const COMPRESSION_FIELD: u64 = 2;
-        const ZSTD: u64 = 0;
-        let mut compression = ZSTD;
-        loop {
-            match body.packed()? {
-                END_OF_FIELDS => break,
-                COMPRESSION_FIELD => compression = Cursor(body.packed_bytes()?).packed()?,
-                _ => drop(body.packed_bytes()?),
-            }
-        }
-        let mut events: Box<dyn Read> = match compression {
-            ZSTD => Box::new(zstd::Decoder::with_buffer(body.0).context(|| "can't inflate a transaction")?),
-            _ => Box::new(body.0),
-        };
-        let mut event = Vec::new();
-        while read_event(&mut events, &mut event)
-            .map_err(|error| error.within("in a compressed transaction"))?
-        {
-            self.push(&event)?;
-        }
-        Ok(())
     }
 }
 
@@ -112,23 +172,4 @@ fn verified(bytes: &[u8]) -> Result<&[u8]> {
         _ => Err(Error::fatal("an event's checksum is wrong: the binlog is damaged")
             .with_fix("read from a sound copy of it, or copy the tables again")),
     }
-}
-
-/// `false` at a clean end. The buffer grows only as bytes arrive, so a damaged length costs nothing.
-pub fn read_event(input: &mut impl Read, event: &mut Vec<u8>) -> Result<bool> {
-    let cut_short = || {
-        Error::fatal("an event is cut short or has a damaged length")
-            .with_fix("use a whole, sound copy of the binlog")
-    };
-    event.clear();
-    match input.take(HEADER_LENGTH as u64).read_to_end(event).context(|| "can't read an event")? {
-        0 => return Ok(false),
-        HEADER_LENGTH => {}
-        _ => return Err(cut_short()),
-    }
-    let length = Some(Event::parse(event)?.length)
-        .filter(|length| (HEADER_LENGTH..=MAX_EVENT_BYTES).contains(length))
-        .ok_or_else(cut_short)?;
-    input.take((length - HEADER_LENGTH) as u64).read_to_end(event).context(|| "can't read an event")?;
-    if event.len() == length { Ok(true) } else { Err(cut_short()) }
 }

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use inlet_core::{Context, Error, Result, Within};
 
-use super::block::{BlockWriter, read_event};
-use super::event::{self, Event, HEADER_LENGTH};
+use super::block::BlockWriter;
+use super::event::{self, Event, rotation_to};
+use super::inflate::read_event;
 use super::position::Position;
 
 const MAGIC: &[u8; 4] = b"\xfebin";
-const FIRST_OFFSET: u64 = MAGIC.len() as u64;
+const FIRST_OFFSET: u64 = Position::FIRST_OFFSET;
 
 /// The files that are still to be read, each with the offset to start from.
 pub fn remaining(paths: &[PathBuf], position: &Position) -> Result<Vec<(PathBuf, u64)>> {
@@ -112,11 +113,4 @@ fn read_file(path: &Path, offset: u64, unclosed: Option<&Path>, blocks: &mut Blo
         }
     }
     Ok(is_closed)
-}
-
-/// The event with which a server announces a file.
-fn rotation_to(name: &str, offset: u64) -> Vec<u8> {
-    let mut header = [0; HEADER_LENGTH];
-    header[4] = event::ROTATE;
-    [header.as_slice(), &offset.to_le_bytes(), name.as_bytes()].concat()
 }

@@ -15,8 +15,22 @@ pub struct Position {
     pub offset: u64,
     /// The finished transactions. When there's a set, it decides, and the file only informs.
     pub gtids: Option<GtidSet>,
-    /// How many row events of an unfinished transaction are delivered, by its GTID; by "" without GTIDs.
+    /// How many bytes of an unfinished transaction's row images are delivered, by its GTID; by "" without
+    /// GTIDs. Bytes, because a replica may group the rows into other events.
     pub partly_read: BTreeMap<String, u64>,
+}
+
+impl Position {
+    /// After the file's magic number.
+    pub const FIRST_OFFSET: u64 = 4;
+
+    pub fn start_of(file: &str) -> Self {
+        Self { file: file.to_owned(), offset: Self::FIRST_OFFSET, ..Self::default() }
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark::new(&self.file, self.offset)
+    }
 }
 
 impl Display for Position {

@@ -1,10 +1,17 @@
 //! A statement in the binlog, with the session's settings that decide how it reads.
 
+use inlet_core::Result;
+
 use super::event::{self, Event};
 use crate::cursor::{Cursor, Parsed};
-use crate::values::Charset;
+use crate::ddl::Session;
+use crate::values::Charsets;
+use crate::values::charset::charset_of_id;
 
+const REAL_AS_FLOAT: u64 = 1;
+const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
+const STRICT: u64 = 3 << 21;
 const TOO_MANY_DATABASES: u8 = 254;
 
 /// Cheap to make, because every transaction starts with one.
@@ -15,15 +22,18 @@ pub struct LoggedQuery<'a> {
 }
 
 pub struct Query {
-    pub database: String,
     pub sql: String,
-    pub backslash_escapes: bool,
+    pub session: Session,
+    /// The default for a new database.
+    pub server_charset: String,
+    /// A value that doesn't fit fails the statement, and isn't cut.
+    pub is_strict: bool,
     /// It's atomic DDL that had an effect. One that IF NOT EXISTS skipped is logged too, without this.
     pub changed_catalog: bool,
 }
 
 impl<'a> LoggedQuery<'a> {
-    pub fn read(event: Event<'a>) -> Parsed<Self> {
+    pub fn read(event: &Event<'a>) -> Parsed<Self> {
         let mut body = event.body;
         let database_length = usize::from(body.take(11)?[8]);
         let status_length = body.le(2)? as usize;
@@ -33,14 +43,15 @@ impl<'a> LoggedQuery<'a> {
         Ok(Self { sql: body.0, database, status })
     }
 
-    pub fn decode(&self) -> Parsed<Query> {
-        let (mut sql_mode, mut collation, mut changed_catalog) = (0, 0, false);
+    pub fn decode(&self, is_mariadb: bool, charsets: &Charsets) -> Result<Query> {
+        let (mut sql_mode, mut collations, mut changed_catalog) = (0, 0, false);
         let mut status = self.status;
         // Variables carry no length, so each that may come before ours must be known.
         while !status.is_empty() && !changed_catalog {
             match status.u8()? {
                 1 => sql_mode = status.le(8)?,
-                4 => collation = status.le(6)? as u16,
+                // The client's, the connection's and the server's.
+                4 => collations = status.le(6)?,
                 17 => changed_catalog = true,
                 16 => _ = status.take(1)?,
                 7 | 8 => _ = status.take(2)?,
@@ -53,10 +64,20 @@ impl<'a> LoggedQuery<'a> {
                 _ => break,
             }
         }
+        // Most need no table of their character set.
+        let charset =
+            if self.sql.is_ascii() { "binary".to_owned() } else { charset_of_id(collations as u16) };
         Ok(Query {
-            database: String::from_utf8_lossy(self.database).into_owned(),
-            sql: Charset::decode_lossy(collation, self.sql),
-            backslash_escapes: sql_mode & NO_BACKSLASH_ESCAPES == 0,
+            sql: charsets.decode_lossy(&charset, self.sql)?,
+            session: Session {
+                database: String::from_utf8_lossy(self.database).into_owned(),
+                is_mariadb,
+                has_plain_backslashes: sql_mode & NO_BACKSLASH_ESCAPES != 0,
+                has_ansi_quotes: sql_mode & ANSI_QUOTES != 0,
+                takes_real_as_float: sql_mode & REAL_AS_FLOAT != 0,
+            },
+            server_charset: charset_of_id((collations >> 32) as u16),
+            is_strict: sql_mode & STRICT != 0,
             changed_catalog,
         })
     }

@@ -1,34 +1,36 @@
 //! Follows the events: where transactions start and end, what position that makes, and which events carry changes.
 
-use inlet_core::{Error, Result, RowKind};
-use uuid::Uuid;
+use inlet_core::{Error, Result, TableName};
 
-use super::event::{self, Event};
-use super::gtid::{Gtid, GtidSet, tagged_gtids};
+use super::event::{self, Event, RowsEvent};
+use super::gtid::{Announcement, Gtid, GtidSet};
 use super::position::{Mark, Position};
-use super::query::{LoggedQuery, Query};
-use crate::START_OVER;
-use crate::cursor::{Cursor, Malformed};
+use super::query::LoggedQuery;
+use super::spool::Spool;
+use super::table_map::read_name;
+use super::xa::{self, Prepared};
+use crate::COPY_ALL_AGAIN;
+use crate::cursor::Cursor;
 
 /// Takes what the reader finds. When it refuses something, the position stays before it.
 pub trait Handler {
-    fn table_map(&mut self, table_id: u64, body: &[u8]) -> Result<()>;
+    fn selects(&self, table: &TableName) -> bool;
+    fn table_map(&mut self, table_id: u64, body: &[u8], is_mariadb: bool) -> Result<()>;
     fn is_captured(&self, table_id: u64) -> Result<bool>;
     /// Only for captured tables.
-    fn rows(&mut self, rows: RowsEvent<'_>) -> Result<()>;
+    fn rows(&mut self, rows: RowsEvent<'_>, commit_time: i64) -> Result<()>;
+    /// Changes to any table may be lost here. It gives the error back, unless the run can go on.
+    fn gap(&mut self, error: Error) -> Result<()>;
 }
 
-pub struct RowsEvent<'a> {
-    pub table_id: u64,
-    /// The kind of the first image: `UpdateBefore` for updates.
-    pub kind: RowKind,
-    pub is_partial_json: bool,
-    pub in_xa: bool,
-    /// From the count of columns on.
-    pub body: Cursor<'a>,
-    pub commit_time: i64,
+/// What the caller must see to. The position stays before it until `pass_statement` or `pass_commit`.
+pub enum Found<'a> {
+    Statement(LoggedQuery<'a>),
+    /// Of the XA transaction with this id, whose events go through `read_prepared`.
+    Commit(String),
 }
 
+#[derive(Default)]
 pub struct Reader {
     position: Position,
     /// `position` on this connection's server; zero until the server has named a file.
@@ -37,8 +39,12 @@ pub struct Reader {
     offset: u64,
     open: Option<Transaction>,
     transactions_started: u64,
+    /// Where the last of them starts.
+    last_start: Option<Mark>,
     /// `None` when the server has said that there's nothing more.
     last_commit_time: Option<i64>,
+    is_mariadb: bool,
+    pub prepared: Prepared,
 }
 
 #[derive(Default)]
@@ -46,39 +52,32 @@ struct Transaction {
     gtid: Option<Gtid>,
     /// It had a BEGIN, so a statement doesn't end it.
     is_explicit: bool,
-    is_xa: bool,
     commit_time: i64,
-    row_events: u64,
+    image_bytes: u64,
     /// An earlier connection has delivered this many.
     delivered_before: u64,
-    captured_events: u64,
-    /// Each name, with `captured_events` at the time.
-    savepoints: Vec<(String, u64)>,
+    has_captured_rows: bool,
+    /// For the first phase of an XA transaction: the selected tables' ids, and their events.
+    preparing: Option<Box<(Vec<u64>, Spool)>>,
 }
 
 impl Reader {
-    pub fn new(position: Position) -> Self {
-        Self {
-            offset: position.offset,
-            position,
-            mark: Mark::default(),
-            open: None,
-            transactions_started: 0,
-            last_commit_time: None,
-        }
+    pub fn new(position: Position, prepared: Prepared) -> Self {
+        Self { offset: position.offset, position, prepared, ..Self::default() }
     }
 
     /// Gets ready for a new feed that starts from `position()`.
     pub fn rewind(&mut self) {
         // The open transaction will be counted again.
         let transactions_started = self.transactions_started - u64::from(self.open.is_some());
-        *self = Self { transactions_started, ..Self::new(self.position()) };
+        let fresh = Self::new(self.position(), std::mem::take(&mut self.prepared));
+        *self = Self { transactions_started, last_start: self.last_start, ..fresh };
     }
 
     pub fn position(&self) -> Position {
         let mut position = self.position.clone();
-        if let Some(open) = self.open.as_ref().filter(|open| open.row_events > open.delivered_before) {
-            position.partly_read.insert(self.key_of(open.gtid), open.row_events);
+        if let Some(open) = self.open.as_ref().filter(|open| open.image_bytes > open.delivered_before) {
+            position.partly_read.insert(self.key_of(open.gtid.as_ref()), open.image_bytes);
         }
         position
     }
@@ -91,13 +90,17 @@ impl Reader {
         self.mark
     }
 
+    pub fn is_mariadb(&self) -> bool {
+        self.is_mariadb
+    }
+
     pub fn in_transaction(&self) -> bool {
         self.open.is_some()
     }
 
     /// Whether a checkpoint now would publish part of a transaction.
     pub fn has_half_a_transaction(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.captured_events > 0)
+        self.open.as_ref().is_some_and(|open| open.has_captured_rows)
     }
 
     pub fn has_finished_a_transaction(&self) -> bool {
@@ -108,10 +111,14 @@ impl Reader {
         self.transactions_started
     }
 
+    pub fn last_start(&self) -> Option<Mark> {
+        self.last_start
+    }
+
     /// Every transaction that the reader has touched, when it goes by GTIDs.
     pub fn started_gtids(&self) -> Option<GtidSet> {
         let mut gtids = self.position.gtids.clone()?;
-        if let Some(gtid) = self.open.as_ref().and_then(|open| open.gtid) {
+        if let Some(gtid) = self.open.as_ref().and_then(|open| open.gtid.clone()) {
             gtids.insert(gtid);
         }
         Some(gtids)
@@ -121,51 +128,54 @@ impl Reader {
         self.last_commit_time
     }
 
-    /// Gives a statement that isn't a transaction's own. The position stays before it until `pass_statement`.
-    pub fn read(&mut self, bytes: &[u8], handler: &mut impl Handler) -> Result<Option<Query>> {
-        let mut statement = None;
-        let mut event = Event::parse(bytes)?;
+    pub fn read<'a>(&mut self, bytes: &'a [u8], handler: &mut impl Handler) -> Result<Option<Found<'a>>> {
+        let (event, mut found) = (Event::parse(bytes)?, None);
         self.advance(event.end);
         match event.kind {
-            event::WRITE_ROWS | event::WRITE_ROWS_V1 => self.rows(event, RowKind::Insert, handler)?,
-            event::UPDATE_ROWS | event::UPDATE_ROWS_V1 | event::PARTIAL_UPDATE_ROWS => {
-                self.rows(event, RowKind::UpdateBefore, handler)?
+            _ if self.read_change(&event, bytes, handler)? => {}
+            event::QUERY | event::EXECUTE_LOAD_QUERY => found = self.query(&event, handler)?,
+            event::GTID | event::ANONYMOUS_GTID | event::TAGGED_GTID | event::MARIADB_GTID => {
+                self.announce(Announcement::read(&event)?)?
             }
-            event::DELETE_ROWS | event::DELETE_ROWS_V1 => self.rows(event, RowKind::Delete, handler)?,
-            event::TABLE_MAP => {
-                self.transaction(&event);
-                handler.table_map(event.body.le(6)?, event.body.0)?;
-            }
-            event::QUERY | event::EXECUTE_LOAD_QUERY => statement = self.query(event)?,
-            event::GTID | event::ANONYMOUS_GTID | event::TAGGED_GTID => self.announce(event)?,
-            event::XID | event::XA_PREPARE => self.finish_transaction(),
+            event::XID => self.finish_transaction(),
+            event::XA_PREPARE => found = self.prepare(&event)?,
             event::ROTATE => self.rotate(event.body)?,
             event::HEARTBEAT => self.last_commit_time = None,
             event::INCIDENT => {
-                return Err(Error::fatal(
-                    "the server logged an incident: changes may be missing from its binlog",
-                )
-                .with_fix(START_OVER));
+                let problem =
+                    Error::fatal("the server logged an incident: changes may be missing from its binlog");
+                handler.gap(problem.with_fix(COPY_ALL_AGAIN))?;
+                self.finish_transaction();
             }
-            event::FORMAT_DESCRIPTION | event::COMPRESSED_TRANSACTION => {}
+            event::FORMAT_DESCRIPTION => {
+                self.is_mariadb = event.body.0.windows(7).any(|word| word == b"MariaDB")
+            }
+            event::COMPRESSED_TRANSACTION => {}
             kind if event.is_ignorable || event::WITHOUT_EFFECT.contains(&kind) => {}
             kind => {
                 return Err(Error::fatal(format!("an event of type {kind} isn't understood"))
-                    .with_fix("use a binlog of MySQL 8.0 or 8.4"));
+                    .with_fix("use a binlog of a server that docs/mysql.md lists"));
             }
         }
         self.settle();
-        Ok(statement)
+        Ok(found)
     }
 
-    pub fn pass_statement(&mut self, query: &Query) {
-        // CREATE TABLE ... SELECT is followed by its rows.
-        if self.open.as_ref().is_some_and(|open| !open.is_explicit)
-            && !query.sql.ends_with(" START TRANSACTION")
-        {
-            self.finish_transaction();
-        }
+    /// Takes an event of the XA transaction that's being committed.
+    pub fn read_prepared(&mut self, bytes: &[u8], handler: &mut impl Handler) -> Result<()> {
+        self.read_change(&Event::parse(bytes)?, bytes, handler).map(drop)
+    }
+
+    pub fn pass_commit(&mut self) {
+        self.finish_transaction();
         self.settle();
+    }
+
+    pub fn pass_statement(&mut self, sql: &[u8]) {
+        // CREATE TABLE ... SELECT is followed by its rows.
+        if self.open.as_ref().is_some_and(|open| !open.is_explicit) && !sql.ends_with(b" START TRANSACTION") {
+            self.pass_commit();
+        }
     }
 
     fn settle(&mut self) {
@@ -178,7 +188,7 @@ impl Reader {
     fn advance(&mut self, end: u32) {
         let step = end.wrapping_sub(self.offset as u32);
         if end != 0 && (step <= i32::MAX as u32 || u64::from(end) > self.offset) {
-            self.offset += u64::from(step);
+            self.offset = self.offset.saturating_add(step.into());
         }
     }
 
@@ -198,41 +208,32 @@ impl Reader {
         }
     }
 
-    fn announce(&mut self, mut event: Event<'_>) -> Result<()> {
+    fn announce(&mut self, announced: Announcement) -> Result<()> {
         self.expect_no_transaction()?;
-        let mut commit_time = i64::from(event.seconds) * 1000;
-        let mut gtid = None;
-        if event.kind != event::TAGGED_GTID {
-            let server = Uuid::from_slice(&event.body.take(17)?[1..]).map_err(|_| Malformed)?;
-            gtid = Some(Gtid { server, number: event.body.le(8)? }).filter(|_| event.kind == event::GTID);
-            // After the logical clock: microseconds, with a flag in the top bit.
-            if let Ok(micros) = event.body.take(17).and_then(|_| event.body.le(7)) {
-                commit_time = (micros & ((1 << 55) - 1)) as i64 / 1000;
-            }
+        if announced.gtid.is_none() && self.position.gtids.is_some() {
+            return Err(Error::fatal("a transaction has no GTID")
+                .with_fix(format!("keep gtid_mode = ON, or {COPY_ALL_AGAIN}")));
         }
-        match (gtid, &self.position.gtids) {
-            (None, Some(_)) if event.kind == event::TAGGED_GTID => Err(tagged_gtids()),
-            (None, Some(_)) => Err(Error::fatal("a transaction has no GTID")
-                .with_fix(format!("keep gtid_mode = ON, or {START_OVER}"))),
-            _ => {
-                self.open = Some(self.begin(gtid, commit_time));
-                Ok(())
-            }
-        }
+        self.open = Some(Transaction {
+            is_explicit: !announced.stands_alone,
+            preparing: announced.prepares_xa.then(Box::default),
+            ..self.begin(announced.gtid, announced.commit_time)
+        });
+        Ok(())
     }
 
-    fn key_of(&self, gtid: Option<Gtid>) -> String {
-        gtid.filter(|_| self.position.gtids.is_some()).map(|gtid| gtid.to_string()).unwrap_or_default()
+    fn key_of(&self, gtid: Option<&Gtid>) -> String {
+        gtid.filter(|_| self.position.gtids.is_some()).map(Gtid::to_string).unwrap_or_default()
     }
 
     fn begin(&mut self, gtid: Option<Gtid>, commit_time: i64) -> Transaction {
         self.transactions_started += 1;
-        self.last_commit_time = Some(commit_time);
+        (self.last_start, self.last_commit_time) = (Some(self.mark), Some(commit_time));
         let partly_read = &self.position.partly_read;
         let delivered_before = if partly_read.is_empty() {
             0
         } else {
-            partly_read.get(&self.key_of(gtid)).copied().unwrap_or(0)
+            partly_read.get(&self.key_of(gtid.as_ref())).copied().unwrap_or(0)
         };
         Transaction { gtid, commit_time, delivered_before, ..Transaction::default() }
     }
@@ -248,76 +249,77 @@ impl Reader {
     fn finish_transaction(&mut self) {
         let Some(finished) = self.open.take() else { return };
         if finished.delivered_before > 0 {
-            self.position.partly_read.remove(&self.key_of(finished.gtid));
+            self.position.partly_read.remove(&self.key_of(finished.gtid.as_ref()));
         }
         if let (Some(gtids), Some(gtid)) = (&mut self.position.gtids, finished.gtid) {
             gtids.insert(gtid);
         }
     }
 
-    fn rows(&mut self, mut event: Event<'_>, kind: RowKind, handler: &mut impl Handler) -> Result<()> {
-        let open = self.transaction(&event);
-        let table_id = event.body.le(6)?;
-        let is_captured = handler.is_captured(table_id)?;
-        if is_captured && open.row_events >= open.delivered_before {
-            event.body.take(2)?;
-            if event.kind >= event::WRITE_ROWS {
-                let extra = event.body.le(2)?.checked_sub(2).ok_or(Malformed)?;
-                event.body.take(extra as usize)?;
-            }
-            let is_partial_json = event.kind == event::PARTIAL_UPDATE_ROWS;
-            handler.rows(RowsEvent {
-                table_id,
-                kind,
-                is_partial_json,
-                in_xa: open.is_xa,
-                body: event.body,
-                commit_time: open.commit_time,
-            })?;
+    /// `false` when it's neither rows nor a table map.
+    #[inline]
+    fn read_change(&mut self, event: &Event<'_>, bytes: &[u8], handler: &mut impl Handler) -> Result<bool> {
+        let rows = RowsEvent::read(event)?;
+        if rows.is_none() && event.kind != event::TABLE_MAP {
+            return Ok(false);
         }
-        open.row_events += 1;
-        open.captured_events += u64::from(is_captured);
-        Ok(())
+        let (is_mariadb, mut body) = (self.is_mariadb, event.body);
+        let (open, table_id) = (self.transaction(event), body.le(6)?);
+        match (open.preparing.as_deref_mut(), rows) {
+            (Some((selected, events)), _) => {
+                if rows.is_none() && !selected.contains(&table_id) && handler.selects(&read_name(&mut body)?)
+                {
+                    selected.push(table_id);
+                }
+                selected.contains(&table_id).then(|| events.push(bytes)).transpose()?;
+            }
+            (None, None) => handler.table_map(table_id, body.0, is_mariadb)?,
+            (None, Some(rows)) => {
+                let is_captured = handler.is_captured(table_id)?;
+                let delivered = open.delivered_before.saturating_sub(open.image_bytes) as usize;
+                if let Some(images @ [_, ..]) = rows.images.get(delivered..).filter(|_| is_captured) {
+                    handler.rows(RowsEvent { images, ..rows }, open.commit_time)?;
+                }
+                open.image_bytes += rows.images.len() as u64;
+                open.has_captured_rows |= is_captured;
+            }
+        }
+        Ok(true)
     }
 
-    fn query(&mut self, event: Event<'_>) -> Result<Option<Query>> {
-        let open = self.transaction(&event);
-        let logged = LoggedQuery::read(event)?;
-        let sql = logged.sql;
+    fn prepare(&mut self, event: &Event<'_>) -> Result<Option<Found<'static>>> {
+        let (id, is_one_phase) = xa::read_prepare(event.body)?;
+        let (_, events) = *self.transaction(event).preparing.take().unwrap_or_default();
+        self.prepared.add(id.clone(), events);
+        if !is_one_phase {
+            self.finish_transaction();
+        }
+        Ok(is_one_phase.then_some(Found::Commit(id)))
+    }
 
-        if sql == b"BEGIN" || sql.starts_with(b"XA START") {
-            (open.is_explicit, open.is_xa) = (true, sql != b"BEGIN");
-        } else if let Some(name) = sql.strip_prefix(b"SAVEPOINT ") {
-            open.savepoints.push((savepoint_name(name), open.captured_events));
-        } else if let Some(name) = sql.strip_prefix(b"ROLLBACK TO ") {
-            let name = savepoint_name(name);
-            open.check_rollback_to(
-                open.savepoints.iter().rfind(|(known, _)| *known == name).map_or(0, |(_, events)| *events),
-            )?;
+    fn query<'a>(&mut self, event: &Event<'a>, handler: &mut impl Handler) -> Result<Option<Found<'a>>> {
+        let (open, logged) = (self.transaction(event), LoggedQuery::read(event)?);
+        let sql = logged.sql;
+        if (sql == b"ROLLBACK" || sql.starts_with(b"ROLLBACK TO ")) && open.has_captured_rows {
+            let problem = "a transaction rolled back rows that it had logged, with no savepoint before them";
+            handler.gap(Error::fatal(problem).with_fix(format!(
+                "keep non-transactional tables out of such transactions, and {COPY_ALL_AGAIN}"
+            )))?;
+        }
+        if sql == b"BEGIN" {
+            open.is_explicit = true;
         } else if sql == b"COMMIT" || sql == b"ROLLBACK" {
-            open.check_rollback_to(if sql == b"COMMIT" { open.captured_events } else { 0 })?;
+            self.finish_transaction();
+        } else if sql.starts_with(b"XA START") {
+            (open.is_explicit, open.preparing) = (true, Some(Box::default()));
+        } else if let Some(id) = sql.strip_prefix(b"XA COMMIT") {
+            return Ok(Some(Found::Commit(xa::id_in(id))));
+        } else if let Some(id) = sql.strip_prefix(b"XA ROLLBACK") {
+            self.prepared.take(&xa::id_in(id));
             self.finish_transaction();
         } else {
-            return Ok(Some(logged.decode()?));
+            return Ok(Some(Found::Statement(logged)));
         }
         Ok(None)
     }
-}
-
-impl Transaction {
-    /// The server logs rolled-back rows only when the transaction also wrote a table that can't roll back.
-    fn check_rollback_to(&self, captured_events: u64) -> Result<()> {
-        if captured_events == self.captured_events {
-            return Ok(());
-        }
-        Err(Error::fatal(
-            "a transaction logged rows of a captured table and then rolled them back, \
-         which isn't supported yet",
-        )
-        .with_fix(format!("keep non-transactional tables out of such transactions, and {START_OVER}")))
-    }
-}
-
-fn savepoint_name(quoted: &[u8]) -> String {
-    String::from_utf8_lossy(quoted).trim_matches(['`', '"']).to_lowercase()
 }

@@ -4,17 +4,21 @@ use std::sync::Arc;
 
 use inlet_core::{DataType, Error, Result, Within};
 
+use super::column_type as code;
+use super::event::RowsEvent;
 use super::table_map::{LoggedColumn, TableMap};
-use crate::START_OVER;
-use crate::cursor::{Cursor, Parsed, bit};
+use crate::COPY_AGAIN;
+use crate::cursor::{Cursor, Malformed, Parsed, bit};
 use crate::schema::{CapturedColumn, CapturedTable, ColumnKind};
 use crate::values::decimal::Groups;
 use crate::values::temporal::{Moment, binlog_timestamp};
-use crate::values::{Charset, ColumnBuilder, json};
+use crate::values::{Charset, Charsets, ColumnBuilder, geometry, json, json_diff, mariadb};
 
 pub struct RowFormat {
     pub table: Arc<CapturedTable>,
     cells: Vec<Cell>,
+    /// MariaDB adds a hidden BIGINT for each UNIQUE key that it keeps as a hash.
+    hidden_hashes: usize,
 }
 
 enum Cell {
@@ -31,6 +35,17 @@ enum Cell {
     Time(u8),
     DateTime(u8),
     Timestamp(u8),
+    OldTime,
+    OldDateTime,
+    OldTimestamp,
+    Compressed {
+        prefix: usize,
+        charset: Charset,
+    },
+    Identifier,
+    Geometry {
+        prefix: usize,
+    },
     Text {
         prefix: usize,
         charset: Charset,
@@ -56,27 +71,80 @@ enum Cell {
 impl RowFormat {
     pub fn new(table: Arc<CapturedTable>, map: &TableMap) -> Result<Self> {
         let tracked = table.definition.columns.len();
-        if map.columns.len() != tracked {
+        let is_hash = |logged: &&LoggedColumn| {
+            logged.code == code::LONGLONG
+                && logged.name.as_ref().is_none_or(|name| name.starts_with("DB_ROW_HASH_"))
+        };
+        let may_hash = map.is_mariadb && table.definition.may_have_hashes;
+        let hidden_hashes = map.columns.iter().skip(tracked).filter(|_| may_hash).filter(is_hash).count();
+        if map.columns.len() != tracked + hidden_hashes {
             return Err(mismatch(format!("{} columns, and we know of {tracked}", map.columns.len()))
                 .within(&table.table.name));
         }
         let cell = |(index, logged)| {
             let column = table.column(index);
-            Cell::new(column, logged)
+            Cell::new(column, logged, &table.charsets)
                 .within(|| format!("{}, column `{}`", table.table.name, column.definition.name))
         };
-        Ok(Self { cells: map.columns.iter().enumerate().map(cell).collect::<Result<_>>()?, table })
+        let cells = map.columns[..tracked].iter().enumerate().map(cell).collect::<Result<_>>()?;
+        Ok(Self { cells, hidden_hashes, table })
     }
 
     pub fn columns(&self) -> usize {
-        self.cells.len()
+        self.cells.len() + self.hidden_hashes
+    }
+
+    pub fn check_whole_rows(&self, event: &RowsEvent<'_>) -> Result<()> {
+        let columns = Some(self.columns()).filter(|&columns| columns == event.columns).ok_or(Malformed)?;
+        let is_whole = |present| (0..columns).all(|column| bit(present, column));
+        if event.present.chunks(columns.div_ceil(8)).all(is_whole) {
+            return Ok(());
+        }
+        Err(Error::fatal(format!("{}: a change was logged without all its columns", self.table.table.name))
+            .with_fix(format!("set binlog_row_image = FULL in every session, and {COPY_AGAIN}")))
     }
 
     #[inline]
     pub fn decode_image(&self, image: &mut Cursor<'_>, columns: &mut [ColumnBuilder<'_>]) -> Parsed<()> {
-        let nulls = image.take(self.cells.len().div_ceil(8))?;
+        let nulls = image.take(self.columns().div_ceil(8))?;
         for (index, (cell, column)) in self.cells.iter().zip(columns).enumerate() {
             if bit(nulls, index) { column.push_null() } else { cell.decode(image, column)? }
+        }
+        (self.cells.len()..self.columns())
+            .filter(|&index| !bit(nulls, index))
+            .try_for_each(|_| image.take(8).map(drop))
+    }
+
+    /// Both images. In the second, a JSON column may hold only its changes.
+    pub fn decode_partial_update(
+        &self,
+        image: &mut Cursor<'_>,
+        columns: &mut [ColumnBuilder<'_>],
+    ) -> Parsed<()> {
+        const HAS_PARTIAL_JSON: u64 = 1;
+        let (nulls, mut documents) = (image.take(self.cells.len().div_ceil(8))?, Vec::new());
+        for (index, (cell, column)) in self.cells.iter().zip(&mut *columns).enumerate() {
+            if let Cell::Json { prefix } = cell {
+                documents.push((!bit(nulls, index)).then(|| Cursor(image.0).prefixed(*prefix)).transpose()?);
+            }
+            if bit(nulls, index) { column.push_null() } else { cell.decode(image, column)? }
+        }
+        if image.packed()? & HAS_PARTIAL_JSON == 0 {
+            return self.decode_image(image, columns);
+        }
+        let (partial, nulls) =
+            (image.take(documents.len().div_ceil(8))?, image.take(self.cells.len().div_ceil(8))?);
+        let mut documents = documents.into_iter().enumerate();
+        for (index, (cell, column)) in self.cells.iter().zip(columns).enumerate() {
+            let document = matches!(cell, Cell::Json { .. }).then(|| documents.next()).flatten();
+            match (cell, document) {
+                _ if bit(nulls, index) => column.push_null(),
+                (Cell::Json { prefix }, Some((number, old))) if bit(partial, number) => {
+                    let (old, changes) = (old.ok_or(Malformed)?, image.prefixed(*prefix)?);
+                    column.push_with(|out| json_diff::write_patched(old, changes, out))?;
+                }
+                _ => cell.decode(image, column)?,
+            }
         }
         Ok(())
     }
@@ -87,11 +155,11 @@ fn mismatch(logged: String) -> Error {
         "the binlog has {logged}: the table's schema was different at this position, and no \
          statement that we've read says how"
     ))
-    .with_fix(format!("start after the change, or {START_OVER}"))
+    .with_fix(format!("start after the change, or {COPY_AGAIN}"))
 }
 
 impl Cell {
-    fn new(column: CapturedColumn<'_>, logged: &LoggedColumn) -> Result<Self> {
+    fn new(column: CapturedColumn<'_>, logged: &LoggedColumn, charsets: &Charsets) -> Result<Self> {
         use ColumnKind::*;
         let definition = column.definition;
         if let Some(name) =
@@ -99,16 +167,25 @@ impl Cell {
         {
             return Err(mismatch(format!("the column `{name}` in its place")));
         }
-        let prefix = logged.prefix_bytes();
+        let (prefix, logged) = (logged.prefix_bytes(), logged.completed_by(definition));
+        let charset = || match &logged.charset {
+            Some(name) => charsets.get(name),
+            None => Err(Error::fatal("neither the binlog nor a statement in it gives its character set")
+                .with_fix(
+                    "record with binlog_row_metadata = FULL, or list the files from its CREATE DATABASE on",
+                )),
+        };
+        definition.kind.is_text().then(charset).transpose()?;
         // Only full metadata has labels, and then they're the truth.
         let labels = |logged: Vec<String>, tracked: &Vec<String>| {
             if logged.is_empty() { tracked.clone() } else { logged }
         };
-        Ok(match (logged.kind(), &definition.kind) {
+        Ok(match (logged.kind(charsets)?, &definition.kind) {
             (Integer { bytes: 1, unsigned: false }, TinyFlag) => Self::Flag,
             (Float { .. }, Float { .. }) => Self::Float,
             (Enum(logged), Enum(tracked)) => Self::Enum { bytes: prefix, labels: labels(logged, tracked) },
             (Set(logged), Set(tracked)) => Self::Set { bytes: prefix, labels: labels(logged, tracked) },
+            (Binary(4), Inet4) | (Binary(16), Inet6 | Uuid) => Self::Identifier,
             (logged, tracked) if logged != *tracked => {
                 return Err(mismatch(format!("the type {logged:?}, not {tracked:?}")));
             }
@@ -122,11 +199,18 @@ impl Cell {
             (Bit(bits), _) => Self::Bits(bits.div_ceil(8).into()),
             (Year, _) => Self::Year,
             (Date, _) => Self::Date,
+            _ if logged.code == code::OLD_TIME => Self::OldTime,
+            _ if logged.code == code::OLD_DATETIME => Self::OldDateTime,
+            _ if logged.code == code::OLD_TIMESTAMP => Self::OldTimestamp,
+            _ if matches!(logged.code, code::COMPRESSED_BLOB | code::COMPRESSED_VARCHAR) => {
+                Self::Compressed { prefix, charset: charset()? }
+            }
+            (Geometry, _) => Self::Geometry { prefix },
             (Time(digits), _) => Self::Time(digits),
             (DateTime(digits), _) => Self::DateTime(digits),
             (Timestamp(digits), _) => Self::Timestamp(digits),
-            (Char(_) | VarChar(_) | Text | VarBinary(_) | Blob, _) => {
-                Self::Text { prefix, charset: Charset::of_collation_id(logged.collation)? }
+            (Char(_) | VarChar(_) | Text | VarBinary(_) | Blob | Vector, _) => {
+                Self::Text { prefix, charset: charset()? }
             }
             (Binary(length), _) => Self::Padded { prefix, length: length as usize },
             (Json, _) => Self::Json { prefix },
@@ -151,11 +235,23 @@ impl Cell {
             Self::Date => column.push_date(Moment::from_binlog_date(image)?),
             Self::Time(digits) => column.push_time(Moment::from_binlog_time(image, *digits)?),
             Self::DateTime(digits) => column.push_date(Moment::from_binlog_datetime(image, *digits)?),
-            Self::Timestamp(digits) => match binlog_timestamp(image, *digits)? {
-                0 => column.push_date(Moment::default()),
-                micros => column.push_integer(micros),
-            },
-            Self::Text { prefix, charset } => column.push_text(image.prefixed(*prefix)?, *charset),
+            Self::Timestamp(digits) => column.push_timestamp(binlog_timestamp(image, *digits)?),
+            Self::OldTime => column.push_time(Moment::from_digits(image.signed_le(3)?, false)),
+            Self::OldDateTime => column.push_date(Moment::from_digits(image.signed_le(8)?, true)),
+            Self::OldTimestamp => column.push_timestamp(image.le(4)? as i64 * 1_000_000),
+            Self::Compressed { prefix, charset } => {
+                let mut text = Vec::new();
+                mariadb::inflate(image.prefixed(*prefix)?, &mut text)?;
+                column.push_text(&text, charset);
+            }
+            Self::Identifier => {
+                let kind = &column.column.definition.kind;
+                column.push_with(|out| mariadb::write_identifier(kind, image.prefixed(1)?, out))?
+            }
+            Self::Geometry { prefix } => {
+                column.push_with(|out| geometry::write_text(image.prefixed(*prefix)?, out))?
+            }
+            Self::Text { prefix, charset } => column.push_text(image.prefixed(*prefix)?, charset),
             Self::Padded { prefix, length } => column.push_with(|out| {
                 let bytes = image.prefixed(*prefix)?;
                 out.extend(bytes.iter().chain(std::iter::repeat_n(&0, length.saturating_sub(bytes.len()))));
@@ -166,7 +262,7 @@ impl Cell {
                 .checked_sub(1)
                 .map_or(Some(""), |index| labels.get(index).map(String::as_str))
             {
-                Some(label) => column.push_text(label.as_bytes(), Charset::Unchanged),
+                Some(label) => column.push_text(label.as_bytes(), &Charset::Unchanged),
                 None => column.fail(mismatch("an ENUM label that we don't know".to_owned())),
             },
             Self::Set { bytes, labels } => push_set(image.le(*bytes)?, labels, column)?,

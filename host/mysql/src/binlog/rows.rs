@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Error, Result, RowKind, Within};
+use inlet_core::{ChangeBatch, Error, Result, RowKind};
 
-use super::reader::RowsEvent;
+use super::event::RowsEvent;
 use super::row_format::RowFormat;
-use crate::START_OVER;
-use crate::cursor::{Cursor, Malformed, Parsed, bit};
+use crate::cursor::{Cursor, Parsed};
 use crate::values::BatchBuilder;
 
 pub struct RawRows {
@@ -18,6 +17,7 @@ pub struct RawRows {
 
 struct Span {
     kind: RowKind,
+    is_partial_json: bool,
     length: usize,
     place: u64,
     commit_time: i64,
@@ -32,47 +32,11 @@ impl RawRows {
         self.images.len()
     }
 
-    /// The event's rows take the places from `place` on, one for each of their bytes. Gives that count.
-    pub fn push(&mut self, mut event: RowsEvent<'_>, place: u64) -> Result<usize> {
-        self.check_whole_rows(&mut event).within(|| &self.format.table.table.name)?;
-        let images = event.body.0;
+    /// The event's rows take the places from `place` on, one for each of their bytes.
+    pub fn push(&mut self, event: RowsEvent<'_>, place: u64, commit_time: i64) {
+        let RowsEvent { kind, is_partial_json, images, .. } = event;
         self.images.extend_from_slice(images);
-        self.events.push(Span {
-            kind: event.kind,
-            length: images.len(),
-            place,
-            commit_time: event.commit_time,
-        });
-        Ok(images.len())
-    }
-
-    fn check_whole_rows(&self, event: &mut RowsEvent<'_>) -> Result<()> {
-        let refuse = |problem: &str, fix: &str| {
-            Err(Error::fatal(problem).with_fix(format!("{fix}, and {START_OVER}")))
-        };
-        if event.in_xa {
-            return refuse(
-                "XA transactions aren't supported yet",
-                "write the table in ordinary transactions",
-            );
-        }
-        if event.is_partial_json {
-            return refuse("partial JSON updates aren't supported yet", "set binlog_row_value_options = ''");
-        }
-        let columns = self.format.columns();
-        if event.body.packed()? != columns as u64 {
-            return Err(Malformed.into());
-        }
-        for _ in 0..if event.kind == RowKind::UpdateBefore { 2 } else { 1 } {
-            let present = event.body.take(columns.div_ceil(8))?;
-            if !(0..columns).all(|column| bit(present, column)) {
-                return refuse(
-                    "a change was logged without all its columns",
-                    "set binlog_row_image = FULL in every session",
-                );
-            }
-        }
-        Ok(())
+        self.events.push(Span { kind, is_partial_json, length: images.len(), place, commit_time });
     }
 
     /// An update of the key comes out as a delete and an insert.
@@ -92,10 +56,15 @@ impl RawRows {
             let mut event = Cursor(images.take(span.length)?);
             while !event.is_empty() {
                 let place = span.place + (span.length - event.0.len()) as u64;
-                self.format.decode_image(&mut event, &mut builder.columns)?;
+                let (is_update, columns) = (span.kind == RowKind::UpdateBefore, &mut builder.columns);
+                if span.is_partial_json {
+                    self.format.decode_partial_update(&mut event, columns)?;
+                } else {
+                    (0..=u8::from(is_update))
+                        .try_for_each(|_| self.format.decode_image(&mut event, columns))?;
+                }
                 builder.end_row(span.kind, place, span.commit_time);
-                if span.kind == RowKind::UpdateBefore {
-                    self.format.decode_image(&mut event, &mut builder.columns)?;
+                if is_update {
                     builder.end_row(RowKind::UpdateAfter, place, span.commit_time);
                 }
             }

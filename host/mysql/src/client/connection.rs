@@ -19,13 +19,33 @@ const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Text comes in each column's own character set, as in the binlog, so that one decoder serves both.
 /// The write timeout is long because a slow sink stops us reading.
-const SESSION: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', sql_mode = '', \
-    autocommit = 1, transaction_isolation = 'READ-COMMITTED', sql_select_limit = 18446744073709551615, \
-    max_execution_time = 0, net_write_timeout = 3600";
+const SESSION: &str = "SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', \
+    sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1, sql_select_limit = 18446744073709551615, \
+    net_write_timeout = 3600";
 
 pub struct Connection {
     packets: Packets,
+    pub flavor: Flavor,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flavor {
+    pub is_mariadb: bool,
     pub version: (u16, u16, u16),
+}
+
+impl Flavor {
+    pub fn parse(text: &str) -> Option<Self> {
+        let is_mariadb = text.contains("MariaDB");
+        // MariaDB puts it before its own version, for old replicas.
+        let text = text.strip_prefix("5.5.5-").filter(|_| is_mariadb).unwrap_or(text);
+        let mut numbers = text.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().ok());
+        Some(Self { is_mariadb, version: (numbers.next()??, numbers.next()??, numbers.next()??) })
+    }
+
+    pub fn is_mysql_from(self, version: (u16, u16, u16)) -> bool {
+        !self.is_mariadb && self.version >= version
+    }
 }
 
 /// A row of a plain query. NULL reads as empty text.
@@ -47,10 +67,12 @@ impl Connection {
     pub fn open(login: &Login) -> Result<Self> {
         let mut packets = Packets::new(connect(login)?);
         packets.set_timeout(login.connect_timeout)?;
-        let version = log_in(&mut packets, login)?;
+        let flavor = log_in(&mut packets, login)?;
         packets.set_timeout(QUERY_TIMEOUT)?;
-        let mut connection = Self { packets, version };
-        connection.query(SESSION)?;
+        let mut connection = Self { packets, flavor };
+        let time_limit = if flavor.is_mariadb { "max_statement_time" } else { "max_execution_time" };
+        connection.query(&format!("{SESSION}, {time_limit} = 0"))?;
+        connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
         Ok(connection)
     }
 

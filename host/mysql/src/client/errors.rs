@@ -2,7 +2,7 @@
 
 use inlet_core::{Error, Result};
 
-use crate::START_OVER;
+use crate::COPY_ALL_AGAIN;
 use crate::cursor::Cursor;
 
 const ERROR_MARK: u8 = 0xff;
@@ -25,21 +25,27 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
     let message = format!("{text} (MySQL error {code})");
     let fix = match code {
         1045 if text.contains("for user") => {
-            "check `username` and `password`, and that the account may connect from this host"
+            "check `username` and `password`, that the account may connect from this host, and whether it \
+             requires TLS or a client certificate"
         }
         1130 | 3118 | 1862 | 1820 => "check that the account is active, and may connect from this host",
         1044 | 1142 | 1143 => "GRANT SELECT on the captured tables to this user",
-        1227 if text.contains("REPLICATION CLIENT") => "GRANT REPLICATION CLIENT ON *.* to this user",
+        1227 if text.contains("REPLICATION CLIENT") || text.contains("BINLOG MONITOR") => {
+            "GRANT REPLICATION CLIENT ON *.* to this user"
+        }
         1227 => "GRANT REPLICATION SLAVE ON *.* to this user",
-        3159 => "TLS isn't supported yet: connect through a tunnel, or turn `require_secure_transport` off",
-        1236 if text.contains("server_id") => "give each reader of this server its own `server-id`",
+        3159 => "set `jdbc.properties.sslMode: VERIFY_CA`, or `REQUIRED`, under `source`",
+        1236 | 4052 if text.contains("server_id") => {
+            return Error::fatal(format!("another reader of this server has the same server id: {message}"))
+                .with_fix("give each reader of this server its own `server-id`");
+        }
         1236 => &format!(
-            "if that part of the binlog was purged, its changes are gone: {START_OVER}, and raise \
+            "if that part of the binlog was purged, its changes are gone: {COPY_ALL_AGAIN}, and raise \
              binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
         ),
         // Too many connections, a shutdown, a lock wait, a killed query or connection, a network
-        // error, an idle timeout.
-        1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1152 | 1158..=1161 | 1927 | 4031 => {
+        // error, an idle timeout, a table that was rebuilt under a snapshot.
+        1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1412 | 1152 | 1158..=1161 | 1927 | 4031 => {
             return Error::transient(message).with_fix("run again when the server is well");
         }
         _ => return Error::fatal(message),

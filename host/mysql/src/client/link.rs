@@ -6,6 +6,7 @@ use std::time::Duration;
 use inlet_core::{Error, ErrorKind, Result, Within};
 
 use super::Connection;
+use super::tls::Tls;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -19,6 +20,7 @@ pub struct Login {
     pub password: String,
     pub connect_timeout: Duration,
     pub max_retries: u32,
+    pub tls: Option<Tls>,
 }
 
 pub struct Link {
@@ -38,8 +40,13 @@ impl Link {
         Self { login: self.login.clone(), server_uuid: self.server_uuid.clone(), connection: None }
     }
 
-    pub fn max_retries(&self) -> u32 {
-        self.login.max_retries
+    pub fn login(&self) -> &Login {
+        &self.login
+    }
+
+    /// What tells the server from every other, once we've reached it.
+    pub fn server_uuid(&self) -> Option<&String> {
+        self.server_uuid.get()
     }
 
     /// `work` is run again after a passing failure, so it must have no effect but its result.
@@ -69,10 +76,14 @@ impl Link {
 
     fn connect(&self) -> Result<Connection> {
         let mut connection = Connection::open(&self.login)?;
-        let row = connection.query_row("SELECT @@server_uuid")?;
+        let row = connection.query_row(match connection.flavor.is_mariadb {
+            true => "SELECT CONCAT('mariadb-', @@server_id)",
+            false => "SELECT @@server_uuid",
+        })?;
         if self.server_uuid.get_or_init(|| row.text(0).to_owned()) != row.text(0) {
             return Err(Error::fatal("another server has taken this address")
-                .with_fix("run again: a pipeline on GTIDs goes on from the new server"));
+                .with_fix("run again: a pipeline on GTIDs goes on from the new server")
+                .with_kind(ErrorKind::Interrupted));
         }
         Ok(connection)
     }

@@ -4,18 +4,20 @@ use inlet_core::{Context as _, Error, Result};
 use mysql_common::auth::plugins::{ChallengeResponsePlugin, Context};
 use mysql_common::constants::CapabilityFlags;
 use mysql_common::io::ParseBuf;
-use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse};
+use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, HandshakeResponse, SslRequest};
 use mysql_common::proto::{MyDeserialize, MySerialize};
 
-use super::{Login, Packets, check_packet};
+use super::{Flavor, Login, Packets, check_packet};
 
 const MAX_PACKET: u32 = 1 << 30;
+const UTF8MB4: u8 = 45;
 /// The longest exchange is a switch of plugin, a key request and the password.
 const MAX_STEPS: usize = 8;
 
 struct Secrets<'a> {
     password: &'a str,
     scramble: Vec<u8>,
+    is_encrypted: bool,
 }
 
 impl Context for &Secrets<'_> {
@@ -28,7 +30,7 @@ impl Context for &Secrets<'_> {
     }
 
     fn is_tls_transport(&self) -> bool {
-        false
+        self.is_encrypted
     }
 
     fn scramble(&self) -> &[u8] {
@@ -40,36 +42,44 @@ impl Context for &Secrets<'_> {
     }
 }
 
-/// Gives the server's version.
-pub fn log_in(packets: &mut Packets, login: &Login) -> Result<(u16, u16, u16)> {
+pub fn log_in(packets: &mut Packets, login: &Login) -> Result<Flavor> {
     let not_mysql =
         || Error::fatal("it doesn't answer as MySQL does").with_fix("check `hostname` and `port`");
     let greeting = HandshakePacket::deserialize((), &mut ParseBuf(check_packet(packets.read()?)?))
         .map_err(|_| not_mysql())?
         .into_owned();
-    let version = greeting.server_version_parsed().ok_or_else(not_mysql)?;
-    if version.0 < 8 || greeting.server_version_str().contains("MariaDB") {
-        return Err(Error::fatal(format!(
-            "the version {} isn't supported yet",
-            greeting.server_version_str()
-        ))
-        .with_fix("use MySQL 8.0 or later"));
+    let version = greeting.server_version_str();
+    let flavor = Flavor::parse(&version).ok_or_else(not_mysql)?;
+    if flavor.version < if flavor.is_mariadb { (10, 5, 0) } else { (5, 7, 0) } {
+        return Err(Error::fatal(format!("the version {version} isn't supported"))
+            .with_fix("use MySQL 5.7 or later, or MariaDB 10.5 or later"));
     }
 
-    let mut secrets = Secrets { password: &login.password, scramble: greeting.nonce() };
-    let first_plugin = greeting.auth_plugin().filter(is_safe).unwrap_or(AuthPlugin::CachingSha2Password);
-    let mut plugin = first_plugin.init().context(|| "can't log in")?;
-    let proof = plugin.run(&secrets, &secrets.scramble).context(|| "can't log in")?;
-    let capabilities = CapabilityFlags::CLIENT_PROTOCOL_41
+    let mut capabilities = CapabilityFlags::CLIENT_PROTOCOL_41
         | CapabilityFlags::CLIENT_LONG_PASSWORD
         | CapabilityFlags::CLIENT_SECURE_CONNECTION
         | CapabilityFlags::CLIENT_TRANSACTIONS
         | CapabilityFlags::CLIENT_PLUGIN_AUTH;
+    let offers_tls = greeting.capabilities().contains(CapabilityFlags::CLIENT_SSL);
+    let tls = login.tls.as_ref().map(|tls| tls.start(&login.hostname, offers_tls)).transpose()?.flatten();
+    let is_encrypted = tls.is_some();
+    if let Some(tls) = tls {
+        capabilities |= CapabilityFlags::CLIENT_SSL;
+        let mut request = Vec::new();
+        SslRequest::new(capabilities, MAX_PACKET, UTF8MB4).serialize(&mut request);
+        packets.reply(&request)?;
+        packets.encrypt(tls)?;
+    }
+
+    let mut secrets = Secrets { password: &login.password, scramble: greeting.nonce(), is_encrypted };
+    let first_plugin = greeting.auth_plugin().filter(is_safe).unwrap_or(AuthPlugin::CachingSha2Password);
+    let mut plugin = first_plugin.init().context(|| "can't log in")?;
+    let proof = plugin.run(&secrets, &secrets.scramble).context(|| "can't log in")?;
     let user = Some(login.username.as_bytes());
     let mut response = Vec::new();
     HandshakeResponse::new(
         proof.data(),
-        version,
+        flavor.version,
         user,
         None::<&[u8]>,
         Some(first_plugin),
@@ -83,7 +93,7 @@ pub fn log_in(packets: &mut Packets, login: &Login) -> Result<(u16, u16, u16)> {
     for _ in 0..MAX_STEPS {
         let packet = check_packet(packets.read()?)?;
         let answer = match packet {
-            [0x00, ..] => return Ok(version),
+            [0x00, ..] => return Ok(flavor),
             [0x01, challenge @ ..] => plugin.run(&secrets, challenge),
             _ => {
                 let switch =

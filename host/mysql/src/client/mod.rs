@@ -2,13 +2,15 @@
 
 mod connection;
 mod errors;
+mod keystore;
 mod link;
 mod login;
 mod packets;
+pub mod tls;
 
 use inlet_core::TableName;
 
-pub use connection::{Connection, TextRow};
+pub use connection::{Connection, Flavor, TextRow};
 pub use errors::check_packet;
 pub use link::{Link, Login, pause_before_retry};
 pub use packets::Packets;

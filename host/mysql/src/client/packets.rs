@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 use inlet_core::{Error, Result};
+use rustls::{ClientConnection, Stream};
 
 use crate::MAX_EVENT_BYTES;
 
@@ -15,6 +16,7 @@ const BUFFER: usize = 256 << 10;
 
 pub struct Packets {
     stream: TcpStream,
+    tls: Option<Box<ClientConnection>>,
     buffer: Vec<u8>,
     /// The unread part of `buffer`.
     start: usize,
@@ -26,7 +28,18 @@ pub struct Packets {
 
 impl Packets {
     pub fn new(stream: TcpStream) -> Self {
-        Self { stream, buffer: vec![0; BUFFER], start: 0, end: 0, large: Vec::new(), sequence: 0 }
+        Self { stream, tls: None, buffer: vec![0; BUFFER], start: 0, end: 0, large: Vec::new(), sequence: 0 }
+    }
+
+    /// Shakes hands. All that follows is encrypted.
+    pub fn encrypt(&mut self, mut tls: ClientConnection) -> Result<()> {
+        // Bytes from before the handshake could pass for encrypted ones.
+        self.start = self.end;
+        while tls.is_handshaking() {
+            tls.complete_io(&mut self.stream).map_err(lost)?;
+        }
+        self.tls = Some(Box::new(tls));
+        Ok(())
     }
 
     /// How long the server may be silent before the connection counts as lost.
@@ -49,6 +62,9 @@ impl Packets {
 
     #[inline]
     pub fn read(&mut self) -> Result<&[u8]> {
+        if self.large.capacity() > MAX_PART {
+            self.large = Vec::new();
+        }
         let length = self.read_header()?;
         if length > BUFFER {
             return self.read_large(length);
@@ -96,7 +112,12 @@ impl Packets {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         while self.end < count {
-            match self.stream.read(&mut self.buffer[self.end..]) {
+            let room = &mut self.buffer[self.end..];
+            let outcome = match &mut self.tls {
+                Some(tls) => Stream::new(&mut **tls, &mut self.stream).read(room),
+                None => self.stream.read(room),
+            };
+            match outcome {
                 Ok(0) => return Err(lost(io::ErrorKind::UnexpectedEof.into())),
                 Ok(received) => self.end += received,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
@@ -118,11 +139,23 @@ impl Packets {
             return Err(Error::fatal("a query for MySQL would be longer than 16 MB"));
         }
         let header = (payload.len() as u32 | u32::from(self.sequence) << 24).to_le_bytes();
-        self.stream.write_all(&[&header, payload].concat()).map_err(lost)
+        let packet = [&header, payload].concat();
+        self.sequence = self.sequence.wrapping_add(1);
+        match &mut self.tls {
+            Some(tls) => {
+                let mut stream = Stream::new(&mut **tls, &mut self.stream);
+                stream.write_all(&packet).and_then(|()| stream.flush())
+            }
+            None => self.stream.write_all(&packet),
+        }
+        .map_err(lost)
     }
 }
 
 fn lost(cause: io::Error) -> Error {
+    if let Some(refusal) = cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+        return super::tls::explain(refusal);
+    }
     let why = match cause.kind() {
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "the server doesn't answer".to_owned(),
         io::ErrorKind::UnexpectedEof => "the server closed the connection".to_owned(),

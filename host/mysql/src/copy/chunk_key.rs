@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::client::{Link, quote_name, quote_text};
 use crate::schema::{CapturedColumn, CapturedTable, ColumnKind};
-use crate::values::Charset;
+use crate::values::charset::charset_in;
+use crate::values::temporal::Moment;
 
 const COMPARISONS_IN_A_QUERY: usize = 500;
 
@@ -21,30 +22,32 @@ pub type Bound = Vec<Part>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
-    /// As Arrow holds it: an unscaled decimal, days, or microseconds.
+    /// As Arrow holds it: an unscaled decimal, days, or a fraction of seconds. For an ENUM, its index.
     Number(i128),
     Bytes(#[serde(with = "hex")] Vec<u8>),
 }
 
-/// The longest start of the primary key whose order we can follow. When it's empty, the table is one chunk.
+/// The primary key, of a table that `can_cut`.
 pub struct ChunkKey<'a> {
     table: &'a CapturedTable,
     pub columns: &'a [usize],
 }
 
 impl<'a> ChunkKey<'a> {
-    pub fn of(table: &'a CapturedTable) -> Self {
+    /// Whether the table has a key, and we can follow its order.
+    pub fn can_cut(table: &CapturedTable) -> bool {
         use ColumnKind::*;
         let key = &table.definition.primary_key;
         let is_ordered =
-            |&&index: &&usize| match (&table.definition.columns[index].kind, table.column(index).data_type) {
-                (Decimal { .. } | Date | DateTime(_), DataType::STRING) => false,
-                (kind, _) => !matches!(
-                    kind,
-                    Float { .. } | Double | Bit(_) | Time(_) | Enum(_) | Set(_) | Json | Unsupported(_)
-                ),
+            |&index: &usize| match (&table.definition.columns[index].kind, table.column(index).data_type) {
+                (Decimal { .. } | Time(_), DataType::STRING) => false,
+                (kind, _) => !matches!(kind, Float { .. } | Double | Set(_) | Json | Geometry | Vector),
             };
-        Self { table, columns: &key[..key.iter().take_while(is_ordered).count()] }
+        !key.is_empty() && key.iter().all(is_ordered)
+    }
+
+    pub fn of(table: &'a CapturedTable) -> Self {
+        Self { table, columns: &table.definition.primary_key }
     }
 
     /// Then a range of N values holds at most N rows.
@@ -62,26 +65,29 @@ impl<'a> ChunkKey<'a> {
     }
 
     /// Takes an array for each of the key's columns.
-    pub fn first_bound(values: &[ArrayRef]) -> Result<Bound> {
-        let part = |column: &ArrayRef| {
-            Ok(match bytes_at(column, 0) {
-                Some(bytes) => Part::Bytes(bytes.to_vec()),
-                None => Part::Number(numbers(column)?[0]),
+    pub fn first_bound(&self, values: &[ArrayRef]) -> Result<Bound> {
+        let part = |(&index, values): (&usize, &ArrayRef)| {
+            let column = self.table.column(index);
+            Ok(match bytes_at(values, 0) {
+                Some(bytes) if !matches!(column.definition.kind, ColumnKind::Enum(_)) => {
+                    Part::Bytes(bytes.to_vec())
+                }
+                _ => Part::Number(numbers(column, values)?[0]),
             })
         };
-        values.iter().map(part).collect()
+        self.columns.iter().zip(values).map(part).collect()
     }
 
     /// The SQL condition for keys after `lower` and up to `upper`, in the form that the optimizer makes a range of.
     pub fn condition(&self, lower: Option<&Bound>, upper: Option<&Bound>) -> String {
         let side = |bound: &Bound, strict: &str, last: &str| {
-            let parts = self.columns.iter().zip(bound).map(|(&index, part)| {
-                let column = self.table.column(index);
-                (quote_name(&column.definition.name), literal(column, part))
-            });
-            parts.rev().fold(String::new(), |rest, (name, value)| match rest.is_empty() {
-                true => format!("{name} {last} {value}"),
-                false => format!("({name} {strict} {value} OR ({name} = {value} AND {rest}))"),
+            self.columns.iter().zip(bound).rev().fold(String::new(), |rest, (&index, part)| {
+                let is = |operator| comparison(self.table.column(index), operator, part);
+                if rest.is_empty() {
+                    is(last)
+                } else {
+                    format!("({} OR ({} AND {rest}))", is(strict), is("="))
+                }
             })
         };
         let sides = [lower.map(|bound| side(bound, ">", ">")), upper.map(|bound| side(bound, "<", "<="))];
@@ -101,9 +107,9 @@ impl<'a> ChunkKey<'a> {
             let undecided: Vec<_> = (0..batch.len()).filter(|&row| order[row].is_eq()).collect();
             let bytes = || undecided.iter().map(|&row| bytes_at(values, row).unwrap_or_default());
             let found: Vec<_> = match part {
-                Part::Number(limit) => numbers(values)
+                Part::Number(limit) => numbers(column, values)
                     .map(|numbers| undecided.iter().map(|&row| numbers[row].cmp(limit)).collect())?,
-                Part::Bytes(limit) if column.definition.kind.is_text() => {
+                Part::Bytes(limit) if column.definition.kind.is_text() || cast_of(column).is_some() => {
                     collate(column, &bytes().collect::<Vec<_>>(), limit, link)?
                 }
                 Part::Bytes(limit) => bytes().map(|value| value.cmp(limit)).collect(),
@@ -125,8 +131,11 @@ fn collate(
     let mut order = Vec::with_capacity(values.len());
     for repeats in repeats.chunks(COMPARISONS_IN_A_QUERY) {
         // A variable's collation beats a literal's, and naming it once makes the query four times cheaper.
-        let comparisons: Vec<_> =
-            repeats.iter().map(|same| format!("STRCMP({},@bound)+1", quote_text(same[0]))).collect();
+        let compare = |same: &&[&[u8]]| match (quote_text(same[0]), cast_of(column)) {
+            (value, None) => format!("STRCMP({value},@bound)+1"),
+            (value, Some(to)) => format!("(CAST({value} AS {to})>@bound)-(CAST({value} AS {to})<@bound)+1"),
+        };
+        let comparisons: Vec<_> = repeats.iter().map(compare).collect();
         let row = link.run(|connection| {
             connection.query(&format!("SET @bound = {}", text_literal(column, limit)))?;
             connection.query_row(&format!("SELECT CONCAT({}) AS signs", comparisons.join(",")))
@@ -154,7 +163,23 @@ fn bytes_at(column: &ArrayRef, row: usize) -> Option<&[u8]> {
         .or_else(|| Some(column.as_binary_opt::<i32>()?.value(row)))
 }
 
-fn numbers(column: &ArrayRef) -> Result<Vec<i128>> {
+/// For MariaDB's types whose text doesn't sort as they do.
+fn cast_of(column: CapturedColumn<'_>) -> Option<&'static str> {
+    match column.definition.kind {
+        ColumnKind::Inet4 => Some("INET4"),
+        ColumnKind::Inet6 => Some("INET6"),
+        ColumnKind::Uuid => Some("UUID"),
+        _ => None,
+    }
+}
+
+fn numbers(CapturedColumn { definition, .. }: CapturedColumn<'_>, column: &ArrayRef) -> Result<Vec<i128>> {
+    if let ColumnKind::Enum(labels) = &definition.kind {
+        let index = |label: Option<&str>| {
+            (1..).zip(labels).find(|(_, own)| Some(own.as_str()) == label).map_or(0, |it| it.0)
+        };
+        return Ok(column.as_string::<i32>().iter().map(index).collect());
+    }
     Ok(match column.data_type() {
         ArrowType::Decimal128(..) => column.as_primitive::<Decimal128Type>().values().to_vec(),
         _ => cast(column, &ArrowType::Int64)?
@@ -166,9 +191,28 @@ fn numbers(column: &ArrayRef) -> Result<Vec<i128>> {
     })
 }
 
+fn comparison(column: CapturedColumn<'_>, operator: &str, part: &Part) -> String {
+    let name = quote_name(&column.definition.name);
+    let (ColumnKind::Enum(labels), &Part::Number(bound)) = (&column.definition.kind, part) else {
+        return format!("{name} {operator} {}", literal(column, part));
+    };
+    // The optimizer makes no range of an ENUM's inequality.
+    let passes = |index: &i128| operator.contains(["<", "=", ">"][(index.cmp(&bound) as i8 + 1) as usize]);
+    let indexes: Vec<_> = (0..=labels.len() as i128).filter(passes).map(|index| index.to_string()).collect();
+    if indexes.is_empty() { "FALSE".to_owned() } else { format!("{name} IN ({})", indexes.join(", ")) }
+}
+
 fn literal(column: CapturedColumn<'_>, part: &Part) -> String {
     match (part, column.data_type) {
-        (Part::Bytes(text), _) if column.definition.kind.is_text() => text_literal(column, text),
+        (Part::Bytes(text), data_type) if !data_type.is_binary() => text_literal(column, text),
+        (Part::Bytes(bits), _) if matches!(column.definition.kind, ColumnKind::Bit(_)) => {
+            bits.iter().fold(0u64, |high, &low| high << 8 | u64::from(low)).to_string()
+        }
+        (&Part::Number(millis), DataType::Time(_)) => {
+            let mut text = Vec::new();
+            Moment::from_micros(millis as i64 * 1000).write(&mut text, false, Some(3));
+            format!("TIME '{}'", String::from_utf8_lossy(&text))
+        }
         (Part::Bytes(bytes), _) => format!("_binary X'{}'", hex::encode(bytes)),
         (&Part::Number(unscaled), DataType::Decimal { scale: scale @ 1.., .. }) => {
             Decimal128Type::format_decimal(unscaled, 38, scale as i8)
@@ -184,11 +228,11 @@ fn literal(column: CapturedColumn<'_>, part: &Part) -> String {
 }
 
 fn text_literal(column: CapturedColumn<'_>, text: &[u8]) -> String {
-    let collation = column.definition.collation.as_deref().unwrap_or("utf8mb4_bin");
-    format!(
-        "CONVERT({} USING {}) COLLATE {}",
-        quote_text(text),
-        quote_name(Charset::name_in(collation)),
-        quote_name(collation)
-    )
+    let (text, Some(collation)) = (quote_text(text), &column.definition.collation) else {
+        return quote_text(text);
+    };
+    match (charset_in(collation), quote_name(collation)) {
+        (charset, name) if charset == collation => format!("CONVERT({text} USING {name})"),
+        (charset, name) => format!("CONVERT({text} USING {}) COLLATE {name}", quote_name(charset)),
+    }
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use inlet_core::Result;
 
 use crate::binlog::gtid::GtidSet;
+use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::client::Connection;
 use crate::server;
@@ -18,6 +19,7 @@ const SLOW: Duration = Duration::from_secs(30);
 pub struct LowMark {
     transactions: u64,
     gtids: Option<GtidSet>,
+    last_start: Option<Mark>,
 }
 
 /// What the stream and the workers know of each other's progress.
@@ -42,7 +44,11 @@ impl Marks {
     }
 
     pub fn low_mark(reader: &Reader) -> LowMark {
-        LowMark { transactions: reader.transactions_started(), gtids: reader.started_gtids() }
+        LowMark {
+            transactions: reader.transactions_started(),
+            gtids: reader.started_gtids(),
+            last_start: reader.last_start(),
+        }
     }
 
     pub fn wait_until_committed(&self, mark: &LowMark, connection: &mut Connection) -> Result<()> {
@@ -64,6 +70,9 @@ impl Marks {
     }
 
     fn is_committed(&self, mark: &LowMark, connection: &mut Connection) -> Result<bool> {
+        if connection.flavor.is_mariadb {
+            return Ok(Some(server::committed_position(connection)?.mark()) > mark.last_start);
+        }
         if let Some(gtids) = &mark.gtids {
             return Ok(server::executed_gtids(connection)?.contains_all(gtids));
         }

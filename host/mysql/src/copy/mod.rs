@@ -4,40 +4,68 @@
 //! on to the sink. A change past it is held while a chunk is being read, and otherwise dropped: a later
 //! chunk will see it. A chunk enters the stream once the stream has passed the chunk's high mark, with
 //! the held changes applied to it.
+//!
+//! A second copy goes the same way, beside the table's own changes, which all go on meanwhile.
 
+mod batch_spool;
 mod chunk_key;
+mod chunked;
 mod marks;
+mod method;
 mod reconcile;
 mod result_rows;
-mod table_copy;
+mod throttle;
+mod whole;
 mod worker;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crossbeam_channel::{Receiver, Sender};
 use inlet_core::{
-    ChangeBatch, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state,
+    ChangeBatch, Error, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::client::Link;
 use crate::schema::CapturedTable;
+use crate::tables::Tables;
 use marks::Marks;
-use table_copy::TableCopy;
-use worker::Job;
+pub use method::Delivery;
+use method::{Extent, Limits, Method};
 pub use worker::Report;
+use worker::{Job, News};
 
-const STATE_PREFIX: &str = "copy/";
+const COPIES: &str = "copy/";
+/// The tables whose second copy hasn't ended. The values are empty.
+const SECOND_COPIES: &str = "again/";
 
 pub struct CopySettings {
     pub workers: usize,
     pub chunk_rows: u64,
+    pub rows_a_second: Option<u64>,
     /// Half for open chunks, half for held changes.
     pub memory: usize,
     pub commits_in_log_order: bool,
+}
+
+/// Part of the state's format.
+#[derive(Serialize, Deserialize)]
+struct SavedCopy {
+    extent: Extent,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_second: bool,
+}
+
+struct TableCopy {
+    table: Arc<CapturedTable>,
+    is_second: bool,
+    method: Box<dyn Method>,
+    /// Stands once the stream has reached the mark.
+    failure: Option<(Error, Mark)>,
 }
 
 pub struct Copier {
@@ -47,9 +75,11 @@ pub struct Copier {
     marks: Arc<Marks>,
     progress: Arc<Progress>,
     tables: HashMap<TableName, TableCopy>,
-    /// The unfinished tables, in the order of copying. Only the first few have open chunks.
+    /// The unfinished tables, in the order of copying. Only the first few have open jobs.
     queue: VecDeque<TableName>,
-    next_chunk: u64,
+    /// Those whose second copy is still to be added. It waits for the first.
+    pub awaiting_second_copy: BTreeSet<TableName>,
+    next_job: u64,
     start_mark: Mark,
     /// After the held changes outgrew their memory, until the stream has caught up.
     is_paused: bool,
@@ -67,7 +97,8 @@ impl Copier {
             progress,
             tables: HashMap::new(),
             queue: VecDeque::new(),
-            next_chunk: 0,
+            awaiting_second_copy: BTreeSet::new(),
+            next_job: 0,
             start_mark: Mark::default(),
             is_paused: false,
             workers: None,
@@ -75,53 +106,89 @@ impl Copier {
         }
     }
 
-    /// Starts a table from its first key.
-    pub fn add(&mut self, table: Arc<CapturedTable>, estimated_rows: u64) -> Result<()> {
-        self.progress.rows_to_copy.fetch_add(estimated_rows, Ordering::Relaxed);
-        let copy = TableCopy::new(table, estimated_rows);
-        self.unsaved.insert(state_key(copy.name()), Some(encode_state(copy.saved())?));
-        self.enqueue(copy);
-        Ok(())
+    /// The tables whose second copy has delivered nothing yet.
+    pub fn unstarted_second_copies(state: &StateEntries) -> Result<Vec<TableName>> {
+        let mut names = Vec::new();
+        for key in state.keys().filter_map(|key| key.strip_prefix(SECOND_COPIES)) {
+            let saved = state.get(&format!("{COPIES}{key}")).map(|saved| decode_state::<SavedCopy>(saved));
+            if !saved.transpose()?.is_some_and(|saved| saved.is_second && saved.extent.copied_up_to.is_some())
+            {
+                names.push(TableName::from_key(key)?);
+            }
+        }
+        Ok(names)
     }
 
-    /// Goes on with those of these tables that the state has as unfinished.
-    pub fn restore<'a>(
-        &mut self,
-        tables: impl Iterator<Item = &'a Arc<CapturedTable>>,
-        state: &StateEntries,
-    ) -> Result<()> {
-        self.unsaved
-            .extend(state.keys().filter(|key| key.starts_with(STATE_PREFIX)).map(|key| (key.clone(), None)));
-        for table in tables {
-            let key = state_key(&table.table.name);
-            if let Some(saved) = state.get(&key) {
-                let copy = TableCopy::resume(table.clone(), decode_state(saved)?);
-                self.progress.rows_to_copy.fetch_add(copy.saved().estimated_rows_left, Ordering::Relaxed);
-                self.unsaved.remove(&key);
-                self.enqueue(copy);
+    /// Goes on with the tables that the state has as unfinished.
+    pub fn restore(&mut self, tables: &Tables, state: &StateEntries) -> Result<()> {
+        for (key, saved) in state {
+            let Some(name) = key.strip_prefix(COPIES).or(key.strip_prefix(SECOND_COPIES)) else { continue };
+            let name = TableName::from_key(name)?;
+            match tables.get(&name) {
+                Some(table) if key.starts_with(COPIES) => self.enqueue(table.clone(), decode_state(saved)?),
+                None if tables.adrift(&name).is_none() => _ = self.unsaved.insert(key.clone(), None),
+                _ => {}
             }
         }
         self.queue.make_contiguous().sort();
         Ok(())
     }
 
-    fn enqueue(&mut self, copy: TableCopy) {
-        self.queue.push_back(copy.name().clone());
-        self.tables.insert(copy.name().clone(), copy);
-        self.progress.tables_to_copy.fetch_add(1, Ordering::Relaxed);
+    /// Starts a table from its first key.
+    pub fn add(
+        &mut self,
+        table: Arc<CapturedTable>,
+        estimated_rows_left: u64,
+        is_second: bool,
+    ) -> Result<()> {
+        let name = table.table.name.clone();
+        self.enqueue(
+            table,
+            SavedCopy { extent: Extent { copied_up_to: None, estimated_rows_left }, is_second },
+        );
+        self.save(&name)
     }
 
-    /// No chunk opens before the stream is here, or it would hold the whole backlog.
+    fn enqueue(&mut self, table: Arc<CapturedTable>, SavedCopy { extent, is_second }: SavedCopy) {
+        self.progress.rows_to_copy.fetch_add(extent.estimated_rows_left, Ordering::Relaxed);
+        self.progress.tables_to_copy.fetch_add(1, Ordering::Relaxed);
+        let (name, method) = (table.table.name.clone(), method::choose(table.clone(), extent));
+        self.queue.push_back(name.clone());
+        self.tables.insert(name, TableCopy { table, is_second, method, failure: None });
+    }
+
+    fn save(&mut self, name: &TableName) -> Result<()> {
+        let saved = |copy: &TableCopy| {
+            encode_state(&SavedCopy { extent: copy.method.extent().clone(), is_second: copy.is_second })
+        };
+        self.unsaved.insert(format!("{COPIES}{}", name.key()), self.tables.get(name).map(saved).transpose()?);
+        Ok(())
+    }
+
+    /// Any that's under way starts over.
+    pub fn want_second_copy(&mut self, name: TableName) {
+        if self.is_second_copy(&name) {
+            self.stop(&name);
+        }
+        self.unsaved.insert(format!("{SECOND_COPIES}{}", name.key()), Some(Vec::new()));
+        self.awaiting_second_copy.insert(name);
+    }
+
+    /// No job opens before the stream is here, or it would hold the whole backlog.
     pub fn hold_until(&mut self, mark: Mark) {
         self.start_mark = mark;
     }
 
     pub fn tables_left(&self) -> usize {
-        self.queue.len()
+        self.queue.len() + self.awaiting_second_copy.len()
     }
 
     pub fn is_copying(&self, table: &TableName) -> bool {
         self.tables.contains_key(table)
+    }
+
+    pub fn is_second_copy(&self, table: &TableName) -> bool {
+        self.tables.get(table).is_some_and(|copy| copy.is_second)
     }
 
     pub fn take_unsaved(&mut self) -> StateDelta {
@@ -132,109 +199,123 @@ impl Copier {
         self.workers.as_ref().map_or_else(crossbeam_channel::never, |(_, reports)| reports.clone())
     }
 
-    /// The changes that go on to the sink.
+    /// The changes to the rows that the table's copy has delivered.
     pub fn filter(&mut self, batch: ChangeBatch) -> Result<ChangeBatch> {
         let Some(copy) = self.tables.get_mut(&batch.table.name) else { return Ok(batch) };
-        let passed = copy.filter(batch, self.next_chunk, &mut self.link)?;
-        if self.started().map(TableCopy::held_bytes).sum::<usize>() > self.settings.memory / 2 {
+        let passed = copy.method.filter(batch, self.next_job, &mut self.link)?;
+        if self.started().map(|copy| copy.method.held_bytes()).sum::<usize>() > self.settings.memory / 2 {
             tracing::warn!(
                 "the tables changed too much while chunks were read: trying smaller ones. \
                  If this goes on, raise `memory.budget`"
             );
-            self.tables.values_mut().for_each(TableCopy::discard_open_chunks);
+            for copy in self.tables.values_mut().filter(|copy| copy.method.held_bytes() > 0) {
+                copy.method.discard_open_jobs();
+                copy.failure = None;
+            }
             self.is_paused = true;
         }
         Ok(passed)
     }
 
-    /// The tables that may have open chunks.
+    /// The tables that may have open jobs.
     fn started(&self) -> impl Iterator<Item = &TableCopy> {
-        self.queue.iter().take(self.max_open_chunks()).map(|name| &self.tables[name])
+        self.queue.iter().take(self.max_open_jobs()).map(|name| &self.tables[name])
     }
 
     /// More than the workers, so that they needn't wait for the stream.
-    fn max_open_chunks(&self) -> usize {
+    fn max_open_jobs(&self) -> usize {
         2 * self.settings.workers
     }
 
-    /// Opens as many chunks as there's room for. `is_caught_up` says that no event is waiting.
-    pub fn open_chunks(&mut self, reader: &Reader, is_caught_up: bool) -> Result<()> {
+    /// Opens as many jobs as there's room for. `is_caught_up` says that no event is waiting.
+    pub fn open_jobs(&mut self, reader: &Reader, is_caught_up: bool) -> Result<()> {
         self.marks.note_progress(reader);
         self.is_paused &= !is_caught_up;
         if self.is_paused || reader.mark() < self.start_mark {
             return Ok(());
         }
-        let chunk_bytes = self.settings.memory / 2 / self.max_open_chunks();
-        while self.started().map(TableCopy::open_chunks).sum::<usize>() < self.max_open_chunks() {
-            let Some(name) =
-                self.started().find(|copy| !copy.has_opened_last_chunk()).map(|copy| copy.name().clone())
+        let CopySettings { workers, chunk_rows, rows_a_second, memory, .. } = self.settings;
+        let rows = chunk_rows.min(rows_a_second.unwrap_or(u64::MAX));
+        let limits = Limits { rows, bytes: memory / 2 / self.max_open_jobs(), is_caught_up };
+        while self.started().map(|copy| copy.method.open_jobs()).sum::<usize>() < self.max_open_jobs() {
+            let next = self.started().find(|copy| !copy.method.has_opened_last_job());
+            let Some(name) = next.map(|copy| copy.table.table.name.clone()) else { break };
+            let Some(work) =
+                self.tables.get_mut(&name).and_then(|copy| copy.method.open_job(self.next_job, limits))
             else {
                 break;
             };
-            let next = self
-                .tables
-                .get_mut(&name)
-                .and_then(|copy| copy.open_chunk(self.next_chunk, self.settings.chunk_rows, chunk_bytes));
-            let Some(range) = next else { break };
             let (jobs, _) = match &mut self.workers {
                 Some(running) => running,
-                none => none.insert(worker::start(self.settings.workers, &self.link, &self.marks)?),
+                none => none.insert(worker::start(workers, &self.link, &self.marks, rows_a_second)?),
             };
             // A worker that has failed has reported why.
-            let _ = jobs.send(Job { id: self.next_chunk, range, low_mark: Marks::low_mark(reader) });
-            self.next_chunk += 1;
+            let _ = jobs.send(Job { id: self.next_job, work, low_mark: Marks::low_mark(reader) });
+            self.next_job += 1;
         }
         Ok(())
     }
 
-    pub fn receive(&mut self, report: Report) {
-        if let Some(copy) = self.tables.get_mut(&report.table) {
-            copy.receive(report.chunk, report.news);
+    /// News of a discarded job is ignored.
+    pub fn receive(&mut self, Report { table, job, news }: Report) -> Result<()> {
+        match (self.tables.get_mut(&table).filter(|copy| copy.method.has_job(job)), news) {
+            (Some(copy), News::Failed(error, mark)) => _ = copy.failure.get_or_insert((error, mark)),
+            (Some(copy), news) => copy.method.receive(job, news)?,
+            (None, _) => {}
         }
+        Ok(())
     }
 
     pub fn check_failures(&self, mark: Mark) -> Result<()> {
-        self.started().try_for_each(|copy| copy.check_failure(mark))
+        let failures = self.started().filter_map(|copy| copy.failure.as_ref());
+        failures.filter(|(_, failed_at)| *failed_at <= mark).try_for_each(|(error, _)| Err(error.clone()))
     }
 
-    /// After DDL on the table, which is now as given.
-    pub fn read_again(&mut self, table: &Arc<CapturedTable>) {
-        if let Some(copy) = self.tables.get_mut(&table.table.name) {
-            copy.read_again(table.clone());
-        }
+    /// After DDL on the table, which is now as given: its open jobs may have read either side of the change.
+    /// `false` when the copy can't go on, because the place that it had reached means nothing any more.
+    pub fn read_again(&mut self, table: &Arc<CapturedTable>) -> bool {
+        let Some(copy) = self.tables.get_mut(&table.table.name) else { return true };
+        let extent = copy.method.extent().clone();
+        let keeps_place =
+            extent.copied_up_to.is_none() || table.definition.sorts_like(&copy.table.definition);
+        (copy.table, copy.method, copy.failure) =
+            (table.clone(), method::choose(table.clone(), extent), None);
+        keeps_place
     }
 
-    /// Ends the table's copy, if it has one.
-    pub fn finish(&mut self, name: &TableName) {
+    /// Ends the table's running copy, if it has one.
+    pub fn stop(&mut self, name: &TableName) {
         if self.tables.remove(name).is_some() {
-            self.unsaved.insert(state_key(name), None);
+            self.unsaved.insert(format!("{COPIES}{}", name.key()), None);
             self.queue.iter().position(|queued| queued == name).map(|index| self.queue.remove(index));
             self.progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
             self.workers.take_if(|_| self.queue.is_empty());
         }
     }
 
-    /// A table whose next chunk may enter the stream at `mark`.
-    pub fn ready_table(&self, mark: Mark) -> Option<TableName> {
-        self.started().find(|copy| copy.has_chunk_ready(mark)).map(|copy| copy.name().clone())
-    }
-
-    /// The next chunk's rows as they are now. Every change so far must have been through `filter`.
-    pub fn take_chunk(&mut self, name: &TableName) -> Result<Vec<ChangeBatch>> {
-        let Some(copy) = self.tables.get_mut(name) else { return Ok(Vec::new()) };
-        let (batches, is_last) = copy.take_chunk(&mut self.link)?;
-        self.progress
-            .rows_copied
-            .fetch_add(batches.iter().map(|batch| batch.len() as u64).sum(), Ordering::Relaxed);
-        if is_last {
-            self.finish(name);
-        } else {
-            self.unsaved.insert(state_key(name), Some(encode_state(copy.saved())?));
+    /// Likewise, and no second copy follows.
+    pub fn forget(&mut self, name: &TableName) {
+        if self.awaiting_second_copy.remove(name) || self.is_second_copy(name) {
+            self.unsaved.insert(format!("{SECOND_COPIES}{}", name.key()), None);
         }
-        Ok(batches)
+        self.stop(name);
     }
-}
 
-fn state_key(table: &TableName) -> String {
-    format!("{STATE_PREFIX}{}", table.key())
+    /// A table whose copy can advance at `mark`.
+    pub fn ready_table(&self, mark: Mark) -> Option<TableName> {
+        self.started().find(|copy| copy.method.is_ready(mark)).map(|copy| copy.table.table.name.clone())
+    }
+
+    /// Gives its next rows as they are now. Every change so far must have been through `filter`.
+    pub fn advance(&mut self, name: &TableName) -> Result<Delivery> {
+        let copy =
+            self.tables.get_mut(name).ok_or_else(|| Error::fatal(format!("{name} isn't being copied")))?;
+        let delivery = copy.method.advance(&mut self.link)?;
+        match (delivery.is_last, copy.is_second) {
+            (true, true) => self.forget(name),
+            (true, false) => self.stop(name),
+            (false, _) => self.save(name)?,
+        }
+        Ok(delivery)
+    }
 }

@@ -6,7 +6,7 @@ use crate::cursor::{Cursor, Malformed, Parsed, bit};
 use crate::schema::{CapturedColumn, ColumnKind};
 use crate::values::decimal::{parse_unscaled, strip_leading_zeros};
 use crate::values::temporal::Moment;
-use crate::values::{Charset, ColumnBuilder};
+use crate::values::{Charset, Charsets, ColumnBuilder, geometry};
 
 /// The null bitmap's first bits are unused.
 const NULL_BIT_OFFSET: usize = 2;
@@ -25,10 +25,11 @@ enum Cell {
     Date,
     Time,
     Text(Charset),
+    Geometry,
 }
 
 impl ResultFormat {
-    pub fn new<'a>(columns: impl Iterator<Item = CapturedColumn<'a>>) -> Result<Self> {
+    pub fn new<'a>(columns: impl Iterator<Item = CapturedColumn<'a>>, charsets: &Charsets) -> Result<Self> {
         let cell = |column: CapturedColumn<'_>| {
             Ok(match column.definition.kind {
                 ColumnKind::Integer { bytes, unsigned: true } => {
@@ -44,12 +45,13 @@ impl ResultFormat {
                 ColumnKind::Bit(_) => Cell::Bits,
                 ColumnKind::Date | ColumnKind::DateTime(_) | ColumnKind::Timestamp(_) => Cell::Date,
                 ColumnKind::Time(_) => Cell::Time,
+                ColumnKind::Geometry => Cell::Geometry,
                 _ => Cell::Text(
                     column
                         .definition
                         .collation
                         .as_deref()
-                        .map_or(Ok(Charset::Unchanged), Charset::of_collation)?,
+                        .map_or(Ok(Charset::Unchanged), |name| charsets.get(name))?,
                 ),
             })
         };
@@ -79,7 +81,8 @@ impl ResultFormat {
                 Cell::Bits => column.push_bits(row.packed_bytes()?),
                 Cell::Date => column.push_date(Moment::from_result_datetime(&mut row)?),
                 Cell::Time => column.push_time(Moment::from_result_time(&mut row)?),
-                Cell::Text(charset) => column.push_text(row.packed_bytes()?, *charset),
+                Cell::Text(charset) => column.push_text(row.packed_bytes()?, charset),
+                Cell::Geometry => column.push_with(|out| geometry::write_text(row.packed_bytes()?, out))?,
             }
         }
         if row.is_empty() { Ok(()) } else { Err(Malformed) }

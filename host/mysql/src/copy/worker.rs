@@ -1,13 +1,16 @@
-//! The threads that read chunks, each on its own connection, decoding as the rows arrive.
+//! The threads that read tables, each on its own connection, decoding as the rows arrive.
 
 use std::sync::{Arc, Weak};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{ChangeBatch, Context, Error, ErrorKind, Result, RowKind, TableName, Within};
 
+use super::batch_spool::BatchSpool;
 use super::chunk_key::{Bound, ChunkKey};
 use super::marks::{LowMark, Marks};
 use super::result_rows::ResultFormat;
+use super::throttle::Throttle;
+use super::whole::Scan;
 use crate::binlog::position::Mark;
 use crate::client::{Connection, Link, quote_name, quote_table};
 use crate::schema::CapturedTable;
@@ -18,11 +21,17 @@ const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
 /// A chunk is given up at this many times its planned size, if it can be cut smaller.
 const MAX_OVERSHOOT: usize = 2;
+const BY_KEY: &str = "FORCE INDEX (PRIMARY) WHERE";
 
 pub struct Job {
     pub id: u64,
-    pub range: KeyRange,
+    pub work: Work,
     pub low_mark: LowMark,
+}
+
+pub enum Work {
+    Chunk(KeyRange),
+    Whole(Scan),
 }
 
 pub struct KeyRange {
@@ -39,7 +48,7 @@ pub struct KeyRange {
 
 pub struct Report {
     pub table: TableName,
-    pub chunk: u64,
+    pub job: u64,
     pub news: News,
 }
 
@@ -47,6 +56,9 @@ pub enum News {
     /// Where the chunk ends, so that the next can open. `None` is the table's end.
     Upper(Option<Bound>),
     Read(ChunkRows),
+    /// A scan has its snapshot, and waits for the word that the table was still up to the mark.
+    Cut(Mark, Sender<()>),
+    Spooled(Box<BatchSpool>),
     /// Its rows are much larger than planned, or it's no longer wanted.
     GivenUp,
     /// With the binlog's end then: a schema change before it may be the cause, and discards the chunk.
@@ -59,23 +71,36 @@ pub struct ChunkRows {
     pub high_mark: Mark,
 }
 
+/// A thread at one job.
+pub struct Worker<'a> {
+    job: &'a Job,
+    table: &'a TableName,
+    marks: &'a Marks,
+    reports: &'a Sender<Report>,
+    pub throttle: &'a Throttle,
+}
+
 /// The threads end when the sender is dropped.
-pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Job>, Receiver<Report>)> {
+pub fn start(
+    count: usize,
+    link: &Link,
+    marks: &Arc<Marks>,
+    rows_a_second: Option<u64>,
+) -> Result<(Sender<Job>, Receiver<Report>)> {
     let ((job_sender, jobs), (report_sender, reports)) = (unbounded::<Job>(), unbounded());
+    let throttle = Arc::new(Throttle::new(rows_a_second));
     for _ in 0..count {
-        let (jobs, reports, mut link, marks) =
-            (jobs.clone(), report_sender.clone(), link.sibling(), marks.clone());
+        let (jobs, reports, mut link) = (jobs.clone(), report_sender.clone(), link.sibling());
+        let (marks, throttle) = (marks.clone(), throttle.clone());
         let work = move || {
-            for job in jobs.iter().filter(|job| job.range.is_wanted.strong_count() > 0) {
-                let name = &job.range.table.table.name;
-                // Nobody listens when the stream has stopped.
-                let report = |news| drop(reports.send(Report { table: name.clone(), chunk: job.id, news }));
-                let outcome = run(&job, &mut link, &marks, &report).within(|| format!("copying {name}"));
-                report(outcome.unwrap_or_else(|error| {
-                    let head =
-                        (error.kind() != ErrorKind::Transient).then(|| link.run(Head::read).ok()).flatten();
-                    News::Failed(error, head.map(|head| head.mark()).unwrap_or_default())
-                }));
+            for job in &jobs {
+                let (Work::Chunk(KeyRange { table, is_wanted, .. })
+                | Work::Whole(Scan { table, is_wanted, .. })) = &job.work;
+                if is_wanted.strong_count() > 0 {
+                    let table = &table.table.name;
+                    Worker { job: &job, table, marks: &marks, reports: &reports, throttle: &throttle }
+                        .run(&mut link);
+                }
             }
         };
         std::thread::Builder::new()
@@ -86,48 +111,69 @@ pub fn start(count: usize, link: &Link, marks: &Arc<Marks>) -> Result<(Sender<Jo
     Ok((job_sender, reports))
 }
 
-fn run(job: &Job, link: &mut Link, marks: &Marks, report: &dyn Fn(News)) -> Result<News> {
-    let mut upper = job.range.upper.clone();
-    if upper.is_none() {
-        upper = link.run(|connection| find_upper(&job.range, connection))?;
-        report(News::Upper(upper.clone()));
+impl Worker<'_> {
+    fn run(&self, link: &mut Link) {
+        let outcome = match &self.job.work {
+            Work::Chunk(range) => self.read_chunk(range, link),
+            Work::Whole(scan) => scan.run(self, link),
+        };
+        let news = outcome.within(|| format!("copying {}", self.table)).unwrap_or_else(|error| {
+            let head = (error.kind() != ErrorKind::Transient).then(|| link.run(Head::read).ok()).flatten();
+            News::Failed(error, head.map(|head| head.mark()).unwrap_or_default())
+        });
+        let rows =
+            if let News::Read(rows) = &news { rows.batches.iter().map(ChangeBatch::len).sum() } else { 0 };
+        self.report(news);
+        self.throttle.take(rows as u64);
     }
-    let mut has_given_up = false;
-    let read = link.run(|connection| {
-        marks.wait_until_committed(&job.low_mark, connection)?;
-        let batches = select(&job.range, upper.as_ref(), connection, |bytes| {
-            has_given_up = job.range.should_give_up_at(bytes);
-            has_given_up
-        })?;
-        Ok(ChunkRows { batches, high_mark: Head::read(connection)?.mark() })
-    });
-    if has_given_up { Ok(News::GivenUp) } else { read.map(News::Read) }
-}
 
-impl KeyRange {
-    fn should_give_up_at(&self, bytes: usize) -> bool {
-        let can_be_cut = || self.rows > 1 && !ChunkKey::of(&self.table).columns.is_empty();
-        self.is_wanted.strong_count() == 0 || (bytes > MAX_OVERSHOOT * self.planned_bytes && can_be_cut())
+    pub fn report(&self, news: News) {
+        // Nobody listens when the stream has stopped.
+        let _ = self.reports.send(Report { table: self.table.clone(), job: self.job.id, news });
     }
-}
 
-fn from_clause(table: &CapturedTable) -> String {
-    format!("{} FORCE INDEX (PRIMARY)", quote_table(&table.table.name))
+    pub fn wait_for_low_mark(&self, connection: &mut Connection) -> Result<()> {
+        self.marks.wait_until_committed(&self.job.low_mark, connection)
+    }
+
+    fn read_chunk(&self, range: &KeyRange, link: &mut Link) -> Result<News> {
+        let mut upper = range.upper.clone();
+        if upper.is_none() {
+            upper = link.run(|connection| find_upper(range, connection))?;
+            self.report(News::Upper(upper.clone()));
+        }
+        let clause = format!(
+            "{BY_KEY} {}",
+            ChunkKey::of(&range.table).condition(range.lower.as_ref(), upper.as_ref())
+        );
+        let mut has_given_up = false;
+        let read = link.run(|connection| {
+            self.wait_for_low_mark(connection)?;
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            select(&range.table, &clause, range.rows, connection, |batch| {
+                has_given_up = range.is_wanted.strong_count() == 0
+                    || (bytes > MAX_OVERSHOOT * range.planned_bytes && range.rows > 1 && !batch.is_empty());
+                bytes += batch.memory_size();
+                batches.push(batch);
+                // The error drops the connection, with the rows that are still to come.
+                if has_given_up { Err(Error::fatal("the chunk was given up")) } else { Ok(()) }
+            })?;
+            Ok(ChunkRows { batches, high_mark: Head::read(connection)?.mark() })
+        });
+        if has_given_up { Ok(News::GivenUp) } else { read.map(News::Read) }
+    }
 }
 
 fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bound>> {
     let (table, key) = (&range.table, ChunkKey::of(&range.table));
-    if key.columns.is_empty() {
-        return Ok(None);
-    }
     let (names, after) = (key.names(), key.condition(range.lower.as_ref(), None));
     let sql = format!(
-        "SELECT {names} FROM {} WHERE {after} ORDER BY {names} LIMIT 1 OFFSET {}",
-        from_clause(table),
+        "SELECT {names} FROM {} {BY_KEY} {after} ORDER BY {names} LIMIT 1 OFFSET {}",
+        quote_table(&table.table.name),
         range.rows - 1
     );
     let columns = || key.columns.iter().map(|&index| table.column(index));
-    let format = ResultFormat::new(columns())?;
+    let format = ResultFormat::new(columns(), &table.charsets)?;
     let mut builders: Vec<_> = columns().map(|column| ColumnBuilder::new(column, 1)).collect();
     connection.for_each_binary_row(&sql, |packet| Ok(format.decode(packet, &mut builders)?))?;
     let values = builders.iter_mut().map(ColumnBuilder::finish).collect::<Result<Vec<_>>>()?;
@@ -136,42 +182,32 @@ fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bo
     {
         return Err(error.within(format!("the key column `{}`", builder.column.definition.name)));
     }
-    (!values[0].is_empty()).then(|| ChunkKey::first_bound(&values)).transpose()
+    (!values[0].is_empty()).then(|| key.first_bound(&values)).transpose()
 }
 
-/// `give_up` hears the bytes so far after each batch. Giving up is an error, which drops the connection.
-fn select(
-    range: &KeyRange,
-    upper: Option<&Bound>,
+/// `clause` follows the table's name. A batch has at most `rows`.
+pub fn select(
+    table: &CapturedTable,
+    clause: &str,
+    rows: u64,
     connection: &mut Connection,
-    mut give_up: impl FnMut(usize) -> bool,
-) -> Result<Vec<ChangeBatch>> {
-    let table = &*range.table;
+    mut take: impl FnMut(ChangeBatch) -> Result<()>,
+) -> Result<()> {
     // Named one by one, because `*` leaves out invisible columns.
     let names: Vec<_> = table.definition.columns.iter().map(|column| quote_name(&column.name)).collect();
-    let sql = format!(
-        "SELECT {} FROM {} WHERE {}",
-        names.join(", "),
-        from_clause(table),
-        ChunkKey::of(table).condition(range.lower.as_ref(), upper)
-    );
-    let format = ResultFormat::new((0..names.len()).map(|index| table.column(index)))?;
-    let origin: Arc<str> = "in the copy".into();
-    let new_builder = || BatchBuilder::new(table, BATCH_ROWS.min(range.rows as usize));
-    let (mut batches, mut builder, mut bytes) = (Vec::new(), new_builder(), 0);
+    let sql = format!("SELECT {} FROM {} {clause}", names.join(", "), quote_table(&table.table.name));
+    let format = ResultFormat::new((0..names.len()).map(|index| table.column(index)), &table.charsets)?;
+    let (origin, rows): (Arc<str>, _) = ("in the copy".into(), BATCH_ROWS.min(rows as usize));
+    let (mut builder, mut bytes) = (BatchBuilder::new(table, rows), 0);
     connection.for_each_binary_row(&sql, |packet| {
+        if builder.rows() == rows || bytes >= BATCH_BYTES {
+            take(std::mem::replace(&mut builder, BatchBuilder::new(table, rows)).finish(origin.clone())?)?;
+            bytes = 0;
+        }
         format.decode(packet, &mut builder.columns)?;
         builder.end_row(RowKind::Insert, 0, 0);
         bytes += packet.len();
-        if builder.rows() == BATCH_ROWS || bytes >= BATCH_BYTES {
-            batches.push(std::mem::replace(&mut builder, new_builder()).finish(origin.clone())?);
-            bytes = 0;
-            if give_up(batches.iter().map(ChangeBatch::memory_size).sum()) {
-                return Err(Error::fatal("the chunk was given up"));
-            }
-        }
         Ok(())
     })?;
-    batches.push(builder.finish(origin)?);
-    Ok(batches)
+    take(builder.finish(origin)?)
 }

@@ -1,23 +1,19 @@
-//! ALTER TABLE: its clauses, and the table that they make.
+//! ALTER TABLE, clause by clause.
 
-use inlet_core::Position;
+use inlet_core::TableName;
 
-use super::create::{WrittenColumn, key_names, parse_column, table_comment};
-use super::lexer::Tokens;
-use crate::schema::TableDefinition;
+use super::Session;
+use super::column::WrittenColumn;
+use super::create::{CONSTRAINTS, Options, cascades, key_names};
+use super::lexer::{Token, Tokens};
 
 /// The starts of clauses that change neither columns, keys nor rows.
 const HARMLESS: &[&str] = &[
-    "ADD INDEX",
-    "ADD KEY",
-    "ADD UNIQUE",
-    "ADD FULLTEXT",
-    "ADD SPATIAL",
-    "ADD FOREIGN",
-    "ADD CHECK",
     "ADD PARTITION",
     "DROP FOREIGN",
     "DROP CHECK",
+    "DROP PERIOD",
+    "UPGRADE PARTITIONING",
     "RENAME INDEX",
     "RENAME KEY",
     "ALTER",
@@ -60,6 +56,14 @@ const TABLE_OPTIONS: &[&str] = &[
     "AUTOEXTEND_SIZE",
     "ENGINE_ATTRIBUTE",
     "SECONDARY_ENGINE",
+    "STORAGE",
+    "INSERT_METHOD",
+    "UNION",
+    "PASSWORD",
+    "CONNECTION",
+    "DATA DIRECTORY",
+    "INDEX DIRECTORY",
+    "TABLE_CHECKSUM",
     "SECONDARY_ENGINE_ATTRIBUTE",
 ];
 
@@ -73,6 +77,30 @@ const LISTS: &[&str] = &[
     "REPAIR PARTITION",
 ];
 
+/// Each removes or replaces rows, and the rest of the statement is its own.
+const ROW_CHANGES: &[(&str, &str)] = &[
+    ("DROP PARTITION", "a partition was dropped"),
+    ("TRUNCATE PARTITION", "a partition was truncated"),
+    ("EXCHANGE PARTITION", "a partition was exchanged"),
+    ("CONVERT PARTITION", "a partition became a table"),
+    ("CONVERT TABLE", "a table became its partition"),
+    ("DISCARD", "its tablespace was discarded"),
+    ("IMPORT", "a tablespace was imported"),
+];
+
+#[derive(Debug, PartialEq)]
+pub struct Alter {
+    pub name: TableName,
+    /// `None` when one isn't understood.
+    pub clauses: Option<Vec<Clause>>,
+    pub new_name: Option<TableName>,
+    /// The table that a partition's rows go to or come from.
+    pub partner: Option<TableName>,
+    /// How it changes rows without logging them.
+    pub row_change: Option<&'static str>,
+    pub cascades: bool,
+}
+
 #[derive(Debug, PartialEq)]
 pub enum Clause {
     Add(WrittenColumn),
@@ -80,152 +108,123 @@ pub enum Clause {
     Replace(String, WrittenColumn),
     Rename(String, String),
     Drop(String),
-    /// Empty for DROP PRIMARY KEY.
-    PrimaryKey(Vec<String>),
-    Comment(String),
-    ConvertText,
+    /// MariaDB's IF EXISTS and IF NOT EXISTS: it's left out where it doesn't fit.
+    IfItFits(Box<Clause>),
+    AddKey(Vec<String>),
+    DropKey,
+    /// On MariaDB, a UNIQUE key.
+    Unique,
+    SetDefault(String),
+    Options(Options),
+    /// Of every text column.
+    Convert(Options),
 }
 
-/// `None` when a clause isn't understood, or does more than `Clause` can say.
-pub fn parse_clauses(tokens: Tokens<'_>) -> Option<Vec<Clause>> {
-    let mut clauses = Vec::new();
-    for mut clause in tokens.before("PARTITION BY").before("REMOVE PARTITIONING").split_at_commas() {
+impl Alter {
+    pub fn of(name: TableName, clause: Clause) -> Self {
+        Self {
+            name,
+            clauses: Some(vec![clause]),
+            new_name: None,
+            partner: None,
+            row_change: None,
+            cascades: false,
+        }
+    }
+}
+
+/// Takes what follows ALTER.
+pub fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Alter> {
+    let database = session.database.as_str();
+    tokens.accept("ONLINE");
+    let row_change = tokens.accept("IGNORE").then_some("ALTER IGNORE may have removed rows");
+    tokens.accept_any(&["TABLE IF EXISTS", "TABLE"]).then_some(())?;
+    let name = tokens.table_name(database)?;
+    if !tokens.accept("NOWAIT") && tokens.accept("WAIT") {
+        tokens.skip();
+    }
+    let clauses =
+        Some(Vec::from_iter((session.is_mariadb && tokens.contains("UNIQUE")).then_some(Clause::Unique)));
+    let mut alter = Alter { name, clauses, new_name: None, partner: None, row_change, cascades: false };
+    let mut rest = tokens.before("PARTITION BY").before("REMOVE PARTITIONING");
+    for mut clause in rest.split_at_commas() {
+        alter.cascades |= cascades(clause);
+        let renames_a_part =
+            ["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"].iter().any(|it| clause.starts_with(it));
         if clause.accept_any(LISTS) {
             break;
+        } else if clause.accept("REORGANIZE PARTITION") {
+            alter.row_change = rest.contains("VALUES IN").then_some("a value may have lost its partition");
+            break;
+        } else if let Some((_, how)) = ROW_CHANGES.iter().find(|(start, _)| clause.starts_with(start)) {
+            alter.row_change = Some(how);
+            alter.partner = rest.skip_past("TABLE").then(|| rest.table_name(database)).flatten();
+            break;
+        } else if !renames_a_part && clause.accept_any(&["RENAME TO", "RENAME AS", "RENAME"]) {
+            clause.accept_symbol('=');
+            alter.new_name = clause.table_name(database);
+        } else {
+            alter.clauses = alter.clauses.take().zip(parse_clause(clause, session)).map(|(mut all, more)| {
+                all.extend(more);
+                all
+            });
         }
-        parse_clause(clause, &mut clauses)?;
     }
-    Some(clauses)
+    Some(alter)
 }
 
-fn parse_clause(mut tokens: Tokens<'_>, clauses: &mut Vec<Clause>) -> Option<()> {
+fn parse_clause(mut tokens: Tokens<'_>, session: &Session) -> Option<Vec<Clause>> {
     let whole = tokens;
     let name = |tokens: &mut Tokens<'_>| tokens.name().map(str::to_owned);
-    if tokens.accept_any(HARMLESS) {
-        return Some(());
-    } else if tokens.accept_any(TABLE_OPTIONS) {
-        clauses.extend(table_comment(whole).map(Clause::Comment));
-    } else if tokens.accept_any(&["ADD CONSTRAINT", "ADD PRIMARY"]) {
-        clauses.extend(Some(key_names(whole)?).filter(|names| !names.is_empty()).map(Clause::PrimaryKey));
-    } else if tokens.accept_any(&["ADD COLUMN", "ADD"]) {
-        for column in tokens.group().unwrap_or(tokens).split_at_commas() {
-            clauses.push(Clause::Add(parse_column(column)?));
+    let verb = |tokens: &mut Tokens<'_>, word: &str| {
+        tokens
+            .accept(word)
+            .then(|| (tokens.accept("COLUMN"), tokens.accept_any(&["IF EXISTS", "IF NOT EXISTS"])))
+            .is_some()
+    };
+    let mut clauses = Vec::new();
+    if whole.contains("SYSTEM VERSIONING") {
+        return None;
+    } else if whole.contains("SET DEFAULT") && !whole.contains("DEFAULT NULL") && verb(&mut tokens, "ALTER") {
+        clauses.push(Clause::SetDefault(name(&mut tokens)?));
+    } else if tokens.is_empty() || tokens.accept_any(HARMLESS) {
+        return Some(clauses);
+    } else if tokens.accept_any(TABLE_OPTIONS) || whole.0.get(1) == Some(&Token::Symbol('=')) {
+        clauses.extend(
+            Some(Options::read(whole)).filter(|read| *read != Options::default()).map(Clause::Options),
+        );
+    } else if verb(&mut tokens, "ADD") {
+        for item in tokens.group().unwrap_or(tokens).split_at_commas() {
+            match CONSTRAINTS.iter().any(|word| item.starts_with(word)) {
+                true => clauses
+                    .extend(Some(key_names(item)?).filter(|names| !names.is_empty()).map(Clause::AddKey)),
+                false => clauses.push(Clause::Add(WrittenColumn::parse(item, session)?)),
+            }
         }
-    } else if tokens.accept_any(&["MODIFY COLUMN", "MODIFY"]) {
-        let column = parse_column(tokens)?;
+    } else if verb(&mut tokens, "MODIFY") {
+        let column = WrittenColumn::parse(tokens, session)?;
         clauses.push(Clause::Replace(column.definition.name.clone(), column));
-    } else if tokens.accept_any(&["CHANGE COLUMN", "CHANGE"]) {
-        clauses.push(Clause::Replace(name(&mut tokens)?, parse_column(tokens)?));
-    } else if tokens.accept("RENAME COLUMN") {
+    } else if verb(&mut tokens, "CHANGE") {
+        clauses.push(Clause::Replace(name(&mut tokens)?, WrittenColumn::parse(tokens, session)?));
+    } else if verb(&mut tokens, "RENAME") {
         clauses.push(Clause::Rename(name(&mut tokens)?, tokens.accept("TO").then(|| name(&mut tokens))??));
     } else if tokens.accept_any(&["DROP INDEX", "DROP KEY", "DROP CONSTRAINT"]) {
-        clauses
-            .extend(tokens.name()?.eq_ignore_ascii_case("PRIMARY").then(|| Clause::PrimaryKey(Vec::new())));
+        tokens.accept("IF EXISTS");
+        clauses.extend(tokens.name()?.eq_ignore_ascii_case("PRIMARY").then_some(Clause::DropKey));
     } else if tokens.accept("DROP PRIMARY KEY") {
-        clauses.push(Clause::PrimaryKey(Vec::new()));
-    } else if !tokens.starts_with("DROP PARTITION") && tokens.accept_any(&["DROP COLUMN", "DROP"]) {
+        clauses.push(Clause::DropKey);
+    } else if verb(&mut tokens, "DROP") {
         clauses.push(Clause::Drop(name(&mut tokens)?));
-    } else if tokens.accept("CONVERT TO") && !tokens.skip_past("BINARY") {
-        clauses.push(Clause::ConvertText);
+    } else if tokens.accept("CONVERT TO") {
+        clauses.push(Clause::Convert(Options::read(tokens)));
     } else {
         return None;
     }
-    Some(())
-}
-
-/// As the server does it: clauses name the old columns, and positions the new ones, in the order written.
-/// `None` when a clause doesn't fit the table as we know it.
-pub fn apply(old: &TableDefinition, clauses: &[Clause]) -> Option<TableDefinition> {
-    let mut table = old.clone();
-    let id_of = |name: &str| Some(old.columns[old.find_column(name)?].id);
-    let index_of = |table: &TableDefinition, id| table.columns.iter().position(|column| column.id == id);
-    let mut key: Vec<_> = old.key_ids();
-    for clause in clauses {
-        let index = |name| index_of(&table, id_of(name)?);
-        match clause {
-            Clause::Drop(name) => drop(table.columns.remove(index(name)?)),
-            Clause::Rename(from, to) => index(from).map(|index| table.columns[index].name = to.clone())?,
-            Clause::Replace(name, written) => {
-                let index = index(name)?;
-                table.columns[index] = written.with_id(table.columns[index].id);
-            }
-            Clause::PrimaryKey(names) if names.is_empty() => key.clear(),
-            Clause::Comment(comment) => table.comment = Some(comment.clone()).filter(|text| !text.is_empty()),
-            Clause::ConvertText => table.columns.iter_mut().for_each(|column| column.collation = None),
-            Clause::Add(_) | Clause::PrimaryKey(_) => {}
-        }
-    }
-
-    let mut new_ids = old.columns.iter().map(|column| column.id + 1).max().unwrap_or(0)..;
-    for clause in clauses {
-        let (column, written) = match clause {
-            Clause::Add(written) => (written.with_id(new_ids.next()?), written),
-            Clause::Replace(name, written) if written.position != Position::Last => {
-                (table.columns.remove(index_of(&table, id_of(name)?)?), written)
-            }
-            _ => continue,
-        };
-        let index = match &written.position {
-            Position::First => 0,
-            Position::After(name) => table.find_column(name)? + 1,
-            Position::Last => table.columns.len(),
-        };
-        table.columns.insert(index, column);
-    }
-
-    for clause in clauses {
-        let names = match clause {
-            Clause::Add(written) | Clause::Replace(_, written) if written.is_key => {
-                std::slice::from_ref(&written.definition.name)
-            }
-            Clause::PrimaryKey(names) if !names.is_empty() => names,
-            _ => continue,
-        };
-        key = names
-            .iter()
-            .map(|name| Some(table.columns[table.find_column(name)?].id))
-            .collect::<Option<_>>()?;
-    }
-    table.set_primary_key(key.into_iter().filter_map(|id| index_of(&table, id)).collect());
-    let is_unique = |index: usize| table.find_column(&table.columns[index].name) == Some(index);
-    (0..table.columns.len()).all(is_unique).then_some(table)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::{CreateBody, Statement, parse_statement};
-    use super::*;
-
-    fn altered(clauses: &str) -> Option<String> {
-        let create = "CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, c INT)";
-        let Statement::Create { body: CreateBody::Defined(table), .. } = parse_statement(create, "db", true)
-        else {
-            panic!()
-        };
-        let Statement::Alter { clauses, .. } =
-            parse_statement(&format!("ALTER TABLE t {clauses}"), "db", true)
-        else {
-            return None;
-        };
-        let table = apply(&table, &clauses)?;
-        let columns = table.columns.iter().map(|column| format!("{}{}", column.name, column.id));
-        Some(format!("{} {:?}", columns.collect::<Vec<_>>().join(" "), table.primary_key))
-    }
-
-    #[test]
-    fn clauses_name_old_columns_and_positions_name_new_ones() {
-        for (clauses, expected) in [
-            ("ADD (x INT, y TEXT), ADD comment INT FIRST", "comment6 id0 a1 b2 c3 x4 y5 [1]"),
-            ("CHANGE a b INT, CHANGE COLUMN B a INT", "id0 b1 a2 c3 [0]"),
-            ("ADD x INT AFTER z, RENAME COLUMN a TO z, DROP c", "id0 z1 x4 b2 [0]"),
-            ("DROP a, ADD a INT, MODIFY id BIGINT AFTER c PARTITION BY KEY (id)", "b2 c3 id0 a4 [2]"),
-            ("DROP PRIMARY KEY, ADD CONSTRAINT p PRIMARY KEY (b, id)", "id0 a1 b2 c3 [2, 0]"),
-        ] {
-            assert_eq!(altered(clauses).unwrap(), expected, "{clauses}");
-        }
-        assert_eq!(
-            [altered("DROP x"), altered("ADD A INT"), altered("DROP PARTITION p")],
-            [None, None, None]
-        );
-    }
+    let is_optional = whole.contains("IF EXISTS") || whole.contains("IF NOT EXISTS");
+    Some(
+        clauses
+            .into_iter()
+            .map(|clause| if is_optional { Clause::IfItFits(clause.into()) } else { clause })
+            .collect(),
+    )
 }

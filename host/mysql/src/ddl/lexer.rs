@@ -2,6 +2,8 @@
 
 use inlet_core::TableName;
 
+use super::Session;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Token {
     /// A keyword, a number or a bare name.
@@ -11,12 +13,14 @@ pub enum Token {
     Symbol(char),
 }
 
-pub fn tokenize(sql: &str, backslash_escapes: bool) -> Vec<Token> {
+pub fn tokenize(sql: &str, session: &Session) -> Vec<Token> {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$' || !c.is_ascii();
     let after = |text: &'_ str, end: &str| text.find(end).map_or(text.len(), |at| at + end.len());
     let (mut tokens, mut rest, mut in_versioned_comment) = (Vec::new(), sql, false);
     while let Some(first) = rest.chars().next() {
-        if let Some(code) = rest.strip_prefix("/*!") {
+        if let Some(code) =
+            rest.strip_prefix("/*!").or(rest.strip_prefix("/*M!").filter(|_| session.is_mariadb))
+        {
             // The server ran what's inside.
             (rest, in_versioned_comment) = (code.trim_start_matches(|c: char| c.is_ascii_digit()), true);
         } else if in_versioned_comment && rest.starts_with("*/") {
@@ -28,7 +32,8 @@ pub fn tokenize(sql: &str, backslash_escapes: bool) -> Vec<Token> {
         {
             rest = &rest[after(rest, "\n")..];
         } else if matches!(first, '`' | '\'' | '"') {
-            let (text, tail) = unquote(&rest[1..], first, backslash_escapes && first != '`');
+            let is_name = first == '`' || (first == '"' && session.has_ansi_quotes);
+            let (text, tail) = unquote(&rest[1..], first, !session.has_plain_backslashes && !is_name);
             tokens.push(Token::Quoted(text));
             rest = tail;
         } else if is_word(first) {
@@ -94,6 +99,11 @@ impl<'a> Tokens<'a> {
         self.accept(keywords)
     }
 
+    /// At any depth.
+    pub fn contains(self, keywords: &str) -> bool {
+        (0..self.0.len()).any(|start| Self(&self.0[start..]).starts_with(keywords))
+    }
+
     /// All up to these keywords outside parentheses, or else all.
     pub fn before(self, keywords: &str) -> Self {
         let mut rest = self;
@@ -123,6 +133,8 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn table_name(&mut self, database: &str) -> Option<TableName> {
+        // MySQL still takes `.t` for `t`.
+        self.accept_symbol('.');
         let first = self.name()?;
         Some(if self.accept_symbol('.') {
             TableName::new(first, self.name()?)

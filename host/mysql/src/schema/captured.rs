@@ -7,8 +7,8 @@ use inlet_core::{Column, DataType, Error, Progress, Result, Table, TableName, Wi
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::config::TypeMapping;
-use crate::keys::AS_TEXT;
-use crate::values::Charset;
+use crate::config::keys::AS_TEXT;
+use crate::values::Charsets;
 
 const MAX_DECIMAL_PRECISION: u8 = 38;
 
@@ -16,6 +16,7 @@ pub struct CapturedTable {
     pub definition: TableDefinition,
     pub table: Arc<Table>,
     pub progress: Arc<Progress>,
+    pub charsets: Arc<Charsets>,
     /// One for each column: a lossy value is reported once.
     warned: Vec<AtomicBool>,
 }
@@ -33,12 +34,6 @@ pub struct CapturedColumn<'a> {
 impl CapturedTable {
     pub fn new(definition: TableDefinition, mapping: &TypeMapping, progress: Arc<Progress>) -> Result<Self> {
         let name = &definition.name;
-        if definition.primary_key.is_empty() {
-            return Err(Error::fatal(format!(
-                "{name} has no primary key, and such tables aren't supported yet"
-            ))
-            .with_fix("give it a primary key, or leave it out with `tables.exclude`"));
-        }
         let as_text: Vec<_> = mapping
             .as_text
             .iter()
@@ -63,7 +58,7 @@ impl CapturedTable {
             ..Table::new(name.clone(), columns, definition.primary_key.clone())
         };
         let warned = table.columns.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { definition, table: Arc::new(table), progress, warned })
+        Ok(Self { definition, table: Arc::new(table), progress, charsets: mapping.charsets.clone(), warned })
     }
 
     pub fn column(&self, index: usize) -> CapturedColumn<'_> {
@@ -79,14 +74,17 @@ impl CapturedTable {
 
 /// Flink CDC's mapping, so that the tables that it made can go on.
 fn map_type(column: &ColumnDefinition, mapping: &TypeMapping, as_text: bool) -> Result<DataType> {
-    if let (true, Some(collation)) = (column.kind.is_text(), &column.collation) {
-        Charset::of_collation(collation)?;
-    }
     Ok(match column.kind {
-        ColumnKind::Date | ColumnKind::Time(_) | ColumnKind::DateTime(_) if as_text => DataType::STRING,
+        ColumnKind::Date | ColumnKind::Time(_) | ColumnKind::DateTime(_) | ColumnKind::Timestamp(_)
+            if as_text =>
+        {
+            DataType::STRING
+        }
         _ if as_text => {
-            return Err(Error::definition(format!("`{AS_TEXT}` takes only DATE, TIME and DATETIME columns"))
-                .with_fix("take this one out of it"));
+            return Err(Error::definition(format!(
+                "`{AS_TEXT}` takes only DATE, TIME, DATETIME and TIMESTAMP columns"
+            ))
+            .with_fix("take this one out of it"));
         }
         ColumnKind::TinyFlag if mapping.tinyint_as_boolean => DataType::Boolean,
         ColumnKind::TinyFlag | ColumnKind::Integer { bytes: 1, unsigned: false } => DataType::TinyInt,
@@ -116,14 +114,18 @@ fn map_type(column: &ColumnDefinition, mapping: &TypeMapping, as_text: bool) -> 
         ColumnKind::VarChar(length) => DataType::VarChar(length),
         ColumnKind::Binary(length) => DataType::Binary(length),
         ColumnKind::VarBinary(length) => DataType::VarBinary(length),
-        ColumnKind::Blob => DataType::BYTES,
+        ColumnKind::Blob | ColumnKind::Vector => DataType::BYTES,
         ColumnKind::Decimal { .. }
         | ColumnKind::Text
         | ColumnKind::Enum(_)
         | ColumnKind::Set(_)
+        | ColumnKind::Geometry
+        | ColumnKind::Inet4
+        | ColumnKind::Inet6
+        | ColumnKind::Uuid
         | ColumnKind::Json => DataType::STRING,
         ColumnKind::Unsupported(ref name) => {
-            return Err(Error::fatal(format!("the type {name} isn't supported yet"))
+            return Err(Error::fatal(format!("{name} isn't supported"))
                 .with_fix("leave the table out with `tables.exclude`"));
         }
     })

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inlet_core::{Error, Result, Selection, TableName, Within};
+use inlet_core::{Error, ErrorKind, Result, Selection, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
-use crate::client::{Connection, TextRow, quote_table, quote_text};
+use crate::client::{Connection, TextRow, quote_name, quote_table, quote_text};
 use crate::config::selects;
 use crate::ddl;
+use crate::tables::shadows;
 
 pub struct FoundTable {
     pub definition: TableDefinition,
@@ -17,17 +18,26 @@ pub struct FoundTable {
 pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Vec<TableName>> {
     let mut names = Vec::new();
     connection.for_each_row(
-        "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'",
+        "SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')",
         |row| {
             names.extend(Some(name_in(&row)).filter(|name| selects(selection, name)));
             Ok(())
         },
     )?;
+    let listed: BTreeSet<_> = names.iter().cloned().collect();
+    names.retain(|name| !shadows::bases_of(name).iter().any(|base| listed.contains(base)));
     Ok(names)
 }
 
+/// Each database's default.
+pub fn collations(connection: &mut Connection) -> Result<Vec<(String, String)>> {
+    let rows =
+        connection.query("SELECT SCHEMA_NAME, DEFAULT_COLLATION_NAME FROM information_schema.SCHEMATA")?;
+    Ok(rows.iter().map(|row| (row.text(0).to_owned(), row.text(1).to_owned())).collect())
+}
+
 /// In the order of their names, without those that the server doesn't have or doesn't show to this user.
-/// It takes four queries, however many they are.
+/// It takes five queries, however many they are.
 pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Vec<FoundTable>> {
     let databases: BTreeSet<_> = names.iter().map(|name| quote_text(name.database.as_bytes())).collect();
     let mut filter = format!("TABLE_SCHEMA IN ({})", Vec::from_iter(databases).join(", "));
@@ -50,9 +60,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
 
     let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT FROM information_schema.COLUMNS WHERE";
     for_each(columns, "ORDER BY ORDINAL_POSITION", &|table, row| {
-        let column = column_in(row);
-        warn_of_lost_labels(&table.definition.name, &column);
-        table.definition.push_column(column);
+        table.definition.push_column(column_in(row));
         Ok(())
     })?;
     let keys = "COLUMN_NAME FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND";
@@ -65,25 +73,48 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         definition.primary_key.push(index.ok_or_else(hidden)?);
         Ok(())
     })?;
-    for_each("TABLE_ROWS, TABLE_COMMENT FROM information_schema.TABLES WHERE", "", &|table, row| {
-        table.estimated_rows = row.number(2).unwrap_or(0);
-        table.definition.comment = unless_empty(row.text(3));
+    let hashes = "1 FROM information_schema.STATISTICS WHERE INDEX_TYPE = 'HASH' AND";
+    for_each(hashes, "", &|table, _| {
+        table.definition.may_have_hashes = true;
         Ok(())
     })?;
+    for_each(
+        "TABLE_ROWS, TABLE_COMMENT, TABLE_COLLATION, TABLE_TYPE FROM information_schema.TABLES WHERE",
+        "",
+        &|table, row| {
+            table.estimated_rows = row.number(2).unwrap_or(0);
+            table.definition.comment = unless_empty(row.text(3));
+            table.definition.collation = unless_empty(row.text(4));
+            match row.text(5) {
+                "BASE TABLE" => {}
+                "SYSTEM VERSIONED" => table.definition.push_column(ddl::versioning_column()),
+                _ => table.definition.columns.clear(),
+            }
+            Ok(())
+        },
+    )?;
     let cascades = format!(
         "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
          WHERE {} AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
         filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA")
     );
     for row in connection.query(&cascades)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
-        tracing::warn!(
-            "{}: the foreign key `{}` cascades. MySQL doesn't log the rows that this \
-             changes, so the sink will miss them",
-            name_in(row),
-            row.text(2)
-        );
+        warn_of_cascade(&name_in(row), &format!("the foreign key `{}`", row.text(2)));
     }
-    Ok(tables.into_values().filter(|table| !table.definition.columns.is_empty()).collect())
+    tables.retain(|_, table| !table.definition.columns.is_empty());
+    for FoundTable { definition, .. } in tables.values_mut() {
+        for column in &mut definition.columns {
+            mend_labels(connection, &definition.name, column)?;
+        }
+    }
+    Ok(tables.into_values().collect())
+}
+
+pub fn warn_of_cascade(table: &TableName, key: &str) {
+    tracing::warn!(
+        "{table}: {key} cascades. MySQL before 9.6 doesn't log the rows that this changes, so the sink will \
+         miss them (fix: `inlet resnapshot` brings the table back in step)"
+    );
 }
 
 /// With a grant on only some columns, the catalog hides the others, and a copy would leave them out.
@@ -111,16 +142,28 @@ fn unless_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
-/// The catalog is in utf8mb3, and shows other characters as `?`.
-fn warn_of_lost_labels(table: &TableName, column: &ColumnDefinition) {
-    if let ColumnKind::Enum(labels) | ColumnKind::Set(labels) = &column.kind
-        && labels.iter().any(|label| label.contains('?'))
-        && column.collation.as_ref().is_some_and(|name| name.starts_with("utf8mb4"))
-    {
-        tracing::warn!(
-            "{table}.{}: a label has `?`. If that stands for an emoji or the like, set \
-             binlog_row_metadata = FULL, or changes will carry the `?`",
-            column.name
+/// The catalog is in utf8mb3, and shows other characters as `?`. A recursive query's column takes the type of
+/// its first row, so numbers that are put into it come out as the true labels.
+fn mend_labels(connection: &mut Connection, table: &TableName, column: &mut ColumnDefinition) -> Result<()> {
+    let is_set = matches!(column.kind, ColumnKind::Set(_));
+    let (ColumnKind::Enum(labels) | ColumnKind::Set(labels)) = &mut column.kind else { return Ok(()) };
+    for (index, label) in labels.iter_mut().enumerate().filter(|(_, label)| label.contains('?')) {
+        let number = if is_set { 1u64.unbounded_shl(index as u32) } else { index as u64 + 1 };
+        let sql = format!(
+            "WITH RECURSIVE r (label, n) AS (SELECT t.{}, 0 FROM (SELECT 1) AS one LEFT JOIN {} AS t ON FALSE \
+             UNION ALL SELECT {number}, 1 FROM r WHERE n = 0) SELECT CONVERT(label USING utf8mb4) FROM r WHERE n = 1",
+            quote_name(&column.name),
+            quote_table(table)
         );
+        match connection.query_row(&sql) {
+            Ok(row) if row.text(0) != number.to_string() => row.text(0).clone_into(label),
+            Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+            _ => tracing::warn!(
+                "{table}.{}: a label has `?`. If that stands for an emoji or the like, set \
+                 binlog_row_metadata = FULL, or changes will carry the `?`",
+                column.name
+            ),
+        }
     }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use inlet_core::TableName;
 use serde::{Deserialize, Serialize};
 
 use crate::binlog::position::Mark;
+use crate::values::charset;
 
 pub use captured::{CapturedColumn, CapturedTable};
 
@@ -21,6 +22,26 @@ pub struct TableDefinition {
     /// When it's from the catalog and the stream was behind: the binlog's end then.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub described_at: Option<Mark>,
+    /// The default for new columns.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collation: Option<String>,
+    /// No id is used twice, or a new column would pass for a dropped one.
+    #[serde(default)]
+    pub next_id: u32,
+    /// It has had a UNIQUE key that MariaDB may keep in a hidden column.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_have_hashes: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adrift: Option<Adrift>,
+}
+
+/// Why a definition no longer holds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Adrift {
+    /// Events were passed over.
+    AfterGap,
+    /// Another table took its name, and its rows are new to the sink.
+    Replaced,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -30,7 +51,7 @@ pub struct ColumnDefinition {
     pub name: String,
     pub kind: ColumnKind,
     pub nullable: bool,
-    /// Unknown for a table that was read from DDL. Only the copy needs it: the binlog names each column's own.
+    /// From DDL it may be only the character set, or unknown. MySQL 8 logs each column's own.
     pub collation: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
@@ -68,6 +89,11 @@ pub enum ColumnKind {
     Enum(Vec<String>),
     Set(Vec<String>),
     Json,
+    Geometry,
+    Vector,
+    Inet4,
+    Inet6,
+    Uuid,
     /// Named, so that it can be refused by name.
     Unsupported(String),
 }
@@ -76,22 +102,78 @@ impl ColumnKind {
     pub fn is_text(&self) -> bool {
         matches!(self, Self::Char(_) | Self::VarChar(_) | Self::Text)
     }
+
+    pub fn has_charset(&self) -> bool {
+        self.is_text() || matches!(self, Self::Enum(_) | Self::Set(_))
+    }
 }
 
 impl ColumnDefinition {
     pub fn new(name: String, kind: ColumnKind, nullable: bool) -> Self {
         Self { id: 0, name, kind, nullable, collation: None, comment: None }
     }
+
+    /// Gives a text column this collation, with all that it means for the type.
+    pub fn set_collation(&mut self, collation: Option<&String>) {
+        const MAX_VARCHAR_BYTES: u32 = 65_535;
+        let is_binary = collation.is_some_and(|name| name == charset::BINARY);
+        let width = collation.map_or(1, |name| charset::width(name));
+        self.kind = match self.kind.clone() {
+            ColumnKind::VarChar(length) if length.saturating_mul(width) > MAX_VARCHAR_BYTES => {
+                if is_binary {
+                    ColumnKind::Blob
+                } else {
+                    ColumnKind::Text
+                }
+            }
+            ColumnKind::VarBinary(length) if length > MAX_VARCHAR_BYTES => ColumnKind::Blob,
+            ColumnKind::Char(length) if is_binary => ColumnKind::Binary(length),
+            ColumnKind::VarChar(length) if is_binary => ColumnKind::VarBinary(length),
+            ColumnKind::Text if is_binary => ColumnKind::Blob,
+            kind => kind,
+        };
+        self.collation = collation.filter(|_| self.kind.has_charset()).cloned();
+    }
 }
 
 impl TableDefinition {
     pub fn new(name: TableName) -> Self {
-        Self { name, columns: Vec::new(), primary_key: Vec::new(), comment: None, described_at: None }
+        Self {
+            name,
+            columns: Vec::new(),
+            primary_key: Vec::new(),
+            comment: None,
+            described_at: None,
+            collation: None,
+            next_id: 0,
+            may_have_hashes: false,
+            adrift: None,
+        }
     }
 
-    /// Only while the table is first defined: the column's place becomes its id.
+    pub fn take_id(&mut self) -> u32 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
     pub fn push_column(&mut self, column: ColumnDefinition) {
-        self.columns.push(ColumnDefinition { id: self.columns.len() as u32, ..column });
+        let id = self.take_id();
+        self.columns.push(ColumnDefinition { id, ..column });
+    }
+
+    /// With the name of `old`, and the ids of its columns where their names match.
+    pub fn succeeding(mut self, old: &Self) -> Self {
+        (self.name, self.next_id) = (old.name.clone(), old.next_id);
+        for index in 0..self.columns.len() {
+            let earlier = old.find_column(&self.columns[index].name);
+            self.columns[index].id =
+                earlier.map_or_else(|| self.take_id(), |earlier| old.columns[earlier].id);
+        }
+        self
+    }
+
+    pub fn column_with_id(&self, id: u32) -> Option<&ColumnDefinition> {
+        self.columns.iter().find(|column| column.id == id)
     }
 
     pub fn set_primary_key(&mut self, key: Vec<usize>) {
@@ -107,6 +189,21 @@ impl TableDefinition {
     pub fn find_column(&self, name: &str) -> Option<usize> {
         let name = name.to_lowercase();
         self.columns.iter().position(|column| column.name.to_lowercase() == name)
+    }
+
+    /// Whether a key has the same place among the rows of both.
+    pub fn sorts_like(&self, old: &Self) -> bool {
+        let is_alike = |(&now, &before): (&usize, &usize)| {
+            let (now, before) = (&self.columns[now], &old.columns[before]);
+            match (&now.kind, &before.kind) {
+                (ColumnKind::Integer { .. }, ColumnKind::Integer { .. }) => true,
+                (ColumnKind::Enum(new), ColumnKind::Enum(old)) => new.starts_with(old),
+                (new, old) => {
+                    now.collation == before.collation && (new == old || new.is_text() && old.is_text())
+                }
+            }
+        };
+        self.key_ids() == old.key_ids() && self.primary_key.iter().zip(&old.primary_key).all(is_alike)
     }
 
     /// Whether rows of the two decode alike, and have one key.

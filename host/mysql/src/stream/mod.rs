@@ -1,5 +1,6 @@
 //! The source's own thread: it puts binlog events, copied chunks and barriers into one order.
 
+mod copies;
 mod schema_changes;
 
 use std::sync::Arc;
@@ -8,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, Result, RowKind, SchemaChange, StateDelta,
-    encode_state, now_millis,
+    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, Result, RowKind,
+    SchemaChange, StateDelta, Within, encode_state, now_millis,
 };
 
 use crate::binlog::feed::{Block, Feed};
 use crate::binlog::position::Position;
-use crate::binlog::reader::Reader;
+use crate::binlog::reader::{Found, Reader};
 use crate::capture::Capture;
 use crate::config::PATTERN_ADVICE;
 use crate::live::Live;
@@ -31,6 +32,8 @@ pub struct Stream {
     pub live: Option<Live>,
     pub outlet: Box<dyn Outlet>,
     pub progress: Arc<Progress>,
+    /// Its number among the pipeline's.
+    pub server: u32,
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
@@ -38,9 +41,25 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn run(mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
+    pub fn run(mut self, feed: Feed, control: &Receiver<Control>) -> Result<()> {
+        self.follow_feed(feed, control)
+            .map_err(|error| self.live.iter().fold(error, |error, live| live.judge(error)))
+    }
+
+    fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
         let (mut retry, mut send_by, max_delay) = (never(), None, self.outlet.max_delay());
-        while !self.advance_copy(feed.is_empty())? {
+        loop {
+            self.advance_copy(feed.is_empty())?;
+            if self.has_reached_goal() {
+                self.note_state()?;
+                if !self.take_wanted_copies(true)? {
+                    break;
+                }
+                continue;
+            }
+            if self.outlet.awaits_state() {
+                self.note_state()?;
+            }
             let reports = self.live.as_ref().map_or_else(never, |live| live.copier.reports());
             let delay = max_delay.filter(|_| self.capture.gathered_bytes() > 0);
             send_by = delay.map(|delay| send_by.unwrap_or_else(|| Instant::now() + delay));
@@ -52,7 +71,7 @@ impl Stream {
                 },
                 recv(reports) -> report => {
                     if let (Ok(report), Some(live)) = (report, &mut self.live) {
-                        live.copier.receive(report);
+                        live.copier.receive(report)?;
                     }
                 },
                 recv(send_by.map_or_else(never, at)) -> _ => self.send_gathered()?,
@@ -78,32 +97,41 @@ impl Stream {
         for event in block.events() {
             match self.reader.read(event, &mut self.capture) {
                 Ok(None) => {}
-                Ok(Some(statement)) => self.follow(&statement)?,
+                Ok(Some(Found::Statement(logged))) => self.follow(&logged)?,
+                Ok(Some(Found::Commit(id))) => {
+                    self.commit_prepared(&id).within(|| format!("the XA transaction {id}"))?
+                }
                 Err(error) => return self.refuse_here(error),
             }
             if !self.reader.in_transaction() {
                 self.capture.forget_old_table_ids();
                 self.adopt_strangers()?;
                 self.barrier_if_due()?;
-                if self.has_reached_goal() {
-                    break;
-                }
             }
         }
         let lag = self.reader.last_commit_time().map_or(0, |time| now_millis() - time);
-        self.progress.lag_millis.store(lag.max(0), Ordering::Relaxed);
-        *self.progress.position.lock() = self.reader.describe_position();
+        let shown = ReaderProgress { position: self.reader.describe_position(), lag_millis: lag.max(0) };
+        self.progress.readers.lock().insert(self.server, shown);
         if self.capture.gathered_bytes() >= BATCH_BYTES { self.send_gathered() } else { Ok(()) }
     }
 
-    fn adopt_strangers(&mut self) -> Result<()> {
-        if let Some(live) = &mut self.live
-            && !self.capture.tables.strangers.is_empty()
-            && live.adopt_strangers(&mut self.capture.tables, self.reader.mark())?
-        {
-            self.capture.forget_table_ids();
-            self.send_gathered()?;
+    /// Its rows enter the stream here, where other sessions first see them.
+    fn commit_prepared(&mut self, id: &str) -> Result<()> {
+        let mut events = self.reader.prepared.take(id);
+        if let (None, Some(live)) = (&events, &mut self.live) {
+            events = live.prepared_events(id, self.reader.mark(), &self.capture.tables)?;
         }
+        match events {
+            Some(events) => events.for_each(|event| {
+                self.reader.read_prepared(event, &mut self.capture)?;
+                if self.capture.gathered_bytes() >= BATCH_BYTES { self.send_gathered() } else { Ok(()) }
+            })?,
+            None => tracing::warn!(
+                "the XA transaction {id} was committed, and its rows are in an older binlog file than we have. A \
+                 captured table that it wrote is out of step (fix: `inlet resnapshot`)"
+            ),
+        }
+        self.reader.pass_commit();
         Ok(())
     }
 
@@ -131,7 +159,7 @@ impl Stream {
         pause.or_else(|error| self.refuse(error))
     }
 
-    fn end_of_files(mut self) -> Result<()> {
+    fn end_of_files(&mut self) -> Result<()> {
         if let Err(error) = self.reader.expect_no_transaction() {
             return self.refuse_here(error);
         }
@@ -150,32 +178,6 @@ impl Stream {
             && !self.reader.has_half_a_transaction()
     }
 
-    /// Delivers the chunks that are ready and opens more. `true` when the run's goal is reached.
-    fn advance_copy(&mut self, is_caught_up: bool) -> Result<bool> {
-        while let Some(table) =
-            self.live.as_ref().and_then(|live| live.copier.ready_table(self.reader.mark()))
-        {
-            if self.capture.gathered_bytes() > 0 {
-                // That may discard the chunk, so ask again.
-                self.send_gathered()?;
-                continue;
-            }
-            let batches = self.live.as_mut().map_or(Ok(Vec::new()), |live| live.copier.take_chunk(&table))?;
-            let place = self.capture.take_place();
-            self.outlet.warn_of_copy()?;
-            for mut batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
-                batch.places.fill(place);
-                self.outlet.send(vec![batch.into()])?;
-            }
-        }
-        if let Some(live) = &mut self.live {
-            live.copier.check_failures(self.reader.mark())?;
-            live.copier.open_chunks(&self.reader, is_caught_up)?;
-            live.announce_following(&self.reader, &self.capture.tables);
-        }
-        Ok(self.has_reached_goal())
-    }
-
     fn send_gathered(&mut self) -> Result<()> {
         let created = self.capture.tables.take_unannounced();
         if !created.is_empty() {
@@ -192,18 +194,28 @@ impl Stream {
         for rows in self.capture.take_gathered() {
             let (table, origin, progress) =
                 (rows.format.table.table.name.clone(), origin.clone(), self.progress.clone());
-            let batch = match self.live.as_mut().filter(|live| live.copier.is_copying(&table)) {
-                Some(live) => counted(live.copier.filter(rows.decode(origin)?)?, &progress).into(),
+            let Some(live) = self.live.as_mut().filter(|live| {
+                live.copier.is_copying(&table) || self.capture.tables.pardoned.contains(&table)
+            }) else {
                 // Decoded, the rows take about twice their bytes.
-                None => EncodedBatch {
-                    table,
-                    bytes: 2 * rows.bytes(),
-                    decode: Box::new(move || Ok(counted(rows.decode(origin)?, &progress))),
-                },
+                let (bytes, decode) =
+                    (2 * rows.bytes(), Box::new(move || Ok(counted(rows.decode(origin)?, &progress))));
+                batches.push(EncodedBatch { table, bytes, is_second_copy: false, decode });
+                continue;
             };
-            batches.push(batch);
+            match rows.decode(origin) {
+                Ok(batch) if live.copier.is_second_copy(&table) => {
+                    batches.push(counted(batch.clone(), &progress).into());
+                    batches.push(EncodedBatch { is_second_copy: true, ..live.copier.filter(batch)?.into() });
+                }
+                Ok(batch) => batches.push(counted(live.copier.filter(batch)?, &progress).into()),
+                Err(error) => {
+                    self.capture.tables.pardon(&table, error).map(|()| self.capture.pass_over_adrift())?
+                }
+            }
         }
-        self.outlet.send(batches)
+        self.outlet.send(batches)?;
+        self.tell_of_adrift()
     }
 
     fn barrier_if_due(&mut self) -> Result<()> {
@@ -215,8 +227,22 @@ impl Stream {
 
     pub fn barrier(&mut self) -> Result<()> {
         self.send_gathered()?;
+        self.take_wanted_copies(false)?;
+        let (delta, is_between_transactions) = self.take_state()?;
+        self.outlet.barrier(delta, is_between_transactions)
+    }
+
+    fn note_state(&mut self) -> Result<()> {
+        self.send_gathered()?;
+        let (delta, is_between_transactions) = self.take_state()?;
+        self.outlet.note_state(delta, is_between_transactions)
+    }
+
+    /// What has changed, and whether the stream is between transactions. Nothing may be gathered.
+    fn take_state(&mut self) -> Result<(StateDelta, bool)> {
         let mut delta = std::mem::take(&mut self.unsaved);
         delta.append(&mut self.capture.tables.take_unsaved());
+        delta.append(&mut self.reader.prepared.take_unsaved()?);
         delta.extend(self.live.iter_mut().flat_map(|live| live.copier.take_unsaved()));
         let position = self.reader.position();
         let is_between_transactions = position.partly_read.is_empty();
@@ -224,7 +250,7 @@ impl Stream {
             delta.insert(POSITION_KEY.to_owned(), Some(encode_state(&position)?));
             self.saved_position = Some(position);
         }
-        self.outlet.barrier(delta, is_between_transactions)
+        Ok((delta, is_between_transactions))
     }
 }
 

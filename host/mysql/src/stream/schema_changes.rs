@@ -1,15 +1,17 @@
 //! Puts a statement's effects into the stream, after every row before it.
 
-use inlet_core::{Next, Result, SchemaChange};
+use inlet_core::{Next, Result, SchemaChange, TableName};
 
 use super::Stream;
-use crate::binlog::query::Query;
+use crate::binlog::query::LoggedQuery;
+use crate::schema::{Adrift, TableDefinition};
 use crate::statements::{self, Effect, Refusal};
 
 impl Stream {
     /// A refused statement leaves the position before it.
-    pub(super) fn follow(&mut self, query: &Query) -> Result<()> {
-        let effects = match statements::follow(query, self.reader.mark(), &mut self.capture.tables) {
+    pub(super) fn follow(&mut self, logged: &LoggedQuery<'_>) -> Result<()> {
+        let query = logged.decode(self.reader.is_mariadb(), self.capture.tables.charsets())?;
+        let effects = match statements::follow(&query, self.reader.mark(), &mut self.capture.tables) {
             Ok(effects) => effects,
             Err(Refusal::Statement(error)) => return self.refuse_here(error),
             Err(Refusal::AndEarlierRows(error)) => return Err(error),
@@ -17,50 +19,85 @@ impl Stream {
         if !effects.is_empty() {
             self.send_gathered()?;
             self.capture.forget_table_ids();
+        } else if !self.capture.tables.newly_adrift.is_empty() {
+            self.capture.pass_over_adrift();
         }
-        let mut next = Next::GoOn;
-        for effect in effects {
-            match self.carry_out(effect) {
-                Ok(wanted) => next = next.max(wanted),
-                Err(error) => return self.refuse_here(statements::by(query, error)),
-            }
-        }
-        self.reader.pass_statement(query);
+        let next =
+            self.carry_out_all(effects).or_else(|error| self.refuse_here(statements::by(&query, error)))?;
+        self.reader.pass_statement(logged.sql);
         if next == Next::Barrier { self.barrier() } else { Ok(()) }
+    }
+
+    pub(super) fn carry_out_all(&mut self, effects: Vec<Effect>) -> Result<Next> {
+        effects.into_iter().try_fold(Next::GoOn, |next, effect| Ok(next.max(self.carry_out(effect)?)))
     }
 
     /// Nothing changes here until the engine has agreed.
     fn carry_out(&mut self, effect: Effect) -> Result<Next> {
         let tables = &mut self.capture.tables;
-        let mut copier = self.live.as_mut().map(|live| &mut live.copier);
         let (change, name) = match effect {
             Effect::Create(table) => {
                 let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
                 return tables.replace(table).map(|()| next);
             }
-            Effect::Alter(mut definition) => {
-                let is_copying = copier.as_ref().is_some_and(|copier| copier.is_copying(&definition.name));
-                if is_copying {
-                    tables.prepare_to_copy(&mut definition)?;
-                }
-                let table = tables.capture(definition)?;
-                let next = self.outlet.announce(SchemaChange::Alter(table.table.clone()))?;
-                copier.iter_mut().for_each(|copier| copier.read_again(&table));
-                return tables.replace(table).map(|()| next);
-            }
+            Effect::Alter(definition) => return self.alter(definition),
             Effect::Truncate(name) => {
-                copier
-                    .zip(tables.get(&name))
-                    .into_iter()
-                    .for_each(|(copier, table)| copier.read_again(table));
-                return self.outlet.announce(SchemaChange::Truncate(name));
+                self.read_again(&name);
+                let is_skipped = self.capture.skipped.truncates;
+                return if is_skipped {
+                    Ok(Next::GoOn)
+                } else {
+                    self.outlet.announce(SchemaChange::Truncate(name))
+                };
+            }
+            Effect::OutOfStep(table, why) => {
+                self.read_again(&table);
+                return self.outlet.announce(SchemaChange::OutOfStep { table, why, needs_copy: false });
+            }
+            Effect::Replace(name, why) => {
+                return tables.set_adrift(&name, Adrift::Replaced, why).map(|()| Next::GoOn);
+            }
+            Effect::Shadow(name, shadow) => {
+                return tables.shadows.set(name.key(), shadow).map(|()| Next::GoOn);
             }
             Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
-            Effect::Leave(name) => (SchemaChange::Leave(name.clone()), name),
+            Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
         };
         let next = self.outlet.announce(change)?;
-        copier.iter_mut().for_each(|copier| copier.finish(&name));
+        self.live.iter_mut().for_each(|live| live.copier.forget(&name));
         tables.remove(&name);
         Ok(next)
+    }
+
+    fn alter(&mut self, mut definition: TableDefinition) -> Result<Next> {
+        let (tables, name) = (&mut self.capture.tables, definition.name.clone());
+        if self.live.as_ref().is_some_and(|live| live.copier.is_copying(&name)) {
+            tables.prepare_to_copy(std::slice::from_mut(&mut definition))?;
+        }
+        let table = tables.capture(definition)?;
+        let next = self.outlet.announce(SchemaChange::Alter(table.table.clone()))?;
+        tables.replace(table)?;
+        if !self.read_again(&name) {
+            self.give_up_copy(name, "its key got another order while it was being copied".to_owned())?;
+        }
+        Ok(next)
+    }
+
+    fn read_again(&mut self, name: &TableName) -> bool {
+        self.live
+            .as_mut()
+            .zip(self.capture.tables.get(name))
+            .is_none_or(|(live, table)| live.copier.read_again(table))
+    }
+
+    /// A second copy takes its place.
+    fn give_up_copy(&mut self, table: TableName, why: String) -> Result<()> {
+        self.live.iter_mut().for_each(|live| live.copier.stop(&table));
+        self.outlet.announce(SchemaChange::OutOfStep { table, why, needs_copy: true }).map(drop)
+    }
+
+    pub(super) fn tell_of_adrift(&mut self) -> Result<()> {
+        let adrift = std::mem::take(&mut self.capture.tables.newly_adrift);
+        adrift.into_iter().try_for_each(|(table, why)| self.give_up_copy(table, why))
     }
 }

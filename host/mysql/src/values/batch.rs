@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering;
 use inlet_core::{ChangeBatch, Result, RowKind, Within};
 
 use super::ColumnBuilder;
-use crate::keys::TINYINT_AS_BOOLEAN;
-use crate::schema::CapturedTable;
+use crate::config::keys::TINYINT_AS_BOOLEAN;
+use crate::schema::{CapturedTable, ColumnKind};
 
 pub struct BatchBuilder<'a> {
     table: &'a CapturedTable,
@@ -62,15 +62,19 @@ impl<'a> BatchBuilder<'a> {
         for builder in self.columns {
             let name = &builder.column.definition.name;
             if let Some((row, error)) = builder.failure {
-                return Err(error.within(format!(
-                    "{}, column `{name}`, in the row with {} ({})",
-                    table.name,
-                    batch.describe_key(row),
-                    batch.origin
-                )));
+                let row = match batch.describe_key(row) {
+                    key if key.is_empty() => "a row".to_owned(),
+                    key => format!("the row with {key}"),
+                };
+                return Err(
+                    error.within(format!("{}, column `{name}`, in {row} ({})", table.name, batch.origin))
+                );
             }
-            let loss = match (builder.zero_dates, builder.lost_flag_values) {
+            let loss = match (builder.zero_dates, builder.has_lossy_values) {
                 (0, false) => continue,
+                (0, true) if builder.column.definition.kind != ColumnKind::TinyFlag => {
+                    "a character that Unicode lacks becomes `?`, as a SELECT shows it".to_owned()
+                }
                 (0, true) => format!(
                     "a TINYINT(1) other than 0 and 1 becomes `true`; `{TINYINT_AS_BOOLEAN}: \
                      false` keeps the numbers"

@@ -1,71 +1,154 @@
-//! Character sets.
+//! Character sets. The tables of the rarer ones come from the server, so that text is what a SELECT shows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use encoding_rs::{Encoding, GBK, WINDOWS_1252};
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, Within};
 use mysql_common::collations::{Collation, CollationId};
+use parking_lot::Mutex;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+use super::code_page::CodePage;
+use crate::client::{Link, Login};
+
+pub const BINARY: &str = "binary";
+
+#[derive(Clone)]
 pub enum Charset {
     /// UTF-8 already, or binary.
     Unchanged,
-    Other(&'static Encoding),
+    Standard(&'static Encoding),
+    Utf16 {
+        is_big_endian: bool,
+    },
+    Utf32,
+    Table(Arc<CodePage>),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Decoded {
+    Exactly,
+    /// A character has no counterpart in Unicode, and became `?`.
+    WithLoss,
+    NotText,
+}
+
+/// Those that one server has.
+pub struct Charsets {
+    login: Option<Login>,
+    tables: Mutex<HashMap<String, Arc<CodePage>>>,
+}
+
+impl Charsets {
+    pub fn new(login: Option<Login>) -> Self {
+        Self { login, tables: Mutex::default() }
+    }
+
+    /// Takes the name of a character set or of a collation.
+    pub fn get(&self, name: &str) -> Result<Charset> {
+        Ok(match (charset_in(name), &self.login) {
+            ("utf8mb4" | "utf8mb3" | "utf8" | BINARY, _) | ("ascii", None) => Charset::Unchanged,
+            ("latin1", _) => Charset::Standard(WINDOWS_1252),
+            ("ucs2" | "utf16", _) => Charset::Utf16 { is_big_endian: true },
+            ("utf16le", _) => Charset::Utf16 { is_big_endian: false },
+            ("utf32", _) => Charset::Utf32,
+            ("gbk", None) => Charset::Standard(GBK),
+            (name, None) => {
+                return Err(Error::fatal(format!(
+                    "text in the character set `{name}` can't be read without a server"
+                ))
+                .with_fix("read the binlog from a server, or leave the table out with `tables.exclude`"));
+            }
+            (name, Some(login)) => {
+                let mut tables = self.tables.lock();
+                if !tables.contains_key(name) {
+                    let page = Link::new(login.clone()).run(|connection| CodePage::load(connection, name));
+                    tables.insert(
+                        name.to_owned(),
+                        Arc::new(page.within(|| format!("the character set `{name}`"))?),
+                    );
+                }
+                Charset::Table(tables[name].clone())
+            }
+        })
+    }
+
+    /// For labels and statements, where a wrong character does little harm.
+    pub fn decode_lossy(&self, name: &str, bytes: &[u8]) -> Result<String> {
+        let charset = match self.get(name) {
+            Err(_) if self.login.is_none() => Charset::Unchanged,
+            found => found?,
+        };
+        let mut text = Vec::new();
+        let is_text = charset.append(bytes, &mut text) != Decoded::NotText;
+        Ok(String::from_utf8_lossy(if is_text { &text } else { bytes }).into_owned())
+    }
 }
 
 impl Charset {
-    /// A collation's name starts with its character set's.
-    pub fn name_in(collation: &str) -> &str {
-        collation.split('_').next().unwrap_or(collation)
-    }
-
-    pub fn of_collation(collation: &str) -> Result<Self> {
-        match Self::name_in(collation) {
-            "utf8mb4" | "utf8mb3" | "utf8" | "ascii" | "binary" => Ok(Self::Unchanged),
-            "latin1" => Ok(Self::Other(WINDOWS_1252)),
-            "gbk" => Ok(Self::Other(GBK)),
-            other => Err(Error::fatal(format!("the character set `{other}` isn't supported yet"))
-                .with_fix("convert the column to utf8mb4, or leave the table out with `tables.exclude`")),
-        }
-    }
-
-    pub fn of_collation_id(id: u16) -> Result<Self> {
-        Self::of_collation(collation(id).charset())
-    }
-
-    /// Appends the text as UTF-8. `false` when the bytes aren't text in this character set.
+    /// Appends the text as UTF-8.
     #[inline]
-    pub fn append(self, bytes: &[u8], out: &mut Vec<u8>) -> bool {
+    pub fn append(&self, bytes: &[u8], out: &mut Vec<u8>) -> Decoded {
         match self {
-            Self::Other(encoding) if !bytes.is_ascii() => {
-                let start = out.len();
-                // No character of these takes more than three times its bytes.
-                out.resize(start + bytes.len() * 3 + 4, 0);
-                let (result, _, written) = encoding
-                    .new_decoder_without_bom_handling()
-                    .decode_to_utf8_without_replacement(bytes, &mut out[start..], true);
-                out.truncate(start + written);
-                result == encoding_rs::DecoderResult::InputEmpty
-            }
-            _ => {
-                out.extend_from_slice(bytes);
-                true
-            }
+            Self::Unchanged => {}
+            Self::Standard(_) if bytes.is_ascii() => {}
+            _ => return self.convert(bytes, out),
         }
+        out.extend_from_slice(bytes);
+        Decoded::Exactly
     }
 
-    /// For names and statements, where a wrong character does no harm.
-    pub fn decode_lossy(collation_id: u16, bytes: &[u8]) -> String {
-        match Self::of_collation_id(collation_id) {
-            Ok(Self::Other(encoding)) => encoding.decode_without_bom_handling(bytes).0.into_owned(),
-            _ => String::from_utf8_lossy(bytes).into_owned(),
-        }
-    }
-
-    /// The most bytes that one character takes.
-    pub fn width(collation_id: u16) -> u32 {
-        collation(collation_id).max_len().max(1).into()
+    fn convert(&self, bytes: &[u8], out: &mut Vec<u8>) -> Decoded {
+        let mut push = |c: Option<char>| c.inspect(|&c| push_char(out, c)).is_some();
+        let is_text = match self {
+            Self::Table(page) => return page.append(bytes, out),
+            Self::Unchanged => false,
+            Self::Standard(encoding) => encoding
+                .decode_without_bom_handling_and_without_replacement(bytes)
+                .inspect(|text| out.extend_from_slice(text.as_bytes()))
+                .is_some(),
+            Self::Utf16 { is_big_endian } => {
+                let (units, rest) = bytes.as_chunks();
+                let unit = if *is_big_endian { u16::from_be_bytes } else { u16::from_le_bytes };
+                rest.is_empty() && char::decode_utf16(units.iter().copied().map(unit)).all(|c| push(c.ok()))
+            }
+            Self::Utf32 => {
+                let (units, rest) = bytes.as_chunks();
+                rest.is_empty() && units.iter().all(|&unit| push(char::from_u32(u32::from_be_bytes(unit))))
+            }
+        };
+        if is_text { Decoded::Exactly } else { Decoded::NotText }
     }
 }
 
-fn collation(id: u16) -> Collation<'static> {
-    Collation::resolve(CollationId::from(id))
+#[inline]
+pub fn push_char(out: &mut Vec<u8>, c: char) {
+    out.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+}
+
+/// A collation's name starts with its character set's.
+pub fn charset_in(collation: &str) -> &str {
+    collation.split('_').next().unwrap_or(collation)
+}
+
+pub fn charset_of_id(collation: u16) -> String {
+    const UNICODE: [&str; 5] = ["utf8mb3", "utf8mb4", "ucs2", "utf16", "utf32"];
+    // MariaDB's own come in blocks.
+    let name = match collation {
+        576..=738 if collation % 32 < 3 => UNICODE[usize::from(collation - 576).div_euclid(32).min(4)],
+        1024..2048 => return charset_of_id(collation - 1024),
+        2048..3328 => UNICODE[usize::from(collation - 2048) / 256],
+        _ => return Collation::resolve(CollationId::from(collation)).charset().to_owned(),
+    };
+    name.to_owned()
+}
+
+/// The most bytes that one character takes.
+pub fn width(collation: &str) -> u32 {
+    match charset_in(collation) {
+        "utf8mb4" | "utf16" | "utf16le" | "utf32" | "gb18030" => 4,
+        "utf8mb3" | "utf8" | "ujis" | "eucjpms" => 3,
+        "ucs2" | "big5" | "sjis" | "cp932" | "euckr" | "gb2312" | "gbk" => 2,
+        _ => 1,
+    }
 }

@@ -11,10 +11,11 @@ use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
 use inlet_core::{DataType, Error, Result};
 
-use super::Charset;
+use super::charset::{Charset, Decoded};
 use super::temporal::Moment;
+use crate::COPY_AGAIN;
+use crate::config::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::cursor::Parsed;
-use crate::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::schema::{CapturedColumn, ColumnKind};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
@@ -29,8 +30,8 @@ pub struct ColumnBuilder<'a> {
     bytes: Vec<u8>,
     nulls: NullBufferBuilder,
     pub zero_dates: u64,
-    /// A TINYINT(1) held more than 0 and 1.
-    pub lost_flag_values: bool,
+    /// A TINYINT(1) held more than 0 and 1, or a text held a character that Unicode lacks.
+    pub has_lossy_values: bool,
     /// The first row that it couldn't hold.
     pub failure: Option<(usize, Error)>,
 }
@@ -63,7 +64,7 @@ impl<'a> ColumnBuilder<'a> {
             bytes: Vec::with_capacity(room(Storage::Bytes) * 16),
             nulls: NullBufferBuilder::new(rows),
             zero_dates: 0,
-            lost_flag_values: false,
+            has_lossy_values: false,
             failure: None,
         }
     }
@@ -107,7 +108,7 @@ impl<'a> ColumnBuilder<'a> {
                     Error::fatal(problem).with_fix(copy_again(&format!("set `{TINYINT_AS_BOOLEAN}: false`"))),
                 );
             }
-            self.lost_flag_values = true;
+            self.has_lossy_values = true;
         }
         self.push_integer(value);
     }
@@ -133,13 +134,31 @@ impl<'a> ColumnBuilder<'a> {
         if self.storage == Storage::Words {
             self.push_integer(bytes.iter().any(|&byte| byte != 0).into())
         } else {
-            self.push_text(bytes, Charset::Unchanged)
+            self.push_text(bytes, &Charset::Unchanged)
         }
     }
 
     #[inline]
-    pub fn push_text(&mut self, text: &[u8], charset: Charset) {
-        if charset.append(text, &mut self.bytes) { self.end_bytes() } else { self.fail(not_text()) }
+    pub fn push_text(&mut self, text: &[u8], charset: &Charset) {
+        match charset.append(text, &mut self.bytes) {
+            Decoded::Exactly => self.end_bytes(),
+            // Two keys would become one.
+            Decoded::WithLoss if !self.column.is_key => {
+                self.has_lossy_values = true;
+                self.end_bytes();
+            }
+            _ => self.fail(not_text()),
+        }
+    }
+
+    /// Microseconds since 1970; 0 is the zero date.
+    #[inline]
+    pub fn push_timestamp(&mut self, micros: i64) {
+        match micros {
+            0 => self.push_unusual(Moment::default()),
+            _ if self.storage == Storage::Words => self.push_integer(micros),
+            _ => self.push_unusual(Moment::from_micros(micros)),
+        }
     }
 
     /// A text or binary value that `write` appends.
@@ -188,7 +207,7 @@ impl<'a> ColumnBuilder<'a> {
             moment.write(&mut self.bytes, has_date, time);
             return self.end_bytes();
         }
-        if has_date && moment.is_zero_date() && definition.nullable {
+        if has_date && moment.is_zero_date() && !self.column.is_key {
             self.zero_dates += 1;
             return self.push_null();
         }
@@ -196,13 +215,10 @@ impl<'a> ColumnBuilder<'a> {
         moment.write(&mut text, has_date, time);
         let why = match (has_date, moment.is_zero_date()) {
             (false, _) => "a TIME holds 00:00:00 to 23:59:59.999",
-            (true, true) => "a zero date becomes NULL, and the column is NOT NULL",
+            (true, true) => "a zero date becomes NULL, and the column is in the key",
             (true, false) => "there's no such date",
         };
-        let fix = match definition.kind {
-            ColumnKind::Timestamp(_) => "make the column nullable in MySQL".to_owned(),
-            _ => format!("add {}.{} to `{AS_TEXT}` under `source`", self.column.table, definition.name),
-        };
+        let fix = format!("add {}.{} to `{AS_TEXT}` under `source`", self.column.table, definition.name);
         self.fail(
             Error::fatal(format!("`{}` can't be carried: {why}", String::from_utf8_lossy(&text)))
                 .with_fix(copy_again(&fix)),
@@ -272,5 +288,5 @@ fn not_text() -> Error {
 
 /// The value stays in the binlog, or the column's type changes, so the run can't simply go on.
 fn copy_again(first: &str) -> String {
-    format!("{first}; if the sink's table is already made, remove it and use a new --state")
+    format!("{first}; if the sink's table is already made, then {COPY_AGAIN}, with --overwrite")
 }

@@ -10,19 +10,62 @@ use crate::binlog::column_type;
 use crate::cursor::{Cursor, Malformed, Parsed};
 
 /// MySQL's own limit.
-const MAX_DEPTH: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 /// Text is never this many times larger, unless damaged offsets make values share bytes.
 const MAX_GROWTH: usize = 16;
 const BASE64_LINE: usize = 76;
 
+/// A value's type, and its bytes.
+pub type Value<'a> = (u8, Cursor<'a>);
+
 pub fn write_text(binary: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
-    let limit = out.len() + 128 + binary.len() * MAX_GROWTH;
-    let mut printer = Printer { out, limit };
+    write_value(document(binary), out)
+}
+
+pub fn document(binary: &[u8]) -> Value<'_> {
     match binary {
-        // What a NOT NULL column holds when it was given no value.
-        [] => printer.print(format_args!("null")),
-        [kind, value @ ..] => printer.value(*kind, Cursor(value), 0),
+        // What a NOT NULL column holds when it was given no value: `null`.
+        [] => (4, Cursor(&[0])),
+        [kind, value @ ..] => (*kind, Cursor(value)),
     }
+}
+
+pub fn write_value((kind, bytes): Value<'_>, out: &mut Vec<u8>) -> Parsed<()> {
+    Printer { limit: out.len() + 128 + bytes.0.len() * MAX_GROWTH, out }.value(kind, bytes, 0)
+}
+
+pub fn write_string(text: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
+    serde_json::to_writer(out, str::from_utf8(text).map_err(|_| Malformed)?).map_err(|_| Malformed)
+}
+
+pub fn is_object(kind: u8) -> bool {
+    kind < 2
+}
+
+pub fn is_container(kind: u8) -> bool {
+    kind < 4
+}
+
+/// Of an object, each with its key, or of an array.
+#[inline]
+pub fn for_each_member<'a>(
+    (kind, body): Value<'a>,
+    mut take: impl FnMut(Option<&'a [u8]>, Value<'a>) -> Parsed<()>,
+) -> Parsed<()> {
+    // Of its counts and offsets.
+    let width = if matches!(kind, 0 | 2) { 2 } else { 4 };
+    let at = |offset: u64| body.0.get(offset as usize..).map(Cursor).ok_or(Malformed);
+    let mut values = body;
+    let count = values.le(width)? as usize;
+    values.take(width)?;
+    let mut keys = Cursor(values.take(if is_object(kind) { count * (width + 2) } else { 0 })?);
+    for _ in 0..count {
+        let key = is_object(kind).then(|| at(keys.le(width)?)?.take(keys.le(2)? as usize)).transpose()?;
+        let (kind, mut slot) = (values.u8()?, Cursor(values.take(width)?));
+        let is_inline = matches!(kind, 4..=6) || (matches!(kind, 7 | 8) && width == 4);
+        take(key, (kind, if is_inline { slot } else { at(slot.le(width)?)? }))?;
+    }
+    Ok(())
 }
 
 struct Printer<'a> {
@@ -40,7 +83,7 @@ impl Printer<'_> {
             return Err(Malformed);
         }
         match kind {
-            0..=3 => self.container(bytes.0, kind < 2, if matches!(kind, 0 | 2) { 2 } else { 4 }, depth),
+            0..=3 => self.container(kind, bytes, depth),
             4 => self.print(format_args!(
                 "{}",
                 ["null", "true", "false"].get(usize::from(bytes.u8()?)).ok_or(Malformed)?
@@ -48,39 +91,27 @@ impl Printer<'_> {
             5 | 7 | 9 => self.print(format_args!("{}", bytes.signed_le(1 << ((kind - 3) / 2))?)),
             6 | 8 | 10 => self.print(format_args!("{}", bytes.le(1 << ((kind - 4) / 2))?)),
             11 => self.double(f64::from_bits(bytes.le(8)?)),
-            12 => self.string(counted(&mut bytes)?),
+            12 => write_string(counted(&mut bytes)?, self.out),
             15 => self.opaque(bytes.u8()?, Cursor(counted(&mut bytes)?)),
             _ => Err(Malformed),
         }
     }
 
-    /// `width` is that of its counts and offsets.
-    fn container(&mut self, body: &[u8], is_object: bool, width: usize, depth: usize) -> Parsed<()> {
-        let at = |offset: u64| body.get(offset as usize..).map(Cursor).ok_or(Malformed);
-        let mut values = Cursor(body);
-        let count = values.le(width)? as usize;
-        values.take(width)?;
-        let mut keys = Cursor(values.take(if is_object { count * (width + 2) } else { 0 })?);
-        self.out.push(if is_object { b'{' } else { b'[' });
-        for index in 0..count {
-            if index > 0 {
+    fn container(&mut self, kind: u8, body: Cursor<'_>, depth: usize) -> Parsed<()> {
+        self.out.push(if is_object(kind) { b'{' } else { b'[' });
+        let start = self.out.len();
+        for_each_member((kind, body), |key, (kind, bytes)| {
+            if self.out.len() > start {
                 self.out.extend(b", ");
             }
-            if is_object {
-                self.string(at(keys.le(width)?)?.take(keys.le(2)? as usize)?)?;
+            if let Some(key) = key {
+                write_string(key, self.out)?;
                 self.out.extend(b": ");
             }
-            let (kind, mut slot) = (values.u8()?, Cursor(values.take(width)?));
-            let is_inline = matches!(kind, 4..=6) || (matches!(kind, 7 | 8) && width == 4);
-            self.value(kind, if is_inline { slot } else { at(slot.le(width)?)? }, depth + 1)?;
-        }
-        self.out.push(if is_object { b'}' } else { b']' });
+            self.value(kind, bytes, depth + 1)
+        })?;
+        self.out.push(if is_object(kind) { b'}' } else { b']' });
         Ok(())
-    }
-
-    fn string(&mut self, text: &[u8]) -> Parsed<()> {
-        serde_json::to_writer(&mut *self.out, str::from_utf8(text).map_err(|_| Malformed)?)
-            .map_err(|_| Malformed)
     }
 
     /// The shortest digits; with an exponent only when the point is more than 15 places from them.

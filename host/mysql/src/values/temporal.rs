@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use chrono::NaiveDate;
+use chrono::{DateTime, Datelike, NaiveDate, Timelike};
 
 use crate::cursor::{Cursor, Parsed};
 
@@ -115,6 +115,39 @@ impl Moment {
         let signed = row.be(3 + fraction_bits as usize / 8)? as i64 - (0x80_0000 << fraction_bits);
         let (fields, fraction) = (signed.abs() >> fraction_bits, signed.abs() & ((1 << fraction_bits) - 1));
         Ok(Self::from_packed_time(signed.signum() * ((fields << 24) + fraction * fraction_unit(digits))))
+    }
+
+    /// Since 1970, in UTC.
+    pub fn from_micros(micros: i64) -> Self {
+        let time = DateTime::from_timestamp_micros(micros).unwrap_or_default();
+        Self {
+            negative: false,
+            year: time.year() as u32,
+            month: time.month(),
+            day: time.day(),
+            hour: time.hour(),
+            minute: time.minute(),
+            second: time.second(),
+            micros: time.timestamp_subsec_micros(),
+        }
+    }
+
+    /// A TIME or a DATETIME of a table from before MySQL 5.6: its decimal digits are the fields.
+    pub fn from_digits(number: i64, has_date: bool) -> Self {
+        let above = |digits| (number.unsigned_abs() / 10u64.pow(digits)) as u32;
+        let pair = |digits| (number.unsigned_abs() / 10u64.pow(digits) % 100) as u32;
+        let time = Self {
+            negative: number < 0,
+            hour: above(4),
+            minute: pair(2),
+            second: pair(0),
+            ..Self::default()
+        };
+        if has_date {
+            Self { year: above(10) % 10_000, month: pair(8), day: pair(6), hour: pair(4), ..time }
+        } else {
+            time
+        }
     }
 
     /// A DATE, DATETIME or TIMESTAMP of the binary protocol, which leaves out trailing zero fields.

@@ -74,7 +74,14 @@ impl Layout {
             .filter_map(|rule| rule.aggregator.as_ref())
             .find(|each| !each.can_retract());
         match (merging.engine, stuck) {
-            _ if !self.has_key() => refuse("a table without a primary key", ""),
+            _ if !self.has_key() => refuse("a table without a primary key", "").map_err(|error| {
+                let fix = format!(
+                    "to ignore them, set `debezium.skipped.operations: u,d` under `source`; or, {}. To apply them, give \
+                     it `primary-keys` in a transform, and run `inlet resnapshot --overwrite`",
+                    error.fix().unwrap_or_default()
+                );
+                error.with_fix(fix)
+            }),
             (MergeEngine::FirstRow, _) => refuse("a first-row table", ""),
             (MergeEngine::PartialUpdate, _)
                 if self.engine.groups.is_empty() && !merging.removes_on_delete =>

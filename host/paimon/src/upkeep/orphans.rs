@@ -6,6 +6,7 @@ use inlet_core::Result;
 use inlet_store::Store;
 
 use super::in_use::{InUse, remaining_entries, remaining_indexes, remaining_manifests};
+use crate::catalog::SECOND_COPIES;
 use crate::format::snapshot::Snapshot;
 
 /// The folders whose files are all known by name.
@@ -34,7 +35,7 @@ fn list_candidates(store: &Store, folder: &str, cutoff: i64, found: &mut Vec<Orp
     let name = folder.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
     let holds_named_files =
         NAMED.contains(&folder.trim_end_matches('/')) || name.starts_with("bucket-") && !name.contains('=');
-    for entry in store.entries(folder)? {
+    for entry in store.entries(folder)?.into_iter().filter(|entry| entry.name != SECOND_COPIES) {
         let path = format!("{folder}{}", entry.name);
         if entry.is_folder {
             list_candidates(store, &format!("{path}/"), cutoff, found)?;

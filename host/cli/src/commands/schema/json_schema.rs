@@ -15,9 +15,9 @@ pub fn render() -> Value {
     extend(&mut schema, section(&file_keys()));
     for connector in connectors() {
         let mut one = by_type(&connector);
+        // The keywords for an object say nothing of a list.
+        extend(&mut one, json!({"type": ["object", "array"], "items": by_type(&connector)}));
         if connector.of_plugins.is_some() {
-            // The keywords for an object say nothing of a list.
-            extend(&mut one, json!({"type": ["object", "array"], "items": by_type(&connector)}));
             one["properties"]["type"]["anyOf"][1] = json!({"type": "string"});
             one["items"]["properties"] = one["properties"].clone();
         }

@@ -16,7 +16,7 @@ struct Connector {
     section: &'static str,
     common: &'static [Key],
     types: Vec<(&'static str, &'static [Key])>,
-    /// For a type that names an entry of `plugins`. Such a section may be a list too.
+    /// For a type that names an entry of `plugins`.
     of_plugins: Option<&'static [Key]>,
 }
 

@@ -46,7 +46,7 @@ fn warehouse_of(file: &Path) -> Result<Store> {
     let report = Report::default();
     let sections = Definition::read(&inputs, &report, |_, _| Plugins::default())
         .into_iter()
-        .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.source));
+        .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.sources));
     let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
     let found = ours.next().and_then(|section| inlet_paimon::warehouse_in(&section, inputs.base()));
     if let Some(warehouse) = found.filter(|warehouse| !warehouse.describe("").contains("${")) {

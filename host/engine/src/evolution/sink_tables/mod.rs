@@ -1,13 +1,14 @@
 //! The sink's tables in one run: altering and removing them, and fitting rows to what they really are.
 
 mod opening;
+mod second_copies;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, Sink, StateDelta, StateEntries,
-    Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
+    Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, SecondCopy, Sink, StateDelta,
+    StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
 use super::existing::{Difference, differences, widened};
@@ -15,6 +16,9 @@ use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
 use crate::definition::Settings;
 use crate::outputs::Output;
 use crate::state::{SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
+pub use opening::TableRecord;
+use second_copies::Copying;
+pub use second_copies::NO_KEY;
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
 #[derive(Clone)]
@@ -25,9 +29,14 @@ pub enum Order {
         table: Arc<Table>,
         alterations: Vec<Alteration>,
         only_grows: bool,
+        /// The key has changed, and a second copy is about to start.
+        may_be_rebuilt: bool,
     },
     Truncate(TableName),
     Drop(TableName),
+    OpenCopy(SecondCopy),
+    /// By the copy's own name.
+    DropCopy(TableName),
 }
 
 pub struct SinkTables {
@@ -41,6 +50,10 @@ pub struct SinkTables {
     report: Report,
     /// As the sink has them. One that's just as the pipeline wants it is the router's own copy.
     open: HashMap<TableName, Arc<Table>>,
+    /// Those that this pipeline made.
+    made: HashSet<TableName>,
+    /// By the original's name.
+    copying: HashMap<TableName, Copying>,
     /// The state's tables that haven't been opened.
     unopened: StateEntries,
     owing_upkeep: StateEntries,
@@ -68,6 +81,8 @@ impl SinkTables {
             is_batch: settings.is_batch,
             report,
             open: HashMap::new(),
+            made: HashSet::new(),
+            copying: HashMap::new(),
             unopened,
             owing_upkeep,
             shapes,
@@ -83,7 +98,12 @@ impl SinkTables {
                 Some(kept) => self.alter(&wanted, growth(kept, &wanted), true).within(|| &wanted.name),
                 None => self.open(&wanted).map(drop),
             },
-            Order::Alter { table, alterations, only_grows } => {
+            Order::Alter { table, may_be_rebuilt, .. } if self.awaits_rebuild(&table, may_be_rebuilt)? => {
+                Ok(())
+            }
+            Order::OpenCopy(copy) => self.open_copy(&copy).within(|| copy.original()),
+            Order::DropCopy(name) => self.drop_copy(&name).within(|| &name),
+            Order::Alter { table, alterations, only_grows, .. } => {
                 self.alter(&table, alterations, only_grows).within(|| &table.name)
             }
             Order::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable).within(|| &name),
@@ -238,10 +258,47 @@ impl SinkTables {
         }
     }
 
-    pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
+    /// A zero date becomes NULL even in a NOT NULL column, so the sink's column must give way.
+    fn allow_nulls_of(&mut self, batch: &ChangeBatch) -> Result<()> {
+        let name = &batch.table.name;
+        for (column, _) in batch
+            .table
+            .columns
+            .iter()
+            .zip(&batch.columns)
+            .filter(|(column, values)| !column.nullable && values.null_count() > 0)
+        {
+            let refuses_null =
+                |actual: &Arc<Table>| actual.column(&column.name).is_some_and(|theirs| !theirs.nullable);
+            let can_alter =
+                self.policy.applies(ChangeKind::AlterColumnType) && !self.rules.alters_between_checkpoints();
+            if can_alter && self.open.get(name).is_some_and(refuses_null) {
+                self.allow_null(name, &column.name)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn allow_null(&mut self, name: &TableName, column: &str) -> Result<()> {
+        let step = Alteration::AllowNull(column.to_owned());
+        self.sink.alter_table(name, &step).within(|| format!("{name}: can't {step}"))?;
+        tracing::info!("{name}: schema change: {step}");
+        let actual = self.sink.describe_table(name)?;
+        self.note_open(Arc::new(actual))
+    }
+
+    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+        let Some(mut batch) = self.divert(batch)? else { return Ok(()) };
+        self.allow_nulls_of(&batch)?;
+        let has_stray_nulls = batch
+            .table
+            .columns
+            .iter()
+            .zip(&batch.columns)
+            .any(|(column, values)| !column.nullable && values.null_count() > 0);
         let unopened = || Error::fatal(format!("rows of {} came before its schema", batch.table.name));
         let actual = self.open.get(&batch.table.name).ok_or_else(unopened)?;
-        if !Arc::ptr_eq(actual, &batch.table) {
+        if !Arc::ptr_eq(actual, &batch.table) || has_stray_nulls {
             batch.table = self.spelled_as(actual, &batch.table);
             let wanted = batch.table.clone();
             batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
@@ -255,7 +312,7 @@ impl SinkTables {
     }
 
     pub fn count(&self) -> usize {
-        self.open.len()
+        self.open.len() - self.copying.keys().filter(|original| self.has_own_table(original)).count()
     }
 
     pub fn take_unsaved(&mut self) -> Result<StateDelta> {

@@ -12,13 +12,16 @@ use crate::state::{SavedTable, TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Record {
+pub struct TableRecord {
     /// By this pipeline. One that was there before is altered at a start only when the user asks.
     was_made: bool,
     /// Or has never been in the pipeline. By its return it may be stale, or removed.
     has_left: bool,
     /// The pipeline's, when fitting rows to the table has used it.
     zone: Option<String>,
+    /// Why a second copy of it must overwrite it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub why_rows_count: Option<String>,
 }
 
 impl SinkTables {
@@ -27,7 +30,7 @@ impl SinkTables {
         let wanted = &self.with_own_keys(wanted)?;
         let name = &wanted.name;
         let saved = self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
-        let record = saved.unwrap_or(Record { has_left: true, ..Record::default() });
+        let record = saved.unwrap_or(TableRecord { has_left: true, ..TableRecord::default() });
         let history = match (record.has_left, self.owing_upkeep.remove(&name.key())) {
             (true, _) => TableHistory::Unknown,
             (_, None) => TableHistory::Written,
@@ -50,10 +53,16 @@ impl SinkTables {
         };
         let actual = actual.within(|| name)?;
         let zone = self.check_zone(&actual, wanted, &record).within(|| name)?;
-        let updated = Record { was_made: record.was_made || is_new, has_left: false, zone };
+        let updated = TableRecord {
+            was_made: record.was_made || is_new,
+            has_left: false,
+            zone,
+            why_rows_count: self.why_rows_count(&actual),
+        };
         if updated != record {
             self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
         }
+        self.made.extend(updated.was_made.then(|| name.clone()));
         self.note_open(actual.clone())?;
         Ok((actual, is_new))
     }
@@ -75,7 +84,7 @@ impl SinkTables {
             .with_fix("create the table first, or change that setting"))
     }
 
-    fn adopt(&mut self, mut actual: Table, wanted: &Arc<Table>, record: &Record) -> Result<Arc<Table>> {
+    fn adopt(&mut self, mut actual: Table, wanted: &Arc<Table>, record: &TableRecord) -> Result<Arc<Table>> {
         let found = differences(&actual, wanted);
         let (is_first_meeting, was_made) = (record.has_left, record.was_made);
         if self.policy.expansion == Expansion::Check && is_first_meeting && !found.is_empty() {
@@ -89,8 +98,11 @@ impl SinkTables {
 
         let left = differences(&actual, wanted);
         let is_fatal = |difference: &&Difference| match difference {
-            Difference::Unfilled(_) => true,
-            Difference::Key { .. } => !keeps_rows_apart(&actual, wanted),
+            // The source's key has changed since, and the table was said to be out of step.
+            Difference::Key { .. } => is_first_meeting && !keeps_rows_apart(&actual, wanted),
+            Difference::Unfilled(column) => {
+                is_first_meeting || !actual.column_names(&actual.primary_key).contains(&column.name)
+            }
             _ => false,
         };
         if left.iter().any(|difference| is_fatal(&difference)) {
@@ -111,7 +123,7 @@ impl SinkTables {
 
     /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
     /// later, the differences may be those that the policy has left.
-    fn expand(&mut self, actual: Table, found: &[Difference], record: &Record) -> Result<Table> {
+    fn expand(&mut self, actual: Table, found: &[Difference], record: &TableRecord) -> Result<Table> {
         let (must_succeed, was_made) =
             (self.policy.expansion == Expansion::Expand && record.has_left, record.was_made);
         let policy = self.policy.clone();
@@ -155,7 +167,7 @@ impl SinkTables {
         self.sink.describe_table(&actual.name)
     }
 
-    fn check_zone(&self, actual: &Table, wanted: &Table, record: &Record) -> Result<Option<String>> {
+    fn check_zone(&self, actual: &Table, wanted: &Table, record: &TableRecord) -> Result<Option<String>> {
         let crosses_zone = |ours: &&Column| {
             actual.column(&ours.name).is_some_and(|theirs| ours.data_type.needs_zone_for(theirs.data_type))
         };
@@ -172,12 +184,24 @@ impl SinkTables {
         }
     }
 
+    /// After the table has got another key.
+    pub(super) fn save_record(&mut self, actual: &Table, wanted: &Table) -> Result<()> {
+        let fresh = TableRecord {
+            was_made: self.made.contains(&actual.name),
+            why_rows_count: self.why_rows_count(actual),
+            ..TableRecord::default()
+        };
+        let record = TableRecord { zone: self.check_zone(actual, wanted, &fresh)?, ..fresh };
+        self.unsaved.insert(self.scope.key(TABLES, &actual.name), Some(encode_state(&record)?));
+        Ok(())
+    }
+
     /// Call it once the source has resumed its tables.
     pub(super) fn note_those_that_left(&mut self) -> Result<()> {
         for (table, bytes) in &mut self.unopened {
-            let record: Record = decode_state(bytes)?;
+            let record: TableRecord = decode_state(bytes)?;
             if !record.has_left {
-                *bytes = encode_state(&Record { has_left: true, ..record })?;
+                *bytes = encode_state(&TableRecord { has_left: true, ..record })?;
                 self.unsaved.extend([
                     (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
                     (self.scope.prefix(UPKEEP) + table, None),

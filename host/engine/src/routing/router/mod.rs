@@ -1,5 +1,6 @@
 //! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
 
+mod second_copies;
 mod swaps;
 
 use std::cmp::Reverse;
@@ -11,10 +12,11 @@ use inlet_core::{
     decode_state, encode_state,
 };
 
-use super::edits::{Edit, Edits};
+use super::edits::{Edit, Edits, Verdict};
 use super::plan::{FormerNames, TablePlan};
 use super::programs::Programs;
 use super::recipe::Recipe;
+use super::recopies::Recopies;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
@@ -26,6 +28,7 @@ pub struct Router {
     programs: Programs,
     flows: HashMap<TableName, Flow>,
     targets: Targets,
+    pub recopies: Recopies,
     /// From the state, until the tables are resumed.
     recipes: StateEntries,
     edits: Edits,
@@ -52,6 +55,7 @@ struct Newcomer {
 impl Router {
     pub fn new(rules: Rules, state: &StateLog, report: Report) -> Self {
         Self {
+            recopies: report.ok(Recopies::restore(state)).unwrap_or_default(),
             rules,
             report,
             programs: Programs::default(),
@@ -79,11 +83,21 @@ impl Router {
             SchemaChange::Alter(table) => self.alter(table),
             SchemaChange::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable),
             SchemaChange::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable),
-            SchemaChange::Leave(name) => {
-                self.report.warn(Error::fatal(format!(
-                    "{name} was dropped with its database, and the sink keeps its rows"
-                )));
-                self.forget(&name);
+            SchemaChange::Leave(name, how) => {
+                self.report.warn(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
+                Ok(self.forget(&name))
+            }
+            SchemaChange::OutOfStep { table, why, needs_copy } => {
+                self.note_out_of_step(&table, &why, needs_copy).map(|()| Vec::new())
+            }
+            SchemaChange::CopyingAgain(names) => {
+                names
+                    .iter()
+                    .for_each(|name| self.for_each_sink(name, |all, sink| all.note_started(name, sink)));
+                Ok(Vec::new())
+            }
+            SchemaChange::CopiedAgain(name) => {
+                self.for_each_sink(&name, |all, sink| all.note_ended(&name, sink));
                 Ok(Vec::new())
             }
         }
@@ -95,6 +109,7 @@ impl Router {
         newcomers.sort_by_key(|newcomer| Reverse(newcomer.plan.output.identity().len()));
         let mut orders = self.admit(newcomers)?;
         orders.extend(self.rules.plugins.dead_letter_tables().into_iter().map(Order::Open));
+        orders.append(&mut self.resume_copies()?);
         let left = std::mem::take(&mut self.recipes).into_keys();
         self.unsaved.extend(left.map(|table| (format!("{RECIPES}{table}"), None)));
         self.edits.all.iter().for_each(|edit| edit.report(self.rules.accepts_edits, &self.report));
@@ -137,13 +152,37 @@ impl Router {
                 ))
                 .with_fix("set the plugin's `dead-letter.table` to another table"));
             }
-            let mut table = Table { name, ..Table::clone(&plan.output) };
-            self.rules.sink.add_keys(&mut table)?;
-            table.forbid_null_keys();
-            Ok(table)
+            self.own_table(&plan, name)
         };
         let own = self.rules.sinks_of(&plan.source.name)?.into_iter().map(routed).collect::<Result<_>>()?;
         Ok((plan, own))
+    }
+
+    /// The sink's table as this source would have it alone.
+    fn own_table(&self, plan: &TablePlan, name: TableName) -> Result<Table> {
+        let mut table = Table { name, ..Table::clone(&plan.output) };
+        self.rules.sink.add_keys(&mut table)?;
+        table.forbid_null_keys();
+        Ok(table)
+    }
+
+    /// An edit does no harm to a table that's about to be copied again.
+    fn judge_edits(&mut self, plan: &TablePlan, old: &Recipe, new: &Recipe, own: &[Table]) {
+        let merged: Vec<_> =
+            own.iter().filter_map(|own| Some(&*self.targets.get(&own.name)?.table)).collect();
+        let will_overwrite = own.iter().map(|own| self.recopies.will_overwrite(&own.name)).min().flatten();
+        let is_made_good = will_overwrite.is_some_and(|overwrites| {
+            let mut found = Edits::default();
+            found.compare(plan, old, new, &merged, &self.rules);
+            overwrites || found.all.iter().all(|edit| edit.verdict != Verdict::Refused)
+        });
+        if !is_made_good {
+            self.edits.compare(plan, old, new, &merged, &self.rules);
+        }
+        for own in own.iter().filter(|own| self.recopies.running.contains_key(&own.name)).collect::<Vec<_>>()
+        {
+            self.recopies.urge(&own.name);
+        }
     }
 
     fn admit(&mut self, newcomers: Vec<Newcomer>) -> Result<Vec<Order>> {
@@ -164,9 +203,7 @@ impl Router {
         for Newcomer { plan, own, saved } in newcomers {
             let (name, recipe) = (plan.source.name.clone(), Recipe::of(&plan, &own, &self.rules));
             if saved.as_ref() != Some(&recipe) {
-                let merged: Vec<_> =
-                    own.iter().filter_map(|own| Some(&*self.targets.get(&own.name)?.table)).collect();
-                saved.inspect(|saved| self.edits.compare(&plan, saved, &recipe, &merged, &self.rules));
+                saved.inspect(|saved| self.judge_edits(&plan, saved, &recipe, &own));
                 self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&recipe)?));
             }
             self.flows.insert(
@@ -202,12 +239,13 @@ impl Router {
     fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
         let name = plan.source.name.clone();
         let (was, mut orders) = (self.flow(&name)?.plan.clone(), Vec::new());
+        let mut rekeyed = Vec::new();
         for own in own {
             was.check_keys_survive(&plan, own)?;
             let target = self.target(&own.name)?;
             let (old, is_merged) = (&target.table, target.is_merged());
             let new = match is_merged {
-                true => target.widened(&plan, own, &self.rules, &self.report).within(|| &name)?,
+                true => target.grown_by(own).within(|| &name)?,
                 false => Arc::new(own.clone()),
             };
             let alterations = match self.rules.policy.behavior {
@@ -216,9 +254,21 @@ impl Router {
                 _ => evolution::by_id(old, &new),
             };
             if !Arc::ptr_eq(old, &new) {
-                orders.push(self.order_alterations(alterations, new, is_merged)?);
+                let mut order = self.order_alterations(alterations, new, is_merged)?;
+                let will_be_copied = self.recopies.will_overwrite(&own.name).is_some()
+                    || self.rules.settings.backfill_delay.is_some() && self.recopies.are_possible;
+                if let Order::Alter { may_be_rebuilt, .. } = &mut order
+                    && will_be_copied
+                    && !is_merged
+                    && was.source_key_ids() != plan.source_key_ids()
+                {
+                    *may_be_rebuilt = true;
+                    rekeyed.push(&own.name);
+                }
+                orders.push(order);
             }
         }
+        rekeyed.into_iter().for_each(|sink| _ = self.recopies.urge(sink));
         for order in &orders {
             if let Order::Alter { table, .. } = order {
                 self.targets.replace(table);
@@ -242,7 +292,7 @@ impl Router {
             return Err(exception(&table.name, refused));
         }
         alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
-        Ok(Order::Alter { table, alterations, only_grows })
+        Ok(Order::Alter { table, alterations, only_grows, may_be_rebuilt: false })
     }
 
     fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
@@ -262,16 +312,23 @@ impl Router {
             };
             self.report.warn(Error::fatal(format!("{source} was {done}, and {sink} keeps its rows: {why}")));
         }
+        if policy.applies(kind) && affected.len() < self.flow(source)?.sinks.len() {
+            self.note_out_of_step(source, &format!("it was {done}, and it's one of several shards"), false)?;
+        }
+        let mut orders = Vec::new();
         if is_drop {
-            self.forget(source);
+            orders = self.forget(source);
             affected.iter().for_each(|sink| self.targets.remove(sink));
         }
-        Ok(affected.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }).collect())
+        orders.extend(affected.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
+        Ok(orders)
     }
 
-    fn forget(&mut self, source: &TableName) {
-        self.flows.remove(source);
+    /// A second copy that it fed starts over, without its rows.
+    fn forget(&mut self, source: &TableName) -> Vec<Order> {
         self.unsaved.insert(key(RECIPES, source), None);
+        let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
+        sinks.iter().filter_map(|sink| self.recopies.give_up(sink)).map(Order::DropCopy).collect()
     }
 
     fn flow(&self, source: &TableName) -> Result<&Flow> {
@@ -284,12 +341,15 @@ impl Router {
         self.targets.get(sink).ok_or_else(|| Error::fatal(format!("{sink} has no schema")))
     }
 
-    pub fn course(&self, source: &TableName) -> Result<Course> {
+    pub fn course(&self, source: &TableName, is_second_copy: bool) -> Result<Course> {
         let flow = self.flow(source)?;
         let targets = flow.sinks.iter().map(|sink| self.target(sink)).collect::<Result<Vec<_>>>()?;
+        let originals = targets.iter().map(|target| &target.table).filter(|_| !is_second_copy);
+        let copies =
+            flow.sinks.iter().filter_map(|sink| self.recopies.table_for(source, sink, is_second_copy));
         Ok(Course {
             plan: flow.plan.clone(),
-            sinks: targets.iter().map(|target| target.table.clone()).collect(),
+            sinks: originals.chain(copies).cloned().collect(),
             is_merged: targets.iter().any(|target| target.is_merged()),
         })
     }

@@ -1,14 +1,14 @@
-//! One table's copy: how far it has come, its open chunks, and the changes held for them.
+//! A copy in key order: how far it has come, its open chunks, and the changes held for them.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Error, Result, TableName};
-use serde::{Deserialize, Serialize};
+use inlet_core::{ChangeBatch, Error, Result};
 
 use super::chunk_key::{Bound, ChunkKey, Part};
+use super::method::{Delivery, Extent, Limits, Method};
 use super::reconcile::reconcile;
-use super::worker::{ChunkRows, KeyRange, News};
+use super::worker::{ChunkRows, KeyRange, News, Work};
 use crate::binlog::position::Mark;
 use crate::client::Link;
 use crate::schema::CapturedTable;
@@ -19,23 +19,13 @@ const FIRST_CHUNK_ROWS: u64 = 1024;
 const ROWS_TO_MEASURE: usize = 64;
 const MAX_STEPS_WITHOUT_PROBE: u64 = 32;
 
-/// Part of the state's format.
-#[derive(Serialize, Deserialize)]
-pub struct SavedCopy {
-    /// Every key up to this has been delivered. `None` before the first chunk.
-    copied_up_to: Option<Bound>,
-    pub estimated_rows_left: u64,
-}
-
-pub struct TableCopy {
+pub struct ChunkedCopy {
     table: Arc<CapturedTable>,
-    saved: SavedCopy,
+    saved: Extent,
     /// In key order.
     open: VecDeque<OpenChunk>,
     /// Changes past `copied_up_to`, each with the id that the next chunk had then.
     held: VecDeque<(u64, ChangeBatch)>,
-    /// Stands once the stream has reached the mark.
-    failure: Option<(Error, Mark)>,
     row_bytes: usize,
     /// Doubles with each chunk, and is cut when chunks are discarded.
     row_limit: u64,
@@ -54,55 +44,43 @@ struct OpenChunk {
     rows: Option<ChunkRows>,
 }
 
-impl TableCopy {
-    pub fn new(table: Arc<CapturedTable>, estimated_rows: u64) -> Self {
-        Self::resume(table, SavedCopy { copied_up_to: None, estimated_rows_left: estimated_rows })
-    }
-
-    pub fn resume(table: Arc<CapturedTable>, saved: SavedCopy) -> Self {
-        if let Some(&uncut) = table.definition.primary_key.get(ChunkKey::of(&table).columns.len()) {
-            tracing::warn!(
-                "{} can't be cut into chunks by `{}`, so rows that share the key's earlier \
-                 columns are read into memory together",
-                table.table.name,
-                table.definition.columns[uncut].name
-            );
-        }
+impl ChunkedCopy {
+    pub fn new(table: Arc<CapturedTable>, saved: Extent) -> Self {
         Self {
             table,
             saved,
             open: VecDeque::new(),
             held: VecDeque::new(),
-            failure: None,
             row_bytes: 1,
             row_limit: FIRST_CHUNK_ROWS,
             chunks_taken: 0,
             steps_without_probe: 0,
         }
     }
+}
 
-    pub fn name(&self) -> &TableName {
-        &self.table.table.name
-    }
-
-    pub fn saved(&self) -> &SavedCopy {
+impl Method for ChunkedCopy {
+    fn extent(&self) -> &Extent {
         &self.saved
     }
 
-    pub fn open_chunks(&self) -> usize {
+    fn open_jobs(&self) -> usize {
         self.open.len()
     }
 
-    pub fn held_bytes(&self) -> usize {
+    fn has_job(&self, id: u64) -> bool {
+        self.open.iter().any(|chunk| chunk.id == id)
+    }
+
+    fn held_bytes(&self) -> usize {
         self.held.iter().map(|(_, batch)| batch.memory_size()).sum()
     }
 
-    pub fn has_opened_last_chunk(&self) -> bool {
+    fn has_opened_last_job(&self) -> bool {
         self.open.back().is_some_and(|chunk| chunk.upper == Some(None))
     }
 
-    /// `None` while the previous chunk's end isn't known.
-    pub fn open_chunk(&mut self, id: u64, max_rows: u64, max_bytes: usize) -> Option<KeyRange> {
+    fn open_job(&mut self, id: u64, Limits { rows: max_rows, bytes: max_bytes, .. }: Limits) -> Option<Work> {
         let lower = match self.open.back() {
             Some(previous) => Some(previous.upper.clone()??),
             None => self.saved.copied_up_to.clone(),
@@ -122,15 +100,19 @@ impl TableCopy {
             upper: upper.clone().map(Some),
             rows: None,
         });
-        Some(KeyRange { table: self.table.clone(), lower, upper, rows, planned_bytes: max_bytes, is_wanted })
+        Some(Work::Chunk(KeyRange {
+            table: self.table.clone(),
+            lower,
+            upper,
+            rows,
+            planned_bytes: max_bytes,
+            is_wanted,
+        }))
     }
 
-    /// News of a discarded chunk is ignored.
-    pub fn receive(&mut self, id: u64, news: News) {
-        let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return };
+    fn receive(&mut self, id: u64, news: News) -> Result<()> {
+        let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return Ok(()) };
         match news {
-            News::Failed(error, mark) => _ = self.failure.get_or_insert((error, mark)),
-            News::GivenUp => self.discard_open_chunks(),
             News::Read(rows) => self.open[index].rows = Some(rows),
             News::Upper(upper) => {
                 let lower = index.checked_sub(1).map_or(self.saved.copied_up_to.clone(), |previous| {
@@ -145,33 +127,20 @@ impl TableCopy {
                 }
                 self.open[index].upper = Some(upper);
             }
+            _ => self.discard_open_jobs(),
         }
+        Ok(())
     }
 
-    pub fn check_failure(&self, mark: Mark) -> Result<()> {
-        self.failure
-            .iter()
-            .filter(|(_, failed_at)| *failed_at <= mark)
-            .try_for_each(|(error, _)| Err(error.clone()))
-    }
-
-    /// The open chunks may have been read on either side of a change.
-    pub fn read_again(&mut self, table: Arc<CapturedTable>) {
-        self.table = table;
-        self.discard_open_chunks();
-    }
-
-    /// They'll be read again, in smaller pieces.
-    pub fn discard_open_chunks(&mut self) {
+    /// The next are smaller.
+    fn discard_open_jobs(&mut self) {
         self.row_limit =
             self.open.iter().map(|chunk| (chunk.planned_rows / 4).max(1)).fold(self.row_limit, u64::min);
         self.open.clear();
         self.held.clear();
-        self.failure = None;
     }
 
-    /// Gives the changes to keys that are already copied, and holds the others if a chunk may need them.
-    pub fn filter(&mut self, batch: ChangeBatch, next_chunk: u64, link: &mut Link) -> Result<ChangeBatch> {
+    fn filter(&mut self, batch: ChangeBatch, next_chunk: u64, link: &mut Link) -> Result<ChangeBatch> {
         let is_copied = match &self.saved.copied_up_to {
             Some(bound) => ChunkKey::of(&self.table).rows_up_to(&batch, bound, link)?,
             None => vec![false; batch.len()],
@@ -187,14 +156,16 @@ impl TableCopy {
         batch.filter(|row| is_copied[row])
     }
 
-    pub fn has_chunk_ready(&self, mark: Mark) -> bool {
+    fn is_ready(&self, mark: Mark) -> bool {
         self.open.front().and_then(|chunk| chunk.rows.as_ref()).is_some_and(|rows| rows.high_mark <= mark)
     }
 
-    /// The first chunk's rows, and whether it was the table's last.
-    pub fn take_chunk(&mut self, link: &mut Link) -> Result<(Vec<ChangeBatch>, bool)> {
+    fn advance(&mut self, link: &mut Link) -> Result<Delivery> {
         let Some(OpenChunk { upper: Some(upper), rows: Some(rows), .. }) = self.open.pop_front() else {
-            return Err(Error::fatal(format!("a chunk of {} was taken before it was read", self.name())));
+            return Err(Error::fatal(format!(
+                "a chunk of {} was taken before it was read",
+                self.table.table.name
+            )));
         };
         let mut changes = Vec::new();
         for (_, held) in &mut self.held {
@@ -218,10 +189,10 @@ impl TableCopy {
         self.chunks_taken += 1;
         self.row_limit = self.row_limit.saturating_mul(2);
         let is_last = upper.is_none();
-        self.saved = SavedCopy {
+        self.saved = Extent {
             copied_up_to: upper,
             estimated_rows_left: self.saved.estimated_rows_left.saturating_sub(count as u64),
         };
-        Ok((reconcile(rows.batches, &changes)?, is_last))
+        Ok(Delivery { batches: Box::new(reconcile(rows.batches, &changes)?.into_iter().map(Ok)), is_last })
     }
 }

@@ -1,12 +1,15 @@
 //! The sink: all tables' writers under one memory limit, their commits, and their upkeep.
 
+mod difference;
+mod second_copy;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inlet_core::{
     Alteration, ChangeBatch, CommitId, Context, CrashPoint, Error, MemoryBudget, PendingWork, Report, Result,
-    Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
+    SecondCopy, Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
 };
 use inlet_store::Store;
 use rayon::prelude::*;
@@ -41,6 +44,12 @@ pub struct PaimonSink {
     spill_threshold: usize,
     buffered_bytes: usize,
     reported_options: BTreeSet<String>,
+    /// For the open tables that have such a reason.
+    why_rows_count: HashMap<TableName, &'static str>,
+    /// The most that comparing a table with its second copy may take.
+    comparison_bytes: usize,
+    /// The last checkpoint's.
+    author: Option<Author>,
     commit_pool: ThreadPool,
     allowance: Arc<Allowance>,
     upkeep: Upkeep,
@@ -74,6 +83,9 @@ impl PaimonSink {
             spill_threshold: budget.write_buffers() / 2,
             buffered_bytes: 0,
             reported_options: BTreeSet::new(),
+            why_rows_count: HashMap::new(),
+            comparison_bytes: budget.copy(),
+            author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
             upkeep: Upkeep::new(allowance.start_threads()?),
             allowance,
@@ -226,6 +238,7 @@ impl Sink for PaimonSink {
             )));
         }
         let existing = layout.describe(name);
+        self.note_merging(name, &layout);
         self.upkeep.watch_clock(name, &layout);
         if history == TableHistory::OwesUpkeep || self.write_mode.is_some() {
             self.activate(name, layout, false)?;
@@ -245,6 +258,7 @@ impl Sink for PaimonSink {
                 report.note(unused_option(key));
             }
         }
+        self.note_merging(&table.name, &layout);
         self.activate(&table.name, layout, true)
     }
 
@@ -269,8 +283,26 @@ impl Sink for PaimonSink {
             // Nothing may still be writing into the folder when it's removed.
             active.writer.finish_spills()?;
         }
+        // A table's copies are within its folder.
+        self.to_drop.retain(|copy| copy.with_instance(0) != *name);
         self.to_drop.push(name.clone());
         self.upkeep.forget(name)
+    }
+
+    fn why_rows_count(&self, name: &TableName) -> Option<String> {
+        self.why_rows_count.get(name).map(|why| (*why).to_owned())
+    }
+
+    fn has_second_copies(&self) -> bool {
+        true
+    }
+
+    fn open_second_copy(&mut self, copy: &Table) -> Result<()> {
+        self.open_copy(copy)
+    }
+
+    fn publish_second_copy(&mut self, copy: &SecondCopy) -> Result<()> {
+        self.publish_copy(copy)
     }
 
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
@@ -305,6 +337,7 @@ impl Sink for PaimonSink {
         };
         let commit = |work: &PendingWork| self.run_steps(work, &author).within(|| &work.table);
         self.commit_pool.install(|| work.par_iter().with_max_len(1).try_for_each(commit))?;
+        self.author = Some(author.clone());
         self.upkeep.commit_as(author);
         Ok(())
     }

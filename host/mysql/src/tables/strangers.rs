@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use inlet_core::TableName;
 
+use super::lower_case;
 use crate::binlog::position::Mark;
 use crate::schema::catalog::FoundTable;
-use crate::tables::lower_case;
 
 #[derive(Default)]
 pub struct Strangers {
@@ -27,6 +27,10 @@ pub struct Strangers {
 impl Strangers {
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
+    }
+
+    pub fn contains(&self, name: &TableName) -> bool {
+        self.names.contains(name)
     }
 
     pub fn add(&mut self, name: &TableName) {

@@ -1,15 +1,21 @@
 //! The `source` section of a pipeline file.
 
+pub mod keys;
+mod tls;
+
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::options::choose;
 use inlet_core::units::{number_in, parse_duration, split_list};
-use inlet_core::{Error, Options, Place, Result, Selection, Selector, TableName};
+use inlet_core::{Error, Options, Place, Result, RowKind, Selection, Selector, TableName};
 
+use crate::binlog::feed::random_server_id;
 use crate::binlog::position::Position;
 use crate::client::Login;
-use crate::keys::*;
+use crate::values::Charsets;
+use keys::*;
 
 pub const PATTERN_ADVICE: &str =
     r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
@@ -20,6 +26,15 @@ pub struct Config {
     pub mapping: TypeMapping,
     pub has_op_ts: bool,
     pub sends_schema_changes: bool,
+    pub skipped: Skipped,
+}
+
+/// The changes that the user wants ignored.
+#[derive(Clone, Default)]
+pub struct Skipped {
+    /// `UpdateBefore` stands for updates.
+    pub rows: Vec<RowKind>,
+    pub truncates: bool,
 }
 
 pub enum Input {
@@ -32,6 +47,7 @@ pub struct ServerConfig {
     pub server_id: u32,
     pub startup: Startup,
     pub chunk_rows: u64,
+    pub rows_a_second: Option<u64>,
     /// Of `hostname`.
     pub place: Option<Place>,
 }
@@ -43,6 +59,8 @@ pub enum Startup {
     Earliest,
     Latest,
     At(Position),
+    /// In milliseconds since 1970.
+    Time(i64),
 }
 
 /// The options that change how a column looks to the sink.
@@ -52,18 +70,16 @@ pub struct TypeMapping {
     pub keeps_comments: bool,
     /// Each pattern's columns, by name.
     pub as_text: Vec<(Selector, String)>,
+    pub charsets: Arc<Charsets>,
 }
 
 impl Config {
     /// `None` when a mistake leaves too little to go on checking with.
     pub fn read(options: Options, base: &Path, is_batch: bool) -> Option<Self> {
         let options = &options.checked(KEYS);
-        for key in [ONLINE_CHANGES, USE_TLS].into_iter().filter(|key| options.is_on(key)) {
-            options.not_built(key, "true", "remove it");
-        }
         let input = match options.contains(FILES) {
             true => read_files(options, base),
-            false => read_server(options, is_batch).map(Input::Server),
+            false => read_server(options, base, is_batch).map(Input::Server),
         };
         let (include, exclude) =
             (options.parsed("tables", Selector::parse), options.parsed("tables.exclude", Selector::parse));
@@ -71,8 +87,13 @@ impl Config {
             tinyint_as_boolean: options.is_on(TINYINT_AS_BOOLEAN),
             keeps_comments: options.is_on("include-comments.enabled"),
             as_text: options.parsed(AS_TEXT, parse_columns).unwrap_or_default(),
+            charsets: Arc::new(Charsets::new(match &input {
+                Some(Input::Server(config)) => Some(config.login.clone()),
+                _ => None,
+            })),
         };
         Some(Self {
+            skipped: options.parsed(SKIPPED, parse_skipped).unwrap_or_default(),
             has_op_ts: lists_op_ts(options),
             sends_schema_changes: options.is_on("schema-change.enabled"),
             selection: Selection { include: include?, exclude, mention: options.mention("tables") },
@@ -109,7 +130,7 @@ fn lists_op_ts(options: &Options) -> bool {
 }
 
 fn read_files(options: &Options, base: &Path) -> Option<Input> {
-    for key in ["hostname", STARTUP_MODE, OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS]
+    for key in ["hostname", STARTUP_MODE, OFFSET_FILE, OFFSET_POS, OFFSET_GTIDS, TIMESTAMP]
         .into_iter()
         .filter(|key| options.contains(key))
     {
@@ -120,7 +141,10 @@ fn read_files(options: &Options, base: &Path) -> Option<Input> {
     }
     let server_keys =
         ["port", "username", "password", "server-id", "connect.timeout", "connect.max-retries", CHUNK_SIZE];
-    for key in server_keys.into_iter().filter(|key| options.contains(key)) {
+    let is_for_server = |key: &&str| {
+        server_keys.contains(key) || *key == ROW_RATE || key.contains(".ssl.") || key.starts_with("jdbc.")
+    };
+    for key in options.names().filter(is_for_server) {
         note_no_effect(options, key, "`binlog.files` needs no server");
     }
     let fix = "list binlog files, oldest first, by paths relative to the pipeline file";
@@ -140,13 +164,12 @@ fn read_files(options: &Options, base: &Path) -> Option<Input> {
     Some(Input::Files(paths))
 }
 
-fn read_server(options: &Options, is_batch: bool) -> Option<ServerConfig> {
+fn read_server(options: &Options, base: &Path, is_batch: bool) -> Option<ServerConfig> {
     ["hostname", "username", "password"].into_iter().for_each(|key| options.require(key));
-    // Far from the ids that people choose, and too many for two readers to draw the same.
-    let server_id =
-        options.parsed("server-id", parse_server_id).unwrap_or_else(|| fastrand::u32(1 << 30..1 << 31));
+    let server_id = options.parsed("server-id", parse_server_id).unwrap_or_else(random_server_id);
     let startup = read_startup(options, is_batch).unwrap_or(Startup::CopyAndFollow);
     let login = Login {
+        tls: tls::read(options, base),
         hostname: options.text("hostname")?,
         port: options.number("port")?,
         username: options.text("username")?,
@@ -159,6 +182,7 @@ fn read_server(options: &Options, is_batch: bool) -> Option<ServerConfig> {
         server_id,
         startup,
         chunk_rows: options.number(CHUNK_SIZE)?,
+        rows_a_second: options.number(ROW_RATE),
         place: options.mention("hostname").place,
     })
 }
@@ -177,6 +201,9 @@ fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {
         let problem = Error::definition(format!("it needs `{STARTUP_MODE}: specific-offset`"));
         options.refuse(key, problem.with_fix("set that mode, or remove the key"));
     }
+    if options.contains(TIMESTAMP) && mode != "timestamp" {
+        note_no_effect(options, TIMESTAMP, "the mode isn't `timestamp`");
+    }
     match mode.as_str() {
         "initial" => return Some(Startup::CopyAndFollow),
         // A later batch run then brings the tables up to date.
@@ -191,11 +218,10 @@ fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {
         "earliest-offset" => return Some(Startup::Earliest),
         "latest-offset" => return Some(Startup::Latest),
         "specific-offset" => return read_offset(options).map(Startup::At),
-        _ => options.not_built(
-            STARTUP_MODE,
-            &mode,
-            "use initial, snapshot, earliest-offset, latest-offset or specific-offset",
-        ),
+        _ => {
+            options.require(TIMESTAMP);
+            return options.number(TIMESTAMP).map(Startup::Time);
+        }
     }
     None
 }
@@ -219,6 +245,19 @@ fn read_offset(options: &Options) -> Option<Position> {
         offset: options.number(OFFSET_POS)?,
         ..Position::default()
     })
+}
+
+fn parse_skipped(text: &str) -> Result<Skipped> {
+    let mut skipped = Skipped::default();
+    for name in split_list(text, ",") {
+        match choose(&name, &["c", "u", "d", "t", "none"])? {
+            3 => skipped.truncates = true,
+            index => {
+                skipped.rows.extend([RowKind::Insert, RowKind::UpdateBefore, RowKind::Delete].get(index))
+            }
+        }
+    }
+    Ok(skipped)
 }
 
 fn parse_columns(text: &str) -> Result<Vec<(Selector, String)>> {

@@ -1,0 +1,35 @@
+//! A sink table's second copy: it's filled beside the table, and then the table is brought in step with it.
+
+use std::sync::Arc;
+
+use crate::{Table, TableName};
+
+#[derive(Debug, Clone)]
+pub struct SecondCopy {
+    /// As the pipeline's rows are. Its name is the table's, with an instance of its own.
+    pub table: Arc<Table>,
+    /// It replaces all the table's rows. Otherwise only differences are written.
+    pub overwrites: bool,
+    pub soft_deletes: SoftDeletes,
+    /// Their values say when or how a row was written, so a difference in them is none.
+    pub volatile_columns: Vec<String>,
+}
+
+/// Which of the rows that no source has are meant to stay.
+#[derive(Debug, Clone, PartialEq)]
+pub enum SoftDeletes {
+    None,
+    /// Those with this text in this column.
+    Marked {
+        column: String,
+        value: String,
+    },
+    /// Any may be, because no column tells.
+    Unmarked,
+}
+
+impl SecondCopy {
+    pub fn original(&self) -> TableName {
+        self.table.name.with_instance(0)
+    }
+}

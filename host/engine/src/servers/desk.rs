@@ -1,0 +1,245 @@
+//! The one outlet that several sources share.
+//!
+//! A source takes it with its first call, and keeps it until it has noted the state that covers what it sent. So
+//! whenever it's free, a barrier is right for all of them, even for one that's away reconnecting.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use inlet_core::{EncodedBatch, Error, Next, Outlet, Result, SchemaChange, StateDelta, TableName};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::{numbered, prefix_of};
+
+const SPOILT: &str = "another server's source has failed";
+
+pub fn is_consequence(error: &Error) -> bool {
+    error.message().ends_with(SPOILT)
+}
+
+pub struct Desk {
+    shared: Mutex<Shared>,
+    changed: Condvar,
+}
+
+struct Shared {
+    outlet: Box<dyn Outlet>,
+    holder: Option<u32>,
+    /// A source has ended with rows that no state covers.
+    is_spoilt: bool,
+    is_closed: bool,
+    running: BTreeSet<u32>,
+    /// Those that have reached their goal, and wait to hear whether the others need a table copied again.
+    ending: BTreeSet<u32>,
+    /// Those that the next checkpoint waits for.
+    awaited: BTreeSet<u32>,
+    within_transactions: BTreeSet<u32>,
+    expected_tables: Vec<TableName>,
+    has_unsaved_state: bool,
+}
+
+impl Shared {
+    fn barrier(&mut self) -> Result<()> {
+        self.awaited.clear();
+        self.has_unsaved_state = false;
+        self.outlet.barrier(StateDelta::new(), self.within_transactions.is_empty())
+    }
+}
+
+impl Desk {
+    pub fn new(outlet: Box<dyn Outlet>, running: BTreeSet<u32>) -> Arc<Self> {
+        let shared = Shared {
+            outlet,
+            holder: None,
+            is_spoilt: false,
+            is_closed: false,
+            running,
+            ending: BTreeSet::new(),
+            awaited: BTreeSet::new(),
+            within_transactions: BTreeSet::new(),
+            expected_tables: Vec::new(),
+            has_unsaved_state: false,
+        };
+        Arc::new(Self { shared: Mutex::new(shared), changed: Condvar::new() })
+    }
+
+    pub fn outlet_for(self: &Arc<Self>, server: u32) -> Box<dyn Outlet> {
+        let max_delay = self.shared.lock().outlet.max_delay();
+        Box::new(Turn { desk: self.clone(), server, max_delay, is_holding: false, owes_barrier: false })
+    }
+
+    /// Waits until it's free, or this server's.
+    fn wait_for_turn(&self, server: Option<u32>) -> Result<MutexGuard<'_, Shared>> {
+        let mut shared = self.shared.lock();
+        self.changed.wait_while(&mut shared, |shared| {
+            !shared.is_spoilt && shared.holder.is_some() && shared.holder != server
+        });
+        if shared.is_spoilt { Err(Error::fatal(SPOILT)) } else { Ok(shared) }
+    }
+
+    pub fn expect_barriers(&self) -> Result<()> {
+        let mut shared = self.shared.lock();
+        shared.awaited = &shared.running - &shared.ending;
+        let awaits_none = shared.awaited.is_empty();
+        drop(shared);
+        if awaits_none { self.wait_for_turn(None)?.barrier() } else { Ok(()) }
+    }
+
+    pub fn stop_waiting(&self) -> Result<()> {
+        let mut shared = self.wait_for_turn(None)?;
+        if shared.awaited.is_empty() { Ok(()) } else { shared.barrier() }
+    }
+
+    pub fn close(&self) {
+        self.shared.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    pub fn last_barrier(&self) -> Result<()> {
+        let mut shared = self.wait_for_turn(None)?;
+        if shared.has_unsaved_state { shared.barrier() } else { Ok(()) }
+    }
+}
+
+struct Turn {
+    desk: Arc<Desk>,
+    server: u32,
+    max_delay: Option<Duration>,
+    is_holding: bool,
+    /// Nobody's rows may come before its next barrier.
+    owes_barrier: bool,
+}
+
+impl Turn {
+    fn take(&mut self) -> Result<MutexGuard<'_, Shared>> {
+        let mut shared = self.desk.wait_for_turn(Some(self.server))?;
+        (shared.holder, self.is_holding) = (Some(self.server), true);
+        Ok(shared)
+    }
+
+    fn hand_back(
+        &mut self,
+        state: StateDelta,
+        is_between_transactions: bool,
+        is_barrier: bool,
+    ) -> Result<()> {
+        let (server, prefix, owes_barrier) =
+            (self.server, prefix_of(self.server), std::mem::take(&mut self.owes_barrier));
+        let mut shared = self.take()?;
+        let state = state.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value));
+        shared.outlet.note_state(state.collect(), is_between_transactions)?;
+        shared.has_unsaved_state = true;
+        shared.within_transactions.remove(&server);
+        shared.within_transactions.extend((!is_between_transactions).then_some(server));
+        // Those that a checkpoint has asked for make one together.
+        if owes_barrier || is_barrier && !(shared.awaited.remove(&server) && !shared.awaited.is_empty()) {
+            shared.barrier()?;
+        }
+        shared.holder = None;
+        drop(shared);
+        self.is_holding = false;
+        self.desk.changed.notify_all();
+        Ok(())
+    }
+
+    fn own(&self, names: &[TableName]) -> Vec<TableName> {
+        names.iter().filter(|name| name.instance == self.server).map(|name| name.with_instance(0)).collect()
+    }
+
+    /// Waits until there's a table for it to copy again, or all have reached their goals.
+    fn wanted_at_the_end(&mut self) -> Result<Vec<TableName>> {
+        let mut shared = self.desk.shared.lock();
+        shared.ending.insert(self.server);
+        while !shared.is_closed && !shared.is_spoilt {
+            if shared.holder.is_none() {
+                let have_all_ended = shared.ending.is_superset(&shared.running);
+                let wanted = shared.outlet.wanted_copies(have_all_ended)?;
+                if let own @ [_, ..] = &self.own(&wanted)[..] {
+                    shared.ending.remove(&self.server);
+                    (shared.holder, self.is_holding) = (Some(self.server), true);
+                    return Ok(own.to_vec());
+                }
+                shared.is_closed =
+                    have_all_ended && wanted.iter().all(|name| !shared.running.contains(&name.instance));
+                if have_all_ended {
+                    self.desk.changed.notify_all();
+                }
+            }
+            if !shared.is_closed {
+                self.desk.changed.wait(&mut shared);
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+impl Outlet for Turn {
+    fn send(&mut self, mut batches: Vec<EncodedBatch>) -> Result<()> {
+        batches.iter_mut().for_each(|batch| batch.table.instance = self.server);
+        self.take()?.outlet.send(batches)
+    }
+
+    fn max_delay(&self) -> Option<Duration> {
+        self.max_delay
+    }
+
+    fn announce(&mut self, change: SchemaChange) -> Result<Next> {
+        use SchemaChange::*;
+        let server = self.server;
+        let own = |name: &TableName| name.with_instance(server);
+        let change = match change {
+            // All servers' tables were resumed together.
+            Resume(_) => return Ok(Next::GoOn),
+            Expect(names) => {
+                let mut shared = self.take()?;
+                shared.expected_tables.extend(names.iter().map(own));
+                Expect(shared.expected_tables.clone())
+            }
+            Create(tables) => Create(tables.iter().map(|table| numbered(server, table)).collect()),
+            Alter(table) => Alter(numbered(server, &table)),
+            Truncate(name) => Truncate(own(&name)),
+            Drop(name) => Drop(own(&name)),
+            Leave(name, how) => Leave(own(&name), how),
+            OutOfStep { table, why, needs_copy } => OutOfStep { table: own(&table), why, needs_copy },
+            CopyingAgain(names) => CopyingAgain(names.iter().map(own).collect()),
+            CopiedAgain(name) => CopiedAgain(own(&name)),
+        };
+        let next = self.take()?.outlet.announce(change)?;
+        self.owes_barrier |= next == Next::Barrier;
+        Ok(next)
+    }
+
+    fn warn_of_copy(&mut self) -> Result<()> {
+        self.take()?.outlet.warn_of_copy()
+    }
+
+    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+        if is_ending {
+            return self.wanted_at_the_end();
+        }
+        let wanted = self.take()?.outlet.wanted_copies(false)?;
+        Ok(self.own(&wanted))
+    }
+
+    fn awaits_state(&self) -> bool {
+        self.is_holding
+    }
+
+    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+        self.hand_back(state, is_between_transactions, false)
+    }
+
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+        self.hand_back(state, is_between_transactions, true)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut shared = self.desk.shared.lock();
+        shared.running.remove(&self.server);
+        shared.is_spoilt |= self.is_holding;
+        self.desk.changed.notify_all();
+    }
+}

@@ -1,0 +1,126 @@
+//! The sinks' end of the bus: it carries out what arrives, and asks for checkpoints.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use inlet_core::{Control, Error, ErrorKind, Progress, Report, Result, SecondCopy, StateDelta};
+
+use crate::bus::Delivery;
+use crate::checkpoint::Checkpoints;
+use crate::evolution::Order;
+use crate::outputs::Outputs;
+use crate::resnapshot::Request;
+use crate::run::StopHandle;
+
+#[derive(Clone, Copy)]
+pub enum Pace {
+    Every(Duration),
+    /// When the source has ended.
+    Once {
+        alters_between_checkpoints: bool,
+    },
+}
+
+pub struct SinkSide<'a> {
+    pub outputs: &'a mut Outputs,
+    pub checkpoints: &'a mut Checkpoints,
+    /// The outputs'.
+    pub report: Report,
+    /// To the source's end.
+    pub requests: Sender<Request>,
+    pub stop: &'a StopHandle,
+    pub progress: &'a Progress,
+}
+
+impl SinkSide<'_> {
+    pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
+        if let Some(number) = self.checkpoints.take(changes, self.outputs)? {
+            self.progress.checkpoints.fetch_add(1, Ordering::Relaxed);
+            tracing::info!(routine = true, "checkpoint {number} committed");
+        }
+        Ok(())
+    }
+
+    /// Returns when the source has ended and all that it sent is handled.
+    pub fn deliver(&mut self, deliveries: Receiver<Delivery>, pace: Pace) -> Result<()> {
+        let (mut due, mut has_altered) = (Instant::now(), false);
+        if let Pace::Every(interval) = pace {
+            due += interval;
+        }
+        // One request at a time, so that checkpoints slower than the interval don't pile up.
+        let mut awaiting_barrier = false;
+        loop {
+            if let Pace::Every(interval) = pace
+                && !awaiting_barrier
+                && (Instant::now() >= due || self.outputs.wants_checkpoint())
+            {
+                self.stop.request(Control::Checkpoint);
+                (awaiting_barrier, due) = (true, Instant::now() + interval);
+            }
+            let next = if awaiting_barrier || matches!(pace, Pace::Once { .. }) {
+                deliveries.recv().map_err(Into::into)
+            } else {
+                deliveries.recv_deadline(due)
+            };
+            match next {
+                Ok(Delivery::Changes(batches, _reservation)) => {
+                    batches.wait()?.into_iter().try_for_each(|batch| self.outputs.write(batch))?
+                }
+                Ok(Delivery::Orders(orders)) => {
+                    let alters = |order: &Order| matches!(order, Order::Alter { alterations, .. } if !alterations.is_empty());
+                    has_altered |= orders.iter().any(alters);
+                    self.carry_out(&orders)?;
+                }
+                Ok(Delivery::HoldRows) => {
+                    self.outputs.0.iter_mut().for_each(|output| output.sink.hold_rows())
+                }
+                Ok(Delivery::Barrier(_)) if let Pace::Once { alters_between_checkpoints } = pace => {
+                    if has_altered && alters_between_checkpoints {
+                        return Err(Error::fatal("a table changed its schema during a batch that commits once, and a sink plugin needs a commit for that")
+                            .with_fix("run it again: nothing is committed"));
+                    }
+                }
+                Ok(Delivery::Barrier(mut changes)) => {
+                    changes.extend(self.outputs.take_unsaved()?);
+                    self.take_checkpoint(changes)?;
+                    self.stop.answer_calls(&mut self.checkpoints.log, &self.requests)?;
+                    awaiting_barrier = false;
+                }
+                Ok(Delivery::Publish(copies, changes)) => self.publish(&copies, changes)?,
+                Ok(Delivery::Swapped(reply, swapped)) => _ = reply.send(Ok(swapped)),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+        }
+    }
+
+    /// Every table's problems are told at once.
+    fn carry_out(&mut self, orders: &[Order]) -> Result<()> {
+        for order in orders {
+            match self.outputs.carry_out(order) {
+                Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {
+                    return Err(error);
+                }
+                outcome => _ = self.report.ok(outcome),
+            }
+        }
+        self.progress.tables.fetch_max(self.outputs.count() as u64, Ordering::Relaxed);
+        self.report.log_or_fail()
+    }
+
+    /// In a checkpoint of their own, so that readers see each table change at once.
+    fn publish(&mut self, copies: &[SecondCopy], mut changes: StateDelta) -> Result<()> {
+        let mut in_step = Vec::new();
+        for copy in copies {
+            let outcomes = self.outputs.0.iter_mut().map(|output| output.publish_copy(copy));
+            if outcomes.collect::<Result<Vec<_>>>()?.contains(&true) {
+                in_step.push(copy.original());
+            }
+        }
+        changes.extend(self.outputs.take_unsaved()?);
+        self.take_checkpoint(changes)?;
+        in_step.iter().for_each(|name| tracing::info!("{name} is back in step"));
+        self.report.log_or_fail()
+    }
+}

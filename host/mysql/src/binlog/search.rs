@@ -1,0 +1,126 @@
+//! Looks through a server's binlog on a connection of its own: for a time, or for an XA transaction's rows.
+
+use std::ops::ControlFlow;
+
+use inlet_core::{Error, Result, TableName};
+
+use super::event::{self, Event, RowsEvent};
+use super::feed;
+use super::position::{Mark, Position};
+use super::reader::{Found, Handler, Reader};
+use super::spool::Spool;
+use super::xa::Prepared;
+use crate::client::Link;
+use crate::server::{self, Head};
+
+/// Takes no rows.
+struct Bystander<'a>(&'a dyn Fn(&TableName) -> bool);
+
+impl Handler for Bystander<'_> {
+    fn selects(&self, table: &TableName) -> bool {
+        self.0(table)
+    }
+
+    fn table_map(&mut self, _: u64, _: &[u8], _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_captured(&self, _: u64) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn rows(&mut self, _: RowsEvent<'_>, _: i64) -> Result<()> {
+        Ok(())
+    }
+
+    fn gap(&mut self, _: Error) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Reads from the start of a file, until `look` has seen enough. It's asked after each event.
+fn scan(
+    link: &Link,
+    start: &Position,
+    selects: &dyn Fn(&TableName) -> bool,
+    mut look: impl FnMut(&Reader, &Event<'_>) -> ControlFlow<()>,
+) -> Result<Reader> {
+    link.run_detached(|connection| {
+        let by_file = Position { gtids: None, ..start.clone() };
+        let mut reader = Reader::new(start.clone(), Prepared::default());
+        for block in feed::from_server(connection, feed::random_server_id(), &by_file, link.login())? {
+            for event in block?.events() {
+                match reader.read(event, &mut Bystander(selects))? {
+                    Some(Found::Statement(query)) => reader.pass_statement(query.sql),
+                    Some(Found::Commit(id)) => {
+                        reader.prepared.take(&id);
+                        reader.pass_commit();
+                    }
+                    None => {}
+                }
+                if look(&reader, &Event::parse(event)?).is_break() {
+                    return Ok(reader);
+                }
+            }
+        }
+        Ok(reader)
+    })
+}
+
+fn stop_if(is_done: bool) -> ControlFlow<()> {
+    if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+}
+
+/// Before the first transaction that was committed at that time or later.
+pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Position> {
+    let (head, files) = (link.run(Head::read)?.mark(), link.run(server::binlog_files)?);
+    let began_at = |file: &String| {
+        let mut seconds = 0;
+        scan(link, &Position::start_of(file), &|_| false, |_, event| {
+            seconds = event.seconds;
+            stop_if(event.kind == event::FORMAT_DESCRIPTION)
+        })?;
+        Ok::<_, Error>(i64::from(seconds) * 1000)
+    };
+    // A file's time is in whole seconds, so an earlier file may have changes of up to a second later.
+    let (mut low, mut high) = (0, files.len());
+    while high - low > 1 {
+        let middle = low.midpoint(high);
+        if began_at(&files[middle])? + 1000 <= millis { low = middle } else { high = middle }
+    }
+    let file = files.get(low).ok_or_else(|| Error::fatal("the server has no binlog file"))?;
+    if began_at(file)? > millis {
+        tracing::warn!(
+            "the oldest binlog file, {file}, began after that time: any changes before it are gone"
+        );
+    }
+    let gtids =
+        uses_gtids.then(|| link.run(|connection| server::gtids_before(connection, file))).transpose()?;
+    let reader = scan(link, &Position { gtids, ..Position::start_of(file) }, &|_| false, |reader, _| {
+        stop_if(reader.mark() >= head || reader.last_commit_time().is_some_and(|time| time >= millis))
+    })?;
+    if millis > inlet_core::now_millis() {
+        tracing::warn!("that time is still to come: starting at the binlog's end");
+    }
+    Ok(reader.position())
+}
+
+/// The selected tables' events of an XA transaction that was prepared before `end`, if the binlog still has them.
+pub fn prepared_events(
+    link: &mut Link,
+    id: &str,
+    mut end: Mark,
+    selects: &dyn Fn(&TableName) -> bool,
+) -> Result<Option<Spool>> {
+    for file in link.run(server::binlog_files)?.iter().rev() {
+        let start = Position::start_of(file);
+        if start.mark() < end {
+            let mut reader = scan(link, &start, selects, |reader, _| stop_if(reader.mark() >= end))?;
+            if let Some(events) = reader.prepared.take(id) {
+                return Ok(Some(events));
+            }
+            end = start.mark();
+        }
+    }
+    Ok(None)
+}

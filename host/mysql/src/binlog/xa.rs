@@ -1,0 +1,68 @@
+//! XA transactions between XA PREPARE, which logs their rows, and XA COMMIT or XA ROLLBACK, which logs none.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use inlet_core::{Result, StateDelta, StateEntries};
+
+use super::spool::Spool;
+use crate::cursor::{Cursor, Parsed};
+
+const STATE_PREFIX: &str = "xa/";
+/// After a restart, a larger one is read from the binlog again.
+const MAX_SAVED_BYTES: u64 = 16 << 20;
+
+/// By id, as XA COMMIT spells it, in lower case. Each has the events of the selected tables.
+#[derive(Default)]
+pub struct Prepared {
+    all: BTreeMap<String, Spool>,
+    unsaved: BTreeSet<String>,
+    saved: BTreeSet<String>,
+}
+
+impl Prepared {
+    pub fn restore(state: &StateEntries) -> Result<Self> {
+        let mut prepared = Self::default();
+        for (id, saved) in
+            state.iter().filter_map(|(key, value)| Some((key.strip_prefix(STATE_PREFIX)?, value)))
+        {
+            prepared.all.insert(id.to_owned(), Spool::restore(saved)?);
+            prepared.saved.insert(id.to_owned());
+        }
+        Ok(prepared)
+    }
+
+    pub fn add(&mut self, id: String, events: Spool) {
+        self.unsaved.insert(id.clone());
+        self.all.insert(id, events);
+    }
+
+    pub fn take(&mut self, id: &str) -> Option<Spool> {
+        self.unsaved.remove(id);
+        self.all.remove(id)
+    }
+
+    pub fn take_unsaved(&mut self) -> Result<StateDelta> {
+        let key = |id: &String| format!("{STATE_PREFIX}{id}");
+        let gone = self.saved.extract_if(.., |id| !self.all.contains_key(id) || self.unsaved.contains(id));
+        let mut delta: StateDelta = gone.map(|id| (key(&id), None)).collect();
+        for id in std::mem::take(&mut self.unsaved) {
+            if let Some(events) = self.all.get_mut(&id).filter(|events| events.bytes() <= MAX_SAVED_BYTES) {
+                delta.insert(key(&id), Some(events.save()?));
+                self.saved.insert(id);
+            }
+        }
+        Ok(delta)
+    }
+}
+
+/// Gives the transaction's id, and whether it commits at once.
+pub fn read_prepare(mut body: Cursor<'_>) -> Parsed<(String, bool)> {
+    let (is_one_phase, format) = (body.u8()? != 0, body.le(4)?);
+    let (global, branch) = (body.le(4)? as usize, body.le(4)? as usize);
+    let (global, branch) = (hex::encode(body.take(global)?), hex::encode(body.take(branch)?));
+    Ok((format!("x'{global}',x'{branch}',{format}"), is_one_phase))
+}
+
+pub fn id_in(written: &[u8]) -> String {
+    String::from_utf8_lossy(written).trim().to_lowercase()
+}

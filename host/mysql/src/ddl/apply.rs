@@ -1,0 +1,110 @@
+//! The table that ALTER TABLE's clauses make.
+
+use inlet_core::Position;
+
+use super::Clause;
+use super::column::Decode;
+use crate::schema::TableDefinition;
+
+/// As the server does it: clauses name the old columns, and positions the new ones, in the order written.
+/// Also gives the clauses that took effect. `None` when one doesn't fit the table as we know it.
+pub fn apply<'a>(
+    old: &TableDefinition,
+    clauses: &'a [Clause],
+    of_database: Option<&String>,
+    decode: Decode<'_>,
+) -> Option<(TableDefinition, Vec<&'a Clause>)> {
+    let (mut table, clauses) = (old.clone(), effective(old, clauses));
+    for clause in &clauses {
+        match clause {
+            Clause::Options(options) | Clause::Convert(options) => options.apply_to(&mut table, of_database),
+            Clause::Unique => table.may_have_hashes = true,
+            _ => {}
+        }
+    }
+    let default = table.collation.clone();
+    let id_of = |name: &str| Some(old.columns[old.find_column(name)?].id);
+    let index_of = |table: &TableDefinition, id| table.columns.iter().position(|column| column.id == id);
+    let mut key: Vec<_> = old.key_ids();
+    for clause in &clauses {
+        let index = |name| index_of(&table, id_of(name)?);
+        match clause {
+            Clause::Drop(name) => drop(table.columns.remove(index(name)?)),
+            Clause::Rename(from, to) => index(from).map(|index| table.columns[index].name = to.clone())?,
+            Clause::Replace(name, written) => {
+                let index = index(name)?;
+                table.columns[index] = written.define(table.columns[index].id, default.as_ref(), decode)?;
+            }
+            Clause::DropKey => key.clear(),
+            _ => {}
+        }
+    }
+
+    for clause in &clauses {
+        let (column, written) = match clause {
+            Clause::Add(written) => (written.define(table.take_id(), default.as_ref(), decode)?, written),
+            Clause::Replace(name, written) if written.position != Position::Last => {
+                (table.columns.remove(index_of(&table, id_of(name)?)?), written)
+            }
+            _ => continue,
+        };
+        let index = match &written.position {
+            Position::First => 0,
+            Position::After(name) => table.find_column(name)? + 1,
+            Position::Last => table.columns.len(),
+        };
+        table.columns.insert(index, column);
+    }
+
+    // The server finds a key's column by its name, so one that's dropped and added again stays in the key.
+    for id in &mut key {
+        let namesake = || table.find_column(&old.column_with_id(*id)?.name);
+        *id = index_of(&table, *id).or_else(namesake).map_or(*id, |index| table.columns[index].id);
+    }
+    for clause in &clauses {
+        let names = match clause {
+            Clause::Add(written) | Clause::Replace(_, written) if written.is_key => {
+                std::slice::from_ref(&written.definition.name)
+            }
+            Clause::AddKey(names) => names,
+            Clause::Convert(_) => {
+                table.columns.iter_mut().for_each(|column| column.set_collation(default.as_ref()));
+                continue;
+            }
+            _ => continue,
+        };
+        key = names
+            .iter()
+            .map(|name| Some(table.columns[table.find_column(name)?].id))
+            .collect::<Option<_>>()?;
+    }
+    table.set_primary_key(key.into_iter().filter_map(|id| index_of(&table, id)).collect());
+    let is_unique = |index: usize| table.find_column(&table.columns[index].name) == Some(index);
+    (!table.columns.is_empty() && (0..table.columns.len()).all(is_unique)).then_some((table, clauses))
+}
+
+fn effective<'a>(old: &TableDefinition, written: &'a [Clause]) -> Vec<&'a Clause> {
+    let mut clauses: Vec<&Clause> = Vec::new();
+    for clause in written {
+        let Clause::IfItFits(optional) = clause else {
+            clauses.push(clause);
+            continue;
+        };
+        let is_same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+        let fits = match &**optional {
+            Clause::Add(new) => {
+                let name = &new.definition.name;
+                let adds_it = |earlier: &&Clause| matches!(earlier, Clause::Add(it) if is_same(&it.definition.name, name));
+                old.find_column(name).is_none() && !clauses.iter().any(adds_it)
+            }
+            Clause::Drop(name) | Clause::Rename(name, _) | Clause::Replace(name, _) => {
+                let drops_it = |earlier: &&Clause| matches!(earlier, Clause::Drop(it) if is_same(it, name));
+                old.find_column(name).is_some() && !clauses.iter().any(drops_it)
+            }
+            Clause::AddKey(_) => old.primary_key.is_empty(),
+            _ => true,
+        };
+        clauses.extend(fits.then_some(&**optional));
+    }
+    clauses
+}

@@ -1,0 +1,82 @@
+//! ALTER TABLE.
+
+use inlet_core::{Error, TableName};
+
+use super::{Effect, Refusal, by, known, not_followed, rename, unlogged};
+use crate::COPY_AGAIN;
+use crate::binlog::position::Mark;
+use crate::binlog::query::Query;
+use crate::ddl::{self, Alter, Clause};
+use crate::schema::{TableDefinition, catalog};
+use crate::tables::Tables;
+use crate::tables::shadows::Shadow;
+
+pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
+    let written = tables.stored_name(alter.name.clone());
+    tables.strangers.note_change(&written);
+    let (mut effects, mut altered) = (Vec::new(), None);
+    if let Some(old) = tables.find(&written).map(|table| table.definition.clone()) {
+        let name = old.name.clone();
+        let keeps_columns =
+            |clause: &Clause| matches!(clause, Clause::Options(_) | Clause::Unique | Clause::SetDefault(_));
+        let is_in_description = old.described_at.is_some_and(|described_at| mark < described_at);
+        match apply(&old, alter, query, tables) {
+            _ if is_in_description && !alter.clauses.iter().flatten().all(keeps_columns) => {
+                tables.pardon(&name, by(query, misread(&name))).map_err(Refusal::AndEarlierRows)?
+            }
+            Some((new, unlogged)) => {
+                effects.extend((new != old).then(|| Effect::Alter(new.clone())));
+                effects.extend(unlogged.into_iter().map(|why| Effect::OutOfStep(name.clone(), why)));
+                altered = Some(new);
+            }
+            None if alter.clauses.is_none() => {
+                tables.pardon(&name, by(query, not_followed(&name, "the statement isn't understood")))?
+            }
+            None => tables.pardon(
+                &name,
+                by(query, not_followed(&name, "that doesn't fit its columns as we know them")),
+            )?,
+        }
+        if alter.cascades {
+            catalog::warn_of_cascade(&name, "a foreign key");
+        }
+    } else if let Some(old) = tables.shadows.get(&written.key()) {
+        let shadow =
+            |(definition, more)| Shadow { definition, unlogged: [old.unlogged.clone(), more].concat() };
+        effects
+            .push(Effect::Shadow(written.clone(), apply(&old.definition, alter, query, tables).map(shadow)));
+    }
+
+    if let Some(partner) = &alter.partner {
+        tables.strangers.note_change(partner);
+        let why = format!("its rows were exchanged with a partition of {written}");
+        effects.extend(known(tables, partner).map(|partner| Effect::OutOfStep(partner, why)));
+    }
+    if let Some(new_name) = &alter.new_name {
+        effects.extend(rename::follow(&[(written, new_name.clone())], altered.as_ref(), tables)?);
+    }
+    Ok(effects)
+}
+
+/// Also gives how the rows have changed without a log.
+fn apply(
+    old: &TableDefinition,
+    alter: &Alter,
+    query: &Query,
+    tables: &Tables,
+) -> Option<(TableDefinition, Vec<String>)> {
+    let decode = |charset: &str, bytes: &[u8]| tables.charsets().decode_lossy(charset, bytes).ok();
+    let (new, clauses) =
+        ddl::apply_clauses(old, alter.clauses.as_ref()?, tables.collation_of(&old.name.database), &decode)?;
+    let mut unlogged = unlogged::changes(old, &new, &clauses, query.is_strict);
+    unlogged.extend(alter.row_change.map(str::to_owned));
+    Some((new, unlogged))
+}
+
+fn misread(table: &TableName) -> Error {
+    Error::fatal(format!("{table} was changed, and the binlog that we read doesn't say what it was before"))
+        .with_fix(format!(
+            "its rows before this were read with the columns that it has now, so any that a checkpoint has \
+         committed may be wrong: start before its CREATE TABLE or after this change, or {COPY_AGAIN}"
+        ))
+}

@@ -1,0 +1,69 @@
+//! CREATE TABLE.
+
+use inlet_core::{Result, TableName};
+
+use super::{Effect, known};
+use crate::ddl::CreateBody;
+use crate::schema::{TableDefinition, catalog};
+use crate::tables::Tables;
+use crate::tables::shadows::Shadow;
+
+pub fn follow(
+    name: TableName,
+    may_have_existed: bool,
+    or_replace: bool,
+    body: &CreateBody,
+    tables: &mut Tables,
+) -> Result<Vec<Effect>> {
+    let name = known(tables, &name).unwrap_or_else(|| tables.stored_name(name));
+    let base = tables.base_of(&name).filter(|_| tables.get(&name).is_none());
+    if base.is_none() && !tables.selects(&name) {
+        return Ok(Vec::new());
+    }
+    let decode = |charset: &str, bytes: &[u8]| tables.charsets().decode_lossy(charset, bytes).ok();
+    let defined = match body {
+        CreateBody::Defined(written) => {
+            written.define(name.clone(), tables.collation_of(&name.database), &decode)
+        }
+        CreateBody::Like(model) => tables
+            .find(model)
+            .map(|model| TableDefinition { name: name.clone(), ..model.definition.clone() })
+            .filter(|model| model.described_at.is_none() || base.is_some()),
+        CreateBody::NotUnderstood => None,
+    };
+    if let Some(base) = base {
+        let shadow = |(defined, base): (TableDefinition, _)| Shadow {
+            definition: defined.succeeding(base),
+            unlogged: Vec::new(),
+        };
+        return Ok(vec![Effect::Shadow(
+            name,
+            defined.zip(tables.find(&base).map(|base| &base.definition)).map(shadow),
+        )]);
+    }
+    if matches!(body, CreateBody::Defined(written) if written.cascades) {
+        catalog::warn_of_cascade(&name, "a foreign key");
+    }
+
+    let mut effects = Vec::new();
+    match (tables.get(&name).map(|known| &known.definition), &defined) {
+        (Some(_), _) if or_replace => effects.push(Effect::Drop(name.clone())),
+        // It was renamed away, or dropped without a log.
+        (Some(old), Some(new)) if !may_have_existed && !new.has_shape_of(old) => {
+            let why = "it was made again with other columns".to_owned();
+            return Ok(vec![Effect::Alter(new.clone().succeeding(old)), Effect::OutOfStep(name, why)]);
+        }
+        (Some(_), _) => return Ok(effects),
+        (None, _) => tables.strangers.note_change(&name),
+    }
+    // The server logs IF NOT EXISTS even when the table was there, with rows that only a copy finds.
+    let is_new = !(may_have_existed && tables.server.is_some()) && tables.adrift(&name).is_none();
+    match defined.filter(|_| is_new).map(|definition| tables.capture(definition)) {
+        Some(Ok(table)) => effects.push(Effect::Create(table)),
+        // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
+        Some(Err(error)) => tables.note_stranger(&name).then_some(()).ok_or(error)?,
+        // In a replay of files the table waits for its first rows, whose table map may have its columns.
+        None => _ = tables.note_stranger(&name),
+    }
+    Ok(effects)
+}

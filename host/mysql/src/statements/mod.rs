@@ -1,0 +1,157 @@
+//! What a statement in the binlog means for the captured tables: a change to follow, nothing, or a reason to stop.
+
+mod alter;
+mod create;
+mod rename;
+mod unlogged;
+
+use std::sync::Arc;
+
+use inlet_core::{Error, Result, TableName};
+
+use crate::COPY_AGAIN;
+use crate::binlog::position::Mark;
+use crate::binlog::query::Query;
+use crate::ddl::{self, Statement, Target};
+use crate::schema::{CapturedTable, TableDefinition};
+use crate::tables::Tables;
+use crate::tables::shadows::Shadow;
+
+const QUOTED_SQL_LENGTH: usize = 200;
+
+/// The stream announces it before `Tables` takes it.
+pub enum Effect {
+    Create(Arc<CapturedTable>),
+    Alter(TableDefinition),
+    Truncate(TableName),
+    Drop(TableName),
+    /// With what happened to it, as in "was renamed".
+    Leave(TableName, String),
+    /// With why.
+    OutOfStep(TableName, String),
+    /// Another table has taken its name, and a copy must bring that one's rows.
+    Replace(TableName, String),
+    /// `None` when the helper is gone, or its columns aren't known.
+    Shadow(TableName, Option<Shadow>),
+}
+
+pub enum Refusal {
+    Statement(Error),
+    /// They may have been misread, so they mustn't be saved.
+    AndEarlierRows(Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Statement(error)
+    }
+}
+
+/// `mark` is where the statement starts.
+pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
+    match ddl::parse_statement(&query.sql, &query.session) {
+        Statement::Create { name, if_not_exists, or_replace, body } => {
+            let may_have_existed = if_not_exists && !query.changed_catalog;
+            return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
+                .map_err(|error| by(query, error))?);
+        }
+        Statement::Alter(statement) => return alter::follow(&statement, query, mark, tables),
+        Statement::Rename(pairs) => return Ok(rename::follow(&pairs, None, tables)?),
+        Statement::Truncate(name) => {
+            // Without a copy, the sink's table may hold the rows from before this run's start.
+            if !tables.copies() {
+                tables.adopt_early(&tables.stored_name(name.clone()))?;
+            }
+            return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate)));
+        }
+        Statement::Drop(names) => {
+            return Ok(names.into_iter().filter_map(|name| drop_table(name, tables)).collect());
+        }
+        Statement::Database { name, collation, is_new, if_not_exists } => {
+            let is_unchanged = if is_new {
+                if_not_exists && tables.collation_of(&name).is_some()
+            } else {
+                collation.is_none()
+            };
+            if !is_unchanged {
+                let collation =
+                    collation.filter(|name| name != "default").unwrap_or(query.server_charset.clone());
+                tables
+                    .collations
+                    .set(tables.stored_name(TableName::new(name, "")).database, Some(collation))?;
+            }
+        }
+        Statement::DropDatabase(database) => {
+            tables.strangers.forget_descriptions();
+            tables.collations.set(tables.stored_name(TableName::new(&database, "")).database, None)?;
+            let inside = |name: &TableName| {
+                known(tables, &TableName::new(&database, &name.table)).filter(|found| found == name)
+            };
+            let leave = |name| Effect::Leave(name, "was dropped with its database".to_owned());
+            return Ok(tables.names().filter_map(inside).map(leave).collect());
+        }
+        Statement::Write(targets) => targets.iter().try_for_each(|target| refuse_write(target, tables))?,
+        Statement::FunctionCall => tracing::warn!(
+            "a stored function's writes were logged as a statement. If they were to a \
+             captured table, the sink has missed them"
+        ),
+        Statement::Harmless => {}
+    }
+    Ok(Vec::new())
+}
+
+/// The captured table's own spelling.
+fn known(tables: &Tables, written: &TableName) -> Option<TableName> {
+    tables.find(written).map(|table| table.definition.name.clone())
+}
+
+fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
+    tables.strangers.note_change(&name);
+    if let Some(name) = known(tables, &name) {
+        return Some(Effect::Drop(name));
+    }
+    if !tables.copies() && tables.selects(&name) {
+        tracing::warn!(
+            "{name} was dropped before any of its rows came: a sink table of it keeps what it has"
+        );
+    }
+    let name = tables.stored_name(name);
+    tables.shadows.get(&name.key()).map(|_| Effect::Shadow(name, None))
+}
+
+fn refuse_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Result<()> {
+    let name = match tables.find(table).cloned().as_ref().map(|known| &known.definition) {
+        Some(known) if if_it_has.as_ref().is_none_or(|column| known.find_column(column).is_some()) => {
+            known.name.clone()
+        }
+        // A stranger's copy will have the rows.
+        None if if_it_has.is_none()
+            && tables.selects(table)
+            && !tables.note_stranger(&tables.stored_name(table.clone())) =>
+        {
+            tables.stored_name(table.clone())
+        }
+        _ => return Ok(()),
+    };
+    let problem = Error::fatal(format!("a write to {name} was logged as a statement, without its rows"));
+    tables.pardon(
+        &name,
+        problem.with_fix(format!("set binlog_format = ROW in every session, and {COPY_AGAIN}")),
+    )
+}
+
+fn not_followed(table: &TableName, why: &str) -> Error {
+    Error::fatal(format!("{table} was changed, and {why}")).with_fix(format!(
+        "everything before it is committed. To go on, leave the table out with `tables.exclude`, or {COPY_AGAIN}"
+    ))
+}
+
+/// Quotes the statement.
+pub fn by(query: &Query, error: Error) -> Error {
+    let words: Vec<_> = query
+        .sql
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty())
+        .collect();
+    error.within(format!("`{}`", words.join(" ").chars().take(QUOTED_SQL_LENGTH).collect::<String>()))
+}

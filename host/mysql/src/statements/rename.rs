@@ -1,0 +1,93 @@
+//! RENAME TABLE. Only its outcome counts: which table has each name in the end.
+
+use std::collections::BTreeMap;
+
+use inlet_core::{Result, TableName};
+
+use super::{Effect, known};
+use crate::schema::TableDefinition;
+use crate::tables::Tables;
+use crate::tables::shadows::Shadow;
+
+/// `altered` is the renamed table, if the same statement has altered it.
+pub fn follow(
+    pairs: &[(TableName, TableName)],
+    altered: Option<&TableDefinition>,
+    tables: &mut Tables,
+) -> Result<Vec<Effect>> {
+    // For each name, the former name of the table that has it now.
+    let mut holders: BTreeMap<TableName, Option<TableName>> = BTreeMap::new();
+    for pair in pairs {
+        let [from, to] =
+            [&pair.0, &pair.1].map(|name| known(tables, name).unwrap_or(tables.stored_name(name.clone())));
+        let former = holders.insert(from.clone(), None).unwrap_or(Some(from));
+        holders.insert(to, former);
+    }
+    holders.retain(|name, former| former.as_ref() != Some(name));
+
+    // The engine may refuse an effect, and the shadows must then be as they were.
+    let (mut effects, mut shadows) = (Vec::new(), Vec::new());
+    for (name, former) in &holders {
+        tables.strangers.note_change(name);
+        let definition = former
+            .as_ref()
+            .and_then(|former| Some(altered.unwrap_or(&tables.get(former)?.definition).clone()));
+        let shadow = former.as_ref().and_then(|former| tables.shadows.get(&former.key())).cloned();
+        match (tables.get(name).is_some(), former) {
+            (true, None) => {
+                let new_name =
+                    holders.iter().find(|(_, former)| former.as_ref() == Some(name)).map(|(new, _)| new);
+                // Under a helper's name it only waits for its successor.
+                let new_name = new_name.filter(|new| tables.base_of(new).as_ref() != Some(name));
+                effects
+                    .extend(new_name.map(|new| Effect::Leave(name.clone(), format!("was renamed to {new}"))));
+            }
+            (true, Some(_)) if let Some(shadow) = shadow.clone().filter(|it| it.definition.name == *name) => {
+                effects.push(Effect::Alter(shadow.definition));
+                effects.extend(shadow.unlogged.into_iter().map(|why| Effect::OutOfStep(name.clone(), why)));
+            }
+            (true, Some(former)) => {
+                let why = format!("{former} has taken its name");
+                if tables.copies() {
+                    effects.push(Effect::Replace(name.clone(), why));
+                } else {
+                    effects.push(Effect::OutOfStep(name.clone(), why));
+                    effects.extend(take_over(name, definition, tables)?);
+                }
+            }
+            (false, _) if tables.base_of(name).is_some() => {
+                let parked = definition.map(|definition| Shadow { definition, unlogged: Vec::new() });
+                shadows.push(Effect::Shadow(name.clone(), shadow.or(parked)));
+            }
+            (false, Some(_))
+                if tables.selects(name) && (tables.copies() || tables.adrift(name).is_some()) =>
+            {
+                tables.note_stranger(name);
+            }
+            (false, Some(_)) if tables.selects(name) => effects.extend(take_over(name, definition, tables)?),
+            (false, _) => {}
+        }
+    }
+    effects.append(&mut shadows);
+    Ok(effects)
+}
+
+/// For a run that copies nothing: from here on, the name's rows are another table's.
+fn take_over(
+    name: &TableName,
+    definition: Option<TableDefinition>,
+    tables: &mut Tables,
+) -> Result<Option<Effect>> {
+    Ok(match (tables.get(name), definition) {
+        (Some(old), Some(new)) => Some(Effect::Alter(new.succeeding(&old.definition))),
+        (None, Some(new)) => {
+            Some(Effect::Create(tables.capture(TableDefinition { name: name.clone(), ..new })?))
+        }
+        // Its first rows make it a stranger.
+        (Some(_), None) => Some(Effect::Leave(name.clone(), "was replaced".to_owned())),
+        (None, None) => {
+            tables.note_stranger(name);
+            None
+        }
+    })
+}

@@ -1,0 +1,89 @@
+//! How an ALTER TABLE changes the rows that are there. The binlog has none of it.
+
+use crate::ddl::Clause;
+use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
+use crate::values::charset::charset_in;
+
+/// Without `is_strict`, the server cuts a value that doesn't fit.
+pub fn changes(
+    old: &TableDefinition,
+    new: &TableDefinition,
+    clauses: &[&Clause],
+    is_strict: bool,
+) -> Vec<String> {
+    let mut found = Vec::new();
+    for column in &new.columns {
+        let is_it = |name: &String| name.to_lowercase() == column.name.to_lowercase();
+        let (mut has_default, mut is_generated) = (false, false);
+        for clause in clauses {
+            match clause {
+                Clause::Add(written) | Clause::Replace(_, written) if is_it(&written.definition.name) => {
+                    has_default |= written.has_default;
+                    is_generated = written.is_generated;
+                }
+                Clause::SetDefault(name) => has_default |= is_it(name),
+                _ => {}
+            }
+        }
+        let name = &column.name;
+        match old.column_with_id(column.id) {
+            None if has_default || is_generated || !column.nullable => {
+                found.push(format!("MySQL gave the old rows a value for `{name}` without logging it"))
+            }
+            Some(was) if is_generated || !keeps_values(was, column, is_strict) => {
+                found.push(format!("MySQL may have changed the values of `{name}` without logging it"))
+            }
+            _ => {}
+        }
+    }
+    if new.key_ids() != old.key_ids() {
+        let [was, now] = [old, new].map(|table| {
+            table
+                .primary_key
+                .iter()
+                .map(|&index| table.columns[index].name.as_str())
+                .collect::<Vec<_>>()
+                .join(", ")
+        });
+        found.push(format!("its primary key was ({was}), and is now ({now})"));
+    }
+    found
+}
+
+/// Whether every value is what the sink makes of the old one.
+fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_strict: bool) -> bool {
+    use ColumnKind::*;
+    let charsets = [old, new].map(|column| column.collation.as_deref().map(charset_in));
+    let keeps_characters =
+        is_strict || charsets[0] == charsets[1] || matches!(charsets[1], None | Some("utf8mb4"));
+    let keeps_nulls = is_strict || new.nullable || !old.nullable;
+    let as_integer = |kind: &ColumnKind| {
+        if *kind == TinyFlag { Integer { bytes: 1, unsigned: false } } else { kind.clone() }
+    };
+    let keeps_kind = match (as_integer(&old.kind), as_integer(&new.kind)) {
+        _ if old.kind == new.kind => true,
+        // The sink may have only `true` for the numbers so far.
+        _ if old.kind == TinyFlag => false,
+        (Integer { bytes, unsigned }, Integer { bytes: wider, unsigned: now }) => {
+            is_strict || if unsigned == now { wider >= bytes } else { unsigned && wider > bytes }
+        }
+        (Integer { .. }, Decimal { .. }) => is_strict,
+        (Integer { .. } | Decimal { .. }, VarChar(_) | Text) => is_strict,
+        (Decimal { precision, scale }, Decimal { precision: digits, scale: finer }) => {
+            finer >= scale && (is_strict || digits - finer >= precision - scale)
+        }
+        (Float { scale: None }, Double) => true,
+        (Time(digits), Time(finer))
+        | (DateTime(digits), DateTime(finer))
+        | (Timestamp(digits), Timestamp(finer)) => finer >= digits,
+        (Char(_) | VarChar(_) | Enum(_) | Set(_), Text) | (Binary(_) | VarBinary(_), Blob) => true,
+        (Char(length), Char(longer))
+        | (Char(length) | VarChar(length), VarChar(longer))
+        | (Binary(length) | VarBinary(length), VarBinary(longer)) => is_strict || longer >= length,
+        (Text | Enum(_) | Set(_), VarChar(_)) | (Blob, VarBinary(_)) => is_strict,
+        (Enum(labels), Enum(now)) => is_strict || labels.iter().all(|label| now.contains(label)),
+        (Set(labels), Set(now)) => now.starts_with(&labels),
+        _ => false,
+    };
+    keeps_kind && keeps_characters && keeps_nulls
+}

@@ -1,0 +1,76 @@
+//! Puts copied rows into the stream, and lets new tables join it.
+
+use std::sync::atomic::Ordering;
+
+use inlet_core::{EncodedBatch, Next, Result, SchemaChange, TableName};
+
+use super::Stream;
+
+impl Stream {
+    /// Call it between transactions.
+    pub(super) fn adopt_strangers(&mut self) -> Result<()> {
+        if self.capture.tables.strangers.is_empty() {
+            return Ok(());
+        }
+        if !self.capture.tables.newly_adrift.is_empty() {
+            self.send_gathered()?;
+        }
+        let Some(live) = &mut self.live else { return Ok(()) };
+        let Some(effects) = live.adopt_strangers(&mut self.capture.tables, self.reader.mark())? else {
+            return Ok(());
+        };
+        self.capture.forget_table_ids();
+        self.send_gathered()?;
+        if self.carry_out_all(effects)? == Next::Barrier { self.barrier() } else { Ok(()) }
+    }
+
+    /// Whether the engine wants any table copied again. Call it with nothing gathered.
+    pub(super) fn take_wanted_copies(&mut self, is_ending: bool) -> Result<bool> {
+        let Some(live) = &mut self.live else { return Ok(false) };
+        let wanted = self.outlet.wanted_copies(is_ending)?;
+        if wanted.is_empty() {
+            return Ok(false);
+        }
+        wanted.iter().for_each(|name| live.copier.want_second_copy(name.clone()));
+        self.outlet.announce(SchemaChange::CopyingAgain(wanted)).map(|_| true)
+    }
+
+    /// Delivers the rows that are ready, and asks for more.
+    pub(super) fn advance_copy(&mut self, is_caught_up: bool) -> Result<()> {
+        while let Some(table) =
+            self.live.as_ref().and_then(|live| live.copier.ready_table(self.reader.mark()))
+        {
+            // Sending may discard the chunk, so then we ask again.
+            if self.capture.gathered_bytes() > 0 { self.send_gathered()? } else { self.deliver(table)? }
+        }
+        if let Some(live) = &mut self.live {
+            live.copier.check_failures(self.reader.mark())?;
+            live.start_second_copies(&mut self.capture.tables, self.reader.mark())?;
+            live.copier.open_jobs(&self.reader, is_caught_up)?;
+            live.announce_following(&self.reader, &self.capture.tables);
+        }
+        Ok(())
+    }
+
+    fn deliver(&mut self, table: TableName) -> Result<()> {
+        let Some(live) = &mut self.live else { return Ok(()) };
+        let is_second_copy = live.copier.is_second_copy(&table);
+        let (delivery, place) = (live.copier.advance(&table)?, self.capture.take_place());
+        self.outlet.warn_of_copy()?;
+        for batch in delivery.batches {
+            let mut batch = batch?;
+            batch.places.fill(place);
+            let is_change = batch.commit_times.first().is_some_and(|&time| time != 0);
+            let counter = if is_change { &self.progress.changes } else { &self.progress.rows_copied };
+            counter.fetch_add(batch.len() as u64, Ordering::Relaxed);
+            if !batch.is_empty() {
+                self.outlet.send(vec![EncodedBatch { is_second_copy, ..batch.into() }])?;
+            }
+        }
+        let has_ended = delivery.is_last && is_second_copy;
+        match has_ended.then(|| self.outlet.announce(SchemaChange::CopiedAgain(table))).transpose()? {
+            Some(Next::Barrier) => self.barrier(),
+            _ => Ok(()),
+        }
+    }
+}

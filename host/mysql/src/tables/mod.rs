@@ -1,0 +1,350 @@
+//! The captured tables: which they are, and how new ones join.
+
+mod saved_map;
+pub mod shadows;
+mod strangers;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use inlet_core::{
+    Error, Progress, Result, Selection, StateDelta, StateEntries, Table, TableName, decode_state,
+    encode_state,
+};
+
+use crate::binlog::table_map::TableMap;
+use crate::client::Link;
+use crate::config::{TypeMapping, selects};
+use crate::schema::{Adrift, CapturedTable, TableDefinition, catalog};
+use crate::server::{Head, NameCase, ServerInfo};
+use crate::values::Charsets;
+use crate::values::charset::charset_in;
+use saved_map::SavedMap;
+use shadows::Shadow;
+use strangers::Strangers;
+
+const STATE_PREFIX: &str = "table/";
+
+pub struct Server {
+    /// Where to ask about a table that the binlog doesn't define.
+    pub link: Link,
+    pub info: ServerInfo,
+    /// The start-up mode copies the rows that tables already have.
+    pub copies: bool,
+}
+
+pub struct Tables {
+    pub selection: Selection,
+    mapping: TypeMapping,
+    progress: Arc<Progress>,
+    /// `None` in a replay of files.
+    pub server: Option<Server>,
+    known: HashMap<TableName, Arc<CapturedTable>>,
+    by_lower_case: HashMap<TableName, TableName>,
+    pub has_had_any: bool,
+    pub strangers: Strangers,
+    /// The engine knows them, but we've lost track of them. They're strangers too.
+    adrift: HashMap<TableName, Arc<CapturedTable>>,
+    /// Those that the stream hasn't been told of, each with why.
+    pub newly_adrift: Vec<(TableName, String)>,
+    /// A second copy will cover all that happened to them before this run.
+    pub pardoned: HashSet<TableName>,
+    /// By the helper's key.
+    pub shadows: SavedMap<Shadow>,
+    /// Each database's default.
+    pub collations: SavedMap<String>,
+    /// Those that the sink hasn't heard of in this run.
+    unannounced: Vec<Arc<Table>>,
+    unsaved: StateDelta,
+}
+
+impl Tables {
+    pub fn new(selection: Selection, mapping: TypeMapping, progress: Arc<Progress>) -> Self {
+        Self {
+            selection,
+            mapping,
+            progress,
+            server: None,
+            by_lower_case: HashMap::new(),
+            has_had_any: false,
+            strangers: Strangers::default(),
+            adrift: HashMap::new(),
+            newly_adrift: Vec::new(),
+            pardoned: HashSet::new(),
+            shadows: SavedMap::new("shadow/"),
+            collations: SavedMap::new("database/"),
+            known: HashMap::new(),
+            unannounced: Vec::new(),
+            unsaved: StateDelta::new(),
+        }
+    }
+
+    /// Takes the state's tables, but for those that the patterns no longer match.
+    pub fn restore(&mut self, state: &StateEntries) -> Result<()> {
+        self.shadows.restore(state)?;
+        self.collations.restore(state)?;
+        let mut dropped = Vec::new();
+        for (key, value) in state.iter().filter(|(key, _)| key.starts_with(STATE_PREFIX)) {
+            let definition: TableDefinition = decode_state(value)?;
+            if selects(&self.selection, &definition.name) {
+                let table = self.capture(definition)?;
+                self.unannounced.push(table.table.clone());
+                self.register(table);
+            } else {
+                self.unsaved.insert(key.clone(), None);
+                dropped.push(definition.name);
+            }
+        }
+        let is_only_excluded = dropped.iter().any(|name| self.selection.include.matches(name));
+        if let (Some(example), true) = (dropped.first(), !self.has_had_any && !is_only_excluded) {
+            return Err(Error::fatal(format!(
+                "the state belongs to another pipeline: none of its tables, such as {example}, matches {}",
+                self.selection.describe()
+            ))
+            .with_fix("give this pipeline its own --state"));
+        }
+        dropped.iter().for_each(|name| {
+            tracing::warn!("{name} is no longer selected: its sink table stays as it is, and falls behind")
+        });
+        Ok(())
+    }
+
+    pub fn selects(&self, name: &TableName) -> bool {
+        selects(&self.selection, name) && (self.known.contains_key(name) || self.base_of(name).is_none())
+    }
+
+    /// The selected table that this one helps to alter.
+    pub fn base_of(&self, helper: &TableName) -> Option<TableName> {
+        let is_there = |base: &TableName| self.find(base).is_some() || self.strangers.contains(base);
+        shadows::bases_of(helper).into_iter().find(is_there)
+    }
+
+    pub fn charsets(&self) -> &Charsets {
+        &self.mapping.charsets
+    }
+
+    pub fn collation_of(&self, database: &str) -> Option<&String> {
+        self.collations.get(&self.stored_name(TableName::new(database, "")).database)
+    }
+
+    /// Before the stream starts. `names` are the selected tables that the server has.
+    pub fn connect(&mut self, mut server: Server, names: &[TableName]) -> Result<()> {
+        for (database, collation) in server.link.run(catalog::collations)? {
+            if self.collations.get(&database).is_none() {
+                self.collations.set(database, Some(collation))?;
+            }
+        }
+        self.server = Some(server);
+        names.iter().chain(&self.adrift_names()).for_each(|name| _ = self.note_stranger(name));
+        self.describe_strangers()
+    }
+
+    /// After a failover, when the marks of the old server's binlog mean nothing.
+    pub fn forget_marks(&mut self) -> Result<()> {
+        let marked = self.known.values().filter(|table| table.definition.described_at.is_some());
+        for definition in marked.map(|table| table.definition.clone()).collect::<Vec<_>>() {
+            self.replace(self.capture(TableDefinition { described_at: None, ..definition })?)?;
+        }
+        Ok(())
+    }
+
+    pub fn adrift(&self, name: &TableName) -> Option<&TableDefinition> {
+        self.adrift.get(name).map(|table| &table.definition)
+    }
+
+    pub fn adrift_names(&self) -> Vec<TableName> {
+        self.adrift.keys().cloned().collect()
+    }
+
+    /// Its events are passed over until the catalog has described it again.
+    pub fn set_adrift(&mut self, name: &TableName, how: Adrift, why: String) -> Result<()> {
+        let Some(table) = self.known.get(name) else { return Ok(()) };
+        self.replace(self.capture(TableDefinition { adrift: Some(how), ..table.definition.clone() })?)?;
+        self.newly_adrift.push((name.clone(), why));
+        self.strangers.note_change(name);
+        self.note_stranger(name);
+        Ok(())
+    }
+
+    /// Gives the error back, unless a second copy of the table will make up for it.
+    pub fn pardon(&mut self, name: &TableName, error: Error) -> Result<()> {
+        match self.pardoned.contains(name) {
+            true => self.set_adrift(name, Adrift::AfterGap, error.to_string()),
+            false => Err(error),
+        }
+    }
+
+    /// Likewise, for what may concern any table.
+    pub fn pardon_all(&mut self, error: Error) -> Result<()> {
+        let names: Vec<_> = self.names().cloned().collect();
+        match names.iter().filter(|name| !self.pardoned.contains(name)).min() {
+            None if !self.pardoned.is_empty() => {
+                names.iter().try_for_each(|name| self.pardon(name, error.clone()))
+            }
+            Some(name) if !self.pardoned.is_empty() => {
+                Err(error.within(format!("{name} isn't being copied again")))
+            }
+            _ => Err(error),
+        }
+    }
+
+    pub fn copies(&self) -> bool {
+        self.server.as_ref().is_some_and(|server| server.copies)
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<&Arc<CapturedTable>> {
+        self.known.get(name)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &TableName> {
+        self.known.keys()
+    }
+
+    /// Changes nothing.
+    pub fn capture(&self, mut definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+        // As Flink CDC does, so that its tables and rules go on.
+        if self.server.as_ref().is_some_and(|server| server.info.name_case != NameCase::Exact) {
+            definition.columns.iter_mut().for_each(|column| column.name = column.name.to_lowercase());
+        }
+        CapturedTable::new(definition, &self.mapping, self.progress.clone()).map(Arc::new)
+    }
+
+    pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
+        let table = self.capture(definition)?;
+        self.unannounced.push(table.table.clone());
+        self.replace(table.clone()).map(|()| table)
+    }
+
+    pub fn replace(&mut self, table: Arc<CapturedTable>) -> Result<()> {
+        self.unsaved.insert(state_key(&table.definition.name), Some(encode_state(&table.definition)?));
+        self.register(table);
+        Ok(())
+    }
+
+    fn register(&mut self, table: Arc<CapturedTable>) {
+        let name = &table.definition.name;
+        self.has_had_any = true;
+        self.strangers.remove(name);
+        self.by_lower_case.insert(lower_case(name), name.clone());
+        let (into, from) = match table.definition.adrift {
+            Some(_) => (&mut self.adrift, &mut self.known),
+            None => (&mut self.known, &mut self.adrift),
+        };
+        from.remove(name);
+        into.insert(name.clone(), table);
+    }
+
+    pub fn remove(&mut self, name: &TableName) {
+        self.known.remove(name);
+        self.adrift.remove(name);
+        self.unsaved.insert(state_key(name), None);
+    }
+
+    pub fn take_unannounced(&mut self) -> Vec<Arc<Table>> {
+        std::mem::take(&mut self.unannounced)
+    }
+
+    pub fn take_unsaved(&mut self) -> StateDelta {
+        self.unsaved.append(&mut self.shadows.unsaved);
+        self.unsaved.append(&mut self.collations.unsaved);
+        std::mem::take(&mut self.unsaved)
+    }
+
+    /// The selected table that some rows belong to. `None` when a copy will bring them instead.
+    pub fn for_rows(&mut self, name: &TableName, map: &TableMap) -> Result<Option<Arc<CapturedTable>>> {
+        if let Some(table) = self.get(name) {
+            return Ok(Some(table.clone()));
+        }
+        if self.note_stranger(name) || self.adrift.contains_key(name) {
+            return Ok(None);
+        }
+        let fix = match self.server {
+            Some(_) => "GRANT SELECT on it to this user, or leave it out with `tables.exclude`",
+            None => {
+                "list the files from the one with its CREATE TABLE on, or record with \
+                 binlog_row_metadata = FULL"
+            }
+        };
+        let unknown = || {
+            Error::fatal(format!("the binlog has rows of {name}, but its columns aren't known")).with_fix(fix)
+        };
+        match self.adopt_early(name)? {
+            None => self.add(map.definition(name, self.charsets())?.ok_or_else(unknown)?).map(Some),
+            adopted => Ok(adopted),
+        }
+    }
+
+    /// Takes a stranger as the catalog has it, though the stream is behind that.
+    pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
+        self.describe_strangers()?;
+        let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
+        let Some((found, head)) = found else { return Ok(None) };
+        self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
+    }
+
+    /// Asks the server about the strangers that have no description.
+    pub fn describe_strangers(&mut self) -> Result<()> {
+        let names = self.strangers.undescribed();
+        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {
+            let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
+            self.strangers.describe(names, found, link.run(Head::read)?.mark());
+        }
+        Ok(())
+    }
+
+    /// The copy needs each column's exact collation, which a statement seldom gives. If the server is ahead, a
+    /// later statement brings us here again before any chunk is used. Gives each table's estimated rows.
+    pub fn prepare_to_copy(&mut self, definitions: &mut [TableDefinition]) -> Result<Vec<u64>> {
+        let Some(Server { link, info, .. }) = &mut self.server else { return Ok(vec![0; definitions.len()]) };
+        let names: Vec<_> = definitions.iter().map(|definition| definition.name.clone()).collect();
+        let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
+        // Elsewhere the stream decodes by the tracked character set, so that must stay.
+        let logs_charsets = info.flavor.is_mysql_from((8, 0, 0));
+        let charset = |collation: &Option<String>| Some(charset_in(collation.as_ref()?).replace("mb3", ""));
+        let prepare = |definition: &mut TableDefinition| {
+            let now = &found[found.binary_search_by(|now| now.definition.name.cmp(&definition.name)).ok()?];
+            for column in definition.columns.iter_mut().filter(|column| column.kind.has_charset()) {
+                let Some(index) = now.definition.find_column(&column.name) else { continue };
+                let exact = &now.definition.columns[index].collation;
+                if logs_charsets || column.collation.is_none() || charset(exact) == charset(&column.collation)
+                {
+                    column.collation = exact.clone().or(column.collation.take());
+                }
+            }
+            Some(now.estimated_rows)
+        };
+        Ok(definitions.iter_mut().map(prepare).map(Option::unwrap_or_default).collect())
+    }
+
+    /// Notes a selected table that we have no history of. `true` when a copy will bring its rows.
+    pub fn note_stranger(&mut self, name: &TableName) -> bool {
+        if self.server.is_some() && !self.known.contains_key(name) {
+            self.strangers.add(name);
+        }
+        self.copies()
+    }
+
+    /// The name that the server gives to a table that's created as `written`.
+    pub fn stored_name(&self, written: TableName) -> TableName {
+        match &self.server {
+            Some(server) if server.info.name_case == NameCase::Lowered => lower_case(&written),
+            _ => written,
+        }
+    }
+
+    /// The table that a statement means. Files don't say whether their server minded letter case,
+    /// so we assume that it didn't.
+    pub fn find(&self, written: &TableName) -> Option<&Arc<CapturedTable>> {
+        let minds_case = self.server.as_ref().is_some_and(|server| server.info.name_case == NameCase::Exact);
+        self.get(written)
+            .or_else(|| self.get(self.by_lower_case.get(&lower_case(written)).filter(|_| !minds_case)?))
+    }
+}
+
+pub fn lower_case(name: &TableName) -> TableName {
+    TableName::new(name.database.to_lowercase(), name.table.to_lowercase())
+}
+
+fn state_key(table: &TableName) -> String {
+    format!("{STATE_PREFIX}{}", table.key())
+}
