@@ -46,7 +46,9 @@ pub use schema::{Column, Table, TableName};
 pub use second_copy::{SecondCopy, SoftDeletes};
 pub use selector::{Selection, Selector};
 pub use sink::{CommitId, PendingWork, Sink, TableHistory, TableRules};
-pub use source::{Control, EncodedBatch, Next, Outlet, SchemaChange, Source, SourceContext};
+pub use source::{
+    Control, EncodedBatch, Next, Outlet, Remedy, SchemaChange, Source, SourceContext, Unlogged,
+};
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;
 pub use types::{DataType, RowField};

@@ -19,10 +19,10 @@ pub struct SecondCopy {
 #[derive(Debug, Clone, PartialEq)]
 pub enum SoftDeletes {
     None,
-    /// Those with this text in this column.
+    /// Those with one of these texts in this column.
     Marked {
         column: String,
-        value: String,
+        values: Vec<String>,
     },
     /// Any may be, because no column tells.
     Unmarked,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     ChangeBatch, MemoryBudget, Progress, Report, Result, StateDelta, StateEntries, Table, TableName,
@@ -12,6 +13,11 @@ use crate::{
 pub trait Source: Send {
     /// The tables that the state has, and that are still selected. It connects to nothing.
     fn saved_tables(&self, state: &StateEntries) -> Result<Vec<Arc<Table>>>;
+
+    /// Where its server is. Two sources with one address mustn't send the same table.
+    fn address(&self) -> Option<String> {
+        None
+    }
 
     /// Otherwise each run starts afresh, and commits only when the source has ended.
     fn is_resumable(&self) -> bool {
@@ -102,17 +108,36 @@ pub enum SchemaChange {
     /// The table is gone in a way for which Flink CDC passes nothing on, so its sink tables stay. The text goes
     /// on from its name, as in "was renamed".
     Leave(TableName, String),
-    /// Its rows have changed, and the stream doesn't hold the changes.
-    OutOfStep {
-        table: TableName,
-        why: String,
-        /// It must be copied again even without `schema.change.backfill`.
-        needs_copy: bool,
-    },
+    OutOfStep(TableName, Unlogged),
     /// A second copy of each starts here. Any earlier one is given up.
     CopyingAgain(Vec<TableName>),
     /// The second copy has every row, and later changes belong to both copies.
     CopiedAgain(TableName),
+}
+
+/// A change to a table's rows that the stream doesn't hold. Part of the state's format.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Unlogged {
+    pub why: String,
+    /// The id of the only column that it concerns.
+    pub column: Option<u32>,
+    pub remedy: Remedy,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Remedy {
+    /// A second copy, if the user asks for it.
+    Backfill,
+    /// A second copy in any case, since the sink would lack rows.
+    Copy,
+    /// Likewise, and it may overwrite: the source has every row that it has sent.
+    Overwrite,
+}
+
+impl Unlogged {
+    pub fn new(why: impl Into<String>) -> Self {
+        Self { why: why.into(), column: None, remedy: Remedy::Backfill }
+    }
 }
 
 /// A batch whose decoding is left to the worker pool.

@@ -164,7 +164,7 @@ impl Live {
         let (head, feed) = self.link.once(|mut connection| {
             Ok((
                 Head::read(&mut connection)?,
-                feed::from_server(connection, self.server_id, &reader.position(), self.link.login())?,
+                feed::from_server(connection, self.server_id, &reader.position())?,
             ))
         })?;
         reader.rewind();

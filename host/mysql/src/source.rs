@@ -62,6 +62,11 @@ impl Source for MySqlSource {
         Ok(self.restore(state, Arc::default())?.take_unannounced())
     }
 
+    fn address(&self) -> Option<String> {
+        let Input::Server(ServerConfig { login, .. }) = &self.0.input else { return None };
+        Some(format!("{}:{}", login.hostname.to_lowercase(), login.port))
+    }
+
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
         let Input::Server(config) = &self.0.input else { return None };
         let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
@@ -143,7 +148,7 @@ fn start_server(
     let wanted = context.outlet.wanted_copies(false)?;
     tables.pardoned =
         HashSet::from_iter(Copier::unstarted_second_copies(state)?.into_iter().chain(wanted.clone()));
-    let gap = saved.filter(|_| !tables.pardoned.is_empty()).map(|saved| find_gap(&mut link, config, saved));
+    let gap = saved.filter(|_| !tables.pardoned.is_empty()).map(|saved| find_gap(&mut link, saved));
     let (startup, saved) = match gap.transpose()?.flatten() {
         Some(gap) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
         None => (&config.startup, saved),
@@ -177,9 +182,7 @@ fn start_server(
         _ if context.until_caught_up => Goal::CatchUp,
         _ => Goal::FollowForever,
     };
-    let feed = link.run_detached(|connection| {
-        feed::from_server(connection, config.server_id, &position, &config.login)
-    })?;
+    let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
     if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.strangers.is_empty() {
         tracing::warn!(
             "this state's copy is finished, and `scan.startup.mode: snapshot` does no \
@@ -193,10 +196,9 @@ fn start_server(
 }
 
 /// Why the stream can't go on from the saved position, if it can't.
-fn find_gap(link: &mut Link, config: &ServerConfig, saved: &Saved) -> Result<Option<Error>> {
+fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Error>> {
     link.run(Head::read)?;
-    let open =
-        |connection| feed::from_server(connection, feed::random_server_id(), &saved.position, &config.login);
+    let open = |connection| feed::from_server(connection, feed::random_server_id(), &saved.position);
     match check_resumable(link, saved).err().or_else(|| link.run_detached(open).err()) {
         Some(error) if error.kind() == ErrorKind::Transient && link.run(Head::read).is_err() => Err(error),
         gap => Ok(gap),

@@ -112,6 +112,6 @@ pub fn check_resumable(link: &mut Link, Saved { position, server_uuid }: &Saved)
         _ => return Ok(()),
     };
     Err(Error::fatal(format!("{problem} ({position})")).with_kind(kind).with_fix(format!(
-        "connect to the server that this state followed, or with GTIDs to a replica that has caught up; or {COPY_ALL_AGAIN}"
+        "connect to the server that this state followed under this `id` or place in the list, or with GTIDs to a replica that has caught up; or {COPY_ALL_AGAIN}"
     )))
 }

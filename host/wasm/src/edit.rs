@@ -40,6 +40,15 @@ pub fn apply(input: ChangeBatch, edit: Edit, output: &Arc<Table>, bounds: Bounds
         (None, Some(picked)) => Ok(take(carried(&input, index, column)?, picked, None)?),
     };
     let columns = output.columns.iter().enumerate().zip(edited).map(fill).collect::<Result<_>>()?;
+    // A zero date is NULL even in a NOT NULL column, and that's no fault of the plugin's.
+    let has_zero_dates = |column: &Column| {
+        let given = input.table.column_index(&column.name);
+        given.is_some_and(|index| {
+            !input.table.columns[index].nullable && input.columns[index].null_count() > 0
+        })
+    };
+    let may_be_null: Vec<_> =
+        output.columns.iter().map(|column| column.nullable || has_zero_dates(column)).collect();
     let bare = ChangeBatch { columns: Vec::new(), ..input };
     let bare = match &origins {
         Some(rows) => bare.take(rows.clone())?,
@@ -54,9 +63,12 @@ pub fn apply(input: ChangeBatch, edit: Edit, output: &Arc<Table>, bounds: Bounds
                 .ok_or_else(|| Error::fatal(format!("{number} isn't a row kind")))?;
         }
     }
-    for ((column, values), is_edited) in output.columns.iter().zip(&batch.columns).zip(is_edited) {
-        let may_misfit = is_edited || (!column.nullable && values.null_count() > 0);
-        if let Some((row, problem)) = may_misfit.then(|| first_misfit(column, values)).flatten() {
+    for (index, (column, values)) in output.columns.iter().zip(&batch.columns).enumerate() {
+        let nullable = may_be_null[index];
+        let may_misfit = is_edited[index] || (!nullable && values.null_count() > 0);
+        if let Some((row, problem)) =
+            may_misfit.then(|| first_misfit(&Column { nullable, ..column.clone() }, values)).flatten()
+        {
             return Err(Error::fatal(format!(
                 "column `{}` {problem}, in the row with {}",
                 column.name,

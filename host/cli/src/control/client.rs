@@ -27,6 +27,13 @@ impl Target {
             return Err(Error::definition(format!("there's no state in {}", store.describe("")))
                 .with_fix("check --state"));
         }
+        if store.try_lock(StateLog::LOCK)?.is_none() {
+            return Err(Error::fatal(format!(
+                "another process is running on the state in {}",
+                store.describe("")
+            ))
+            .with_fix("use --addr with its --listen address, or stop that process first"));
+        }
         StateLog::open(store)
     }
 }

@@ -7,7 +7,7 @@ use inlet_core::{ChangeBatch, Column, Conversion, DataType, Error, Misfit, Resul
 
 use super::existing::widened;
 
-const STARTING_OVER: &str = "\"Starting over\" in docs/pipelines.md says";
+const OVERWRITE: &str = "`inlet resnapshot DB.TABLE --overwrite --state DIR`";
 const SHOWN_CHARACTERS: usize = 60;
 
 /// Columns that `target` lacks are left behind: whoever chose it has said so.
@@ -73,7 +73,7 @@ fn advice(target: &Table, column: &Column, from: DataType) -> String {
              `schema.change.behavior` that alters tables. Then run again: nothing is lost"
         ),
         None => {
-            format!("the sink's column can't be widened to {from}: copy the table again, as {STARTING_OVER}")
+            format!("the sink's column can't be widened to {from}: copy the table again, with {OVERWRITE}")
         }
     }
 }
@@ -82,7 +82,7 @@ fn null_refused(batch: &ChangeBatch, row: usize, target: &Table, index: usize) -
     let (table, name, row) = (&target.name, &target.columns[index].name, describe_row(batch, row));
     if target.identity().contains(&index) {
         return Error::fatal(format!("{table}: the key column `{name}` is NULL in {row}"))
-            .with_fix(format!("choose keys that are never NULL, with IFNULL if need be. A table that has rows must then be copied again, as {STARTING_OVER}"));
+            .with_fix(format!("choose keys that are never NULL, with IFNULL if need be. A table that has rows must then be copied again, with {OVERWRITE}"));
     }
     Error::fatal(format!("{table}: the column `{name}` is NOT NULL, and has no value in {row}"))
         .with_fix("let the sink's column be NULL, or use `schema.change.behavior: LENIENT`. Then run again: nothing is lost")

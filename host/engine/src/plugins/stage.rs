@@ -20,7 +20,7 @@ impl Stage {
         if let Some(previous) = previous.filter(|_| slot.is_mask()) {
             version.plugin.reshape(&Arc::new(without_reused_names(&input, previous)), Some(previous))?;
         }
-        let shape = Shape::new(version.plugin.reshape(&input, previous)?);
+        let shape = Shape::new(version.reshape(&input, previous)?);
         Ok(Self { slot, version, input, shape })
     }
 

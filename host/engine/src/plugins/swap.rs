@@ -57,6 +57,7 @@ impl Swapper {
         let (plugins, requests) = self.served.lock().clone();
         let slot = plugins.get(name).ok_or_else(|| no_such_plugin(name, plugins.0.keys()))?.clone();
         let version = Version::load(&*slot.config.loader, component)?;
+        version.prepare_to_follow(&slot.current());
         let components = self.components.lock();
         components.put(&version.component)?;
         if is_from_file {

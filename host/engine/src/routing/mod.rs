@@ -13,6 +13,7 @@ mod work;
 
 pub use edits::{Edit, Verdict};
 pub use recipe::Recipe;
+pub use recopies::Recopies;
 pub use router::Router;
 pub use rules::Rules;
 pub use work::{Course, Job, merge, run_jobs};

@@ -107,11 +107,23 @@ impl TablePlan {
                          far would no longer be found",
                         sink.name, sink.columns[key].name, column.name
                     ))
-                    .with_fix("copy the sink table again, as \"Starting over\" in docs/pipelines.md says"));
+                    .with_fix(format!("run `inlet resnapshot {} --overwrite --state DIR`, and run again", sink.name)));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether the source's column of this id has any effect on the output.
+    pub fn reads_column(&self, id: u32) -> bool {
+        let Some(program) = &self.program else { return true };
+        let is_it = |index: &usize| self.source.columns[*index].id == id;
+        let reads = |formula: &Formula| formula.reads.iter().any(is_it);
+        program.filter().is_some_and(reads)
+            || program.origins().iter().any(|origin| match origin {
+                Origin::Source(index) => is_it(index),
+                Origin::Computed(formula) => reads(formula),
+            })
     }
 
     pub fn source_key_ids(&self) -> Vec<u32> {

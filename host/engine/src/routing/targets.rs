@@ -53,6 +53,9 @@ impl Target {
     fn widened(&self, plan: &TablePlan, own: &Table, rules: &Rules, report: &Report) -> Result<Arc<Table>> {
         let (source, table) = (&plan.source.name, &self.table);
         let [key, own_key] = [table, own].map(|table| table.column_names(&table.identity()));
+        if table.primary_key.is_empty() {
+            return self.grown_by(own);
+        }
         if !own_key.iter().all(|name| key.contains(name)) {
             return Err(Error::fatal(format!(
                 "its key is ({}), and that of {} is ({}), so its rows would overwrite each other",
@@ -118,9 +121,9 @@ impl Targets {
         };
         let mut feeders = Feeders::with(known.clone(), &plan.source.name);
         feeders.is_merged |= self.expects_several(&name);
-        let table = match target.map(|target| target.widened(plan, &own, rules, report)).transpose()? {
-            // Not for a table that was dropped and made again: its columns' ids mean other columns now.
-            Some(widened) if feeders.is_merged => widened,
+        // A table that was dropped and made again isn't widened: its columns' ids mean other columns now.
+        let table = match target.filter(|_| feeders.is_merged) {
+            Some(target) => target.widened(plan, &own, rules, report)?,
             _ if own == *plan.output => plan.output.clone(),
             _ => Arc::new(own),
         };

@@ -3,7 +3,7 @@
 //! A source takes it with its first call, and keeps it until it has noted the state that covers what it sent. So
 //! whenever it's free, a barrier is right for all of them, even for one that's away reconnecting.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ struct Shared {
     within_transactions: BTreeSet<u32>,
     expected_tables: Vec<TableName>,
     has_unsaved_state: bool,
+    /// For the sources that share an address: which of them has each table there.
+    owners: BTreeMap<(String, TableName), u32>,
 }
 
 impl Shared {
@@ -60,13 +62,21 @@ impl Desk {
             within_transactions: BTreeSet::new(),
             expected_tables: Vec::new(),
             has_unsaved_state: false,
+            owners: BTreeMap::new(),
         };
         Arc::new(Self { shared: Mutex::new(shared), changed: Condvar::new() })
     }
 
-    pub fn outlet_for(self: &Arc<Self>, server: u32) -> Box<dyn Outlet> {
+    pub fn outlet_for(self: &Arc<Self>, server: u32, shared_address: Option<String>) -> Box<dyn Outlet> {
         let max_delay = self.shared.lock().outlet.max_delay();
-        Box::new(Turn { desk: self.clone(), server, max_delay, is_holding: false, owes_barrier: false })
+        Box::new(Turn {
+            desk: self.clone(),
+            server,
+            shared_address,
+            max_delay,
+            is_holding: false,
+            owes_barrier: false,
+        })
     }
 
     /// Waits until it's free, or this server's.
@@ -105,6 +115,8 @@ impl Desk {
 struct Turn {
     desk: Arc<Desk>,
     server: u32,
+    /// If another source has it too.
+    shared_address: Option<String>,
     max_delay: Option<Duration>,
     is_holding: bool,
     /// Nobody's rows may come before its next barrier.
@@ -140,6 +152,24 @@ impl Turn {
         drop(shared);
         self.is_holding = false;
         self.desk.changed.notify_all();
+        Ok(())
+    }
+
+    /// Refuses a table that another source sends too.
+    fn claim<'a>(&self, names: impl Iterator<Item = &'a TableName>) -> Result<()> {
+        let (Some(address), owners) = (&self.shared_address, &mut self.desk.shared.lock().owners) else {
+            return Ok(());
+        };
+        for name in names {
+            if *owners.entry((address.clone(), name.clone())).or_insert(self.server) != self.server {
+                return Err(Error::definition(format!(
+                    "two sources select {name} at {address}, so its rows would come twice"
+                ))
+                .with_fix(
+                    "check their `hostname` and `port`, or leave it out of one with `tables.exclude`",
+                ));
+            }
+        }
         Ok(())
     }
 
@@ -192,16 +222,20 @@ impl Outlet for Turn {
             // All servers' tables were resumed together.
             Resume(_) => return Ok(Next::GoOn),
             Expect(names) => {
+                self.claim(names.iter())?;
                 let mut shared = self.take()?;
                 shared.expected_tables.extend(names.iter().map(own));
                 Expect(shared.expected_tables.clone())
             }
-            Create(tables) => Create(tables.iter().map(|table| numbered(server, table)).collect()),
+            Create(tables) => {
+                self.claim(tables.iter().map(|table| &table.name))?;
+                Create(tables.iter().map(|table| numbered(server, table)).collect())
+            }
             Alter(table) => Alter(numbered(server, &table)),
             Truncate(name) => Truncate(own(&name)),
             Drop(name) => Drop(own(&name)),
             Leave(name, how) => Leave(own(&name), how),
-            OutOfStep { table, why, needs_copy } => OutOfStep { table: own(&table), why, needs_copy },
+            OutOfStep(name, unlogged) => OutOfStep(own(&name), unlogged),
             CopyingAgain(names) => CopyingAgain(names.iter().map(own).collect()),
             CopiedAgain(name) => CopiedAgain(own(&name)),
         };

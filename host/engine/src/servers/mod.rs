@@ -63,11 +63,13 @@ impl Source for Servers {
         let desk = Desk::new(context.outlet, self.0.iter().map(|(server, _)| *server).collect());
         let (ended, endings) = unbounded();
         let (mut controls, mut threads, count) = (Vec::new(), Vec::new(), self.0.len());
+        let addresses: Vec<_> = self.0.iter().filter_map(|(_, source)| source.address()).collect();
+        let is_shared = |address: &String| addresses.iter().filter(|other| *other == address).count() > 1;
         for (server, source) in self.0 {
             let (sender, control) = unbounded();
             let own = SourceContext {
                 state: state_of(server, &context.state),
-                outlet: desk.outlet_for(server),
+                outlet: desk.outlet_for(server, source.address().filter(is_shared)),
                 control,
                 until_caught_up: context.until_caught_up,
                 parallelism: context.parallelism,

@@ -30,12 +30,14 @@ pub struct StateLog {
 }
 
 impl StateLog {
+    pub const LOCK: &str = "lock";
+
     /// Refuses when another process on this machine has the state.
     pub fn open(store: Store) -> Result<Self> {
         store
             .ensure_writable()
             .map_err(|error| error.with_fix("give --state a folder that this user can write to"))?;
-        let lock = store.try_lock("lock")?.ok_or_else(|| {
+        let lock = store.try_lock(Self::LOCK)?.ok_or_else(|| {
             Error::fatal(format!("another process is running on the state in {}", store.describe("")))
                 .with_fix("stop that process first, or give this pipeline its own --state")
         })?;

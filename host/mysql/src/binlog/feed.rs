@@ -1,7 +1,6 @@
 //! A thread that brings binlog events, from a server or from files.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, bounded};
 use inlet_core::{Context, Error, Result, Within};
@@ -13,11 +12,9 @@ use super::block::BlockWriter;
 use super::event::{self, Event, rotation_to};
 use super::files;
 use super::position::Position;
-use crate::client::{Connection, Login, Packets, check_packet, quote_text};
+use crate::client::{Connection, Packets, check_packet, quote_text};
 
 const BLOCKS_AHEAD: usize = 8;
-/// The server sends a heartbeat every second.
-const LEAST_SILENCE: Duration = Duration::from_secs(3);
 
 /// Closes after the last file. A server's feed ends only with an error.
 pub type Feed = Receiver<Result<Block>>;
@@ -28,12 +25,7 @@ pub fn random_server_id() -> u32 {
 }
 
 /// Returns once the server has accepted the position.
-pub fn from_server(
-    mut connection: Connection,
-    server_id: u32,
-    position: &Position,
-    login: &Login,
-) -> Result<Feed> {
+pub fn from_server(mut connection: Connection, server_id: u32, position: &Position) -> Result<Feed> {
     connection.query(
         "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, \
          @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, @mariadb_slave_capability = 4",
@@ -41,7 +33,6 @@ pub fn from_server(
     let has_checksums = connection.query_row("SELECT @source_binlog_checksum")?.text(0) != "NONE";
     let request = dump_request(&mut connection, server_id, position)?;
     let mut packets = connection.into_packets();
-    packets.set_timeout(login.connect_timeout.max(LEAST_SILENCE))?;
     packets.command(&request)?;
     let first =
         next_event(&mut packets).within(|| format!("can't read the binlog from {position}"))?.to_vec();

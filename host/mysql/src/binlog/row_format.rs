@@ -183,6 +183,7 @@ impl Cell {
         Ok(match (logged.kind(charsets)?, &definition.kind) {
             (Integer { bytes: 1, unsigned: false }, TinyFlag) => Self::Flag,
             (Float { .. }, Float { .. }) => Self::Float,
+            (Double, RoundedDouble(_)) => Self::Double,
             (Enum(logged), Enum(tracked)) => Self::Enum { bytes: prefix, labels: labels(logged, tracked) },
             (Set(logged), Set(tracked)) => Self::Set { bytes: prefix, labels: labels(logged, tracked) },
             (Binary(4), Inet4) | (Binary(16), Inet6 | Uuid) => Self::Identifier,
@@ -224,7 +225,7 @@ impl Cell {
             Self::Signed(bytes) => column.push_integer(image.signed_le(*bytes)?),
             Self::Unsigned(bytes) => column.push_unsigned(image.le(*bytes)?),
             Self::Flag => column.push_flag(image.signed_le(1)?),
-            Self::Float => column.push_float(f32::from_bits(image.le(4)? as u32)),
+            Self::Float => column.push_double(f32::from_bits(image.le(4)? as u32).into()),
             Self::Double => column.push_double(f64::from_bits(image.le(8)?)),
             Self::Decimal(groups) => column.push_decimal(groups.read_unscaled(image)?),
             Self::DecimalAsText(groups) => column.push_with(|out| groups.read_text(image, out))?,

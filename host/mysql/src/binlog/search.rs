@@ -48,7 +48,7 @@ fn scan(
     link.run_detached(|connection| {
         let by_file = Position { gtids: None, ..start.clone() };
         let mut reader = Reader::new(start.clone(), Prepared::default());
-        for block in feed::from_server(connection, feed::random_server_id(), &by_file, link.login())? {
+        for block in feed::from_server(connection, feed::random_server_id(), &by_file)? {
             for event in block?.events() {
                 match reader.read(event, &mut Bystander(selects))? {
                     Some(Found::Statement(query)) => reader.pass_statement(query.sql),

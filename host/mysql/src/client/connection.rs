@@ -2,7 +2,6 @@
 
 use std::net::{TcpStream, ToSocketAddrs};
 use std::str::FromStr;
-use std::time::Duration;
 
 use inlet_core::{Error, Result};
 
@@ -15,7 +14,6 @@ const COM_STMT_PREPARE: u8 = 0x16;
 const COM_STMT_EXECUTE: u8 = 0x17;
 const COM_STMT_CLOSE: u8 = 0x19;
 const NULL_CELL: u8 = 0xfb;
-const QUERY_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// Text comes in each column's own character set, as in the binlog, so that one decoder serves both.
 /// The write timeout is long because a slow sink stops us reading.
@@ -64,11 +62,26 @@ impl TextRow {
 }
 
 impl Connection {
+    /// A slow query is as silent as a dead connection, so after each timeout we ask on another which it is.
     pub fn open(login: &Login) -> Result<Self> {
+        let mut connection = Self::open_impatient(login)?;
+        let sql = format!(
+            "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = {} AND COMMAND <> 'Sleep' \
+             AND IFNULL(STATE, '') NOT IN ('Sending to client', 'Writing to net')",
+            connection.query_row("SELECT CONNECTION_ID()")?.number::<u64>(0)?
+        );
+        let login = login.clone();
+        let is_busy =
+            move || Self::open_impatient(&login).and_then(|mut other| other.query_row(&sql)).is_ok();
+        connection.packets.is_server_busy = Some(Box::new(is_busy));
+        Ok(connection)
+    }
+
+    fn open_impatient(login: &Login) -> Result<Self> {
         let mut packets = Packets::new(connect(login)?);
         packets.set_timeout(login.connect_timeout)?;
         let flavor = log_in(&mut packets, login)?;
-        packets.set_timeout(QUERY_TIMEOUT)?;
+        packets.set_timeout(login.silence())?;
         let mut connection = Self { packets, flavor };
         let time_limit = if flavor.is_mariadb { "max_statement_time" } else { "max_execution_time" };
         connection.query(&format!("{SESSION}, {time_limit} = 0"))?;
@@ -76,7 +89,9 @@ impl Connection {
         Ok(connection)
     }
 
-    pub fn into_packets(self) -> Packets {
+    /// For a stream with heartbeats.
+    pub fn into_packets(mut self) -> Packets {
+        self.packets.is_server_busy = None;
         self.packets
     }
 

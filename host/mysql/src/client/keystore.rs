@@ -33,9 +33,11 @@ pub fn read(bytes: &[u8], password: &str) -> Result<Contents> {
         return read_jks(bytes, password)
             .map_err(|_| unreadable("the password is wrong, or the store is damaged"));
     }
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(bytes).flatten().collect();
+    // Those that MySQL makes for itself end in a zero byte.
+    let text: Vec<_> = bytes.iter().copied().filter(|&byte| byte != 0).collect();
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&text).flatten().collect();
     if !certificates.is_empty() {
-        let identity = PrivateKeyDer::from_pem_slice(bytes).ok().map(|key| (key, certificates.clone()));
+        let identity = PrivateKeyDer::from_pem_slice(&text).ok().map(|key| (key, certificates.clone()));
         return Ok(Contents { certificates, identity });
     }
     read_pkcs12(bytes, password)

@@ -23,6 +23,13 @@ pub struct Login {
     pub tls: Option<Tls>,
 }
 
+impl Login {
+    /// How long the server may say nothing. It sends the binlog's heartbeat every second.
+    pub fn silence(&self) -> Duration {
+        self.connect_timeout.max(Duration::from_secs(3))
+    }
+}
+
 pub struct Link {
     login: Arc<Login>,
     /// That of the first server that we reached. Positions in its binlog mean nothing on another.

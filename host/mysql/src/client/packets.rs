@@ -17,6 +17,8 @@ const BUFFER: usize = 256 << 10;
 pub struct Packets {
     stream: TcpStream,
     tls: Option<Box<ClientConnection>>,
+    /// Asked at each timeout: whether the server is still at work on our query.
+    pub is_server_busy: Option<Box<dyn Fn() -> bool + Send>>,
     buffer: Vec<u8>,
     /// The unread part of `buffer`.
     start: usize,
@@ -28,7 +30,16 @@ pub struct Packets {
 
 impl Packets {
     pub fn new(stream: TcpStream) -> Self {
-        Self { stream, tls: None, buffer: vec![0; BUFFER], start: 0, end: 0, large: Vec::new(), sequence: 0 }
+        Self {
+            stream,
+            tls: None,
+            is_server_busy: None,
+            buffer: vec![0; BUFFER],
+            start: 0,
+            end: 0,
+            large: Vec::new(),
+            sequence: 0,
+        }
     }
 
     /// Shakes hands. All that follows is encrypted.
@@ -111,6 +122,7 @@ impl Packets {
     fn receive(&mut self, count: usize) -> Result<()> {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
+        let mut seemed_idle = false;
         while self.end < count {
             let room = &mut self.buffer[self.end..];
             let outcome = match &mut self.tls {
@@ -121,7 +133,13 @@ impl Packets {
                 Ok(0) => return Err(lost(io::ErrorKind::UnexpectedEof.into())),
                 Ok(received) => self.end += received,
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                Err(cause) => return Err(lost(cause)),
+                Err(cause) => {
+                    match self.is_server_busy.as_ref().filter(|_| is_timeout(&cause) && !seemed_idle) {
+                        // If it isn't, its answer may have just set out, so that gets one more wait.
+                        Some(is_busy) => seemed_idle = !is_busy(),
+                        None => return Err(lost(cause)),
+                    }
+                }
             }
         }
         Ok(())
@@ -152,12 +170,16 @@ impl Packets {
     }
 }
 
+fn is_timeout(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
+}
+
 fn lost(cause: io::Error) -> Error {
     if let Some(refusal) = cause.get_ref().and_then(|inner| inner.downcast_ref()) {
         return super::tls::explain(refusal);
     }
     let why = match cause.kind() {
-        io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => "the server doesn't answer".to_owned(),
+        _ if is_timeout(&cause) => "the server doesn't answer".to_owned(),
         io::ErrorKind::UnexpectedEof => "the server closed the connection".to_owned(),
         _ => format!("the connection was lost: {cause}"),
     };

@@ -82,7 +82,7 @@ pub const KEYS: &[Key] = &[
     Key::new(
         "connect.timeout",
         Form::Duration,
-        "For each attempt to connect, and how long the binlog connection may be silent (at least 3 s).",
+        "For each attempt to connect, and how long an idle server may be silent (at least 3 s).",
     )
     .or("30s"),
     Key::new(

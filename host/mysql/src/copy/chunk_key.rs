@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType as ArrowType, Decimal128Type, DecimalType, Int64Type};
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, DecimalType, Float64Type, Int64Type};
 use chrono::{DateTime, NaiveDate};
 use inlet_core::{ChangeBatch, DataType, Error, Result};
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub type Bound = Vec<Part>;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
-    /// As Arrow holds it: an unscaled decimal, days, or a fraction of seconds. For an ENUM, its index.
+    /// As Arrow holds it: an unscaled decimal, days, or a fraction of seconds. For an ENUM, its index; for a float, see `ordered`.
     Number(i128),
     Bytes(#[serde(with = "hex")] Vec<u8>),
 }
@@ -40,8 +40,11 @@ impl<'a> ChunkKey<'a> {
         let key = &table.definition.primary_key;
         let is_ordered =
             |&index: &usize| match (&table.definition.columns[index].kind, table.column(index).data_type) {
-                (Decimal { .. } | Time(_), DataType::STRING) => false,
-                (kind, _) => !matches!(kind, Float { .. } | Double | Set(_) | Json | Geometry | Vector),
+                (Time(_), DataType::STRING) => false,
+                (kind, _) => !matches!(
+                    kind,
+                    Float { scale: Some(_) } | RoundedDouble(_) | Set(_) | Json | Geometry | Vector
+                ),
             };
         !key.is_empty() && key.iter().all(is_ordered)
     }
@@ -163,12 +166,13 @@ fn bytes_at(column: &ArrayRef, row: usize) -> Option<&[u8]> {
         .or_else(|| Some(column.as_binary_opt::<i32>()?.value(row)))
 }
 
-/// For MariaDB's types whose text doesn't sort as they do.
-fn cast_of(column: CapturedColumn<'_>) -> Option<&'static str> {
+/// For the types that we have as text, and that don't sort as their text does.
+fn cast_of(column: CapturedColumn<'_>) -> Option<String> {
     match column.definition.kind {
-        ColumnKind::Inet4 => Some("INET4"),
-        ColumnKind::Inet6 => Some("INET6"),
-        ColumnKind::Uuid => Some("UUID"),
+        ColumnKind::Inet4 => Some("INET4".to_owned()),
+        ColumnKind::Inet6 => Some("INET6".to_owned()),
+        ColumnKind::Uuid => Some("UUID".to_owned()),
+        ColumnKind::Decimal { precision, scale } => Some(format!("DECIMAL({precision},{scale})")),
         _ => None,
     }
 }
@@ -181,6 +185,10 @@ fn numbers(CapturedColumn { definition, .. }: CapturedColumn<'_>, column: &Array
         return Ok(column.as_string::<i32>().iter().map(index).collect());
     }
     Ok(match column.data_type() {
+        ArrowType::Float32 | ArrowType::Float64 => {
+            let doubles = cast(column, &ArrowType::Float64)?;
+            doubles.as_primitive::<Float64Type>().values().iter().map(|&double| ordered(double)).collect()
+        }
         ArrowType::Decimal128(..) => column.as_primitive::<Decimal128Type>().values().to_vec(),
         _ => cast(column, &ArrowType::Int64)?
             .as_primitive::<Int64Type>()
@@ -189,6 +197,11 @@ fn numbers(CapturedColumn { definition, .. }: CapturedColumn<'_>, column: &Array
             .map(|&number| number.into())
             .collect(),
     })
+}
+
+/// Its bits, with its sign as a number's. Both zeros are 0.
+fn ordered(double: f64) -> i128 {
+    i128::from(double.abs().to_bits()) * if double < 0.0 { -1 } else { 1 }
 }
 
 fn comparison(column: CapturedColumn<'_>, operator: &str, part: &Part) -> String {
@@ -204,6 +217,12 @@ fn comparison(column: CapturedColumn<'_>, operator: &str, part: &Part) -> String
 
 fn literal(column: CapturedColumn<'_>, part: &Part) -> String {
     match (part, column.data_type) {
+        (Part::Bytes(text), _) if let ColumnKind::Decimal { .. } = column.definition.kind => {
+            text.iter().map(|&byte| char::from(byte)).filter(|c| matches!(c, '0'..='9' | '.' | '-')).collect()
+        }
+        (&Part::Number(bits), DataType::Float | DataType::Double) => {
+            format!("{:e}", f64::from_bits(bits.unsigned_abs() as u64).copysign(bits as f64))
+        }
         (Part::Bytes(text), data_type) if !data_type.is_binary() => text_literal(column, text),
         (Part::Bytes(bits), _) if matches!(column.definition.kind, ColumnKind::Bit(_)) => {
             bits.iter().fold(0u64, |high, &low| high << 8 | u64::from(low)).to_string()

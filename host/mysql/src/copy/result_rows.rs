@@ -39,7 +39,7 @@ impl ResultFormat {
                 ColumnKind::Year => Cell::Unsigned(2),
                 ColumnKind::TinyFlag => Cell::Flag,
                 ColumnKind::Float { .. } => Cell::Float,
-                ColumnKind::Double => Cell::Double,
+                ColumnKind::Double | ColumnKind::RoundedDouble(_) => Cell::Double,
                 ColumnKind::Decimal { .. } if column.data_type == DataType::STRING => Cell::DecimalAsText,
                 ColumnKind::Decimal { .. } => Cell::Decimal,
                 ColumnKind::Bit(_) => Cell::Bits,
@@ -68,7 +68,7 @@ impl ResultFormat {
                 Cell::Signed(bytes) => column.push_integer(row.signed_le(*bytes)?),
                 Cell::Unsigned(bytes) => column.push_unsigned(row.le(*bytes)?),
                 Cell::Flag => column.push_flag(row.signed_le(1)?),
-                Cell::Float => column.push_float(f32::from_bits(row.le(4)? as u32)),
+                Cell::Float => column.push_double(f32::from_bits(row.le(4)? as u32).into()),
                 Cell::Double => column.push_double(f64::from_bits(row.le(8)?)),
                 Cell::Decimal => column.push_decimal(parse_unscaled(row.packed_bytes()?)?),
                 // ZEROFILL pads it, and the binlog doesn't.

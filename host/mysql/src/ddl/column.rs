@@ -136,6 +136,10 @@ fn label(written: Tokens<'_>) -> Option<Result<String, Vec<u8>>> {
 }
 
 pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> Option<WrittenColumn> {
+    // In MariaDB, a type may be that of one of its SQL modes.
+    let is_oracles = tokens.accept("oracle_schema");
+    tokens.accept_any(&["mariadb_schema", "maxdb_schema"]);
+    tokens.accept_symbol('.');
     let is_national =
         tokens.accept("NATIONAL") || tokens.starts_with("NCHAR") || tokens.starts_with("NVARCHAR");
     let name = type_name(&mut tokens)?;
@@ -165,49 +169,52 @@ pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> 
     };
     let unsigned = written.is_unsigned;
     let integer = |bytes| ColumnKind::Integer { bytes, unsigned };
-    written.definition.kind =
-        match if name == "real" && session.takes_real_as_float { "float" } else { &name } {
-            "bool" | "boolean" => ColumnKind::TinyFlag,
-            "tinyint" | "int1" if number(0) == Some(1) && !unsigned => ColumnKind::TinyFlag,
-            "tinyint" | "int1" => integer(1),
-            "smallint" | "int2" => integer(2),
-            "mediumint" | "middleint" | "int3" => integer(3),
-            "int" | "integer" | "int4" => integer(4),
-            "bigint" | "int8" => integer(8),
-            "serial" => ColumnKind::Integer { bytes: 8, unsigned: true },
-            "float" | "float4" if arguments.len() == 2 => ColumnKind::Float { scale: Some(small(1, 0, 30)?) },
-            "float" | "float4" if number(0).is_none_or(|bits| bits <= 24) => {
-                ColumnKind::Float { scale: None }
-            }
-            "float" | "float4" | "double" | "real" | "float8" => ColumnKind::Double,
-            "decimal" | "dec" | "numeric" | "fixed" => {
-                let precision = Some(small(0, 0, 65)?).filter(|&digits| digits > 0).unwrap_or(10);
-                ColumnKind::Decimal { precision, scale: small(1, 0, precision)? }
-            }
-            "bit" => ColumnKind::Bit(small(0, 1, 64)?.max(1)),
-            "year" | "sql_tsi_year" => ColumnKind::Year,
-            "date" => ColumnKind::Date,
-            "time" => ColumnKind::Time(small(0, 0, 6)?),
-            "datetime" => ColumnKind::DateTime(small(0, 0, 6)?),
-            "timestamp" => ColumnKind::Timestamp(small(0, 0, 6)?),
-            "char" => ColumnKind::Char(number(0).unwrap_or(1)),
-            "binary" => ColumnKind::Binary(number(0).unwrap_or(1)),
-            "varchar" => ColumnKind::VarChar(number(0)?),
-            "varbinary" => ColumnKind::VarBinary(number(0)?),
-            "tinytext" | "text" | "mediumtext" | "longtext" => ColumnKind::Text,
-            "tinyblob" | "blob" | "mediumblob" | "longblob" => ColumnKind::Blob,
-            "enum" => ColumnKind::Enum(labels()?),
-            "set" => ColumnKind::Set(labels()?),
-            "json" if session.is_mariadb => ColumnKind::Text,
-            "json" => ColumnKind::Json,
-            "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring"
-            | "multipolygon" | "geometrycollection" | "geomcollection" => ColumnKind::Geometry,
-            "vector" => ColumnKind::Vector,
-            "inet4" => ColumnKind::Inet4,
-            "inet6" => ColumnKind::Inet6,
-            "uuid" => ColumnKind::Uuid,
-            _ => ColumnKind::Unsupported(format!("the type {}", name.to_ascii_uppercase())),
-        };
+    written.definition.kind = match if name == "real" && session.takes_real_as_float {
+        "float"
+    } else {
+        &name
+    } {
+        "bool" | "boolean" => ColumnKind::TinyFlag,
+        "tinyint" | "int1" if number(0) == Some(1) && !unsigned => ColumnKind::TinyFlag,
+        "tinyint" | "int1" => integer(1),
+        "smallint" | "int2" => integer(2),
+        "mediumint" | "middleint" | "int3" => integer(3),
+        "int" | "integer" | "int4" => integer(4),
+        "bigint" | "int8" => integer(8),
+        "serial" => ColumnKind::Integer { bytes: 8, unsigned: true },
+        "float" | "float4" if arguments.len() == 2 => ColumnKind::Float { scale: Some(small(1, 0, 30)?) },
+        "float" | "float4" if number(0).is_none_or(|bits| bits <= 24) => ColumnKind::Float { scale: None },
+        "double" | "real" | "float8" if arguments.len() == 2 => ColumnKind::RoundedDouble(small(1, 0, 30)?),
+        "float" | "float4" | "double" | "real" | "float8" => ColumnKind::Double,
+        "decimal" | "dec" | "numeric" | "fixed" => {
+            let precision = Some(small(0, 0, 65)?).filter(|&digits| digits > 0).unwrap_or(10);
+            ColumnKind::Decimal { precision, scale: small(1, 0, precision)? }
+        }
+        "bit" => ColumnKind::Bit(small(0, 1, 64)?.max(1)),
+        "year" | "sql_tsi_year" => ColumnKind::Year,
+        "date" if is_oracles => ColumnKind::DateTime(0),
+        "date" => ColumnKind::Date,
+        "time" => ColumnKind::Time(small(0, 0, 6)?),
+        "datetime" => ColumnKind::DateTime(small(0, 0, 6)?),
+        "timestamp" => ColumnKind::Timestamp(small(0, 0, 6)?),
+        "char" => ColumnKind::Char(number(0).unwrap_or(1)),
+        "binary" => ColumnKind::Binary(number(0).unwrap_or(1)),
+        "varchar" => ColumnKind::VarChar(number(0)?),
+        "varbinary" => ColumnKind::VarBinary(number(0)?),
+        "tinytext" | "text" | "mediumtext" | "longtext" => ColumnKind::Text,
+        "tinyblob" | "blob" | "mediumblob" | "longblob" => ColumnKind::Blob,
+        "enum" => ColumnKind::Enum(labels()?),
+        "set" => ColumnKind::Set(labels()?),
+        "json" if session.is_mariadb => ColumnKind::Text,
+        "json" => ColumnKind::Json,
+        "geometry" | "point" | "linestring" | "polygon" | "multipoint" | "multilinestring"
+        | "multipolygon" | "geometrycollection" | "geomcollection" => ColumnKind::Geometry,
+        "vector" => ColumnKind::Vector,
+        "inet4" => ColumnKind::Inet4,
+        "inet6" => ColumnKind::Inet6,
+        "uuid" => ColumnKind::Uuid,
+        _ => ColumnKind::Unsupported(format!("the type {}", name.to_ascii_uppercase())),
+    };
     let implied = if is_national { Some("utf8mb3") } else { (name == "json").then_some("utf8mb4_bin") };
     let named = written.definition.collation.take().filter(|name| name != "default");
     written.definition.collation = named.or(implied.map(str::to_owned));

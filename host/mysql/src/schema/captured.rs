@@ -97,7 +97,7 @@ fn map_type(column: &ColumnDefinition, mapping: &TypeMapping, as_text: bool) -> 
         ColumnKind::Integer { bytes: 8, unsigned: true } => DataType::Decimal { precision: 20, scale: 0 },
         ColumnKind::Integer { .. } => DataType::BigInt,
         ColumnKind::Float { scale: None } => DataType::Float,
-        ColumnKind::Float { .. } | ColumnKind::Double => DataType::Double,
+        ColumnKind::Float { .. } | ColumnKind::Double | ColumnKind::RoundedDouble(_) => DataType::Double,
         ColumnKind::Decimal { precision: precision @ ..=MAX_DECIMAL_PRECISION, scale } => {
             DataType::Decimal { precision, scale }
         }

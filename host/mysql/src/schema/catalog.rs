@@ -93,14 +93,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
             Ok(())
         },
     )?;
-    let cascades = format!(
-        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
-         WHERE {} AND (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))",
-        filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA")
-    );
-    for row in connection.query(&cascades)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
-        warn_of_cascade(&name_in(row), &format!("the foreign key `{}`", row.text(2)));
-    }
+    warn_of_cascades(connection, &filter, |name| tables.contains_key(name))?;
     tables.retain(|_, table| !table.definition.columns.is_empty());
     for FoundTable { definition, .. } in tables.values_mut() {
         for column in &mut definition.columns {
@@ -108,6 +101,43 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         }
     }
     Ok(tables.into_values().collect())
+}
+
+fn warn_of_cascades(
+    connection: &mut Connection,
+    filter: &str,
+    is_wanted: impl Fn(&TableName) -> bool,
+) -> Result<()> {
+    let is_mariadb = connection.flavor.is_mariadb;
+    let keys = match is_mariadb {
+        // It shows the rules only to those who may write.
+        true => "KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL",
+        false => {
+            "REFERENTIAL_CONSTRAINTS WHERE (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))"
+        }
+    };
+    let filter =
+        if is_mariadb { filter.to_owned() } else { filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA") };
+    let sql = format!(
+        "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.{keys} AND {filter}"
+    );
+    for row in connection.query(&sql)?.iter().filter(|row| is_wanted(&name_in(row))) {
+        let (table, key) = (name_in(row), quote_name(row.text(2)));
+        let cascades = |line: &str| {
+            line.contains(&format!("CONSTRAINT {key} "))
+                && (line.contains(" CASCADE") || line.contains(" SET NULL"))
+        };
+        if !is_mariadb
+            || connection
+                .query_row(&format!("SHOW CREATE TABLE {}", quote_table(&table)))?
+                .text(1)
+                .lines()
+                .any(cascades)
+        {
+            warn_of_cascade(&table, &format!("the foreign key {key}"));
+        }
+    }
+    Ok(())
 }
 
 pub fn warn_of_cascade(table: &TableName, key: &str) {

@@ -33,6 +33,9 @@ pub struct TableDefinition {
     pub may_have_hashes: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adrift: Option<Adrift>,
+    /// The stream has seen it made without a key, and the sink has had no row that it lacks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_await_key: bool,
 }
 
 /// Why a definition no longer holds.
@@ -70,6 +73,8 @@ pub enum ColumnKind {
         scale: Option<u8>,
     },
     Double,
+    /// DOUBLE(M,D), with D.
+    RoundedDouble(u8),
     Decimal {
         precision: u8,
         scale: u8,
@@ -148,6 +153,7 @@ impl TableDefinition {
             next_id: 0,
             may_have_hashes: false,
             adrift: None,
+            may_await_key: false,
         }
     }
 

@@ -1,6 +1,6 @@
 //! ALTER TABLE.
 
-use inlet_core::{Error, TableName};
+use inlet_core::{Error, TableName, Unlogged};
 
 use super::{Effect, Refusal, by, known, not_followed, rename, unlogged};
 use crate::COPY_AGAIN;
@@ -50,10 +50,15 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
     if let Some(partner) = &alter.partner {
         tables.strangers.note_change(partner);
         let why = format!("its rows were exchanged with a partition of {written}");
-        effects.extend(known(tables, partner).map(|partner| Effect::OutOfStep(partner, why)));
+        effects.extend(known(tables, partner).map(|partner| Effect::OutOfStep(partner, Unlogged::new(why))));
     }
     if let Some(new_name) = &alter.new_name {
-        effects.extend(rename::follow(&[(written, new_name.clone())], altered.as_ref(), tables)?);
+        let renamed = rename::follow(&[(written, new_name.clone())], altered.as_ref(), tables)?;
+        // The sink's table of the old name stays as it was.
+        if renamed.iter().any(|effect| matches!(effect, Effect::Leave(..))) {
+            effects.clear();
+        }
+        effects.extend(renamed);
     }
     Ok(effects)
 }
@@ -64,13 +69,14 @@ fn apply(
     alter: &Alter,
     query: &Query,
     tables: &Tables,
-) -> Option<(TableDefinition, Vec<String>)> {
+) -> Option<(TableDefinition, Vec<Unlogged>)> {
     let decode = |charset: &str, bytes: &[u8]| tables.charsets().decode_lossy(charset, bytes).ok();
     let (new, clauses) =
         ddl::apply_clauses(old, alter.clauses.as_ref()?, tables.collation_of(&old.name.database), &decode)?;
     let mut unlogged = unlogged::changes(old, &new, &clauses, query.is_strict);
-    unlogged.extend(alter.row_change.map(str::to_owned));
-    Some((new, unlogged))
+    unlogged.extend(alter.row_change.map(Unlogged::new));
+    let may_await_key = new.may_await_key && new.primary_key.is_empty() && alter.row_change.is_none();
+    Some((TableDefinition { may_await_key, ..new }, unlogged))
 }
 
 fn misread(table: &TableName) -> Error {

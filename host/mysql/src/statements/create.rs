@@ -1,6 +1,6 @@
 //! CREATE TABLE.
 
-use inlet_core::{Result, TableName};
+use inlet_core::{Result, TableName, Unlogged};
 
 use super::{Effect, known};
 use crate::ddl::CreateBody;
@@ -50,15 +50,21 @@ pub fn follow(
         (Some(_), _) if or_replace => effects.push(Effect::Drop(name.clone())),
         // It was renamed away, or dropped without a log.
         (Some(old), Some(new)) if !may_have_existed && !new.has_shape_of(old) => {
-            let why = "it was made again with other columns".to_owned();
-            return Ok(vec![Effect::Alter(new.clone().succeeding(old)), Effect::OutOfStep(name, why)]);
+            let why = "it was made again with other columns";
+            return Ok(vec![
+                Effect::Alter(new.clone().succeeding(old)),
+                Effect::OutOfStep(name, Unlogged::new(why)),
+            ]);
         }
         (Some(_), _) => return Ok(effects),
         (None, _) => tables.strangers.note_change(&name),
     }
     // The server logs IF NOT EXISTS even when the table was there, with rows that only a copy finds.
     let is_new = !(may_have_existed && tables.server.is_some()) && tables.adrift(&name).is_none();
-    match defined.filter(|_| is_new).map(|definition| tables.capture(definition)) {
+    match defined
+        .filter(|_| is_new)
+        .map(|new| tables.capture(TableDefinition { may_await_key: new.primary_key.is_empty(), ..new }))
+    {
         Some(Ok(table)) => effects.push(Effect::Create(table)),
         // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
         Some(Err(error)) => tables.note_stranger(&name).then_some(()).ok_or(error)?,

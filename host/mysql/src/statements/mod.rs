@@ -7,7 +7,7 @@ mod unlogged;
 
 use std::sync::Arc;
 
-use inlet_core::{Error, Result, TableName};
+use inlet_core::{Error, Result, TableName, Unlogged};
 
 use crate::COPY_AGAIN;
 use crate::binlog::position::Mark;
@@ -27,8 +27,7 @@ pub enum Effect {
     Drop(TableName),
     /// With what happened to it, as in "was renamed".
     Leave(TableName, String),
-    /// With why.
-    OutOfStep(TableName, String),
+    OutOfStep(TableName, Unlogged),
     /// Another table has taken its name, and a copy must bring that one's rows.
     Replace(TableName, String),
     /// `None` when the helper is gone, or its columns aren't known.

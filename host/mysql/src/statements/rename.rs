@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Result, TableName};
+use inlet_core::{Result, TableName, Unlogged};
 
 use super::{Effect, known};
 use crate::schema::TableDefinition;
@@ -51,7 +51,7 @@ pub fn follow(
                 if tables.copies() {
                     effects.push(Effect::Replace(name.clone(), why));
                 } else {
-                    effects.push(Effect::OutOfStep(name.clone(), why));
+                    effects.push(Effect::OutOfStep(name.clone(), Unlogged::new(why)));
                     effects.extend(take_over(name, definition, tables)?);
                 }
             }

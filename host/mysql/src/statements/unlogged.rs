@@ -1,5 +1,7 @@
 //! How an ALTER TABLE changes the rows that are there. The binlog has none of it.
 
+use inlet_core::Unlogged;
+
 use crate::ddl::Clause;
 use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::values::charset::charset_in;
@@ -10,7 +12,7 @@ pub fn changes(
     new: &TableDefinition,
     clauses: &[&Clause],
     is_strict: bool,
-) -> Vec<String> {
+) -> Vec<Unlogged> {
     let mut found = Vec::new();
     for column in &new.columns {
         let is_it = |name: &String| name.to_lowercase() == column.name.to_lowercase();
@@ -25,14 +27,13 @@ pub fn changes(
                 _ => {}
             }
         }
-        let name = &column.name;
+        let (name, of_column) =
+            (&column.name, |why| Unlogged { column: Some(column.id), ..Unlogged::new(why) });
         match old.column_with_id(column.id) {
-            None if has_default || is_generated || !column.nullable => {
-                found.push(format!("MySQL gave the old rows a value for `{name}` without logging it"))
-            }
-            Some(was) if is_generated || !keeps_values(was, column, is_strict) => {
-                found.push(format!("MySQL may have changed the values of `{name}` without logging it"))
-            }
+            None if has_default || is_generated || !column.nullable => found
+                .push(of_column(format!("MySQL gave the old rows a value for `{name}` without logging it"))),
+            Some(was) if is_generated || !keeps_values(was, column, is_strict) => found
+                .push(of_column(format!("MySQL may have changed the values of `{name}` without logging it"))),
             _ => {}
         }
     }
@@ -45,7 +46,7 @@ pub fn changes(
                 .collect::<Vec<_>>()
                 .join(", ")
         });
-        found.push(format!("its primary key was ({was}), and is now ({now})"));
+        found.push(Unlogged::new(format!("its primary key was ({was}), and is now ({now})")));
     }
     found
 }

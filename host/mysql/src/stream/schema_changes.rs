@@ -1,6 +1,6 @@
 //! Puts a statement's effects into the stream, after every row before it.
 
-use inlet_core::{Next, Result, SchemaChange, TableName};
+use inlet_core::{Next, Remedy, Result, SchemaChange, TableName, Unlogged};
 
 use super::Stream;
 use crate::binlog::query::LoggedQuery;
@@ -35,34 +35,41 @@ impl Stream {
     /// Nothing changes here until the engine has agreed.
     fn carry_out(&mut self, effect: Effect) -> Result<Next> {
         let tables = &mut self.capture.tables;
-        let (change, name) = match effect {
-            Effect::Create(table) => {
-                let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
-                return tables.replace(table).map(|()| next);
-            }
-            Effect::Alter(definition) => return self.alter(definition),
-            Effect::Truncate(name) => {
-                self.read_again(&name);
-                let is_skipped = self.capture.skipped.truncates;
-                return if is_skipped {
-                    Ok(Next::GoOn)
-                } else {
-                    self.outlet.announce(SchemaChange::Truncate(name))
-                };
-            }
-            Effect::OutOfStep(table, why) => {
-                self.read_again(&table);
-                return self.outlet.announce(SchemaChange::OutOfStep { table, why, needs_copy: false });
-            }
-            Effect::Replace(name, why) => {
-                return tables.set_adrift(&name, Adrift::Replaced, why).map(|()| Next::GoOn);
-            }
-            Effect::Shadow(name, shadow) => {
-                return tables.shadows.set(name.key(), shadow).map(|()| Next::GoOn);
-            }
-            Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
-            Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
-        };
+        let (change, name) =
+            match effect {
+                Effect::Create(table) => {
+                    let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
+                    return tables.replace(table).map(|()| next);
+                }
+                Effect::Alter(definition) => return self.alter(definition),
+                Effect::Truncate(name) => {
+                    if let Some(keyless) = tables.get(&name).filter(|table| table.definition.may_await_key) {
+                        tables.replace(tables.capture(TableDefinition {
+                            may_await_key: false,
+                            ..keyless.definition.clone()
+                        })?)?;
+                    }
+                    self.read_again(&name);
+                    let is_skipped = self.capture.skipped.truncates;
+                    return if is_skipped {
+                        Ok(Next::GoOn)
+                    } else {
+                        self.outlet.announce(SchemaChange::Truncate(name))
+                    };
+                }
+                Effect::OutOfStep(table, why) => {
+                    self.read_again(&table);
+                    return self.outlet.announce(SchemaChange::OutOfStep(table, why));
+                }
+                Effect::Replace(name, why) => {
+                    return tables.set_adrift(&name, Adrift::Replaced, why).map(|()| Next::GoOn);
+                }
+                Effect::Shadow(name, shadow) => {
+                    return tables.shadows.set(name.key(), shadow).map(|()| Next::GoOn);
+                }
+                Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
+                Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
+            };
         let next = self.outlet.announce(change)?;
         self.live.iter_mut().for_each(|live| live.copier.forget(&name));
         tables.remove(&name);
@@ -75,7 +82,14 @@ impl Stream {
             tables.prepare_to_copy(std::slice::from_mut(&mut definition))?;
         }
         let table = tables.capture(definition)?;
-        let next = self.outlet.announce(SchemaChange::Alter(table.table.clone()))?;
+        let awaited_key = tables.get(&name).is_some_and(|old| old.definition.may_await_key);
+        let mut next = Next::GoOn;
+        // As in a dump. Otherwise its first update would stop the run.
+        if awaited_key && !table.table.primary_key.is_empty() && self.capture.skipped.rows.is_empty() {
+            let why = Unlogged { remedy: Remedy::Overwrite, ..Unlogged::new("it has got a primary key") };
+            next = self.outlet.announce(SchemaChange::OutOfStep(name.clone(), why))?;
+        }
+        next = next.max(self.outlet.announce(SchemaChange::Alter(table.table.clone()))?);
         tables.replace(table)?;
         if !self.read_again(&name) {
             self.give_up_copy(name, "its key got another order while it was being copied".to_owned())?;
@@ -93,7 +107,9 @@ impl Stream {
     /// A second copy takes its place.
     fn give_up_copy(&mut self, table: TableName, why: String) -> Result<()> {
         self.live.iter_mut().for_each(|live| live.copier.stop(&table));
-        self.outlet.announce(SchemaChange::OutOfStep { table, why, needs_copy: true }).map(drop)
+        self.outlet
+            .announce(SchemaChange::OutOfStep(table, Unlogged { remedy: Remedy::Copy, ..Unlogged::new(why) }))
+            .map(drop)
     }
 
     pub(super) fn tell_of_adrift(&mut self) -> Result<()> {

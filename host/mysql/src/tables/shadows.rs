@@ -1,7 +1,7 @@
 //! The tables that gh-ost and pt-online-schema-change make beside the one that they alter. They fill one with
 //! the same rows, and swap the two. None is captured, but we follow their columns.
 
-use inlet_core::TableName;
+use inlet_core::{TableName, Unlogged};
 use serde::{Deserialize, Serialize};
 
 use crate::schema::TableDefinition;
@@ -16,7 +16,7 @@ pub struct Shadow {
     /// With the name and the column ids of the table that it will replace.
     pub definition: TableDefinition,
     /// How its rows differ from that table's.
-    pub unlogged: Vec<String>,
+    pub unlogged: Vec<Unlogged>,
 }
 
 /// The tables whose helper would have this name.

@@ -113,20 +113,16 @@ impl<'a> ColumnBuilder<'a> {
         self.push_integer(value);
     }
 
+    /// A FLOAT(M,D) or a DOUBLE(M,D) becomes the double that a SELECT shows, without its own tail of digits.
     #[inline]
     pub fn push_double(&mut self, value: f64) {
-        self.push_integer(value.to_bits() as i64);
-    }
-
-    /// A FLOAT(M,D) becomes the double that a SELECT shows, not the float's own tail of digits.
-    pub fn push_float(&mut self, value: f32) {
-        match self.column.definition.kind {
-            ColumnKind::Float { scale: Some(scale) } => {
-                let unit = 10f64.powi(scale.into());
-                self.push_double((f64::from(value) * unit).round_ties_even() / unit);
+        let shown = match self.column.definition.kind {
+            ColumnKind::Float { scale: Some(scale) } | ColumnKind::RoundedDouble(scale) => {
+                rounded(value, scale)
             }
-            _ => self.push_double(value.into()),
-        }
+            _ => value,
+        };
+        self.push_integer(shown.to_bits() as i64);
     }
 
     /// Most significant byte first.
@@ -279,6 +275,16 @@ impl<'a> ColumnBuilder<'a> {
             binary.iter().map(|value| value.map(String::from_utf8_lossy)).collect()
         }))
     }
+}
+
+fn rounded(value: f64, digits: u8) -> f64 {
+    let unit = 10f64.powi(digits.into());
+    let (scaled, whole) = (value * unit, (value * unit).round());
+    // Arithmetic is exact enough, but near a tie or with very many digits.
+    if digits <= 15 && whole.abs() < 1e13 && (scaled - whole).abs() < 0.49 {
+        return whole / unit;
+    }
+    format!("{value:.0$}", usize::from(digits)).parse().unwrap_or(value)
 }
 
 fn not_text() -> Error {

@@ -113,10 +113,14 @@ impl Difference {
 
 /// For each row, whether it's marked so. `None` when no column marks them.
 pub fn soft_deleted(batch: &ChangeBatch, soft_deletes: &SoftDeletes) -> Option<Vec<bool>> {
-    let SoftDeletes::Marked { column, value } = soft_deletes else { return None };
+    let SoftDeletes::Marked { column, values: marks } = soft_deletes else { return None };
     let index = batch.table.column_index(column)?;
     let (values, data_type) = (&batch.columns[index], batch.table.columns[index].data_type);
-    Some((0..batch.len()).map(|row| cell_text(values, data_type, row).as_ref() == Some(value)).collect())
+    Some(
+        (0..batch.len())
+            .map(|row| cell_text(values, data_type, row).is_some_and(|text| marks.contains(&text)))
+            .collect(),
+    )
 }
 
 fn deal(rows: &Rows, copy: &SecondCopy, count: usize) -> Result<Vec<Pile>> {

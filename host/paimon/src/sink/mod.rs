@@ -258,6 +258,12 @@ impl Sink for PaimonSink {
                 report.note(unused_option(key));
             }
         }
+        if !layout.has_key() && !self.is_batch && !layout.options.merging.ignores_deletes {
+            report.note(Error::fatal(format!(
+                "{} has no primary key, so it's an append table: an update or a delete that reaches it stops the run",
+                table.name
+            )));
+        }
         self.note_merging(&table.name, &layout);
         self.activate(&table.name, layout, true)
     }

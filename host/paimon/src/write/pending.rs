@@ -236,7 +236,7 @@ fn undecided(why: String) -> Error {
 
 pub fn start_over(problem: String) -> Error {
     Error::fatal(problem).with_fix(
-        "restore the warehouse that this state belongs to, or copy again with a new \
-     --state and an empty table",
+        "restore the warehouse that this state belongs to, or copy again with a new --state and an empty table. \
+         For a table that's gone, `inlet resnapshot DB.TABLE --state DIR` is enough",
     )
 }

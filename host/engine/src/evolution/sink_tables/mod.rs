@@ -15,6 +15,7 @@ use super::existing::{Difference, differences, widened};
 use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
 use crate::definition::Settings;
 use crate::outputs::Output;
+use crate::routing::Recopies;
 use crate::state::{SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
 pub use opening::TableRecord;
 use second_copies::Copying;
@@ -29,8 +30,8 @@ pub enum Order {
         table: Arc<Table>,
         alterations: Vec<Alteration>,
         only_grows: bool,
-        /// The key has changed, and a second copy is about to start.
-        may_be_rebuilt: bool,
+        /// If a second copy is about to start: whether it overwrites.
+        overwrites: Option<bool>,
     },
     Truncate(TableName),
     Drop(TableName),
@@ -52,6 +53,8 @@ pub struct SinkTables {
     open: HashMap<TableName, Arc<Table>>,
     /// Those that this pipeline made.
     made: HashSet<TableName>,
+    /// Those that were to be copied again when the run began.
+    stale: HashSet<TableName>,
     /// By the original's name.
     copying: HashMap<TableName, Copying>,
     /// The state's tables that haven't been opened.
@@ -82,6 +85,8 @@ impl SinkTables {
             report,
             open: HashMap::new(),
             made: HashSet::new(),
+            // The router reports what's wrong with that part of the state.
+            stale: Recopies::restore(state).unwrap_or_default().stale.into_keys().collect(),
             copying: HashMap::new(),
             unopened,
             owing_upkeep,
@@ -98,7 +103,9 @@ impl SinkTables {
                 Some(kept) => self.alter(&wanted, growth(kept, &wanted), true).within(|| &wanted.name),
                 None => self.open(&wanted).map(drop),
             },
-            Order::Alter { table, may_be_rebuilt, .. } if self.awaits_rebuild(&table, may_be_rebuilt)? => {
+            Order::Alter { table, overwrites: Some(overwrites), .. }
+                if self.awaits_rebuild(&table, overwrites)? =>
+            {
                 Ok(())
             }
             Order::OpenCopy(copy) => self.open_copy(&copy).within(|| copy.original()),

@@ -39,10 +39,14 @@ impl SinkTables {
         let remembered =
             self.shapes.get(&name.key()).filter(|_| !record.has_left && !self.sink.has_catalog());
         let remembered = remembered.map(|bytes| decode_state::<SavedTable>(bytes)?.restore()).transpose()?;
-        let existing = self
-            .sink
-            .open_table(remembered.as_ref().unwrap_or(wanted), history, &self.report)
-            .within(|| name)?;
+        let mut open =
+            |history| self.sink.open_table(remembered.as_ref().unwrap_or(wanted), history, &self.report);
+        let existing = match open(history) {
+            // One that's gone is made again, since its rows will be.
+            Err(_) if self.stale.remove(name) => open(TableHistory::Unknown),
+            opened => opened,
+        };
+        let existing = existing.within(|| name)?;
         let is_new = existing.is_none();
         let actual = match existing {
             Some(existing) => {

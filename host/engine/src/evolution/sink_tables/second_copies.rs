@@ -36,12 +36,13 @@ impl SinkTables {
     }
 
     /// Whether an alteration is needless, because a copy in the new shape will replace the table.
-    pub(super) fn awaits_rebuild(&self, wanted: &Arc<Table>, has_new_key: bool) -> Result<bool> {
-        let actual = self.open.get(&wanted.name).filter(|actual| self.why_rows_count(actual).is_none());
-        let Some(actual) = actual.filter(|_| has_new_key && self.sink.has_second_copies()) else {
+    pub(super) fn awaits_rebuild(&self, wanted: &Arc<Table>, overwrites: bool) -> Result<bool> {
+        let actual =
+            self.open.get(&wanted.name).filter(|actual| overwrites || self.why_rows_count(actual).is_none());
+        let Some(actual) = actual.filter(|_| self.sink.has_second_copies()) else {
             return Ok(false);
         };
-        Ok(self.rebuilt(actual, &*self.with_own_keys(wanted)?, false).is_some())
+        Ok(self.rebuilt(actual, &*self.with_own_keys(wanted)?, overwrites).is_some())
     }
 
     /// The table's next shape, if the pipeline's rows can't go into the one that it has.

@@ -8,8 +8,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within,
-    decode_state, encode_state,
+    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Unlogged,
+    Within, decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};
@@ -32,6 +32,8 @@ pub struct Router {
     /// From the state, until the tables are resumed.
     recipes: StateEntries,
     edits: Edits,
+    /// The source tables that have left in this run, while their rows stayed.
+    left: BTreeSet<TableName>,
     /// The source tables that a version on trial has reshaped.
     on_trial: BTreeSet<TableName>,
     unsaved: StateDelta,
@@ -63,6 +65,7 @@ impl Router {
             targets: Targets::new(state),
             recipes: state.entries_under(RECIPES),
             edits: Edits::default(),
+            left: BTreeSet::new(),
             on_trial: BTreeSet::new(),
             unsaved: StateDelta::new(),
         }
@@ -77,18 +80,28 @@ impl Router {
                 Ok(Vec::new())
             }
             SchemaChange::Create(tables) => {
+                let returning: Vec<_> =
+                    tables.iter().filter_map(|table| self.left.take(&table.name)).collect();
                 let newcomers = self.plan_all(tables)?;
-                self.admit(newcomers)
+                let (orders, why) = (
+                    self.admit(newcomers)?,
+                    Unlogged::new("the sink has rows from an earlier table of its name"),
+                );
+                for name in returning {
+                    self.flows.contains_key(&name).then(|| self.note_out_of_step(&name, &why)).transpose()?;
+                }
+                Ok(orders)
             }
             SchemaChange::Alter(table) => self.alter(table),
             SchemaChange::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable),
             SchemaChange::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable),
             SchemaChange::Leave(name, how) => {
                 self.report.warn(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
+                self.left.insert(name.clone());
                 Ok(self.forget(&name))
             }
-            SchemaChange::OutOfStep { table, why, needs_copy } => {
-                self.note_out_of_step(&table, &why, needs_copy).map(|()| Vec::new())
+            SchemaChange::OutOfStep(name, unlogged) => {
+                self.note_out_of_step(&name, &unlogged).map(|()| Vec::new())
             }
             SchemaChange::CopyingAgain(names) => {
                 names
@@ -239,9 +252,10 @@ impl Router {
     fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
         let name = plan.source.name.clone();
         let (was, mut orders) = (self.flow(&name)?.plan.clone(), Vec::new());
-        let mut rekeyed = Vec::new();
         for own in own {
-            was.check_keys_survive(&plan, own)?;
+            if self.recopies.will_overwrite(&own.name) != Some(true) {
+                was.check_keys_survive(&plan, own)?;
+            }
             let target = self.target(&own.name)?;
             let (old, is_merged) = (&target.table, target.is_merged());
             let new = match is_merged {
@@ -254,21 +268,19 @@ impl Router {
                 _ => evolution::by_id(old, &new),
             };
             if !Arc::ptr_eq(old, &new) {
-                let mut order = self.order_alterations(alterations, new, is_merged)?;
-                let will_be_copied = self.recopies.will_overwrite(&own.name).is_some()
-                    || self.rules.settings.backfill_delay.is_some() && self.recopies.are_possible;
-                if let Order::Alter { may_be_rebuilt, .. } = &mut order
-                    && will_be_copied
-                    && !is_merged
-                    && was.source_key_ids() != plan.source_key_ids()
-                {
-                    *may_be_rebuilt = true;
-                    rekeyed.push(&own.name);
-                }
-                orders.push(order);
+                orders.push(self.order_alterations(alterations, new, is_merged)?);
             }
         }
-        rekeyed.into_iter().for_each(|sink| _ = self.recopies.urge(sink));
+        let backfills = self.rules.settings.backfill_delay.is_some() && self.recopies.are_possible;
+        for order in &mut orders {
+            if let Order::Alter { table, only_grows, overwrites, .. } = order {
+                // Rows under the old key would be wrong, so this waits for nothing.
+                if backfills && !*only_grows && was.source_key_ids() != plan.source_key_ids() {
+                    self.recopies.urge(&table.name);
+                }
+                *overwrites = self.recopies.will_overwrite(&table.name);
+            }
+        }
         for order in &orders {
             if let Order::Alter { table, .. } = order {
                 self.targets.replace(table);
@@ -292,7 +304,7 @@ impl Router {
             return Err(exception(&table.name, refused));
         }
         alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
-        Ok(Order::Alter { table, alterations, only_grows, may_be_rebuilt: false })
+        Ok(Order::Alter { table, alterations, only_grows, overwrites: None })
     }
 
     fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
@@ -313,7 +325,10 @@ impl Router {
             self.report.warn(Error::fatal(format!("{source} was {done}, and {sink} keeps its rows: {why}")));
         }
         if policy.applies(kind) && affected.len() < self.flow(source)?.sinks.len() {
-            self.note_out_of_step(source, &format!("it was {done}, and it's one of several shards"), false)?;
+            self.note_out_of_step(
+                source,
+                &Unlogged::new(format!("it was {done}, and it's one of several shards")),
+            )?;
         }
         let mut orders = Vec::new();
         if is_drop {

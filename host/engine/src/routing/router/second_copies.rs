@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use inlet_core::{Error, Result, SecondCopy, SoftDeletes, Table, TableName, now_millis};
+use inlet_core::{Error, Remedy, Result, SecondCopy, SoftDeletes, Table, TableName, Unlogged, now_millis};
 
-use super::Router;
+use super::{Flow, Router};
 use crate::evolution::{NO_KEY, Order};
 use crate::resnapshot::needs_overwrite;
 use crate::routing::recopies::{Recopies, Recopy, Stale};
@@ -14,9 +14,20 @@ use crate::routing::soft_deletes;
 type Sources = BTreeSet<TableName>;
 
 impl Router {
-    pub(super) fn note_out_of_step(&mut self, source: &TableName, why: &str, needs_copy: bool) -> Result<()> {
-        for sink in self.flow(source)?.sinks.clone() {
+    pub(super) fn note_out_of_step(&mut self, source: &TableName, unlogged: &Unlogged) -> Result<()> {
+        let (Unlogged { why, column, remedy }, Flow { plan, sinks }) = (unlogged, self.flow(source)?.clone());
+        for sink in sinks.into_iter().filter(|_| column.is_none_or(|id| plan.reads_column(id))) {
             let warning = Error::fatal(format!("{source} is out of step: {why}"));
+            let needs_copy = *remedy != Remedy::Backfill && self.recopies.are_possible;
+            let target = self.target(&sink)?;
+            if *remedy == Remedy::Overwrite {
+                let has_only_its_rows =
+                    !target.is_merged() && soft_deletes::of(&plan, &self.rules) == SoftDeletes::None;
+                if !(needs_copy && has_only_its_rows && target.table.primary_key.is_empty()) {
+                    continue;
+                }
+                self.recopies.urge(&sink).overwrites = true;
+            }
             // A running copy may have passed some of those rows.
             let is_urgent = needs_copy || self.recopies.will_overwrite(&sink).is_some();
             self.report.warn(if is_urgent {
