@@ -37,9 +37,13 @@ fn marker(plan: &TablePlan) -> Option<SoftDeletes> {
         |(index, column)| {
             let values = program.run_column(index, &trial).ok()?;
             let text = |row| cell_text(&values, column.data_type, row);
-            let value =
-                text(0).filter(|value| [1, 3].into_iter().all(|row| text(row).as_ref() != Some(value)))?;
-            Some(SoftDeletes::Marked { column: column.name.clone(), value })
+            // A row that leaves the filter is deleted by its `-U`.
+            let is_telling = |value: &String| [1, 3].into_iter().all(|row| text(row).as_ref() != Some(value));
+            let values = [Some(text(0).filter(is_telling)?), text(2).filter(is_telling)];
+            Some(SoftDeletes::Marked {
+                column: column.name.clone(),
+                values: values.into_iter().flatten().collect(),
+            })
         },
     )
 }
