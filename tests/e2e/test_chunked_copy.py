@@ -83,6 +83,58 @@ def test_a_copy_resumes_without_reading_finished_chunks_again(db, pipeline, link
     assert_same_rows(replay(table.changelog(), ["id"]), db.rows("items"))
 
 
+def test_the_cap_spreads_a_chunk_over_checkpoints_and_can_be_lifted(db, pipeline):
+    db.create_items(rows=ROWS)
+    pipeline.set_chunk_size(ROWS)
+    pipeline.cap_copy(40)
+    run = pipeline.start()
+    run.wait_for_checkpoints(2)
+    copied = run.stop().copied
+    pipeline.cap_copy(None)
+
+    assert 0 < copied < ROWS
+    assert pipeline.catch_up().copied == ROWS - copied
+    pipeline.assert_in_sync()
+
+
+def test_the_chunk_size_may_change_at_each_restart(db, pipeline):
+    workload = Workload.on_new_table(db, "items", keys=20_000)
+    pipeline.keep_changelog()
+    pipeline.cap_copy(200)
+    with writing(workload):
+        for size, ending in ((7, "stop"), (150, "kill"), (1, "kill")):
+            pipeline.set_chunk_size(size)
+            run = pipeline.start()
+            run.wait_for_checkpoints(2)
+            getattr(run, ending)()
+    pipeline.cap_copy(None)
+    pipeline.set_chunk_size(5000)
+
+    assert pipeline.catch_up().copied > 0
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
+@pytest.mark.both_servers
+def test_a_copy_outlasts_the_binlog_that_it_started_in(db, pipeline):
+    workload = Workload.on_new_table(db, "items", keys=20_000)
+    db.create_items("beats", rows=0)
+    pipeline.keep_changelog()
+    pipeline.cap_copy(100)
+    with writing(workload):
+        run = pipeline.start()
+        run.wait_until(pipeline.table().snapshot_ids, "the first chunk")
+        for beat in range(2):
+            db.execute("FLUSH BINARY LOGS")
+            db.add_items([beat], "beats")
+            pipeline.wait_in_sync("beats")
+            db.purge_binlogs()
+        run.kill()
+    pipeline.cap_copy(None)
+
+    assert pipeline.catch_up().copied > 0
+    assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
 def test_an_open_transaction_neither_blocks_the_copy_nor_shows_in_it(db, pipeline):
     db.create_items(rows=100)
     before = db.rows("items")
@@ -101,6 +153,7 @@ def committed_rows(table):
 
 
 @pytest.mark.both_servers
+@pytest.mark.mysql_only
 def test_a_transaction_that_is_logged_but_not_yet_committed_is_not_missed(db, pipeline):
     db.create_items()
     before = db.position()[:2]

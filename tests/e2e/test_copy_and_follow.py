@@ -124,7 +124,7 @@ def test_a_row_larger_than_a_packet_and_than_the_memory_budget_arrives(db, pipel
 def test_a_copy_larger_than_the_memory_budget_is_complete(db, pipeline):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, body TEXT)")
     db.insert("items", [(number, "") for number in range(6000)])
-    db.execute("UPDATE items SET body = REPEAT(MD5(id), 128)")
+    db.execute("UPDATE items SET body = REPEAT(SHA2(id, 256), 64)")
     pipeline.settings["memory.budget"] = "16mb"
 
     assert pipeline.catch_up("-D", "execution.checkpointing.interval=1h").copied == 6000

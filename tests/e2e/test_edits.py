@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.resnapshot import resnapshot
+
 RULE = {
     "projection": "id, name, stock + 1 AS more, DATE_FORMAT(seen, 'HH') AS hh",
     "filter": "stock > 0",
@@ -58,12 +60,11 @@ def test_a_zone_counts_by_its_rules_not_its_name(pipeline):
 def test_a_new_route_needs_a_copy_and_the_advice_gives_one(db, pipeline):
     pipeline.add_route("items", "moved")
     assert sorted(verdicts(pipeline)) == ["needs-copy", "safe"]
-    pipeline.attempt().failed(2, "moved", "tables.exclude")
+    pipeline.attempt().failed(2, "moved", "--accept-edits", "inlet resnapshot")
 
-    pipeline.source["tables.exclude"] = f"{db.name}.items"
+    pipeline.catch_up("--accept-edits")
+    resnapshot(pipeline, "moved").succeeded()
     pipeline.catch_up()
-    del pipeline.source["tables.exclude"]
-    assert pipeline.catch_up().copied == 2
     assert len(pipeline.table("moved").rows()) == 2
 
 
@@ -76,6 +77,33 @@ def test_an_edit_that_needs_a_copy_can_be_accepted_and_a_refused_one_cannot(pipe
 
     rule["primary-keys"] = "name"
     pipeline.attempt("--accept-edits").failed(2, "refused")
+
+
+def test_copying_again_lets_an_edit_pass_and_gives_it_to_the_old_rows(db, pipeline):
+    db.execute("INSERT INTO items VALUES (3, 'three', 3, NULL)")
+    pipeline.catch_up()
+    rule = pipeline.document["transform"][0]
+    rule.update(projection=f"{RULE['projection']}, stock", filter="stock > 1")
+    resnapshot(pipeline).succeeded()
+    pipeline.catch_up()
+
+    assert {row["id"]: row["stock"] for row in pipeline.table().rows()} == {2: 2, 3: 3}
+    assert verdicts(pipeline) == []
+
+
+def test_an_overwrite_lets_the_key_be_edited(db, pipeline):
+    pipeline.document["transform"][0]["primary-keys"] = "name"
+    resnapshot(pipeline).succeeded()
+    pipeline.attempt().failed(2, "refused", "--overwrite")
+    resnapshot(pipeline, "items", "--overwrite").succeeded()
+    pipeline.catch_up()
+    db.execute("UPDATE items SET name = 'uno' WHERE id = 1")
+    pipeline.catch_up()
+
+    table = pipeline.table()
+    assert table.schema()["primaryKeys"] == ["name"]
+    assert {row["name"]: row["id"] for row in table.rows()} == {"uno": 1, "two": 2}
+    table.assert_found_by_key(table.rows())
 
 
 def test_what_changes_values_without_an_expression(db, pipeline):

@@ -42,7 +42,9 @@ def test_a_malformed_file(pipeline, content, mention):
         ("source", "type", "postgres", "postgres"),
         ("source", "hostnam", "x", "hostnam"),
         ("source", "port", "many", "port"),
-        ("source", "jdbc.properties.useSSL", True, "useSSL"),
+        ("source", "jdbc.properties.sslMode", "sometimes", "sslMode"),
+        ("source", "scan.snapshot.max-rows-per-second", -1, "max-rows-per-second"),
+        ("source", "debezium.skipped.operations", "u,x", "skipped.operations"),
         ("sink", "catalog.properties.warehouse", "~/lake", "HOME"),
         ("source", "tables", "shop.(", "tables"),
         ("source", "scan.startup.mode", "sometime", "sometime"),
@@ -56,6 +58,7 @@ def test_a_malformed_file(pipeline, content, mention):
         ("sink", "table.properties.merge-engine", "aggregate", "aggregation"),
         ("sink", "table.properties.changelog-producer", "look-up", "changelog-producer"),
         ("pipeline", "parallelism", 0, "parallelism"),
+        ("pipeline", "schema.change.backfill.delay", "soon", "backfill.delay"),
         ("pipeline", "execution.checkpointing.interval", "soon", "checkpointing.interval"),
     ],
 )
@@ -119,7 +122,8 @@ def test_a_password_from_the_environment_is_written_nowhere(db, pipeline, tmp_pa
     environment = {"INLET_TEST_PASSWORD": PASSWORD}
     copied = pipeline.catch_up(env=environment)
     pipeline.assert_in_sync()
-    db.execute("RENAME TABLE items TO renamed")
+    with db.setting("binlog_row_image", "MINIMAL"):
+        db.execute("UPDATE items SET stock = 0")
     failed = pipeline.attempt(env=environment).failed(1, "items")
 
     assert PASSWORD not in copied.stdout + copied.stderr + failed.stdout + failed.stderr

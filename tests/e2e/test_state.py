@@ -5,6 +5,8 @@ import shutil
 
 import pytest
 
+from support.resnapshot import resnapshot
+
 
 @pytest.fixture(autouse=True)
 def items(db):
@@ -79,3 +81,7 @@ def test_a_sink_table_that_vanished_is_not_refilled_with_only_new_rows(db, pipel
 
     pipeline.attempt().failed(1, "items")
     assert pipeline.table().snapshot_ids() == []
+
+    resnapshot(pipeline).succeeded()
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

@@ -105,8 +105,8 @@ class Process:
 
         wait_until(check, event)
 
-    def wait_for_log(self, text: str) -> None:
-        self.wait_until(lambda: text in self.log, f"the log line {text!r}")
+    def wait_for_log(self, text: str, times: int = 1) -> None:
+        self.wait_until(lambda: self.log.count(text) >= times, f"the log line {text!r}")
 
     def wait_for_checkpoints(self, more: int = 1) -> None:
         target = self.checkpoints + more

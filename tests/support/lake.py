@@ -67,6 +67,15 @@ class LakeTable:
         options = {key: value for key, value in travel.items() if value is not None}
         return list(self.java("scan", queries=[{}], options=options)[0])
 
+    def versions_since(self, snapshot: int) -> list[list[Row]]:
+        """All that a reader could have seen from that snapshot on, each version once."""
+        versions: list[list[Row]] = []
+        for number in range(snapshot, self.snapshot_ids()[-1] + 1):
+            rows = sorted(self.rows(snapshot=number), key=repr)
+            if rows not in versions[-1:]:
+                versions.append(rows)
+        return versions
+
     def changelog(self, version: str = NEWEST_JAVA) -> list[Change]:
         return [(kind, row) for kind, row in self.java("changelog", version)]
 

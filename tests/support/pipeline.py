@@ -1,5 +1,6 @@
 """A pipeline file that a test adjusts and runs, with the lake that it writes."""
 
+import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,15 @@ class Pipeline:
         self.set_table_options({"changelog-producer": "input"})
 
     def set_chunk_size(self, rows: int) -> None:
-        self.source["scan.incremental.snapshot.chunk.size"] = rows
+        for source in self._sources():
+            source["scan.incremental.snapshot.chunk.size"] = rows
+
+    def cap_copy(self, rows_per_second: int | None) -> None:
+        """A low cap keeps a copy open for as long as a test needs. None lifts it."""
+        for source in self._sources():
+            source.pop("scan.snapshot.max-rows-per-second", None)
+            if rows_per_second:
+                source["scan.snapshot.max-rows-per-second"] = rows_per_second
 
     def add_transform(self, table: str, rule: Mapping[str, Any]) -> None:
         rules = self.document.setdefault("transform", [])
@@ -90,6 +99,11 @@ class Pipeline:
 
     def catch_up(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Result:
         return self.attempt(*flags, env=env).succeeded()
+
+    def crash(self, point: str) -> None:
+        """Runs until it aborts at a crash point."""
+        result = self.start(env={"INLET_CRASH_AT": point}).wait()
+        assert result.code == -signal.SIGABRT, result.stderr
 
     def table(self, name: str = "items") -> LakeTable:
         return LakeTable(self.warehouse, self.database.name, name, self._oracles)
@@ -133,3 +147,7 @@ class Pipeline:
         for number, process in enumerate(self._processes, 1):
             print(f"--- run {number} of {self.file}\n{process.log[-4000:]}")
             process.close()
+
+    def _sources(self) -> list[dict[str, Any]]:
+        section = self.document["source"]
+        return section if isinstance(section, list) else [section]

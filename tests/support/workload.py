@@ -42,8 +42,12 @@ class Workload:
 
     @classmethod
     def on_new_table(cls, database: Database, table: str, keys: int, seed: int = 0) -> "Workload":
+        return cls.on_shard(database, table, range(keys), seed)
+
+    @classmethod
+    def on_shard(cls, database: Database, table: str, ids: range, seed: int = 0) -> "Workload":
         database.execute(f"CREATE TABLE `{table}` (id INT PRIMARY KEY, version INT)")
-        workload = cls(database, table, [(key,) for key in range(keys)], seed=seed)
+        workload = cls(database, table, [(key,) for key in ids], seed=ids.start + seed)
         workload.fill()
         return workload
 
@@ -56,11 +60,11 @@ class Workload:
         for _ in range(transactions):
             self._transaction(self.database)
 
-    def write_until(self, stop: threading.Event) -> None:
+    def write_until(self, stop: threading.Event, pause: float) -> None:
         with closing(Database(self.database.server, self.database.name)) as session:
             # Without gap locks, writers of disjoint keys can't deadlock.
             session.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            while not stop.wait(PAUSE_SECONDS):
+            while not stop.wait(pause):
                 self._transaction(session)
 
     def assert_delivered(self, changelog: Sequence[Change]) -> None:
@@ -115,12 +119,35 @@ class Workload:
         return {**dict(zip(self._columns, key, strict=True)), "version": self._versions[key]}
 
 
+class Appender:
+    """Inserts into a new table without a key, where many rows are alike."""
+
+    def __init__(self, database: Database, table: str, rows: int, seed: int = 0) -> None:
+        self.database = database
+        self.table = table
+        self._random = random.Random(seed)
+        database.execute(f"CREATE TABLE `{table}` (page INT, visitor VARCHAR(40))")
+        self._insert(database, rows)
+
+    def write_until(self, stop: threading.Event, pause: float) -> None:
+        with closing(Database(self.database.server, self.database.name)) as session:
+            while not stop.wait(pause):
+                session.execute("BEGIN")
+                self._insert(session, self._random.randint(1, 4))
+                session.execute("ROLLBACK" if self._random.random() < 0.05 else "COMMIT")
+
+    def _insert(self, session: Database, rows: int) -> None:
+        visitors = [None, f"a visitor of {self.table}"]
+        values = [(self._random.randrange(500), self._random.choice(visitors)) for _ in range(rows)]
+        session.insert(self.table, values)
+
+
 @contextmanager
-def writing(*workloads: Workload) -> Iterator[None]:
+def writing(*workloads: Workload | Appender, pause: float = PAUSE_SECONDS) -> Iterator[None]:
     """Keeps each workload writing, in a session of its own, until the block ends."""
     stop = threading.Event()
     with ThreadPoolExecutor(len(workloads)) as pool:
-        writers = [pool.submit(workload.write_until, stop) for workload in workloads]
+        writers = [pool.submit(workload.write_until, stop, pause) for workload in workloads]
         try:
             yield
         finally:
