@@ -80,6 +80,10 @@ impl ChangeBatch {
         if rows.len() == self.len() { Ok(self) } else { self.take(rows) }
     }
 
+    pub fn is_copied(&self, row: usize) -> bool {
+        self.commit_times[row] == 0
+    }
+
     pub fn key_columns(&self) -> Vec<ArrayRef> {
         self.table.primary_key.iter().map(|&index| self.columns[index].clone()).collect()
     }

@@ -43,7 +43,7 @@ pub use plugin_state::{PluginState, StateMark};
 pub use progress::{Progress, ReaderProgress};
 pub use report::{Problem, Report, Severity};
 pub use schema::{Column, Table, TableName};
-pub use second_copy::{SecondCopy, SoftDeletes};
+pub use second_copy::{Need, SecondCopy, SoftDeletes};
 pub use selector::{Selection, Selector};
 pub use sink::{CommitId, PendingWork, Sink, TableHistory, TableRules};
 pub use source::{

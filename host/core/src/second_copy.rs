@@ -10,9 +10,22 @@ pub struct SecondCopy {
     pub table: Arc<Table>,
     /// It replaces all the table's rows. Otherwise only differences are written.
     pub overwrites: bool,
+    pub need: Need,
     pub soft_deletes: SoftDeletes,
     /// Their values say when or how a row was written, so a difference in them is none.
     pub volatile_columns: Vec<String>,
+}
+
+/// What it means when a sink can't take a second copy.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Need {
+    /// A warning.
+    #[default]
+    Optional,
+    /// The run stops.
+    Required,
+    /// Likewise. Nobody has asked for its overwrite, so that's only for a table that the pipeline made.
+    Unasked,
 }
 
 /// Which of the rows that no source has are meant to stay.

@@ -74,6 +74,9 @@ pub trait Outlet: Send {
     /// at its start, before each barrier, and with `is_ending` when it has reached its goal.
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
 
+    /// Whether the sinks would have the same rows if this table had had the other name all along.
+    fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool>;
+
     /// Other servers' sources wait until this one calls `note_state` or `barrier`.
     fn awaits_state(&self) -> bool {
         false
@@ -128,9 +131,11 @@ pub struct Unlogged {
 pub enum Remedy {
     /// A second copy, if the user asks for it.
     Backfill,
-    /// A second copy in any case, since the sink would lack rows.
+    /// A second copy, unless the table would need an overwrite.
     Copy,
-    /// Likewise, and it may overwrite: the source has every row that it has sent.
+    /// Likewise, but the sink lacks rows without it, so the run stops where there can be none.
+    RequiredCopy,
+    /// A second copy that may overwrite: the source has every row that it has sent.
     Overwrite,
 }
 

@@ -206,6 +206,10 @@ impl Outlet for Bus {
         self.deliver(Delivery::Orders(orders)).map(|()| self.router.recopies.unasked())
     }
 
+    fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
+        self.router.is_routed_alike(table, other)
+    }
+
     fn note_state(&mut self, state: StateDelta, _is_between_transactions: bool) -> Result<()> {
         self.unsaved.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
         Ok(())

@@ -5,7 +5,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::{Sender, bounded};
-use inlet_core::{Control, Error, Result, Selector, TableName, decode_state, encode_state};
+use inlet_core::{
+    Control, Error, ErrorKind, Need, Report, Result, Selector, TableName, decode_state, encode_state,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::evolution::TableRecord;
@@ -66,7 +68,17 @@ impl Request {
     }
 }
 
-pub fn needs_overwrite(table: &TableName, why: &str) -> Error {
+/// For a copy that would count rows twice.
+pub fn refuse_copy(table: &TableName, why: &str, need: Need, report: &Report) -> Result<()> {
+    let refusal = needs_overwrite(table, why);
+    if need != Need::Optional {
+        return Err(refusal.with_kind(ErrorKind::Fatal).within("a table can't be brought in step"));
+    }
+    report.warn(refusal);
+    Ok(())
+}
+
+fn needs_overwrite(table: &TableName, why: &str) -> Error {
     Error::definition(format!(
         "{table} can't be copied again as a difference: {why}, so rows would count twice"
     ))
@@ -109,7 +121,7 @@ impl StopHandle {
                     let _ = requests.send(request);
                     self.request(Control::Checkpoint);
                 }
-                Err(error) if error.kind() == inlet_core::ErrorKind::Definition => _ = reply.send(Err(error)),
+                Err(error) if error.kind() == ErrorKind::Definition => _ = reply.send(Err(error)),
                 Err(error) => return Err(error),
             }
         }

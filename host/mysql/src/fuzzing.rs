@@ -55,6 +55,7 @@ pub fn statements(text: &str) -> Result<()> {
                 server_charset,
                 is_strict: true,
                 changed_catalog: true,
+                has_no_effect: false,
             };
             follow(&query, &mut tables)?;
         }

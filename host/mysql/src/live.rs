@@ -12,7 +12,6 @@ use crate::binlog::search;
 use crate::binlog::spool::Spool;
 use crate::client::{Link, pause_before_retry};
 use crate::copy::Copier;
-use crate::schema::Adrift;
 use crate::schema::catalog::{self, FoundTable};
 use crate::server::Head;
 use crate::statements::Effect;
@@ -81,7 +80,7 @@ impl Live {
                 Some(old) => {
                     let definition = definition.succeeding(old);
                     effects.push(Effect::Alter(definition.clone()));
-                    (tables.capture(definition), old.adrift == Some(Adrift::Replaced))
+                    (tables.capture(definition), false)
                 }
                 None => (tables.add(definition), tables.copies()),
             };

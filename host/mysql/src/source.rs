@@ -99,7 +99,7 @@ impl Source for MySqlSource {
             Input::Files(paths) => start_files(paths, saved.as_ref())?,
             Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
         };
-        let prepared = Prepared::restore(&state)?;
+        let prepared = Prepared::restore(&state, tables.selection.describe())?;
         drop(state);
 
         let mut unsaved = StateDelta::new();
@@ -199,8 +199,12 @@ fn start_server(
 fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Error>> {
     link.run(Head::read)?;
     let open = |connection| feed::from_server(connection, feed::random_server_id(), &saved.position);
-    match check_resumable(link, saved).err().or_else(|| link.run_detached(open).err()) {
-        Some(error) if error.kind() == ErrorKind::Transient && link.run(Head::read).is_err() => Err(error),
-        gap => Ok(gap),
+    // A server that's behind may never catch up, as one from a backup. A copy from it is right either way.
+    if let Err(gap) = check_resumable(link, saved) {
+        return link.run(Head::read).map(|_| Some(gap));
+    }
+    match link.run_detached(open) {
+        Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+        opened => Ok(opened.err()),
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use inlet_core::{Result, SecondCopy, StateDelta, Table, TableName, decode_state, encode_state, now_millis};
+use inlet_core::{
+    Need, Result, SecondCopy, StateDelta, Table, TableName, decode_state, encode_state, now_millis,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +24,9 @@ pub struct Stale {
     pub overwrites: bool,
     /// Of a copy that was given up, whose files may still be there.
     pub last_instance: u32,
+    /// Not saved, because the copy starts before the next checkpoint.
+    #[serde(skip)]
+    pub need: Need,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -25,6 +25,9 @@ struct Feeders {
     first: TableName,
     /// It has ever had another.
     is_merged: bool,
+    /// It has kept the rows of a source that has gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    has_orphans: bool,
 }
 
 #[derive(Clone)]
@@ -39,14 +42,19 @@ pub struct Targets {
 
 impl Feeders {
     fn with(known: Option<Self>, source: &TableName) -> Self {
-        let Self { first, is_merged } = known.unwrap_or(Self { first: source.clone(), is_merged: false });
-        Self { is_merged: is_merged || first != *source, first }
+        let known = known.unwrap_or(Self { first: source.clone(), is_merged: false, has_orphans: false });
+        Self { is_merged: known.is_merged || known.first != *source, ..known }
     }
 }
 
 impl Target {
     pub fn is_merged(&self) -> bool {
         self.feeders.is_merged
+    }
+
+    /// Every row that it has had is from the source that it has now.
+    pub fn has_one_source(&self) -> bool {
+        !self.feeders.is_merged && !self.feeders.has_orphans
     }
 
     /// The table with room for this shard's rows too.
@@ -131,6 +139,14 @@ impl Targets {
             self.unsaved.insert(key(FEEDERS, &name), Some(encode_state(&feeders)?));
         }
         self.all.insert(name, Target { table, feeders });
+        Ok(())
+    }
+
+    pub fn note_orphans(&mut self, name: &TableName) -> Result<()> {
+        if let Some(Target { feeders, .. }) = self.all.get_mut(name) {
+            feeders.has_orphans = true;
+            self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
+        }
         Ok(())
     }
 

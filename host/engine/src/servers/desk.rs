@@ -145,7 +145,9 @@ impl Turn {
         shared.within_transactions.remove(&server);
         shared.within_transactions.extend((!is_between_transactions).then_some(server));
         // Those that a checkpoint has asked for make one together.
-        if owes_barrier || is_barrier && !(shared.awaited.remove(&server) && !shared.awaited.is_empty()) {
+        let was_awaited = is_barrier && shared.awaited.remove(&server);
+        let waits_for_others = was_awaited && !shared.awaited.is_empty();
+        if owes_barrier || (is_barrier && !waits_for_others) {
             shared.barrier()?;
         }
         shared.holder = None;
@@ -254,6 +256,11 @@ impl Outlet for Turn {
         }
         let wanted = self.take()?.outlet.wanted_copies(false)?;
         Ok(self.own(&wanted))
+    }
+
+    fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
+        let [table, other] = [table, other].map(|name| name.with_instance(self.server));
+        self.take()?.outlet.is_routed_alike(&table, &other)
     }
 
     fn awaits_state(&self) -> bool {

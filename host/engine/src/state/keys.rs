@@ -9,6 +9,8 @@ pub const BATCH: &str = "batch";
 pub const SOURCE: &str = "source/";
 /// For each source table, how its rows were written.
 pub const RECIPES: &str = "recipes/";
+/// The source tables that have left, while their rows stayed. The values are empty.
+pub const LEFT: &str = "left/";
 /// For each sink table that a route leads to, which source tables have fed it.
 pub const FEEDERS: &str = "feeders/";
 /// Goes on with an id: a call of `inlet resnapshot` that no run has taken up yet.

@@ -12,6 +12,10 @@ const REAL_AS_FLOAT: u64 = 1;
 const ANSI_QUOTES: u64 = 1 << 2;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 const STRICT: u64 = 3 << 21;
+/// Among MariaDB's session flags.
+const EXPLICIT_TIMESTAMPS: u64 = 1 << 24;
+/// MariaDB's START ALTER and ROLLBACK ALTER. Its COMMIT ALTER has the statement again.
+const UNFINISHED_ALTER: u8 = 2 | 8;
 const TOO_MANY_DATABASES: u8 = 254;
 
 /// Cheap to make, because every transaction starts with one.
@@ -30,6 +34,7 @@ pub struct Query {
     pub is_strict: bool,
     /// It's atomic DDL that had an effect. One that IF NOT EXISTS skipped is logged too, without this.
     pub changed_catalog: bool,
+    pub has_no_effect: bool,
 }
 
 impl<'a> LoggedQuery<'a> {
@@ -45,7 +50,7 @@ impl<'a> LoggedQuery<'a> {
 
     pub fn decode(&self, is_mariadb: bool, charsets: &Charsets) -> Result<Query> {
         let (mut sql_mode, mut collations, mut changed_catalog) = (0, 0, false);
-        let mut status = self.status;
+        let (mut status, mut has_old_timestamps, mut has_no_effect) = (self.status, false, false);
         // Variables carry no length, so each that may come before ours must be known.
         while !status.is_empty() && !changed_catalog {
             match status.u8()? {
@@ -53,11 +58,16 @@ impl<'a> LoggedQuery<'a> {
                 // The client's, the connection's and the server's.
                 4 => collations = status.le(6)?,
                 17 => changed_catalog = true,
-                16 => _ = status.take(1)?,
+                0 => has_old_timestamps = status.le(4)? & EXPLICIT_TIMESTAMPS == 0 && is_mariadb,
+                16 => has_old_timestamps = status.u8()? == 0,
+                130 => {
+                    has_no_effect = status.u8()? & UNFINISHED_ALTER != 0;
+                    break;
+                }
                 7 | 8 => _ = status.take(2)?,
-                13 => _ = status.take(3)?,
-                0 | 3 | 10 => _ = status.take(4)?,
-                9 => _ = status.take(8)?,
+                13 | 128 => _ = status.take(3)?,
+                3 | 10 => _ = status.take(4)?,
+                9 | 129 => _ = status.take(8)?,
                 5 | 6 => _ = status.prefixed(1)?,
                 11 => _ = (status.prefixed(1)?, status.prefixed(1)?),
                 12 => skip_database_names(&mut status)?,
@@ -75,10 +85,12 @@ impl<'a> LoggedQuery<'a> {
                 has_plain_backslashes: sql_mode & NO_BACKSLASH_ESCAPES != 0,
                 has_ansi_quotes: sql_mode & ANSI_QUOTES != 0,
                 takes_real_as_float: sql_mode & REAL_AS_FLOAT != 0,
+                has_old_timestamps,
             },
             server_charset: charset_of_id((collations >> 32) as u16),
             is_strict: sql_mode & STRICT != 0,
             changed_catalog,
+            has_no_effect,
         })
     }
 }

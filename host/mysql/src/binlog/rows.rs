@@ -32,6 +32,10 @@ impl RawRows {
         self.images.len()
     }
 
+    pub fn has_only_inserts(&self) -> bool {
+        self.events.iter().all(|event| event.kind == RowKind::Insert)
+    }
+
     /// The event's rows take the places from `place` on, one for each of their bytes.
     pub fn push(&mut self, event: RowsEvent<'_>, place: u64, commit_time: i64) {
         let RowsEvent { kind, is_partial_json, images, .. } = event;

@@ -8,6 +8,8 @@ use super::spool::Spool;
 use crate::cursor::{Cursor, Parsed};
 
 const STATE_PREFIX: &str = "xa/";
+/// The table patterns that the saved events were chosen by.
+const SELECTION_KEY: &str = "xa-tables";
 /// After a restart, a larger one is read from the binlog again.
 const MAX_SAVED_BYTES: u64 = 16 << 20;
 
@@ -17,15 +19,20 @@ pub struct Prepared {
     all: BTreeMap<String, Spool>,
     unsaved: BTreeSet<String>,
     saved: BTreeSet<String>,
+    selection: String,
 }
 
 impl Prepared {
-    pub fn restore(state: &StateEntries) -> Result<Self> {
-        let mut prepared = Self::default();
+    /// Under another selection they may lack a table's events, so they're read from the binlog again.
+    pub fn restore(state: &StateEntries, selection: String) -> Result<Self> {
+        let are_whole = state.get(SELECTION_KEY).is_some_and(|saved| saved == selection.as_bytes());
+        let mut prepared = Self { selection, ..Self::default() };
         for (id, saved) in
             state.iter().filter_map(|(key, value)| Some((key.strip_prefix(STATE_PREFIX)?, value)))
         {
-            prepared.all.insert(id.to_owned(), Spool::restore(saved)?);
+            if are_whole {
+                prepared.all.insert(id.to_owned(), Spool::restore(saved)?);
+            }
             prepared.saved.insert(id.to_owned());
         }
         Ok(prepared)
@@ -48,6 +55,7 @@ impl Prepared {
         for id in std::mem::take(&mut self.unsaved) {
             if let Some(events) = self.all.get_mut(&id).filter(|events| events.bytes() <= MAX_SAVED_BYTES) {
                 delta.insert(key(&id), Some(events.save()?));
+                delta.insert(SELECTION_KEY.to_owned(), Some(self.selection.clone().into_bytes()));
                 self.saved.insert(id);
             }
         }

@@ -10,6 +10,7 @@
 mod batch_spool;
 mod chunk_key;
 mod chunked;
+mod held_rows;
 mod marks;
 mod method;
 mod reconcile;
@@ -31,7 +32,7 @@ use serde::{Deserialize, Serialize};
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::client::Link;
-use crate::schema::CapturedTable;
+use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 use marks::Marks;
 pub use method::Delivery;
@@ -271,16 +272,19 @@ impl Copier {
         failures.filter(|(_, failed_at)| *failed_at <= mark).try_for_each(|(error, _)| Err(error.clone()))
     }
 
+    /// Whether the place that the table's copy has reached would mean nothing under this definition.
+    pub fn would_lose_place(&self, next: &TableDefinition) -> bool {
+        self.tables.get(&next.name).is_some_and(|copy| {
+            copy.method.extent().copied_up_to.is_some() && !next.sorts_like(&copy.table.definition)
+        })
+    }
+
     /// After DDL on the table, which is now as given: its open jobs may have read either side of the change.
-    /// `false` when the copy can't go on, because the place that it had reached means nothing any more.
-    pub fn read_again(&mut self, table: &Arc<CapturedTable>) -> bool {
-        let Some(copy) = self.tables.get_mut(&table.table.name) else { return true };
-        let extent = copy.method.extent().clone();
-        let keeps_place =
-            extent.copied_up_to.is_none() || table.definition.sorts_like(&copy.table.definition);
-        (copy.table, copy.method, copy.failure) =
-            (table.clone(), method::choose(table.clone(), extent), None);
-        keeps_place
+    pub fn read_again(&mut self, table: &Arc<CapturedTable>) {
+        if let Some(copy) = self.tables.get_mut(&table.table.name) {
+            let method = method::choose(table.clone(), copy.method.extent().clone());
+            (copy.table, copy.method, copy.failure) = (table.clone(), method, None);
+        }
     }
 
     /// Ends the table's running copy, if it has one.

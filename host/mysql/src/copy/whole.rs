@@ -3,7 +3,7 @@
 //! Without a key, we can't tell whether a scan has seen a change. So its snapshot must be taken while the table
 //! is still: the stream must meet no change to it from the job's start to a mark after the snapshot. Where that
 //! never happens, the worker holds writers off until the stream is at the mark. From there on, changes wait on
-//! disk, as the scan's rows do. All enter the stream at once, so that no checkpoint has only some.
+//! disk, as the scan's rows do. What they come to enters the stream at once, so that no checkpoint has part.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -12,6 +12,7 @@ use crossbeam_channel::{Sender, bounded};
 use inlet_core::{ChangeBatch, Error, ErrorKind, Result};
 
 use super::batch_spool::BatchSpool;
+use super::held_rows::HeldRows;
 use super::method::{Delivery, Extent, Limits, Method};
 use super::worker::{News, Work, Worker, select};
 use crate::binlog::position::Mark;
@@ -39,7 +40,7 @@ struct Attempt {
     /// Until the stream is at the mark. The worker waits for the word to go on.
     cut: Option<(Mark, Sender<()>)>,
     /// From the cut on.
-    changes: Option<BatchSpool>,
+    changes: Option<HeldRows>,
     rows: Option<BatchSpool>,
 }
 
@@ -124,7 +125,7 @@ impl Method for WholeCopy {
     }
 
     fn held_bytes(&self) -> usize {
-        0
+        self.attempt.iter().flat_map(|attempt| &attempt.changes).map(HeldRows::bytes).sum()
     }
 
     fn discard_open_jobs(&mut self) {
@@ -141,13 +142,10 @@ impl Method for WholeCopy {
     fn advance(&mut self, _link: &mut Link) -> Result<Delivery> {
         match self.attempt.take() {
             Some(Attempt { rows: Some(rows), changes: Some(changes), .. }) => {
-                let batches = rows
-                    .read("in the copy".into())?
-                    .chain(changes.read("in the binlog, during the copy".into())?);
-                return Ok(Delivery { batches: Box::new(batches), is_last: true });
+                return Ok(Delivery { batches: Box::new(changes.applied_to(rows)?), is_last: true });
             }
             Some(mut attempt) if attempt.locks || !attempt.has_met_changes => {
-                attempt.changes = Some(BatchSpool::new(self.table.table.clone())?);
+                attempt.changes = Some(HeldRows::new(self.table.table.clone())?);
                 // A worker that has stopped waiting says so.
                 attempt.cut.take().map(|(_, go_on)| go_on.send(()));
                 self.attempt = Some(attempt);

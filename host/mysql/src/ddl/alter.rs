@@ -115,6 +115,7 @@ pub enum Clause {
     /// On MariaDB, a UNIQUE key.
     Unique,
     SetDefault(String),
+    SetInvisible(String, bool),
     Options(Options),
     /// Of every text column.
     Convert(Options),
@@ -187,6 +188,9 @@ fn parse_clause(mut tokens: Tokens<'_>, session: &Session) -> Option<Vec<Clause>
         return None;
     } else if whole.contains("SET DEFAULT") && !whole.contains("DEFAULT NULL") && verb(&mut tokens, "ALTER") {
         clauses.push(Clause::SetDefault(name(&mut tokens)?));
+    } else if (whole.contains("SET VISIBLE") || whole.contains("SET INVISIBLE")) && verb(&mut tokens, "ALTER")
+    {
+        clauses.push(Clause::SetInvisible(name(&mut tokens)?, whole.contains("SET INVISIBLE")));
     } else if tokens.is_empty() || tokens.accept_any(HARMLESS) {
         return Some(clauses);
     } else if tokens.accept_any(TABLE_OPTIONS) || whole.0.get(1) == Some(&Token::Symbol('=')) {

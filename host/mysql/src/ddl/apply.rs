@@ -4,7 +4,7 @@ use inlet_core::Position;
 
 use super::Clause;
 use super::column::Decode;
-use crate::schema::TableDefinition;
+use crate::schema::{ColumnDefinition, TableDefinition};
 
 /// As the server does it: clauses name the old columns, and positions the new ones, in the order written.
 /// Also gives the clauses that took effect. `None` when one doesn't fit the table as we know it.
@@ -35,6 +35,9 @@ pub fn apply<'a>(
                 let index = index(name)?;
                 table.columns[index] = written.define(table.columns[index].id, default.as_ref(), decode)?;
             }
+            Clause::SetInvisible(name, is_invisible) => {
+                index(name).into_iter().for_each(|index| table.columns[index].is_invisible = *is_invisible)
+            }
             Clause::DropKey => key.clear(),
             _ => {}
         }
@@ -49,7 +52,11 @@ pub fn apply<'a>(
             _ => continue,
         };
         let index = match &written.position {
-            Position::First => 0,
+            Position::First => {
+                let is_kept_first =
+                    |first: &ColumnDefinition| old.has_generated_key() && first.id == old.columns[0].id;
+                usize::from(table.columns.first().is_some_and(is_kept_first))
+            }
             Position::After(name) => table.find_column(name)? + 1,
             Position::Last => table.columns.len(),
         };

@@ -64,6 +64,8 @@ impl WrittenColumn {
                 column.collation = Some((*charset).to_owned());
             } else if tokens.accept("COMMENT") {
                 column.comment = tokens.name().filter(|text| !text.is_empty()).map(str::to_owned);
+            } else if tokens.accept("INVISIBLE") {
+                column.is_invisible = true;
             } else if tokens.accept("FIRST") {
                 self.position = Position::First;
             } else if tokens.accept("AFTER") {
@@ -94,12 +96,14 @@ impl WrittenColumn {
 
 /// Takes CHARACTER SET or COLLATE, with its value. A collation says more than its character set.
 pub fn read_collation(tokens: &mut Tokens<'_>, collation: &mut Option<String>) -> bool {
-    if !tokens.accept_any(&["CHARACTER SET", "CHAR SET", "CHARSET", "COLLATE"]) {
+    let is_collate = tokens.accept("COLLATE");
+    if !is_collate && !tokens.accept_any(&["CHARACTER SET", "CHAR SET", "CHARSET"]) {
         return false;
     }
     tokens.accept_symbol('=');
-    // MariaDB's newer collations leave the character set as it is.
-    let name = tokens.name().map(str::to_lowercase).filter(|name| !name.starts_with("uca1400"));
+    // MariaDB has these.
+    let keeps_charset = |name: &String| name.starts_with("uca1400") || (is_collate && name == "default");
+    let name = tokens.name().map(str::to_lowercase).filter(|name| !keeps_charset(name));
     if let Some(name) = name.filter(|name| collation.as_ref().is_none_or(|_| name.contains('_'))) {
         *collation = Some(name);
     }
@@ -144,8 +148,10 @@ pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> 
         tokens.accept("NATIONAL") || tokens.starts_with("NCHAR") || tokens.starts_with("NVARCHAR");
     let name = type_name(&mut tokens)?;
     let arguments = tokens.group().map(Tokens::split_at_commas).unwrap_or_default();
+    let implies_not_null =
+        name == "serial" || (name == "timestamp" && session.has_old_timestamps && !tokens.contains("AS"));
     let mut written = WrittenColumn {
-        definition: ColumnDefinition::new(column, ColumnKind::Text, name != "serial"),
+        definition: ColumnDefinition::new(column, ColumnKind::Text, !implies_not_null),
         is_key: false,
         has_default: false,
         is_generated: false,

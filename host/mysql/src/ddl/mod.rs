@@ -28,6 +28,8 @@ pub struct Session {
     pub has_plain_backslashes: bool,
     pub has_ansi_quotes: bool,
     pub takes_real_as_float: bool,
+    /// `explicit_defaults_for_timestamp` is off.
+    pub has_old_timestamps: bool,
 }
 
 #[derive(Debug, PartialEq)]

@@ -58,7 +58,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         )
     };
 
-    let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT FROM information_schema.COLUMNS WHERE";
+    let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT, EXTRA FROM information_schema.COLUMNS WHERE";
     for_each(columns, "ORDER BY ORDINAL_POSITION", &|table, row| {
         table.definition.push_column(column_in(row));
         Ok(())
@@ -160,6 +160,7 @@ fn column_in(row: &TextRow) -> ColumnDefinition {
     ColumnDefinition {
         collation: unless_empty(row.text(5)),
         comment: unless_empty(row.text(6)),
+        is_invisible: row.text(7).contains("INVISIBLE"),
         ..ColumnDefinition::new(
             row.text(2).to_owned(),
             ddl::parse_column_type(row.text(3)),

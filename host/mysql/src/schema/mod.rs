@@ -31,20 +31,12 @@ pub struct TableDefinition {
     /// It has had a UNIQUE key that MariaDB may keep in a hidden column.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_hashes: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub adrift: Option<Adrift>,
+    /// It no longer holds: events were passed over, or another table took its name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_adrift: bool,
     /// The stream has seen it made without a key, and the sink has had no row that it lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_await_key: bool,
-}
-
-/// Why a definition no longer holds.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Adrift {
-    /// Events were passed over.
-    AfterGap,
-    /// Another table took its name, and its rows are new to the sink.
-    Replaced,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +50,8 @@ pub struct ColumnDefinition {
     pub collation: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_invisible: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -115,7 +109,7 @@ impl ColumnKind {
 
 impl ColumnDefinition {
     pub fn new(name: String, kind: ColumnKind, nullable: bool) -> Self {
-        Self { id: 0, name, kind, nullable, collation: None, comment: None }
+        Self { id: 0, name, kind, nullable, collation: None, comment: None, is_invisible: false }
     }
 
     /// Gives a text column this collation, with all that it means for the type.
@@ -142,6 +136,13 @@ impl ColumnDefinition {
 }
 
 impl TableDefinition {
+    /// As `sql_generate_invisible_primary_key` makes it. MySQL keeps such a column first.
+    pub fn has_generated_key(&self) -> bool {
+        self.primary_key == [0]
+            && self.columns[0].is_invisible
+            && self.columns[0].name.eq_ignore_ascii_case("my_row_id")
+    }
+
     pub fn new(name: TableName) -> Self {
         Self {
             name,
@@ -152,7 +153,7 @@ impl TableDefinition {
             collation: None,
             next_id: 0,
             may_have_hashes: false,
-            adrift: None,
+            is_adrift: false,
             may_await_key: false,
         }
     }

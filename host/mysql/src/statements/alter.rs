@@ -17,8 +17,12 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
     let (mut effects, mut altered) = (Vec::new(), None);
     if let Some(old) = tables.find(&written).map(|table| table.definition.clone()) {
         let name = old.name.clone();
-        let keeps_columns =
-            |clause: &Clause| matches!(clause, Clause::Options(_) | Clause::Unique | Clause::SetDefault(_));
+        let keeps_columns = |clause: &Clause| {
+            matches!(
+                clause,
+                Clause::Options(_) | Clause::Unique | Clause::SetDefault(_) | Clause::SetInvisible(..)
+            )
+        };
         let is_in_description = old.described_at.is_some_and(|described_at| mark < described_at);
         match apply(&old, alter, query, tables) {
             _ if is_in_description && !alter.clauses.iter().flatten().all(keeps_columns) => {
@@ -71,8 +75,12 @@ fn apply(
     tables: &Tables,
 ) -> Option<(TableDefinition, Vec<Unlogged>)> {
     let decode = |charset: &str, bytes: &[u8]| tables.charsets().decode_lossy(charset, bytes).ok();
-    let (new, clauses) =
-        ddl::apply_clauses(old, alter.clauses.as_ref()?, tables.collation_of(&old.name.database), &decode)?;
+    let (written, session) = (alter.clauses.as_ref()?, &query.session);
+    // MySQL's CONVERT TO CHARACTER SET DEFAULT goes by the session's database.
+    let converts = !session.is_mariadb && written.iter().any(|clause| matches!(clause, Clause::Convert(_)));
+    let of_session = tables.collation_of(&session.database).filter(|_| converts);
+    let of_database = of_session.or(tables.collation_of(&old.name.database));
+    let (new, clauses) = ddl::apply_clauses(old, written, of_database, &decode)?;
     let mut unlogged = unlogged::changes(old, &new, &clauses, query.is_strict);
     unlogged.extend(alter.row_change.map(Unlogged::new));
     let may_await_key = new.may_await_key && new.primary_key.is_empty() && alter.row_change.is_none();

@@ -47,7 +47,12 @@ pub fn follow(
 
     let mut effects = Vec::new();
     match (tables.get(&name).map(|known| &known.definition), &defined) {
-        (Some(_), _) if or_replace => effects.push(Effect::Drop(name.clone())),
+        (Some(_), _) if or_replace => {
+            effects.push(Effect::Drop(name.clone()));
+            if defined.is_none() && tables.server.is_some() {
+                tables.strangers.add(&name);
+            }
+        }
         // It was renamed away, or dropped without a log.
         (Some(old), Some(new)) if !may_have_existed && !new.has_shape_of(old) => {
             let why = "it was made again with other columns";
@@ -55,6 +60,9 @@ pub fn follow(
                 Effect::Alter(new.clone().succeeding(old)),
                 Effect::OutOfStep(name, Unlogged::new(why)),
             ]);
+        }
+        (Some(_), _) if !may_have_existed && tables.is_parked(&name) => {
+            return Ok(vec![Effect::OutOfStep(name, Unlogged::new("it was renamed and made again"))]);
         }
         (Some(_), _) => return Ok(effects),
         (None, _) => tables.strangers.note_change(&name),

@@ -30,6 +30,8 @@ pub enum Effect {
     OutOfStep(TableName, Unlogged),
     /// Another table has taken its name, and a copy must bring that one's rows.
     Replace(TableName, String),
+    /// The captured table of this name has got another selected name, and is now as defined.
+    Move(TableName, TableDefinition),
     /// `None` when the helper is gone, or its columns aren't known.
     Shadow(TableName, Option<Shadow>),
 }
@@ -54,6 +56,7 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
                 .map_err(|error| by(query, error))?);
         }
+        Statement::Alter(_) if query.has_no_effect => {}
         Statement::Alter(statement) => return alter::follow(&statement, query, mark, tables),
         Statement::Rename(pairs) => return Ok(rename::follow(&pairs, None, tables)?),
         Statement::Truncate(name) => {

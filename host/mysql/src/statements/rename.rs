@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Result, TableName, Unlogged};
+use inlet_core::{Remedy, Result, TableName, Unlogged};
 
 use super::{Effect, known};
 use crate::schema::TableDefinition;
@@ -48,21 +48,23 @@ pub fn follow(
             }
             (true, Some(former)) => {
                 let why = format!("{former} has taken its name");
-                if tables.copies() {
-                    effects.push(Effect::Replace(name.clone(), why));
-                } else {
-                    effects.push(Effect::OutOfStep(name.clone(), Unlogged::new(why)));
-                    effects.extend(take_over(name, definition, tables)?);
-                }
+                effects.extend(replace(name, definition, why, tables)?);
             }
             (false, _) if tables.base_of(name).is_some() => {
                 let parked = definition.map(|definition| Shadow { definition, unlogged: Vec::new() });
                 shadows.push(Effect::Shadow(name.clone(), shadow.or(parked)));
             }
-            (false, Some(_))
+            (false, Some(former))
                 if tables.selects(name) && (tables.copies() || tables.adrift(name).is_some()) =>
             {
-                tables.note_stranger(name);
+                match definition.filter(|_| tables.adrift(name).is_none()) {
+                    // First, while the engine still knows the former name.
+                    Some(moved) => effects.insert(
+                        0,
+                        Effect::Move(former.clone(), TableDefinition { name: name.clone(), ..moved }),
+                    ),
+                    None => _ = tables.note_stranger(name),
+                }
             }
             (false, Some(_)) if tables.selects(name) => effects.extend(take_over(name, definition, tables)?),
             (false, _) => {}
@@ -72,14 +74,35 @@ pub fn follow(
     Ok(effects)
 }
 
-/// For a run that copies nothing: from here on, the name's rows are another table's.
+/// Another table, with this definition if we know it, has taken a captured one's name.
+fn replace(
+    name: &TableName,
+    definition: Option<TableDefinition>,
+    why: String,
+    tables: &mut Tables,
+) -> Result<Vec<Effect>> {
+    let has_key = tables.get(name).is_some_and(|old| !old.definition.primary_key.is_empty());
+    let (remedy, definition) = match (tables.copies(), definition) {
+        (true, _) if has_key => return Ok(vec![Effect::Replace(name.clone(), why)]),
+        // An append table can't be copied again, so no row from here on may be passed over.
+        (true, None) => (Remedy::Copy, tables.describe_now(name)?),
+        (true, known) => (Remedy::Copy, known),
+        (false, known) => (Remedy::Backfill, known),
+    };
+    let out_of_step = Effect::OutOfStep(name.clone(), Unlogged { remedy, ..Unlogged::new(why) });
+    Ok([out_of_step].into_iter().chain(take_over(name, definition, tables)?).collect())
+}
+
+/// From here on, the name's rows are another table's, with no copy of those that it has.
 fn take_over(
     name: &TableName,
     definition: Option<TableDefinition>,
     tables: &mut Tables,
 ) -> Result<Option<Effect>> {
     Ok(match (tables.get(name), definition) {
-        (Some(old), Some(new)) => Some(Effect::Alter(new.succeeding(&old.definition))),
+        (Some(old), Some(new)) => {
+            Some(Effect::Alter(TableDefinition { may_await_key: false, ..new.succeeding(&old.definition) }))
+        }
         (None, Some(new)) => {
             Some(Effect::Create(tables.capture(TableDefinition { name: name.clone(), ..new })?))
         }

@@ -32,6 +32,14 @@ pub fn changes(
         match old.column_with_id(column.id) {
             None if has_default || is_generated || !column.nullable => found
                 .push(of_column(format!("MySQL gave the old rows a value for `{name}` without logging it"))),
+            None if old
+                .find_column(name)
+                .is_some_and(|index| new.column_with_id(old.columns[index].id).is_none()) =>
+            {
+                found.push(of_column(format!(
+                    "`{name}` was dropped and added again, and the sink may keep its old values"
+                )))
+            }
             Some(was) if is_generated || !keeps_values(was, column, is_strict) => found
                 .push(of_column(format!("MySQL may have changed the values of `{name}` without logging it"))),
             _ => {}

@@ -60,9 +60,7 @@ impl Stream {
         for batch in delivery.batches {
             let mut batch = batch?;
             batch.places.fill(place);
-            let is_change = batch.commit_times.first().is_some_and(|&time| time != 0);
-            let counter = if is_change { &self.progress.changes } else { &self.progress.rows_copied };
-            counter.fetch_add(batch.len() as u64, Ordering::Relaxed);
+            self.progress.rows_copied.fetch_add(batch.len() as u64, Ordering::Relaxed);
             if !batch.is_empty() {
                 self.outlet.send(vec![EncodedBatch { is_second_copy, ..batch.into() }])?;
             }

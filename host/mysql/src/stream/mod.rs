@@ -194,6 +194,9 @@ impl Stream {
         for rows in self.capture.take_gathered() {
             let (table, origin, progress) =
                 (rows.format.table.table.name.clone(), origin.clone(), self.progress.clone());
+            if rows.format.table.definition.may_await_key && !rows.has_only_inserts() {
+                self.capture.tables.stop_awaiting_key(&table)?;
+            }
             let Some(live) = self.live.as_mut().filter(|live| {
                 live.copier.is_copying(&table) || self.capture.tables.pardoned.contains(&table)
             }) else {

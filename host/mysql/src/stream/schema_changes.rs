@@ -4,7 +4,7 @@ use inlet_core::{Next, Remedy, Result, SchemaChange, TableName, Unlogged};
 
 use super::Stream;
 use crate::binlog::query::LoggedQuery;
-use crate::schema::{Adrift, TableDefinition};
+use crate::schema::TableDefinition;
 use crate::statements::{self, Effect, Refusal};
 
 impl Stream {
@@ -35,45 +35,53 @@ impl Stream {
     /// Nothing changes here until the engine has agreed.
     fn carry_out(&mut self, effect: Effect) -> Result<Next> {
         let tables = &mut self.capture.tables;
-        let (change, name) =
-            match effect {
-                Effect::Create(table) => {
-                    let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
-                    return tables.replace(table).map(|()| next);
-                }
-                Effect::Alter(definition) => return self.alter(definition),
-                Effect::Truncate(name) => {
-                    if let Some(keyless) = tables.get(&name).filter(|table| table.definition.may_await_key) {
-                        tables.replace(tables.capture(TableDefinition {
-                            may_await_key: false,
-                            ..keyless.definition.clone()
-                        })?)?;
-                    }
-                    self.read_again(&name);
-                    let is_skipped = self.capture.skipped.truncates;
-                    return if is_skipped {
-                        Ok(Next::GoOn)
-                    } else {
-                        self.outlet.announce(SchemaChange::Truncate(name))
-                    };
-                }
-                Effect::OutOfStep(table, why) => {
-                    self.read_again(&table);
-                    return self.outlet.announce(SchemaChange::OutOfStep(table, why));
-                }
-                Effect::Replace(name, why) => {
-                    return tables.set_adrift(&name, Adrift::Replaced, why).map(|()| Next::GoOn);
-                }
-                Effect::Shadow(name, shadow) => {
-                    return tables.shadows.set(name.key(), shadow).map(|()| Next::GoOn);
-                }
-                Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
-                Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
-            };
+        let (change, name) = match effect {
+            Effect::Create(table) => {
+                let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
+                return tables.replace(table).map(|()| next);
+            }
+            Effect::Alter(definition) => return self.alter(definition),
+            Effect::Truncate(name) => {
+                tables.stop_awaiting_key(&name)?;
+                self.read_again(&name);
+                let is_skipped = self.capture.skipped.truncates;
+                return if is_skipped {
+                    Ok(Next::GoOn)
+                } else {
+                    self.outlet.announce(SchemaChange::Truncate(name))
+                };
+            }
+            Effect::OutOfStep(table, why) => {
+                self.read_again(&table);
+                return self.outlet.announce(SchemaChange::OutOfStep(table, why));
+            }
+            Effect::Replace(name, why) => {
+                return tables.set_adrift(&name, why).map(|()| Next::GoOn);
+            }
+            Effect::Move(former, definition) => return self.follow_move(&former, definition),
+            Effect::Shadow(name, shadow) => {
+                return tables.shadows.set(name.key(), shadow).map(|()| Next::GoOn);
+            }
+            Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
+            Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
+        };
         let next = self.outlet.announce(change)?;
         self.live.iter_mut().for_each(|live| live.copier.forget(&name));
         tables.remove(&name);
         Ok(next)
+    }
+
+    /// A copy under the new name would bring again what a merged table has had under the old one.
+    fn follow_move(&mut self, former: &TableName, definition: TableDefinition) -> Result<Next> {
+        let is_unfinished = self
+            .live
+            .as_ref()
+            .is_some_and(|live| live.copier.is_copying(former) && !live.copier.is_second_copy(former));
+        if is_unfinished || !self.outlet.is_routed_alike(former, &definition.name)? {
+            self.capture.tables.note_stranger(&definition.name);
+            return Ok(Next::GoOn);
+        }
+        self.carry_out(Effect::Create(self.capture.tables.capture(definition)?))
     }
 
     fn alter(&mut self, mut definition: TableDefinition) -> Result<Next> {
@@ -83,6 +91,12 @@ impl Stream {
         }
         let table = tables.capture(definition)?;
         let awaited_key = tables.get(&name).is_some_and(|old| old.definition.may_await_key);
+        if self.live.as_ref().is_some_and(|live| live.copier.would_lose_place(&table.definition)) {
+            self.give_up_copy(
+                name.clone(),
+                "its key got another order while it was being copied".to_owned(),
+            )?;
+        }
         let mut next = Next::GoOn;
         // As in a dump. Otherwise its first update would stop the run.
         if awaited_key && !table.table.primary_key.is_empty() && self.capture.skipped.rows.is_empty() {
@@ -90,25 +104,25 @@ impl Stream {
             next = self.outlet.announce(SchemaChange::OutOfStep(name.clone(), why))?;
         }
         next = next.max(self.outlet.announce(SchemaChange::Alter(table.table.clone()))?);
-        tables.replace(table)?;
-        if !self.read_again(&name) {
-            self.give_up_copy(name, "its key got another order while it was being copied".to_owned())?;
-        }
+        self.capture.tables.replace(table)?;
+        self.read_again(&name);
         Ok(next)
     }
 
-    fn read_again(&mut self, name: &TableName) -> bool {
-        self.live
-            .as_mut()
-            .zip(self.capture.tables.get(name))
-            .is_none_or(|(live, table)| live.copier.read_again(table))
+    fn read_again(&mut self, name: &TableName) {
+        if let (Some(live), Some(table)) = (&mut self.live, self.capture.tables.get(name)) {
+            live.copier.read_again(table);
+        }
     }
 
     /// A second copy takes its place.
     fn give_up_copy(&mut self, table: TableName, why: String) -> Result<()> {
         self.live.iter_mut().for_each(|live| live.copier.stop(&table));
         self.outlet
-            .announce(SchemaChange::OutOfStep(table, Unlogged { remedy: Remedy::Copy, ..Unlogged::new(why) }))
+            .announce(SchemaChange::OutOfStep(
+                table,
+                Unlogged { remedy: Remedy::RequiredCopy, ..Unlogged::new(why) },
+            ))
             .map(drop)
     }
 

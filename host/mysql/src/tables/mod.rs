@@ -15,7 +15,7 @@ use inlet_core::{
 use crate::binlog::table_map::TableMap;
 use crate::client::Link;
 use crate::config::{TypeMapping, selects};
-use crate::schema::{Adrift, CapturedTable, TableDefinition, catalog};
+use crate::schema::{CapturedTable, TableDefinition, catalog};
 use crate::server::{Head, NameCase, ServerInfo};
 use crate::values::Charsets;
 use crate::values::charset::charset_in;
@@ -119,6 +119,20 @@ impl Tables {
         shadows::bases_of(helper).into_iter().find(is_there)
     }
 
+    /// Whether a rename has put the table under a helper's name.
+    pub fn is_parked(&self, name: &TableName) -> bool {
+        self.shadows.values().any(|shadow| shadow.definition.name == *name)
+    }
+
+    /// After it has lost rows that the sink may keep.
+    pub fn stop_awaiting_key(&mut self, name: &TableName) -> Result<()> {
+        match self.get(name).filter(|table| table.definition.may_await_key) {
+            Some(table) => self
+                .replace(self.capture(TableDefinition { may_await_key: false, ..table.definition.clone() })?),
+            None => Ok(()),
+        }
+    }
+
     pub fn charsets(&self) -> &Charsets {
         &self.mapping.charsets
     }
@@ -157,9 +171,9 @@ impl Tables {
     }
 
     /// Its events are passed over until the catalog has described it again.
-    pub fn set_adrift(&mut self, name: &TableName, how: Adrift, why: String) -> Result<()> {
+    pub fn set_adrift(&mut self, name: &TableName, why: String) -> Result<()> {
         let Some(table) = self.known.get(name) else { return Ok(()) };
-        self.replace(self.capture(TableDefinition { adrift: Some(how), ..table.definition.clone() })?)?;
+        self.replace(self.capture(TableDefinition { is_adrift: true, ..table.definition.clone() })?)?;
         self.newly_adrift.push((name.clone(), why));
         self.strangers.note_change(name);
         self.note_stranger(name);
@@ -169,7 +183,7 @@ impl Tables {
     /// Gives the error back, unless a second copy of the table will make up for it.
     pub fn pardon(&mut self, name: &TableName, error: Error) -> Result<()> {
         match self.pardoned.contains(name) {
-            true => self.set_adrift(name, Adrift::AfterGap, error.to_string()),
+            true => self.set_adrift(name, error.to_string()),
             false => Err(error),
         }
     }
@@ -226,9 +240,9 @@ impl Tables {
         self.has_had_any = true;
         self.strangers.remove(name);
         self.by_lower_case.insert(lower_case(name), name.clone());
-        let (into, from) = match table.definition.adrift {
-            Some(_) => (&mut self.adrift, &mut self.known),
-            None => (&mut self.known, &mut self.adrift),
+        let (into, from) = match table.definition.is_adrift {
+            true => (&mut self.adrift, &mut self.known),
+            false => (&mut self.known, &mut self.adrift),
         };
         from.remove(name);
         into.insert(name.clone(), table);
@@ -280,6 +294,14 @@ impl Tables {
         let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
         let Some((found, head)) = found else { return Ok(None) };
         self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
+    }
+
+    /// As the catalog has it, though the stream may be behind that.
+    pub fn describe_now(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
+        let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
+        let found = link.run(|connection| catalog::describe(connection, vec![name.clone()]))?.pop();
+        let described_at = Some(link.run(Head::read)?.mark());
+        Ok(found.map(|found| TableDefinition { described_at, ..found.definition }))
     }
 
     /// Asks the server about the strangers that have no description.

@@ -30,6 +30,10 @@ impl<T: Serialize + DeserializeOwned> SavedMap<T> {
         self.entries.get(key)
     }
 
+    pub fn values(&self) -> impl Iterator<Item = &T> {
+        self.entries.values()
+    }
+
     /// `None` removes it.
     pub fn set(&mut self, key: String, value: Option<T>) -> Result<()> {
         if value.is_some() || self.entries.remove(&key).is_some() {

@@ -115,10 +115,13 @@ impl PaimonSink {
         new: &Rows,
         rebuilt: Option<Layout>,
     ) -> Result<()> {
-        let (name, is_rebuilt) = (copy.original(), rebuilt.is_some());
+        let name = copy.original();
         self.upkeep.forget(&name)?;
-        let layout = rebuilt.map_or_else(|| self.required_layout(&name), Ok)?;
-        let mut active = ActiveTable::new(layout, is_rebuilt, &self.allowance);
+        // It may have been altered for the copy's sake, which no commit has published yet.
+        let altered = || Layout::for_writing(old.layout.store.clone(), old.layout.schema.clone());
+        let layout = rebuilt.map_or_else(altered, Ok)?;
+        let is_unpublished = layout.schema.id > self.required_layout(&name)?.schema.id;
+        let mut active = ActiveTable::new(layout, is_unpublished, &self.allowance);
         active.writer.overwrite(Some(PartitionFilter::all()));
         self.active.insert(name.clone(), active);
         // First, so that a row which a source has takes the place of its soft-deleted self.

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Column, Error, Result, SecondCopy, SoftDeletes, Table, TableName, Within};
+use inlet_core::{
+    ChangeBatch, Column, Error, Need, Result, SecondCopy, SoftDeletes, Table, TableName, Within,
+};
 
 use super::SinkTables;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
-use crate::resnapshot::needs_overwrite;
+use crate::resnapshot::refuse_copy;
 use crate::state::UPKEEP;
 
 pub const NO_KEY: &str = "it has no primary key";
@@ -90,8 +92,10 @@ impl SinkTables {
                 warn(&format!("a sink that isn't Paimon doesn't get the second copy: {why}"));
                 Copying::Refused
             }
-            Some(why) if !copy.overwrites => {
-                self.report.warn(needs_overwrite(&original, &why));
+            Some(why)
+                if !copy.overwrites || (copy.need == Need::Unasked && !self.made.contains(&original)) =>
+            {
+                refuse_copy(&original, &why, copy.need, &self.report)?;
                 Copying::Refused
             }
             _ if !self.sink.has_second_copies() => {
@@ -137,7 +141,7 @@ impl SinkTables {
             (Some(Copying::Rebuilding), false) | (Some(Copying::Refused), true) => None,
             (Some(Copying::InPlace), true) => {
                 // The original has had the changes already.
-                let copied = batch.clone().filter(|row| batch.commit_times[row] == 0)?;
+                let copied = batch.clone().filter(|row| batch.is_copied(row))?;
                 let table = Arc::new(Table { name: original, ..Table::clone(&batch.table) });
                 Some(ChangeBatch { table, ..copied }).filter(|batch| !batch.is_empty())
             }

@@ -20,7 +20,7 @@ use super::recopies::Recopies;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
-use crate::state::{RECIPES, StateLog, key};
+use crate::state::{LEFT, RECIPES, StateLog, key};
 
 pub struct Router {
     pub rules: Rules,
@@ -32,8 +32,8 @@ pub struct Router {
     /// From the state, until the tables are resumed.
     recipes: StateEntries,
     edits: Edits,
-    /// The source tables that have left in this run, while their rows stayed.
-    left: BTreeSet<TableName>,
+    /// The source tables that have left, while their rows stayed. By their keys.
+    left: BTreeSet<String>,
     /// The source tables that a version on trial has reshaped.
     on_trial: BTreeSet<TableName>,
     unsaved: StateDelta,
@@ -65,7 +65,7 @@ impl Router {
             targets: Targets::new(state),
             recipes: state.entries_under(RECIPES),
             edits: Edits::default(),
-            left: BTreeSet::new(),
+            left: state.entries_under(LEFT).into_keys().collect(),
             on_trial: BTreeSet::new(),
             unsaved: StateDelta::new(),
         }
@@ -80,14 +80,15 @@ impl Router {
                 Ok(Vec::new())
             }
             SchemaChange::Create(tables) => {
-                let returning: Vec<_> =
-                    tables.iter().filter_map(|table| self.left.take(&table.name)).collect();
+                let names = tables.iter().map(|table| table.name.clone());
+                let returning: Vec<_> = names.filter(|name| self.left.remove(&name.key())).collect();
                 let newcomers = self.plan_all(tables)?;
                 let (orders, why) = (
                     self.admit(newcomers)?,
                     Unlogged::new("the sink has rows from an earlier table of its name"),
                 );
                 for name in returning {
+                    self.unsaved.insert(key(LEFT, &name), None);
                     self.flows.contains_key(&name).then(|| self.note_out_of_step(&name, &why)).transpose()?;
                 }
                 Ok(orders)
@@ -97,8 +98,9 @@ impl Router {
             SchemaChange::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable),
             SchemaChange::Leave(name, how) => {
                 self.report.warn(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
-                self.left.insert(name.clone());
-                Ok(self.forget(&name))
+                self.left.insert(name.key());
+                self.unsaved.insert(key(LEFT, &name), Some(Vec::new()));
+                self.forget(&name)
             }
             SchemaChange::OutOfStep(name, unlogged) => {
                 self.note_out_of_step(&name, &unlogged).map(|()| Vec::new())
@@ -332,7 +334,7 @@ impl Router {
         }
         let mut orders = Vec::new();
         if is_drop {
-            orders = self.forget(source);
+            orders = self.forget(source)?;
             affected.iter().for_each(|sink| self.targets.remove(sink));
         }
         orders.extend(affected.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
@@ -340,10 +342,22 @@ impl Router {
     }
 
     /// A second copy that it fed starts over, without its rows.
-    fn forget(&mut self, source: &TableName) -> Vec<Order> {
+    fn forget(&mut self, source: &TableName) -> Result<Vec<Order>> {
         self.unsaved.insert(key(RECIPES, source), None);
         let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
-        sinks.iter().filter_map(|sink| self.recopies.give_up(sink)).map(Order::DropCopy).collect()
+        sinks.iter().try_for_each(|sink| self.targets.note_orphans(sink))?;
+        Ok(sinks.iter().filter_map(|sink| self.recopies.give_up(sink)).map(Order::DropCopy).collect())
+    }
+
+    pub fn is_routed_alike(&self, source: &TableName, other: &TableName) -> Result<bool> {
+        let Flow { plan, sinks } = self.flow(source)?;
+        let [rule, others] =
+            [source, other].map(|name| self.rules.transform_of(name).map(std::ptr::from_ref));
+        let keeps_apart =
+            |target: &Target| plan.tells_apart(&target.table.column_names(&target.table.primary_key), other);
+        Ok(rule == others
+            && self.rules.sinks_of(other).is_ok_and(|others| others == *sinks)
+            && !sinks.iter().filter_map(|sink| self.targets.get(sink)).any(keeps_apart))
     }
 
     fn flow(&self, source: &TableName) -> Result<&Flow> {

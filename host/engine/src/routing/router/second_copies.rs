@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use inlet_core::{Error, Remedy, Result, SecondCopy, SoftDeletes, Table, TableName, Unlogged, now_millis};
+use inlet_core::{
+    Error, Need, Remedy, Result, SecondCopy, SoftDeletes, Table, TableName, Unlogged, now_millis,
+};
 
 use super::{Flow, Router};
 use crate::evolution::{NO_KEY, Order};
-use crate::resnapshot::needs_overwrite;
+use crate::resnapshot::refuse_copy;
 use crate::routing::recopies::{Recopies, Recopy, Stale};
 use crate::routing::soft_deletes;
 
@@ -20,13 +22,22 @@ impl Router {
             let warning = Error::fatal(format!("{source} is out of step: {why}"));
             let needs_copy = *remedy != Remedy::Backfill && self.recopies.are_possible;
             let target = self.target(&sink)?;
-            if *remedy == Remedy::Overwrite {
+            if *remedy == Remedy::RequiredCopy {
+                if !needs_copy {
+                    return Err(
+                        warning.with_fix("this run can't copy it again, and commits nothing: run it again")
+                    );
+                }
+                let stale = self.recopies.urge(&sink);
+                stale.need = stale.need.max(Need::Required);
+            } else if *remedy == Remedy::Overwrite && self.recopies.will_overwrite(&sink) != Some(true) {
                 let has_only_its_rows =
-                    !target.is_merged() && soft_deletes::of(&plan, &self.rules) == SoftDeletes::None;
+                    target.has_one_source() && soft_deletes::of(&plan, &self.rules) == SoftDeletes::None;
                 if !(needs_copy && has_only_its_rows && target.table.primary_key.is_empty()) {
                     continue;
                 }
-                self.recopies.urge(&sink).overwrites = true;
+                let stale = self.recopies.urge(&sink);
+                (stale.overwrites, stale.need) = (true, Need::Unasked);
             }
             // A running copy may have passed some of those rows.
             let is_urgent = needs_copy || self.recopies.will_overwrite(&sink).is_some();
@@ -157,12 +168,12 @@ impl Router {
             return Ok(None);
         }
         if self.target(sink)?.table.primary_key.is_empty() && !stale.overwrites {
-            self.report.warn(needs_overwrite(sink, NO_KEY));
-            return Ok(None);
+            return refuse_copy(sink, NO_KEY, stale.need, &self.report).map(|()| None);
         }
         self.take_shards_key(sink, sources)?;
         let (instance, overwrites) = (stale.last_instance + 1, stale.overwrites);
         let copy = self.describe_copy(&sink.with_instance(instance), sources, overwrites)?;
+        let copy = SecondCopy { need: stale.need, ..copy };
         let recopy = Recopy {
             instance,
             overwrites,
@@ -210,6 +221,12 @@ impl Router {
             };
         }
         let volatile_columns = volatile_columns.into_iter().collect();
-        Ok(SecondCopy { table: Arc::new(table), overwrites, soft_deletes, volatile_columns })
+        Ok(SecondCopy {
+            table: Arc::new(table),
+            overwrites,
+            need: Need::Optional,
+            soft_deletes,
+            volatile_columns,
+        })
     }
 }
