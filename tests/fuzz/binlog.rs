@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = inlet_mysql::fuzzing::binlog(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = inlet_mysql::fuzzing::binlog(bytes);
+});

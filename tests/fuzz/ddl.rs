@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|text: &str| _ = inlet_mysql::fuzzing::statements(text));
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let _ = inlet_mysql::fuzzing::statements(text);
+});

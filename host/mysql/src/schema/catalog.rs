@@ -147,6 +147,14 @@ pub fn warn_of_cascade(table: &TableName, key: &str) {
     );
 }
 
+/// DDL is logged before it's committed, so the catalog may lack what the binlog has shown. This waits for it.
+pub fn await_ddl(connection: &mut Connection, name: &TableName) -> Result<()> {
+    match check_readable(connection, name) {
+        Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+        _ => Ok(()),
+    }
+}
+
 /// With a grant on only some columns, the catalog hides the others, and a copy would leave them out.
 pub fn check_readable(connection: &mut Connection, name: &TableName) -> Result<()> {
     connection.query(&format!("SELECT * FROM {} LIMIT 0", quote_table(name))).map(drop)
@@ -173,6 +181,13 @@ fn unless_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
+/// The catalog has question marks for the characters that three bytes can't hold.
+fn is_shown_as(label: &str, shown: &str) -> bool {
+    ["?", "????"]
+        .iter()
+        .any(|marks| label.replace(|character: char| character.len_utf8() == 4, marks) == shown)
+}
+
 /// The catalog is in utf8mb3, and shows other characters as `?`. A recursive query's column takes the type of
 /// its first row, so numbers that are put into it come out as the true labels.
 fn mend_labels(connection: &mut Connection, table: &TableName, column: &mut ColumnDefinition) -> Result<()> {
@@ -187,7 +202,7 @@ fn mend_labels(connection: &mut Connection, table: &TableName, column: &mut Colu
             quote_table(table)
         );
         match connection.query_row(&sql) {
-            Ok(row) if row.text(0) != number.to_string() => row.text(0).clone_into(label),
+            Ok(row) if is_shown_as(row.text(0), label) => row.text(0).clone_into(label),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
             _ => tracing::warn!(
                 "{table}.{}: a label has `?`. If that stands for an emoji or the like, set \

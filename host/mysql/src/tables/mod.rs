@@ -1,5 +1,7 @@
 //! The captured tables: which they are, and how new ones join.
 
+mod adrift;
+mod from_catalog;
 mod saved_map;
 pub mod shadows;
 mod strangers;
@@ -16,9 +18,8 @@ use crate::binlog::table_map::TableMap;
 use crate::client::Link;
 use crate::config::{TypeMapping, selects};
 use crate::schema::{CapturedTable, TableDefinition, catalog};
-use crate::server::{Head, NameCase, ServerInfo};
+use crate::server::{NameCase, ServerInfo};
 use crate::values::Charsets;
-use crate::values::charset::charset_in;
 use saved_map::SavedMap;
 use shadows::Shadow;
 use strangers::Strangers;
@@ -162,46 +163,6 @@ impl Tables {
         Ok(())
     }
 
-    pub fn adrift(&self, name: &TableName) -> Option<&TableDefinition> {
-        self.adrift.get(name).map(|table| &table.definition)
-    }
-
-    pub fn adrift_names(&self) -> Vec<TableName> {
-        self.adrift.keys().cloned().collect()
-    }
-
-    /// Its events are passed over until the catalog has described it again.
-    pub fn set_adrift(&mut self, name: &TableName, why: String) -> Result<()> {
-        let Some(table) = self.known.get(name) else { return Ok(()) };
-        self.replace(self.capture(TableDefinition { is_adrift: true, ..table.definition.clone() })?)?;
-        self.newly_adrift.push((name.clone(), why));
-        self.strangers.note_change(name);
-        self.note_stranger(name);
-        Ok(())
-    }
-
-    /// Gives the error back, unless a second copy of the table will make up for it.
-    pub fn pardon(&mut self, name: &TableName, error: Error) -> Result<()> {
-        match self.pardoned.contains(name) {
-            true => self.set_adrift(name, error.to_string()),
-            false => Err(error),
-        }
-    }
-
-    /// Likewise, for what may concern any table.
-    pub fn pardon_all(&mut self, error: Error) -> Result<()> {
-        let names: Vec<_> = self.names().cloned().collect();
-        match names.iter().filter(|name| !self.pardoned.contains(name)).min() {
-            None if !self.pardoned.is_empty() => {
-                names.iter().try_for_each(|name| self.pardon(name, error.clone()))
-            }
-            Some(name) if !self.pardoned.is_empty() => {
-                Err(error.within(format!("{name} isn't being copied again")))
-            }
-            _ => Err(error),
-        }
-    }
-
     pub fn copies(&self) -> bool {
         self.server.as_ref().is_some_and(|server| server.copies)
     }
@@ -286,56 +247,6 @@ impl Tables {
             None => self.add(map.definition(name, self.charsets())?.ok_or_else(unknown)?).map(Some),
             adopted => Ok(adopted),
         }
-    }
-
-    /// Takes a stranger as the catalog has it, though the stream is behind that.
-    pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
-        self.describe_strangers()?;
-        let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
-        let Some((found, head)) = found else { return Ok(None) };
-        self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
-    }
-
-    /// As the catalog has it, though the stream may be behind that.
-    pub fn describe_now(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
-        let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
-        let found = link.run(|connection| catalog::describe(connection, vec![name.clone()]))?.pop();
-        let described_at = Some(link.run(Head::read)?.mark());
-        Ok(found.map(|found| TableDefinition { described_at, ..found.definition }))
-    }
-
-    /// Asks the server about the strangers that have no description.
-    pub fn describe_strangers(&mut self) -> Result<()> {
-        let names = self.strangers.undescribed();
-        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {
-            let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
-            self.strangers.describe(names, found, link.run(Head::read)?.mark());
-        }
-        Ok(())
-    }
-
-    /// The copy needs each column's exact collation, which a statement seldom gives. If the server is ahead, a
-    /// later statement brings us here again before any chunk is used. Gives each table's estimated rows.
-    pub fn prepare_to_copy(&mut self, definitions: &mut [TableDefinition]) -> Result<Vec<u64>> {
-        let Some(Server { link, info, .. }) = &mut self.server else { return Ok(vec![0; definitions.len()]) };
-        let names: Vec<_> = definitions.iter().map(|definition| definition.name.clone()).collect();
-        let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
-        // Elsewhere the stream decodes by the tracked character set, so that must stay.
-        let logs_charsets = info.flavor.is_mysql_from((8, 0, 0));
-        let charset = |collation: &Option<String>| Some(charset_in(collation.as_ref()?).replace("mb3", ""));
-        let prepare = |definition: &mut TableDefinition| {
-            let now = &found[found.binary_search_by(|now| now.definition.name.cmp(&definition.name)).ok()?];
-            for column in definition.columns.iter_mut().filter(|column| column.kind.has_charset()) {
-                let Some(index) = now.definition.find_column(&column.name) else { continue };
-                let exact = &now.definition.columns[index].collation;
-                if logs_charsets || column.collation.is_none() || charset(exact) == charset(&column.collation)
-                {
-                    column.collation = exact.clone().or(column.collation.take());
-                }
-            }
-            Some(now.estimated_rows)
-        };
-        Ok(definitions.iter_mut().map(prepare).map(Option::unwrap_or_default).collect())
     }
 
     /// Notes a selected table that we have no history of. `true` when a copy will bring its rows.

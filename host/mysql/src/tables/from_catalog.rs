@@ -1,0 +1,78 @@
+//! What the server's catalog adds to the binlog's account of the tables.
+
+use std::sync::Arc;
+
+use inlet_core::{ErrorKind, Result, TableName};
+
+use super::{Server, Tables};
+use crate::binlog::position::Mark;
+use crate::client::Link;
+use crate::schema::catalog::{self, FoundTable};
+use crate::schema::{CapturedTable, TableDefinition};
+use crate::server::Head;
+use crate::values::charset::charset_in;
+
+impl Tables {
+    /// Takes a stranger as the catalog has it, though the stream is behind that.
+    pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
+        self.describe_strangers()?;
+        let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
+        let Some((found, head)) = found else { return Ok(None) };
+        self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
+    }
+
+    /// As the catalog has it, though the stream may be behind that.
+    pub fn describe_now(&mut self, name: &TableName) -> Result<Option<TableDefinition>> {
+        let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
+        let (mut found, head) = describe(link, std::slice::from_ref(name))?;
+        Ok(found.pop().map(|found| TableDefinition { described_at: Some(head), ..found.definition }))
+    }
+
+    /// Asks the server about the strangers that have no description.
+    pub fn describe_strangers(&mut self) -> Result<()> {
+        let names = self.strangers.undescribed();
+        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {
+            let (found, head) = describe(link, &names)?;
+            self.strangers.describe(names, found, head);
+        }
+        Ok(())
+    }
+
+    /// The copy needs each column's exact collation, which a statement seldom gives. If the server is ahead, a
+    /// later statement brings us here again before any chunk is used. Gives each table's estimated rows.
+    pub fn prepare_to_copy(&mut self, definitions: &mut [TableDefinition]) -> Result<Vec<u64>> {
+        let Some(Server { link, info, .. }) = &mut self.server else { return Ok(vec![0; definitions.len()]) };
+        let names: Vec<_> = definitions.iter().map(|definition| definition.name.clone()).collect();
+        let found = link.run(|connection| catalog::describe(connection, names.clone()))?;
+        // Elsewhere the stream decodes by the tracked character set, so that must stay.
+        let logs_charsets = info.flavor.is_mysql_from((8, 0, 0));
+        let charset = |collation: &Option<String>| Some(charset_in(collation.as_ref()?).replace("mb3", ""));
+        let prepare = |definition: &mut TableDefinition| {
+            let now = &found[found.binary_search_by(|now| now.definition.name.cmp(&definition.name)).ok()?];
+            for column in definition.columns.iter_mut().filter(|column| column.kind.has_charset()) {
+                let Some(index) = now.definition.find_column(&column.name) else { continue };
+                let exact = &now.definition.columns[index].collation;
+                if logs_charsets || column.collation.is_none() || charset(exact) == charset(&column.collation)
+                {
+                    column.collation = exact.clone().or(column.collation.take());
+                }
+            }
+            Some(now.estimated_rows)
+        };
+        Ok(definitions.iter_mut().map(prepare).map(Option::unwrap_or_default).collect())
+    }
+}
+
+/// Also gives the binlog's end afterwards.
+fn describe(link: &mut Link, names: &[TableName]) -> Result<(Vec<FoundTable>, Mark)> {
+    // One statement's tables become visible together, and a first start has listed its own from the catalog.
+    const MAX_AWAITED: usize = 256;
+    for name in names.iter().take(MAX_AWAITED) {
+        link.run(|connection| catalog::await_ddl(connection, name))?;
+    }
+    let mut ask = || link.run(|connection| catalog::describe(connection, names.to_vec()));
+    // DDL between its queries makes them disagree.
+    let found =
+        ask().or_else(|error| if error.kind() == ErrorKind::Transient { Err(error) } else { ask() })?;
+    Ok((found, link.run(Head::read)?.mark()))
+}
