@@ -28,6 +28,7 @@ from support.oracle import OLD_VERSION, VERSIONS, Oracle
 from support.pipeline import Pipeline
 from support.plugins import Projects
 from support.receiver import Receiver
+from support.xa import Coordinator
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
 SERVER_FLAGS = {
@@ -134,6 +135,8 @@ def server(
     if marker := request.node.get_closest_marker("own_server"):
         with MySqlServer(version, tmp_path / "mysql", marker.args) as own:
             yield own
+            # A clean shutdown takes seconds, and the data is thrown away.
+            own.crash()
     else:
         yield shared_server(version)
 
@@ -147,6 +150,12 @@ def db(server: MySqlServer) -> Iterator[Database]:
 @pytest.fixture
 def pipeline(tmp_path: Path, db: Database, oracles: dict[str, Oracle]) -> Iterator[Pipeline]:
     with closing(Pipeline(tmp_path, db, oracles)) as made:
+        yield made
+
+
+@pytest.fixture
+def xa(db: Database) -> Iterator[Coordinator]:
+    with closing(Coordinator(db)) as made:
         yield made
 
 

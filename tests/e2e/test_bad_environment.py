@@ -12,7 +12,7 @@ def items(db):
     db.create_items()
 
 
-@pytest.mark.both_servers
+@pytest.mark.all_servers
 def test_a_wrong_password(pipeline):
     pipeline.source["password"] = "not-the-secret"
     result = pipeline.attempt().failed(1, "cdc", "password")
@@ -72,6 +72,7 @@ def test_a_binlog_that_is_off(pipeline):
         ("binlog_format", "STATEMENT", "ROW"),
         ("binlog_format", "MIXED", "ROW"),
         ("binlog_row_image", "MINIMAL", "FULL"),
+        ("binlog_row_image", "NOBLOB", "FULL"),
     ],
 )
 def test_a_binlog_without_whole_rows(db, pipeline, variable, value, wanted):
@@ -80,7 +81,7 @@ def test_a_binlog_without_whole_rows(db, pipeline, variable, value, wanted):
     assert pipeline.lake_tables() == set()
 
 
-@pytest.mark.both_servers
+@pytest.mark.all_servers
 def test_a_purged_binlog(db, pipeline):
     pipeline.catch_up()
     before = db.rows("items")
@@ -89,7 +90,7 @@ def test_a_purged_binlog(db, pipeline):
     db.purge_binlogs()
     db.add_items([5])
 
-    pipeline.attempt().failed(1, "purged")
+    pipeline.attempt().failed(1, "purged", "inlet resnapshot")
     pipeline.table().assert_holds(before)
 
 

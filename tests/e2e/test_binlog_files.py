@@ -26,10 +26,12 @@ def recording(server, db, pipeline):
         shutil.copy(server.data_dir / name, pipeline.file.parent)
         files.append(name)
 
-    return record
+    # MySQL's default. MariaDB's leaves out the columns' character sets.
+    with db.setting("binlog_row_metadata", "MINIMAL", "GLOBAL"):
+        yield record
 
 
-@pytest.mark.both_servers
+@pytest.mark.all_servers
 def test_files_are_replayed_once_and_more_may_be_added(db, pipeline, recording):
     pipeline.keep_changelog()
     with recording():
@@ -97,4 +99,32 @@ def test_a_file_that_was_copied_while_still_open_is_refused(db, pipeline, record
 
     file.write_bytes(intact)
     pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.all_servers
+def test_files_may_be_compressed_and_lack_checksums(db, pipeline, recording):
+    pipeline.keep_changelog()
+    with db.setting("binlog_checksum", "NONE", "GLOBAL"), db.compressing(), recording():
+        workload = Workload.on_new_table(db, "items", keys=100)
+        workload.write(30)
+    pipeline.catch_up()
+    workload.assert_delivered(pipeline.table().changelog())
+
+
+@pytest.mark.servers("8.4", "mariadb")
+def test_an_xa_transaction_is_decided_in_a_file_that_is_added_later(db, pipeline, recording, xa):
+    with recording():
+        db.create_items()
+        xa.prepare("'kept'", "UPDATE items SET stock = 0 WHERE id = 1")
+        xa.prepare("'undone'", "DELETE FROM items WHERE id = 2")
+    with recording():
+        db.add_items([4])
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+    with recording():
+        xa.commit("'kept'")
+        xa.roll_back("'undone'")
+    assert pipeline.catch_up().applied == 1
     pipeline.assert_in_sync()

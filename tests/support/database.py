@@ -52,6 +52,10 @@ class Database:
         if ids:
             self.insert(table, [(number, f"item {number}", number * 10) for number in ids])
 
+    def add_wide_items(self, ids: Sequence[int]) -> None:
+        """5,000 take a megabyte of binlog, past which a transaction is passed on in parts."""
+        self.insert("items", [(number, f"{number:0200}", number * 10) for number in ids])
+
     def rows(self, table: str) -> list[Row]:
         """Returns what the lake should hold, under the default mapping of types."""
         columns = self.query(
@@ -64,7 +68,7 @@ class Database:
         selected = ", ".join(_exact_expression(name, kind) for name, kind, _ in columns)
         return [
             {
-                name: _lake_value(value, kind, digits)
+                name: _lake_value(value, kind, int(digits))
                 for value, (name, kind, digits) in zip(row, columns, strict=True)
             }
             for row in self.query(f"SELECT {selected} FROM `{table}`")
@@ -78,6 +82,29 @@ class Database:
         status = "MASTER" if self.server.version == "8.0" else "BINARY LOG"
         file, offset, _, _, gtids = self.query(f"SHOW {status} STATUS")[0]
         return file, offset, gtids
+
+    def events_since(self, position: tuple[str, int, str]) -> list[tuple[str, str]]:
+        """The type and description of each event from there to the end of that file."""
+        events = self.query("SHOW BINLOG EVENTS IN %s FROM %s", *position[:2])
+        return [(event[2], event[5]) for event in events]
+
+    def binlog_readers(self) -> list[int]:
+        """The ids of the server's threads that send its binlog."""
+        threads = self.query("SHOW PROCESSLIST")
+        return [thread[0] for thread in threads if thread[4].startswith("Binlog Dump")]
+
+    @contextmanager
+    def compressing(self) -> Iterator[None]:
+        """Has the server compress what the block writes to the binlog."""
+        if self.server.is_mariadb:
+            with (
+                self.setting("log_bin_compress", True, "GLOBAL"),
+                self.setting("log_bin_compress_min_len", 10, "GLOBAL"),
+            ):
+                yield
+        else:
+            with self.setting("binlog_transaction_compression", True):
+                yield
 
     def purge_binlogs(self) -> None:
         """Removes every binlog but the current one."""

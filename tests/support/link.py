@@ -1,4 +1,4 @@
-"""A network link to a test's MySQL server, which can be made slow or be cut."""
+"""A network link to a test's MySQL server, which can be slow, cut, silent or rerouted."""
 
 import socket
 import threading
@@ -15,9 +15,13 @@ class Link:
         self.bytes_per_second: int | None = None
         self.received = 0
         self.cuts = 0
+        self.connections = 0
+        self.damaged = 0
         self._server_port = server_port
         self._cut_at: int | None = None
+        self._to_damage: bytes | None = None
         self._sockets: list[socket.socket] = []
+        self._silent: set[socket.socket] = set()
         self._lock = threading.Lock()
         self._listener = socket.create_server((HOST, 0))
         self.port: int = self._listener.getsockname()[1]
@@ -28,6 +32,19 @@ class Link:
         with self._lock:
             self._cut_at = self.received + more_bytes
 
+    def damage(self, text: bytes) -> None:
+        """Flips a bit of `text` the next time that it passes in one piece."""
+        self._to_damage = text
+
+    def go_silent(self) -> None:
+        """The present connections stay open, and deliver nothing more. New ones work."""
+        self._silent.update(self._sockets)
+
+    def redirect(self, server_port: int) -> None:
+        """Drops every connection, and sends new ones to another server, as a failover does."""
+        self._server_port = server_port
+        _hang_up(*self._sockets)
+
     def close(self) -> None:
         _hang_up(self._listener, *self._sockets)
         self._listener.close()
@@ -36,10 +53,15 @@ class Link:
         with suppress(OSError):
             while True:
                 client, _ = self._listener.accept()
+                self.connections += 1
                 threading.Thread(target=self._relay, args=(client,), daemon=True).start()
 
     def _relay(self, client: socket.socket) -> None:
-        with client, socket.create_connection((HOST, self._server_port)) as server:
+        with (
+            client,
+            suppress(ConnectionError),
+            socket.create_connection((HOST, self._server_port)) as server,
+        ):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 self._sockets.append(end)
@@ -47,13 +69,23 @@ class Link:
             requests.start()
             with suppress(OSError):
                 while data := server.recv(4096):
+                    if client in self._silent:
+                        continue
                     allowed = self._admit(len(data))
-                    client.sendall(data[:allowed])
+                    client.sendall(self._with_damage(data[:allowed]))
                     if allowed < len(data):
                         _hang_up(*self._sockets)
                         break
-            _hang_up(client, server)
+            if client not in self._silent:
+                _hang_up(client, server)
             requests.join()
+
+    def _with_damage(self, data: bytes) -> bytes:
+        if not ((text := self._to_damage) and text in data):
+            return data
+        self._to_damage = None
+        self.damaged += 1
+        return data.replace(text, bytes([text[0] ^ 1]) + text[1:], 1)
 
     def _admit(self, size: int) -> int:
         """Returns how many of `size` bytes pass before a cut. All connections share the rate."""

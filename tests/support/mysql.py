@@ -101,6 +101,12 @@ class MySqlServer:
             self._socket_dir.cleanup()
             self._socket_dir = None
 
+    def crash(self) -> None:
+        """Leaves the binlog without its closing event. `start` recovers."""
+        if self.process is not None:
+            self.process.kill()
+        self.stop()
+
     def client(self, program: str = "mysql") -> list[str]:
         """The command line of a client program, logged in as root."""
         path = str(self.home / "bin" / program)
