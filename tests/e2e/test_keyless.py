@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from support.database import Database
+from support.resnapshot import out_of_step, resnapshot
 from support.values import assert_same_rows, replay
 from support.waiting import wait_until
 from support.workload import Appender, Workload, writing
@@ -197,3 +198,29 @@ def test_with_a_key_from_the_transform_each_change_arrives_once(db, pipeline):
 
     assert pipeline.table().schema()["primaryKeys"] == ["id"]
     assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
+
+
+def test_a_log_that_is_rotated_keeps_its_old_rows(db, pipeline, twins):
+    pipeline.source["tables"] = f"{db.name}.visits"
+    pipeline.catch_up()
+    db.execute(
+        "CREATE TABLE fresh LIKE visits",
+        "RENAME TABLE visits TO archived, fresh TO visits",
+        "INSERT INTO visits VALUES (2)",
+    )
+    pipeline.catch_up()
+    assert_appended_once(pipeline.table("visits"), db.rows("archived") + db.rows("visits"))
+
+
+def test_a_key_that_comes_later_does_not_take_away_ignored_deletes(db, pipeline, twins):
+    pipeline.source["debezium.skipped.operations"] = "u,d"
+    pipeline.catch_up()
+    db.execute("DELETE FROM visits LIMIT 1", "ALTER TABLE visits ADD PRIMARY KEY (page)")
+    assert out_of_step(db, "visits") in pipeline.catch_up().stderr
+    pipeline.table("visits").assert_holds([{"page": 1}] * 2)
+
+    resnapshot(pipeline, "visits").failed(2, "--overwrite")
+    resnapshot(pipeline, "visits", "--overwrite").succeeded()
+    pipeline.catch_up()
+    assert pipeline.table("visits").schema()["primaryKeys"] == ["page"]
+    pipeline.assert_in_sync("visits")
