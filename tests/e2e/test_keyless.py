@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from support.database import Database
-from support.resnapshot import out_of_step, resnapshot
+from support.resnapshot import back_in_step, out_of_step, resnapshot
 from support.values import assert_same_rows, replay
 from support.waiting import wait_until
 from support.workload import Appender, Workload, writing
@@ -224,3 +224,28 @@ def test_a_key_that_comes_later_does_not_take_away_ignored_deletes(db, pipeline,
     pipeline.catch_up()
     assert pipeline.table("visits").schema()["primaryKeys"] == ["page"]
     pipeline.assert_in_sync("visits")
+
+
+def test_an_overwrite_gets_past_an_update_from_before_the_key(db, pipeline):
+    db.execute("CREATE TABLE items (id INT, stock INT)", "INSERT INTO items VALUES (1, 1), (2, 2)")
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 0", "ALTER TABLE items ADD PRIMARY KEY (id)")
+
+    assert resnapshot(pipeline, "items", "--overwrite").code == 0
+    pipeline.catch_up()
+    db.execute("DELETE FROM items WHERE id = 1")
+    pipeline.catch_up()
+
+    pipeline.assert_in_sync()
+
+
+def test_a_pattern_may_include_a_table_whose_overwrite_was_asked_for(db, pipeline, twins):
+    db.create_items("parts")
+    pipeline.catch_up()
+
+    assert resnapshot(pipeline, r"\.*").code == 2
+    assert resnapshot(pipeline, "visits", "--overwrite").code == 0
+    assert resnapshot(pipeline, r"\.*").code == 0
+
+    log = pipeline.catch_up().stderr
+    assert back_in_step(db, "visits") in log and back_in_step(db, "parts") in log

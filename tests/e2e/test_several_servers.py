@@ -57,6 +57,24 @@ def test_tables_of_one_name_merge_and_each_server_resumes(db, far, pipeline, sou
     pipeline.table("parts").assert_holds(far.rows("parts"))
 
 
+def test_the_sources_number_tells_equal_ids_apart(db, far, pipeline, sources):
+    db.create_items(rows=2)
+    far.create_items(rows=2)
+    pipeline.document["transform"] = [
+        {
+            "source-table": f"{db.name}.items",
+            "projection": "id, __source_id__ AS server",
+            "primary-keys": "id, server",
+        }
+    ]
+    assert "overwrite each other" not in pipeline.catch_up().stderr
+    far.execute("DELETE FROM items WHERE id = 1")
+    pipeline.catch_up()
+
+    rows = [{"id": key, "server": server} for key, server in [(1, 0), (2, 0), (2, 1)]]
+    pipeline.table().assert_holds(rows)
+
+
 def test_one_checkpoint_commits_the_rows_of_both(db, far, pipeline, sources, items):
     pipeline.settings["execution.checkpointing.interval"] = "1h"
     pipeline.catch_up()

@@ -68,6 +68,8 @@ class MySqlServer:
         log = self.data_dir / "server.log"
         command = [
             *self._mysqld(self.data_dir),
+            # A MariaDB that starts clears its temporary folder, so none may share one.
+            f"--tmpdir={self.data_dir}",
             f"--bind-address={HOST}",
             f"--port={self.port}",
             f"--socket={self._socket_dir.name}/socket",

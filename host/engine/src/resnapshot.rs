@@ -54,8 +54,13 @@ impl Request {
             ))
             .with_fix("name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them"));
         };
+        let mut overwritten = BTreeSet::new();
+        for earlier in log.entries_under(RESNAPSHOTS).values() {
+            let earlier: Self = decode_state(earlier)?;
+            overwritten.extend(earlier.tables.into_iter().filter(|_| earlier.overwrites));
+        }
         for sink in decode_state::<PipelineRecord>(pipeline)?.owner.sinks.iter().filter(|_| !overwrites) {
-            for table in &tables {
+            for table in tables.difference(&overwritten) {
                 let record =
                     log.get(&Scope::of_sink(sink).key(TABLES, table)).map(decode_state::<TableRecord>);
                 if let Some(why) = record.transpose()?.and_then(|record| record.why_rows_count) {
@@ -83,7 +88,8 @@ fn needs_overwrite(table: &TableName, why: &str) -> Error {
         "{table} can't be copied again as a difference: {why}, so rows would count twice"
     ))
     .with_fix(format!(
-        "`inlet resnapshot {table} --overwrite` replaces all its rows with those that the sources have now"
+        "`inlet resnapshot {table} --overwrite` replaces all its rows with those that the sources have now. \
+         A pattern may then include it"
     ))
 }
 

@@ -30,6 +30,7 @@ pub struct Formula {
     pub uses_zone: bool,
     pub uses_database_name: bool,
     pub uses_table_name: bool,
+    pub uses_source_id: bool,
     /// It may differ between two images of one row.
     pub is_volatile: bool,
 }
@@ -138,6 +139,7 @@ fn rows_of(batch: &ChangeBatch) -> Rows<'_> {
         projected: &[],
         database: &batch.table.name.database,
         table: &batch.table.name.table,
+        source_id: batch.table.name.instance,
         kinds: &batch.kinds,
         commit_times: &batch.commit_times,
         now_millis: now_millis(),

@@ -11,12 +11,13 @@ use serde_json::Value;
 use crate::commands::visible;
 
 #[derive(clap::Args)]
+#[group(required = true, multiple = false)]
 pub struct Target {
     /// The running pipeline's --listen address. A token comes from INLET_TOKEN.
-    #[arg(long, required_unless_present = "state")]
+    #[arg(long)]
     pub addr: Option<String>,
     /// The state of a pipeline that's stopped.
-    #[arg(long, value_name = "DIR", conflicts_with = "addr")]
+    #[arg(long, value_name = "DIR")]
     state: Option<String>,
 }
 

@@ -138,7 +138,7 @@ impl TransformRule {
 
     /// Whether its keys could tell shards apart, as far as the text alone shows.
     pub(crate) fn may_key_by_shard(&self) -> bool {
-        let names_shard = ["__table_name__", "__schema_name__"]
+        let names_shard = ["__table_name__", "__schema_name__", "__source_id__"]
             .iter()
             .any(|name| self.projection_text.value.contains(name));
         names_shard && !(self.primary_keys.value.is_empty() && self.partition_keys.value.is_empty())

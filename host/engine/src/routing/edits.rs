@@ -225,7 +225,7 @@ impl Edit {
             NeedsCopy => report.error(problem.with_fix(format!(
                 "undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}"
             ))),
-            Refused => report.error(problem.with_fix(format!("undo the edit; or {COPY_AGAIN}, with --overwrite; or, for other partition keys, {START_OVER}"))),
+            Refused => report.error(problem.with_fix(format!("undo the edit; or run `inlet resnapshot DB.TABLE --overwrite --state DIR`, and run again; or, for other partition keys, {START_OVER}"))),
         }
     }
 }

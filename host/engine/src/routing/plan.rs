@@ -169,6 +169,7 @@ impl TablePlan {
         key.iter().filter_map(|name| self.formula(name)).any(|formula| {
             (formula.uses_table_name && own.table != other.table)
                 || (formula.uses_database_name && own.database != other.database)
+                || (formula.uses_source_id && own.instance != other.instance)
         })
     }
 
@@ -212,6 +213,8 @@ impl TablePlan {
     /// Gives the output in order, and adds to `letters` for the rows that plugins fail on.
     pub fn apply(&self, batch: ChangeBatch, letters: &mut Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
         let Some(program) = &self.program else { return Ok(vec![batch]) };
+        // A source doesn't know its own number.
+        let batch = ChangeBatch { table: self.source.clone(), ..batch };
         let (columns, passes) = program.run(&batch)?;
         let projected = ChangeBatch { table: self.projected.clone(), columns, ..batch };
         let kept = match passes {

@@ -59,7 +59,7 @@ impl Rules {
         ))
         .with_fix(
             "unless ids are unique across the shards, project `__schema_name__ AS db, __table_name__ AS shard`, and \
-             add both to `primary-keys`",
+             add both to `primary-keys`; for tables of one name on several servers, `__source_id__` too",
         )
         .at(self.route_between(source, sink).and_then(|route| route.sink_mention.place.clone()))
     }

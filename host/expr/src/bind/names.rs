@@ -7,8 +7,8 @@ use crate::Origin;
 use crate::eval::{Input, Node, Nulls, Operation, Values};
 use crate::remark::closest;
 
-const METADATA: [&str; 4] =
-    ["__namespace_name__", "__schema_name__", "__table_name__", "__data_event_type__"];
+const METADATA: [&str; 5] =
+    ["__namespace_name__", "__schema_name__", "__table_name__", "__source_id__", "__data_event_type__"];
 const COMMIT_TIME: &str = "op_ts";
 
 impl<'a> Binder<'a> {
@@ -53,6 +53,7 @@ impl<'a> Binder<'a> {
             if let Origin::Computed(formula) = &output.origin {
                 self.formula.uses_zone |= formula.uses_zone;
                 self.formula.uses_database_name |= formula.uses_database_name;
+                self.formula.uses_source_id |= formula.uses_source_id;
                 self.formula.uses_table_name |= formula.uses_table_name;
                 self.formula.is_volatile |= formula.is_volatile;
             }
@@ -77,6 +78,7 @@ impl<'a> Binder<'a> {
             }
             "__schema_name__" => (Input::Database, DataType::STRING, &mut formula.uses_database_name),
             "__table_name__" => (Input::Table, DataType::STRING, &mut formula.uses_table_name),
+            "__source_id__" => (Input::SourceId, DataType::BigInt, &mut formula.uses_source_id),
             "__data_event_type__" => (Input::RowKind, DataType::STRING, &mut formula.is_volatile),
             COMMIT_TIME if self.settings.has_op_ts => {
                 (Input::CommitTime, DataType::BigInt, &mut formula.is_volatile)

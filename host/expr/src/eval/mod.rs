@@ -90,6 +90,7 @@ pub(crate) enum Input {
     Projected(usize),
     Database,
     Table,
+    SourceId,
     RowKind,
     CommitTime,
     Now,
@@ -103,6 +104,7 @@ pub(crate) struct Rows<'a> {
     pub projected: &'a [ArrayRef],
     pub database: &'a str,
     pub table: &'a str,
+    pub source_id: u32,
     pub kinds: &'a [RowKind],
     pub commit_times: &'a [i64],
     pub now_millis: i64,
@@ -188,6 +190,7 @@ impl Input {
             Self::Projected(index) => Values::column(rows.projected[index].clone()),
             Self::Database => Values::text(rows.database),
             Self::Table => Values::text(rows.table),
+            Self::SourceId => Values::scalar(Arc::new(Int64Array::from(vec![i64::from(rows.source_id)]))),
             Self::RowKind => Values::column(Arc::new(StringArray::from_iter_values(
                 rows.kinds.iter().map(|kind| kind.symbol()),
             ))),

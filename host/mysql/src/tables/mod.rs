@@ -102,7 +102,7 @@ impl Tables {
                 "the state belongs to another pipeline: none of its tables, such as {example}, matches {}",
                 self.selection.describe()
             ))
-            .with_fix("give this pipeline its own --state"));
+            .with_fix("give this pipeline its own --state; or, if a list of sources was reordered, give each its former place as `id`"));
         }
         dropped.iter().for_each(|name| {
             tracing::warn!("{name} is no longer selected: its sink table stays as it is, and falls behind")

@@ -13,7 +13,6 @@ use inlet_core::{DataType, Error, Result};
 
 use super::charset::{Charset, Decoded};
 use super::temporal::Moment;
-use crate::COPY_AGAIN;
 use crate::config::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::cursor::Parsed;
 use crate::schema::{CapturedColumn, ColumnKind};
@@ -294,5 +293,7 @@ fn not_text() -> Error {
 
 /// The value stays in the binlog, or the column's type changes, so the run can't simply go on.
 fn copy_again(first: &str) -> String {
-    format!("{first}; if the sink's table is already made, then {COPY_AGAIN}, with --overwrite")
+    format!(
+        "{first}; if the sink's table is already made, only `inlet resnapshot DB.TABLE --overwrite --state DIR` then gives it that type"
+    )
 }

@@ -62,7 +62,7 @@ impl Layout {
         let refuse = |problem: &str, fix: &str| {
             let what = if kind == RowKind::Delete { "a delete" } else { "an update" };
             Err(Error::fatal(format!("{problem} can't take {what}")).with_fix(format!(
-                "with `inlet table alter DB.TABLE --set KEY=true`, set {fix}`ignore-delete`{}. Then run again: nothing is lost",
+                "set the table option {fix}`ignore-delete`, with `inlet table alter DB.TABLE --pipeline FILE --set OPTION=true`{}. Then run again: nothing is lost",
                 if kind == RowKind::Delete { "; or use the converter SOFT_DELETE" } else { "" }
             )))
         };
@@ -75,12 +75,12 @@ impl Layout {
             .find(|each| !each.can_retract());
         match (merging.engine, stuck) {
             _ if !self.has_key() => refuse("a table without a primary key", "").map_err(|error| {
-                let fix = format!(
-                    "to ignore them, set `debezium.skipped.operations: u,d` under `source`; or, {}. To apply them, give \
-                     it `primary-keys` in a transform, and run `inlet resnapshot --overwrite`",
-                    error.fix().unwrap_or_default()
-                );
-                error.with_fix(fix)
+                error.with_fix(
+                    "to apply them, give it `primary-keys` in a transform, unless MySQL has given it a key since, and \
+                     run `inlet resnapshot DB.TABLE --overwrite --state DIR`. To keep every version of a row instead, \
+                     run `inlet table alter DB.TABLE --pipeline FILE --set ignore-delete=true`. To skip the updates \
+                     and deletes of ALL tables, set `debezium.skipped.operations: u,d` under `source`",
+                )
             }),
             (MergeEngine::FirstRow, _) => refuse("a first-row table", ""),
             (MergeEngine::PartialUpdate, _)

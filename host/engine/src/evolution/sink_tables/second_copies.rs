@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    ChangeBatch, Column, Error, Need, Result, SecondCopy, SoftDeletes, Table, TableName, Within,
+    ChangeBatch, Column, Error, Need, Result, RowKind, SecondCopy, SoftDeletes, Table, TableName, Within,
 };
 
 use super::SinkTables;
@@ -139,6 +139,13 @@ impl SinkTables {
         let (original, is_copy) = (batch.table.name.with_instance(0), batch.table.name.instance > 0);
         Ok(match (self.copying.get(&original), is_copy) {
             (Some(Copying::Rebuilding), false) | (Some(Copying::Refused), true) => None,
+            // An append table can't take a retraction, and its copy will overwrite it.
+            (Some(Copying::Beside), false)
+                if self.open.get(&original).is_some_and(|actual| actual.primary_key.is_empty()) =>
+            {
+                let kinds = batch.kinds.clone();
+                Some(batch.filter(|row| kinds[row] == RowKind::Insert)?).filter(|batch| !batch.is_empty())
+            }
             (Some(Copying::InPlace), true) => {
                 // The original has had the changes already.
                 let copied = batch.clone().filter(|row| batch.is_copied(row))?;

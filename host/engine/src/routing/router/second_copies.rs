@@ -22,6 +22,7 @@ impl Router {
             let warning = Error::fatal(format!("{source} is out of step: {why}"));
             let needs_copy = *remedy != Remedy::Backfill && self.recopies.are_possible;
             let target = self.target(&sink)?;
+            let has_key = !target.table.primary_key.is_empty();
             if *remedy == Remedy::RequiredCopy {
                 if !needs_copy {
                     return Err(
@@ -33,7 +34,7 @@ impl Router {
             } else if *remedy == Remedy::Overwrite && self.recopies.will_overwrite(&sink) != Some(true) {
                 let has_only_its_rows =
                     target.has_one_source() && soft_deletes::of(&plan, &self.rules) == SoftDeletes::None;
-                if !(needs_copy && has_only_its_rows && target.table.primary_key.is_empty()) {
+                if !(needs_copy && has_only_its_rows && !has_key) {
                     continue;
                 }
                 let stale = self.recopies.urge(&sink);
@@ -48,9 +49,11 @@ impl Router {
                 self.recopies.report(&sink, source);
                 warning
             } else {
-                warning.with_fix(format!(
-                    "`inlet resnapshot {sink}`; `schema.change.backfill: true` does that by itself"
-                ))
+                let (flag, hint) = match has_key {
+                    true => ("", "; `schema.change.backfill: true` does that by itself next time"),
+                    false => (" --overwrite", ""),
+                };
+                warning.with_fix(format!("`inlet resnapshot {sink}{flag}`, with --addr or --state{hint}"))
             });
         }
         Ok(())
