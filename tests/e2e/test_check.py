@@ -112,10 +112,10 @@ def test_every_tables_problems_are_found(db, pipeline):
     pipeline.add_transform("parts", {"primary-keys": "nme"})
     findings = pipeline.check()
 
-    assert len(findings.errors) == 3
+    assert len(findings.errors) == 2
     findings.one("error", "stok", "stock")
     findings.one("error", "nme", "`name`")
-    findings.one("error", "keyless", "primary key")
+    findings.one("note", "keyless", "primary key")
 
 
 @pytest.mark.own_server("--binlog-format=MIXED", "--binlog-row-image=MINIMAL")

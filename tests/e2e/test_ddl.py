@@ -1,9 +1,11 @@
-"""DDL that makes a table, that changes nothing that we carry, or that can't be followed."""
+"""DDL that makes a table, that changes nothing that we carry, or that's unusually written."""
 
 import pytest
 
+from support.row_metadata import LEVELS, row_metadata
 
-@pytest.mark.both_servers
+
+@pytest.mark.all_servers
 def test_a_table_created_while_following_is_picked_up(db, pipeline):
     db.create_items()
     run = pipeline.follow()
@@ -53,25 +55,118 @@ def test_indexes_and_other_tables_may_change(db, pipeline):
     pipeline.assert_in_sync()
 
 
+@pytest.mark.parametrize("level", LEVELS)
+def test_rows_are_read_with_the_columns_of_their_time(db, pipeline, level):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, v INT, w INT UNSIGNED)")
+    pipeline.catch_up()
+    with row_metadata(db, level):
+        db.execute(
+            "INSERT INTO items VALUES (1, -2, 3)",
+            "ALTER TABLE items DROP v",
+            "INSERT INTO items VALUES (4, 5)",
+            "ALTER TABLE items ADD (p INT, q INT)",
+            "INSERT INTO items VALUES (6, 7, -8, 9)",
+        )
+    pipeline.catch_up()
+    pipeline.table().assert_holds(
+        [
+            {"id": 1, "v": -2, "w": 3, "p": None, "q": None},
+            {"id": 4, "v": None, "w": 5, "p": None, "q": None},
+            {"id": 6, "v": None, "w": 7, "p": -8, "q": 9},
+        ]
+    )
+
+
 @pytest.mark.parametrize(
-    "statement",
+    ("level", "change"),
     [
-        "/* migration */ alter table `items` add index (name), rename to renamed",
-        "ALTER TABLE items ADD place POINT",
-        "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (stock)",
-        "RENAME TABLE items TO renamed",
+        ("default", "ADD colour INT"),
+        ("default", "MODIFY stock BIGINT"),
+        ("MINIMAL", "MODIFY stock INT UNSIGNED"),
+        ("default", "MODIFY name VARCHAR(200) AFTER stock"),
+        ("FULL", "MODIFY id INT AFTER name, MODIFY stock INT FIRST"),
     ],
 )
-def test_other_ddl_stops_the_run_after_what_came_before(db, pipeline, statement):
-    db.create_items("items")
-    db.create_items("parts")
+def test_a_change_that_the_binlog_lacks_stops_the_run_at_the_next_row(db, pipeline, level, change):
+    db.create_items()
     pipeline.catch_up()
     db.add_items([4])
-    before = {name: db.rows(name) for name in ("items", "parts")}
-    db.execute(statement)
-    db.add_items([4], "parts")
+    before = db.rows("items")
+    with db.setting("sql_log_bin", 0):
+        db.execute(f"ALTER TABLE items {change}")
+    with row_metadata(db, level):
+        db.execute("INSERT INTO items (id, name, stock) VALUES (5, 'five', 50)")
 
     for _ in range(2):
-        pipeline.attempt().failed(1, db.name)
-        for name, rows in before.items():
-            pipeline.table(name).assert_holds(rows)
+        pipeline.attempt().failed(1, f"{db.name}.items")
+        pipeline.table().assert_holds(before)
+
+
+def test_a_temporary_table_with_a_captured_name_is_harmless(db, pipeline):
+    db.create_items()
+    pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    pipeline.catch_up()
+    db.execute(
+        "CREATE TEMPORARY TABLE items (n INT)",
+        "ALTER TABLE items ADD m INT",
+        "INSERT INTO items VALUES (1, 2)",
+        "TRUNCATE items",
+        "DROP TABLE items",
+    )
+    db.add_items([4])
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.mysql_only
+def test_a_generated_invisible_key_is_carried(db, pipeline):
+    db.execute("SET sql_generate_invisible_primary_key = ON", "CREATE TABLE copied (n INT)")
+    db.insert("copied", [(7,), (7,)])
+    pipeline.catch_up()
+    db.execute("CREATE TABLE created (n INT)", "CREATE TABLE selected AS SELECT n FROM copied")
+    db.insert("created", [(7,), (7,)])
+    tables = ("copied", "created", "selected")
+    for table in tables:
+        db.execute(
+            f"DELETE FROM {table} LIMIT 1",
+            # The server puts it second.
+            f"ALTER TABLE {table} ADD m BIGINT UNSIGNED FIRST",
+            f"UPDATE {table} SET m = 9",
+        )
+    pipeline.catch_up()
+    pipeline.assert_in_sync(*tables)
+
+
+@pytest.mark.only_on("mariadb")
+def test_the_hidden_column_of_a_long_unique_key_is_left_out(db, pipeline):
+    definition = "(id INT PRIMARY KEY, body TEXT, UNIQUE (body))"
+    db.execute(f"CREATE TABLE copied {definition}")
+    pipeline.catch_up()
+    db.execute(f"CREATE TABLE created {definition}")
+    for table in ("copied", "created"):
+        db.insert(table, [(1, "a"), (2, "b")])
+        db.execute(f"ALTER TABLE {table} ADD n INT", f"UPDATE {table} SET n = 3 WHERE id = 1")
+    pipeline.catch_up()
+    pipeline.assert_in_sync("copied", "created")
+
+
+@pytest.mark.only_on("mariadb")
+@pytest.mark.parametrize("known_from", ["catalog", "create", "alter"])
+def test_a_system_versioned_table_is_refused_by_name(db, pipeline, known_from):
+    db.create_items()
+    if known_from == "alter":
+        db.execute("CREATE TABLE prices (id INT PRIMARY KEY)")
+    if known_from != "catalog":
+        pipeline.catch_up()
+    db.execute(
+        "ALTER TABLE prices ADD SYSTEM VERSIONING"
+        if known_from == "alter"
+        else "CREATE TABLE prices (id INT PRIMARY KEY) WITH SYSTEM VERSIONING",
+        "INSERT INTO prices VALUES (1)",
+    )
+    pipeline.attempt().failed(1, "prices", "version", "tables.exclude")
+
+    pipeline.source["tables.exclude"] = f"{db.name}.prices"
+    db.add_items([4])
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

@@ -3,6 +3,7 @@
 import pytest
 
 from support import type_samples
+from support.inlet import run_inlet
 from support.oracle import VERSIONS
 from support.values import assert_same_rows, replay
 
@@ -20,7 +21,7 @@ def deliver(request, db, pipeline):
     return run
 
 
-@pytest.mark.both_servers
+@pytest.mark.all_servers
 def test_every_type_is_copied(db, pipeline):
     type_samples.create(db)
     type_samples.insert(db)
@@ -77,6 +78,13 @@ def test_a_timestamp_is_an_instant_and_a_datetime_is_not(db, pipeline, deliver):
     )
 
 
+def test_tinyint1_is_a_boolean_and_other_numbers_are_warned_of(db, pipeline, deliver):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, level TINYINT(1))")
+    result = deliver("INSERT INTO items VALUES (1, 5), (2, 0)").succeeded()
+    assert "treat-tinyint1-as-boolean.enabled" in result.stderr
+    pipeline.table().assert_holds([{"id": 1, "level": True}, {"id": 2, "level": False}])
+
+
 def test_tinyint1_can_stay_a_number(db, pipeline, deliver):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, level TINYINT(1))")
     pipeline.source["treat-tinyint1-as-boolean.enabled"] = False
@@ -102,20 +110,53 @@ def test_zero_dates_become_null_with_a_warning(db, pipeline, deliver):
     ).succeeded()
 
     assert "born" in result.stderr
+    assert "5 zero dates" in result.stdout + result.stderr
     nulls = {"born": None, "seen": None, "paid": None}
     pipeline.table().assert_holds([{"id": 1, **nulls}, {"id": 2, **nulls}])
 
 
-def test_a_zero_date_stops_the_run_where_null_is_not_allowed(db, pipeline, deliver):
+def test_a_zero_date_makes_a_not_null_column_nullable(db, pipeline, deliver):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, born DATE NOT NULL)")
-    deliver("SET sql_mode = ''", "INSERT INTO items VALUES (1, '0000-00-00')").failed(1, "born")
+    result = deliver(
+        "SET sql_mode = ''", "INSERT INTO items VALUES (1, '2024-01-02'), (2, '0000-00-00')"
+    ).succeeded()
+
+    assert "born" in result.stderr
+    assert pipeline.table().types()["born"] == "DATE"
+    pipeline.table().assert_every_reader_sees(
+        [{"id": 1, "born": "2024-01-02"}, {"id": 2, "born": None}]
+    )
+
+
+def test_a_zero_date_in_a_key_stops_the_run(db, pipeline, deliver):
+    db.execute("CREATE TABLE items (id INT, born DATE, PRIMARY KEY (id, born))")
+    result = deliver("SET sql_mode = ''", "INSERT INTO items VALUES (71, '0000-00-00')")
+    result.failed(1, "items", "born", "71", "columns-as-text")
     pipeline.table().assert_holds([])
+
+
+def test_a_date_that_does_not_exist_stops_the_run_until_it_is_carried_as_text(
+    db, pipeline, deliver
+):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, born DATE)")
+    result = deliver(
+        "SET sql_mode = 'ALLOW_INVALID_DATES'", "INSERT INTO items VALUES (71, '2023-02-30')"
+    )
+    result.failed(1, "items", "born", "71", "columns-as-text")
+
+    pipeline.source["columns-as-text"] = f"{db.name}.items.born"
+    if pipeline.lake_tables():
+        again = ("resnapshot", f"{db.name}.items", "--overwrite", "--state", pipeline.state)
+        run_inlet(*again).succeeded()
+    pipeline.catch_up()
+    pipeline.table().assert_holds([{"id": 71, "born": "2023-02-30"}])
 
 
 @pytest.mark.parametrize("time", ["-00:00:00.25", "24:00:00", "12:00:00.000001"])
 def test_a_time_that_paimon_cannot_hold_stops_the_run(db, pipeline, deliver, time):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, took TIME(6))")
-    deliver(f"INSERT INTO items VALUES (1, '{time}')").failed(1, "took", "columns-as-text")
+    result = deliver(f"INSERT INTO items VALUES (71, '{time}')")
+    result.failed(1, "items", "took", "71", "columns-as-text")
     pipeline.table().assert_holds([])
 
 
@@ -148,7 +189,41 @@ def test_columns_as_text_carries_any_time_or_date(db, pipeline, deliver):
     pipeline.table().assert_holds([dict(zip(["id", *columns], row, strict=True)) for row in rows])
 
 
-def test_a_spatial_column_is_refused(db, pipeline):
-    db.execute("CREATE TABLE items (id INT PRIMARY KEY, place POINT)")
-    pipeline.attempt().failed(1, "items", "place", "point")
-    assert pipeline.lake_tables() == set()
+def test_a_padded_binary_key_is_one_row_through_the_copy_and_the_binlog(db, pipeline):
+    db.execute("CREATE TABLE items (id BINARY(3) PRIMARY KEY, n INT)")
+    db.insert("items", [(b"\x07", 1)])
+    pipeline.catch_up()
+    db.execute("UPDATE items SET n = 2")
+    pipeline.catch_up()
+    pipeline.table().assert_holds([{"id": "070000", "n": 2}])
+
+
+def test_spatial_values_are_written_as_flink_cdc_writes_them(db, pipeline, deliver):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, place GEOMETRY)")
+    deliver(
+        "INSERT INTO items VALUES (1, POINT(1, 1)),"
+        " (2, ST_GeomFromText('LINESTRING(3 0, -3.5 3)', 3857)),"
+        " (3, ST_GeomFromText('GEOMETRYCOLLECTION(POINT(10 10))'))"
+    ).succeeded()
+    texts = [
+        '{"coordinates":[1,1],"type":"Point","srid":0}',
+        '{"coordinates":[[3,0],[-3.5,3]],"type":"LineString","srid":3857}',
+        '{"geometries":[{"type":"Point","coordinates":[10,10]}],'
+        '"type":"GeometryCollection","srid":0}',
+    ]
+    pipeline.table().assert_holds([{"id": n, "place": text} for n, text in enumerate(texts, 1)])
+
+
+def test_a_character_that_unicode_lacks_is_a_question_mark_with_a_warning(db, pipeline, deliver):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, word VARCHAR(9) CHARSET cp1250)")
+    assert "word" in deliver("INSERT INTO items VALUES (1, _cp1250 x'618162')").succeeded().stderr
+    pipeline.table().assert_holds([{"id": 1, "word": "a?b"}])
+
+
+@pytest.mark.parametrize("mode", ["PAD_CHAR_TO_FULL_LENGTH", "ANSI,NO_BACKSLASH_ESCAPES"])
+def test_the_servers_sql_mode_changes_no_value(db, pipeline, mode):
+    type_samples.create(db)
+    type_samples.insert(db)
+    with db.setting("sql_mode", mode, "GLOBAL"):
+        pipeline.catch_up()
+    pipeline.assert_in_sync("samples")

@@ -10,28 +10,29 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, SupportsInt
 
 Row = dict[str, Any]
 Change = tuple[str, Row]
 
 
-def normalise(value: object, fraction_digits: int = 0, *, utc: bool = False) -> object:
-    """Converts a value from PyMySQL or pyarrow."""
+def normalise(value: object, fraction_digits: SupportsInt = 0, *, utc: bool = False) -> object:
+    """Converts a value from PyMySQL or pyarrow. MariaDB's catalog gives the digits as a Decimal."""
+    digits = int(fraction_digits)
     match value:
         case Decimal():
             return f"{value:f}"
         case bytes():
             return value.hex()
         case datetime.datetime():
-            clock = normalise(value.time(), fraction_digits)
+            clock = normalise(value.time(), digits)
             return f"{value.date().isoformat()} {clock}{'Z' if utc else ''}"
         case datetime.date():
             return value.isoformat()
         case datetime.time():
             seconds, fraction = value.isoformat("microseconds").split(".")
-            assert not fraction[fraction_digits:].strip("0"), f"{value} is finer than its type"
-            return f"{seconds}.{fraction[:fraction_digits]}" if fraction_digits else seconds
+            assert not fraction[digits:].strip("0"), f"{value} is finer than its type"
+            return f"{seconds}.{fraction[:digits]}" if digits else seconds
         case _:
             return value
 
