@@ -86,6 +86,19 @@ impl Keys {
         }
     }
 
+    /// Where two keys' prefixes differ, they sort as the keys do.
+    #[inline(always)]
+    pub fn prefix(&self, row: usize) -> i64 {
+        match self {
+            Self::Integers(keys) => keys[row],
+            Self::Encoded(keys) => {
+                let mut start = [0; 8];
+                start.iter_mut().zip(keys.row(row).data()).for_each(|(to, &byte)| *to = byte);
+                i64::from_be_bytes(start) ^ i64::MIN
+            }
+        }
+    }
+
     /// The rows by key; equal keys keep their order.
     pub fn sorted(&self) -> Vec<u32> {
         match self {

@@ -42,6 +42,16 @@ struct Cursor {
     run: usize,
     batch: usize,
     row: usize,
+    /// These spare most comparisons a look into the batch.
+    prefix: i64,
+    sequence: i64,
+}
+
+impl Batch {
+    #[inline(always)]
+    fn cursor(&self, run: usize, batch: usize, row: usize) -> Cursor {
+        Cursor { run, batch, row, prefix: self.keys.prefix(row), sequence: self.records.sequences.value(row) }
+    }
 }
 
 impl<'a> Merge<'a> {
@@ -129,8 +139,10 @@ impl<'a> Merge<'a> {
     #[inline]
     fn advance(&mut self, index: usize) -> Result<()> {
         let cursor = &mut self.cursors[index];
-        cursor.row += 1;
-        if cursor.row == self.batches[cursor.batch].records.len() {
+        let batch = &self.batches[cursor.batch];
+        if cursor.row + 1 < batch.records.len() {
+            *cursor = batch.cursor(cursor.run, cursor.batch, cursor.row + 1);
+        } else {
             let run = cursor.run;
             let Some(next) = self.next_batch(run)? else {
                 self.cursors.remove(index);
@@ -146,9 +158,8 @@ impl<'a> Merge<'a> {
     #[inline]
     fn sift(&mut self, index: usize) {
         let moving = self.cursors[index];
-        let sequence = |cursor: Cursor| self.batches[cursor.batch].records.sequences.value(cursor.row);
         let comes_first = |&other: &Cursor| {
-            self.compare_keys(moving, other).then_with(|| sequence(other).cmp(&sequence(moving))).is_gt()
+            self.compare_keys(moving, other).then_with(|| other.sequence.cmp(&moving.sequence)).is_gt()
         };
         if self.cursors.get(index + 1).is_some_and(comes_first) {
             let place = index + 1 + self.cursors[index + 2..].partition_point(comes_first);
@@ -159,7 +170,8 @@ impl<'a> Merge<'a> {
 
     #[inline(always)]
     fn compare_keys(&self, a: Cursor, b: Cursor) -> Ordering {
-        self.batches[a.batch].keys.compare(a.row, &self.batches[b.batch].keys, b.row)
+        let in_full = || self.batches[a.batch].keys.compare(a.row, &self.batches[b.batch].keys, b.row);
+        a.prefix.cmp(&b.prefix).then_with(in_full)
     }
 
     fn next_batch(&mut self, run: usize) -> Result<Option<Cursor>> {
@@ -169,8 +181,10 @@ impl<'a> Merge<'a> {
                 && let Some(records) = file.next()?
             {
                 let keys = Keys::new(&self.layout.key.select(&records.columns))?;
-                self.batches.push(Arc::new(Batch { records, keys, level: *level }));
-                return Ok(Some(Cursor { run, batch: self.batches.len() - 1, row: 0 }));
+                let batch = Batch { records, keys, level: *level };
+                let cursor = batch.cursor(run, self.batches.len(), 0);
+                self.batches.push(Arc::new(batch));
+                return Ok(Some(cursor));
             }
             let open = |file: Arc<DataFile>| {
                 FileReader::open(self.layout, &file, Extent::without(self.masks, &file))
