@@ -91,16 +91,20 @@ def measure_upserts(program: Path, scale: float, runs: int) -> Section:
 
 
 def measure_commits(program: Path, scale: float) -> Section:
-    """Files are counted in runs that stop at each part's end. Times are those of the longest."""
+    """Files are counted at each part's end, while the writer goes on."""
     part, rows = max(1, round(COMMITS * scale) // PARTS), []
     with tempfile.TemporaryDirectory(dir=tools.cache_dir()) as folder:
         warehouse, counts, micros = Path(folder, "inlet"), [], []
-        for commits in range(part, part * PARTS + 1, part):
-            amounts = map(str, (commits * ROWS_IN_A_COMMIT, COMMIT_KEYS, ROWS_IN_A_COMMIT))
-            command = [str(_harness(program)), str(warehouse), *amounts, *COMMIT_OPTIONS]
-            micros = [int(line) for line in _write(command, warehouse)[1]]
-            counts.append(sum(len(names) for _, _, names in os.walk(warehouse)))
-            say(f"commits: {counts[-1]} files after {commits}")
+        amounts = map(str, (part * PARTS * ROWS_IN_A_COMMIT, COMMIT_KEYS, ROWS_IN_A_COMMIT))
+        command = [str(_harness(program)), str(warehouse), *amounts, *COMMIT_OPTIONS]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as writer:
+            for line in writer.stdout or ():
+                micros.append(int(line))
+                if len(micros) % part == 0:
+                    counts.append(sum(len(names) for _, _, names in os.walk(warehouse)))
+                    say(f"commits: {counts[-1]} files after {len(micros)}")
+        if writer.returncode != 0:
+            raise BenchError("the writer failed")
     for index, files in enumerate(counts):
         times = sorted(micros[index * part : (index + 1) * part])
         spread = [f"{times[len(times) * share // 100] / 1000:.1f} ms" for share in (50, 99)]

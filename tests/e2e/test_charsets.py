@@ -140,3 +140,19 @@ def test_half_a_surrogate_pair_stops_the_run(db, pipeline, way):
         pipeline.catch_up()
     db.execute("INSERT INTO items VALUES (71, _ucs2 x'D83D')")
     pipeline.attempt().failed(1, "items", "word", "71")
+
+
+def test_labels_that_a_conversion_garbles_arrive_as_a_select_shows_them(db, pipeline):
+    db.execute(
+        "CREATE TABLE items (id INT PRIMARY KEY, size ENUM('é', 'b')) CHARSET utf8mb4",
+        "INSERT INTO items VALUES (1, 2)",
+    )
+    pipeline.catch_up()
+    db.execute(
+        "ALTER TABLE items CONVERT TO CHARACTER SET latin1", "INSERT INTO items VALUES (2, 1)"
+    )
+    pipeline.catch_up()
+    db.execute("INSERT INTO items VALUES (3, 1)")
+    pipeline.catch_up()
+
+    pipeline.assert_in_sync()

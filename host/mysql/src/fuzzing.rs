@@ -56,6 +56,7 @@ pub fn statements(text: &str) -> Result<()> {
                 is_strict: true,
                 changed_catalog: true,
                 has_no_effect: false,
+                has_failed: false,
             };
             follow(&query, &mut tables)?;
         }

@@ -4,12 +4,14 @@ use inlet_core::Result;
 
 use super::event::{self, Event};
 use crate::cursor::{Cursor, Parsed};
-use crate::ddl::Session;
+use crate::ddl::{Dialect, Session};
 use crate::values::Charsets;
 use crate::values::charset::charset_of_id;
 
 const REAL_AS_FLOAT: u64 = 1;
 const ANSI_QUOTES: u64 = 1 << 2;
+const ORACLE: u64 = 1 << 9;
+const MAXDB: u64 = 1 << 12;
 const NO_BACKSLASH_ESCAPES: u64 = 1 << 20;
 const STRICT: u64 = 3 << 21;
 /// Among MariaDB's session flags.
@@ -23,6 +25,7 @@ pub struct LoggedQuery<'a> {
     pub sql: &'a [u8],
     database: &'a [u8],
     status: Cursor<'a>,
+    has_failed: bool,
 }
 
 pub struct Query {
@@ -35,17 +38,20 @@ pub struct Query {
     /// It's atomic DDL that had an effect. One that IF NOT EXISTS skipped is logged too, without this.
     pub changed_catalog: bool,
     pub has_no_effect: bool,
+    /// It ended in an error, after some of its effects.
+    pub has_failed: bool,
 }
 
 impl<'a> LoggedQuery<'a> {
     pub fn read(event: &Event<'a>) -> Parsed<Self> {
         let mut body = event.body;
-        let database_length = usize::from(body.take(11)?[8]);
+        let database_length = usize::from(body.take(9)?[8]);
+        let has_failed = body.le(2)? != 0;
         let status_length = body.le(2)? as usize;
         body.take(if event.kind == event::EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
         let status = Cursor(body.take(status_length)?);
         let database = &body.take(database_length + 1)?[..database_length];
-        Ok(Self { sql: body.0, database, status })
+        Ok(Self { sql: body.0, database, status, has_failed })
     }
 
     pub fn decode(&self, is_mariadb: bool, charsets: &Charsets) -> Result<Query> {
@@ -86,11 +92,17 @@ impl<'a> LoggedQuery<'a> {
                 has_ansi_quotes: sql_mode & ANSI_QUOTES != 0,
                 takes_real_as_float: sql_mode & REAL_AS_FLOAT != 0,
                 has_old_timestamps,
+                dialect: match sql_mode {
+                    _ if sql_mode & ORACLE != 0 && is_mariadb => Dialect::Oracle,
+                    _ if sql_mode & MAXDB != 0 => Dialect::MaxDb,
+                    _ => Dialect::Plain,
+                },
             },
             server_charset: charset_of_id((collations >> 32) as u16),
             is_strict: sql_mode & STRICT != 0,
             changed_catalog,
             has_no_effect,
+            has_failed: self.has_failed,
         })
     }
 }

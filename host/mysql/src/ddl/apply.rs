@@ -63,11 +63,15 @@ pub fn apply<'a>(
         table.columns.insert(index, column);
     }
 
-    // The server finds a key's column by its name, so one that's dropped and added again stays in the key.
-    for id in &mut key {
-        let namesake = || table.find_column(&old.column_with_id(*id)?.name);
-        *id = index_of(&table, *id).or_else(namesake).map_or(*id, |index| table.columns[index].id);
-    }
+    // The server takes the first that's either the key's column or a new one with its former name.
+    let successor = |id: u32| {
+        let name = old.column_with_id(id)?.name.to_lowercase();
+        let is_namesake = |column: &ColumnDefinition| {
+            old.column_with_id(column.id).is_none() && column.name.to_lowercase() == name
+        };
+        table.columns.iter().find(|column| column.id == id || is_namesake(column)).map(|column| column.id)
+    };
+    key = key.into_iter().filter_map(successor).collect();
     for clause in &clauses {
         let names = match clause {
             Clause::Add(written) | Clause::Replace(_, written) if written.is_key => {

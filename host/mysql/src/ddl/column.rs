@@ -2,8 +2,8 @@
 
 use inlet_core::Position;
 
-use super::Session;
 use super::lexer::{Token, Tokens};
+use super::{Dialect, Session};
 use crate::schema::{ColumnDefinition, ColumnKind};
 use crate::values::charset::{BINARY, charset_in};
 
@@ -141,12 +141,20 @@ fn label(written: Tokens<'_>) -> Option<Result<String, Vec<u8>>> {
 
 pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> Option<WrittenColumn> {
     // In MariaDB, a type may be that of one of its SQL modes.
-    let is_oracles = tokens.accept("oracle_schema");
-    tokens.accept_any(&["mariadb_schema", "maxdb_schema"]);
+    let named = [
+        ("oracle_schema", Dialect::Oracle),
+        ("maxdb_schema", Dialect::MaxDb),
+        ("mariadb_schema", Dialect::Plain),
+    ];
+    let dialect =
+        named.iter().find(|(word, _)| tokens.accept(word)).map_or(session.dialect, |(_, dialect)| *dialect);
     tokens.accept_symbol('.');
     let is_national =
         tokens.accept("NATIONAL") || tokens.starts_with("NCHAR") || tokens.starts_with("NVARCHAR");
-    let name = type_name(&mut tokens)?;
+    let name = match (type_name(&mut tokens)?.as_str(), dialect) {
+        ("date", Dialect::Oracle) | ("timestamp", Dialect::MaxDb) => "datetime".to_owned(),
+        (name, _) => name.to_owned(),
+    };
     let arguments = tokens.group().map(Tokens::split_at_commas).unwrap_or_default();
     let implies_not_null =
         name == "serial" || (name == "timestamp" && session.has_old_timestamps && !tokens.contains("AS"));
@@ -198,7 +206,6 @@ pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> 
         }
         "bit" => ColumnKind::Bit(small(0, 1, 64)?.max(1)),
         "year" | "sql_tsi_year" => ColumnKind::Year,
-        "date" if is_oracles => ColumnKind::DateTime(0),
         "date" => ColumnKind::Date,
         "time" => ColumnKind::Time(small(0, 0, 6)?),
         "datetime" => ColumnKind::DateTime(small(0, 0, 6)?),

@@ -30,6 +30,16 @@ pub struct Session {
     pub takes_real_as_float: bool,
     /// `explicit_defaults_for_timestamp` is off.
     pub has_old_timestamps: bool,
+    pub dialect: Dialect,
+}
+
+/// The SQL modes in which a type's name means another type.
+#[derive(Default, Clone, Copy)]
+pub enum Dialect {
+    #[default]
+    Plain,
+    Oracle,
+    MaxDb,
 }
 
 #[derive(Debug, PartialEq)]

@@ -37,7 +37,7 @@ pub fn collations(connection: &mut Connection) -> Result<Vec<(String, String)>> 
 }
 
 /// In the order of their names, without those that the server doesn't have or doesn't show to this user.
-/// It takes five queries, however many they are.
+/// On MySQL it takes five queries, however many they are.
 pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Vec<FoundTable>> {
     let databases: BTreeSet<_> = names.iter().map(|name| quote_text(name.database.as_bytes())).collect();
     let mut filter = format!("TABLE_SCHEMA IN ({})", Vec::from_iter(databases).join(", "));
@@ -93,8 +93,8 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
             Ok(())
         },
     )?;
-    warn_of_cascades(connection, &filter, |name| tables.contains_key(name))?;
     tables.retain(|_, table| !table.definition.columns.is_empty());
+    warn_of_cascades(connection, &filter, &tables)?;
     for FoundTable { definition, .. } in tables.values_mut() {
         for column in &mut definition.columns {
             mend_labels(connection, &definition.name, column)?;
@@ -106,36 +106,33 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
 fn warn_of_cascades(
     connection: &mut Connection,
     filter: &str,
-    is_wanted: impl Fn(&TableName) -> bool,
+    tables: &BTreeMap<TableName, FoundTable>,
 ) -> Result<()> {
-    let is_mariadb = connection.flavor.is_mariadb;
-    let keys = match is_mariadb {
-        // It shows the rules only to those who may write.
-        true => "KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL",
-        false => {
-            "REFERENTIAL_CONSTRAINTS WHERE (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL'))"
-        }
-    };
-    let filter =
-        if is_mariadb { filter.to_owned() } else { filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA") };
+    if connection.flavor.is_mariadb {
+        return tables.keys().try_for_each(|table| warn_of_written_cascades(connection, table));
+    }
     let sql = format!(
-        "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.{keys} AND {filter}"
+        "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
+         WHERE (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')) AND {}",
+        filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA")
     );
-    for row in connection.query(&sql)?.iter().filter(|row| is_wanted(&name_in(row))) {
-        let (table, key) = (name_in(row), quote_name(row.text(2)));
-        let cascades = |line: &str| {
-            line.contains(&format!("CONSTRAINT {key} "))
-                && (line.contains(" CASCADE") || line.contains(" SET NULL"))
-        };
-        if !is_mariadb
-            || connection
-                .query_row(&format!("SHOW CREATE TABLE {}", quote_table(&table)))?
-                .text(1)
-                .lines()
-                .any(cascades)
-        {
-            warn_of_cascade(&table, &format!("the foreign key {key}"));
-        }
+    for row in connection.query(&sql)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
+        warn_of_cascade(&name_in(row), &format!("the foreign key {}", quote_name(row.text(2))));
+    }
+    Ok(())
+}
+
+/// MariaDB's catalog shows the rules only to those who may write, and its KEY_COLUMN_USAGE can crash 10.11.
+fn warn_of_written_cascades(connection: &mut Connection, table: &TableName) -> Result<()> {
+    let cascades = |line: &str| {
+        line.starts_with("  CONSTRAINT ")
+            && line.contains(" REFERENCES ")
+            && (line.contains(" CASCADE") || line.contains(" SET NULL"))
+    };
+    match connection.query_row(&format!("SHOW CREATE TABLE {}", quote_table(table))) {
+        Ok(row) if row.text(1).lines().any(cascades) => warn_of_cascade(table, "a foreign key"),
+        Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+        _ => {}
     }
     Ok(())
 }

@@ -7,9 +7,10 @@ use crate::COPY_AGAIN;
 use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
 use crate::ddl::{self, Alter, Clause};
-use crate::schema::{TableDefinition, catalog};
+use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition, catalog};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
+use crate::values::charset::charset_in;
 
 pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     let written = tables.stored_name(alter.name.clone());
@@ -27,6 +28,11 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
         match apply(&old, alter, query, tables) {
             _ if is_in_description && !alter.clauses.iter().flatten().all(keeps_columns) => {
                 tables.pardon(&name, by(query, misread(&name))).map_err(Refusal::AndEarlierRows)?
+            }
+            Some((new, _)) if garbles_labels(&old, &new, alter) => {
+                let why = "its ENUM or SET labels have kept their bytes in another character set";
+                tables.server.as_ref().ok_or_else(|| by(query, not_followed(&name, why)))?;
+                effects.push(Effect::Replace(name.clone(), why.to_owned()));
             }
             Some((new, unlogged)) => {
                 effects.extend((new != old).then(|| Effect::Alter(new.clone())));
@@ -85,6 +91,22 @@ fn apply(
     unlogged.extend(alter.row_change.map(Unlogged::new));
     let may_await_key = new.may_await_key && new.primary_key.is_empty() && alter.row_change.is_none();
     Some((TableDefinition { may_await_key, ..new }, unlogged))
+}
+
+/// CONVERT TO doesn't convert labels. Only the catalog knows how they read afterwards.
+fn garbles_labels(old: &TableDefinition, new: &TableDefinition, alter: &Alter) -> bool {
+    let encoding = |column: &ColumnDefinition| {
+        Some(charset_in(column.collation.as_ref()?).replace("mb3", "").replace("mb4", ""))
+    };
+    let is_garbled = |column: &ColumnDefinition| match &column.kind {
+        ColumnKind::Enum(labels) | ColumnKind::Set(labels) => {
+            !labels.iter().all(|label| label.is_ascii())
+                && old.column_with_id(column.id).is_some_and(|was| encoding(was) != encoding(column))
+        }
+        _ => false,
+    };
+    alter.clauses.iter().flatten().any(|clause| matches!(clause, Clause::Convert(_)))
+        && new.columns.iter().any(is_garbled)
 }
 
 fn misread(table: &TableName) -> Error {

@@ -28,7 +28,7 @@ pub enum Effect {
     /// With what happened to it, as in "was renamed".
     Leave(TableName, String),
     OutOfStep(TableName, Unlogged),
-    /// Another table has taken its name, and a copy must bring that one's rows.
+    /// Only the catalog can say what it is now, as when another table has taken its name. A second copy follows.
     Replace(TableName, String),
     /// The captured table of this name has got another selected name, and is now as defined.
     Move(TableName, TableDefinition),
@@ -51,6 +51,10 @@ impl From<Error> for Refusal {
 /// `mark` is where the statement starts.
 pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     match ddl::parse_statement(&query.sql, &query.session) {
+        // MariaDB has dropped the old table, and made no new one.
+        Statement::Create { name, or_replace: true, .. } if query.has_failed => {
+            return Ok(Vec::from_iter(drop_table(name, tables)));
+        }
         Statement::Create { name, if_not_exists, or_replace, body } => {
             let may_have_existed = if_not_exists && !query.changed_catalog;
             return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
