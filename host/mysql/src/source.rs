@@ -63,8 +63,8 @@ impl Source for MySqlSource {
     }
 
     fn address(&self) -> Option<String> {
-        let Input::Server(ServerConfig { login, .. }) = &self.0.input else { return None };
-        Some(format!("{}:{}", login.hostname.to_lowercase(), login.port))
+        let Input::Server(config) = &self.0.input else { return None };
+        Some(format!("{}:{}", config.login.hostname.to_lowercase(), config.login.port))
     }
 
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
@@ -94,7 +94,7 @@ impl Source for MySqlSource {
 
         // No later run could find the binlog's present end again.
         let save_at_once =
-            matches!(self.0.input, Input::Server(ServerConfig { startup: Startup::Latest, .. }));
+            matches!(&self.0.input, Input::Server(config) if matches!(config.startup, Startup::Latest));
         let Start { position, feed, live, server_uuid } = match &self.0.input {
             Input::Files(paths) => start_files(paths, saved.as_ref())?,
             Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,

@@ -38,7 +38,7 @@ pub struct Skipped {
 }
 
 pub enum Input {
-    Server(ServerConfig),
+    Server(Box<ServerConfig>),
     Files(Vec<PathBuf>),
 }
 
@@ -79,7 +79,7 @@ impl Config {
         let options = &options.checked(KEYS);
         let input = match options.contains(FILES) {
             true => read_files(options, base),
-            false => read_server(options, base, is_batch).map(Input::Server),
+            false => read_server(options, base, is_batch).map(Box::new).map(Input::Server),
         };
         let (include, exclude) =
             (options.parsed("tables", Selector::parse), options.parsed("tables.exclude", Selector::parse));

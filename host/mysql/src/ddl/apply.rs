@@ -15,9 +15,16 @@ pub fn apply<'a>(
     decode: Decode<'_>,
 ) -> Option<(TableDefinition, Vec<&'a Clause>)> {
     let (mut table, clauses) = (old.clone(), effective(old, clauses));
+    // An option in the same statement sets the default, and leaves the conversion as it is.
+    for clause in &clauses {
+        if let Clause::Convert(options) = clause {
+            options.apply_to(&mut table, of_database);
+        }
+    }
+    let converted = table.collation.clone();
     for clause in &clauses {
         match clause {
-            Clause::Options(options) | Clause::Convert(options) => options.apply_to(&mut table, of_database),
+            Clause::Options(options) => options.apply_to(&mut table, of_database),
             Clause::Unique => table.may_have_hashes = true,
             _ => {}
         }
@@ -79,7 +86,7 @@ pub fn apply<'a>(
             }
             Clause::AddKey(names) => names,
             Clause::Convert(_) => {
-                table.columns.iter_mut().for_each(|column| column.set_collation(default.as_ref()));
+                table.columns.iter_mut().for_each(|column| column.set_collation(converted.as_ref()));
                 continue;
             }
             _ => continue,
