@@ -125,8 +125,11 @@ def test_the_servers_settings_and_the_grants(db, pipeline):
     pipeline.source.update(username="weak", password="x")
     findings = pipeline.check()
 
-    for mention in ("binlog_format", "binlog_row_image", "REPLICATION SLAVE", "REPLICATION CLIENT"):
+    for mention in ("binlog_format", "binlog_row_image", "REPLICATION CLIENT"):
         findings.one("error", mention)
+    # On MariaDB that one shows only once the other is granted.
+    if db.server.version != "mariadb":
+        findings.one("error", "REPLICATION SLAVE")
     assert pipeline.check("--offline").errors == []
 
 

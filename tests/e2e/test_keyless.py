@@ -248,4 +248,5 @@ def test_a_pattern_may_include_a_table_whose_overwrite_was_asked_for(db, pipelin
     assert resnapshot(pipeline, r"\.*").code == 0
 
     log = pipeline.catch_up().stderr
-    assert back_in_step(db, "visits") in log and back_in_step(db, "parts") in log
+    assert back_in_step(db, "visits") in log
+    assert back_in_step(db, "parts") in log
