@@ -17,14 +17,17 @@ from support.fluss_cluster import FlussError
 from support.mysql import MySqlError
 from support.oracle import OracleError
 
-from . import fluss, inlet, peer, plugins, report, writers
+from . import budget, chart, cores, fluss, goals, inlet, peer, plugins, report, steady, writers
 from .dataset import Dataset, served
 from .measure import BenchError, Cost, median, run_to_end
 from .report import Result, Section, say
 from .workloads import WORKLOADS, Copy, Follow
 
 # Those that have a table of their own come last.
-NAMES = (*WORKLOADS, "upserts", "commits", "fluss", "plugins")
+NAMES = (*WORKLOADS, "cores", "steady", "budget", "upserts", "commits", "fluss", "plugins")
+
+# These go on from another's runs.
+FOLLOWS = {"cores": "follow", "steady": "tables-25000"}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -42,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--runs", type=int, default=3, metavar="N", help="of the limit and of Inlet (default: 3)")
     add("--no-peer", action="store_true", help="skip the Flink peer, which takes most of the time")
+    add("--chart", type=Path, metavar="FILE", help="draw Inlet beside the peer there, as SVG")
     add("--serve", action="store_true", help="only serve the data, to run Inlet by hand")
     arguments = parser.parse_args()
 
@@ -52,11 +56,14 @@ def parse_arguments() -> argparse.Namespace:
         return list(dict.fromkeys(text.split(",")))
 
     arguments.workloads = chosen("workload", arguments.workloads, NAMES)
+    arguments.workloads += [FOLLOWS[name] for name in arguments.workloads if name in FOLLOWS]
     arguments.languages = chosen("language", arguments.languages, plugins.LANGUAGES)
     if arguments.serve and WORKLOADS.keys().isdisjoint(arguments.workloads):
         parser.error(f"--serve needs one of the workloads {', '.join(WORKLOADS)}")
     if not 0 < arguments.scale < math.inf or arguments.runs < 1:
         parser.error("--scale and --runs must be above 0")
+    if arguments.chart and arguments.no_peer:
+        parser.error("--chart needs the peer: leave out --no-peer")
     return arguments
 
 
@@ -68,7 +75,7 @@ def measure_limit(dataset: Dataset, runs: int) -> Cost:
         command = workload.limit_command(dataset.server, scratch)
         costs.append(run_to_end(command, dataset.server, log, keep_stdout=False))
         shutil.rmtree(scratch)
-        say(f"{workload.name}: limit {run}/{runs}: {report.describe(costs[-1], with_memory=False)}")
+        say(f"{workload.title()}: limit {run}/{runs}: {report.describe(costs[-1], False)}")
     return median(costs)
 
 
@@ -76,57 +83,71 @@ def measure_inlet(program: Path, dataset: Dataset, runs: int) -> Cost:
     costs = []
     for run in range(1, runs + 1):
         costs.append(inlet.run(program, dataset))
-        say(f"{dataset.workload.name}: Inlet {run}/{runs}: {report.describe(costs[-1])}")
-        check(dataset, inlet.warehouse(dataset))
+        say(f"{dataset.workload.title()}: Inlet {run}/{runs}: {report.describe(costs[-1])}")
+        inlet.check(dataset)
     return median(costs)
 
 
-def measure_peer(classpath: str, datasets: list[Dataset], results: list[Result]) -> list[str]:
-    """Adds the peer to `results`, and returns notes for the report."""
-    with served(Copy(1)) as one_row:
-        start_up = peer.run(classpath, one_row)
-    say(f"peer's start-up: {report.describe(start_up)}")
-    notes = [report.peer_note(start_up)]
-    for dataset, result in zip(datasets, results, strict=True):
-        name = dataset.workload.name
-        if not dataset.workload.has_peer:
-            continue
-        dataset.workload.warm_up(dataset.server)
-        cost = peer.run(classpath, dataset)
-        say(f"{name}: peer, with its start-up: {report.describe(cost)}")
-        check(dataset, peer.warehouse(dataset))
-        result.peer = peer.without_start_up(cost, start_up)
-        if result.peer is None:
-            notes.append(f"`{name}` is too small to tell the peer's work from its start-up.")
-    return notes
+def measure_peer(classpath: str, dataset: Dataset, start_up: Cost) -> Cost | None:
+    title = dataset.workload.title()
+    cost = peer.run(classpath, dataset)
+    say(f"{title}: the peer, with its start-up: {report.describe(cost)}")
+    dataset.check(peer.warehouse(dataset))
+    if (net := peer.without_start_up(cost, start_up)) is None:
+        say(f"{title} is too small to tell the peer's work from its start-up")
+    return net
 
 
-def check(dataset: Dataset, warehouse: Path) -> None:
-    say(f"{dataset.workload.name}:   its {dataset.check(warehouse):,} rows equal the source")
-
-
-def benchmark(
-    program: Path, classpath: str | None, datasets: list[Dataset], runs: int
-) -> list[Result]:
-    results = []
-    for dataset in datasets:
-        dataset.workload.warm_up(dataset.server)
-        limit = measure_limit(dataset, runs)
-        results.append(Result(dataset.workload, limit, measure_inlet(program, dataset, runs)))
+def benchmark(program: Path, arguments: argparse.Namespace) -> dict[str, Result]:
+    """Runs and shows the workloads that have goals."""
+    chosen, scale, runs = arguments.workloads, arguments.scale, arguments.runs
+    workloads = {name: make(scale) for name, make in WORKLOADS.items() if name in chosen}
     notes = [f"The limit and Inlet: the median of {runs}. Every lake was equal to its source."]
-    if classpath:
-        say(f"\n{report.table(results)}\n\nNow the peer.")
-        notes += measure_peer(classpath, datasets, results)
-    say("".join(f"Pipeline, logs and tables: {dataset.work_dir}\n" for dataset in datasets))
-    show(Section([report.table(results)], notes))
+    flink = None
+    if not arguments.no_peer and any(workload.has_peer for workload in workloads.values()):
+        classpath = peer.install()
+        with served(Copy(1)) as one_row:
+            flink = (classpath, peer.run(classpath, one_row))
+        notes.append(report.peer_note(flink[1]))
+    results: dict[str, Result] = {}
+    sections, at_work, strained = [], None, dict[str, Cost]()
+    for name, workload in workloads.items():
+        with served(workload) as dataset:
+            workload.warm_up(dataset.server)
+            result = Result(
+                workload, measure_limit(dataset, runs), measure_inlet(program, dataset, runs)
+            )
+            if name == FOLLOWS["cores"] and "cores" in chosen:
+                sections.append(cores.measure(program, dataset, runs, result.inlet))
+            if name == FOLLOWS["steady"] and "steady" in chosen:
+                at_work = steady.measure(program, dataset, scale)
+                sections.append(steady.section(at_work))
+            if flink and workload.has_peer:
+                result.peer = measure_peer(flink[0], dataset, flink[1])
+            say(f"Pipeline, logs and tables: {dataset.work_dir}")
+        if name in (Copy.name, Follow.name):
+            with served(WORKLOADS[name](scale / 10)) as dataset:
+                result.tenth = measure_inlet(program, dataset, runs)
+        results[name] = result
+    if "budget" in chosen:
+        section, strained = budget.measure(program, scale)
+        sections.append(section)
+    if results:
+        sections.insert(0, Section([report.table(list(results.values()))], notes))
+    for section in (goals.section(results, at_work, strained), *sections):
+        show(section)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(list(results.values())))
     return results
 
 
-def measure_plugins(program: Path, arguments: argparse.Namespace, results: list[Result]) -> Section:
+def measure_plugins(
+    program: Path, arguments: argparse.Namespace, results: dict[str, Result]
+) -> Section:
     """Takes `follow`'s cost from `results`, if it has already run."""
     workload = WORKLOADS[Follow.name](arguments.scale)
     assert isinstance(workload, Follow)
-    costs = [result.inlet for result in results if result.workload.name == workload.name]
+    costs = [result.inlet for name, result in results.items() if name == workload.name]
     if not costs:
         with served(workload) as dataset:
             workload.warm_up(dataset.server)
@@ -137,7 +158,8 @@ def measure_plugins(program: Path, arguments: argparse.Namespace, results: list[
 
 def show(section: Section) -> None:
     notes = "\n".join(f"- {note}" for note in section.notes)
-    print(*section.tables, notes, sep="\n\n", end="\n\n", flush=True)
+    for part in filter(None, (*section.tables, notes)):
+        print(part, end="\n\n", flush=True)
 
 
 def serve(program: Path, datasets: list[Dataset]) -> None:
@@ -164,17 +186,16 @@ def main() -> None:
         raise BenchError("the benchmark measures through /proc, and needs Linux")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     program = inlet.binary(build=not arguments.serve)
-    names = [name for name in arguments.workloads if name in WORKLOADS]
-    classpath = None if arguments.no_peer or arguments.serve or not names else peer.install()
-    results = []
-    with ExitStack() as servers:
-        workloads = (WORKLOADS[name](arguments.scale) for name in names)
-        datasets = [servers.enter_context(served(workload)) for workload in workloads]
-        if arguments.serve:
-            serve(program, datasets)
-            return
-        if datasets:
-            results = benchmark(program, classpath, datasets, arguments.runs)
+    if arguments.serve:
+        # Of two workloads with the same data, the last.
+        workloads = (
+            WORKLOADS[name](arguments.scale) for name in arguments.workloads if name in WORKLOADS
+        )
+        by_data = {workload.data_name(): workload for workload in workloads}
+        with ExitStack() as servers:
+            serve(program, [servers.enter_context(served(each)) for each in by_data.values()])
+        return
+    results = benchmark(program, arguments)
     if "upserts" in arguments.workloads:
         show(writers.measure_upserts(program, arguments.scale, arguments.runs))
     if "commits" in arguments.workloads:

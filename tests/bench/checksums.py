@@ -1,7 +1,8 @@
 """Prints, as JSON, the row count of a table of orders and a CRC-32 of each column in key order.
 
-python -m bench.checksums source COMMAND...          a command that prints the rows
-python -m bench.checksums lake WAREHOUSE DB.TABLE
+python -m bench.checksums source COLUMNS COMMAND...    a command that prints the rows
+python -m bench.checksums lake DB.TABLE WAREHOUSE
+python -m bench.checksums tables DB WAREHOUSE          all of its tables together
 """
 
 # pyarrow has no type hints.
@@ -11,6 +12,9 @@ import json
 import subprocess
 import sys
 import zlib
+from collections.abc import Callable
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +22,8 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 from pypaimon import CatalogFactory
 
-from .orders import COLUMNS, KEY
+from . import manifests
+from .orders import COLUMNS, KEY, MAX_TABLES
 
 ARROW_TYPES = {
     "BIGINT": pa.int64(),
@@ -33,15 +38,15 @@ SCHEMA = pa.schema(
 )
 
 SEQUENCE, KIND = "_SEQUENCE_NUMBER", "_VALUE_KIND"
-STORED_SCHEMA = pa.schema([*SCHEMA, (SEQUENCE, pa.int64()), (KIND, pa.int8())])
 INSERT, UPDATE_AFTER = 0, 2
+LARGEST_ROW_BYTES = 4 << 20
 
 
-def read_source(command: list[str]) -> pa.Table:
+def read_source(columns: str, *command: str) -> pa.Table:
     with subprocess.Popen(command, stdout=subprocess.PIPE) as client:
         rows = csv.read_csv(
             client.stdout,
-            csv.ReadOptions(column_names=SCHEMA.names),
+            csv.ReadOptions(column_names=columns.split(","), block_size=LARGEST_ROW_BYTES),
             csv.ParseOptions(delimiter="\t", quote_char=False),
             csv.ConvertOptions(column_types=SCHEMA, null_values=["NULL"], strings_can_be_null=True),
         )
@@ -50,24 +55,45 @@ def read_source(command: list[str]) -> pa.Table:
     return rows
 
 
-def read_lake(warehouse: str, name: str) -> pa.Table:
+def read_lake(name: str, warehouse: str) -> pa.Table:
     """pypaimon picks the files. It would merge them a row at a time, so Arrow does that."""
     table = CatalogFactory.create({"warehouse": warehouse}).get_table(name)
-    parts = [SCHEMA.empty_table()]
+    parts = []
     for split in table.new_read_builder().new_scan().plan().splits():
         if any(split.data_deletion_files or ()):
             sys.exit(f"{name} has deletion vectors, which this reader doesn't apply")
-        files = [parquet.read_table(file.file_path, partitioning=None) for file in split.files]
+        files = [_read_file(file.file_path) for file in split.files]
         if not all(map(_has_right_days, files)):
             sys.exit(f"{name} has a row in the partition of another day")
-        stored = (file.select(STORED_SCHEMA.names).cast(STORED_SCHEMA) for file in files)
-        parts.append(_merge(pa.concat_tables(stored)))
+        parts.append(_merge(files))
     return pa.concat_tables(parts)
+
+
+def read_tables(database: str, warehouse: str) -> pa.Table:
+    tables = sorted(Path(warehouse, f"{database}.db").iterdir())
+    groups = [tables[first : first + 500] for first in range(0, len(tables), 500)]
+    with get_context("spawn").Pool() as pool:
+        return pa.concat_tables(pool.map(_read_small_tables, groups))
+
+
+def _read_small_tables(tables: list[Path]) -> pa.Table:
+    files = []
+    for table in tables:
+        for file in map(_read_file, manifests.live_files(table)):
+            if set(file[KEY].to_numpy() % MAX_TABLES) != {int(table.name.rpartition("_")[2])}:
+                raise ValueError(f"{table} has another table's row")
+            files.append(file)
+    # No key is in two tables.
+    return _merge(files).combine_chunks()
+
+
+def _read_file(path: str | Path) -> pa.Table:
+    return parquet.ParquetFile(path).read(use_threads=False)
 
 
 def checksums(rows: pa.Table) -> dict[str, int]:
     order = np.argsort(rows[KEY].to_numpy(), kind="stable")
-    columns = {name: _crc(rows[name].combine_chunks().take(order)) for name in SCHEMA.names}
+    columns = {name: _crc(rows[name].combine_chunks().take(order)) for name in rows.column_names}
     return {"rows": rows.num_rows, **columns}
 
 
@@ -78,14 +104,20 @@ def _has_right_days(records: pa.Table) -> bool:
     return bool(days.equals(records["pt"].cast(pa.string())))
 
 
-def _merge(records: pa.Table) -> pa.Table:
-    """Keeps each key's last record, unless that one retracts the row."""
+def _merge(files: list[pa.Table]) -> pa.Table:
+    """Keeps each key's last record, unless that one retracts the row or is soft-deleted."""
+    records = pa.concat_tables(files, promote_options="default")
     keys, kinds = records[KEY].to_numpy(), records[KIND].to_numpy()
     order = np.lexsort((records[SEQUENCE].to_numpy(), keys))
     last = order[np.append(np.diff(keys[order]) != 0, True)]
     live = np.zeros(len(keys), dtype=bool)
     live[last] = np.isin(kinds[last], (INSERT, UPDATE_AFTER))
-    return records.select(SCHEMA.names).filter(live)
+    if "op" in records.column_names:
+        if not live[last].all():
+            sys.exit("a soft-deleted row is gone")
+        live &= pc.not_equal(records["op"], "-D").to_numpy()
+    schema = pa.schema(field for field in SCHEMA if field.name in records.column_names)
+    return records.select(schema.names).cast(schema).filter(live)
 
 
 def _crc(column: pa.Array) -> int:
@@ -103,7 +135,9 @@ def _crc(column: pa.Array) -> int:
 
 
 if __name__ == "__main__":
-    side, *arguments = sys.argv[1:]
-    print(
-        json.dumps(checksums(read_lake(*arguments) if side == "lake" else read_source(arguments)))
-    )
+    readers: dict[str, Callable[..., pa.Table]] = {
+        "source": read_source,
+        "lake": read_lake,
+        "tables": read_tables,
+    }
+    print(json.dumps(checksums(readers[sys.argv[1]](*sys.argv[2:]))))

@@ -5,11 +5,13 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from support import tools
 from support.mysql import MySqlServer
@@ -17,8 +19,8 @@ from support.mysql import MySqlServer
 from .measure import BenchError
 from .workloads import DATABASE, Workload, select_all
 
-# Raise it when the generated data or the checksums change, so that caches are rebuilt.
-DATA_VERSION = 1
+# Raise it when the generated data changes, so that caches are rebuilt.
+DATA_VERSION = 2
 
 MYSQL_VERSION = "8.0"
 MYSQL_FLAGS = (
@@ -30,11 +32,10 @@ MYSQL_FLAGS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dataset:
     workload: Workload
     server: MySqlServer
-    source_checksums: dict[str, int]
     work_dir: Path
 
     def fresh_dir(self, name: str) -> Path:
@@ -43,51 +44,71 @@ class Dataset:
         directory.mkdir()
         return directory
 
+    @cached_property
+    def source_checksums(self) -> dict[str, int]:
+        tables = self.workload.source_tables()
+        columns = self.server.sql(f"SHOW COLUMNS FROM {tables[0]}").splitlines()
+        names = ",".join(column.split("\t")[0] for column in columns)
+        select = select_all(self.server, tables, self.work_dir)
+        return dict(analyse("checksums", "source", names, *select))
+
+    def note_change(self) -> None:
+        """The source is read again for the next check."""
+        self.__dict__.pop("source_checksums", None)
+
     def check(self, warehouse: Path) -> int:
         """Returns the number of rows in the lake, which must equal the source."""
-        table = f"{self.workload.sink_database}.{self.workload.checked_table}"
-        return self._compare(f"{table} in {warehouse}", _checksums("lake", str(warehouse), table))
+        found = analyse("checksums", *self.workload.lake_reader(), str(warehouse))
+        return self._compare(str(warehouse), found)
 
     def check_printed(self, table: str, command: list[str]) -> int:
         """Likewise, for a command that prints a table as MySQL does."""
-        return self._compare(table, _checksums("source", *command))
+        names = ",".join(name for name in self.source_checksums if name != "rows")
+        return self._compare(table, analyse("checksums", "source", names, *command))
 
     def _compare(self, table: str, found: dict[str, int]) -> int:
         source = self.source_checksums
         if found["rows"] != source["rows"]:
             counts = f"{found['rows']:,} rows, and the source has {source['rows']:,}"
             raise BenchError(f"{table} has {counts}")
-        if wrong := [column for column in source if found[column] != source[column]]:
+        if wrong := [column for column in source if found.get(column) != source[column]]:
             raise BenchError(f"{table} differs from the source in {wrong}")
         return found["rows"]
 
 
 @contextmanager
 def served(workload: Workload) -> Iterator[Dataset]:
-    label = f"{workload.name}-{workload.size}"
-    cache = tools.cached(f"bench-data-{DATA_VERSION}-{label}", lambda into: _build(workload, into))
-    work_dir = tools.cache_dir() / "bench-work" / label
+    name = f"bench-data-{DATA_VERSION}-{workload.data_name()}"
+    cache = tools.cached(name, lambda into: _build(workload, into))
+    work_dir = tools.cache_dir() / "bench-work" / f"{workload.name}-{workload.size}"
     work_dir.mkdir(parents=True, exist_ok=True)
-    with (cache / "checksums.json").open() as checksums:
+    with (cache / "lock").open("w") as lock:
         try:
-            fcntl.flock(checksums, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise BenchError(f"another benchmark is using {cache}\nfix: stop it first") from None
-        with MySqlServer(MYSQL_VERSION, cache / "mysql", MYSQL_FLAGS) as server:
-            yield Dataset(workload, server, json.load(checksums), work_dir)
+        with _server(workload, cache) as server:
+            yield Dataset(workload, server, work_dir)
+
+
+def _server(workload: Workload, cache: Path, *flags: str) -> MySqlServer:
+    all_flags = [*MYSQL_FLAGS, *workload.server_flags, *flags]
+    return MySqlServer(MYSQL_VERSION, cache / "mysql", all_flags)
 
 
 def _build(workload: Workload, cache: Path) -> None:
-    with MySqlServer(MYSQL_VERSION, cache / "mysql", MYSQL_FLAGS) as server:
+    # An interrupted build is thrown away, so it needn't be durable.
+    with _server(
+        workload, cache, "--innodb-flush-method=nosync", "--skip-innodb-doublewrite"
+    ) as server:
         preamble = f"SET sql_log_bin = 0; CREATE DATABASE {DATABASE}; USE {DATABASE};"
-        _execute(server, chain([preamble], workload.statements()))
-        checksums = _checksums("source", *select_all(server, workload.source_tables()))
-    (cache / "checksums.json").write_text(json.dumps(checksums))
+        execute(server, chain([preamble], workload.statements()))
 
 
-def _execute(server: MySqlServer, statements: Iterator[str]) -> None:
-    command = [*server.client(), "--default-character-set=utf8mb4"]
-    client = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+def execute(server: MySqlServer, statements: Iterable[str]) -> None:
+    """Sends each as soon as it's given."""
+    command = [*server.client(), "--default-character-set=utf8mb4", "--ssl-mode=DISABLED"]
+    client = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0)
     # A client that stops reading has printed why, and its exit code tells.
     with suppress(BrokenPipeError), client:
         assert client.stdin is not None
@@ -96,15 +117,15 @@ def _execute(server: MySqlServer, statements: Iterator[str]) -> None:
         raise BenchError("MySQL refused the benchmark's data")
 
 
-def _checksums(*arguments: str) -> dict[str, int]:
+def analyse(module: str, *arguments: str) -> Any:
+    """Runs one of the modules that need the tests' Python packages, and gives what it prints."""
     finished = subprocess.run(
-        [tools.venv_python(), "-m", "bench.checksums", *arguments],
+        [tools.venv_python(), "-m", f"bench.{module}", *arguments],
         env={**os.environ, "PYTHONPATH": str(tools.REPOSITORY / "tests")},
         capture_output=True,
         text=True,
         check=False,
     )
     if finished.returncode != 0:
-        raise BenchError(f"couldn't read the {arguments[0]}:\n{finished.stderr[-3000:]}")
-    checksums: dict[str, int] = json.loads(finished.stdout)
-    return checksums
+        raise BenchError(f"couldn't read {' '.join(arguments[:3])}:\n{finished.stderr[-3000:]}")
+    return json.loads(finished.stdout)

@@ -45,7 +45,8 @@ class Race:
     def run_java(self, runs: int) -> list[Round]:
         file = self._dataset.work_dir / "orders.tsv"
         with file.open("wb") as output:
-            select = select_all(self._dataset.server, self._dataset.workload.source_tables())
+            dataset = self._dataset
+            select = select_all(dataset.server, dataset.workload.source_tables(), dataset.work_dir)
             subprocess.run(select, stdout=output, check=True)
         rounds: list[Round] = []
         pipe = subprocess.PIPE

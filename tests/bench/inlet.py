@@ -11,6 +11,7 @@ from support import mysql, tools
 
 from .dataset import Dataset
 from .measure import BenchError, Cost, run_to_end
+from .report import say
 from .workloads import CHECKPOINT_SECONDS, DATABASE, PARALLELISM
 
 
@@ -33,6 +34,11 @@ def warehouse(dataset: Dataset) -> Path:
     return dataset.work_dir / "inlet" / "warehouse"
 
 
+def command(program: Path, dataset: Dataset) -> list[str]:
+    state = dataset.work_dir / "inlet" / "state"
+    return [str(program), "run", str(dataset.work_dir / "pipeline.yaml"), "--state", str(state)]
+
+
 def prepare(
     program: Path,
     dataset: Dataset,
@@ -43,18 +49,34 @@ def prepare(
 
     `sections` replace or add to those of the workload.
     """
-    pipeline = dataset.work_dir / "pipeline.yaml"
-    pipeline.write_text(_pipeline(dataset, sections or {}))
-    state = dataset.fresh_dir("inlet") / "state"
-    return [str(program), "run", str(pipeline), "--state", str(state), *flags]
+    _write_pipeline(dataset, {}, sections or {})
+    dataset.fresh_dir("inlet")
+    return [*command(program, dataset), *flags]
 
 
-def run(program: Path, dataset: Dataset) -> Cost:
-    log = dataset.work_dir / "inlet.log"
-    return run_to_end(prepare(program, dataset), dataset.server, log, keep_stdout=True)
+def run(
+    program: Path,
+    dataset: Dataset,
+    source_options: Mapping[str, str] | None = None,
+    keeps_lake: bool = False,
+) -> Cost:
+    """From a new state."""
+    _write_pipeline(dataset, source_options or {}, {})
+    dataset.fresh_dir("inlet/state" if keeps_lake else "inlet")
+    # So that the run doesn't wait for the disk to take earlier work.
+    os.sync()
+    whole = [*command(program, dataset), "--until-caught-up"]
+    return run_to_end(whole, dataset.server, dataset.work_dir / "inlet.log", keep_stdout=True)
 
 
-def _pipeline(dataset: Dataset, more: Mapping[str, object]) -> str:
+def check(dataset: Dataset) -> None:
+    rows = dataset.check(warehouse(dataset))
+    say(f"{dataset.workload.name}:   its {rows:,} rows equal the source")
+
+
+def _write_pipeline(
+    dataset: Dataset, source_options: Mapping[str, str], more: Mapping[str, object]
+) -> None:
     workload = dataset.workload
     sections = {
         "source": {
@@ -66,6 +88,7 @@ def _pipeline(dataset: Dataset, more: Mapping[str, object]) -> str:
             "server-id": "5400-5404",
             "tables": rf"{DATABASE}.\.*",
             **workload.source_options(),
+            **source_options,
         },
         "sink": {
             "type": "paimon",
@@ -80,4 +103,5 @@ def _pipeline(dataset: Dataset, more: Mapping[str, object]) -> str:
         },
     }
     # JSON is YAML too.
-    return json.dumps({**sections, **workload.rules(), **more}, indent=2)
+    text = json.dumps({**sections, **workload.rules(), **more}, indent=2)
+    (dataset.work_dir / "pipeline.yaml").write_text(text)

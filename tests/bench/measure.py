@@ -1,14 +1,18 @@
 """Measures a process: wall time, CPU time and peak memory. Linux only."""
 
 import os
+import resource
 import statistics
 import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import IO
 
 from support.mysql import MySqlServer
+
+OPEN_FILES = 1024
 
 
 class BenchError(RuntimeError):
@@ -37,14 +41,23 @@ class Meter:
         server_cpu_seconds = self._server_cpu() - self._server_cpu_before
         return Cost(wall_seconds, own_seconds, server_cpu_seconds, peak_bytes)
 
-    def cost_so_far(self, pid: int) -> Cost:
+    def cost_so_far(self, pid: int, cpu_before: float = 0) -> Cost:
         """The cost of a process that's still running."""
         _, _, peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")
         # A process that has just ended no longer reports its memory.
-        return self.cost(cpu_seconds(pid), int(peak.split()[0]) * 1024 if peak else 0)
+        return self.cost(cpu_seconds(pid) - cpu_before, int(peak.split()[0]) * 1024 if peak else 0)
 
     def _server_cpu(self) -> float:
         return cpu_seconds(self._server.pid) if self._server else 0
+
+
+def start(
+    command: Sequence[str], stdout: IO[bytes] | int, stderr: IO[bytes]
+) -> "subprocess.Popen[bytes]":
+    """With the usual limit on open files."""
+    process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr)
+    resource.prlimit(process.pid, resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
+    return process
 
 
 def run_to_end(
@@ -57,8 +70,7 @@ def run_to_end(
     """
     with log.open("wb") as output:
         meter = Meter(server)
-        stdout = output if keep_stdout else subprocess.DEVNULL
-        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=output)
+        process = start(command, output if keep_stdout else subprocess.DEVNULL, output)
     try:
         # A thread's own time can be read until the process is reaped.
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)

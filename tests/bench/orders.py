@@ -27,6 +27,7 @@ COLUMNS = {
 INSERTS, UPDATES, DELETES = 6, 3, 1
 CHANGES_PER_TRANSACTION = INSERTS + UPDATES + DELETES
 ROWS_PER_BULK_INSERT = 2_000
+MAX_TABLES = 100_000
 
 SEED = 1
 OPENING = datetime(2025, 1, 1)
@@ -65,6 +66,22 @@ def bulk_inserts(table: str, count: int) -> Iterator[str]:
     chance = random.Random(SEED)
     for first in range(1, count + 1, ROWS_PER_BULK_INSERT):
         yield _insert(chance, table, range(first, min(first + ROWS_PER_BULK_INSERT, count + 1)))
+
+
+def random_text(length: int) -> str:
+    return random.Random(SEED).randbytes(length // 2).hex()
+
+
+def small_tables(tables: list[str], count: int) -> Iterator[str]:
+    chance = random.Random(SEED)
+    for number, table in enumerate(tables):
+        yield create_table(table)
+        yield _insert(chance, table, range(number, count * MAX_TABLES, MAX_TABLES))
+
+
+def insert_for_user(chance: random.Random, table: str, key: int, user: int) -> str:
+    _, _, rest = _order(chance, user).split(",", 2)
+    return f"INSERT INTO {table} VALUES ({key},{user},{rest};"
 
 
 def transactions(shards: list[str], count: int) -> Iterator[str]:

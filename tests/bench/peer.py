@@ -126,7 +126,7 @@ def _await_last_commit(
         silence = time.monotonic() - last_commit
         if all(tables[table].records >= records for table, records in finish_line.items()):
             in_step = len({watcher.checkpoint for watcher in tables.values()}) == 1
-            if in_step or silence > STRAGGLER_SECONDS:
+            if in_step or workload.checked_table in finish_line or silence > STRAGGLER_SECONDS:
                 return cost
         if silence > SILENCE_SECONDS:
             raise failure(f"the peer committed nothing for {SILENCE_SECONDS} s", log)
@@ -171,6 +171,7 @@ def _action(dataset: Dataset) -> list[str]:
         **dataset.workload.source_options(),
     }
     action = ["mysql_sync_database", "--warehouse", str(warehouse(dataset)), "--database", DATABASE]
+    action += dataset.workload.peer_arguments
     for key, value in source.items():
         action += ["--mysql_conf", f"{key}={value}"]
     for key, value in dataset.workload.table_options().items():

@@ -34,6 +34,8 @@ class Result:
     limit: Cost
     inlet: Cost
     peer: Cost | None = None
+    # Inlet's, on a tenth of the rows.
+    tenth: Cost | None = None
 
 
 @dataclass
@@ -47,7 +49,7 @@ def say(line: str) -> None:
 
 
 def describe(cost: Cost, with_memory: bool = True) -> str:
-    memory = f", {_megabytes(cost.peak_bytes)}" if with_memory else ""
+    memory = f", {megabytes(cost.peak_bytes)}" if with_memory else ""
     return (
         f"{cost.wall_seconds:.2f} s, {cost.cpu_seconds:.2f} CPU s{memory}"
         f" (MySQL: {cost.server_cpu_seconds:.2f} CPU s)"
@@ -97,24 +99,23 @@ def peer_note(start_up: Cost) -> str:
 
 
 def _row(result: Result, program: str, cost: Cost, with_memory: bool = True) -> list[str]:
-    workload = result.workload
     return [
-        f"`{workload.name}`, {workload.size:,} {workload.unit}",
+        result.workload.title(),
         program,
-        _seconds(cost.wall_seconds),
-        _seconds(cost.cpu_seconds),
-        _seconds(cost.server_cpu_seconds),
-        _megabytes(cost.peak_bytes) if with_memory else "",
+        seconds(cost.wall_seconds),
+        seconds(cost.cpu_seconds),
+        seconds(cost.server_cpu_seconds),
+        megabytes(cost.peak_bytes) if with_memory else "",
         f"{cost.wall_seconds / result.limit.wall_seconds:.2f}",
         f"{result.peer.wall_seconds / cost.wall_seconds:.1f}" if result.peer else "",
     ]
 
 
-def _seconds(seconds: float) -> str:
-    return f"{seconds:,.{2 if seconds < 10 else 1}f} s"
+def seconds(count: float) -> str:
+    return f"{count:,.{2 if count < 10 else 1}f} s"
 
 
-def _megabytes(size: float) -> str:
+def megabytes(size: float) -> str:
     return f"{size / 1e6:,.0f} MB"
 
 

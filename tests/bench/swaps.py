@@ -41,7 +41,7 @@ def pauses(program: Path, component: Path, column: str, tables: int) -> list[flo
             statements += [orders.create_table(name), *orders.bulk_inserts(name, ORDERS_A_TABLE)]
         server.sql("\n".join(statements))
 
-        dataset = Dataset(Copy(ORDERS_A_TABLE), server, {}, Path(folder))
+        dataset = Dataset(Copy(ORDERS_A_TABLE), server, Path(folder))
         sections = {"plugins": [plugin], "transform": [rule]}
         command = inlet.prepare(program, dataset, sections, ["--listen", "127.0.0.1:0"])
         log, stop = Path(folder) / "inlet.log", threading.Event()

@@ -14,6 +14,11 @@ CHECKPOINT_SECONDS = 5
 
 # Encryption would slow the limit down, and so flatter the others.
 PLAIN_TEXT = "--ssl-mode=DISABLED"
+FROM_FIRST_BINLOG = {
+    "scan.startup.mode": "specific-offset",
+    "scan.startup.specific-offset.file": "binlog.000001",
+    "scan.startup.specific-offset.pos": "4",
+}
 
 
 class Workload(ABC):
@@ -26,9 +31,18 @@ class Workload(ABC):
     checked_table = "orders"
     sink_database = DATABASE
     has_peer = True
+    peer_arguments: tuple[str, ...] = ()
+    server_flags: tuple[str, ...] = ()
 
     def __init__(self, size: int) -> None:
         self.size = size
+
+    def data_name(self) -> str:
+        """Workloads with the same data share it in the cache."""
+        return f"{self.name}-{self.size}"
+
+    def title(self) -> str:
+        return f"`{self.name}`, {self.size:,} {self.unit}"
 
     @abstractmethod
     def statements(self) -> Iterator[str]:
@@ -61,6 +75,10 @@ class Workload(ABC):
         """Those whose rows the checked table must hold."""
         return [f"{DATABASE}.{self.checked_table}"]
 
+    def lake_reader(self) -> list[str]:
+        """The arguments of `bench.checksums` that come before the warehouse."""
+        return ["lake", f"{self.sink_database}.{self.checked_table}"]
+
 
 class Copy(Workload):
     name = "copy"
@@ -76,7 +94,7 @@ class Copy(Workload):
         return {"scan.startup.mode": "initial"}
 
     def limit_command(self, server: MySqlServer, scratch: Path) -> list[str]:
-        return select_all(server, self.source_tables())
+        return select_all(server, self.source_tables(), scratch)
 
     def finish_line(self) -> dict[str, int]:
         return {"orders": self.size}
@@ -89,31 +107,33 @@ class Follow(Workload):
     name = "follow"
     unit = "changes"
     limit_name = "mysqlbinlog --raw"
-    backlog = "binlog.000001"
 
     def __init__(self, size: int) -> None:
         self.transactions = max(1, size // orders.CHANGES_PER_TRANSACTION)
         super().__init__(self.transactions * orders.CHANGES_PER_TRANSACTION)
 
+    def data_name(self) -> str:
+        return f"{Follow.name}-{self.size}"
+
     def statements(self) -> Iterator[str]:
-        yield from map(orders.create_table, self.source_tables())
+        tables = self.written_tables()
+        yield from map(orders.create_table, tables)
         # Writers merge the changes to one key, so only a last row elsewhere shows the end.
         yield "CREATE TABLE end_of_backlog (id INT PRIMARY KEY);"
         yield "SET sql_log_bin = 1;"
-        yield from orders.transactions(self.source_tables(), self.transactions)
+        yield from orders.transactions(tables, self.transactions)
         yield "INSERT INTO end_of_backlog VALUES (1);"
 
+    def written_tables(self) -> list[str]:
+        return [f"{DATABASE}.orders"]
+
     def source_options(self) -> dict[str, str]:
-        return {
-            "scan.startup.mode": "specific-offset",
-            "scan.startup.specific-offset.file": self.backlog,
-            "scan.startup.specific-offset.pos": "4",
-        }
+        return FROM_FIRST_BINLOG
 
     def limit_command(self, server: MySqlServer, scratch: Path) -> list[str]:
         download = ["--read-from-remote-server", "--raw", "--to-last-log"]
-        target = f"--result-file={scratch}/"
-        return [*server.client("mysqlbinlog"), PLAIN_TEXT, *download, target, self.backlog]
+        target, first = f"--result-file={scratch}/", "binlog.000001"
+        return [*server.client("mysqlbinlog"), PLAIN_TEXT, *download, target, first]
 
     def finish_line(self) -> dict[str, int]:
         return {"end_of_backlog": 1}
@@ -123,6 +143,17 @@ class Follow(Workload):
             with path.open("rb") as binlog:
                 while binlog.read(1 << 20):
                     pass
+
+
+class Skip(Follow):
+    """The binlog of `Follow`, capturing only the table that gets its last row."""
+
+    name = "skip"
+    checked_table = "end_of_backlog"
+    has_peer = False
+
+    def source_options(self) -> dict[str, str]:
+        return {**super().source_options(), "tables": f"{DATABASE}.{self.checked_table}"}
 
 
 class Shards(Follow):
@@ -136,38 +167,95 @@ class Shards(Follow):
     databases = tuple(f"order_db_{number}" for number in range(8))
     pattern = r"order_db_[0-9]+.orders_\.*"
 
+    def data_name(self) -> str:
+        return f"{self.name}-{self.size}"
+
     def statements(self) -> Iterator[str]:
         yield from (f"CREATE DATABASE {database};" for database in self.databases)
         yield from super().statements()
 
-    def source_tables(self) -> list[str]:
+    def written_tables(self) -> list[str]:
         return [f"{database}.orders_{n}" for database in self.databases for n in range(8)]
+
+    def source_tables(self) -> list[str]:
+        return self.written_tables()
 
     def source_options(self) -> dict[str, str]:
         return {**super().source_options(), "tables": self.pattern}
 
     def rules(self) -> dict[str, list[dict[str, str]]]:
+        day = "DATE_FORMAT(create_at, 'yyyyMMdd')"
         transform = {
             "source-table": self.pattern,
-            "projection": r"\*, DATE_FORMAT(create_at, 'yyyyMMdd') AS pt",
+            "projection": rf"\*, {day} AS pt, __data_event_type__ AS op",
             "filter": "status <> 'DELETED'",
             "primary-keys": "id, pt",
             "partition-keys": "pt",
+            "converter-after-transform": "SOFT_DELETE",
         }
         sink = f"{self.sink_database}.{self.checked_table}"
         route = {"source-table": "order_db_[0-9]+.orders_[0-9]", "sink-table": sink}
         return {"transform": [transform], "route": [route]}
 
 
-def select_all(server: MySqlServer, tables: list[str]) -> list[str]:
+class Tables(Copy):
+    """Table N has the keys whose remainder by `orders.MAX_TABLES` is N."""
+
+    name = "tables"
+    unit = "tables"
+    buckets = 1
+    checked_table = "orders_0"
+    orders_a_table = 10
+    peer_arguments = ("--mode", "combined")
+    # As a server with so many tables would have them.
+    server_flags = ("--innodb-file-per-table=OFF", "--table-definition-cache=30000")
+
+    def source_tables(self) -> list[str]:
+        return [f"{DATABASE}.orders_{number}" for number in range(self.size)]
+
+    def statements(self) -> Iterator[str]:
+        return orders.small_tables(self.source_tables(), self.orders_a_table)
+
+    def finish_line(self) -> dict[str, int]:
+        return {f"orders_{number}": self.orders_a_table for number in range(self.size)}
+
+    def warm_up(self, server: MySqlServer) -> None:
+        """Also removes what `steady` has added."""
+        first_added = self.orders_a_table * orders.MAX_TABLES
+        deletes = (
+            f"DELETE FROM {name} WHERE id >= {first_added};" for name in self.source_tables()
+        )
+        server.sql(f"RESET MASTER; SET sql_log_bin = 0; {''.join(deletes)}")
+
+    def lake_reader(self) -> list[str]:
+        return ["tables", DATABASE]
+
+
+def select_all(server: MySqlServer, tables: list[str], scratch: Path) -> list[str]:
     """A command that prints the tables as tab-separated values, without a header."""
-    selects = "; ".join(f"SELECT * FROM {table}" for table in tables)
+    script = scratch / "select.sql"
+    script.write_text("".join(f"SELECT * FROM {table};\n" for table in tables))
     options = ["--quick", "--batch", "--skip-column-names", "--default-character-set=utf8mb4"]
-    return [*server.client(), PLAIN_TEXT, *options, f"--execute={selects}"]
+    return [*server.client(), PLAIN_TEXT, *options, f"--execute=source {script}"]
+
+
+def scaled(size: int, scale: float) -> int:
+    return max(1, round(size * scale))
+
+
+def _tables(count: int) -> Callable[[float], Workload]:
+    def make(scale: float) -> Workload:
+        workload = Tables(min(scaled(count, scale), orders.MAX_TABLES))
+        workload.has_peer = count == 1_000
+        return workload
+
+    return make
 
 
 WORKLOADS: dict[str, Callable[[float], Workload]] = {
-    Copy.name: lambda scale: Copy(max(1, round(4_000_000 * scale))),
-    Follow.name: lambda scale: Follow(round(2_000_000 * scale)),
-    Shards.name: lambda scale: Shards(round(2_000_000 * scale)),
+    Copy.name: lambda scale: Copy(scaled(4_000_000, scale)),
+    Follow.name: lambda scale: Follow(scaled(2_000_000, scale)),
+    Skip.name: lambda scale: Skip(scaled(2_000_000, scale)),
+    Shards.name: lambda scale: Shards(scaled(2_000_000, scale)),
+    **{f"tables-{count}": _tables(count) for count in (1_000, 5_000, 25_000)},
 }

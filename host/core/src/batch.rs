@@ -46,6 +46,9 @@ pub struct ChangeBatch {
 }
 
 impl ChangeBatch {
+    /// What a column takes however few its rows. With very many tables, that's most of the memory.
+    pub const BYTES_FOR_A_COLUMN: usize = 256;
+
     pub fn len(&self) -> usize {
         self.kinds.len()
     }
@@ -56,7 +59,8 @@ impl ChangeBatch {
 
     pub fn memory_size(&self) -> usize {
         let for_each_row = size_of::<RowKind>() + size_of::<u64>() + size_of::<i64>();
-        self.columns.iter().map(Array::get_array_memory_size).sum::<usize>() + self.len() * for_each_row
+        let column = |values: &ArrayRef| values.get_buffer_memory_size() + Self::BYTES_FOR_A_COLUMN;
+        self.columns.iter().map(column).sum::<usize>() + self.len() * for_each_row
     }
 
     /// The given rows, in the given order. Each must be in range.

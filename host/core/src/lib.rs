@@ -35,7 +35,7 @@ pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use destination::{Destination, Guarantee, TableChange};
 pub use error::{Context, Error, ErrorKind, Result, Within};
-pub use memory::{MemoryBudget, MemoryPool, Reservation};
+pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};
 pub use options::{Form, Key, Mention, Options};
 pub use place::{Excerpt, Place, TextFile};
 pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape, checksum};

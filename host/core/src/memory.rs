@@ -1,6 +1,7 @@
 //! The memory budget, and the pools that its shares become.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -16,12 +17,17 @@ impl MemoryBudget {
         self.bytes / 32
     }
 
+    /// For row events that wait for more of their table, when very many tables are busy.
+    pub fn gathering(self) -> usize {
+        self.bytes / 16
+    }
+
     /// For chunks that wait for their high mark, and the changes that they'll be reconciled with.
     pub fn copy(self) -> usize {
         self.bytes / 8
     }
 
-    /// For rows that wait to be sorted and written.
+    /// For rows that wait to be sorted and written. A checkpoint empties them, and lends their share to the bus.
     pub fn write_buffers(self) -> usize {
         self.bytes / 5
     }
@@ -31,33 +37,57 @@ impl MemoryBudget {
         self.bytes / 4
     }
 
-    /// For the keys that compaction looks up.
+    /// For the keys that compaction looks up, and the sorted indexes of dynamic buckets.
     pub fn key_caches(self) -> usize {
         self.bytes / 8
+    }
+
+    /// For the keys that dynamic buckets haven't sorted into their indexes yet.
+    pub fn new_keys(self) -> usize {
+        self.bytes / 16
+    }
+
+    /// For the lists of tables' files, which can be read again.
+    pub fn file_lists(self) -> usize {
+        self.bytes / 16
     }
 }
 
 /// Bytes that several threads draw on.
 #[derive(Debug)]
 pub struct MemoryPool {
-    limit: usize,
-    used: Mutex<usize>,
+    level: Mutex<Level>,
     freed: Condvar,
+}
+
+#[derive(Debug)]
+struct Level {
+    used: usize,
+    limit: usize,
 }
 
 impl MemoryPool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: Mutex::new(0), freed: Condvar::new() })
+        Arc::new(Self { level: Mutex::new(Level { used: 0, limit }), freed: Condvar::new() })
     }
 
     /// Waits for room. A request that's larger than the pool waits until it can run alone.
     pub fn reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
-        let mut used = self.used.lock();
-        while *used > 0 && *used + bytes > self.limit {
-            self.freed.wait(&mut used);
+        let mut level = self.level.lock();
+        while level.used > 0 && level.used + bytes > level.limit {
+            self.freed.wait(&mut level);
         }
-        *used += bytes;
+        level.used += bytes;
         Reservation { pool: self.clone(), bytes }
+    }
+
+    /// Has this much more room while `work` runs.
+    pub fn with_more<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
+        self.level.lock().limit += bytes;
+        self.freed.notify_all();
+        let outcome = work();
+        self.level.lock().limit -= bytes;
+        outcome
     }
 }
 
@@ -70,8 +100,61 @@ pub struct Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        *self.pool.used.lock() -= self.bytes;
+        self.pool.level.lock().used -= self.bytes;
         self.pool.freed.notify_all();
+    }
+}
+
+/// Counts bytes that nobody can wait for. Their holders must make room when it's over its limit.
+#[derive(Debug)]
+pub struct Gauge {
+    limit: usize,
+    used: AtomicUsize,
+}
+
+/// One holder's part of a gauge, until it's dropped.
+#[derive(Debug)]
+pub struct Tally {
+    gauge: Arc<Gauge>,
+    bytes: usize,
+}
+
+impl Gauge {
+    pub fn new(limit: usize) -> Arc<Self> {
+        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+    }
+
+    pub fn tally(self: &Arc<Self>) -> Tally {
+        Tally { gauge: self.clone(), bytes: 0 }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.used.load(Ordering::Relaxed) > self.limit
+    }
+
+    pub fn is_over_half(&self) -> bool {
+        self.used.load(Ordering::Relaxed) > self.limit / 2
+    }
+}
+
+impl Tally {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn set(&mut self, bytes: usize) {
+        let before = std::mem::replace(&mut self.bytes, bytes);
+        self.gauge.used.fetch_add(bytes.wrapping_sub(before), Ordering::Relaxed);
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.set(0);
     }
 }
 
@@ -87,10 +170,23 @@ mod tests {
             let pool = pool.clone();
             move || {
                 let _held = pool.reserve(50);
-                *pool.used.lock()
+                pool.level.lock().used
             }
         });
         drop(small);
         assert_eq!(large.join().unwrap(), 50);
+    }
+
+    #[test]
+    fn more_room_wakes_a_request_that_waits() {
+        let pool = MemoryPool::new(10);
+        let _full = pool.reserve(10);
+        let waiting = std::thread::spawn({
+            let pool = pool.clone();
+            move || pool.reserve(5)
+        });
+        let _granted = pool.with_more(5, || waiting.join().unwrap());
+        let level = pool.level.lock();
+        assert_eq!((level.used, level.limit), (15, 10));
     }
 }

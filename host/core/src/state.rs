@@ -14,7 +14,8 @@ pub type StateDelta = BTreeMap<String, Option<Vec<u8>>>;
 
 /// Values are JSON, so that a later release can add fields. The state's record carries the format's version.
 pub fn encode_state(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).context(|| "can't encode the state")
+    // Copied to its exact size: there may be one for each table.
+    serde_json::to_vec(value).map(|bytes| bytes.as_slice().to_vec()).context(|| "can't encode the state")
 }
 
 pub fn decode_state<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {

@@ -1,21 +1,33 @@
 //! Work on the shared pool, which has a thread for each core.
 
-use crossbeam_channel::{Receiver, bounded};
+use std::sync::LazyLock;
 
-use crate::{Error, Result};
+use crossbeam_channel::{Receiver, bounded};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Context, Error, Result};
+
+/// Not rayon's global pool: from another pool's thread, that would mean the other pool, which may be waiting for us.
+static WORKERS: LazyLock<Result<ThreadPool>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().thread_name(|_| "work".into()).build().context(|| "can't start threads"));
 
 /// A result that's being computed. A task must never wait for another: the pool is small.
 pub struct Task<T>(Receiver<Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
     pub fn spawn(work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
-        let (task, job) = Self::prepare(work);
-        rayon::spawn_fifo(job);
-        task
+        match &*WORKERS {
+            Ok(pool) => Self::spawn_on(pool, work),
+            Err(error) => {
+                let (task, job) = Self::prepare(|| Err(error.clone()));
+                job();
+                task
+            }
+        }
     }
 
     /// Like `spawn`, on a pool of the caller's.
-    pub fn spawn_on(pool: &rayon::ThreadPool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
+    pub fn spawn_on(pool: &ThreadPool, work: impl FnOnce() -> Result<T> + Send + 'static) -> Self {
         let (task, job) = Self::prepare(work);
         pool.spawn_fifo(job);
         task

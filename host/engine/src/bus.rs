@@ -72,8 +72,12 @@ impl Bus {
         )
     }
 
+    pub fn memory(&self) -> Arc<MemoryPool> {
+        self.memory.clone()
+    }
+
     fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
-        let bytes: usize = jobs.iter().map(|job| job.batch.bytes).sum();
+        let bytes: usize = jobs.iter().map(Job::bytes).sum();
         let may_grow = jobs.iter().any(|job| job.course.plan.may_multiply_rows());
         let share = if may_grow { self.router.rules.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
         let reservation = self.memory.reserve(bytes.max(share));

@@ -18,10 +18,9 @@ impl Checkpoints {
         let mut checkpoints = Self { pipeline: owner.record_in(&log)?, log };
         checkpoints.store(StateDelta::new())?;
         for output in &mut outputs.0 {
-            let restore =
-                |(table, steps): (String, _)| Ok(PendingWork { table: TableName::from_key(&table)?, steps });
-            let owed = checkpoints.log.entries_under(&output.scope.prefix(PENDING));
-            checkpoints.commit(output, &owed.into_iter().map(restore).collect::<Result<Vec<_>>>()?)?;
+            let owed = checkpoints.log.entries_under(&output.scope.prefix(PENDING)).into_keys();
+            let tables = owed.map(|table| TableName::from_key(&table)).collect::<Result<Vec<_>>>()?;
+            checkpoints.commit(output, &tables)?;
         }
         Ok(checkpoints)
     }
@@ -37,22 +36,26 @@ impl Checkpoints {
     }
 
     /// Stores `changes` with the sinks' work. Gives the checkpoint's number if it changed a table.
-    pub fn take(&mut self, mut changes: StateDelta, outputs: &mut Outputs) -> Result<Option<u64>> {
-        let (mut works, mut delta) = (Vec::new(), StateDelta::new());
-        for output in &mut outputs.0 {
-            let work = output.sink.flush()?;
+    pub fn take(
+        &mut self,
+        mut changes: StateDelta,
+        works: Vec<Vec<PendingWork>>,
+        outputs: &mut Outputs,
+    ) -> Result<Option<u64>> {
+        let (mut delta, mut tables) = (StateDelta::new(), Vec::new());
+        for (output, work) in outputs.0.iter_mut().zip(works) {
             delta.append(&mut tidied(output));
-            for PendingWork { table, steps } in &work {
-                delta.insert(output.scope.key(PENDING, table), Some(steps.clone()));
-                if *table != TableName::default() {
-                    delta.insert(output.scope.key(UPKEEP, table), Some(Vec::new()));
+            tables.push(work.iter().map(|pending| pending.table.clone()).collect::<Vec<_>>());
+            for PendingWork { table, steps } in work {
+                delta.insert(output.scope.key(PENDING, &table), Some(steps));
+                if table != TableName::default() {
+                    delta.insert(output.scope.key(UPKEEP, &table), Some(Vec::new()));
                 }
             }
-            works.push(work);
         }
         // Last, because a dropped table owes nothing.
         delta.append(&mut changes);
-        if works.iter().all(Vec::is_empty) {
+        if tables.iter().all(Vec::is_empty) {
             self.append_unless_empty(delta)?;
             return outputs.0.iter_mut().try_for_each(|output| output.sink.settle(&[])).map(|()| None);
         }
@@ -60,7 +63,7 @@ impl Checkpoints {
         self.pipeline.checkpoint += 1;
         self.store(delta)?;
         CrashPoint::AFTER_CHECKPOINT_STORED.pass();
-        outputs.0.iter_mut().zip(works).try_for_each(|(output, work)| self.commit(output, &work))?;
+        outputs.0.iter_mut().zip(tables).try_for_each(|(output, tables)| self.commit(output, &tables))?;
         Ok(Some(self.pipeline.checkpoint))
     }
 
@@ -73,17 +76,19 @@ impl Checkpoints {
         if delta.is_empty() { Ok(()) } else { self.log.append(delta) }
     }
 
+    /// Does the stored work of these tables.
     fn commit(
         &mut self,
         SinkTables { sink, scope, .. }: &mut SinkTables,
-        work: &[PendingWork],
+        tables: &[TableName],
     ) -> Result<()> {
-        sink.commit(&self.pipeline.commit_id(), work)?;
+        let stored = |table: &TableName| {
+            Some(PendingWork { table: table.clone(), steps: self.log.get(&scope.key(PENDING, table))? })
+        };
+        sink.commit(&self.pipeline.commit_id(), &tables.iter().filter_map(stored).collect::<Vec<_>>())?;
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
-        self.append_unless_empty(
-            work.iter().map(|pending| (scope.key(PENDING, &pending.table), None)).collect(),
-        )?;
-        sink.settle(&work.iter().map(|pending| pending.table.clone()).collect::<Vec<_>>())
+        self.append_unless_empty(tables.iter().map(|table| (scope.key(PENDING, table), None)).collect())?;
+        sink.settle(tables)
     }
 }
 

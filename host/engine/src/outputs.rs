@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{ChangeBatch, Error, Report, Result, Sink, StateDelta, Table, TableName, TableRules};
+use inlet_core::{
+    ChangeBatch, Error, PendingWork, Report, Result, Sink, StateDelta, Table, TableName, TableRules,
+};
 
 use crate::definition::Settings;
 use crate::evolution::{Order, Policy, SinkTables};
@@ -42,6 +44,11 @@ impl Outputs {
 
     pub fn wants_checkpoint(&self) -> bool {
         self.0.iter().any(|tables| tables.sink.wants_checkpoint())
+    }
+
+    /// Gives each sink's work.
+    pub fn flush(&mut self) -> Result<Vec<Vec<PendingWork>>> {
+        self.0.iter_mut().map(|tables| tables.sink.flush()).collect()
     }
 
     pub fn count(&self) -> usize {

@@ -30,7 +30,7 @@ impl PipelineRecord {
 impl Owner {
     /// Refuses another pipeline's state.
     pub(crate) fn record_in(&self, log: &StateLog) -> Result<PipelineRecord> {
-        let stored = match log.get(PIPELINE).map(decode_state::<PipelineRecord>).transpose()? {
+        let stored = match log.get(PIPELINE).as_deref().map(decode_state::<PipelineRecord>).transpose()? {
             // A run that failed before its first checkpoint has no claim.
             Some(stored) if stored.checkpoint > 0 || !log.entries_under(SOURCE).is_empty() => stored,
             // It keeps its id, so that a sink can throw away what that run flushed.

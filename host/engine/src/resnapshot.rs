@@ -59,10 +59,12 @@ impl Request {
             let earlier: Self = decode_state(earlier)?;
             overwritten.extend(earlier.tables.into_iter().filter(|_| earlier.overwrites));
         }
-        for sink in decode_state::<PipelineRecord>(pipeline)?.owner.sinks.iter().filter(|_| !overwrites) {
+        for sink in decode_state::<PipelineRecord>(&pipeline)?.owner.sinks.iter().filter(|_| !overwrites) {
             for table in tables.difference(&overwritten) {
-                let record =
-                    log.get(&Scope::of_sink(sink).key(TABLES, table)).map(decode_state::<TableRecord>);
+                let record = log
+                    .get(&Scope::of_sink(sink).key(TABLES, table))
+                    .as_deref()
+                    .map(decode_state::<TableRecord>);
                 if let Some(why) = record.transpose()?.and_then(|record| record.why_rows_count) {
                     return Err(needs_overwrite(table, &why));
                 }

@@ -91,7 +91,7 @@ impl Pipeline {
         outputs.0.iter_mut().try_for_each(|output| output.sink.prepare())?;
         let recovered = Checkpoints::recover(state, &owner, &mut outputs);
         let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
-        if commits_once && checkpoints.log.get(BATCH) == Some(label.as_bytes()) {
+        if commits_once && checkpoints.log.get(BATCH).as_deref() == Some(label.as_bytes()) {
             tracing::warn!(
                 "the same batch was cut off while it was committing. That's done now, and nothing more is read"
             );
@@ -109,6 +109,7 @@ impl Pipeline {
             swaps,
             resnapshots,
         );
+        let bus_memory = bus.memory();
         let context = SourceContext {
             state: checkpoints.log.entries_under(SOURCE),
             outlet: Box::new(bus),
@@ -129,6 +130,8 @@ impl Pipeline {
             checkpoints: &mut checkpoints,
             report,
             requests,
+            bus_memory,
+            budget: settings.budget,
             stop,
             progress,
         };

@@ -1,10 +1,13 @@
 //! The sinks' end of the bus: it carries out what arrives, and asks for checkpoints.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use inlet_core::{Control, Error, ErrorKind, Progress, Report, Result, SecondCopy, StateDelta};
+use inlet_core::{
+    Control, Error, ErrorKind, MemoryBudget, MemoryPool, Progress, Report, Result, SecondCopy, StateDelta,
+};
 
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
@@ -29,13 +32,18 @@ pub struct SinkSide<'a> {
     pub report: Report,
     /// To the source's end.
     pub requests: Sender<Request>,
+    pub bus_memory: Arc<MemoryPool>,
+    pub budget: MemoryBudget,
     pub stop: &'a StopHandle,
     pub progress: &'a Progress,
 }
 
 impl SinkSide<'_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
-        if let Some(number) = self.checkpoints.take(changes, self.outputs)? {
+        let works = self.outputs.flush()?;
+        // The source reads on meanwhile, into the memory that the flush has freed.
+        let take = || self.checkpoints.take(changes, works, self.outputs);
+        if let Some(number) = self.bus_memory.with_more(self.budget.write_buffers() / 2, take)? {
             self.progress.checkpoints.fetch_add(1, Ordering::Relaxed);
             tracing::info!(routine = true, "checkpoint {number} committed");
         }

@@ -16,6 +16,8 @@ use crate::tables::Tables;
 
 /// The server gives a table a new id whenever it opens it again, so old ids pile up.
 const MAX_TABLE_IDS: usize = 100_000;
+const MIN_GATHERED_BYTES: usize = 1 << 20;
+const BYTES_FOR_A_TABLE: usize = 32 << 10;
 
 pub struct Capture {
     pub tables: Tables,
@@ -50,6 +52,11 @@ impl Capture {
 
     pub fn gathered_bytes(&self) -> usize {
         self.gathered_bytes
+    }
+
+    /// A batch has a fixed cost, so the more tables there are, the more is gathered, up to `limit`.
+    pub fn has_gathered_enough(&self, limit: usize) -> bool {
+        self.gathered_bytes >= (self.gathered.len() * BYTES_FOR_A_TABLE).min(limit).max(MIN_GATHERED_BYTES)
     }
 
     /// In the stream's order for each table.

@@ -12,7 +12,8 @@ use crate::binlog::search;
 use crate::binlog::spool::Spool;
 use crate::client::{Link, pause_before_retry};
 use crate::copy::Copier;
-use crate::schema::catalog::{self, FoundTable};
+use crate::schema::access::Grants;
+use crate::schema::catalog::FoundTable;
 use crate::server::Head;
 use crate::statements::Effect;
 use crate::tables::Tables;
@@ -74,6 +75,7 @@ impl Live {
         if found.is_empty() && gone.is_empty() {
             return Ok(None);
         }
+        let mut grants = Grants::default();
         for FoundTable { definition, estimated_rows } in found {
             gone.remove(&definition.name);
             let (table, is_new) = match tables.adrift(&definition.name) {
@@ -85,7 +87,7 @@ impl Live {
                 None => (tables.add(definition), tables.copies()),
             };
             if let Some(table) = report.ok(table).filter(|_| is_new) {
-                report.ok(self.link.run(|connection| catalog::check_readable(connection, &table.table.name)));
+                report.ok(self.link.run(|connection| grants.check_readable(connection, &table.table.name)));
                 self.copier.add(table, estimated_rows, false)?;
             }
         }

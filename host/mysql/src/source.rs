@@ -18,6 +18,7 @@ use crate::client::Link;
 use crate::config::{Config, Input, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
 use crate::live::{Goal, Live};
+use crate::schema::access::Grants;
 use crate::schema::catalog;
 use crate::server::Head;
 use crate::stream::Stream;
@@ -77,10 +78,11 @@ impl Source for MySqlSource {
         tables.server = Some(Server { link: link.sibling(), info, copies: false });
         names.retain(|name| tables.get(name).is_none() && tables.adrift(name).is_none());
         let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
+        let mut grants = Grants::default();
         for found in report
             .ok(link.run(|connection| catalog::describe(connection, names.clone())).map_err(at_tables))?
         {
-            let readable = link.run(|connection| catalog::check_readable(connection, &found.definition.name));
+            let readable = link.run(|connection| grants.check_readable(connection, &found.definition.name));
             report.ok(readable.and_then(|()| tables.add(found.definition)).map_err(at_tables));
         }
         Some(tables.take_unannounced())
@@ -107,13 +109,14 @@ impl Source for MySqlSource {
             unsaved.insert(SERVER_KEY.to_owned(), server_uuid.as_ref().map(encode_state).transpose()?);
             tables.forget_marks()?;
         }
-        let SourceContext { outlet, control, progress, server, .. } = context;
+        let SourceContext { outlet, control, progress, server, budget, .. } = context;
         let mut stream = Stream {
             reader: Reader::new(position, prepared),
             capture: Capture::new(tables, self.0.skipped),
             live,
             outlet,
             progress,
+            gathering_limit: budget.gathering() / 2,
             server,
             unsaved,
             saved_position: saved.map(|saved| saved.position),

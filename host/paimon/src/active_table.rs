@@ -78,10 +78,19 @@ impl ActiveTable {
         self.writer.switch_to(Arc::new(new))
     }
 
-    /// Call the writer's `start_spill` first.
+    pub fn has_steps(&self) -> bool {
+        self.writer.has_uncommitted_rows()
+            || self.writer.is_overwriting()
+            || !self.unpublished.is_empty()
+            || self.is_truncated
+    }
+
     pub fn take_steps(&mut self) -> Result<Vec<Step>> {
-        let mut steps: Vec<_> = self.unpublished.drain(..).map(Step::Publish).collect();
+        let mut steps: Vec<_> =
+            std::mem::take(&mut self.unpublished).into_iter().map(Step::Publish).collect();
+        self.writer.start_spill()?;
         steps.extend(self.writer.take_step()?);
+        self.table.rest();
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
         Ok(steps)
     }

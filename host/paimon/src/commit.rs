@@ -5,9 +5,10 @@ use inlet_core::{CrashPoint, Result, now_millis};
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::Indexes;
-use crate::format::manifest::{self, ENTRIES_IN_A_MANIFEST, Entry, Manifest};
+use crate::format::manifest::{self, Entry, Manifest};
 use crate::format::snapshot::{self, Snapshot};
 use crate::layout::Layout;
+use crate::manifest_merge::{self, Merged};
 
 /// Who commits, and for which checkpoint. With the kind, it's the proof that a commit was made.
 #[derive(Debug, Clone)]
@@ -60,12 +61,14 @@ pub fn try_commit(
 ) -> Result<bool> {
     let store = &layout.store;
     let write_manifests = |entries: &[Entry]| Manifest::write_all(store, &layout.partition.types, entries);
-    let merged = should_merge_manifests(layout, committed)
-        .then(|| write_manifests(&committed.all_files().cloned().map(Entry::add).collect::<Vec<_>>()))
-        .transpose()?;
+    let (kept, merged) = match manifest_merge::due(layout, committed) {
+        Some(Merged { kept, entries }) => (kept, write_manifests(&entries)?),
+        None => (committed.manifests.len(), Vec::new()),
+    };
+    let mut manifests = [&committed.manifests[..kept], &merged].concat();
     let delta = write_manifests(&change.entries)?;
     let changelog = write_manifests(&change.changelog)?;
-    let base_list = Manifest::write_list(store, merged.as_ref().unwrap_or(&committed.manifests))?;
+    let base_list = Manifest::write_list(store, &manifests)?;
     let delta_list = Manifest::write_list(store, &delta)?;
     let changelog_list =
         (!changelog.is_empty()).then(|| Manifest::write_list(store, &changelog)).transpose()?;
@@ -100,9 +103,8 @@ pub fn try_commit(
 
     CrashPoint::BEFORE_SNAPSHOT.pass();
     if !snapshot.publish(store)? {
-        let manifests =
-            merged.iter().flatten().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
-        manifests
+        let written = merged.iter().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
+        written
             .chain(snapshot.manifest_lists())
             .chain(&index_manifest)
             .try_for_each(|name| store.delete(&manifest::path(name)))?;
@@ -112,22 +114,15 @@ pub fn try_commit(
 
     let id = snapshot.id;
     committed.snapshot = Some(snapshot);
-    if let Some(merged) = merged {
-        committed.manifests = merged;
-    }
     committed.generation += u64::from(change.kind == snapshot::OVERWRITE);
     if let Some(indexes) = change.indexes {
         committed.indexes = indexes;
     }
-    committed.manifests.extend(delta);
+    manifests.extend(delta);
+    committed.manifests = manifests;
     committed.apply(&change.entries);
     snapshot::write_hint(store, snapshot::LATEST_HINT, id)?;
     Ok(true)
-}
-
-fn should_merge_manifests(layout: &Layout, committed: &Committed) -> bool {
-    let full_manifests = committed.all_files().count() / ENTRIES_IN_A_MANIFEST;
-    committed.manifests.len() >= layout.options.manifest_merge_count + full_manifests
 }
 
 fn net_rows(entries: &[Entry]) -> i64 {

@@ -20,6 +20,8 @@ pub struct Committed {
     pub indexes: Indexes,
     /// Grows with each commit that may have changed the rows behind our writer's back.
     pub generation: u64,
+    /// It has only its snapshot, until it's refreshed.
+    pub is_shed: bool,
 }
 
 impl Committed {
@@ -36,8 +38,9 @@ impl Committed {
             && self.manifests.iter().zip(&manifests).all(|(known, listed)| known.name == listed.name);
         let unread = &manifests[if is_extension { self.manifests.len() } else { 0 }..];
         let entries = unread.iter().map(|manifest| manifest.entries(table)).collect::<Result<Vec<_>>>()?;
-        if snapshot.index_manifest.as_ref()
-            != self.snapshot.as_ref().and_then(|old| old.index_manifest.as_ref())
+        if self.is_shed
+            || snapshot.index_manifest.as_ref()
+                != self.snapshot.as_ref().and_then(|old| old.index_manifest.as_ref())
         {
             let indexes = snapshot.index_manifest.as_ref().map(|name| Indexes::read(table, name));
             self.indexes = indexes.transpose()?.unwrap_or_default();
@@ -46,8 +49,26 @@ impl Committed {
             self.files.clear();
         }
         entries.iter().for_each(|entries| self.apply(entries));
-        (self.manifests, self.snapshot) = (manifests, Some(snapshot));
+        (self.manifests, self.snapshot, self.is_shed) = (manifests, Some(snapshot), false);
         Ok(())
+    }
+
+    /// Lets go of what `refresh` can read again.
+    pub fn shed(&mut self) {
+        let (snapshot, generation) = (self.snapshot.take(), self.generation);
+        *self = Self { is_shed: snapshot.is_some(), snapshot, generation, ..Self::default() };
+    }
+
+    /// An estimate of what `shed` frees.
+    pub fn memory_size(&self) -> usize {
+        const FOR_A_MAP: usize = 800;
+        const FOR_AN_ENTRY: usize = 350;
+        let file_bytes =
+            |files: &Vec<Arc<DataFile>>| files.len() * files.first().map_or(0, |file| file.memory_size());
+        let entries = self.manifests.len() + self.files.len() + self.indexes.names().count();
+        entries.min(1) * FOR_A_MAP
+            + entries * FOR_AN_ENTRY
+            + self.files.values().map(file_bytes).sum::<usize>()
     }
 
     /// 0 before the first.
@@ -63,7 +84,7 @@ impl Committed {
         let has_next = table.exists(&snapshot::path(id + 1))?;
         let list = |snapshot: &Snapshot| snapshot.delta_manifest_list.clone();
         let is_intact = Snapshot::read(table, id)?.as_ref().map(list) == self.snapshot.as_ref().map(list);
-        if id > 0 && is_intact && !has_next {
+        if id > 0 && is_intact && !has_next && !self.is_shed {
             return Ok(());
         }
         let Some(latest) = Snapshot::latest(table)? else {

@@ -10,6 +10,7 @@ mod engine;
 mod format;
 pub mod keeper;
 mod layout;
+mod manifest_merge;
 mod options;
 mod partition;
 mod read;

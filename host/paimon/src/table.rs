@@ -1,22 +1,26 @@
 //! An open table, shared by its writer, its commits and its upkeep.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, Tally};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
-use crate::upkeep::{Allowance, KeyCache, Timers};
+use crate::upkeep::{Allowance, KeyCache, Timers, count_runs};
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
 
 pub struct OpenTable {
     layout: Mutex<Arc<Layout>>,
     committed: Mutex<Committed>,
+    /// What that took at the last `rest`.
+    weight: Mutex<Tally>,
+    /// In any one bucket, likewise.
+    most_sorted_runs: AtomicUsize,
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,
     commits: AtomicU64,
@@ -30,6 +34,8 @@ impl OpenTable {
         Self {
             layout: Mutex::new(layout),
             committed: Mutex::default(),
+            weight: Mutex::new(allowance.file_lists.tally()),
+            most_sorted_runs: AtomicUsize::new(0),
             protected_from: AtomicI64::new(i64::MAX),
             commits: AtomicU64::new(0),
             allowance: allowance.clone(),
@@ -51,13 +57,47 @@ impl OpenTable {
     }
 
     /// As last seen. Holding it blocks this process's other commits to the table.
-    pub fn committed(&self) -> MutexGuard<'_, Committed> {
-        self.committed.lock()
+    pub fn committed(&self) -> Result<MutexGuard<'_, Committed>> {
+        let committed = Some(self.committed.lock()).filter(|committed| !committed.is_shed);
+        committed.map_or_else(|| self.refreshed(), Ok)
+    }
+
+    /// As last seen; 0 before the first.
+    pub fn snapshot_id(&self) -> i64 {
+        self.committed.lock().snapshot_id()
+    }
+
+    /// Call it after each piece of work. The list of files goes if all tables' lists take too much memory.
+    pub fn rest(&self) {
+        let (mut committed, lists) = (self.committed.lock(), &self.allowance.file_lists);
+        if committed.is_shed {
+            return;
+        }
+        let most_runs = committed.files.values().map(|files| count_runs(files)).max();
+        self.most_sorted_runs.store(most_runs.unwrap_or(0), Ordering::Relaxed);
+        // So that one very large table can stay, and doesn't drive all others out.
+        let (bytes, mut weight) = (committed.memory_size().min(lists.limit() / 4), self.weight.lock());
+        weight.set(bytes);
+        if lists.is_over() {
+            committed.shed();
+            weight.set(0);
+        }
+    }
+
+    /// Makes room for busier tables.
+    pub fn shed(&self) {
+        let mut committed = self.committed.lock();
+        committed.shed();
+        self.weight.lock().set(0);
+    }
+
+    pub fn most_sorted_runs(&self) -> usize {
+        self.most_sorted_runs.load(Ordering::Relaxed)
     }
 
     pub fn refreshed(&self) -> Result<MutexGuard<'_, Committed>> {
         let store = self.layout.lock().store.clone();
-        let mut committed = self.committed();
+        let mut committed = self.committed.lock();
         committed.refresh(&store)?;
         Ok(committed)
     }
@@ -104,7 +144,7 @@ impl OpenTable {
 
     /// The newest snapshot that expiry may make the oldest.
     pub fn expiry_limit(&self) -> i64 {
-        let committed = self.committed();
+        let committed = self.committed.lock();
         committed.snapshot_id().min(self.protected_from.load(Ordering::SeqCst))
     }
 }

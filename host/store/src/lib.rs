@@ -3,7 +3,7 @@
 mod new_file;
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -155,9 +155,20 @@ impl Store {
 
     /// Makes the whole file appear at once, durably. Of several callers, exactly one gets `true`.
     pub fn create_if_absent(&self, name: &str, bytes: &[u8]) -> Result<bool> {
+        self.fill_if_absent(name, |file| file.write_all(bytes))
+    }
+
+    /// Likewise, for bytes that aren't at hand.
+    pub fn fill_if_absent(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<bool> {
         let path = self.root.join(name);
         let attempt = || {
-            let file = temporary_file(parent(&path), bytes)?;
+            let mut file = BufWriter::new(temporary_file(parent(&path), b"")?);
+            fill(&mut file)?;
+            let file = file.into_inner()?;
             file.as_file().sync_data()?;
             match file.persist_noclobber(&path) {
                 Ok(_) => sync_folder(parent(&path)).map(|()| true),

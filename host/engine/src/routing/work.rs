@@ -10,9 +10,18 @@ use inlet_core::{ChangeBatch, EncodedBatch, Result, Table, Zone};
 use super::plan::TablePlan;
 use crate::evolution::fit_for_now;
 
+/// So many shards' batches are merged at a time, since each has an overhead that their merger hasn't.
+const BATCHES_AT_ONCE: usize = 256;
+
 pub struct Job {
     pub batch: EncodedBatch,
     pub course: Course,
+}
+
+impl Job {
+    pub fn bytes(&self) -> usize {
+        self.batch.bytes + self.course.plan.output.columns.len() * ChangeBatch::BYTES_FOR_A_COLUMN
+    }
 }
 
 /// What becomes of one source table's batches.
@@ -25,11 +34,15 @@ pub struct Course {
 
 /// One batch for each sink table that has rows, in the stream's order.
 pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
-    let mut batches = Vec::new();
+    let (mut merged, mut batches) = (Vec::new(), Vec::new());
     for Job { batch, course } in jobs {
         batches.append(&mut course.carry((batch.decode)()?, zone)?);
+        if batches.len() >= BATCHES_AT_ONCE {
+            merged.append(&mut merge(std::mem::take(&mut batches))?);
+        }
     }
-    merge(batches)
+    merged.append(&mut batches);
+    merge(merged)
 }
 
 impl Course {

@@ -1,13 +1,18 @@
 //! The state: a log of numbered records. Creating the next one is both the commit and the fence.
 
 mod keys;
+mod packed;
 mod record;
 mod table;
+
+use std::collections::BTreeMap;
+use std::io::Write;
 
 use inlet_core::{Error, Result, StateDelta, StateEntries};
 use inlet_store::{Lock, Store};
 
 pub use keys::*;
+use packed::Packed;
 use record::Record;
 pub use table::{SavedColumn, SavedTable};
 
@@ -18,7 +23,7 @@ const MAX_DELTAS: u64 = 1024;
 
 pub struct StateLog {
     store: Store,
-    entries: StateEntries,
+    entries: BTreeMap<String, Packed>,
     /// The oldest record that may still be on disk.
     oldest: u64,
     /// The newest record; 0 before the first.
@@ -57,7 +62,7 @@ impl StateLog {
         let newest = numbers.iter().copied().max().unwrap_or(0);
         let mut log = Self {
             store,
-            entries: StateEntries::new(),
+            entries: BTreeMap::new(),
             oldest,
             newest,
             base: 0,
@@ -83,15 +88,15 @@ impl StateLog {
         Ok(log)
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&[u8]> {
-        self.entries.get(key).map(Vec::as_slice)
+    pub(crate) fn get(&self, key: &str) -> Option<Vec<u8>> {
+        self.entries.get(key).map(Packed::value)
     }
 
     /// The entries whose keys start with `prefix`, without it.
     pub(crate) fn entries_under(&self, prefix: &str) -> StateEntries {
         let from_prefix = self.entries.range(prefix.to_owned()..);
         from_prefix
-            .map_while(|(key, value)| Some((key.strip_prefix(prefix)?.to_owned(), value.clone())))
+            .map_while(|(key, value)| Some((key.strip_prefix(prefix)?.to_owned(), value.value())))
             .collect()
     }
 
@@ -110,17 +115,15 @@ impl StateLog {
         let is_base = self.newest == 0
             || deltas >= MAX_DELTAS
             || (deltas >= MIN_DELTAS && self.delta_bytes > self.base_bytes);
-        let bytes = if is_base {
+        let created = if is_base {
             self.apply(delta);
-            record::encode(number, true, self.entries.iter().map(|(key, value)| (key, Some(value))))
+            self.create(number, true, self.entries.iter().map(|(key, value)| (key, Some(value.value()))))
         } else {
-            let bytes = record::encode(number, false, delta.iter().map(|(key, value)| (key, value.as_ref())));
+            let created = self.create(number, false, delta.iter().map(|(key, value)| (key, value.as_ref())));
             self.apply(delta);
-            bytes
+            created
         };
-        if !self.store.create_if_absent(&file_name(number), &bytes)? {
-            return Err(self.fenced());
-        }
+        let bytes = created?.ok_or_else(|| self.fenced())?;
         // Our number may have been free only because a newer process has cleaned it away.
         // It cleans oldest first, so then our previous record is gone too.
         if self.newest > 0 && !self.store.exists(&file_name(self.newest))? {
@@ -128,19 +131,32 @@ impl StateLog {
             return Err(self.fenced());
         }
         self.newest = number;
-        self.delta_bytes += bytes.len();
+        self.delta_bytes += bytes;
         if is_base {
-            (self.base, self.base_bytes, self.delta_bytes) = (number, bytes.len(), 0);
+            (self.base, self.base_bytes, self.delta_bytes) = (number, bytes, 0);
             (self.oldest..number).try_for_each(|old| self.store.delete(&file_name(old)))?;
             self.oldest = number;
         }
         Ok(())
     }
 
+    /// Gives its size, or `None` if the number is taken.
+    fn create<'a>(
+        &self,
+        number: u64,
+        is_base: bool,
+        entries: impl Iterator<Item = (&'a String, Option<impl AsRef<[u8]>>)> + Clone,
+    ) -> Result<Option<usize>> {
+        let mut bytes = 0;
+        let write =
+            |file: &mut dyn Write| record::write(file, number, is_base, entries).map(|size| bytes = size);
+        Ok(self.store.fill_if_absent(&file_name(number), write)?.then_some(bytes))
+    }
+
     fn apply(&mut self, delta: StateDelta) {
         for (key, value) in delta {
             match value {
-                Some(value) => self.entries.insert(key, value),
+                Some(value) => self.entries.insert(key, Packed::new(value)),
                 None => self.entries.remove(&key),
             };
         }
@@ -176,7 +192,7 @@ mod tests {
         (0..100).for_each(|n| log.append(put(&format!("k{}", n % 2), n)).unwrap());
         log.append([("gone".to_owned(), None)].into()).unwrap();
         drop(log);
-        let entries = StateLog::open(store.clone()).unwrap().entries;
+        let entries = StateLog::open(store.clone()).unwrap().entries_under("");
         assert_eq!(entries, [("k0".to_owned(), vec![98]), ("k1".to_owned(), vec![99])].into());
         assert!(store.list("").unwrap().len() < 20);
     }
@@ -191,7 +207,7 @@ mod tests {
             let mut new = open();
             (0..newer_records).for_each(|_| new.append(put("k", 1)).unwrap());
             assert!(old.append(put("k", 2)).unwrap_err().to_string().contains("taken over"));
-            assert_eq!(open().get("k"), Some([1].as_slice()));
+            assert_eq!(open().get("k"), Some(vec![1]));
         }
     }
 }

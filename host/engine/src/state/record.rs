@@ -4,6 +4,8 @@
 //! (u64), 1 for a base or 0 for a delta, and entries to the end. An entry is a key and a value,
 //! each after its length (u32); a value's length of `u32::MAX` removes the key. All little-endian.
 
+use std::io::{self, Write};
+
 use inlet_core::{Error, Result, StateDelta};
 
 const MAGIC: &[u8; 4] = b"INLT";
@@ -17,20 +19,33 @@ pub struct Record {
     pub delta: StateDelta,
 }
 
-pub fn encode<'a>(
+/// Gives its size. The entries are walked twice, for the checksum, so that a large record is never whole in memory.
+pub fn write<'a>(
+    file: &mut dyn Write,
     number: u64,
     is_base: bool,
-    entries: impl Iterator<Item = (&'a String, Option<&'a Vec<u8>>)>,
-) -> Vec<u8> {
-    let mut body = number.to_le_bytes().to_vec();
-    body.push(is_base.into());
-    for (key, value) in entries {
-        body.extend((key.len() as u32).to_le_bytes());
-        body.extend(key.as_bytes());
-        body.extend(value.map_or(REMOVED, |value| value.len() as u32).to_le_bytes());
-        body.extend(value.map_or(&[][..], Vec::as_slice));
-    }
-    [MAGIC.as_slice(), &VERSION.to_le_bytes(), &crc32fast::hash(&body).to_le_bytes(), &body].concat()
+    entries: impl Iterator<Item = (&'a String, Option<impl AsRef<[u8]>>)> + Clone,
+) -> io::Result<usize> {
+    let body = |take: &mut dyn FnMut(&[u8]) -> io::Result<()>| {
+        take(&number.to_le_bytes())?;
+        take(&[is_base.into()])?;
+        entries.clone().try_for_each(|(key, value)| {
+            let value = value.as_ref().map(AsRef::as_ref);
+            take(&(key.len() as u32).to_le_bytes())?;
+            take(key.as_bytes())?;
+            take(&value.map_or(REMOVED, |value| value.len() as u32).to_le_bytes())?;
+            take(value.unwrap_or_default())
+        })
+    };
+    let (mut checksum, mut size) = (crc32fast::Hasher::new(), 0);
+    body(&mut |bytes| {
+        checksum.update(bytes);
+        size += bytes.len();
+        Ok(())
+    })?;
+    let header = [*MAGIC, VERSION.to_le_bytes(), checksum.finalize().to_le_bytes()].concat();
+    file.write_all(&header)?;
+    body(&mut |bytes| file.write_all(bytes)).map(|()| header.len() + size)
 }
 
 impl Record {
@@ -83,7 +98,8 @@ mod tests {
     #[test]
     fn every_flipped_byte_and_every_cut_is_noticed() {
         let delta: StateDelta = [("a".to_owned(), Some(vec![1, 2])), ("b".to_owned(), None)].into();
-        let bytes = encode(7, false, delta.iter().map(|(key, value)| (key, value.as_ref())));
+        let mut bytes = Vec::new();
+        write(&mut bytes, 7, false, delta.iter().map(|(key, value)| (key, value.as_ref()))).unwrap();
         assert_eq!(Record::decode(&bytes, 7).unwrap(), Record { is_base: false, delta });
         assert!(Record::decode(&bytes, 8).is_err());
         for at in 0..bytes.len() {

@@ -144,19 +144,6 @@ pub fn warn_of_cascade(table: &TableName, key: &str) {
     );
 }
 
-/// DDL is logged before it's committed, so the catalog may lack what the binlog has shown. This waits for it.
-pub fn await_ddl(connection: &mut Connection, name: &TableName) -> Result<()> {
-    match check_readable(connection, name) {
-        Err(error) if error.kind() == ErrorKind::Transient => Err(error),
-        _ => Ok(()),
-    }
-}
-
-/// With a grant on only some columns, the catalog hides the others, and a copy would leave them out.
-pub fn check_readable(connection: &mut Connection, name: &TableName) -> Result<()> {
-    connection.query(&format!("SELECT * FROM {} LIMIT 0", quote_table(name))).map(drop)
-}
-
 fn name_in(row: &TextRow) -> TableName {
     TableName::new(row.text(0), row.text(1))
 }

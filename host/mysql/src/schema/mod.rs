@@ -1,5 +1,6 @@
 //! Tables as MySQL defines them. These types are part of the state's format.
 
+pub mod access;
 mod captured;
 pub mod catalog;
 

@@ -21,8 +21,6 @@ use crate::config::PATTERN_ADVICE;
 use crate::live::Live;
 use crate::survey::POSITION_KEY;
 
-/// Row events are sent on in batches of about this many bytes, or at a barrier.
-const BATCH_BYTES: usize = 1 << 20;
 /// A barrier waits this long for the open transaction to end, so that readers seldom see half of one.
 const TRANSACTION_GRACE: Duration = Duration::from_secs(1);
 
@@ -32,6 +30,8 @@ pub struct Stream {
     pub live: Option<Live>,
     pub outlet: Box<dyn Outlet>,
     pub progress: Arc<Progress>,
+    /// The most bytes of row events that wait for their batches to fill.
+    pub gathering_limit: usize,
     /// Its number among the pipeline's.
     pub server: u32,
     /// Goes out with the next barrier.
@@ -112,7 +112,7 @@ impl Stream {
         let lag = self.reader.last_commit_time().map_or(0, |time| now_millis() - time);
         let shown = ReaderProgress { position: self.reader.describe_position(), lag_millis: lag.max(0) };
         self.progress.readers.lock().insert(self.server, shown);
-        if self.capture.gathered_bytes() >= BATCH_BYTES { self.send_gathered() } else { Ok(()) }
+        if self.capture.has_gathered_enough(self.gathering_limit) { self.send_gathered() } else { Ok(()) }
     }
 
     /// Its rows enter the stream here, where other sessions first see them.
@@ -124,7 +124,11 @@ impl Stream {
         match events {
             Some(events) => events.for_each(|event| {
                 self.reader.read_prepared(event, &mut self.capture)?;
-                if self.capture.gathered_bytes() >= BATCH_BYTES { self.send_gathered() } else { Ok(()) }
+                if self.capture.has_gathered_enough(self.gathering_limit) {
+                    self.send_gathered()
+                } else {
+                    Ok(())
+                }
             })?,
             None => tracing::warn!(
                 "the XA transaction {id} was committed, and its rows are in an older binlog file than we have. A \

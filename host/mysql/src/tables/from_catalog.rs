@@ -7,6 +7,7 @@ use inlet_core::{ErrorKind, Result, TableName};
 use super::{Server, Tables};
 use crate::binlog::position::Mark;
 use crate::client::Link;
+use crate::schema::access;
 use crate::schema::catalog::{self, FoundTable};
 use crate::schema::{CapturedTable, TableDefinition};
 use crate::server::Head;
@@ -68,7 +69,7 @@ fn describe(link: &mut Link, names: &[TableName]) -> Result<(Vec<FoundTable>, Ma
     // One statement's tables become visible together, and a first start has listed its own from the catalog.
     const MAX_AWAITED: usize = 256;
     for name in names.iter().take(MAX_AWAITED) {
-        link.run(|connection| catalog::await_ddl(connection, name))?;
+        link.run(|connection| access::await_ddl(connection, name))?;
     }
     let mut ask = || link.run(|connection| catalog::describe(connection, names.to_vec()));
     // DDL between its queries makes them disagree.

@@ -1,11 +1,11 @@
 //! The Avro files of the `manifest` folder: building their schemas and rows, and reading fields by name.
 
 use apache_avro::types::Value;
-use apache_avro::{Codec, Reader, Schema, Writer, ZstandardSettings};
-use inlet_core::{Context, Error, Result, Within};
+use inlet_core::{Error, Result, Within};
 use inlet_store::Store;
 use serde_json::{Value as Json, json};
 
+use super::avro_container::{Encoder, for_each_row};
 use super::unique_name;
 
 pub fn path(name: &str) -> String {
@@ -38,7 +38,7 @@ pub fn optional(value: Option<Value>) -> Value {
 }
 
 /// One kind of file.
-pub struct AvroFile(Result<Schema>);
+pub struct AvroFile(Result<Encoder>);
 
 pub struct WrittenFile {
     pub name: String,
@@ -47,10 +47,7 @@ pub struct WrittenFile {
 
 impl AvroFile {
     pub fn new<const N: usize>(fields: [(&str, Json); N]) -> Self {
-        Self(
-            Schema::parse_str(&record("record", fields).to_string())
-                .context(|| "a manifest's schema is invalid"),
-        )
+        Self(Encoder::new(&record("record", fields).to_string()))
     }
 
     pub fn write(
@@ -59,16 +56,8 @@ impl AvroFile {
         prefix: &str,
         rows: impl Iterator<Item = Value>,
     ) -> Result<WrittenFile> {
-        let schema = self.0.as_ref().map_err(Error::clone)?;
-        let encode = || {
-            let mut writer =
-                Writer::with_codec(schema, Vec::new(), Codec::Zstandard(ZstandardSettings::new(1)))?;
-            for row in rows {
-                writer.unvalidated_append_value(row)?;
-            }
-            writer.into_inner()
-        };
-        let bytes = encode().context(|| "can't encode a manifest")?;
+        let encoder = self.0.as_ref().map_err(Error::clone);
+        let bytes = encoder.and_then(|encoder| encoder.encode(rows)).within(|| "can't encode a manifest")?;
         let name = unique_name(prefix);
         table.write(&path(&name), &bytes)?;
         Ok(WrittenFile { name, size: bytes.len() as i64 })
@@ -76,14 +65,12 @@ impl AvroFile {
 }
 
 pub fn read<T>(table: &Store, name: &str, mut parse: impl FnMut(Fields) -> Result<T>) -> Result<Vec<T>> {
-    let bytes = table.read(&path(name))?;
-    let mut rows = || {
-        let reader = Reader::new(bytes.as_slice()).map_err(Error::fatal)?;
-        let mut parse_row =
-            |row| parse(Fields::from_avro(bare(row)).ok_or_else(|| Error::fatal("a row isn't a record"))?);
-        reader.map(|row| parse_row(row.map_err(Error::fatal)?)).collect::<Result<_>>()
-    };
-    rows().within(|| table.describe(&path(name)))
+    let mut rows = Vec::new();
+    let read = for_each_row(&table.read(&path(name))?, |row| {
+        rows.push(parse(Fields::from_avro(bare(row)).ok_or_else(|| Error::fatal("a row isn't a record"))?)?);
+        Ok(())
+    });
+    read.within(|| table.describe(&path(name))).map(|()| rows)
 }
 
 /// A record's fields. One that an older writer left out reads as NULL.

@@ -1,11 +1,12 @@
 //! The files beside the data: dynamic buckets' key hashes, deletion vectors, and the manifest that lists both.
 
 use std::collections::BTreeMap;
+use std::io::{Read, Write};
 use std::sync::{Arc, LazyLock};
 
 use apache_avro::types::Value;
-use inlet_core::{Error, Result};
-use inlet_store::Store;
+use inlet_core::{Context, Error, Result};
+use inlet_store::{NewFile, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -15,6 +16,7 @@ use super::deletion_vectors::{DeletionFile, Range};
 use super::manifest::BucketId;
 use super::unique_name;
 
+const HASHES_IN_A_PIECE: usize = 1 << 20;
 const HASH: &str = "HASH";
 const DELETION_VECTORS: &str = "DELETION_VECTORS";
 const RANGES: &str = "_DELETIONS_VECTORS_RANGES";
@@ -56,21 +58,60 @@ pub struct HashFile {
 
 impl HashFile {
     pub fn write(table: &Store, bucket: BucketId, hashes: impl Iterator<Item = i32>) -> Result<Self> {
-        let bytes: Vec<u8> = hashes.flat_map(i32::to_be_bytes).collect();
-        let file = Self { bucket, name: unique_name("index"), hashes: bytes.len() as i64 / 4 };
-        table.write(&path(&file.name), &bytes)?;
-        Ok(file)
+        let mut writer = HashWriter::new(table, bucket)?;
+        writer.write(&hashes.map(i32::to_be_bytes).collect::<Vec<_>>())?;
+        writer.finish()
     }
 
     pub fn read(&self, table: &Store) -> Result<Vec<i32>> {
-        let bytes = table.read(&path(&self.name))?;
-        if bytes.len() as i64 != self.hashes * 4 {
-            return Err(Error::fatal(format!(
-                "{} isn't as long as its manifest says",
-                table.describe(&path(&self.name))
-            )));
+        let mut all = Vec::new();
+        self.read_in_pieces(table, |hashes| {
+            all.extend(hashes.iter().copied().map(i32::from_be_bytes));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// The hashes are big-endian.
+    pub fn read_in_pieces(
+        &self,
+        table: &Store,
+        mut take: impl FnMut(&[[u8; 4]]) -> Result<()>,
+    ) -> Result<()> {
+        let (mut file, name) = (table.open(&path(&self.name))?, || table.describe(&path(&self.name)));
+        if file.metadata().context(name)?.len() as i64 != self.hashes * 4 {
+            return Err(Error::fatal(format!("{} isn't as long as its manifest says", name())));
         }
-        Ok(bytes.as_chunks().0.iter().map(|hash| i32::from_be_bytes(*hash)).collect())
+        for first in (0..self.hashes as usize).step_by(HASHES_IN_A_PIECE) {
+            let mut piece = vec![[0; 4]; HASHES_IN_A_PIECE.min(self.hashes as usize - first)];
+            file.read_exact(piece.as_flattened_mut()).context(name)?;
+            take(&piece)?;
+        }
+        Ok(())
+    }
+}
+
+pub struct HashWriter<'a> {
+    table: &'a Store,
+    output: NewFile,
+    file: HashFile,
+}
+
+impl<'a> HashWriter<'a> {
+    pub fn new(table: &'a Store, bucket: BucketId) -> Result<Self> {
+        let file = HashFile { bucket, name: unique_name("index"), hashes: 0 };
+        Ok(Self { table, output: table.create(&path(&file.name))?, file })
+    }
+
+    /// The hashes are big-endian.
+    pub fn write(&mut self, hashes: &[[u8; 4]]) -> Result<()> {
+        self.file.hashes += hashes.len() as i64;
+        let writing = || format!("can't write {}", self.table.describe(&path(&self.file.name)));
+        self.output.write_all(hashes.as_flattened()).context(writing)
+    }
+
+    pub fn finish(mut self) -> Result<HashFile> {
+        self.output.finish().map(|_| self.file)
     }
 }
 

@@ -114,6 +114,14 @@ impl DataFile {
         self.extra_files.iter().chain([&self.name])
     }
 
+    /// An estimate.
+    pub fn memory_size(&self) -> usize {
+        const FOR_SMALL_PARTS: usize = 450;
+        let Stats { min, max, null_counts } = &self.value_stats;
+        let bounds = min.0.len() + max.0.len() + null_counts.as_deref().map_or(0, size_of_val);
+        size_of::<Self>() + FOR_SMALL_PARTS + bounds + 4 * self.max_key.0.len()
+    }
+
     pub fn all_rows(&self) -> RoaringBitmap {
         let mut rows = RoaringBitmap::new();
         rows.insert_range(0..self.rows as u32);
@@ -241,6 +249,10 @@ impl Manifest {
             buckets: range(|file| file.bucket.number),
             levels: range(|file| file.level),
         })
+    }
+
+    pub fn count(&self) -> usize {
+        (self.added + self.removed) as usize
     }
 
     pub fn entries(&self, table: &Store) -> Result<Vec<Entry>> {

@@ -1,6 +1,7 @@
 //! `schema/schema-N`: a table's columns, keys and options.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use inlet_core::{Column, Context, Error, Result, Table, now_millis};
 use inlet_store::Store;
@@ -17,7 +18,7 @@ pub struct Schema {
     #[serde(default)]
     version: i32,
     pub id: i64,
-    pub fields: Vec<Field>,
+    pub fields: Arc<[Field]>,
     highest_field_id: i64,
     pub partition_keys: Vec<String>,
     pub primary_keys: Vec<String>,

@@ -1,17 +1,20 @@
 //! What one schema means for a table's files: its columns, keys and folders.
 
 mod rules;
+mod shape;
+
+use std::ops::Deref;
+use std::sync::Arc;
 
 use inlet_core::{Column, Error, Result, Table, TableName};
 use inlet_store::Store;
 
-use crate::engine::Engine;
 use crate::format::binary_row::RowShape;
-use crate::format::field_type::FieldType;
 use crate::format::manifest::{BucketId, DataFile};
-use crate::format::schema::{Field, Schema};
-use crate::options::{DYNAMIC_BUCKETS, POSTPONED, TableOptions};
+use crate::format::schema::Schema;
+use crate::options::POSTPONED;
 use crate::partition;
+pub use shape::Shape;
 
 pub const KEY_PREFIX: &str = "_KEY_";
 pub const SEQUENCE_COLUMN: &str = "_SEQUENCE_NUMBER";
@@ -36,58 +39,22 @@ pub struct Layout {
     /// The table's folder.
     pub store: Store,
     pub schema: Schema,
-    pub options: TableOptions,
-    pub columns: Vec<Column>,
-    /// One for each column.
-    pub types: Vec<FieldType>,
-    pub primary_key: RowShape,
-    /// The primary key without the partition columns: files are sorted by it.
-    pub key: RowShape,
-    pub bucket_key: RowShape,
-    pub partition: RowShape,
-    pub buckets: Buckets,
-    pub engine: Engine,
+    shape: Arc<Shape>,
+}
+
+impl Deref for Layout {
+    type Target = Shape;
+
+    fn deref(&self) -> &Shape {
+        &self.shape
+    }
 }
 
 impl Layout {
-    pub fn new(store: Store, schema: Schema) -> Result<Self> {
-        let options = TableOptions::parse(&schema.options)?;
-        let columns = schema.fields.iter().map(Field::column).collect::<Result<Vec<_>>>()?;
-        let types = schema.fields.iter().map(Field::field_type).collect::<Result<_>>()?;
-        let (primary, partitions) = (&schema.primary_keys, &schema.partition_keys);
-        let key_names: Vec<_> = primary.iter().filter(|name| !partitions.contains(name)).cloned().collect();
-        rules::check_keys(&schema, &key_names, &options)?;
-        let shape = |names: &[String], subject| shape_of(&columns, names, subject);
-        let key = shape(&key_names, "the primary key")?;
-        let bucket_key = if options.bucket_key.is_empty() {
-            key.clone()
-        } else {
-            shape(&options.bucket_key, "`bucket-key`")?
-        };
-        let (primary_key, partition) =
-            (shape(primary, "the primary key")?, shape(partitions, "the partition")?);
-        let buckets = match options.buckets {
-            POSTPONED => Buckets::Postponed,
-            DYNAMIC_BUCKETS if primary.is_empty() => Buckets::Single,
-            DYNAMIC_BUCKETS if partitions.iter().all(|name| primary.contains(name)) => Buckets::Dynamic,
-            DYNAMIC_BUCKETS => Buckets::CrossPartition,
-            count => Buckets::Fixed(count),
-        };
-        let engine = Engine::new(&options, &columns, &primary_key.columns)?;
-        partition.columns.iter().try_for_each(|&index| partition::check_type(&columns[index], &options))?;
-        Ok(Self {
-            store,
-            schema,
-            options,
-            columns,
-            types,
-            primary_key,
-            key,
-            bucket_key,
-            partition,
-            buckets,
-            engine,
-        })
+    pub fn new(store: Store, mut schema: Schema) -> Result<Self> {
+        let shape = Shape::shared(&schema)?;
+        schema.fields = shape.fields.clone();
+        Ok(Self { store, schema, shape })
     }
 
     pub fn for_writing(store: Store, schema: Schema) -> Result<Self> {

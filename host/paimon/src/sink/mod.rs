@@ -1,6 +1,7 @@
 //! The sink: all tables' writers under one memory limit, their commits, and their upkeep.
 
 mod difference;
+mod room;
 mod second_copy;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -167,22 +168,6 @@ impl PaimonSink {
         result
     }
 
-    /// Waits for the previous spills, then starts on the largest buffers.
-    fn spill_largest(&mut self) -> Result<()> {
-        for (name, active) in &mut self.active {
-            active.writer.finish_spills().within(|| name)?;
-        }
-        let mut writers: Vec<_> = self.active.iter_mut().collect();
-        writers.sort_by_key(|(_, active)| active.writer.buffered_bytes());
-        while self.buffered_bytes > self.spill_threshold / 4
-            && let Some((name, active)) = writers.pop()
-        {
-            self.buffered_bytes -= active.writer.buffered_bytes();
-            active.writer.start_spill().within(|| name)?;
-        }
-        Ok(())
-    }
-
     fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<()> {
         let folder = catalog::folder(&self.warehouse, &work.table)?;
         let open = || match self.active.get(&work.table) {
@@ -203,6 +188,7 @@ impl PaimonSink {
                 Step::Drop => pending::drop_table(&folder)?,
             }
         }
+        self.active.get(&work.table).inspect(|active| active.table.rest());
         Ok(())
     }
 }
@@ -314,21 +300,19 @@ impl Sink for PaimonSink {
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let input = batch.table.clone();
         self.with_table(&input.name, |active| active.write(batch)).within(|| &input.name)?;
-        if self.buffered_bytes >= self.spill_threshold { self.spill_largest() } else { Ok(()) }
+        self.make_room_for_rows()
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {
-        for (name, active) in &mut self.active {
-            active.writer.start_spill().within(|| name)?;
-        }
-        self.buffered_bytes = 0;
-        let mut work = Vec::new();
-        for (name, active) in &mut self.active {
+        let take = |(name, active): (&TableName, &mut ActiveTable)| {
             let steps = active.take_steps().within(|| name)?;
-            if !steps.is_empty() {
-                work.push(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
-            }
-        }
+            let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
+            (!steps.is_empty()).then(work).transpose()
+        };
+        let changed: Vec<_> = self.active.iter_mut().filter(|(_, active)| active.has_steps()).collect();
+        let work = changed.into_par_iter().with_max_len(1).map(take).filter_map(Result::transpose);
+        let mut work: Vec<_> = self.commit_pool.install(|| work.collect::<Result<_>>())?;
+        self.buffered_bytes = 0;
         for table in self.to_drop.drain(..) {
             work.push(PendingWork { table, steps: encode_state(&[Step::Drop])? });
         }
@@ -369,6 +353,7 @@ impl Sink for PaimonSink {
                 || active.writer.is_overwriting()
                 || active.last_commit.elapsed() < IDLE
         });
+        self.make_room_for_file_lists();
         Ok(())
     }
 

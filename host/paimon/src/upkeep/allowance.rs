@@ -1,31 +1,58 @@
-//! The memory that all tables' upkeep shares.
+//! The memory that all tables' upkeep and indexes share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use inlet_core::{Context, MemoryBudget, Result};
+use inlet_core::{Context, Gauge, MemoryBudget, MemoryPool, Reservation, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::write::pages::Scratch;
+
 /// A compaction holds a row group, and a page and a batch of each run.
-const BYTES_FOR_A_THREAD: usize = 48 << 20;
+const BYTES_FOR_A_MERGE: usize = 48 << 20;
+/// Each may have 40 files open, and a process usually 1,024.
+const MAX_MERGES: usize = 16;
+/// Small tables' upkeep mostly waits for the disk.
+const MIN_THREADS: usize = 8;
+/// A merge of more than this counts as a large one, and a smaller one as a part of that.
+const LARGE_INPUT_BYTES: usize = 2 << 20;
 
 pub struct Allowance {
-    threads: usize,
-    /// For each thread, the postponed rows that it sorts at once.
+    large_merges: usize,
+    /// In bytes of input.
+    merging: Arc<MemoryPool>,
+    /// For each large merge, the postponed rows that it sorts at once.
     pub drain_bytes: usize,
     free_for_keys: AtomicUsize,
+    pub new_keys: Arc<Gauge>,
+    pub file_lists: Arc<Gauge>,
+    pub scratch: Scratch,
 }
 
 impl Allowance {
     pub fn new(budget: MemoryBudget) -> Arc<Self> {
-        let threads = (budget.upkeep() / BYTES_FOR_A_THREAD).clamp(1, rayon::current_num_threads());
-        let drain_bytes = budget.upkeep() / threads / 2;
-        Arc::new(Self { threads, drain_bytes, free_for_keys: budget.key_caches().into() })
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let large_merges =
+            (budget.upkeep() / BYTES_FOR_A_MERGE).clamp(1, cores.min(MAX_MERGES));
+        Arc::new(Self {
+            large_merges,
+            merging: MemoryPool::new(large_merges * LARGE_INPUT_BYTES),
+            drain_bytes: budget.upkeep() / large_merges / 2,
+            free_for_keys: budget.key_caches().into(),
+            new_keys: Gauge::new(budget.new_keys()),
+            file_lists: Gauge::new(budget.file_lists()),
+            scratch: Scratch::default(),
+        })
     }
 
     pub fn start_threads(&self) -> Result<ThreadPool> {
-        let builder = ThreadPoolBuilder::new().num_threads(self.threads).thread_name(|_| "upkeep".into());
-        builder.build().context(|| "can't start threads")
+        let builder = ThreadPoolBuilder::new().num_threads(self.large_merges.max(MIN_THREADS));
+        builder.thread_name(|_| "upkeep".into()).build().context(|| "can't start threads")
+    }
+
+    /// Waits for room to merge files of this size.
+    pub fn reserve_merge(&self, input_bytes: usize) -> Reservation {
+        self.merging.reserve(input_bytes.min(LARGE_INPUT_BYTES))
     }
 
     pub fn room_for_keys(&self) -> usize {

@@ -221,7 +221,8 @@ impl Compaction {
     }
 
     fn run(&self, workshop: &Workshop<'_>) -> Result<Outcome> {
-        let mut outcome = Outcome::default();
+        let input_bytes = self.seen.iter().map(|file| file.size as usize).sum();
+        let (mut outcome, _room) = (Outcome::default(), workshop.table.allowance.reserve_merge(input_bytes));
         match self.fill(workshop, &mut outcome) {
             Ok(()) => Ok(outcome),
             Err(error) => {

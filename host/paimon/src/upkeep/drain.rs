@@ -86,7 +86,7 @@ impl Drain {
                 let kinds: Vec<_> = (0..records.len()).map(|row| records.kind(row)).collect();
                 // An update's two images stay in one file.
                 let is_within_update = kinds.last() == Some(&inlet_core::RowKind::UpdateBefore);
-                buffer.batches.push(BufferedBatch { columns: records.columns, kinds });
+                buffer.batches.push(BufferedBatch::new(records.columns, kinds));
                 if buffer.bytes >= workshop.table.allowance.drain_bytes && !is_within_update {
                     spill(std::mem::take(&mut buffer))?;
                 }

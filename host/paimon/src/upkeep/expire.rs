@@ -16,8 +16,11 @@ use crate::table::OpenTable;
 /// The ids of the oldest snapshots that are due, as many as one pass takes.
 pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) -> Result<Range<i64>> {
     let store = &layout.store;
+    let latest = table.snapshot_id();
+    if latest <= retention.min {
+        return Ok(0..0);
+    }
     let Some(earliest) = Snapshot::earliest_id(store)? else { return Ok(0..0) };
-    let latest = table.committed().snapshot_id();
     let mut limit =
         (latest - retention.min + 1).min(earliest + retention.in_a_pass).min(table.expiry_limit());
     let cutoff = millis_ago(retention.age);
@@ -33,6 +36,14 @@ pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) ->
         limit = live.map(|consumer| consumer.next_snapshot).fold(limit, i64::min);
     }
     Ok(earliest..limit.max(earliest))
+}
+
+/// A pass reads all of a table's manifests, so a writer lets snapshots outlive their time by a tenth, and then takes
+/// all that are due. It keeps their greatest number exactly.
+pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout) -> Result<bool> {
+    let retention = &layout.options.snapshots;
+    let age = retention.age.saturating_add(retention.age / 10);
+    Ok(!due(table, layout, &SnapshotRetention { age, ..retention.clone() })?.is_empty())
 }
 
 /// Gives how many it removed.

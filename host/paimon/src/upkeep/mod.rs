@@ -54,6 +54,8 @@ struct Job {
     full_in: Option<u32>,
     /// The checkpoint isn't done until it is.
     is_urgent: bool,
+    /// Nor is it while a bucket has more sorted runs than this.
+    stop_trigger: usize,
 }
 
 impl Upkeep {
@@ -81,6 +83,7 @@ impl Upkeep {
         let job = self.job(name, table);
         (job.is_owed, job.goal) = (true, job.goal.or(Some(Goal::Usual)));
         job.full_in = job.full_in.or(options.full_compaction_interval());
+        job.stop_trigger = if layout.has_key() { options.compaction.stop_trigger } else { usize::MAX };
         job.is_urgent = options.full_compaction_interval() == Some(1)
             || layout.has_key() && options.needs_lookups() && options.compaction.waits_for_lookups;
     }
@@ -111,6 +114,7 @@ impl Upkeep {
             goal: None,
             full_in: None,
             is_urgent: false,
+            stop_trigger: usize::MAX,
         };
         self.jobs.entry(name.clone()).or_insert_with(new)
     }
@@ -133,17 +137,17 @@ impl Upkeep {
     /// can't be read yet, or that has too many sorted runs, and so holds the writer back.
     pub fn tend(&mut self) -> Result<()> {
         self.count_down(1);
-        self.turn(|_| Ok(false))?;
+        self.turn(|_| false)?;
         while self.author.is_some() && self.jobs.values().any(|job| job.is_urgent) {
-            self.turn(|job| Ok(job.is_urgent))?;
+            self.turn(|job| job.is_urgent)?;
         }
-        self.turn(|job| is_far_behind(&job.table))
+        self.turn(|job| job.table.most_sorted_runs() > job.stop_trigger)
     }
 
     pub fn finish(&mut self) -> Result<()> {
         self.count_down(u32::MAX);
         while !self.jobs.is_empty() && self.author.is_some() {
-            self.turn(|_| Ok(true))?;
+            self.turn(|_| true)?;
         }
         Ok(())
     }
@@ -163,9 +167,9 @@ impl Upkeep {
         }
     }
 
-    fn turn(&mut self, must_wait: impl Fn(&Job) -> Result<bool>) -> Result<()> {
+    fn turn(&mut self, must_wait: impl Fn(&Job) -> bool) -> Result<()> {
         for (name, job) in &mut self.jobs {
-            let must_wait = job.running.is_some() && must_wait(job).within(|| name)?;
+            let must_wait = must_wait(job);
             if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
                 let due = task.wait().within(|| format!("{name}: compaction and expiry"))?;
                 self.alarms.extend(due.map(|due| (name.clone(), due)));
@@ -176,7 +180,9 @@ impl Upkeep {
             {
                 let goal = job.goal.take();
                 let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
-                let work = move || tidy(&table, &author, goal, &PartitionFilter::all(), &cancelled);
+                let work = move || {
+                    tidy(&table, &author, goal, &PartitionFilter::all(), &cancelled).inspect(|_| table.rest())
+                };
                 job.running = Some(Task::spawn_on(&self.pool, work));
             }
         }
@@ -185,10 +191,4 @@ impl Upkeep {
         self.tidied.extend(finished.map(|(name, _)| name));
         Ok(())
     }
-}
-
-fn is_far_behind(table: &OpenTable) -> Result<bool> {
-    let layout = table.latest_layout()?;
-    let limit = layout.options.compaction.stop_trigger;
-    Ok(layout.has_key() && table.committed().files.values().any(|files| count_runs(files) > limit))
 }

@@ -134,7 +134,7 @@ fn first_snapshot_since(
     }
     table.commit(author, |_, _| Ok(Some(Change::empty(COMPACT))))?;
     table
-        .committed()
+        .committed()?
         .snapshot
         .clone()
         .ok_or_else(|| inlet_core::Error::fatal("the table has lost its snapshots"))

@@ -70,7 +70,9 @@ pub fn tidy(
         timers.awaits_tag = due.is_some();
         timers.tags = due.unwrap_or(i64::MAX).min(now_millis() + TAG_CHECK_MILLIS);
     }
-    while !is_cancelled() && expire::one_pass(table, &layout.options.snapshots)? > 0 {}
+    if expire::is_worth_a_pass(table, &layout)? {
+        while !is_cancelled() && expire::one_pass(table, &layout.options.snapshots)? > 0 {}
+    }
     let dues = [(timers.awaits_tag, timers.tags), (layout.options.partitions.is_some(), timers.partitions)];
     Ok(dues.into_iter().filter_map(|(is_set, due)| is_set.then_some(due)).min())
 }

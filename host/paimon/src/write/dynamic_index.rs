@@ -2,48 +2,96 @@
 
 use std::collections::btree_map;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, Tally};
 
+use super::pages::{PAGE_BYTES, Page};
 use super::pending::IndexUpdate;
+use super::sorted_hashes::SortedHashes;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
-use crate::format::index::HashFile;
+use crate::format::index::{HashFile, HashWriter};
 use crate::format::manifest::BucketId;
 use crate::layout::Layout;
+use crate::upkeep::Allowance;
 
 /// Java keeps bucket numbers in 16 bits.
 const MAX_BUCKETS: usize = i16::MAX as usize;
+/// In a hash map that has just grown.
+const BYTES_FOR_A_NEW_KEY: usize = 20;
 
 /// One partition's index.
-#[derive(Default)]
 pub struct DynamicIndex {
-    bucket_of: HashMap<i32, u16>,
+    allowance: Arc<Allowance>,
+    /// Those since the last `sort_new_keys`.
+    new: HashMap<i32, u16>,
+    new_bytes: Tally,
+    sorted: SortedHashes,
     buckets: Vec<Bucket>,
     /// Those before it are full.
     first_open: usize,
 }
 
-#[derive(Default, Clone)]
+#[derive(Default)]
 struct Bucket {
     hashes: usize,
     /// The file that we last read or wrote.
     file: Option<String>,
     grown: bool,
+    /// Its file will never be written again.
+    is_closed: bool,
+    /// Until then, its hashes but for the new ones, as a file has them.
+    pages: Vec<Page>,
+}
+
+impl Bucket {
+    fn keep(&mut self, allowance: &Arc<Allowance>, hashes: &[[u8; 4]]) -> Result<()> {
+        for bytes in hashes.as_flattened().chunks(PAGE_BYTES).filter(|_| !self.is_closed) {
+            self.pages.push(Page::new(allowance, bytes)?);
+        }
+        Ok(())
+    }
 }
 
 impl DynamicIndex {
-    pub fn load(layout: &Layout, committed: &Committed, partition: &StoredRow) -> Result<Self> {
-        let files = || files_of(committed, partition);
-        let mut index = Self::default();
-        index.bucket_of.reserve(files().map(|(_, file)| file.hashes as usize).sum());
-        for (id, file) in files() {
-            let hashes = file.read(&layout.store)?;
-            *index.bucket(id.number as usize) =
-                Bucket { hashes: hashes.len(), file: Some(file.name.clone()), grown: false };
-            index.bucket_of.extend(hashes.into_iter().map(|hash| (hash, id.number as u16)));
+    pub fn new(allowance: &Arc<Allowance>) -> Self {
+        Self {
+            allowance: allowance.clone(),
+            new: HashMap::default(),
+            new_bytes: allowance.new_keys.tally(),
+            sorted: SortedHashes::default(),
+            buckets: Vec::new(),
+            first_open: 0,
         }
+    }
+
+    pub fn load(
+        allowance: &Arc<Allowance>,
+        layout: &Layout,
+        committed: &Committed,
+        partition: &StoredRow,
+    ) -> Result<Self> {
+        let (mut index, mut parts) = (Self::new(allowance), Vec::<SortedHashes>::new());
+        for (id, file) in files_of(committed, partition) {
+            let (bucket, hashes) = (index.bucket(id.number as usize), file.hashes as usize);
+            let is_closed = hashes >= layout.options.rows_in_dynamic_bucket;
+            *bucket = Bucket { hashes, file: Some(file.name.clone()), is_closed, ..Bucket::default() };
+            file.read_in_pieces(&layout.store, |hashes| {
+                bucket.keep(allowance, hashes)?;
+                let entries = hashes.iter().map(|hash| (i32::from_be_bytes(*hash), id.number as u16));
+                let mut part = SortedHashes::new(allowance, entries.collect())?;
+                // Like with like, so that each hash is merged only a few times.
+                while let Some(earlier) = parts.pop_if(|earlier| earlier.blocks() < 2 * part.blocks()) {
+                    part = earlier.merge(part, allowance)?;
+                }
+                parts.push(part);
+                Ok(())
+            })?;
+        }
+        index.sorted =
+            parts.into_iter().try_rfold(SortedHashes::default(), |all, part| all.merge(part, allowance))?;
         Ok(index)
     }
 
@@ -56,25 +104,56 @@ impl DynamicIndex {
 
     fn bucket(&mut self, number: usize) -> &mut Bucket {
         if number >= self.buckets.len() {
-            self.buckets.resize(number + 1, Bucket::default());
+            self.buckets.resize_with(number + 1, Bucket::default);
         }
         &mut self.buckets[number]
     }
 
     #[inline]
     pub fn assign(&mut self, hash: i32, hashes_in_a_bucket: usize) -> Result<i32> {
-        let vacant = match self.bucket_of.entry(hash) {
+        let vacant = match self.new.entry(hash) {
             Entry::Occupied(known) => return Ok((*known.get()).into()),
             Entry::Vacant(vacant) => vacant,
         };
-        while self.buckets.get(self.first_open).is_some_and(|bucket| bucket.hashes >= hashes_in_a_bucket) {
+        if let Some(known) = self.sorted.get(hash)? {
+            return Ok(known.into());
+        }
+        let is_full = |bucket: &Bucket| bucket.is_closed || bucket.hashes >= hashes_in_a_bucket;
+        while self.buckets.get(self.first_open).is_some_and(is_full) {
             self.first_open += 1;
         }
         vacant.insert(checked_bucket(self.first_open)?);
+        self.new_bytes.set(self.new.len() * BYTES_FOR_A_NEW_KEY);
         let bucket = self.bucket(self.first_open);
         bucket.hashes += 1;
         bucket.grown = true;
         Ok(self.first_open as i32)
+    }
+
+    pub fn new_bytes(&self) -> usize {
+        self.new_bytes.bytes()
+    }
+
+    /// Moves them where they take less memory, or none.
+    pub fn sort_new_keys(&mut self) -> Result<()> {
+        let by_bucket = self.new_by_bucket(|bucket| !bucket.is_closed);
+        for (bucket, hashes) in self.buckets.iter_mut().zip(by_bucket) {
+            bucket.keep(&self.allowance, &hashes)?;
+        }
+        let new = SortedHashes::new(&self.allowance, std::mem::take(&mut self.new).into_iter().collect())?;
+        self.new_bytes.set(0);
+        self.sorted = std::mem::take(&mut self.sorted).merge(new, &self.allowance)?;
+        Ok(())
+    }
+
+    fn new_by_bucket(&self, is_wanted: impl Fn(&Bucket) -> bool) -> Vec<Vec<[u8; 4]>> {
+        let mut by_bucket = vec![Vec::new(); self.buckets.len()];
+        for (hash, &number) in
+            self.new.iter().filter(|(_, number)| is_wanted(&self.buckets[usize::from(**number)]))
+        {
+            by_bucket[usize::from(number)].push(hash.to_be_bytes());
+        }
+        by_bucket
     }
 
     /// Writes the whole index of each bucket that has grown.
@@ -82,25 +161,21 @@ impl DynamicIndex {
         if !self.buckets.iter().any(|bucket| bucket.grown) {
             return Ok(Vec::new());
         }
-        let mut grown: Vec<_> = self
-            .buckets
-            .iter()
-            .map(|bucket| bucket.grown.then(|| Vec::with_capacity(bucket.hashes)))
-            .collect();
-        for (&hash, &number) in &self.bucket_of {
-            if let Some(hashes) = &mut grown[usize::from(number)] {
-                hashes.push(hash);
+        let (by_bucket, mut updates) = (self.new_by_bucket(|bucket| bucket.grown), Vec::new());
+        for ((number, bucket), new) in (0..).zip(&mut self.buckets).zip(by_bucket) {
+            if !std::mem::take(&mut bucket.grown) {
+                continue;
             }
-        }
-        let mut updates = Vec::new();
-        for ((number, bucket), hashes) in (0..).zip(&mut self.buckets).zip(grown) {
-            let Some(hashes) = hashes else { continue };
-            let file = HashFile::write(
-                &layout.store,
-                BucketId { partition: partition.clone(), number },
-                hashes.into_iter(),
-            )?;
-            bucket.grown = false;
+            let mut writer =
+                HashWriter::new(&layout.store, BucketId { partition: partition.clone(), number })?;
+            for page in &bucket.pages {
+                writer.write(page.read(0, &mut [0; PAGE_BYTES])?.as_chunks().0)?;
+            }
+            writer.write(&new)?;
+            let file = writer.finish()?;
+            if bucket.hashes >= layout.options.rows_in_dynamic_bucket {
+                (bucket.is_closed, bucket.pages) = (true, Vec::new());
+            }
             updates.push(IndexUpdate { replaces: bucket.file.replace(file.name.clone()), file });
         }
         Ok(updates)

@@ -4,8 +4,10 @@ mod admit;
 mod dynamic_index;
 mod fit;
 mod global_index;
+pub mod pages;
 pub mod pending;
 mod placement;
+mod sorted_hashes;
 pub mod spill;
 mod table_writer;
 

@@ -63,10 +63,8 @@ impl Placement {
         kinds: &[Option<RowKind>],
         batches: &mut Vec<BufferedBatch>,
     ) -> Result<()> {
-        let batch = BufferedBatch {
-            columns,
-            kinds: kinds.iter().map(|kind| kind.unwrap_or(RowKind::Insert)).collect(),
-        };
+        let batch =
+            BufferedBatch::new(columns, kinds.iter().map(|kind| kind.unwrap_or(RowKind::Insert)).collect());
         let rows = (0..kinds.len()).filter(|&row| kinds[row].is_some());
         if layout.buckets == Buckets::CrossPartition {
             let moved = self.place_by_key(layout, &batch, rows, batches.len())?;
@@ -120,7 +118,7 @@ impl Placement {
             }
         }
         let kinds = order.iter().map(|&row| batch.kinds[row as usize]).collect();
-        Ok(BufferedBatch { kinds, columns: take_arrays(&batch.columns, &UInt32Array::from(order), None)? })
+        Ok(BufferedBatch::new(take_arrays(&batch.columns, &UInt32Array::from(order), None)?, kinds))
     }
 
     /// Gives the records that go to a key's old partition, as the batch after this one.
@@ -182,7 +180,7 @@ impl Placement {
         for (position, &index) in layout.partition.columns.iter().enumerate() {
             columns[index] = gather(values.iter().map(|row| &row[position]), &picks)?;
         }
-        Ok(BufferedBatch { columns, kinds: moved.iter().map(|&(.., kind)| kind).collect() })
+        Ok(BufferedBatch::new(columns, moved.iter().map(|&(.., kind)| kind).collect()))
     }
 
     fn read_keys(&mut self, layout: &Layout) -> Result<GlobalIndex> {
@@ -191,7 +189,7 @@ impl Placement {
             return Ok(index);
         }
         // The lock keeps a compaction from committing, and so expiry from removing what we read.
-        let committed = table.committed();
+        let committed = table.committed()?;
         for split in Split::all(layout, &committed, &PartitionFilter::all(), Visibility::Everything)? {
             let home =
                 (self.place_of(layout, split.bucket.partition.encoded())? as u32, split.bucket.number as u16);
@@ -216,12 +214,17 @@ impl Placement {
             ))
             .with_fix("filter it out, or add it to the sink's `partitions`"));
         }
+        let allowance = &self.table.allowance;
         let index = match (layout.buckets, &self.replaces) {
-            (Buckets::Dynamic, None) => Some(DynamicIndex::load(layout, &self.table.committed(), &values)?),
-            (Buckets::Dynamic, Some(_)) => Some(DynamicIndex::default()),
+            (Buckets::Dynamic, None) => {
+                Some(DynamicIndex::load(allowance, layout, &*self.table.committed()?, &values)?)
+            }
+            (Buckets::Dynamic, Some(_)) => Some(DynamicIndex::new(allowance)),
             _ => None,
         };
         self.places.insert(partition.to_vec(), self.partitions.len());
+        // Most tables have one, and there may be very many tables.
+        self.partitions.reserve_exact(usize::from(self.partitions.is_empty()));
         self.partitions.push(Partition { values, index, buckets: Vec::new(), last_spill: Instant::now() });
         Ok(self.partitions.len() - 1)
     }

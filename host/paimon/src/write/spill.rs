@@ -15,11 +15,22 @@ use crate::layout::Layout;
 
 /// Sorting needs about this much beside each row.
 pub const BYTES_TO_SORT_A_ROW: usize = 40;
+/// Large rows are gathered and encoded fewer at a time.
+const SLICE_BYTES: usize = 2 << 20;
 
 /// A batch with the sink table's columns.
 pub struct BufferedBatch {
     pub columns: Vec<ArrayRef>,
     pub kinds: Vec<RowKind>,
+    /// On average.
+    row_bytes: usize,
+}
+
+impl BufferedBatch {
+    pub fn new(columns: Vec<ArrayRef>, kinds: Vec<RowKind>) -> Self {
+        let bytes: usize = columns.iter().map(|values| values.get_buffer_memory_size()).sum();
+        Self { row_bytes: bytes / kinds.len().max(1), columns, kinds }
+    }
 }
 
 pub struct BucketRows<'a> {
@@ -69,9 +80,19 @@ impl BucketRows<'_> {
         Ok(Spill { data: self.write(Purpose::Append, &order)?, changelog })
     }
 
-    fn write(&self, purpose: Purpose, order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
+    fn write(&self, purpose: Purpose, mut order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
         let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, purpose, self.syncs);
-        order.chunks(SLICE_ROWS).try_for_each(|slice| writer.write(&self.records(slice)?))?;
+        while !order.is_empty() {
+            let mut bytes = 0;
+            let fits = |arrival: &&u32| {
+                let before = bytes;
+                bytes += self.row_bytes(**arrival);
+                before < SLICE_BYTES
+            };
+            let (slice, rest) = order.split_at(order.iter().take(SLICE_ROWS).take_while(fits).count());
+            writer.write(&self.records(slice)?)?;
+            order = rest;
+        }
         writer.finish()
     }
 
@@ -109,8 +130,9 @@ impl BucketRows<'_> {
             FileWriter::new(self.layout, &self.bucket, self.total_buckets, Purpose::Append, self.syncs);
         let (mut groups, uses_old_images) = (groups.peekable(), self.layout.uses_old_images());
         while groups.peek().is_some() {
-            let (mut slice, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());
-            while let Some(group) = groups.next_if(|_| slice.len() < SLICE_ROWS) {
+            let (mut slice, mut ends, mut bytes) = (Vec::new(), Vec::new(), 0);
+            while let Some(group) = groups.next_if(|_| slice.len() < SLICE_ROWS && bytes < SLICE_BYTES) {
+                bytes += group.iter().map(|&arrival| self.row_bytes(arrival)).sum::<usize>();
                 // Such an old image came only for the changelog.
                 let is_idle = |pair: &[u32]| {
                     !uses_old_images
@@ -151,6 +173,10 @@ impl BucketRows<'_> {
                 .collect::<Vec<_>>()
                 .into(),
         })
+    }
+
+    fn row_bytes(&self, arrival: u32) -> usize {
+        self.batches[self.rows[arrival as usize].0 as usize].row_bytes
     }
 
     fn kind(&self, arrival: u32) -> RowKind {

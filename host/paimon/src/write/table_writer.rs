@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use inlet_core::{ChangeBatch, Result, Task, now_millis};
 
 use super::admit::{admit, rejoin_moves};
+use super::dynamic_index::DynamicIndex;
 use super::fit::fit;
 use super::pending::{Append, Step};
 use super::placement::{Partition, Placement};
@@ -89,27 +90,39 @@ impl TableWriter {
     }
 
     pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
-        if !self.has_uncommitted_rows {
+        let has_index = matches!(self.layout.buckets, Buckets::Dynamic | Buckets::CrossPartition);
+        let checks_index = !std::mem::replace(&mut self.has_uncommitted_rows, true) && has_index;
+        if checks_index {
             // Between checkpoints nothing is pending, so what we remember can be dropped and read again.
             let committed = self.table.refreshed()?;
             if std::mem::replace(&mut self.generation_seen, committed.generation) != committed.generation {
                 self.placement.forget_stale_indexes(&committed);
             }
-            self.has_uncommitted_rows = true;
         }
         let columns = fit(&batch, &self.layout)?;
         rejoin_moves(&self.layout, &mut batch, &columns);
         let kinds = admit(&self.layout, &batch, &columns)?;
         self.buffered_bytes += batch.memory_size() + batch.len() * BYTES_TO_SORT_A_ROW;
-        self.placement.place(&self.layout, columns, &kinds, &mut self.batches)
+        self.placement.place(&self.layout, columns, &kinds, &mut self.batches)?;
+        if checks_index {
+            self.table.rest();
+        }
+        Ok(())
+    }
+
+    pub fn dynamic_indexes(&mut self) -> impl Iterator<Item = &mut DynamicIndex> {
+        self.placement.partitions.iter_mut().filter_map(|partition| partition.index.as_mut())
     }
 
     /// Hands the buffered rows to the worker pool.
     pub fn start_spill(&mut self) -> Result<()> {
+        if self.batches.is_empty() {
+            return Ok(());
+        }
         let batches = Arc::new(std::mem::take(&mut self.batches));
         self.buffered_bytes = 0;
         let (committed, layout, is_overwriting) =
-            (self.table.committed(), &self.layout, self.is_overwriting());
+            (self.table.refreshed()?, &self.layout, self.is_overwriting());
         let logs_input = layout.options.changelog == Changelog::Input && !is_overwriting;
         let (is_postponed, total_buckets) = (layout.buckets == Buckets::Postponed, layout.options.buckets);
         self.last_postponed = now_millis().max(self.last_postponed + 1);
@@ -162,7 +175,7 @@ impl TableWriter {
     }
 
     pub fn finish_spills(&mut self) -> Result<()> {
-        for task in self.spilling.drain(..) {
+        for task in std::mem::take(&mut self.spilling) {
             let spill = task.wait()?;
             self.spilled.data.extend(spill.data);
             self.spilled.changelog.extend(spill.changelog);

@@ -1,0 +1,63 @@
+//! What the sink gives up when a share of the memory budget is full.
+
+use inlet_core::{Result, Within};
+use rayon::prelude::*;
+
+use super::PaimonSink;
+
+impl PaimonSink {
+    /// After each batch.
+    pub(super) fn make_room_for_rows(&mut self) -> Result<()> {
+        if self.buffered_bytes >= self.spill_threshold {
+            self.spill_largest_buffers()?;
+        }
+        if self.allowance.new_keys.is_over() {
+            self.sort_new_keys()?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the previous spills first.
+    fn spill_largest_buffers(&mut self) -> Result<()> {
+        for (name, active) in &mut self.active {
+            active.writer.finish_spills().within(|| name)?;
+        }
+        let mut tables: Vec<_> = self.active.iter_mut().collect();
+        tables.sort_by_key(|(_, active)| active.writer.buffered_bytes());
+        let mut largest = Vec::new();
+        while self.buffered_bytes > self.spill_threshold / 4
+            && let Some((name, active)) = tables.pop()
+        {
+            self.buffered_bytes -= active.writer.buffered_bytes();
+            largest.push((name, active));
+        }
+        self.commit_pool.install(|| {
+            largest.into_par_iter().try_for_each(|(name, active)| {
+                active.writer.start_spill().within(|| name).map(|()| active.table.rest())
+            })
+        })
+    }
+
+    fn sort_new_keys(&mut self) -> Result<()> {
+        let mut indexes: Vec<_> =
+            self.active.values_mut().flat_map(|active| active.writer.dynamic_indexes()).collect();
+        indexes.sort_by_key(|index| index.new_bytes());
+        while self.allowance.new_keys.is_over_half()
+            && let Some(index) = indexes.pop()
+        {
+            index.sort_new_keys()?;
+        }
+        Ok(())
+    }
+
+    /// After each checkpoint. The tables that have waited longest for a commit go first.
+    pub(super) fn make_room_for_file_lists(&self) {
+        let lists = &self.allowance.file_lists;
+        if lists.is_over_half() {
+            let mut idle: Vec<_> =
+                self.active.iter().filter(|(name, _)| !self.upkeep.is_busy_with(name)).collect();
+            idle.sort_by_key(|(_, active)| active.last_commit);
+            idle.iter().take_while(|_| lists.is_over_half()).for_each(|(_, active)| active.table.shed());
+        }
+    }
+}
