@@ -49,12 +49,16 @@ class Changes:
         self.tables, self.times = array("i"), array("d")
 
     def paced(self, seconds: float) -> Iterator[str]:
+        """A tick's statements go in one request, to spare the cores."""
         chance, count, began = self._chance, len(self._live), time.monotonic()
-        for number in range(round(seconds * CHANGES_A_SECOND)):
-            if time.monotonic() < began + number / CHANGES_A_SECOND:
-                time.sleep(TICK_SECONDS)
-            is_hot = chance.random() < HOT_SHARE
-            yield self.to(chance.randrange(min(count, HOT_TABLES) if is_hot else count))
+        yield "DELIMITER $$"
+        for tick in range(round(seconds / TICK_SECONDS)):
+            time.sleep(max(0, began + tick * TICK_SECONDS - time.monotonic()))
+            among = (
+                min(count, HOT_TABLES) if chance.random() < HOT_SHARE else count
+                for _ in range(round(CHANGES_A_SECOND * TICK_SECONDS))
+            )
+            yield "".join(map(self.to, map(chance.randrange, among))).removesuffix(";") + "$$"
 
     def to(self, table: int) -> str:
         chance, live, number = self._chance, self._live[table], len(self.times)
@@ -89,7 +93,8 @@ def measure(program: Path, dataset: Dataset, scale: float) -> Steady:
         execute(dataset.server, changes.paced(seconds))
         loaded = meter.cost_so_far(process.pid, cpu_before)
         if seconds / loaded.wall_seconds < MIN_SHARE_OF_RATE:
-            raise BenchError(f"MySQL can't take {CHANGES_A_SECOND:,} changes a second here")
+            rate = CHANGES_A_SECOND * seconds / loaded.wall_seconds
+            raise BenchError(f"MySQL took only {rate:,.0f} changes a second: {report.describe(loaded)}")
         _wait(process, 3 * CHECKPOINT_SECONDS, log)
         cpu_before = cpu_seconds(process.pid)
         _wait(process, IDLE_SECONDS, log)

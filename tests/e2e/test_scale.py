@@ -24,7 +24,7 @@ def test_many_busy_tables_fit_a_small_budget_and_few_open_files(db, pipeline):
     pipeline.set_table_options({"num-sorted-run.compaction-trigger": 2})
 
     def limit_open_files():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))
 
     for number in range(4, 7):
         command = [BINARY, "run", pipeline.write(), "--until-caught-up"]

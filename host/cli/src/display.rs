@@ -85,8 +85,12 @@ impl View {
         let readers = progress.readers.lock().clone();
         let position =
             readers.values().map(|reader| reader.position.as_str()).collect::<Vec<_>>().join(" and ");
+        let (done, expected) = match (progress.rows_to_copy.load(Relaxed), progress.tables.load(Relaxed)) {
+            (0, tables) => (tables.saturating_sub(progress.tables_to_copy.load(Relaxed)), tables),
+            (rows, _) => (copied, rows),
+        };
         // The estimate may be too low, and the bar shouldn't fill before the copy ends.
-        let expected = progress.rows_to_copy.load(Relaxed).max(copied + copied / 100 + 1);
+        let expected = expected.max(done + done / 100 + 1);
         let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
             let (rows, tables) =
                 (count(&progress.rows_copied, "row"), count(&progress.tables_to_copy, "table"));
@@ -110,7 +114,7 @@ impl View {
                 bar.set_style(style.progress_chars("=> "));
                 bar.update(|state| {
                     state.set_len(expected);
-                    state.set_pos(copied);
+                    state.set_pos(done);
                 });
                 bar.set_message(line);
             }

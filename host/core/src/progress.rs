@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 pub struct Progress {
     pub tables: AtomicU64,
     pub tables_to_copy: AtomicU64,
-    /// The server's estimate, which may be well off.
+    /// The server's estimate, which may be well off; 0 without one.
     pub rows_to_copy: AtomicU64,
     pub rows_copied: AtomicU64,
     /// An update counts once.

@@ -6,7 +6,6 @@ use std::time::Instant;
 use inlet_core::{Alteration, ChangeBatch, Result, TableName};
 
 use crate::alter::{altered, check_stored_values};
-use crate::format::schema::Schema;
 use crate::layout::Layout;
 use crate::table::OpenTable;
 use crate::upkeep::Allowance;
@@ -18,7 +17,7 @@ pub struct ActiveTable {
     pub writer: TableWriter,
     pub last_commit: Instant,
     /// Oldest first. The last is the writer's.
-    unpublished: Vec<Schema>,
+    unpublished: Vec<Arc<Layout>>,
     /// Otherwise the last unpublished schema can be replaced, not followed.
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
@@ -26,8 +25,8 @@ pub struct ActiveTable {
 
 impl ActiveTable {
     pub fn new(layout: Layout, is_new: bool, allowance: &Arc<Allowance>) -> Self {
-        let unpublished = Vec::from_iter(is_new.then(|| layout.schema.clone()));
         let layout = Arc::new(layout);
+        let unpublished = Vec::from_iter(is_new.then(|| layout.clone()));
         let table = Arc::new(OpenTable::new(layout.clone(), allowance));
         let writer = TableWriter::new(layout, table.clone());
         Self {
@@ -65,17 +64,19 @@ impl ActiveTable {
             self.writer.finish_spills()?;
             // The lock also keeps a compaction from committing, and so expiry from removing what we read.
             let committed = self.table.refreshed()?;
+            let unpublished: Vec<_> = self.unpublished.iter().map(|layout| layout.schema.clone()).collect();
             for column in new.columns.iter().filter(|other| other.name == *column) {
                 let files = committed.all_files().chain(self.writer.spilled_files());
-                check_stored_values(&new, column, &self.unpublished, files)?;
+                check_stored_values(&new, column, &unpublished, files)?;
             }
         }
-        if let Some(replaced) = self.unpublished.pop_if(|last| last.id > 0 && !self.has_rows_in_last_schema) {
-            new.schema.id = replaced.id;
+        if let Some(replaced) = self.unpublished.pop_if(|last| last.schema.id > 0 && !self.has_rows_in_last_schema) {
+            new.schema.id = replaced.schema.id;
         }
-        self.unpublished.push(new.schema.clone());
+        let new = Arc::new(new);
+        self.unpublished.push(new.clone());
         self.has_rows_in_last_schema = false;
-        self.writer.switch_to(Arc::new(new))
+        self.writer.switch_to(new)
     }
 
     pub fn has_steps(&self) -> bool {
@@ -86,8 +87,9 @@ impl ActiveTable {
     }
 
     pub fn take_steps(&mut self) -> Result<Vec<Step>> {
+        let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
         let mut steps: Vec<_> =
-            std::mem::take(&mut self.unpublished).into_iter().map(Step::Publish).collect();
+            std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
         steps.extend(self.writer.take_step()?);
         self.table.rest();

@@ -101,13 +101,13 @@ pub fn try_commit(
             .and_then(|previous| previous.statistics.clone()),
     };
 
+    let written = merged.iter().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
+    let written = written.chain(snapshot.manifest_lists()).chain(&index_manifest);
+    let written: Vec<_> = written.map(|name| manifest::path(name)).collect();
+    store.sync(&written)?;
     CrashPoint::BEFORE_SNAPSHOT.pass();
     if !snapshot.publish(store)? {
-        let written = merged.iter().chain(&delta).chain(&changelog).map(|manifest| &manifest.name);
-        written
-            .chain(snapshot.manifest_lists())
-            .chain(&index_manifest)
-            .try_for_each(|name| store.delete(&manifest::path(name)))?;
+        written.iter().try_for_each(|path| store.delete(path))?;
         return Ok(false);
     }
     CrashPoint::AFTER_SNAPSHOT.pass();

@@ -1,21 +1,27 @@
 //! A folder of durable files, with the create-if-absent that commits and fences need.
 
+mod filesystem;
 mod new_file;
+mod syncer;
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use inlet_core::{Error, Result};
 use tempfile::NamedTempFile;
 
 pub use new_file::NewFile;
+pub use syncer::Crowd;
+use syncer::Syncer;
 
 /// Names are relative to the folder, with `/` between their parts. Folders are made as they're needed.
 #[derive(Debug, Clone)]
 pub struct Store {
     root: PathBuf,
+    syncer: Arc<Syncer>,
 }
 
 pub struct Entry {
@@ -50,12 +56,12 @@ impl Store {
     }
 
     pub fn folder(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
+        Self { root: root.into(), syncer: Arc::default() }
     }
 
     #[must_use]
     pub fn child(&self, name: &str) -> Self {
-        Self::folder(self.root.join(name))
+        Self { root: self.root.join(name), syncer: self.syncer.clone() }
     }
 
     /// `false` unless both exist.
@@ -74,7 +80,7 @@ impl Store {
 
     /// Makes the folder, and proves that a file can be written in it.
     pub fn ensure_writable(&self) -> Result<()> {
-        temporary_file(&self.root, b"").map(drop).map_err(|cause| failure("write to", &self.root, &cause))
+        temporary_file(&self.root, b"", &self.syncer).map(drop).map_err(|cause| failure("write to", &self.root, &cause))
     }
 
     /// `None` when another process holds it.
@@ -135,22 +141,36 @@ impl Store {
 
     /// Starts a file whose name nobody else uses, and that nothing refers to until it's finished.
     pub fn create(&self, name: &str) -> Result<NewFile> {
-        NewFile::create(self.root.join(name))
+        NewFile::create(self.root.join(name), &self.syncer)
     }
 
-    /// Makes a kept file durable. One that's been removed meanwhile is no error.
-    pub fn sync(&self, name: &str) -> Result<()> {
-        let path = self.root.join(name);
-        let synced =
-            File::open(&path).and_then(|file| file.sync_data()).and_then(|()| sync_folder(parent(&path)));
-        if_exists(synced).map(drop).map_err(|cause| failure("write", &path, &cause))
+    /// Makes kept files durable. One that's been removed meanwhile is no error.
+    pub fn sync(&self, names: &[String]) -> Result<()> {
+        let paths: Vec<_> = names.iter().map(|name| self.root.join(name)).collect();
+        self.syncer.files(&paths).map_err(|cause| failure("write", parent(&paths[0]), &cause))
+    }
+
+    /// For work on very many small files, in this store or any that it came from or gave.
+    pub fn crowd(&self) -> Crowd {
+        self.syncer.crowd(&self.root)
+    }
+
+    /// Whether a sync of many files now costs no more than that of one.
+    pub fn is_crowded(&self) -> bool {
+        self.syncer.is_crowded()
+    }
+
+    /// Like `write`, but it's durable only after `sync`.
+    pub fn write_unsynced(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let mut file = self.create(name)?;
+        file.write_all(bytes).map_err(|cause| failure("write", &self.root.join(name), &cause))?;
+        file.keep();
+        Ok(())
     }
 
     /// `create`, for bytes that are at hand.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let mut file = self.create(name)?;
-        file.write_all(bytes).map_err(|cause| failure("write", &self.root.join(name), &cause))?;
-        file.finish().map(drop)
+        self.write_unsynced(name, bytes).and_then(|()| self.sync(&[name.to_owned()]))
     }
 
     /// Makes the whole file appear at once, durably. Of several callers, exactly one gets `true`.
@@ -166,12 +186,12 @@ impl Store {
     ) -> Result<bool> {
         let path = self.root.join(name);
         let attempt = || {
-            let mut file = BufWriter::new(temporary_file(parent(&path), b"")?);
+            let mut file = BufWriter::new(temporary_file(parent(&path), b"", &self.syncer)?);
             fill(&mut file)?;
             let file = file.into_inner()?;
-            file.as_file().sync_data()?;
+            self.syncer.contents(file.as_file())?;
             match file.persist_noclobber(&path) {
-                Ok(_) => sync_folder(parent(&path)).map(|()| true),
+                Ok(_) => self.syncer.folder(parent(&path)).map(|()| true),
                 Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
                 Err(failed) => Err(failed.error),
             }
@@ -182,7 +202,7 @@ impl Store {
     /// Replaces a file at once, but not durably: for hints that readers verify.
     pub fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.root.join(name);
-        temporary_file(parent(&path), bytes)
+        temporary_file(parent(&path), bytes, &self.syncer)
             .and_then(|file| Ok(file.persist(&path).map(drop)?))
             .map_err(|cause| failure("write", &path, &cause))
     }
@@ -196,7 +216,7 @@ impl Store {
     /// Durably, with all that's in it. One that's already gone is no error.
     pub fn delete_folder(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
-        let removal = fs::remove_dir_all(&path).and_then(|()| sync_folder(parent(&path)));
+        let removal = fs::remove_dir_all(&path).and_then(|()| self.syncer.folder(parent(&path)));
         if_exists(removal).map(drop).map_err(|cause| failure("delete", &path, &cause))
     }
 }
@@ -212,8 +232,8 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn temporary_file(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    make_folder(folder)?;
+fn temporary_file(folder: &Path, bytes: &[u8], syncer: &Syncer) -> io::Result<NamedTempFile> {
+    make_folder(folder, syncer)?;
     // Other users' readers must be able to open it, as far as the umask allows.
     let permissions = fs::Permissions::from_mode(0o666);
     let mut file = tempfile::Builder::new().prefix(".tmp-").permissions(permissions).tempfile_in(folder)?;
@@ -221,22 +241,18 @@ fn temporary_file(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     Ok(file)
 }
 
-fn make_folder(folder: &Path) -> io::Result<()> {
+fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
     if parent(folder) != folder {
-        make_folder(parent(folder))?;
+        make_folder(parent(folder), syncer)?;
     }
     match fs::create_dir(folder) {
         Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
         _ if !folder.is_dir() => Err(ErrorKind::NotADirectory.into()),
-        _ => sync_folder(parent(folder)),
+        _ => syncer.folder(parent(folder)),
     }
-}
-
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use inlet_core::Result;
 
-use crate::{failure, make_folder, parent, sync_folder};
+use crate::syncer::Syncer;
+use crate::{failure, make_folder, parent};
 
-/// Removed when it's dropped unfinished.
+/// Removed when it's dropped, unless it's kept.
 pub struct NewFile {
     file: File,
     path: PathBuf,
@@ -17,8 +18,8 @@ pub struct NewFile {
 }
 
 impl NewFile {
-    pub(crate) fn create(path: PathBuf) -> Result<Self> {
-        let file = make_folder(parent(&path))
+    pub(crate) fn create(path: PathBuf, syncer: &Syncer) -> Result<Self> {
+        let file = make_folder(parent(&path), syncer)
             .and_then(|()| File::create_new(&path))
             .map_err(|cause| failure("write", &path, &cause))?;
         Ok(Self { file, path, size: 0, finished: false })
@@ -30,14 +31,6 @@ impl NewFile {
         self.size
     }
 
-    /// Makes the file durable, and gives its size.
-    pub fn finish(&mut self) -> Result<u64> {
-        self.file
-            .sync_data()
-            .and_then(|()| sync_folder(parent(&self.path)))
-            .map_err(|cause| failure("write", &self.path, &cause))?;
-        Ok(self.keep())
-    }
 }
 
 impl Write for NewFile {

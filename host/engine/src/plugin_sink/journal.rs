@@ -22,6 +22,7 @@ pub enum Step {
 }
 
 pub struct Journal {
+    folder: Store,
     file: BufWriter<NewFile>,
     sealed: Sealed,
     bytes: u64,
@@ -36,9 +37,10 @@ pub struct Sealed {
 impl Journal {
     pub fn create(store: &Store) -> Result<Self> {
         let id = uuid::Uuid::new_v4().to_string();
-        let mut file = BufWriter::new(store.child(&id).create(STEPS)?);
+        let folder = store.child(&id);
+        let mut file = BufWriter::new(folder.create(STEPS)?);
         file.write_all(HEADER).context(|| UNWRITABLE)?;
-        Ok(Self { file, sealed: Sealed { id, steps: 0 }, bytes: 0 })
+        Ok(Self { folder, file, sealed: Sealed { id, steps: 0 }, bytes: 0 })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -57,8 +59,8 @@ impl Journal {
 
     pub fn seal(mut self) -> Result<Sealed> {
         self.file.flush().context(|| UNWRITABLE)?;
-        self.file.get_mut().finish()?;
-        Ok(self.sealed)
+        self.file.get_mut().keep();
+        self.folder.sync(&[STEPS.to_owned()]).map(|()| self.sealed)
     }
 }
 

@@ -6,9 +6,10 @@ mod record;
 mod table;
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::fs::File;
+use std::io::{BufReader, Write};
 
-use inlet_core::{Error, Result, StateDelta, StateEntries};
+use inlet_core::{Error, Result, StateDelta, StateEntries, Within};
 use inlet_store::{Lock, Store};
 
 pub use keys::*;
@@ -70,22 +71,32 @@ impl StateLog {
             delta_bytes: 0,
             _lock: lock,
         };
-        let mut deltas = Vec::new();
-        for number in (1..=newest).rev() {
-            let name = file_name(number);
-            let bytes = log.store.read_if_exists(&name)?.ok_or_else(|| record::damaged("is missing"));
-            let (size, record) = bytes
-                .and_then(|bytes| Ok((bytes.len(), Record::decode(&bytes, number)?)))
-                .map_err(|error| error.within(log.store.describe(&name)))?;
-            deltas.push(record.delta);
-            if record.is_base {
-                (log.base, log.base_bytes) = (number, size);
-                break;
+        let mut first = newest.max(1);
+        while first > 1 && !log.open_record(first)?.is_base {
+            if !log.store.exists(&file_name(first - 1))? {
+                // This one may be a base with a damaged mark.
+                log.open_record(first)?.read_entries(|_, _| {}).within(|| log.store.describe(&file_name(first)))?;
             }
-            log.delta_bytes += size;
+            first -= 1;
         }
-        deltas.into_iter().rev().for_each(|delta| log.apply(delta));
+        for number in first..=newest {
+            let record = log.open_record(number)?;
+            let (is_base, size) = (record.is_base, record.read_entries(|key, value| log.set(key, value)));
+            match (is_base, size.within(|| log.store.describe(&file_name(number)))?) {
+                (true, size) => (log.base, log.base_bytes) = (number, size),
+                (false, size) => log.delta_bytes += size,
+            }
+        }
         Ok(log)
+    }
+
+    fn open_record(&self, number: u64) -> Result<Record<BufReader<File>>> {
+        let name = file_name(number);
+        let record = match self.store.exists(&name)? {
+            true => Record::open(BufReader::new(self.store.open(&name)?), number),
+            false => Err(record::damaged("is missing")),
+        };
+        record.within(|| self.store.describe(&name))
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<Vec<u8>> {
@@ -154,12 +165,14 @@ impl StateLog {
     }
 
     fn apply(&mut self, delta: StateDelta) {
-        for (key, value) in delta {
-            match value {
-                Some(value) => self.entries.insert(key, Packed::new(value)),
-                None => self.entries.remove(&key),
-            };
-        }
+        delta.into_iter().for_each(|(key, value)| self.set(key, value));
+    }
+
+    fn set(&mut self, key: String, value: Option<Vec<u8>>) {
+        match value {
+            Some(value) => self.entries.insert(key, Packed::new(value)),
+            None => self.entries.remove(&key),
+        };
     }
 
     fn fenced(&self) -> Error {

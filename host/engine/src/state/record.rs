@@ -4,19 +4,22 @@
 //! (u64), 1 for a base or 0 for a delta, and entries to the end. An entry is a key and a value,
 //! each after its length (u32); a value's length of `u32::MAX` removes the key. All little-endian.
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Read, Write};
 
-use inlet_core::{Error, Result, StateDelta};
+use inlet_core::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"INLT";
 /// Covers the values too: raise it, and migrate, when a source or a sink changes what it stores.
 const VERSION: u32 = 1;
 const REMOVED: u32 = u32::MAX;
 
-#[derive(Debug, PartialEq)]
-pub struct Record {
+/// Reads a record in pieces. Nothing that it says is sure until `read_entries` has succeeded.
+pub struct Record<R> {
+    file: R,
     pub is_base: bool,
-    pub delta: StateDelta,
+    expected_checksum: u32,
+    checksum: crc32fast::Hasher,
+    size: usize,
 }
 
 /// Gives its size. The entries are walked twice, for the checksum, so that a large record is never whole in memory.
@@ -48,42 +51,55 @@ pub fn write<'a>(
     body(&mut |bytes| file.write_all(bytes)).map(|()| header.len() + size)
 }
 
-impl Record {
-    pub fn decode(bytes: &[u8], number: u64) -> Result<Self> {
-        let corrupt = || damaged("is damaged");
-        let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(corrupt)?;
-        let version = take_u32(&mut rest).ok_or_else(corrupt)?;
-        if version > VERSION {
+impl<R: BufRead> Record<R> {
+    pub fn open(file: R, number: u64) -> Result<Self> {
+        let mut record = Self { file, is_base: false, expected_checksum: 0, checksum: crc32fast::Hasher::new(), size: 0 };
+        let (magic, version) = (record.take(4)?, record.take_u32()?);
+        if magic == MAGIC && version > VERSION {
             return Err(Error::fatal(format!(
                 "the state has format {version}, and this release reads up to {VERSION}"
             ))
             .with_fix("run the newer release of Inlet that wrote it"));
         }
-        let checksum = take_u32(&mut rest).ok_or_else(corrupt)?;
-        if version == 0 || checksum != crc32fast::hash(rest) {
+        record.expected_checksum = record.take_u32()?;
+        record.checksum.reset();
+        if magic != MAGIC || version == 0 || record.take(8)? != number.to_le_bytes() {
             return Err(corrupt());
         }
-        rest.strip_prefix(&number.to_le_bytes()).and_then(Self::decode_body).ok_or_else(corrupt)
+        record.is_base = record.take(1)? == [1];
+        Ok(record)
     }
 
-    fn decode_body(mut rest: &[u8]) -> Option<Self> {
-        let is_base = *rest.split_off_first()? == 1;
-        let mut delta = StateDelta::new();
-        while !rest.is_empty() {
-            let length = take_u32(&mut rest)?;
-            let key = str::from_utf8(rest.split_off(..length as usize)?).ok()?;
-            let value = match take_u32(&mut rest)? {
-                REMOVED => None,
-                length => Some(rest.split_off(..length as usize)?.to_vec()),
-            };
-            delta.insert(key.to_owned(), value);
+    /// Gives the record's size.
+    pub fn read_entries(mut self, mut take: impl FnMut(String, Option<Vec<u8>>)) -> Result<usize> {
+        while !self.file.fill_buf().map_err(unreadable)?.is_empty() {
+            let length = self.take_u32()?;
+            let key = String::from_utf8(self.take(length)?).map_err(|_| corrupt())?;
+            let length = self.take_u32()?;
+            take(key, (length != REMOVED).then(|| self.take(length)).transpose()?);
         }
-        Some(Self { is_base, delta })
+        if self.checksum.finalize() == self.expected_checksum { Ok(self.size) } else { Err(corrupt()) }
+    }
+
+    fn take(&mut self, length: u32) -> Result<Vec<u8>> {
+        // A damaged length mustn't decide what's allocated.
+        let mut bytes = Vec::with_capacity(length.min(1 << 16) as usize);
+        self.size += (&mut self.file).take(length.into()).read_to_end(&mut bytes).map_err(unreadable)?;
+        self.checksum.update(&bytes);
+        if bytes.len() == length as usize { Ok(bytes) } else { Err(corrupt()) }
+    }
+
+    fn take_u32(&mut self) -> Result<u32> {
+        Ok(u32::from_le_bytes(self.take(4)?.try_into().map_err(|_| corrupt())?))
     }
 }
 
-fn take_u32(rest: &mut &[u8]) -> Option<u32> {
-    Some(u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?))
+fn corrupt() -> Error {
+    damaged("is damaged")
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    Error::fatal(format!("can't read it: {cause}")).with_fix("check that its disk is well, and run again")
 }
 
 pub fn damaged(how: &str) -> Error {
@@ -93,19 +109,27 @@ pub fn damaged(how: &str) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use inlet_core::StateDelta;
+
     use super::*;
+
+    fn decode(bytes: &[u8], number: u64) -> Result<(bool, StateDelta)> {
+        let (record, mut delta) = (Record::open(bytes, number)?, StateDelta::new());
+        let is_base = record.is_base;
+        record.read_entries(|key, value| _ = delta.insert(key, value)).map(|_| (is_base, delta))
+    }
 
     #[test]
     fn every_flipped_byte_and_every_cut_is_noticed() {
         let delta: StateDelta = [("a".to_owned(), Some(vec![1, 2])), ("b".to_owned(), None)].into();
         let mut bytes = Vec::new();
         write(&mut bytes, 7, false, delta.iter().map(|(key, value)| (key, value.as_ref()))).unwrap();
-        assert_eq!(Record::decode(&bytes, 7).unwrap(), Record { is_base: false, delta });
-        assert!(Record::decode(&bytes, 8).is_err());
+        assert_eq!(decode(&bytes, 7).unwrap(), (false, delta));
+        assert!(decode(&bytes, 8).is_err());
         for at in 0..bytes.len() {
             let mut flipped = bytes.clone();
             flipped[at] ^= 1;
-            assert!(Record::decode(&flipped, 7).is_err() && Record::decode(&bytes[..at], 7).is_err(), "{at}");
+            assert!(decode(&flipped, 7).is_err() && decode(&bytes[..at], 7).is_err(), "{at}");
         }
     }
 }

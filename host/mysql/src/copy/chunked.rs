@@ -14,7 +14,7 @@ use crate::client::Link;
 use crate::schema::CapturedTable;
 
 /// Chunks start this small, until we've seen how large the rows are.
-const FIRST_CHUNK_ROWS: u64 = 1024;
+pub const FIRST_CHUNK_ROWS: u64 = 1024;
 /// Fewer rows than this say little of their size: their batch's own overhead outweighs them.
 const ROWS_TO_MEASURE: usize = 64;
 const MAX_STEPS_WITHOUT_PROBE: u64 = 32;

@@ -7,6 +7,7 @@ use inlet_core::{ChangeBatch, Context, Error, ErrorKind, Result, RowKind, TableN
 
 use super::batch_spool::BatchSpool;
 use super::chunk_key::{Bound, ChunkKey};
+use super::chunked::FIRST_CHUNK_ROWS;
 use super::marks::{LowMark, Marks};
 use super::result_rows::ResultFormat;
 use super::throttle::Throttle;
@@ -198,7 +199,9 @@ pub fn select(
     let sql = format!("SELECT {} FROM {} {clause}", names.join(", "), quote_table(&table.table.name));
     let format = ResultFormat::new((0..names.len()).map(|index| table.column(index)), &table.charsets)?;
     let (origin, rows): (Arc<str>, _) = ("in the copy".into(), BATCH_ROWS.min(rows as usize));
-    let (mut builder, mut bytes) = (BatchBuilder::new(table, rows), 0);
+    // A table's first chunk may be all of it, and very many tables are tiny.
+    let expected = if rows as u64 <= FIRST_CHUNK_ROWS { 0 } else { rows };
+    let (mut builder, mut bytes) = (BatchBuilder::new(table, expected), 0);
     connection.for_each_binary_row(&sql, |packet| {
         if builder.rows() == rows || bytes >= BATCH_BYTES {
             take(std::mem::replace(&mut builder, BatchBuilder::new(table, rows)).finish(origin.clone())?)?;

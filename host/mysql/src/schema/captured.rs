@@ -32,7 +32,8 @@ pub struct CapturedColumn<'a> {
 }
 
 impl CapturedTable {
-    pub fn new(definition: TableDefinition, mapping: &TypeMapping, progress: Arc<Progress>) -> Result<Self> {
+    pub fn new(mut definition: TableDefinition, mapping: &TypeMapping, progress: Arc<Progress>) -> Result<Self> {
+        definition.columns.shrink_to_fit();
         let name = &definition.name;
         let as_text: Vec<_> = mapping
             .as_text
@@ -52,7 +53,8 @@ impl CapturedTable {
                 ..Column::new(column.id, &column.name, data_type, column.nullable)
             })
         };
-        let columns = definition.columns.iter().map(column).collect::<Result<_>>()?;
+        let mut columns = definition.columns.iter().map(column).collect::<Result<Vec<_>>>()?;
+        columns.shrink_to_fit();
         let table = Table {
             comment: kept(&definition.comment),
             ..Table::new(name.clone(), columns, definition.primary_key.clone())

@@ -10,8 +10,12 @@ use crate::config::selects;
 use crate::ddl;
 use crate::tables::shadows;
 
+/// The server opens each table for its estimate, which only serves the progress bar.
+const MAX_ESTIMATED_TABLES: usize = 500;
+
 pub struct FoundTable {
     pub definition: TableDefinition,
+    /// 0 when there are too many tables to ask.
     pub estimated_rows: u64,
 }
 
@@ -46,6 +50,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         [only] => filter += &format!(" AND TABLE_NAME = {}", quote_text(only.table.as_bytes())),
         _ => {}
     }
+    let rows = if names.len() <= MAX_ESTIMATED_TABLES { "TABLE_ROWS" } else { "0" };
     let empty = |name: TableName| FoundTable { definition: TableDefinition::new(name), estimated_rows: 0 };
     let mut tables: BTreeMap<_, _> = names.into_iter().map(|name| (name.clone(), empty(name))).collect();
     let mut for_each = |select: &str, order: &str, take: &dyn Fn(&mut FoundTable, &TextRow) -> Result<()>| {
@@ -79,7 +84,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         Ok(())
     })?;
     for_each(
-        "TABLE_ROWS, TABLE_COMMENT, TABLE_COLLATION, TABLE_TYPE FROM information_schema.TABLES WHERE",
+        &format!("{rows}, TABLE_COMMENT, TABLE_COLLATION, TABLE_TYPE FROM information_schema.TABLES WHERE"),
         "",
         &|table, row| {
             table.estimated_rows = row.number(2).unwrap_or(0);

@@ -51,6 +51,9 @@ impl<'a> BatchBuilder<'a> {
             .map(ColumnBuilder::finish)
             .collect::<Result<_>>()
             .within(|| format!("{} ({origin})", table.name))?;
+        self.kinds.shrink_to_fit();
+        self.places.shrink_to_fit();
+        self.commit_times.shrink_to_fit();
         let batch = ChangeBatch {
             table: table.clone(),
             columns,

@@ -7,6 +7,8 @@ use inlet_store::Store;
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
+/// From this many tables or buckets with changes, their files are synced together.
+pub const CROWD: usize = 32;
 const THREADS: usize = 8;
 
 static POOL: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
@@ -19,17 +21,26 @@ static POOL: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
 
 /// No checkpoint or snapshot may name its files before `wait` has returned.
 #[derive(Default)]
-pub struct Syncs(Mutex<Vec<Task<()>>>);
+pub struct Syncs {
+    running: Mutex<Vec<Task<()>>>,
+    /// Those that cost less when they're all synced together, with their table.
+    deferred: Mutex<Option<(Store, Vec<String>)>>,
+}
 
 impl Syncs {
-    pub fn start(&self, store: Store, path: String) -> Result<()> {
-        let task = Task::spawn_on(POOL.as_ref().map_err(Error::clone)?, move || store.sync(&path));
-        self.0.lock().push(task);
+    pub fn start(&self, store: &Store, path: String) -> Result<()> {
+        if store.is_crowded() {
+            self.deferred.lock().get_or_insert_with(|| (store.clone(), Vec::new())).1.push(path);
+            return Ok(());
+        }
+        let (pool, store) = (POOL.as_ref().map_err(Error::clone)?, store.clone());
+        self.running.lock().push(Task::spawn_on(pool, move || store.sync(&[path])));
         Ok(())
     }
 
     pub fn wait(&self) -> Result<()> {
-        let tasks = std::mem::take(&mut *self.0.lock());
+        let (tasks, deferred) = (std::mem::take(&mut *self.running.lock()), self.deferred.lock().take());
+        deferred.map_or(Ok(()), |(store, paths)| store.sync(&paths))?;
         tasks.into_iter().try_for_each(Task::wait)
     }
 }

@@ -144,7 +144,7 @@ impl<'a> FileWriter<'a> {
             source: Some(source),
             value_stats_columns: None,
         }));
-        self.syncs.start(layout.store.clone(), file.path)
+        self.syncs.start(&layout.store, file.path)
     }
 
     pub fn finish(mut self) -> Result<Vec<Arc<DataFile>>> {

@@ -50,6 +50,7 @@ impl AvroFile {
         Self(Encoder::new(&record("record", fields).to_string()))
     }
 
+    /// The file is still to be synced.
     pub fn write(
         &self,
         table: &Store,
@@ -59,7 +60,7 @@ impl AvroFile {
         let encoder = self.0.as_ref().map_err(Error::clone);
         let bytes = encoder.and_then(|encoder| encoder.encode(rows)).within(|| "can't encode a manifest")?;
         let name = unique_name(prefix);
-        table.write(&path(&name), &bytes)?;
+        table.write_unsynced(&path(&name), &bytes)?;
         Ok(WrittenFile { name, size: bytes.len() as i64 })
     }
 }

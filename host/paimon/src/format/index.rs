@@ -111,7 +111,8 @@ impl<'a> HashWriter<'a> {
     }
 
     pub fn finish(mut self) -> Result<HashFile> {
-        self.output.finish().map(|_| self.file)
+        self.output.keep();
+        self.table.sync(&[path(&self.file.name)]).map(|()| self.file)
     }
 }
 

@@ -12,13 +12,14 @@ use inlet_core::{
     Alteration, ChangeBatch, CommitId, Context, CrashPoint, Error, MemoryBudget, PendingWork, Report, Result,
     SecondCopy, Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
 };
-use inlet_store::Store;
+use inlet_store::{Crowd, Store};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::active_table::ActiveTable;
 use crate::catalog;
 use crate::commit::Author;
+use crate::data::durability::CROWD;
 use crate::format::schema::Schema;
 use crate::format::snapshot::Snapshot;
 use crate::layout::{Buckets, Layout};
@@ -31,7 +32,7 @@ use crate::write::pending::{self, Step, start_over};
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
 /// Commits mostly wait for the disk.
-const COMMIT_THREADS: usize = 8;
+const COMMIT_THREADS: usize = 32;
 
 pub struct PaimonSink {
     warehouse: Store,
@@ -40,6 +41,8 @@ pub struct PaimonSink {
     write_mode: Option<WriteMode>,
     is_batch: bool,
     active: HashMap<TableName, ActiveTable>,
+    /// Until a checkpoint ends with few tables that await upkeep.
+    crowd: Option<Crowd>,
     to_drop: Vec<TableName>,
     /// Half the write buffers' memory: the other half holds the rows that are being spilled.
     spill_threshold: usize,
@@ -80,6 +83,7 @@ impl PaimonSink {
             write_mode,
             is_batch,
             active: HashMap::new(),
+            crowd: None,
             to_drop: Vec::new(),
             spill_threshold: budget.write_buffers() / 2,
             buffered_bytes: 0,
@@ -166,6 +170,13 @@ impl PaimonSink {
         let result = work(active);
         self.buffered_bytes += active.writer.buffered_bytes();
         result
+    }
+
+    /// Call it before so many tables or buckets are written.
+    fn expect_writes(&mut self, count: usize) {
+        if count >= CROWD && self.crowd.is_none() {
+            self.crowd = Some(self.warehouse.crowd());
+        }
     }
 
     fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<()> {
@@ -304,6 +315,7 @@ impl Sink for PaimonSink {
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {
+        self.expect_writes(self.active.values().filter(|active| active.has_steps()).map(|active| active.writer.buffered_buckets().max(1)).sum());
         let take = |(name, active): (&TableName, &mut ActiveTable)| {
             let steps = active.take_steps().within(|| name)?;
             let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
@@ -325,6 +337,7 @@ impl Sink for PaimonSink {
             pipeline: id.pipeline.clone(),
             identifier: id.checkpoint as i64,
         };
+        self.expect_writes(work.len());
         let commit = |work: &PendingWork| self.run_steps(work, &author).within(|| &work.table);
         self.commit_pool.install(|| work.par_iter().with_max_len(1).try_for_each(commit))?;
         self.author = Some(author.clone());
@@ -348,6 +361,7 @@ impl Sink for PaimonSink {
             }
         }
         self.upkeep.tend()?;
+        self.crowd.take_if(|_| self.upkeep.count() < CROWD);
         self.active.retain(|name, active| {
             self.upkeep.is_busy_with(name)
                 || active.writer.is_overwriting()

@@ -22,6 +22,7 @@ impl PaimonSink {
         for (name, active) in &mut self.active {
             active.writer.finish_spills().within(|| name)?;
         }
+        self.expect_writes(self.active.values().map(|active| active.writer.buffered_buckets()).sum());
         let mut tables: Vec<_> = self.active.iter_mut().collect();
         tables.sort_by_key(|(_, active)| active.writer.buffered_bytes());
         let mut largest = Vec::new();

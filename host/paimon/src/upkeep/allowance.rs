@@ -13,7 +13,7 @@ const BYTES_FOR_A_MERGE: usize = 48 << 20;
 /// Each may have 40 files open, and a process usually 1,024.
 const MAX_MERGES: usize = 16;
 /// Small tables' upkeep mostly waits for the disk.
-const MIN_THREADS: usize = 8;
+const MIN_THREADS: usize = 16;
 /// A merge of more than this counts as a large one, and a smaller one as a part of that.
 const LARGE_INPUT_BYTES: usize = 2 << 20;
 

@@ -10,7 +10,7 @@ use super::pick::{Pick, pick};
 use super::{rewrite, small_files};
 use crate::commit::{Author, Change};
 use crate::committed::{Committed, is_same};
-use crate::data::durability::Syncs;
+use crate::data::durability::{CROWD, Syncs};
 use crate::data::writer::discard;
 use crate::format::deletion_vectors::{DeletionFile, RowSets};
 use crate::format::index;
@@ -102,6 +102,7 @@ pub fn one_round(
     if compactions.is_empty() {
         return Ok(Round::Idle);
     }
+    let _crowd = (compactions.len() >= CROWD).then(|| layout.store.crowd());
     let workshop =
         Workshop { table, layout: &layout, keeps_changelog: true, is_cancelled, syncs: Syncs::default() };
     let results: Vec<_> = compactions.par_iter().with_max_len(1).map(|each| each.run(&workshop)).collect();

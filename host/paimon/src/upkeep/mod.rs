@@ -129,6 +129,11 @@ impl Upkeep {
         self.jobs.contains_key(name)
     }
 
+    /// The tables that it's busy with.
+    pub fn count(&self) -> usize {
+        self.jobs.len()
+    }
+
     pub fn take_tidied(&mut self) -> Vec<TableName> {
         std::mem::take(&mut self.tidied)
     }

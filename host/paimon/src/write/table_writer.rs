@@ -89,6 +89,11 @@ impl TableWriter {
         self.buffered_bytes
     }
 
+    pub fn buffered_buckets(&self) -> usize {
+        let buckets = self.placement.partitions.iter().flat_map(|partition| &partition.buckets);
+        buckets.filter(|bucket| !bucket.rows.is_empty()).count()
+    }
+
     pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
         let has_index = matches!(self.layout.buckets, Buckets::Dynamic | Buckets::CrossPartition);
         let checks_index = !std::mem::replace(&mut self.has_uncommitted_rows, true) && has_index;

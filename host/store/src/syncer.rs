@@ -1,0 +1,141 @@
+//! Makes files and folders durable: one by one, or, in a crowd, by one call that many threads wait for together.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::filesystem::Filesystem;
+use crate::{if_exists, parent};
+
+/// A round starts when so many wait for it, or after this time.
+const FULL_ROUND: usize = 16;
+const PATIENCE: Duration = Duration::from_millis(4);
+
+/// One for a store and all that's in it.
+#[derive(Debug, Default)]
+pub struct Syncer {
+    filesystem: OnceLock<Option<Filesystem>>,
+    crowds: AtomicUsize,
+    rounds: Mutex<Rounds>,
+    filled: Condvar,
+    ended: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct Rounds {
+    started: u64,
+    ended: u64,
+    /// For the next to start.
+    waiting: usize,
+    /// The kernel tells of a lost write only once, so no later round may pass for a success.
+    failure: Option<(io::ErrorKind, String)>,
+}
+
+/// Until it's dropped, the whole filesystem is synced, where that's as safe. That's much cheaper for very many small
+/// files, but also waits for other programs' writes.
+pub struct Crowd(Arc<Syncer>);
+
+impl Drop for Crowd {
+    fn drop(&mut self) {
+        self.0.crowds.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Syncer {
+    pub fn crowd(self: &Arc<Self>, root: &Path) -> Crowd {
+        self.filesystem.get_or_init(|| Filesystem::of(root));
+        self.crowds.fetch_add(1, Ordering::Relaxed);
+        Crowd(self.clone())
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.crowded().is_some()
+    }
+
+    fn crowded(&self) -> Option<&Filesystem> {
+        self.filesystem.get()?.as_ref().filter(|_| self.crowds.load(Ordering::Relaxed) > 0)
+    }
+
+    /// Its contents, but not its name.
+    pub fn contents(&self, file: &File) -> io::Result<()> {
+        match self.crowded() {
+            Some(filesystem) if file.metadata()?.dev() == filesystem.device => self.join_round(filesystem),
+            _ => file.sync_data(),
+        }
+    }
+
+    /// The names in it.
+    pub fn folder(&self, folder: &Path) -> io::Result<()> {
+        match self.crowded() {
+            Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => self.join_round(filesystem),
+            _ => File::open(folder)?.sync_all(),
+        }
+    }
+
+    /// Their contents and their names. One that's been removed meanwhile is no error.
+    pub fn files(&self, paths: &[impl AsRef<Path>]) -> io::Result<()> {
+        let mut folders: Vec<_> = paths.iter().map(|path| parent(path.as_ref())).collect();
+        folders.dedup();
+        let is_all_in = |filesystem: &&Filesystem| {
+            folders.iter().all(|folder| fs::metadata(folder).is_ok_and(|found| found.dev() == filesystem.device))
+        };
+        if let Some(filesystem) = self.crowded().filter(|_| !paths.is_empty()).filter(is_all_in) {
+            return self.join_round(filesystem);
+        }
+        paths.iter().try_for_each(|path| if_exists(File::open(path).and_then(|file| file.sync_data())).map(drop))?;
+        folders.iter().try_for_each(|folder| if_exists(self.folder(folder)).map(drop))
+    }
+
+    /// Returns after a sync that started after the call. The first to wait for a round runs it.
+    fn join_round(&self, filesystem: &Filesystem) -> io::Result<()> {
+        let mut rounds = self.rounds.lock();
+        let ours = rounds.started + 1;
+        rounds.waiting += 1;
+        if rounds.waiting == 1 {
+            let deadline = Instant::now() + PATIENCE;
+            self.filled.wait_while_until(&mut rounds, |rounds| rounds.waiting < FULL_ROUND, deadline);
+            self.ended.wait_while(&mut rounds, |rounds| rounds.ended < rounds.started);
+            (rounds.started, rounds.waiting) = (ours, 0);
+            if let Err(cause) = MutexGuard::unlocked(&mut rounds, || filesystem.sync()) {
+                rounds.failure = Some((cause.kind(), cause.to_string()));
+            }
+            rounds.ended = ours;
+            self.ended.notify_all();
+        } else if rounds.waiting == FULL_ROUND {
+            self.filled.notify_one();
+        }
+        self.ended.wait_while(&mut rounds, |rounds| rounds.ended < ours);
+        rounds.failure.clone().map_or(Ok(()), |(kind, text)| Err(io::Error::new(kind, text)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_of_a_crowd_waits_for_a_round_that_started_after_it_came() {
+        let folder = tempfile::tempdir().unwrap();
+        let syncer = Arc::new(Syncer::default());
+        let _crowd = syncer.crowd(folder.path());
+        let Some(filesystem) = syncer.crowded() else {
+            return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
+        };
+        let join = || {
+            for _ in 0..3 {
+                let started_before = syncer.rounds.lock().started;
+                syncer.join_round(filesystem).unwrap();
+                assert!(syncer.rounds.lock().ended > started_before);
+            }
+        };
+        std::thread::scope(|scope| (0..40).for_each(|_| drop(scope.spawn(join))));
+        syncer.rounds.lock().failure = Some((io::ErrorKind::StorageFull, "full".into()));
+        assert_eq!(syncer.folder(folder.path()).unwrap_err().kind(), io::ErrorKind::StorageFull);
+    }
+}
