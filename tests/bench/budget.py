@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import inlet, orders, report
-from .dataset import served
-from .measure import Cost
+from .dataset import Dataset, served
+from .measure import BenchError, Cost
 from .report import Section, say
 from .workloads import DATABASE, FROM_FIRST_BINLOG, Copy, Follow, Workload, scaled
 
@@ -18,8 +18,8 @@ class Partitions(Follow):
     """Every partition gets rows all the time."""
 
     name = "partitions"
-    unit = f"changes over {PARTITIONS:,} partitions"
-    buckets = 1
+    unit = f"changes over {PARTITIONS:,} partitions with dynamic buckets"
+    buckets = -1
 
     def rules(self) -> dict[str, list[dict[str, str]]]:
         transform = {
@@ -72,6 +72,10 @@ class Keys(Copy):
         """Nothing is timed against it."""
 
 
+def _data_files(dataset: Dataset) -> set[Path]:
+    return set(inlet.warehouse(dataset).rglob("*.parquet"))
+
+
 def measure(program: Path, scale: float) -> tuple[Section, dict[str, Cost]]:
     costs: dict[str, Cost] = {}
 
@@ -79,7 +83,12 @@ def measure(program: Path, scale: float) -> tuple[Section, dict[str, Cost]]:
         with served(workload) as dataset:
             for number, (how, options) in enumerate(steps.items()):
                 title = f"{workload.size:,} {workload.unit}{how}"
-                costs[title] = inlet.run(program, dataset, options, keeps_lake and number > 0)
+                goes_on = keeps_lake and number > 0
+                earlier = _data_files(dataset) if goes_on else set()
+                costs[title] = inlet.run(program, dataset, options, goes_on)
+                # The copy has the updates already, so the check alone would miss this.
+                if _data_files(dataset) <= earlier:
+                    raise BenchError(f"{title}: nothing was written")
                 say(f"{title}: {report.describe(costs[title])}")
                 if not keeps_lake or number == len(steps) - 1:
                     inlet.check(dataset)

@@ -40,7 +40,7 @@ def measure(program: Path, dataset: Dataset, runs: int, unconfined: Cost) -> Sec
     inlet.check(dataset)
     parts = {f"The thread for {job}": seconds.pop(name) for name, job in SINGLE_THREADS.items()}
     parts["The pools: decoding, sorting, Parquet, compaction"] = sum(seconds.values())
-    parts["MySQL's one thread that sends the binlog"] = unconfined.server_cpu_seconds
+    parts["MySQL, which sends the binlog on one thread"] = unconfined.server_cpu_seconds
     by_thread = [[name, f"{spent / changes * 1e9:,.0f} ns"] for name, spent in parts.items()]
     tables = [
         report.markdown(("`follow`: Inlet's cores", "Wall", "CPU", "Speed-up"), by_cores),

@@ -63,8 +63,6 @@ def run(
     """From a new state."""
     _write_pipeline(dataset, source_options or {}, {})
     dataset.fresh_dir("inlet/state" if keeps_lake else "inlet")
-    # So that the run doesn't wait for the disk to take earlier work.
-    os.sync()
     whole = [*command(program, dataset), "--until-caught-up"]
     return run_to_end(whole, dataset.server, dataset.work_dir / "inlet.log", keep_stdout=True)
 

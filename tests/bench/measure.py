@@ -68,6 +68,8 @@ def run_to_end(
     Linux starts a child's peak memory at its parent's. That's why this process stays small,
     and leaves reading tables to another.
     """
+    # So that the run doesn't wait for the disk to take earlier work.
+    os.sync()
     with log.open("wb") as output:
         meter = Meter(server)
         process = start(command, output if keep_stdout else subprocess.DEVNULL, output)

@@ -94,7 +94,9 @@ def measure(program: Path, dataset: Dataset, scale: float) -> Steady:
         loaded = meter.cost_so_far(process.pid, cpu_before)
         if seconds / loaded.wall_seconds < MIN_SHARE_OF_RATE:
             rate = CHANGES_A_SECOND * seconds / loaded.wall_seconds
-            raise BenchError(f"MySQL took only {rate:,.0f} changes a second: {report.describe(loaded)}")
+            raise BenchError(
+                f"MySQL took only {rate:,.0f} changes a second: {report.describe(loaded)}"
+            )
         _wait(process, 3 * CHECKPOINT_SECONDS, log)
         cpu_before = cpu_seconds(process.pid)
         _wait(process, IDLE_SECONDS, log)

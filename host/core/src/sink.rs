@@ -137,7 +137,7 @@ pub trait Sink {
     fn flush(&mut self) -> Result<Vec<PendingWork>>;
 
     /// Makes it visible. Every run starts with this call, for the last checkpoint and whatever of its
-    /// work may be unfinished, so it must do only what's missing.
+    /// work may be unfinished, so it must do only what's missing. Very many tables' work comes in several calls.
     fn commit(&mut self, id: &CommitId, work: &[PendingWork]) -> Result<()>;
 
     /// The state now records these tables' commits, so the sink needn't keep their proof.

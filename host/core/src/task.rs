@@ -8,8 +8,9 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::{Context, Error, Result};
 
 /// Not rayon's global pool: from another pool's thread, that would mean the other pool, which may be waiting for us.
-static WORKERS: LazyLock<Result<ThreadPool>> =
-    LazyLock::new(|| ThreadPoolBuilder::new().thread_name(|_| "work".into()).build().context(|| "can't start threads"));
+static WORKERS: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
+    ThreadPoolBuilder::new().thread_name(|_| "work".into()).build().context(|| "can't start threads")
+});
 
 /// A result that's being computed. A task must never wait for another: the pool is small.
 pub struct Task<T>(Receiver<Result<T>>);

@@ -1,11 +1,14 @@
 //! The two phases of a checkpoint, and finishing the second after a crash.
 
-use inlet_core::{CrashPoint, PendingWork, Result, StateDelta, TableName, encode_state};
+use inlet_core::{CrashPoint, Error, PendingWork, Result, StateDelta, TableName, encode_state};
 
 use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
 use crate::state::{PENDING, PIPELINE, StateLog, UPKEEP};
+
+/// Their work is held unpacked while it's done.
+const TABLES_IN_A_CALL: usize = 2048;
 
 pub struct Checkpoints {
     pub log: StateLog,
@@ -83,9 +86,15 @@ impl Checkpoints {
         tables: &[TableName],
     ) -> Result<()> {
         let stored = |table: &TableName| {
-            Some(PendingWork { table: table.clone(), steps: self.log.get(&scope.key(PENDING, table))? })
+            let steps = self.log.get(&scope.key(PENDING, table));
+            let steps =
+                steps.ok_or_else(|| Error::fatal(format!("the state has no pending work for {table}")))?;
+            Ok(PendingWork { table: table.clone(), steps })
         };
-        sink.commit(&self.pipeline.commit_id(), &tables.iter().filter_map(stored).collect::<Vec<_>>())?;
+        // A sink hears of a recovery even if it has no work.
+        for tables in tables.chunks(TABLES_IN_A_CALL).chain(tables.is_empty().then_some(tables)) {
+            sink.commit(&self.pipeline.commit_id(), &tables.iter().map(stored).collect::<Result<Vec<_>>>()?)?;
+        }
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
         self.append_unless_empty(tables.iter().map(|table| (scope.key(PENDING, table), None)).collect())?;
         sink.settle(tables)

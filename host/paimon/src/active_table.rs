@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use inlet_core::{Alteration, ChangeBatch, Result, TableName};
 
+use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
 use crate::layout::Layout;
 use crate::table::OpenTable;
-use crate::upkeep::Allowance;
 use crate::write::TableWriter;
 use crate::write::pending::Step;
 
@@ -70,7 +70,9 @@ impl ActiveTable {
                 check_stored_values(&new, column, &unpublished, files)?;
             }
         }
-        if let Some(replaced) = self.unpublished.pop_if(|last| last.schema.id > 0 && !self.has_rows_in_last_schema) {
+        if let Some(replaced) =
+            self.unpublished.pop_if(|last| last.schema.id > 0 && !self.has_rows_in_last_schema)
+        {
             new.schema.id = replaced.schema.id;
         }
         let new = Arc::new(new);
@@ -88,8 +90,7 @@ impl ActiveTable {
 
     pub fn take_steps(&mut self) -> Result<Vec<Step>> {
         let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
-        let mut steps: Vec<_> =
-            std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
+        let mut steps: Vec<_> = std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
         steps.extend(self.writer.take_step()?);
         self.table.rest();

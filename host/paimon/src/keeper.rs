@@ -8,6 +8,7 @@ use inlet_core::{Error, MemoryBudget, Result, TableName, Within, millis_ago};
 use inlet_store::Store;
 use rayon::ThreadPool;
 
+use crate::allowance::Allowance;
 use crate::alter::check_option_change;
 use crate::catalog::{self, blame_table};
 use crate::commit::Author;
@@ -23,7 +24,7 @@ use crate::read::scan::Version;
 use crate::sink_config::unused_option;
 use crate::table::OpenTable;
 use crate::upkeep::orphans::{self, Orphan};
-use crate::upkeep::{Allowance, Goal, expire, partitions, tags, tidy};
+use crate::upkeep::{Goal, expire, partitions, start_threads, tags, tidy};
 
 pub struct Keeper {
     warehouse: Store,
@@ -76,8 +77,7 @@ impl Keeper {
             pipeline: uuid::Uuid::new_v4().to_string(),
             identifier: i64::MAX,
         };
-        let allowance = Allowance::new(budget);
-        Ok(Self { warehouse, author, pool: allowance.start_threads()?, allowance })
+        Ok(Self { warehouse, author, pool: start_threads()?, allowance: Allowance::new(budget) })
     }
 
     pub fn open(&self, name: &TableName) -> Result<KeptTable<'_>> {

@@ -1,6 +1,7 @@
 //! Apache Paimon's tables in a filesystem catalog: writing, reading and upkeep.
 
 mod active_table;
+mod allowance;
 mod alter;
 mod catalog;
 mod commit;

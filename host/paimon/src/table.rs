@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
 use inlet_core::{Error, Result, Tally};
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::allowance::Allowance;
 use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
-use crate::upkeep::{Allowance, KeyCache, Timers, count_runs};
+use crate::upkeep::{KeyCache, Timers, count_runs};
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
 

@@ -24,7 +24,8 @@ impl Filesystem {
         let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").ok()?;
         let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().ok());
         let (kernel, folder) = ([numbers.next()??, numbers.next()??], File::open(folder).ok()?);
-        let (kind, device) = (rustix::fs::fstatfs(&folder).ok()?.f_type as u32, folder.metadata().ok()?.dev());
+        let (kind, device) =
+            (rustix::fs::fstatfs(&folder).ok()?.f_type as u32, folder.metadata().ok()?.dev());
         (kernel >= REPORTS_FAILURES_FROM && [EXT4, XFS].contains(&kind)).then_some(Self { folder, device })
     }
 

@@ -80,7 +80,9 @@ impl Store {
 
     /// Makes the folder, and proves that a file can be written in it.
     pub fn ensure_writable(&self) -> Result<()> {
-        temporary_file(&self.root, b"", &self.syncer).map(drop).map_err(|cause| failure("write to", &self.root, &cause))
+        temporary_file(&self.root, &self.syncer)
+            .map(drop)
+            .map_err(|cause| failure("write to", &self.root, &cause))
     }
 
     /// `None` when another process holds it.
@@ -186,7 +188,7 @@ impl Store {
     ) -> Result<bool> {
         let path = self.root.join(name);
         let attempt = || {
-            let mut file = BufWriter::new(temporary_file(parent(&path), b"", &self.syncer)?);
+            let mut file = BufWriter::new(temporary_file(parent(&path), &self.syncer)?);
             fill(&mut file)?;
             let file = file.into_inner()?;
             self.syncer.contents(file.as_file())?;
@@ -202,7 +204,8 @@ impl Store {
     /// Replaces a file at once, but not durably: for hints that readers verify.
     pub fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.root.join(name);
-        temporary_file(parent(&path), bytes, &self.syncer)
+        temporary_file(parent(&path), &self.syncer)
+            .and_then(|mut file| file.write_all(bytes).map(|()| file))
             .and_then(|file| Ok(file.persist(&path).map(drop)?))
             .map_err(|cause| failure("write", &path, &cause))
     }
@@ -232,13 +235,11 @@ fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn temporary_file(folder: &Path, bytes: &[u8], syncer: &Syncer) -> io::Result<NamedTempFile> {
+fn temporary_file(folder: &Path, syncer: &Syncer) -> io::Result<NamedTempFile> {
     make_folder(folder, syncer)?;
     // Other users' readers must be able to open it, as far as the umask allows.
     let permissions = fs::Permissions::from_mode(0o666);
-    let mut file = tempfile::Builder::new().prefix(".tmp-").permissions(permissions).tempfile_in(folder)?;
-    file.write_all(bytes)?;
-    Ok(file)
+    tempfile::Builder::new().prefix(".tmp-").permissions(permissions).tempfile_in(folder)
 }
 
 fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
@@ -251,7 +252,7 @@ fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
     match fs::create_dir(folder) {
         Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
         _ if !folder.is_dir() => Err(ErrorKind::NotADirectory.into()),
-        _ => syncer.folder(parent(folder)),
+        _ => syncer.new_folder(folder),
     }
 }
 

@@ -30,7 +30,6 @@ impl NewFile {
         self.finished = true;
         self.size
     }
-
 }
 
 impl Write for NewFile {

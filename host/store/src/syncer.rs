@@ -31,6 +31,8 @@ pub struct Syncer {
 struct Rounds {
     started: u64,
     ended: u64,
+    /// The first that covers all the folders that were made in a crowd.
+    owed: u64,
     /// For the next to start.
     waiting: usize,
     /// The kernel tells of a lost write only once, so no later round may pass for a success.
@@ -66,15 +68,38 @@ impl Syncer {
     pub fn contents(&self, file: &File) -> io::Result<()> {
         match self.crowded() {
             Some(filesystem) if file.metadata()?.dev() == filesystem.device => self.join_round(filesystem),
-            _ => file.sync_data(),
+            _ => self.settle_folders().and_then(|()| file.sync_data()),
         }
+    }
+
+    /// In a crowd it doesn't wait: the next sync of anything makes the folder durable first.
+    pub fn new_folder(&self, folder: &Path) -> io::Result<()> {
+        match self.crowded() {
+            Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => {
+                let mut rounds = self.rounds.lock();
+                rounds.owed = rounds.started + 1;
+                Ok(())
+            }
+            _ => self.folder(parent(folder)),
+        }
+    }
+
+    fn settle_folders(&self) -> io::Result<()> {
+        let is_owed = |_: &&Filesystem| {
+            let rounds = self.rounds.lock();
+            rounds.ended < rounds.owed
+        };
+        let filesystem = self.filesystem.get().and_then(Option::as_ref).filter(is_owed);
+        filesystem.map_or(Ok(()), |filesystem| self.join_round(filesystem))
     }
 
     /// The names in it.
     pub fn folder(&self, folder: &Path) -> io::Result<()> {
         match self.crowded() {
-            Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => self.join_round(filesystem),
-            _ => File::open(folder)?.sync_all(),
+            Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => {
+                self.join_round(filesystem)
+            }
+            _ => self.settle_folders().and_then(|()| File::open(folder)?.sync_all()),
         }
     }
 
@@ -83,12 +108,16 @@ impl Syncer {
         let mut folders: Vec<_> = paths.iter().map(|path| parent(path.as_ref())).collect();
         folders.dedup();
         let is_all_in = |filesystem: &&Filesystem| {
-            folders.iter().all(|folder| fs::metadata(folder).is_ok_and(|found| found.dev() == filesystem.device))
+            folders
+                .iter()
+                .all(|folder| fs::metadata(folder).is_ok_and(|found| found.dev() == filesystem.device))
         };
         if let Some(filesystem) = self.crowded().filter(|_| !paths.is_empty()).filter(is_all_in) {
             return self.join_round(filesystem);
         }
-        paths.iter().try_for_each(|path| if_exists(File::open(path).and_then(|file| file.sync_data())).map(drop))?;
+        paths
+            .iter()
+            .try_for_each(|path| if_exists(File::open(path).and_then(|file| file.sync_data())).map(drop))?;
         folders.iter().try_for_each(|folder| if_exists(self.folder(folder)).map(drop))
     }
 
@@ -118,6 +147,21 @@ impl Syncer {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_made_in_a_crowd_is_synced_even_after_the_crowd_has_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let syncer = Arc::new(Syncer::default());
+        let crowd = syncer.crowd(folder.path());
+        if !syncer.is_crowded() {
+            return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
+        }
+        syncer.new_folder(folder.path()).unwrap();
+        assert_eq!(syncer.rounds.lock().ended, 0);
+        drop(crowd);
+        (0..2).for_each(|_| syncer.folder(folder.path()).unwrap());
+        assert_eq!(syncer.rounds.lock().ended, 1);
+    }
 
     #[test]
     fn each_of_a_crowd_waits_for_a_round_that_started_after_it_came() {

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inlet_core::units::parse_duration;
-use inlet_core::{Error, Key, Options, Severity, Sink, TableRules, checksum};
+use inlet_core::{Error, Key, MemoryBudget, Options, Severity, Sink, TableRules, checksum};
 use inlet_engine::{JointRules, Output, Patience, PluginSink, Policy, RETRY_TIMEOUT, SINK_KEYS, Settings};
 use inlet_paimon::{PaimonSink, SinkConfig};
 use inlet_store::Store;
@@ -48,8 +48,9 @@ impl SinkBuilder<'_, '_> {
         let mut sinks = Sinks { ids: Vec::new(), rules: JointRules(Vec::new()), outputs: Vec::new() };
         for ((section, policy), own_type) in sections.into_iter().zip(&types) {
             let Some(name) = own_type else { continue };
+            let of_this_type = types.iter().filter(|other| *other == own_type).count();
             // Not its place in the list, which may change.
-            let id = match types.iter().filter(|other| *other == own_type).count() {
+            let id = match of_this_type {
                 1 => name.clone(),
                 _ => format!("{name}:{}", section.text("name").unwrap_or_default()),
             };
@@ -62,7 +63,8 @@ impl SinkBuilder<'_, '_> {
                     problem.with_fix("give each its own `name`: the state tells them apart by it"),
                 );
             }
-            let (sink, rules) = self.build_one(name, &id, section, &policy);
+            let budget = MemoryBudget { bytes: self.settings.budget.bytes / of_this_type };
+            let (sink, rules) = self.build_one(name, &id, section, &policy, budget);
             sinks.ids.push(id.clone());
             sinks.rules.0.push(rules.clone());
             sinks.outputs.extend(sink.map(|sink| Output { id, sink, rules, policy }));
@@ -82,6 +84,7 @@ impl SinkBuilder<'_, '_> {
         id: &str,
         section: Options,
         policy: &Policy,
+        budget: MemoryBudget,
     ) -> (Option<Box<dyn Sink>>, Arc<dyn TableRules>) {
         match (name, self.plugins.sink_entry(name)) {
             (VALUES, None) => (Some(Box::new(ValuesSink::new(section, self.has_op_ts))), Arc::new(())),
@@ -89,7 +92,7 @@ impl SinkBuilder<'_, '_> {
                 let report = section.report.clone();
                 let config = SinkConfig::read(section, self.base, self.settings.is_batch);
                 let rules = config.rules.clone();
-                let sink = report.ok(PaimonSink::new(config, self.settings.budget)).flatten();
+                let sink = report.ok(PaimonSink::new(config, budget)).flatten();
                 (sink.map(|sink| Box::new(sink) as _), rules)
             }
             (_, entry) => {

@@ -49,8 +49,8 @@ pub const KEYS: &[Key] = &[
     Key::new(
         "memory.budget",
         Form::Size,
-        "Sizes the queues, the open chunks, the write buffers and compaction: at least `1mb`. Plugins and the \
-         index of dynamic buckets come on top, and a row that's larger than the budget runs alone.",
+        "Sizes the queues, the open chunks, the write buffers, the indexes and compaction: at least `1mb`. Plugins \
+         come on top, and a row that's larger than the budget runs alone.",
     )
     .or("512mb"),
     Key::needless("operator.uid.prefix", Form::Text, NO_OPERATORS),

@@ -75,7 +75,9 @@ impl StateLog {
         while first > 1 && !log.open_record(first)?.is_base {
             if !log.store.exists(&file_name(first - 1))? {
                 // This one may be a base with a damaged mark.
-                log.open_record(first)?.read_entries(|_, _| {}).within(|| log.store.describe(&file_name(first)))?;
+                log.open_record(first)?
+                    .read_entries(|_, _| {})
+                    .within(|| log.store.describe(&file_name(first)))?;
             }
             first -= 1;
         }

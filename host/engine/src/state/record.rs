@@ -53,7 +53,8 @@ pub fn write<'a>(
 
 impl<R: BufRead> Record<R> {
     pub fn open(file: R, number: u64) -> Result<Self> {
-        let mut record = Self { file, is_base: false, expected_checksum: 0, checksum: crc32fast::Hasher::new(), size: 0 };
+        let mut record =
+            Self { file, is_base: false, expected_checksum: 0, checksum: crc32fast::Hasher::new(), size: 0 };
         let (magic, version) = (record.take(4)?, record.take_u32()?);
         if magic == MAGIC && version > VERSION {
             return Err(Error::fatal(format!(

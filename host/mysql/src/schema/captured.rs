@@ -32,7 +32,11 @@ pub struct CapturedColumn<'a> {
 }
 
 impl CapturedTable {
-    pub fn new(mut definition: TableDefinition, mapping: &TypeMapping, progress: Arc<Progress>) -> Result<Self> {
+    pub fn new(
+        mut definition: TableDefinition,
+        mapping: &TypeMapping,
+        progress: Arc<Progress>,
+    ) -> Result<Self> {
         definition.columns.shrink_to_fit();
         let name = &definition.name;
         let as_text: Vec<_> = mapping

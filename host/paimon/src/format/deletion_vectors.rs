@@ -34,7 +34,7 @@ pub struct Range {
 }
 
 impl DeletionFile {
-    /// `None` when there are no vectors.
+    /// `None` when there are no vectors. The file is then still to be made durable.
     pub fn write(table: &Store, vectors: RowSets) -> Result<Option<Arc<Self>>> {
         let (mut bytes, mut ranges) = (vec![VERSION], Vec::new());
         for (data_file, mut rows) in vectors.into_iter().filter(|(_, rows)| !rows.is_empty()) {
@@ -50,7 +50,7 @@ impl DeletionFile {
             return Ok(None);
         }
         let name = unique_name("index");
-        table.write(&path(&name), &bytes)?;
+        table.write_unsynced(&path(&name), &bytes)?;
         Ok(Some(Arc::new(Self { name, size: bytes.len() as i64, ranges })))
     }
 

@@ -60,7 +60,8 @@ impl HashFile {
     pub fn write(table: &Store, bucket: BucketId, hashes: impl Iterator<Item = i32>) -> Result<Self> {
         let mut writer = HashWriter::new(table, bucket)?;
         writer.write(&hashes.map(i32::to_be_bytes).collect::<Vec<_>>())?;
-        writer.finish()
+        let file = writer.finish();
+        table.sync(&[path(&file.name)]).map(|()| file)
     }
 
     pub fn read(&self, table: &Store) -> Result<Vec<i32>> {
@@ -110,9 +111,10 @@ impl<'a> HashWriter<'a> {
         self.output.write_all(hashes.as_flattened()).context(writing)
     }
 
-    pub fn finish(mut self) -> Result<HashFile> {
+    /// The file is then still to be made durable.
+    pub fn finish(mut self) -> HashFile {
         self.output.keep();
-        self.table.sync(&[path(&self.file.name)]).map(|()| self.file)
+        self.file
     }
 }
 

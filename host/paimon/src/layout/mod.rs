@@ -1,7 +1,7 @@
 //! What one schema means for a table's files: its columns, keys and folders.
 
 mod rules;
-mod shape;
+mod structure;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::format::manifest::{BucketId, DataFile};
 use crate::format::schema::Schema;
 use crate::options::POSTPONED;
 use crate::partition;
-pub use shape::Shape;
+pub use structure::Structure;
 
 pub const KEY_PREFIX: &str = "_KEY_";
 pub const SEQUENCE_COLUMN: &str = "_SEQUENCE_NUMBER";
@@ -39,22 +39,22 @@ pub struct Layout {
     /// The table's folder.
     pub store: Store,
     pub schema: Schema,
-    shape: Arc<Shape>,
+    structure: Arc<Structure>,
 }
 
 impl Deref for Layout {
-    type Target = Shape;
+    type Target = Structure;
 
-    fn deref(&self) -> &Shape {
-        &self.shape
+    fn deref(&self) -> &Structure {
+        &self.structure
     }
 }
 
 impl Layout {
     pub fn new(store: Store, mut schema: Schema) -> Result<Self> {
-        let shape = Shape::shared(&schema)?;
-        schema.fields = shape.fields.clone();
-        Ok(Self { store, schema, shape })
+        let structure = Structure::shared(&schema)?;
+        schema.fields = structure.fields.clone();
+        Ok(Self { store, schema, structure })
     }
 
     pub fn for_writing(store: Store, schema: Schema) -> Result<Self> {

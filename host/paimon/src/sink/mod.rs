@@ -17,6 +17,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::active_table::ActiveTable;
+use crate::allowance::Allowance;
 use crate::catalog;
 use crate::commit::Author;
 use crate::data::durability::CROWD;
@@ -26,7 +27,7 @@ use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::sink_config::{SinkConfig, WriteMode, unused_option};
 use crate::table::OpenTable;
-use crate::upkeep::{Allowance, Upkeep};
+use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
@@ -75,7 +76,6 @@ impl PaimonSink {
         };
         let commit_pool =
             ThreadPoolBuilder::new().num_threads(COMMIT_THREADS).thread_name(|_| "commit".into());
-        let allowance = Allowance::new(budget);
         Ok(Some(Self {
             warehouse,
             table_properties,
@@ -92,8 +92,8 @@ impl PaimonSink {
             comparison_bytes: budget.copy(),
             author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
-            upkeep: Upkeep::new(allowance.start_threads()?),
-            allowance,
+            upkeep: Upkeep::new()?,
+            allowance: Allowance::new(budget),
         }))
     }
 
@@ -315,7 +315,13 @@ impl Sink for PaimonSink {
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {
-        self.expect_writes(self.active.values().filter(|active| active.has_steps()).map(|active| active.writer.buffered_buckets().max(1)).sum());
+        self.expect_writes(
+            self.active
+                .values()
+                .filter(|active| active.has_steps())
+                .map(|active| active.writer.buffered_buckets().max(1))
+                .sum(),
+        );
         let take = |(name, active): (&TableName, &mut ActiveTable)| {
             let steps = active.take_steps().within(|| name)?;
             let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });

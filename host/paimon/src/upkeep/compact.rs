@@ -243,6 +243,10 @@ impl Compaction {
             Work::Drain(drain) => drain.run(workshop, &self.seen, outcome)?,
         }
         outcome.deletions = (masks != before).then(|| DeletionFile::write(store, masks)).transpose()?;
-        Ok(())
+        outcome
+            .deletions
+            .iter()
+            .flatten()
+            .try_for_each(|file| workshop.syncs.start(store, index::path(&file.name)))
     }
 }

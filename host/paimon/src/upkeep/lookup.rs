@@ -10,8 +10,8 @@ use inlet_core::Result;
 use parking_lot::Mutex;
 use roaring::RoaringBitmap;
 
-use super::Allowance;
 use super::compact::Workshop;
+use crate::allowance::Allowance;
 use crate::committed::Committed;
 use crate::data::keys::Keys;
 use crate::data::reader::{Extent, FileReader};

@@ -1,7 +1,6 @@
 //! Compaction, tags and expiry, in the background. They derive from committed files alone, so they're
 //! in no checkpoint, and can be dropped at any moment.
 
-mod allowance;
 mod compact;
 mod drain;
 pub mod expire;
@@ -19,18 +18,25 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use allowance::Allowance;
 pub use compact::{Goal, made_visible};
-use inlet_core::{Result, TableName, Task, Within, now_millis};
+use inlet_core::{Context, Result, TableName, Task, Within, now_millis};
 pub use lookup::KeyCache;
 pub use pick::count_runs;
-use rayon::ThreadPool;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use tidy::{Timers, tidy};
 
 use crate::commit::Author;
 use crate::layout::Layout;
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
+
+/// They mostly wait for the disk, or for room to merge. Each may have 40 files open, and a process usually 1,024.
+const THREADS: usize = 16;
+
+pub fn start_threads() -> Result<ThreadPool> {
+    let builder = ThreadPoolBuilder::new().num_threads(THREADS).thread_name(|_| "upkeep".into());
+    builder.build().context(|| "can't start threads")
+}
 
 /// A writer's upkeep: at most one task for each table.
 pub struct Upkeep {
@@ -59,15 +65,15 @@ struct Job {
 }
 
 impl Upkeep {
-    pub fn new(pool: ThreadPool) -> Self {
-        Self {
-            pool,
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            pool: start_threads()?,
             author: None,
             cancelled: Arc::default(),
             jobs: HashMap::new(),
             alarms: HashMap::new(),
             tidied: Vec::new(),
-        }
+        })
     }
 
     pub fn commit_as(&mut self, author: Author) {

@@ -10,12 +10,12 @@ use inlet_core::{Error, Result, Tally};
 use super::pages::{PAGE_BYTES, Page};
 use super::pending::IndexUpdate;
 use super::sorted_hashes::SortedHashes;
+use crate::allowance::Allowance;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::{HashFile, HashWriter};
 use crate::format::manifest::BucketId;
 use crate::layout::Layout;
-use crate::upkeep::Allowance;
 
 /// Java keeps bucket numbers in 16 bits.
 const MAX_BUCKETS: usize = i16::MAX as usize;
@@ -156,7 +156,7 @@ impl DynamicIndex {
         by_bucket
     }
 
-    /// Writes the whole index of each bucket that has grown.
+    /// Writes the whole index of each bucket that has grown. The files are then still to be made durable.
     pub fn flush(&mut self, layout: &Layout, partition: &StoredRow) -> Result<Vec<IndexUpdate>> {
         if !self.buckets.iter().any(|bucket| bucket.grown) {
             return Ok(Vec::new());
@@ -172,7 +172,7 @@ impl DynamicIndex {
                 writer.write(page.read(0, &mut [0; PAGE_BYTES])?.as_chunks().0)?;
             }
             writer.write(&new)?;
-            let file = writer.finish()?;
+            let file = writer.finish();
             if bucket.hashes >= layout.options.rows_in_dynamic_bucket {
                 (bucket.is_closed, bucket.pages) = (true, Vec::new());
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use inlet_core::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::upkeep::Allowance;
+use crate::allowance::Allowance;
 
 pub const PAGE_BYTES: usize = 6 << 10;
 

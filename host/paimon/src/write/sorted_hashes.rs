@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inlet_core::Result;
 
 use super::pages::{PAGE_BYTES, Page};
-use crate::upkeep::Allowance;
+use crate::allowance::Allowance;
 
 const ENTRY_BYTES: usize = 6;
 const BLOCK_BYTES: usize = 128 * ENTRY_BYTES;
@@ -28,6 +28,7 @@ fn hash_of(&[a, b, c, d, ..]: &Entry) -> i32 {
 impl SortedHashes {
     pub fn new(allowance: &Arc<Allowance>, mut entries: Vec<(i32, u16)>) -> Result<Self> {
         entries.sort_unstable_by_key(|&(hash, _)| hash);
+        entries.dedup_by_key(|&mut (hash, _)| hash);
         let (mut sorted, mut page) = (Self::default(), Vec::new());
         for entries in entries.chunks(PAGE_BYTES / ENTRY_BYTES) {
             page.extend(entries.iter().map(|(hash, bucket)| {
@@ -54,7 +55,7 @@ impl SortedHashes {
         Ok(found.map(|index| entries[index]).map(|[.., low, high]| u16::from_le_bytes([low, high])))
     }
 
-    /// Their pages are freed as it goes.
+    /// Their pages are freed as it goes. Two writers may have given a hash different buckets: `other`'s stands.
     pub fn merge(self, other: Self, allowance: &Arc<Allowance>) -> Result<Self> {
         if self.pages.is_empty() {
             return Ok(other);
@@ -62,6 +63,9 @@ impl SortedHashes {
         let (mut merged, mut page) = (Self::default(), Vec::new());
         let (mut ours, mut theirs) = (Cursor::new(self)?, Cursor::new(other)?);
         while ours.hash().min(theirs.hash()) < Cursor::END {
+            if ours.hash() == theirs.hash() {
+                ours.take()?;
+            }
             let next = if ours.hash() <= theirs.hash() { &mut ours } else { &mut theirs };
             page.push(next.take()?);
             if page.len() == PAGE_BYTES / ENTRY_BYTES {
@@ -149,6 +153,9 @@ mod tests {
             }
         }
         assert!(model.len() * ENTRY_BYTES > room && allowance.room_for_keys() < room);
+        let moved = SortedHashes::new(&allowance, model.keys().map(|&hash| (hash, 9)).collect()).unwrap();
+        sorted = sorted.merge(moved, &allowance).unwrap();
+        assert!(model.keys().all(|&hash| sorted.get(hash).unwrap() == Some(9)));
         drop(sorted);
         assert_eq!(allowance.room_for_keys(), room);
     }

@@ -13,6 +13,7 @@ use super::placement::{Partition, Placement};
 use super::spill::{BYTES_TO_SORT_A_ROW, BucketRows, BufferedBatch, Spill};
 use crate::data::durability::Syncs;
 use crate::data::writer::Purpose;
+use crate::format::index;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::layout::{Buckets, Layout};
 use crate::options::{Changelog, POSTPONED};
@@ -195,6 +196,9 @@ impl TableWriter {
             if let Some(index) = index {
                 indexes.extend(index.flush(&self.layout, values)?);
             }
+        }
+        for update in &indexes {
+            self.syncs.start(&self.layout.store, index::path(&update.file.name))?;
         }
         self.finish_spills()?;
         self.syncs.wait()?;

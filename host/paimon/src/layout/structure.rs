@@ -16,10 +16,10 @@ use crate::options::{DYNAMIC_BUCKETS, POSTPONED, TableOptions};
 use crate::partition;
 
 /// By a hash of all that they follow from.
-static IN_USE: LazyLock<Mutex<HashMap<u128, Weak<Shape>>>> = LazyLock::new(Mutex::default);
+static IN_USE: LazyLock<Mutex<HashMap<u128, Weak<Structure>>>> = LazyLock::new(Mutex::default);
 
 #[derive(Debug)]
-pub struct Shape {
+pub struct Structure {
     pub(super) fields: Arc<[Field]>,
     pub options: TableOptions,
     pub columns: Vec<Column>,
@@ -34,21 +34,21 @@ pub struct Shape {
     pub engine: Engine,
 }
 
-impl Shape {
+impl Structure {
     pub(super) fn shared(schema: &Schema) -> Result<Arc<Self>> {
         let Schema { fields, primary_keys, partition_keys, options, .. } = schema;
         let hash = XxHash3_128::oneshot(&encode_state(&(fields, primary_keys, partition_keys, options))?);
-        if let Some(shape) = IN_USE.lock().get(&hash).and_then(Weak::upgrade) {
-            return Ok(shape);
+        if let Some(structure) = IN_USE.lock().get(&hash).and_then(Weak::upgrade) {
+            return Ok(structure);
         }
-        let (shape, mut in_use) = (Arc::new(Self::new(schema)?), IN_USE.lock());
+        let (structure, mut in_use) = (Arc::new(Self::new(schema)?), IN_USE.lock());
         if in_use.len() == in_use.capacity() {
-            in_use.retain(|_, shape| shape.strong_count() > 0);
+            in_use.retain(|_, structure| structure.strong_count() > 0);
             let live = in_use.len();
             in_use.reserve(live);
         }
-        in_use.insert(hash, Arc::downgrade(&shape));
-        Ok(shape)
+        in_use.insert(hash, Arc::downgrade(&structure));
+        Ok(structure)
     }
 
     fn new(schema: &Schema) -> Result<Self> {

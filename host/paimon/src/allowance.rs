@@ -3,22 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use inlet_core::{Context, Gauge, MemoryBudget, MemoryPool, Reservation, Result};
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use inlet_core::{Gauge, MemoryBudget, MemoryPool, Reservation};
 
 use crate::write::pages::Scratch;
 
 /// A compaction holds a row group, and a page and a batch of each run.
 const BYTES_FOR_A_MERGE: usize = 48 << 20;
-/// Each may have 40 files open, and a process usually 1,024.
-const MAX_MERGES: usize = 16;
-/// Small tables' upkeep mostly waits for the disk.
-const MIN_THREADS: usize = 16;
-/// A merge of more than this counts as a large one, and a smaller one as a part of that.
+/// A merge of more than this counts as a large one, and a smaller one as at least half of that: its files
+/// may be very well compressed.
 const LARGE_INPUT_BYTES: usize = 2 << 20;
 
 pub struct Allowance {
-    large_merges: usize,
     /// In bytes of input.
     merging: Arc<MemoryPool>,
     /// For each large merge, the postponed rows that it sorts at once.
@@ -32,10 +27,8 @@ pub struct Allowance {
 impl Allowance {
     pub fn new(budget: MemoryBudget) -> Arc<Self> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let large_merges =
-            (budget.upkeep() / BYTES_FOR_A_MERGE).clamp(1, cores.min(MAX_MERGES));
+        let large_merges = (budget.upkeep() / BYTES_FOR_A_MERGE).clamp(1, cores);
         Arc::new(Self {
-            large_merges,
             merging: MemoryPool::new(large_merges * LARGE_INPUT_BYTES),
             drain_bytes: budget.upkeep() / large_merges / 2,
             free_for_keys: budget.key_caches().into(),
@@ -45,14 +38,9 @@ impl Allowance {
         })
     }
 
-    pub fn start_threads(&self) -> Result<ThreadPool> {
-        let builder = ThreadPoolBuilder::new().num_threads(self.large_merges.max(MIN_THREADS));
-        builder.thread_name(|_| "upkeep".into()).build().context(|| "can't start threads")
-    }
-
     /// Waits for room to merge files of this size.
     pub fn reserve_merge(&self, input_bytes: usize) -> Reservation {
-        self.merging.reserve(input_bytes.min(LARGE_INPUT_BYTES))
+        self.merging.reserve(input_bytes.clamp(LARGE_INPUT_BYTES / 2, LARGE_INPUT_BYTES))
     }
 
     pub fn room_for_keys(&self) -> usize {
