@@ -29,6 +29,10 @@ NAMES = (*WORKLOADS, "cores", "steady", "budget", "upserts", "commits", "fluss",
 # These go on from another's runs.
 FOLLOWS = {"cores": "follow", "steady": "tables-25000"}
 
+# These also run on a tenth of their rows, which fills the buffers of only the small budget.
+GROWING = (Copy.name, Follow.name)
+DEFAULT_BUDGET, SMALL_BUDGET = "512mb", "128mb"
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -79,10 +83,10 @@ def measure_limit(dataset: Dataset, runs: int) -> Cost:
     return median(costs)
 
 
-def measure_inlet(program: Path, dataset: Dataset, runs: int) -> Cost:
+def measure_inlet(program: Path, dataset: Dataset, runs: int, memory: str = DEFAULT_BUDGET) -> Cost:
     costs = []
     for run in range(1, runs + 1):
-        costs.append(inlet.run(program, dataset))
+        costs.append(inlet.run(program, dataset, flags=("-D", f"memory.budget={memory}")))
         say(f"{dataset.workload.title()}: Inlet {run}/{runs}: {report.describe(costs[-1])}")
         inlet.check(dataset)
     return median(costs)
@@ -122,12 +126,16 @@ def benchmark(program: Path, arguments: argparse.Namespace) -> dict[str, Result]
             if name == FOLLOWS["steady"] and "steady" in chosen:
                 at_work = steady.measure(program, dataset, scale)
                 sections.append(steady.section(at_work))
+            if name in GROWING:
+                small = measure_inlet(program, dataset, 1, SMALL_BUDGET)
             if flink and workload.has_peer:
                 result.peer = measure_peer(flink[0], dataset, flink[1])
             say(f"Pipeline, logs and tables: {dataset.work_dir}")
-        if name in (Copy.name, Follow.name):
+        if name in GROWING:
             with served(WORKLOADS[name](scale / 10)) as dataset:
-                result.tenth = measure_inlet(program, dataset, runs)
+                for given, whole in ((DEFAULT_BUDGET, result.inlet), (SMALL_BUDGET, small)):
+                    tenth = measure_inlet(program, dataset, 1, given)
+                    result.growth[given] = (tenth.peak_bytes, whole.peak_bytes)
         results[name] = result
     if "budget" in chosen:
         section, strained = budget.measure(program, scale)

@@ -83,9 +83,9 @@ def _memory(
                 result.inlet.peak_bytes / result.peer.peak_bytes,
                 0.1,
             )
-        if result and result.tenth:
-            ratio = result.inlet.peak_bytes / result.tenth.peak_bytes
-            yield Goal(f"`{name}`: memory ÷ that on a tenth of the rows", ratio, FLAT)
+        for given, (tenth, whole) in result.growth.items() if result else ():
+            title = f"`{name}`, a budget of {given}: memory ÷ the {report.megabytes(tenth)}"
+            yield Goal(f"{title} on a tenth of the rows", whole / tenth, FLAT)
     busy = {f"{steady.tables:,} busy tables": steady.busy} if steady else {}
     for title, cost in (busy | budget).items():
         yield Goal(f"Memory ÷ the budget: {title}", cost.peak_bytes / BUDGET_BYTES, 1)

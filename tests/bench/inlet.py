@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from support import mysql, tools
@@ -59,12 +61,22 @@ def run(
     dataset: Dataset,
     source_options: Mapping[str, str] | None = None,
     keeps_lake: bool = False,
+    flags: Sequence[str] = (),
 ) -> Cost:
-    """From a new state."""
+    """From a new state. As the peer's, its wall time ends with the commit of the last row."""
     _write_pipeline(dataset, source_options or {}, {})
     dataset.fresh_dir("inlet/state" if keeps_lake else "inlet")
-    whole = [*command(program, dataset), "--until-caught-up"]
-    return run_to_end(whole, dataset.server, dataset.work_dir / "inlet.log", keep_stdout=True)
+    whole = [*command(program, dataset), "--until-caught-up", *flags]
+    cost = run_to_end(whole, dataset.server, dataset.work_dir / "inlet.log", keep_stdout=True)
+    closing = time.time() - max(_append_times(warehouse(dataset)))
+    return replace(cost, wall_seconds=cost.wall_seconds - closing, closing_seconds=closing)
+
+
+def _append_times(lake: Path) -> Iterator[float]:
+    """When each got its name, and so could be seen."""
+    for path in lake.glob("*/*/snapshot/snapshot-*"):
+        if json.loads(path.read_bytes())["commitKind"] == "APPEND":
+            yield path.stat().st_ctime
 
 
 def check(dataset: Dataset) -> None:

@@ -26,6 +26,8 @@ class Cost:
     server_cpu_seconds: float
     peak_bytes: float
     main_thread_seconds: float = 0
+    # Of a process that has ended: from the end of its wall time to its exit.
+    closing_seconds: float = 0
 
 
 class Meter:
@@ -96,6 +98,7 @@ def median(costs: Sequence[Cost]) -> Cost:
         statistics.median(cost.server_cpu_seconds for cost in costs),
         statistics.median(cost.peak_bytes for cost in costs),
         statistics.median(cost.main_thread_seconds for cost in costs),
+        statistics.median(cost.closing_seconds for cost in costs),
     )
 
 

@@ -6,7 +6,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from support import tools
@@ -20,6 +20,7 @@ HEADINGS = (
     "Workload",
     "Program",
     "Wall",
+    "Then, to its exit",
     "CPU",
     "MySQL's CPU",
     "Peak memory",
@@ -34,8 +35,8 @@ class Result:
     limit: Cost
     inlet: Cost
     peer: Cost | None = None
-    # Inlet's, on a tenth of the rows.
-    tenth: Cost | None = None
+    # Inlet's peak memory on a tenth of the rows and on all, by its budget.
+    growth: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,8 +51,9 @@ def say(line: str) -> None:
 
 def describe(cost: Cost, with_memory: bool = True) -> str:
     memory = f", {megabytes(cost.peak_bytes)}" if with_memory else ""
+    closing = f" + {cost.closing_seconds:.2f}" if cost.closing_seconds else ""
     return (
-        f"{cost.wall_seconds:.2f} s, {cost.cpu_seconds:.2f} CPU s{memory}"
+        f"{cost.wall_seconds:.2f}{closing} s, {cost.cpu_seconds:.2f} CPU s{memory}"
         f" (MySQL: {cost.server_cpu_seconds:.2f} CPU s)"
     )
 
@@ -103,6 +105,7 @@ def _row(result: Result, program: str, cost: Cost, with_memory: bool = True) -> 
         result.workload.title(),
         program,
         seconds(cost.wall_seconds),
+        seconds(cost.closing_seconds) if cost.closing_seconds else "",
         seconds(cost.cpu_seconds),
         seconds(cost.server_cpu_seconds),
         megabytes(cost.peak_bytes) if with_memory else "",

@@ -1,6 +1,5 @@
 //! The `inlet` binary.
 
-mod allocator;
 mod args;
 mod assembly;
 mod commands;
@@ -20,7 +19,7 @@ use inlet_core::{Error, ErrorKind, Result, Severity};
 use args::{Args, Command};
 
 fn main() -> ExitCode {
-    allocator::tune();
+    inlet_engine::allocator::tune();
     dispatch(Args::parse().command).unwrap_or_else(|errors| {
         let errors = errors.into_all();
         let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();

@@ -1,5 +1,6 @@
 //! Runs a pipeline: reads its file, carries events from the source to the sink, and takes checkpoints.
 
+pub mod allocator;
 mod bus;
 mod check;
 mod checkpoint;

@@ -9,6 +9,7 @@ use inlet_core::{
     Control, Error, ErrorKind, MemoryBudget, MemoryPool, Progress, Report, Result, SecondCopy, StateDelta,
 };
 
+use crate::allocator;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
 use crate::evolution::Order;
@@ -41,6 +42,9 @@ pub struct SinkSide<'a> {
 impl SinkSide<'_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
         let works = self.outputs.flush()?;
+        if works.iter().any(|work| !work.is_empty()) {
+            allocator::release_free_pages();
+        }
         // The source reads on meanwhile, into the memory that the flush has freed.
         let take = || self.checkpoints.take(changes, works, self.outputs);
         if let Some(number) = self.bus_memory.with_more(self.budget.write_buffers() / 2, take)? {
