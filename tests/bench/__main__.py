@@ -49,8 +49,17 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--runs", type=int, default=3, metavar="N", help="of the limit and of Inlet (default: 3)")
     add("--no-peer", action="store_true", help="skip the Flink peer, which takes most of the time")
-    add("--chart", type=Path, metavar="FILE", help="draw Inlet beside the peer there, as SVG")
-    add("--serve", action="store_true", help="only serve the data, to run Inlet by hand")
+    add(
+        "--chart",
+        type=Path,
+        metavar="FILE",
+        help="draw Inlet beside the peer there, as SVG; needs the peer",
+    )
+    add(
+        "--serve",
+        action="store_true",
+        help="only serve the data, to run Inlet by hand; writes to it stay in the cache",
+    )
     arguments = parser.parse_args()
 
     def chosen(kind: str, text: str, choices: Sequence[str]) -> list[str]:
@@ -87,7 +96,8 @@ def measure_inlet(program: Path, dataset: Dataset, runs: int, memory: str = DEFA
     costs = []
     for run in range(1, runs + 1):
         costs.append(inlet.run(program, dataset, flags=("-D", f"memory.budget={memory}")))
-        say(f"{dataset.workload.title()}: Inlet {run}/{runs}: {report.describe(costs[-1])}")
+        title = f"{dataset.workload.title()}: Inlet with {memory}"
+        say(f"{title}, {run}/{runs}: {report.describe(costs[-1])}")
         inlet.check(dataset)
     return median(costs)
 
@@ -115,35 +125,38 @@ def benchmark(program: Path, arguments: argparse.Namespace) -> dict[str, Result]
         notes.append(report.peer_note(flink[1]))
     results: dict[str, Result] = {}
     sections, at_work, strained = [], None, dict[str, Cost]()
-    for name, workload in workloads.items():
-        with served(workload) as dataset:
-            workload.warm_up(dataset.server)
-            result = Result(
-                workload, measure_limit(dataset, runs), measure_inlet(program, dataset, runs)
-            )
-            if name == FOLLOWS["cores"] and "cores" in chosen:
-                sections.append(cores.measure(program, dataset, runs, result.inlet))
-            if name == FOLLOWS["steady"] and "steady" in chosen:
-                at_work = steady.measure(program, dataset, scale)
-                sections.append(steady.section(at_work))
+    try:
+        for name, workload in workloads.items():
+            with served(workload) as dataset:
+                workload.warm_up(dataset.server)
+                result = Result(
+                    workload, measure_limit(dataset, runs), measure_inlet(program, dataset, runs)
+                )
+                if name == FOLLOWS["cores"] and "cores" in chosen:
+                    sections.append(cores.measure(program, dataset, runs, result.inlet))
+                if name == FOLLOWS["steady"] and "steady" in chosen:
+                    at_work = steady.measure(program, dataset, scale)
+                    sections.append(steady.section(at_work))
+                if name in GROWING:
+                    small = measure_inlet(program, dataset, 1, SMALL_BUDGET)
+                if flink and workload.has_peer:
+                    result.peer = measure_peer(flink[0], dataset, flink[1])
+                say(f"Pipeline, logs and tables: {dataset.work_dir}")
             if name in GROWING:
-                small = measure_inlet(program, dataset, 1, SMALL_BUDGET)
-            if flink and workload.has_peer:
-                result.peer = measure_peer(flink[0], dataset, flink[1])
-            say(f"Pipeline, logs and tables: {dataset.work_dir}")
-        if name in GROWING:
-            with served(WORKLOADS[name](scale / 10)) as dataset:
-                for given, whole in ((DEFAULT_BUDGET, result.inlet), (SMALL_BUDGET, small)):
-                    tenth = measure_inlet(program, dataset, 1, given)
-                    result.growth[given] = (tenth.peak_bytes, whole.peak_bytes)
-        results[name] = result
-    if "budget" in chosen:
-        section, strained = budget.measure(program, scale)
-        sections.append(section)
-    if results:
-        sections.insert(0, Section([report.table(list(results.values()))], notes))
-    for section in (goals.section(results, at_work, strained), *sections):
-        show(section)
+                with served(WORKLOADS[name](scale / 10)) as dataset:
+                    for given, whole in ((DEFAULT_BUDGET, result.inlet), (SMALL_BUDGET, small)):
+                        tenth = measure_inlet(program, dataset, 1, given)
+                        result.growth[given] = (tenth.peak_bytes, whole.peak_bytes)
+            results[name] = result
+        if "budget" in chosen:
+            section, strained = budget.measure(program, scale)
+            sections.append(section)
+    finally:
+        # What has finished took long, so a failure doesn't hide it.
+        if results:
+            sections.insert(0, Section([report.table(list(results.values()))], notes))
+        for section in (goals.section(results, at_work, strained), *sections):
+            show(section)
     if arguments.chart:
         arguments.chart.write_text(chart.draw(list(results.values())))
     return results
@@ -176,7 +189,7 @@ def serve(program: Path, datasets: list[Dataset]) -> None:
         workload.warm_up(dataset.server)
         clear = shlex.join(["rm", "-rf", str(inlet.warehouse(dataset).parent)])
         limit = workload.limit_command(dataset.server, dataset.fresh_dir("limit"))
-        print(f"# {workload.name}: Inlet, the limit, and a MySQL prompt")
+        print(f"# {workload.title()}: Inlet, the limit, and a MySQL prompt")
         print(f"{clear}; {shlex.join(inlet.prepare(program, dataset))}")
         print(f"{shlex.join(limit)} >/dev/null")
         print(shlex.join(dataset.server.client()), end="\n\n", flush=True)

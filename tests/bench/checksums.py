@@ -9,6 +9,7 @@ python -m bench.checksums tables DB WAREHOUSE          all of its tables togethe
 # mypy: disable-error-code="import-untyped"
 
 import json
+import os
 import subprocess
 import sys
 import zlib
@@ -140,4 +141,6 @@ if __name__ == "__main__":
         "lake": read_lake,
         "tables": read_tables,
     }
-    print(json.dumps(checksums(readers[sys.argv[1]](*sys.argv[2:]))))
+    print(json.dumps(checksums(readers[sys.argv[1]](*sys.argv[2:]))), flush=True)
+    # Arrow's threads may still hold a Python file, and abort the process when Python ends.
+    os._exit(0)

@@ -81,7 +81,7 @@ def _append_times(lake: Path) -> Iterator[float]:
 
 def check(dataset: Dataset) -> None:
     rows = dataset.check(warehouse(dataset))
-    say(f"{dataset.workload.name}:   its {rows:,} rows equal the source")
+    say(f"{dataset.workload.name}:   the lake equals the source (rows: {rows:,})")
 
 
 def _write_pipeline(

@@ -51,9 +51,9 @@ def say(line: str) -> None:
 
 def describe(cost: Cost, with_memory: bool = True) -> str:
     memory = f", {megabytes(cost.peak_bytes)}" if with_memory else ""
-    closing = f" + {cost.closing_seconds:.2f}" if cost.closing_seconds else ""
+    closing = f" ({cost.closing_seconds:.2f} s more to its exit)" if cost.closing_seconds else ""
     return (
-        f"{cost.wall_seconds:.2f}{closing} s, {cost.cpu_seconds:.2f} CPU s{memory}"
+        f"{cost.wall_seconds:.2f} s{closing}, {cost.cpu_seconds:.2f} CPU s{memory}"
         f" (MySQL: {cost.server_cpu_seconds:.2f} CPU s)"
     )
 

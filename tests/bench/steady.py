@@ -95,7 +95,8 @@ def measure(program: Path, dataset: Dataset, scale: float) -> Steady:
         if seconds / loaded.wall_seconds < MIN_SHARE_OF_RATE:
             rate = CHANGES_A_SECOND * seconds / loaded.wall_seconds
             raise BenchError(
-                f"MySQL took only {rate:,.0f} changes a second: {report.describe(loaded)}"
+                f"MySQL took only {rate:,.0f} of `steady`'s {CHANGES_A_SECOND:,} changes a second\n"
+                "fix: run it with nothing else on the machine, or leave it out of --workloads"
             )
         _wait(process, 3 * CHECKPOINT_SECONDS, log)
         cpu_before = cpu_seconds(process.pid)

@@ -111,6 +111,16 @@ def test_an_index_on_disk_keeps_each_key_in_its_bucket(db, pipeline):
     assert {file["bucket"] for file in table.live_files()} >= set(range(6))
 
 
+def test_a_missing_temporary_folder_is_told_at_the_start_and_loses_nothing(db, pipeline, tmp_path):
+    db.create_items(rows=30_000)
+    pipeline.settings["memory.budget"] = "1mb"
+    result = pipeline.attempt(env={"TMPDIR": str(tmp_path / "missing")})
+    result.failed(1, "index of dynamic buckets", "TMPDIR")
+    assert result.stderr.index("if it must spill") < result.stderr.index("copying")
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
 def test_a_large_manifest_stays_when_small_ones_are_merged(db, pipeline):
     db.create_items(rows=300)
     pipeline.add_transform(

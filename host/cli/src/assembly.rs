@@ -44,6 +44,7 @@ impl Parts {
         let Definition { sources, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();
+        check_temporary_folder(report);
         let lakes = sinks.iter().map(|(sink, _)| sink).filter(|sink| is_of_type(sink, PAIMON));
         let lakes: Vec<_> = lakes
             .filter_map(|sink| Store::at(&sink.text(inlet_paimon::WAREHOUSE.name)?, base).ok())
@@ -177,4 +178,16 @@ pub fn type_of(section: &Options, built: &[&'static str]) -> Option<&'static str
     let index = choose(&named, built)
         .map_err(|error| section.not_built("type", &named, error.fix().unwrap_or_default()));
     index.ok().map(|index| built[index])
+}
+
+/// It may first be needed hours into a run.
+fn check_temporary_folder(report: &Report) {
+    if let Err(cause) = tempfile::tempfile() {
+        let folder = std::env::temp_dir();
+        let problem = format!(
+            "can't write to {}, so the run will stop if it must spill there: {cause}",
+            folder.display()
+        );
+        report.warn(Error::fatal(problem).with_fix("set TMPDIR to a folder that this user can write to"));
+    }
 }
