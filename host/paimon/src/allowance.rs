@@ -16,8 +16,8 @@ const LARGE_INPUT_BYTES: usize = 2 << 20;
 pub struct Allowance {
     /// In bytes of input.
     merging: Arc<MemoryPool>,
-    /// For each large merge, the postponed rows that it sorts at once.
-    pub drain_bytes: usize,
+    /// For each large merge.
+    pub merge_bytes: usize,
     free_for_keys: AtomicUsize,
     pub new_keys: Arc<Gauge>,
     pub file_lists: Arc<Gauge>,
@@ -30,7 +30,7 @@ impl Allowance {
         let large_merges = (budget.upkeep() / BYTES_FOR_A_MERGE).clamp(1, cores);
         Arc::new(Self {
             merging: MemoryPool::new(large_merges * LARGE_INPUT_BYTES),
-            drain_bytes: budget.upkeep() / large_merges / 2,
+            merge_bytes: budget.upkeep() / large_merges,
             free_for_keys: budget.key_caches().into(),
             new_keys: Gauge::new(budget.new_keys()),
             file_lists: Gauge::new(budget.file_lists()),

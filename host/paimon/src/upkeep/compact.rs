@@ -97,7 +97,7 @@ pub fn one_round(
     // After the files, so that none of them has a newer schema.
     let layout = table.latest_layout()?;
     table.key_cache.trim(&layout, &committed);
-    let compactions = plan(&layout, &committed, goal, partitions);
+    let compactions = plan(&layout, &committed, goal, partitions, table.allowance.merge_bytes);
     drop(committed);
     if compactions.is_empty() {
         return Ok(Round::Idle);
@@ -156,7 +156,9 @@ pub fn made_visible(
     let workshop =
         Workshop { table, layout, keeps_changelog: false, is_cancelled: &|| false, syncs: Syncs::default() };
     for goal in [Goal::Drain].into_iter().chain(needs_merging.then_some(Goal::Full)) {
-        while let compactions @ [_, ..] = &plan(layout, &alone, goal, &PartitionFilter::all())[..] {
+        while let compactions @ [_, ..] =
+            &plan(layout, &alone, goal, &PartitionFilter::all(), table.allowance.merge_bytes)[..]
+        {
             for compaction in compactions {
                 let outcome = compaction.run(&workshop)?;
                 alone.apply(&outcome.entries);
@@ -170,7 +172,13 @@ pub fn made_visible(
     Ok(alone.all_files().cloned().collect())
 }
 
-fn plan(layout: &Layout, committed: &Committed, goal: Goal, partitions: &PartitionFilter) -> Vec<Compaction> {
+fn plan(
+    layout: &Layout,
+    committed: &Committed,
+    goal: Goal,
+    partitions: &PartitionFilter,
+    merge_bytes: usize,
+) -> Vec<Compaction> {
     let plan = |(bucket, files): (&BucketId, &Vec<Arc<DataFile>>)| {
         let deletions = committed.indexes.deletions_of(bucket);
         let is_masked = |file: &DataFile| deletions.iter().any(|each| each.covers(file));
@@ -178,7 +186,7 @@ fn plan(layout: &Layout, committed: &Committed, goal: Goal, partitions: &Partiti
             _ if !partitions.passes(layout, &bucket.partition) => None,
             POSTPONED if goal == Goal::Drain => Some(Work::Drain(Drain::plan(layout, committed, bucket))),
             number if number == POSTPONED || goal == Goal::Drain => None,
-            _ if layout.has_key() => pick(files, layout, goal, is_masked).map(Work::Merge),
+            _ if layout.has_key() => pick(files, layout, goal, merge_bytes, is_masked).map(Work::Merge),
             _ => Some(small_files::pick(files, layout, goal, is_masked))
                 .filter(|runs| !runs.is_empty())
                 .map(Work::Join),

@@ -87,7 +87,7 @@ impl Drain {
                 // An update's two images stay in one file.
                 let is_within_update = kinds.last() == Some(&inlet_core::RowKind::UpdateBefore);
                 buffer.batches.push(BufferedBatch::new(records.columns, kinds));
-                if buffer.bytes >= workshop.table.allowance.drain_bytes && !is_within_update {
+                if buffer.bytes >= workshop.table.allowance.merge_bytes / 2 && !is_within_update {
                     spill(std::mem::take(&mut buffer))?;
                 }
             }

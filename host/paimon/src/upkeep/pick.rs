@@ -8,10 +8,13 @@ use crate::format::manifest::DataFile;
 use crate::layout::Layout;
 use crate::options::compaction::CompactionOptions;
 
-/// Each open run costs memory, and a small one less. The newest level-0 files past these wait for the next round.
+/// The newest level-0 files past these, or past the memory for a merge, wait for the next round.
 const MAX_RUNS_AT_ONCE: usize = 40;
-const BYTES_FOR_RUNS: i64 = 48 << 20;
-const BYTES_FOR_A_LARGE_RUN: i64 = 4 << 20;
+/// Whatever the memory, a round takes so many level-0 files, if the bucket has them.
+pub const MIN_FILES_IN_A_ROUND: usize = 4;
+/// An open run holds a page of each column, and decoded batches.
+const BYTES_FOR_A_LARGE_RUN: usize = 4 << 20;
+const BYTES_FOR_A_VALUE: usize = 20;
 
 pub struct Pick {
     pub files: Vec<Arc<DataFile>>,
@@ -49,16 +52,17 @@ pub fn pick(
     files: &[Arc<DataFile>],
     layout: &Layout,
     goal: Goal,
+    memory: usize,
     is_masked: impl Fn(&DataFile) -> bool,
 ) -> Option<Pick> {
     let (all, table, options) = (runs_newest_first(files), &layout.options, &layout.options.compaction);
     let level_0 = all.iter().take_while(|run| run.level == 0).count();
-    let mut bytes = 0;
-    let fitting = all.iter().rev().take(MAX_RUNS_AT_ONCE).take_while(|run| {
-        bytes += run.size.min(BYTES_FOR_A_LARGE_RUN);
-        bytes <= BYTES_FOR_RUNS
+    let costs = all.iter().rev().map(|run| {
+        let rows: i64 = run.files.iter().map(|file| file.rows).sum();
+        memory_for_a_run(run.size as usize, rows as usize * layout.columns.len())
     });
-    let skipped = (all.len() - fitting.count()).min(level_0.saturating_sub(1));
+    let skipped =
+        (all.len() - count_fitting(costs, memory)).min(level_0.saturating_sub(MIN_FILES_IN_A_ROUND));
     let runs = &all[skipped..];
     let is_finished = |file: &Arc<DataFile>| {
         file.level >= options.top_level && file.retractions == Some(0) && !is_masked(file)
@@ -91,6 +95,16 @@ pub fn pick(
     })
 }
 
+/// A small run is decoded whole, and its files' size says little of that.
+fn memory_for_a_run(file_bytes: usize, values: usize) -> usize {
+    file_bytes.max(values * BYTES_FOR_A_VALUE).min(BYTES_FOR_A_LARGE_RUN)
+}
+
+fn count_fitting(costs: impl Iterator<Item = usize>, memory: usize) -> usize {
+    let left = costs.scan(memory, |left, cost| left.checked_sub(cost).map(|rest| *left = rest));
+    left.take(MAX_RUNS_AT_ONCE).count()
+}
+
 fn size_of(runs: &[Run]) -> i128 {
     runs.iter().map(|run| i128::from(run.size)).sum()
 }
@@ -114,4 +128,20 @@ fn grown(runs: &[Run], mut count: usize, options: &CompactionOptions) -> usize {
         count += 1;
     }
     count
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn well_compressed_runs_count_as_their_decoded_size() {
+        let fitting = |file_bytes, rows: usize| {
+            count_fitting([memory_for_a_run(file_bytes, rows * 12); 50].into_iter(), 32 << 20)
+        };
+        assert_eq!(fitting(500_000, 20_000), 8);
+        assert_eq!(fitting(1 << 30, 1 << 24), 8);
+        assert_eq!(fitting(1 << 20, 1), 32);
+        assert_eq!(fitting(5000, 10), MAX_RUNS_AT_ONCE);
+    }
 }

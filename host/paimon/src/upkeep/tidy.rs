@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use inlet_core::{Result, now_millis};
 
 use super::compact::{Goal, Round, one_round};
+use super::pick::MIN_FILES_IN_A_ROUND;
 use super::{expire, partitions, tags};
 use crate::commit::Author;
 use crate::layout::Buckets;
@@ -13,8 +14,7 @@ use crate::table::OpenTable;
 
 /// Another process may make a tag that expires.
 const TAG_CHECK_MILLIS: i64 = 3_600_000;
-/// A round takes at least so many of a crowded bucket's. Others are lost to conflicts.
-const FILES_IN_A_ROUND: usize = 4;
+/// For those that are lost to conflicts.
 const SPARE_ROUNDS: usize = 8;
 
 /// When each duty that goes by the clock is next due, in milliseconds since 1970.
@@ -38,7 +38,7 @@ pub fn tidy(
     // The rounds are counted, so that a writer which stays ahead can't keep this from ending.
     let pursue = |goal, until_idle: bool| -> Result<()> {
         let most_files = table.refreshed()?.files.values().map(Vec::len).max().unwrap_or(0);
-        for _ in (0..SPARE_ROUNDS + most_files / FILES_IN_A_ROUND).take_while(|_| !is_cancelled()) {
+        for _ in (0..SPARE_ROUNDS + most_files / (MIN_FILES_IN_A_ROUND - 1)).take_while(|_| !is_cancelled()) {
             match one_round(table, author, goal, only, &is_cancelled)? {
                 Round::Idle => break,
                 Round::Done if !until_idle => break,
