@@ -19,9 +19,11 @@ import org.apache.paimon.table.FileStoreTable;
 /**
  * Java Paimon as the judge of our tables. Answers each line of JSON on standard input with one
  * line, holding "result" or "error". It stays alive because a JVM takes seconds to warm up.
+ *
+ * <p>A request's "catalog" holds the options of the catalog that has its "database" and "table".
  */
 public final class Oracle {
-    private final Map<String, Catalog> catalogs = new HashMap<>();
+    private final Map<Map<String, String>, Catalog> catalogs = new HashMap<>();
 
     private Oracle() {}
 
@@ -49,7 +51,7 @@ public final class Oracle {
 
     private Object answer(JsonNode request) throws Exception {
         Catalog catalog =
-                catalogs.computeIfAbsent(request.get("warehouse").asText(), Oracle::openCatalog);
+                catalogs.computeIfAbsent(Values.map(request.get("catalog")), Oracle::openCatalog);
         Identifier name =
                 Identifier.create(request.get("database").asText(), request.get("table").asText());
         String action = request.get("action").asText();
@@ -86,9 +88,10 @@ public final class Oracle {
         }
     }
 
-    private static Catalog openCatalog(String warehouse) {
+    private static Catalog openCatalog(Map<String, String> given) {
+        Map<String, String> options = new HashMap<>(given);
         // Tables change behind our back, so nothing may be cached.
-        Map<String, String> options = Map.of("warehouse", warehouse, "cache-enabled", "false");
+        options.put("cache-enabled", "false");
         return CatalogFactory.createCatalog(CatalogContext.create(Options.fromMap(options)));
     }
 }

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,21 @@ NEWEST_JAVA = VERSIONS[-1]
 
 @dataclass
 class LakeTable:
-    """Methods that name no reader use the newest Java Paimon."""
+    """Methods that name no reader use the newest Java Paimon.
+
+    Readers open the catalog that `catalog` has the options of, or else the folder `warehouse`.
+    Methods that look at the table's files always look in that folder.
+    """
 
     warehouse: Path
     database: str
     name: str
     oracles: Mapping[str, Oracle]
+    catalog: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def catalog_options(self) -> dict[str, str]:
+        return {"warehouse": str(self.warehouse), **self.catalog}
 
     @property
     def path(self) -> Path:
@@ -51,7 +60,7 @@ class LakeTable:
 
     def java(self, action: str, version: str = NEWEST_JAVA, **arguments: object) -> Any:
         """Sends one of the requests that tests/oracle/Oracle.java lists."""
-        table = {"warehouse": str(self.warehouse), "database": self.database, "table": self.name}
+        table = {"catalog": self.catalog_options, "database": self.database, "table": self.name}
         return self.oracles[version].ask(action=action, **table, **arguments)
 
     def select(
@@ -85,7 +94,11 @@ class LakeTable:
         return list(self.java("files", options=options))
 
     def pypaimon_rows(self) -> list[Row]:
-        catalog = CatalogFactory.create({"warehouse": str(self.warehouse)})
+        options = self.catalog_options
+        if options.get("metastore") == "hive":
+            # pypaimon has no Hive catalog.
+            options["metastore"] = "filesystem"
+        catalog = CatalogFactory.create(options)
         builder = catalog.get_table(f"{self.database}.{self.name}").new_read_builder()
         arrow = builder.new_read().to_arrow(builder.new_scan().plan().splits())
         types = self.types()

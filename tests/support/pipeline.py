@@ -24,6 +24,8 @@ class Pipeline:
         self.file = folder / "pipeline.yaml"
         self.state = folder / ".inlet" / "pipeline.yaml"
         self.warehouse = folder / "lake"
+        # The options with which readers open the lake, if it isn't just that folder.
+        self.catalog: dict[str, str] = {}
         self.source: dict[str, Any] = {
             "type": "mysql",
             "hostname": HOST,
@@ -52,6 +54,11 @@ class Pipeline:
 
     def set_table_options(self, options: Mapping[str, object]) -> None:
         self.sink.update({f"table.properties.{key}": value for key, value in options.items()})
+
+    def use_catalog(self, options: Mapping[str, str]) -> None:
+        """Gives these options to both Inlet and the readers."""
+        self.catalog.update(options)
+        self.sink.update({f"catalog.properties.{key}": value for key, value in options.items()})
 
     def keep_changelog(self) -> None:
         self.set_table_options({"changelog-producer": "input"})
@@ -106,7 +113,7 @@ class Pipeline:
         assert result.code == -signal.SIGABRT, result.stderr
 
     def table(self, name: str = "items") -> LakeTable:
-        return LakeTable(self.warehouse, self.database.name, name, self._oracles)
+        return LakeTable(self.warehouse, self.database.name, name, self._oracles, self.catalog)
 
     def lake_tables(self) -> set[str]:
         return {path.name for path in self.warehouse.glob("*.db/*")}
