@@ -19,10 +19,12 @@ pytest.register_assert_rewrite("support")
 
 from support import tools
 from support.database import Database
+from support.faulty_proxy import FaultyProxy
 from support.fluss import Fluss
 from support.fluss_cluster import kept_or_new
 from support.fluss_pipeline import FlussPipeline
 from support.link import Link
+from support.minio import Bucket, Minio
 from support.mysql import GTID_FLAGS, MySqlServer
 from support.oracle import OLD_VERSION, VERSIONS, Oracle
 from support.pipeline import Pipeline
@@ -101,6 +103,12 @@ def fluss() -> Iterator[Fluss]:
 
 
 @pytest.fixture(scope="session")
+def minio() -> Iterator[Minio]:
+    with tempfile.TemporaryDirectory(prefix="inlet-minio-") as folder, Minio(Path(folder)) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
 def projects(tmp_path_factory: pytest.TempPathFactory) -> Projects:
     return Projects(tmp_path_factory.mktemp("projects"))
 
@@ -172,6 +180,18 @@ def link(pipeline: Pipeline, server: MySqlServer) -> Iterator[Link]:
     """Puts a link that the test controls between the pipeline and its server."""
     with closing(Link(server.port)) as made:
         pipeline.source["port"] = made.port
+        yield made
+
+
+@pytest.fixture
+def bucket(minio: Minio) -> Bucket:
+    return minio.new_bucket()
+
+
+@pytest.fixture
+def proxy(minio: Minio) -> Iterator[FaultyProxy]:
+    """Stands in front of MinIO."""
+    with closing(minio.proxy()) as made:
         yield made
 
 

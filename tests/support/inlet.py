@@ -134,8 +134,8 @@ class Process:
         self._folder.cleanup()
 
 
-def run_inlet(*arguments: str | Path) -> Result:
-    process = Process(*arguments)
+def run_inlet(*arguments: str | Path, env: Mapping[str, str] | None = None) -> Result:
+    process = Process(*arguments, env=env)
     try:
         return process.wait()
     finally:

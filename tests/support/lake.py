@@ -10,6 +10,7 @@ from typing import Any
 from pypaimon import CatalogFactory
 
 from .inlet import Result, run_inlet
+from .minio import Bucket
 from .oracle import VERSIONS, Oracle
 from .values import Change, Row, as_float32, assert_same_rows, normalise
 
@@ -17,6 +18,8 @@ from .values import Change, Row, as_float32, assert_same_rows, normalise
 Condition = tuple[str, str, object]
 
 NEWEST_JAVA = VERSIONS[-1]
+# Where in a bucket the warehouse is.
+PREFIX = "lake"
 
 
 @dataclass
@@ -24,7 +27,8 @@ class LakeTable:
     """Methods that name no reader use the newest Java Paimon.
 
     Readers open the catalog that `catalog` has the options of, or else the folder `warehouse`.
-    Methods that look at the table's files always look in that folder.
+    Methods that look at the table's files always look in that folder. If the warehouse is in a
+    `bucket`, they download the files into it first, and changing them there changes nothing.
     """
 
     warehouse: Path
@@ -32,6 +36,7 @@ class LakeTable:
     name: str
     oracles: Mapping[str, Oracle]
     catalog: Mapping[str, str] = field(default_factory=dict)
+    bucket: Bucket | None = None
 
     @property
     def catalog_options(self) -> dict[str, str]:
@@ -39,11 +44,11 @@ class LakeTable:
 
     @property
     def path(self) -> Path:
-        return self.warehouse / f"{self.database}.db" / self.name
+        return self._folder()
 
     def schema(self) -> Any:
         latest = self._ids("schema")[-1]
-        return json.loads((self.path / "schema" / f"schema-{latest}").read_text())
+        return json.loads((self._folder("schema") / f"schema-{latest}").read_text())
 
     def types(self) -> dict[str, str]:
         return {field["name"]: field["type"] for field in self.schema()["fields"]}
@@ -52,7 +57,7 @@ class LakeTable:
         return self._ids("snapshot")
 
     def snapshots(self) -> list[Any]:
-        folder = self.path / "snapshot"
+        folder = self._folder("snapshot")
         return [json.loads((folder / f"snapshot-{n}").read_text()) for n in self.snapshot_ids()]
 
     def data_files_on_disk(self) -> set[str]:
@@ -110,7 +115,9 @@ class LakeTable:
     def command(self, verb: str, *flags: str) -> Result:
         """Runs `inlet table VERB` on it."""
         name = f"{self.database}.{self.name}"
-        return run_inlet("table", verb, name, *flags, "--warehouse", self.warehouse)
+        warehouse = self.bucket.url(PREFIX) if self.bucket else self.warehouse
+        env = self.bucket.environment() if self.bucket else None
+        return run_inlet("table", verb, name, *flags, "--warehouse", warehouse, env=env)
 
     def overview(self) -> Any:
         return json.loads(self.command("show", "--format", "json").succeeded().stdout)
@@ -171,8 +178,14 @@ class LakeTable:
         columns = list(types.items())
         self.java("create", version, columns=columns, key=key, partition=partition, options=options)
 
+    def _folder(self, *parts: str) -> Path:
+        inner = Path(f"{self.database}.db", self.name, *parts)
+        if self.bucket:
+            self.bucket.download(f"{PREFIX}/{inner}", self.warehouse / inner)
+        return self.warehouse / inner
+
     def _ids(self, kind: str) -> list[int]:
-        names = (path.name for path in (self.path / kind).glob("*"))
+        names = (path.name for path in self._folder(kind).glob("*"))
         return sorted(int(m[1]) for name in names if (m := re.fullmatch(rf"{kind}-(\d+)", name)))
 
 

@@ -20,6 +20,8 @@ LIBRARIES = (
     "org.slf4j:slf4j-api:1.7.36",
     "org.slf4j:slf4j-nop:1.7.36",
 )
+# It brings its own Hadoop and AWS client, and serves each of VERSIONS.
+S3_PLUGIN = "org.apache.paimon:paimon-s3:1.3.1"
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 
 
@@ -50,7 +52,8 @@ def jars(version: str) -> str:
 def classpath(version: str) -> str:
     release = f"oracle/{'old' if version == OLD_VERSION else 'current'}/*.java"
     classes = compiled(f"oracle-{version}", jars(version), "oracle/*.java", release)
-    return f"{classes}{os.pathsep}{jars(version)}"
+    s3 = [tools.maven_classpath("paimon-s3", alone=[S3_PLUGIN])] if version in VERSIONS else []
+    return os.pathsep.join([str(classes), jars(version), *s3])
 
 
 class Oracle:
@@ -62,7 +65,7 @@ class Oracle:
             stdout=subprocess.PIPE,
             encoding="utf-8",
             # Partition folders have non-ASCII names.
-            env={**os.environ, "LC_ALL": "C.UTF-8"},
+            env={**os.environ, "LC_ALL": "C.UTF-8", "AWS_EC2_METADATA_DISABLED": "true"},
         )
 
     @classmethod

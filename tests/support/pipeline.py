@@ -8,9 +8,11 @@ from typing import Any
 import yaml
 
 from .database import Database
+from .faulty_proxy import FaultyProxy
 from .findings import Findings
 from .inlet import FOLLOWING, Process, Result
-from .lake import LakeTable
+from .lake import PREFIX, LakeTable
+from .minio import Bucket
 from .mysql import HOST, PASSWORD, USER
 from .oracle import Oracle
 from .values import Row, assert_same_rows
@@ -26,6 +28,8 @@ class Pipeline:
         self.warehouse = folder / "lake"
         # The options with which readers open the lake, if it isn't just that folder.
         self.catalog: dict[str, str] = {}
+        self.bucket: Bucket | None = None
+        self.state_url: str | None = None
         self.source: dict[str, Any] = {
             "type": "mysql",
             "hostname": HOST,
@@ -60,6 +64,16 @@ class Pipeline:
         self.catalog.update(options)
         self.sink.update({f"catalog.properties.{key}": value for key, value in options.items()})
 
+    def use_bucket(
+        self, bucket: Bucket, through: FaultyProxy | None = None, state: bool = True
+    ) -> None:
+        """Puts the warehouse, and the state, in a bucket. Only Inlet goes through the proxy."""
+        self.bucket = bucket
+        self.state_url = bucket.url("state") if state else None
+        self.use_catalog({"warehouse": bucket.url(PREFIX), **bucket.properties()})
+        if through:
+            self.sink["catalog.properties.s3.endpoint"] = through.endpoint
+
     def keep_changelog(self) -> None:
         self.set_table_options({"changelog-producer": "input"})
 
@@ -91,6 +105,8 @@ class Pipeline:
         return self.file
 
     def start(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Process:
+        if self.state_url and "--state" not in flags:
+            flags = (*flags, "--state", self.state_url)
         self._processes.append(Process("run", self.write(), *flags, env=env))
         return self._processes[-1]
 
@@ -113,9 +129,13 @@ class Pipeline:
         assert result.code == -signal.SIGABRT, result.stderr
 
     def table(self, name: str = "items") -> LakeTable:
-        return LakeTable(self.warehouse, self.database.name, name, self._oracles, self.catalog)
+        return LakeTable(
+            self.warehouse, self.database.name, name, self._oracles, self.catalog, self.bucket
+        )
 
     def lake_tables(self) -> set[str]:
+        if self.bucket:
+            self.bucket.download(PREFIX, self.warehouse)
         return {path.name for path in self.warehouse.glob("*.db/*")}
 
     def assert_in_sync(self, *tables: str) -> None:

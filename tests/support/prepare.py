@@ -2,7 +2,7 @@
 
 import sys
 
-from . import fluss_jars, oracle, tools
+from . import fluss_jars, minio, oracle, tools
 
 if __name__ == "__main__":
     try:
@@ -13,6 +13,7 @@ if __name__ == "__main__":
                 print(f"warning: the tests on {version} will be skipped: {error}", file=sys.stderr)
         for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
+        minio.program()
         fluss_jars.client()
         fluss_jars.server()
     except tools.ToolError as error:

@@ -88,6 +88,17 @@ def java(program: str = "java") -> str:
     return require(program, fix="install a JDK, 17 or later (Debian: apt install default-jdk)")
 
 
+def conda_install(directory: Path, *packages: str) -> None:
+    conda = require(
+        "micromamba",
+        "mamba",
+        "conda",
+        fix="install micromamba (see https://mamba.readthedocs.io), which fetches MySQL and MinIO",
+    )
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    run_quietly(conda, "create", "--yes", "--prefix", directory, *channel, *packages)
+
+
 def mysql_home(version: str) -> Path:
     """Returns a folder whose bin/ has mysqld and mysql of one of SERVERS.
 
@@ -98,15 +109,7 @@ def mysql_home(version: str) -> Path:
     release = MYSQL_RELEASES[version]
 
     def install(directory: Path) -> None:
-        conda = require(
-            "micromamba",
-            "mamba",
-            "conda",
-            fix="install micromamba (see https://mamba.readthedocs.io), which fetches MySQL",
-        )
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        packages = [f"mysql-server={release}", f"mysql-client={release}"]
-        run_quietly(conda, "create", "--yes", "--prefix", directory, *channel, *packages)
+        conda_install(directory, f"mysql-server={release}", f"mysql-client={release}")
 
     return cached(f"mysql-{release}", install)
 
