@@ -2,6 +2,7 @@
 //! where one must be written, the caller lends a function that does it.
 
 mod definition;
+pub mod hive;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,6 +11,10 @@ use std::time::Duration;
 use inlet_core::{Result, TableName};
 
 pub use definition::{Definition, Field};
+
+/// Table options that only the Hive metastore acts on.
+pub const PARTITIONED_TABLE: &str = "metastore.partitioned-table";
+pub const TAG_TO_PARTITION: &str = "metastore.tag-to-partition";
 
 /// Making one sends no request. Very many threads may call it at once. A call survives passing faults, for a time.
 pub trait Catalog: Send + Sync {

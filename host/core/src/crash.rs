@@ -9,6 +9,8 @@ impl CrashPoint {
     pub const AFTER_FLUSH: Self = Self("after-flush");
     pub const AFTER_CHECKPOINT_STORED: Self = Self("after-checkpoint-stored");
     pub const AFTER_SCHEMA: Self = Self("after-schema");
+    pub const BEFORE_METASTORE: Self = Self("before-metastore");
+    pub const HOLDING_LOCK: Self = Self("holding-lock");
     pub const DURING_DROP: Self = Self("during-drop");
     pub const BEFORE_SNAPSHOT: Self = Self("before-snapshot");
     pub const AFTER_SNAPSHOT: Self = Self("after-snapshot");

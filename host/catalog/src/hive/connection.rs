@@ -1,0 +1,135 @@
+//! One socket to a metastore, with Thrift's unframed binary protocol.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::time::Duration;
+
+use inlet_core::{Error, Result};
+use thrift::protocol::{
+    TBinaryInputProtocol, TBinaryOutputProtocol, TInputProtocol, TMessageIdentifier, TMessageType,
+    TOutputProtocol,
+};
+use thrift::{ProtocolErrorKind, TransportErrorKind, new_protocol_error};
+
+use super::value::Record;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_REPLY_BYTES: u64 = 256 << 20;
+const MAX_MESSAGE_CHARS: usize = 400;
+/// The field of a reply that holds the result. Each other is an exception.
+pub const RESULT: i16 = 0;
+/// The field of an exception.
+const MESSAGE: i16 = 1;
+/// In an exception's message, these say that the metastore's own database failed.
+const PASSING: [&str; 5] =
+    ["JDODataStoreException", "JDOFatal", "SQLTransient", "SQLRecoverable", "CommunicationsException"];
+
+pub struct Connection {
+    socket: BufReader<TcpStream>,
+    calls: i32,
+}
+
+impl Connection {
+    /// `address` is `HOST:PORT`.
+    pub fn open(address: &str) -> Result<Self> {
+        let connect = || {
+            let mut failure = io::Error::other("its name has no address");
+            for address in address.to_socket_addrs()? {
+                match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT) {
+                    Ok(socket) => return socket.set_nodelay(true).map(|()| socket),
+                    Err(error) => failure = error,
+                }
+            }
+            Err(failure)
+        };
+        Ok(Self { socket: BufReader::new(connect().map_err(Error::transient)?), calls: 0 })
+    }
+
+    /// After the outer error, the connection is of no more use. The inner one is the server's refusal.
+    pub fn call(&mut self, call: &Call, timeout: Duration) -> Result<Result<Option<Record>>> {
+        let (kind, reply) = self.exchange(call, timeout).map_err(|error| broken(error, timeout))?;
+        if kind == TMessageType::Exception {
+            return Ok(Err(refusal(call, &reply)));
+        }
+        let thrown = reply.ids().find(|&id| id != RESULT);
+        Ok(match thrown {
+            None => Ok(Some(reply)),
+            Some(id) if Some(id) == call.expected => Ok(None),
+            Some(id) => Err(refusal(call, reply.record(id))),
+        })
+    }
+
+    fn exchange(&mut self, call: &Call, timeout: Duration) -> thrift::Result<(TMessageType, Record)> {
+        self.calls = self.calls.wrapping_add(1);
+        let mut request = Vec::new();
+        let mut output = TBinaryOutputProtocol::new(&mut request, true);
+        output.write_message_begin(&TMessageIdentifier::new(call.name, TMessageType::Call, self.calls))?;
+        call.arguments.write(&mut output)?;
+        let socket = self.socket.get_mut();
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
+        socket.write_all(&request)?;
+
+        let mut input = TBinaryInputProtocol::new(Replies(&mut self.socket).take(MAX_REPLY_BYTES), true);
+        let head = input.read_message_begin()?;
+        if head.sequence_number != self.calls || head.message_type == TMessageType::Call {
+            return Err(new_protocol_error(ProtocolErrorKind::InvalidData, "it isn't for this request"));
+        }
+        Ok((head.message_type, Record::read(&mut input)?))
+    }
+}
+
+pub struct Call {
+    pub name: &'static str,
+    pub arguments: Record,
+    /// The exception that's an answer, such as "there's no such table". It makes the reply `None`.
+    pub expected: Option<i16>,
+}
+
+impl Call {
+    pub fn new(name: &'static str, arguments: Record) -> Self {
+        Self { name, arguments, expected: None }
+    }
+
+    #[must_use]
+    pub fn expecting(self, exception: i16) -> Self {
+        Self { expected: Some(exception), ..self }
+    }
+}
+
+/// A socket's timeout is `WouldBlock` on Unix, which Thrift would pass on only as text.
+struct Replies<'a>(&'a mut BufReader<TcpStream>);
+
+impl Read for Replies<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| match error.kind() {
+            io::ErrorKind::WouldBlock => io::ErrorKind::TimedOut.into(),
+            _ => error,
+        })
+    }
+}
+
+fn broken(error: thrift::Error, timeout: Duration) -> Error {
+    match error {
+        thrift::Error::Transport(error) => Error::transient(match error.kind {
+            TransportErrorKind::EndOfFile => "it closed the connection".to_owned(),
+            TransportErrorKind::TimedOut => format!("no answer came in {timeout:?}"),
+            _ => error.message,
+        }),
+        thrift::Error::Protocol(error) => {
+            Error::fatal(format!("its answer isn't a metastore's: {}", error.message))
+        }
+        other => Error::fatal(other),
+    }
+}
+
+fn refusal(call: &Call, exception: &Record) -> Error {
+    let message = exception.text(MESSAGE).unwrap_or("it gave no reason");
+    // A stack trace may follow.
+    let shown: String = message.lines().next().unwrap_or_default().chars().take(MAX_MESSAGE_CHARS).collect();
+    let problem = format!("the Hive metastore refused `{}`: {shown}", call.name);
+    let may_pass =
+        PASSING.iter().any(|sign| message.contains(sign)) && !message.contains("IntegrityConstraint");
+    let error = if may_pass { Error::transient(problem) } else { Error::fatal(problem) };
+    error.with_fix("see the metastore's log, and run again when the cause is gone")
+}

@@ -1,0 +1,140 @@
+//! A few connections that many threads share, to whichever of the metastore's servers answers.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use inlet_core::{Error, ErrorKind, Patience, Result};
+use parking_lot::{Condvar, Mutex};
+
+use super::connection::{Call, Connection};
+use super::settings::Settings;
+use super::value::Record;
+
+/// These calls touch no database, so a server that's slow at them is no metastore, or has hung.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// Firewalls forget idle connections, and say nothing.
+const MAX_IDLE: Duration = Duration::from_secs(60);
+/// The first hides the second, where the server knows both.
+const TYPE_CHECK: [&str; 2] = [
+    "metastore.disallow.incompatible.col.type.changes",
+    "hive.metastore.disallow.incompatible.col.type.changes",
+];
+
+pub struct Pool {
+    settings: Arc<Settings>,
+    slots: Mutex<Slots>,
+    freed: Condvar,
+    /// The index of the address that answered last.
+    preferred: AtomicUsize,
+    has_answered: AtomicBool,
+    checks_types: AtomicBool,
+}
+
+#[derive(Default)]
+struct Slots {
+    idle: Vec<(Connection, Instant)>,
+    busy: usize,
+}
+
+impl Pool {
+    pub fn new(settings: Arc<Settings>) -> Self {
+        Self {
+            checks_types: settings.checks_types.into(),
+            settings,
+            slots: Mutex::default(),
+            freed: Condvar::new(),
+            preferred: AtomicUsize::new(0),
+            has_answered: AtomicBool::new(false),
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        let uris: Vec<_> =
+            self.settings.addresses.iter().map(|address| format!("thrift://{address}")).collect();
+        format!("the Hive metastore at {}", uris.join(","))
+    }
+
+    /// Whether the server compares an altered table's columns with the old ones. Known after the first call.
+    pub fn checks_types(&self) -> bool {
+        self.checks_types.load(Ordering::Relaxed)
+    }
+
+    /// The call may be made more than once. `None` is its expected exception.
+    pub fn call(&self, call: &Call) -> Result<Option<Record>> {
+        let has_answered = self.has_answered.load(Ordering::Relaxed);
+        let patience = if has_answered { Patience::USUAL } else { Patience::BEFORE_CONTACT };
+        patience.retry(|| self.attempt(call))
+    }
+
+    fn attempt(&self, call: &Call) -> Result<Option<Record>> {
+        let outcome = self.take_slot().map_or_else(|| self.connect(), Ok).and_then(|mut connection| {
+            let reply = connection.call(call, self.settings.timeout)?;
+            Ok((connection, reply))
+        });
+        let mut slots = self.slots.lock();
+        slots.busy -= 1;
+        self.freed.notify_one();
+        match outcome {
+            Ok((connection, reply)) => {
+                slots.idle.push((connection, Instant::now()));
+                reply
+            }
+            Err(error) => {
+                // What broke this one has likely broken the others.
+                slots.idle.clear();
+                Err(error.within(format!("can't reach {}", self.describe())).with_fix(
+                    "check `catalog.properties.uri`, and that the metastore runs there without Kerberos or TLS",
+                ))
+            }
+        }
+    }
+
+    fn take_slot(&self) -> Option<Connection> {
+        let mut slots = self.slots.lock();
+        self.freed.wait_while(&mut slots, |slots| slots.busy >= self.settings.connections);
+        slots.busy += 1;
+        slots.idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        slots.idle.pop().map(|(connection, _)| connection)
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let (addresses, first) = (&self.settings.addresses, self.preferred.load(Ordering::Relaxed));
+        let mut failure: Option<Error> = None;
+        for index in (first..addresses.len()).chain(0..first) {
+            match Connection::open(&addresses[index]).and_then(|connection| self.greet(connection)) {
+                Ok(connection) => {
+                    self.preferred.store(index, Ordering::Relaxed);
+                    self.has_answered.store(true, Ordering::Relaxed);
+                    return Ok(connection);
+                }
+                // While any of them may come back, it's worth another try.
+                Err(error) => {
+                    failure = failure.filter(|kept| kept.kind() == ErrorKind::Transient).or(Some(error))
+                }
+            }
+        }
+        Err(failure.unwrap_or_else(|| Error::fatal("it has no address")))
+    }
+
+    fn greet(&self, mut connection: Connection) -> Result<Connection> {
+        let timeout = GREETING_TIMEOUT.min(self.settings.timeout);
+        let mut is_accepted = |name, arguments| {
+            connection.call(&Call::new(name, arguments), timeout).map(|reply| reply.is_ok())
+        };
+        // Like Java's client, it goes on if the server doesn't want to know.
+        if self.settings.sends_user {
+            let user = Record::new().with(1, self.settings.user.as_str()).with(2, Vec::<String>::new());
+            is_accepted("set_ugi", user)?;
+        } else {
+            is_accepted("getVersion", Record::new())?;
+        }
+        // Hive compares columns by their places, as its own files need. Paimon follows their ids.
+        let mut turn_off =
+            |key: &str| is_accepted("setMetaConf", Record::new().with(1, key).with(2, "false"));
+        if !self.settings.checks_types && !turn_off(TYPE_CHECK[0])? && !turn_off(TYPE_CHECK[1])? {
+            self.checks_types.store(true, Ordering::Relaxed);
+        }
+        Ok(connection)
+    }
+}
