@@ -22,23 +22,26 @@ import org.apache.paimon.table.FileStoreTable;
  *
  * <p>A request's "catalog" holds the options of the catalog that has its "database" and "table".
  */
-public final class Oracle {
+public class Oracle {
     private final Map<Map<String, String>, Catalog> catalogs = new HashMap<>();
 
-    private Oracle() {}
+    Oracle() {}
 
     public static void main(String[] arguments) throws Exception {
+        new Oracle().serve();
+    }
+
+    void serve() throws Exception {
         PrintStream replies = new PrintStream(System.out, true, StandardCharsets.UTF_8);
         // A library that prints must not corrupt the replies.
         System.setOut(System.err);
         BufferedReader requests =
                 new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
         ObjectMapper json = new ObjectMapper();
-        Oracle oracle = new Oracle();
         for (String line = requests.readLine(); line != null; line = requests.readLine()) {
             Map<String, Object> reply;
             try {
-                reply = Collections.singletonMap("result", oracle.answer(json.readTree(line)));
+                reply = Collections.singletonMap("result", answer(json.readTree(line)));
             } catch (Exception | AssertionError | LinkageError failure) {
                 StringWriter trace = new StringWriter();
                 failure.printStackTrace(new PrintWriter(trace));
@@ -54,6 +57,10 @@ public final class Oracle {
                 catalogs.computeIfAbsent(Values.map(request.get("catalog")), Oracle::openCatalog);
         Identifier name =
                 Identifier.create(request.get("database").asText(), request.get("table").asText());
+        return answer(catalog, name, request);
+    }
+
+    Object answer(Catalog catalog, Identifier name, JsonNode request) throws Exception {
         String action = request.get("action").asText();
         if (action.equals("create")) {
             Writes.create(catalog, name, request);

@@ -35,7 +35,7 @@ def compiled(name: str, jars: str, *patterns: str) -> Path:
     sources = sorted(source for pattern in patterns for source in tests.glob(pattern))
 
     def compile_into(directory: Path) -> None:
-        options = ["-Xlint:all", "-Werror", "-proc:none", "-classpath", jars]
+        options = ["-Xlint:all,-path", "-Werror", "-proc:none", "-classpath", jars]
         tools.run_quietly(tools.java("javac"), *options, "-d", directory, *sources)
 
     digest = tools.fingerprint(jars, *(source.read_text() for source in sources))
@@ -57,10 +57,12 @@ def classpath(version: str) -> str:
 
 
 class Oracle:
-    def __init__(self, name: str, classes: str, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, name: str, classes: str, flags: Sequence[str] = (), main: str = "Oracle"
+    ) -> None:
         self.name = name
         self._process = subprocess.Popen(
-            [tools.java(), *QUICK_START, "-Xmx1g", *flags, "-classpath", classes, "Oracle"],
+            [tools.java(), *QUICK_START, "-Xmx1g", *flags, "-classpath", classes, main],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import fluss_jars, minio, oracle, tools
+from . import fluss_jars, hive_jars, minio, oracle, tools
 
 if __name__ == "__main__":
     try:
@@ -16,5 +16,9 @@ if __name__ == "__main__":
         minio.program()
         fluss_jars.client()
         fluss_jars.server()
+        for version in hive_jars.RELEASES:
+            hive_jars.server(version)
+        for version in oracle.VERSIONS:
+            hive_jars.client(version)
     except tools.ToolError as error:
         sys.exit(f"error: {error}")
