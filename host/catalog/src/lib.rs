@@ -3,6 +3,7 @@
 
 mod definition;
 pub mod hive;
+pub mod rest;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,0 +1,352 @@
+//! Requests to the catalog: its settings, credentials, retries, pages and errors.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use chrono::Utc;
+use inlet_core::{Error, ErrorKind, Key, Options, Patience, Result};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{HeaderName, HeaderValue, Method};
+
+use super::auth::Auth;
+use super::http::{Endpoint, Headers, Reply, encode};
+use super::keys::{self, short};
+
+const LONGEST_MESSAGE: usize = 400;
+
+pub type Settings = BTreeMap<String, String>;
+
+pub struct Client {
+    endpoint: Endpoint,
+    auth: Result<Auth>,
+    warehouse: Option<String>,
+    /// The user's, without `catalog.properties.`.
+    own: Settings,
+    config: OnceLock<Config>,
+    /// Whether the server keeps tags, once that's known.
+    pub has_tags: OnceLock<bool>,
+}
+
+pub struct Config {
+    /// The server's defaults and overrides.
+    pub recommended: Settings,
+    /// The same, with the user's between them.
+    merged: Settings,
+    headers: Headers,
+}
+
+pub struct Call {
+    pub method: Method,
+    segments: Vec<String>,
+    parameters: BTreeMap<&'static str, String>,
+    pub body: Vec<u8>,
+}
+
+/// A reply that a retry wouldn't change.
+pub enum Answer {
+    Done(Vec<u8>),
+    Refused(Refusal),
+}
+
+pub struct Refusal {
+    pub status: u16,
+    /// What is missing or already there, such as `TABLE`.
+    pub resource: Option<String>,
+    pub error: Error,
+}
+
+impl Client {
+    pub fn read(options: &Options, base: &Path) -> Option<Self> {
+        options.require(keys::URI);
+        // These point at no line, which might show a secret.
+        let refuse = |key: &str, error: Error| options.report.error(error.within(options.name(key)));
+        for (name, value) in options.prefixed(keys::HEADERS.name) {
+            if HeaderName::try_from(&name).is_err() || HeaderValue::try_from(value).is_err() {
+                let problem = Error::definition("it isn't a valid HTTP header");
+                refuse(&format!("{}{name}", keys::HEADERS.name), problem.with_fix("write it in plain ASCII"));
+            }
+        }
+        let endpoint =
+            Endpoint::parse(&options.text(keys::URI)?).map_err(|error| refuse(keys::URI, error)).ok()?;
+        let auth = Auth::read(options, &endpoint, base);
+        if let Err(missing) = &auth {
+            options.report.warn(missing.clone().at(options.mention(keys::PROVIDER.name).place));
+        }
+        Some(Self {
+            endpoint,
+            auth,
+            warehouse: options.text(keys::WAREHOUSE),
+            own: options.prefixed(keys::PROPERTIES),
+            config: OnceLock::new(),
+            has_tags: OnceLock::new(),
+        })
+    }
+
+    pub fn describe(&self) -> String {
+        format!("the REST catalog at {}", self.endpoint.url)
+    }
+
+    /// The first call asks the server.
+    pub fn config(&self) -> Result<&Config> {
+        if let Some(config) = self.config.get() {
+            return Ok(config);
+        }
+        let mut call = Call::new(Method::GET, ["v1", "config"]);
+        call.parameters.extend(self.warehouse.clone().map(|name| ("warehouse", name)));
+        let headers = headers_in(&self.own);
+        let reply = match Patience::BEFORE_CONTACT.retry(|| self.exchange(&call, &headers))? {
+            Answer::Refused(Refusal { status, error, .. }) if !matches!(status, 401 | 403) => {
+                let fix = format!("check `{}`, and the catalog's name in `{}`", keys::URI, keys::WAREHOUSE);
+                return Err(error.with_fix(fix));
+            }
+            answer => self.decode(answer)?,
+        };
+        Ok(self.config.get_or_init(|| Config::new(reply, &self.own)))
+    }
+
+    /// `segments` follow the catalog's prefix.
+    pub fn call<'a>(&self, method: Method, segments: impl IntoIterator<Item = &'a str>) -> Result<Call> {
+        let mut call = Call::new(method, ["v1"].into_iter().chain(self.config()?.get(&keys::PREFIX)));
+        call.segments.extend(segments.into_iter().map(str::to_owned));
+        Ok(call)
+    }
+
+    /// For a call that does no harm when it's repeated.
+    pub fn send(&self, call: &Call) -> Result<Answer> {
+        Patience::USUAL.retry(|| self.send_once(call))
+    }
+
+    pub fn send_once(&self, call: &Call) -> Result<Answer> {
+        self.exchange(call, &self.config()?.headers)
+    }
+
+    /// The names under `field`, from every page. None if what they're in is missing.
+    pub fn list(&self, mut call: Call, field: &str) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        loop {
+            let page: Value = match self.send(&call)? {
+                Answer::Refused(Refusal { status: 404, resource: Some(_), .. }) => return Ok(names),
+                answer => self.decode(answer)?,
+            };
+            let listed = page[field].as_array().into_iter().flatten();
+            names.extend(listed.filter_map(Value::as_str).map(str::to_owned));
+            let Some(next) = page["nextPageToken"].as_str().filter(|token| !token.is_empty()) else {
+                return Ok(names);
+            };
+            if call.parameters.insert("pageToken", next.to_owned()).is_some_and(|last| last == next) {
+                return Err(Error::fatal(format!("{} gives the same page again", self.describe())));
+            }
+        }
+    }
+
+    /// The parser's own message might quote a storage token.
+    pub fn decode<T: DeserializeOwned>(&self, answer: Answer) -> Result<T> {
+        serde_json::from_slice(&answer.body()?).map_err(|_| {
+            Error::fatal(format!("{} gave a reply that isn't in Paimon's protocol", self.describe()))
+                .with_fix(format!("check `{}`", keys::URI))
+        })
+    }
+
+    fn exchange(&self, call: &Call, headers: &Headers) -> Result<Answer> {
+        let mut headers = headers.clone();
+        if !call.body.is_empty() {
+            headers.insert("content-type".into(), "application/json".into());
+        }
+        let send = |headers: &Headers| {
+            self.endpoint.send(&call.method, &call.target(encode), headers, &call.body).map_err(|error| {
+                let fix = format!("check `{}`, and that the server is running", keys::URI);
+                let fix = error.fix().map_or(fix, str::to_owned);
+                error.within(format!("can't reach {}", self.describe())).with_fix(fix)
+            })
+        };
+        match self.auth.as_ref().map_err(Error::clone)? {
+            Auth::Anonymous => {
+                let advice = || format!("add `{}` and its credentials", keys::PROVIDER.name);
+                self.judge(call, send(&headers)?, &[], advice)
+            }
+            Auth::Bearer(token) => {
+                headers.insert("authorization".into(), format!("Bearer {token}"));
+                self.judge(call, send(&headers)?, &[token], || format!("check `{}`", keys::TOKEN.name))
+            }
+            Auth::Dlf(signer, credentials) => {
+                let key = credentials.current()?;
+                headers.extend(signer.sign(call, &key, Utc::now()));
+                let reply = send(&headers)?;
+                if matches!(reply.status, 401 | 403) && credentials.has_other_than(&key)? {
+                    return Err(Error::transient(format!(
+                        "{} refused a key that was replaced",
+                        self.describe()
+                    )));
+                }
+                let secrets: Vec<_> = [&key.id, &key.secret].into_iter().chain(&key.security_token).collect();
+                self.judge(call, reply, &secrets, || credentials.advice(&key))
+            }
+        }
+    }
+
+    fn judge(
+        &self,
+        call: &Call,
+        reply: Reply,
+        secrets: &[&String],
+        advice: impl Fn() -> String,
+    ) -> Result<Answer> {
+        if reply.is_success() {
+            return Ok(Answer::Done(reply.body));
+        }
+        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
+        // As for Java's client, the body's code comes first.
+        let code = body["code"].as_u64().filter(|code| (400..600).contains(code));
+        let reply = Reply { status: code.map_or(reply.status, |code| code as u16), ..reply };
+        let what = format!("{} {}", call.method, call.path(str::to_owned));
+        let mut message = match reply.status {
+            401 => format!("{} refused the credentials (401)", self.describe()),
+            status => format!("{} answered {status} to {what}", self.describe()),
+        };
+        if let Some(said) = body["message"].as_str().filter(|said| !said.is_empty()) {
+            message += &format!(": {}", self.printable(said, secrets));
+        }
+        message.extend(reply.request_id.iter().map(|id| format!(" (request {id})")));
+        let error = Error::fatal(message).with_fix(match reply.status {
+            401 => advice(),
+            403 => format!("grant this user the permission in the catalog, or {}", advice()),
+            300..=399 => format!("write the address that it redirects to in `{}`", keys::URI),
+            _ => "see the server's log. A new run goes on from the last checkpoint".to_owned(),
+        });
+        if reply.is_passing_fault() {
+            return Err(error.with_kind(ErrorKind::Transient));
+        }
+        let resource = body["resourceType"].as_str().map(str::to_owned);
+        Ok(Answer::Refused(Refusal { status: reply.status, resource, error }))
+    }
+
+    /// One line. A server may quote the request's headers.
+    fn printable(&self, said: &str, secrets: &[&String]) -> String {
+        let headers = headers_in(&self.own);
+        let hidden = secrets.iter().copied().chain(headers.values().filter(|value| value.len() >= 8));
+        let said = hidden.fold(said.to_owned(), |said, secret| said.replace(secret, "***"));
+        said.chars().take(LONGEST_MESSAGE).map(|char| if char.is_control() { ' ' } else { char }).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct ConfigReply {
+    defaults: Option<BTreeMap<String, Option<String>>>,
+    overrides: Option<BTreeMap<String, Option<String>>>,
+}
+
+impl Config {
+    fn new(reply: ConfigReply, own: &Settings) -> Self {
+        let around = |own: &Settings| {
+            let mut all = reply.defaults.clone().unwrap_or_default();
+            all.extend(own.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
+            all.extend(reply.overrides.clone().unwrap_or_default());
+            all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect::<Settings>()
+        };
+        let merged = around(own);
+        Self { recommended: around(&Settings::new()), headers: headers_in(&merged), merged }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&str> {
+        self.merged.get(short(key)).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Storage settings from the server, with the endpoint that the user prefers.
+    pub fn for_storage(&self, mut settings: Settings) -> Settings {
+        settings.extend(
+            self.get(&keys::OSS_ENDPOINT).map(|endpoint| ("fs.oss.endpoint".into(), endpoint.into())),
+        );
+        settings
+    }
+}
+
+fn headers_in(settings: &Settings) -> Headers {
+    let header = |(key, value): (&String, &String)| {
+        Some((key.strip_prefix(short(&keys::HEADERS))?.to_lowercase(), value.clone()))
+    };
+    settings.iter().filter_map(header).collect()
+}
+
+impl Call {
+    fn new<'a>(method: Method, segments: impl IntoIterator<Item = &'a str>) -> Self {
+        let segments = segments.into_iter().map(str::to_owned).collect();
+        Self { method, segments, parameters: BTreeMap::new(), body: Vec::new() }
+    }
+
+    pub fn with_parameter(mut self, name: &'static str, value: &str) -> Self {
+        self.parameters.insert(name, value.to_owned());
+        self
+    }
+
+    pub fn with_body(self, body: &Value) -> Self {
+        Self { body: body.to_string().into_bytes(), ..self }
+    }
+
+    pub fn path(&self, spell: fn(&str) -> String) -> String {
+        self.segments.iter().map(|segment| format!("/{}", spell(segment))).collect()
+    }
+
+    /// In the order of the names.
+    pub fn query(&self, spell: fn(&str) -> String) -> String {
+        let pairs = self.parameters.iter().map(|(name, value)| format!("{name}={}", spell(value)));
+        pairs.collect::<Vec<_>>().join("&")
+    }
+
+    pub fn target(&self, spell: fn(&str) -> String) -> String {
+        let mark = if self.parameters.is_empty() { "" } else { "?" };
+        format!("{}{mark}{}", self.path(spell), self.query(spell))
+    }
+}
+
+impl Answer {
+    pub fn body(self) -> Result<Vec<u8>> {
+        match self {
+            Self::Done(body) => Ok(body),
+            Self::Refused(refusal) => Err(refusal.error),
+        }
+    }
+
+    /// Takes a refusal with that status for a success.
+    pub fn done_or(self, status: u16) -> Result<()> {
+        if self.is_refused(status) { Ok(()) } else { self.body().map(drop) }
+    }
+
+    pub fn is_refused(&self, status: u16) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.status == status)
+    }
+
+    pub fn lacks(&self, resource: &str) -> bool {
+        let is_it = |named: &String| named.eq_ignore_ascii_case(resource);
+        matches!(self, Self::Refused(Refusal { status: 404, resource: Some(named), .. }) if is_it(named))
+    }
+
+    /// The server has no such call.
+    pub fn is_unknown_call(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused(Refusal { status: 405 | 501, .. } | Refusal { status: 404, resource: None, .. })
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_users_settings_beat_defaults_and_lose_to_overrides() {
+        let reply = json!({
+            "defaults": {"prefix": "theirs", "header.A": "default", "header.B": "default", "header.C": "default"},
+            "overrides": {"header.B": "override", "header.C": null},
+        });
+        let own = ["prefix", "header.B"].map(|key| (key.to_owned(), "own".to_owned()));
+        let config = Config::new(serde_json::from_value(reply).unwrap(), &own.into());
+        assert_eq!(config.get(&keys::PREFIX), Some("own"));
+        assert_eq!(json!(config.headers), json!({"a": "default", "b": "override"}));
+    }
+}
