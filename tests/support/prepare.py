@@ -2,7 +2,7 @@
 
 import sys
 
-from . import fluss_jars, hive_jars, minio, oracle, tools
+from . import fluss_jars, hive_jars, minio, oracle, rest_catalog, tools
 
 if __name__ == "__main__":
     try:
@@ -14,6 +14,7 @@ if __name__ == "__main__":
         for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
         minio.program()
+        rest_catalog.classpath()
         fluss_jars.client()
         fluss_jars.server()
         for version in hive_jars.RELEASES:

@@ -164,7 +164,7 @@ def venv_python() -> Path:
 
 
 def maven_classpath(name: str, *artifacts: str, alone: Sequence[str] = ()) -> str:
-    """Returns a class path. Artifacts are written `group:artifact:version`.
+    """Returns a class path. Artifacts are written `group:artifact:version[:classifier]`.
 
     `artifacts` come with their dependencies. Those in `alone` come without, and go first.
     """
@@ -188,9 +188,10 @@ def maven_classpath(name: str, *artifacts: str, alone: Sequence[str] = ()) -> st
 def _pom(artifacts: Sequence[str], alone: Sequence[str]) -> str:
     def element(tag: str, artifact: str) -> str:
         group, name, version = artifact.split(":")[:3]
+        classifier = "".join(f"<classifier>{c}</classifier>" for c in artifact.split(":")[3:])
         return (
             f"<{tag}><groupId>{group}</groupId><artifactId>{name}</artifactId>"
-            f"<version>{version}</version></{tag}>"
+            f"<version>{version}</version>{classifier}</{tag}>"
         )
 
     dependencies = "".join(element("dependency", artifact) for artifact in artifacts)
