@@ -46,7 +46,7 @@ pub struct PipelineArgs {
     #[arg(value_name = "PIPELINE.yaml")]
     pub pipeline: PathBuf,
     /// Where checkpoints are kept [default: .inlet/<the file's name>, beside the file].
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR|URL")]
     pub state: Option<String>,
     /// Set a key of the `pipeline` section, such as execution.checkpointing.interval=5s.
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_setting)]

@@ -9,8 +9,8 @@ use inlet_engine::{
     Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings,
 };
 use inlet_mysql::MySqlSource;
-use inlet_paimon::PaimonSource;
-use inlet_store::Store;
+use inlet_paimon::{CATALOG_KEYS, PaimonSource, Warehouse};
+use inlet_store::{Storage, Store};
 
 use crate::args::PipelineArgs;
 use crate::plugin_setup::PluginSetup;
@@ -45,10 +45,14 @@ impl Parts {
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();
         check_temporary_folder(report);
-        let lakes = sinks.iter().map(|(sink, _)| sink).filter(|sink| is_of_type(sink, PAIMON));
-        let lakes: Vec<_> = lakes
-            .filter_map(|sink| Store::at(&sink.text(inlet_paimon::WAREHOUSE.name)?, base).ok())
+        let lakes: Vec<_> = sinks
+            .iter()
+            .map(|(sink, _)| sink)
+            .filter(|sink| is_of_type(sink, PAIMON))
+            .map(quiet_catalog)
             .collect();
+        let storage = lakes.first().map(Storage::read).unwrap_or_default();
+        let lakes: Vec<_> = lakes.iter().filter_map(|lake| Warehouse::read(lake, base)).collect();
         let source = BuiltSource::of_all(sources, base, &settings, &lakes);
         if source.as_ref().is_some_and(|source| source.hides_schema_changes) {
             policy.behavior = Behavior::Ignore;
@@ -56,7 +60,7 @@ impl Parts {
         }
         let has_op_ts = source.as_ref().is_some_and(|source| source.has_op_ts);
         let is_dry_run = sinks.iter().all(|(sink, _)| is_of_type(sink, VALUES));
-        let state = report.ok(state(args, is_dry_run))?;
+        let state = report.ok(state(args, &storage, is_dry_run))?;
         let patience = Patience { is_bounded_run: patience.is_bounded_run || settings.is_batch, ..patience };
         let mut builder = SinkBuilder {
             base,
@@ -107,7 +111,7 @@ struct BuiltSource {
 }
 
 impl BuiltSource {
-    fn of_all(sections: Vec<Options>, base: &Path, settings: &Settings, lakes: &[Store]) -> Option<Self> {
+    fn of_all(sections: Vec<Options>, base: &Path, settings: &Settings, lakes: &[Warehouse]) -> Option<Self> {
         let (mut built, mut ids, is_list) = (Vec::new(), Vec::new(), sections.len() > 1);
         for (place, section) in (0..).zip(sections) {
             let id = section.number(SOURCE_ID.name).unwrap_or(place);
@@ -135,7 +139,7 @@ impl BuiltSource {
         })
     }
 
-    fn new(section: Options, base: &Path, settings: &Settings, lakes: &[Store]) -> Option<Self> {
+    fn new(section: Options, base: &Path, settings: &Settings, lakes: &[Warehouse]) -> Option<Self> {
         if type_of(&section, &SOURCE_TYPES.map(|(name, _)| name))? == PAIMON {
             let source = PaimonSource::new(section, base, &settings.zone)?;
             let selection = Some(source.selection().clone());
@@ -158,14 +162,21 @@ impl BuiltSource {
     }
 }
 
+/// For a look at a section's catalog that reports nothing: the sink does that.
+fn quiet_catalog(section: &Options) -> Options {
+    let mut copy = section.reporting_to(&Report::default());
+    copy.declare(CATALOG_KEYS);
+    copy
+}
+
 /// A dry run has a state of its own, so that the real run doesn't take its rows as written.
-fn state(args: &PipelineArgs, is_dry_run: bool) -> Result<Store> {
+fn state(args: &PipelineArgs, storage: &Storage, is_dry_run: bool) -> Result<Store> {
     let Some(location) = &args.state else {
         let mut name = args.pipeline.file_name().unwrap_or_default().to_owned();
         name.push(if is_dry_run { ".values" } else { "" });
         return Ok(Store::folder(args.pipeline.with_file_name(".inlet").join(name)));
     };
-    Store::at(location, Path::new("")).within(|| "--state")
+    storage.at(location, Path::new("")).within(|| "--state")
 }
 
 pub fn is_of_type(section: &Options, name: &str) -> bool {

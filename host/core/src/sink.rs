@@ -79,6 +79,12 @@ pub trait Sink {
         true
     }
 
+    /// These will be opened next, each with whether the state knows it, so a distant sink may look them up at once. An
+    /// error says that it can't be reached. It writes nothing.
+    fn expect_tables(&mut self, _tables: &[(&TableName, bool)]) -> Result<()> {
+        Ok(())
+    }
+
     /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.
     fn open_table(&mut self, wanted: &Table, history: TableHistory, report: &Report)
     -> Result<Option<Table>>;

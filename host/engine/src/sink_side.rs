@@ -109,6 +109,12 @@ impl SinkSide<'_> {
 
     /// Every table's problems are told at once.
     fn carry_out(&mut self, orders: &[Order]) -> Result<()> {
+        let opened = orders
+            .iter()
+            .filter_map(|order| if let Order::Open(table) = order { Some(&table.name) } else { None });
+        if opened.clone().nth(1).is_some() {
+            self.outputs.0.iter_mut().try_for_each(|output| output.expect(opened.clone()))?;
+        }
         for order in orders {
             match self.outputs.carry_out(order) {
                 Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {

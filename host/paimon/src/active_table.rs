@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use inlet_core::{Alteration, ChangeBatch, Result, TableName};
+use inlet_core::{Alteration, ChangeBatch, Error, Result, TableName};
 
 use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
-use crate::layout::Layout;
+use crate::format::schema::Schema;
+use crate::layout::{Buckets, Layout};
+use crate::partition::filter::PartitionFilter;
+use crate::sink_config::WriteMode;
 use crate::table::OpenTable;
 use crate::write::TableWriter;
 use crate::write::pending::Step;
@@ -21,6 +24,7 @@ pub struct ActiveTable {
     /// Otherwise the last unpublished schema can be replaced, not followed.
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
+    is_dozing: bool,
 }
 
 impl ActiveTable {
@@ -36,7 +40,59 @@ impl ActiveTable {
             unpublished,
             has_rows_in_last_schema: false,
             is_truncated: false,
+            is_dozing: false,
         }
+    }
+
+    pub fn in_mode(mut self, mode: Option<&WriteMode>) -> Result<Self> {
+        let layout = self.writer.layout();
+        match mode {
+            None | Some(WriteMode::Append) => {}
+            Some(WriteMode::Overwrite) => self.writer.overwrite(Some(PartitionFilter::all())),
+            Some(WriteMode::OverwritePartitions(_)) if layout.buckets == Buckets::CrossPartition => {
+                return Err(Error::definition(
+                    "its keys may move between partitions, so some can't be overwritten alone",
+                )
+                .with_fix("use `write-mode: overwrite` or `append`"));
+            }
+            Some(WriteMode::OverwritePartitions(names)) => {
+                let partitions = names.as_ref().map(|names| names.bind(layout)).transpose()?;
+                self.writer.overwrite(partitions);
+            }
+        }
+        Ok(self)
+    }
+
+    /// Makes the next commit replace all its rows, and perhaps its schema. Nothing may be buffered or pending.
+    pub fn start_over(&mut self, rebuilt: Option<Layout>) {
+        let rebuilt = rebuilt.map(Arc::new);
+        let layout = rebuilt.clone().unwrap_or(self.writer.layout().clone());
+        self.unpublished.extend(rebuilt);
+        self.table = Arc::new(OpenTable::new(layout.clone(), &self.table.allowance));
+        self.writer = TableWriter::new(layout, self.table.clone());
+        self.writer.overwrite(Some(PartitionFilter::all()));
+    }
+
+    /// Lets go of its indexes, but not of what would take a listing to find again. Nothing may be buffered or pending.
+    pub fn doze(&mut self) {
+        if !std::mem::replace(&mut self.is_dozing, true) {
+            self.writer = TableWriter::new(self.writer.layout().clone(), self.table.clone());
+            self.table.key_cache.clear();
+        }
+    }
+
+    pub fn has_dozed_through_a_drop(&self) -> bool {
+        let Layout { store, schema, .. } = &**self.writer.layout();
+        self.is_dozing
+            && self.unpublished.is_empty()
+            && !Schema::read(store, schema.id).is_ok_and(|there| there.has_columns_of(schema))
+    }
+
+    /// Before a distant table's first rows of a checkpoint: the one look that its writer needs.
+    pub fn wake(&mut self) -> Result<()> {
+        self.is_dozing = false;
+        drop(self.table.refreshed()?);
+        Ok(())
     }
 
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
@@ -70,9 +126,8 @@ impl ActiveTable {
                 check_stored_values(&new, column, &unpublished, files)?;
             }
         }
-        if let Some(replaced) =
-            self.unpublished.pop_if(|last| last.schema.id > 0 && !self.has_rows_in_last_schema)
-        {
+        let can_replace = !self.has_rows_in_last_schema && !new.store.has_schemas_from_server();
+        if let Some(replaced) = self.unpublished.pop_if(|last| last.schema.id > 0 && can_replace) {
             new.schema.id = replaced.schema.id;
         }
         let new = Arc::new(new);

@@ -27,7 +27,9 @@ pub fn altered(
     if let Alteration::Rename { from, to } = &alteration {
         schema.options = schema.options.iter().map(|(key, value)| renamed(key, value, from, to)).collect();
     }
-    Layout::for_writing(layout.store.clone(), schema).map_err(|error| error.with_kind(ErrorKind::Unsupported))
+    let new = Layout::for_writing(layout.store.clone(), schema)
+        .map_err(|error| error.with_kind(ErrorKind::Unsupported))?;
+    layout.store.check_change(&layout.schema, &new.schema).map(|()| new)
 }
 
 /// Refuses a change under which the table's files would mean other rows.

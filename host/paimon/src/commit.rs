@@ -2,6 +2,8 @@
 
 use inlet_core::{CrashPoint, Result, now_millis};
 
+use crate::announcement;
+use crate::catalog::Outcome;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::Indexes;
@@ -106,9 +108,10 @@ pub fn try_commit(
     let written: Vec<_> = written.map(|name| manifest::path(name)).collect();
     store.sync(&written)?;
     CrashPoint::BEFORE_SNAPSHOT.pass();
-    if !snapshot.publish(store)? {
-        written.iter().try_for_each(|path| store.delete(path))?;
-        return Ok(false);
+    let news = announcement::of(layout, committed, &snapshot, &change.entries)?;
+    let outcome = store.add_snapshot(&snapshot, news.as_ref())?;
+    if outcome == Outcome::Lost {
+        return store.delete_all(&written).map(|()| false);
     }
     CrashPoint::AFTER_SNAPSHOT.pass();
 
@@ -121,7 +124,10 @@ pub fn try_commit(
     manifests.extend(delta);
     committed.manifests = manifests;
     committed.apply(&change.entries);
-    snapshot::write_hint(store, snapshot::LATEST_HINT, id)?;
+    if outcome == Outcome::Written {
+        snapshot::write_hint(store, snapshot::LATEST_HINT, id)?;
+    }
+    news.map(|news| store.announce(&news)).transpose()?;
     Ok(true)
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use inlet_core::{Error, Result};
 use inlet_store::Store;
 
+use crate::catalog::Home;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::Indexes;
 use crate::format::manifest::{BucketId, DataFile, Entry, Manifest};
@@ -37,6 +38,7 @@ impl Committed {
         let is_extension = self.manifests.len() <= manifests.len()
             && self.manifests.iter().zip(&manifests).all(|(known, listed)| known.name == listed.name);
         let unread = &manifests[if is_extension { self.manifests.len() } else { 0 }..];
+        let _at_hand = Manifest::read_ahead(table, unread);
         let entries = unread.iter().map(|manifest| manifest.entries(table)).collect::<Result<Vec<_>>>()?;
         if self.is_shed
             || snapshot.index_manifest.as_ref()
@@ -76,24 +78,34 @@ impl Committed {
         self.snapshot.as_ref().map_or(0, |snapshot| snapshot.id)
     }
 
+    /// Whether our snapshot is still there. After a rollback, another may have its id.
+    pub fn is_intact(&self, table: &Store) -> Result<bool> {
+        let Some(ours) = &self.snapshot else { return Ok(true) };
+        Ok(Snapshot::read(table, ours.id)?
+            .is_some_and(|there| there.delta_manifest_list == ours.delta_manifest_list))
+    }
+
     /// Catches up with other writers.
-    pub fn refresh(&mut self, table: &Store) -> Result<()> {
-        let id = self.snapshot_id();
-        // The next snapshot may be missing because it has expired, but then ours has too. After a rollback, another
-        // may have our id.
-        let has_next = table.exists(&snapshot::path(id + 1))?;
+    pub fn refresh(&mut self, table: &Home) -> Result<()> {
+        let (id, by_server) = (self.snapshot_id(), table.latest_by_server()?);
         let list = |snapshot: &Snapshot| snapshot.delta_manifest_list.clone();
-        let is_intact = Snapshot::read(table, id)?.as_ref().map(list) == self.snapshot.as_ref().map(list);
-        if id > 0 && is_intact && !has_next && !self.is_shed {
-            return Ok(());
+        let is_latest = match &by_server {
+            Some(latest) => latest.as_ref().map(list) == self.snapshot.as_ref().map(list),
+            // The next snapshot may be missing because it has expired, but then ours has too.
+            None => id > 0 && !table.exists(&snapshot::path(id + 1))? && self.is_intact(table)?,
+        };
+        if is_latest {
+            let ours = self.snapshot.clone().filter(|_| self.is_shed);
+            return ours.map_or(Ok(()), |ours| self.move_to(table, ours));
         }
-        let Some(latest) = Snapshot::latest(table)? else {
+        let is_intact = self.is_intact(table)?;
+        let Some(latest) = by_server.map_or_else(|| Snapshot::latest(table), Ok)? else {
             *self = Self { generation: self.generation + u64::from(id > 0), ..Self::default() };
             return Ok(());
         };
         let is_compaction =
             |id| matches!(Snapshot::read(table, id), Ok(Some(found)) if found.commit_kind == COMPACT);
-        self.generation += u64::from(!is_intact || !(id + 1..=latest.id).all(is_compaction));
+        self.generation += u64::from(!is_intact || id == 0 || !(id + 1..=latest.id).all(is_compaction));
         self.move_to(table, latest)
     }
 

@@ -5,17 +5,15 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use inlet_core::{Error, MemoryBudget, Result, TableName, Within, millis_ago};
-use inlet_store::Store;
 use rayon::ThreadPool;
 
 use crate::allowance::Allowance;
 use crate::alter::check_option_change;
-use crate::catalog::{self, blame_table};
+use crate::catalog::{Warehouse, blame_table};
 use crate::commit::Author;
 use crate::committed::Committed;
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
-use crate::format::snapshot::Snapshot;
 use crate::format::tag::{self, Tag};
 use crate::layout::Layout;
 use crate::partition;
@@ -27,7 +25,7 @@ use crate::upkeep::orphans::{self, Orphan};
 use crate::upkeep::{Goal, expire, partitions, start_threads, tags, tidy};
 
 pub struct Keeper {
-    warehouse: Store,
+    warehouse: Warehouse,
     author: Author,
     allowance: Arc<Allowance>,
     pool: ThreadPool,
@@ -70,18 +68,23 @@ pub struct Expired {
 }
 
 impl Keeper {
-    pub fn new(warehouse: Store, budget: MemoryBudget) -> Result<Self> {
+    pub fn new(warehouse: Warehouse, budget: MemoryBudget) -> Result<Self> {
         // Java's batch jobs use this identifier too.
         let author = Author {
             prefix: "inlet".into(),
             pipeline: uuid::Uuid::new_v4().to_string(),
             identifier: i64::MAX,
         };
-        Ok(Self { warehouse, author, pool: start_threads()?, allowance: Allowance::new(budget) })
+        Ok(Self {
+            pool: start_threads(warehouse.is_distant())?,
+            warehouse,
+            author,
+            allowance: Allowance::new(budget),
+        })
     }
 
     pub fn open(&self, name: &TableName) -> Result<KeptTable<'_>> {
-        let (store, schema) = catalog::find(&self.warehouse, name)?;
+        let (store, schema) = self.warehouse.find(name)?;
         let layout = Layout::for_writing(store, schema).map_err(blame_table(name))?;
         let table = OpenTable::new(Arc::new(layout), &self.allowance);
         Ok(KeptTable { keeper: self, name: name.clone(), table, compacted: None, looks_since_change: None })
@@ -176,18 +179,18 @@ impl KeptTable<'_> {
 
 /// Gives the snapshot's id. The table may have options that Inlet can't write with.
 pub fn create_tag(
-    warehouse: &Store,
+    warehouse: &Warehouse,
     table: &TableName,
     name: &str,
     version: &Version,
     age: Option<Duration>,
 ) -> Result<i64> {
-    let (store, schema) = catalog::find(warehouse, table)?;
+    let (store, schema) = warehouse.find(table)?;
     let layout = Layout::new(store.clone(), schema).map_err(blame_table(table))?;
     let empty = || Error::fatal(format!("{table} has no snapshot to tag yet")).with_fix("write to it first");
     let snapshot = version.find(&store).within(|| table)?.ok_or_else(empty)?;
     let id = snapshot.id;
-    if !Tag::create(&store, name, id, age.or(layout.options.tag_age))? {
+    if !store.create_tag(&layout.schema, name, id, age.or(layout.options.tag_age))? {
         return Err(Error::fatal(format!("{table} already has the tag `{name}`"))
             .with_fix("choose another name, or remove that one first with --delete"));
     }
@@ -198,7 +201,7 @@ pub fn create_tag(
     let Some(tagged) =
         Committed::at(&store, Some(snapshot)).ok().filter(|tagged| tagged.all_files().all(is_there))
     else {
-        store.delete(&tag::path(name))?;
+        store.delete_tag(&layout.schema, name, &|| store.delete(&tag::path(name)))?;
         return Err(
             Error::fatal(format!("{table}: snapshot {id} is partly expired")).with_fix("tag a newer one")
         );
@@ -213,11 +216,11 @@ pub fn create_tag(
 
 /// Adds a schema with these options. `None` removes one. Gives its id.
 pub fn set_options(
-    warehouse: &Store,
+    warehouse: &Warehouse,
     table: &TableName,
     changes: &[(String, Option<String>)],
 ) -> Result<i64> {
-    let (store, schema) = catalog::find(warehouse, table)?;
+    let (store, schema) = warehouse.find(table)?;
     let old = Layout::new(store.clone(), schema).map_err(blame_table(table))?;
     let mut schema = old.schema.next(&old.describe(table));
     for (key, value) in changes {
@@ -225,16 +228,17 @@ pub fn set_options(
         schema.options.extend(value.clone().map(|value| (key.clone(), value)));
     }
     let new = Layout::for_writing(store.clone(), schema).within(|| table)?;
-    if Snapshot::latest(&store)?.is_some() {
+    if store.latest_snapshot()?.is_some() {
         check_option_change(&old, &new).within(|| table)?;
     }
     let unused = changes.iter().filter(|(key, _)| new.options.unused.contains(key));
     unused.for_each(|(key, _)| tracing::warn!("{}", unused_option(key)));
-    new.schema.publish(&store).map(|()| new.schema.id)
+    store.check_change(&old.schema, &new.schema).within(|| table)?;
+    store.publish_schema(&new.schema).map(|()| new.schema.id)
 }
 
-pub fn delete_tag(warehouse: &Store, table: &TableName, name: &str) -> Result<()> {
-    let (store, schema) = catalog::find(warehouse, table)?;
+pub fn delete_tag(warehouse: &Warehouse, table: &TableName, name: &str) -> Result<()> {
+    let (store, schema) = warehouse.find(table)?;
     let layout = Layout::new(store, schema).map_err(blame_table(table))?;
     let missing =
         || Error::fatal(format!("{table} has no tag `{name}`")).with_fix("`inlet table show` lists the tags");

@@ -1,8 +1,9 @@
-//! Apache Paimon's tables in a filesystem catalog: writing, reading and upkeep.
+//! Apache Paimon's tables: writing, reading and upkeep.
 
 mod active_table;
 mod allowance;
 mod alter;
+mod announcement;
 mod catalog;
 mod commit;
 mod committed;
@@ -21,7 +22,8 @@ mod table;
 mod upkeep;
 mod write;
 
-pub use catalog::{WAREHOUSE, tables, warehouse_in};
+pub use catalog::Warehouse;
+pub use catalog::keys::KEYS as CATALOG_KEYS;
 pub use partition::filter::PartitionNames;
 pub use read::SOURCE_KEYS;
 pub use read::overview::Overview;

@@ -48,6 +48,7 @@ fn first_to_merge(layout: &Layout, committed: &Committed) -> Option<usize> {
 /// What the manifests from `first` on come to.
 fn merged_entries(layout: &Layout, committed: &Committed, first: usize) -> Result<Vec<Entry>> {
     let (mut entries, mut additions) = (Vec::new(), HashMap::new());
+    let _at_hand = Manifest::read_ahead(&layout.store, &committed.manifests[first..]);
     for manifest in &committed.manifests[first..] {
         for entry in manifest.entries(&layout.store)? {
             let file = (entry.file.name.clone(), entry.file.level);

@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use inlet_core::units::split_list;
 use inlet_core::{Error, Form, Key, Mention, Options, Report, Result, Table, TableName, TableRules};
-use inlet_store::Store;
 
-use crate::catalog::{self, TABLE_PROPERTIES};
+use crate::catalog::{TABLE_PROPERTIES, Warehouse, keys};
 use crate::options::TableOptions;
 use crate::partition::filter::PartitionNames;
 
@@ -16,9 +15,8 @@ const WRITE_MODE: &str = "write-mode";
 const PARTITIONS: &str = "partitions";
 const PARTITION_KEY: &str = "partition.key";
 
-pub const KEYS: &[Key] = &[
-    catalog::METASTORE,
-    catalog::WAREHOUSE,
+pub const KEYS: &[Key] = inlet_core::joined_keys![OWN_KEYS, keys::KEYS];
+const OWN_KEYS: &[Key] = &[
     Key::new(TABLE_PROPERTIES, Form::Text, "Paimon's options, for the tables that Inlet makes."),
     Key::new(
         PARTITION_KEY,
@@ -42,12 +40,10 @@ pub const KEYS: &[Key] = &[
     )
     .or("admin"),
     Key::new("commit.user", Form::Text, "An older name of `commit.user-prefix`."),
-    catalog::CACHE,
     Key::refused(
         "catalog.properties.existing-table.schema-expansion.mode",
         "it's a key of the sink itself: take `catalog.properties.` off",
     ),
-    catalog::OTHERS,
 ];
 
 #[derive(Debug, Clone)]
@@ -60,8 +56,8 @@ pub enum WriteMode {
 
 /// Touches no file.
 pub struct SinkConfig {
-    /// `None` after a mistake, and for a catalog that isn't built.
-    pub(crate) warehouse: Option<Store>,
+    /// `None` after a mistake.
+    pub(crate) warehouse: Option<Warehouse>,
     pub(crate) table_properties: BTreeMap<String, String>,
     pub(crate) commit_user_prefix: String,
     pub(crate) write_mode: Option<WriteMode>,
@@ -81,7 +77,8 @@ impl SinkConfig {
     pub fn read(options: Options, base: &Path, is_batch: bool) -> Self {
         let options = options.checked(KEYS);
         let write_mode = read_write_mode(&options, is_batch);
-        let mut table_properties = options.prefixed(TABLE_PROPERTIES);
+        let mut table_properties = keys::table_defaults(&options);
+        table_properties.extend(options.prefixed(TABLE_PROPERTIES));
         for (key, error) in TableOptions::mistakes(&table_properties) {
             options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
             table_properties.remove(&key);
@@ -94,7 +91,7 @@ impl SinkConfig {
         let prefix_key =
             if options.contains("commit.user-prefix") { "commit.user-prefix" } else { "commit.user" };
         Self {
-            warehouse: catalog::warehouse_in(&options, base),
+            warehouse: Warehouse::read(&options, base),
             commit_user_prefix: options
                 .text(prefix_key)
                 .or(options.text("commit.user-prefix"))

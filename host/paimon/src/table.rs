@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use inlet_core::{Error, Result, Tally};
 use parking_lot::{Mutex, MutexGuard};
@@ -14,10 +15,14 @@ use crate::layout::Layout;
 use crate::upkeep::{KeyCache, Timers, count_runs};
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
+/// For so long, one look at a distant table serves all the steps of a checkpoint and its upkeep.
+const RECENT: Duration = Duration::from_secs(30);
 
 pub struct OpenTable {
     layout: Mutex<Arc<Layout>>,
     committed: Mutex<Committed>,
+    /// When that was last known to be the latest.
+    seen_at: Mutex<Option<Instant>>,
     /// What that took at the last `rest`.
     weight: Mutex<Tally>,
     /// In any one bucket, likewise.
@@ -35,6 +40,7 @@ impl OpenTable {
         Self {
             layout: Mutex::new(layout),
             committed: Mutex::default(),
+            seen_at: Mutex::default(),
             weight: Mutex::new(allowance.file_lists.tally()),
             most_sorted_runs: AtomicUsize::new(0),
             protected_from: AtomicI64::new(i64::MAX),
@@ -97,10 +103,30 @@ impl OpenTable {
     }
 
     pub fn refreshed(&self) -> Result<MutexGuard<'_, Committed>> {
-        let store = self.layout.lock().store.clone();
+        let store = self.known_layout().store.clone();
         let mut committed = self.committed.lock();
         committed.refresh(&store)?;
+        *self.seen_at.lock() = store.is_distant().then(Instant::now);
         Ok(committed)
+    }
+
+    /// Never for a table that's cheap to look at.
+    pub fn was_seen_recently(&self) -> bool {
+        self.seen_at.lock().is_some_and(|at| at.elapsed() < RECENT)
+    }
+
+    /// For work that another writer's commit of a moment ago can't make wrong.
+    pub fn recent(&self) -> Result<MutexGuard<'_, Committed>> {
+        if self.was_seen_recently() { self.committed() } else { self.refreshed() }
+    }
+
+    /// Likewise.
+    pub fn recent_layout(&self) -> Result<Arc<Layout>> {
+        if self.was_seen_recently() { Ok(self.known_layout()) } else { self.latest_layout() }
+    }
+
+    fn known_layout(&self) -> Arc<Layout> {
+        self.layout.lock().clone()
     }
 
     /// `prepare` is asked again after each lost race, and gives `None` when there's nothing to commit any more.
@@ -110,8 +136,7 @@ impl OpenTable {
         mut prepare: impl FnMut(&Layout, &Committed) -> Result<Option<Change>>,
     ) -> Result<bool> {
         for _ in 0..MAX_COMMIT_ATTEMPTS {
-            let layout = self.latest_layout()?;
-            let mut committed = self.refreshed()?;
+            let (layout, mut committed) = (self.latest_layout()?, self.refreshed()?);
             let Some(change) = prepare(&layout, &committed)? else { return Ok(false) };
             if try_commit(&layout, &mut committed, author, change)? {
                 self.commits.fetch_add(1, Ordering::Relaxed);
@@ -129,7 +154,7 @@ impl OpenTable {
 
     /// Gives the current snapshot's id.
     pub fn protect_later_snapshots(&self) -> Result<i64> {
-        let committed = self.refreshed()?;
+        let committed = self.recent()?;
         self.protected_from.store(committed.snapshot_id(), Ordering::SeqCst);
         Ok(committed.snapshot_id())
     }

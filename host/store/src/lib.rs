@@ -1,27 +1,44 @@
-//! A folder of durable files, with the create-if-absent that commits and fences need.
+//! Durable files in a folder or a bucket, with the create-if-absent that commits and fences need.
 
-mod filesystem;
-mod new_file;
-mod syncer;
+mod bucket;
+mod keys;
+mod local;
+mod settings;
+mod side_by_side;
+mod storage;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use inlet_core::{Error, Result};
-use tempfile::NamedTempFile;
+use inlet_core::{Context, Result};
 
-pub use new_file::NewFile;
-pub use syncer::Crowd;
-use syncer::Syncer;
+use bucket::{Prefix, Upload};
+pub use bucket::{ReadAhead, SparseFile};
+pub use keys::KEYS;
+pub use local::Crowd;
+use local::{Folder, LocalFile};
+pub use side_by_side::side_by_side;
+pub use storage::{Grant, Storage};
 
-/// Names are relative to the folder, with `/` between their parts. Folders are made as they're needed.
-#[derive(Debug, Clone)]
-pub struct Store {
-    root: PathBuf,
-    syncer: Arc<Syncer>,
+/// Names are relative to the store, with `/` between their parts. Folders are made as they're needed.
+#[derive(Clone)]
+pub struct Store(Place);
+
+#[derive(Clone)]
+enum Place {
+    Local(Folder),
+    Remote(Prefix),
+}
+
+/// Calls what both kinds of place have.
+macro_rules! either {
+    ($store:expr, $place:ident => $call:expr) => {
+        match &$store.0 {
+            Place::Local($place) => $call,
+            Place::Remote($place) => $call,
+        }
+    };
 }
 
 pub struct Entry {
@@ -34,138 +51,165 @@ pub struct Entry {
 
 /// Held until it's dropped or the process ends.
 pub struct Lock {
-    _file: File,
+    _file: Option<File>,
+}
+
+/// Leaves nothing when it's dropped, unless it's kept.
+pub struct NewFile(Output);
+
+enum Output {
+    Local(LocalFile),
+    Remote(Upload),
 }
 
 impl Store {
-    /// Takes a path or a `file:` URL. A relative path is relative to `base`.
+    /// Takes a path or a URL. A relative path is relative to `base`, and a bucket's settings are the environment's.
     pub fn at(location: &str, base: &Path) -> Result<Self> {
-        let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
-        if let Some((scheme, _)) = path.split_once("://") {
-            return Err(Error::definition(format!("`{scheme}://` storage isn't supported yet"))
-                .with_fix("use a local folder"));
-        }
-        if path.starts_with('~') {
-            return Err(Error::definition("`~` isn't expanded in a folder's name")
-                .with_fix("write ${HOME} in its place"));
-        }
-        if path.is_empty() {
-            return Err(Error::definition("the folder's name is empty").with_fix("name a local folder"));
-        }
-        Ok(Self::folder(base.join(path)))
+        Storage::default().at(location, base)
     }
 
     pub fn folder(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), syncer: Arc::default() }
+        Self(Place::Local(Folder::new(root.into(), Default::default())))
     }
 
     #[must_use]
     pub fn child(&self, name: &str) -> Self {
-        Self { root: self.root.join(name), syncer: self.syncer.clone() }
+        Self(match &self.0 {
+            Place::Local(folder) => Place::Local(folder.child(name)),
+            Place::Remote(prefix) => Place::Remote(prefix.child(name)),
+        })
     }
 
-    /// `false` unless both exist.
+    /// Then each call takes time and costs money, but very many can run at once.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.0, Place::Remote(_))
+    }
+
+    /// `false` for a folder that isn't there.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        matches!((self.root.canonicalize(), other.root.canonicalize()), (Ok(ours), Ok(theirs)) if ours == theirs)
+        match (&self.0, &other.0) {
+            (Place::Local(ours), Place::Local(theirs)) => ours.is_same_as(theirs),
+            _ => self.url() == other.url(),
+        }
+    }
+
+    /// As other engines name it.
+    pub fn url(&self) -> String {
+        match &self.0 {
+            Place::Local(folder) => {
+                format!("file:{}", std::path::absolute(folder.path()).unwrap_or_default().display())
+            }
+            Place::Remote(prefix) => prefix.describe(""),
+        }
     }
 
     /// The file's full name, for a message.
     pub fn describe(&self, name: &str) -> String {
-        if name.is_empty() {
-            self.root.display().to_string()
-        } else {
-            self.root.join(name).display().to_string()
-        }
+        either!(self, place => place.describe(name))
     }
 
-    /// Makes the folder, and proves that a file can be written in it.
+    /// Makes the folder, and proves that a file can be written in it, and created only if it's absent.
     pub fn ensure_writable(&self) -> Result<()> {
-        temporary_file(&self.root, &self.syncer)
-            .map(drop)
-            .map_err(|cause| failure("write to", &self.root, &cause))
+        either!(self, place => place.ensure_writable())
     }
 
-    /// `None` when another process holds it.
+    /// `None` when another process holds it. A bucket has no locks, so there it always succeeds.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
-        let path = self.root.join(name);
-        let file = File::create(&path).map_err(|cause| failure("write", &path, &cause))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Lock { _file: file })),
-            Err(fs::TryLockError::WouldBlock) => Ok(None),
-            Err(fs::TryLockError::Error(cause)) => Err(failure("lock", &path, &cause)),
+        match &self.0 {
+            Place::Local(folder) => Ok(folder.try_lock(name)?.map(|file| Lock { _file: Some(file) })),
+            Place::Remote(_) => Ok(Some(Lock { _file: None })),
         }
     }
 
+    /// For a file.
     pub fn exists(&self, name: &str) -> Result<bool> {
-        let path = self.root.join(name);
-        path.try_exists().map_err(|cause| failure("look for", &path, &cause))
+        either!(self, place => place.exists(name))
+    }
+
+    /// In a bucket, an empty one isn't there.
+    pub fn has_folder(&self, name: &str) -> Result<bool> {
+        match &self.0 {
+            Place::Local(folder) => folder.exists(name),
+            Place::Remote(prefix) => prefix.has_folder(name),
+        }
     }
 
     pub fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let path = self.root.join(name);
-        fs::read(&path).map_err(|cause| failure("read", &path, &cause))
+        either!(self, place => place.read(name))
     }
 
     pub fn read_if_exists(&self, name: &str) -> Result<Option<Vec<u8>>> {
-        let path = self.root.join(name);
-        if_exists(fs::read(&path)).map_err(|cause| failure("read", &path, &cause))
+        either!(self, place => place.read_if_exists(name))
     }
 
-    /// For reading in pieces.
+    /// For reading in pieces. A bucket's file is first copied into a temporary one.
     pub fn open(&self, name: &str) -> Result<File> {
-        let path = self.root.join(name);
-        File::open(&path).map_err(|cause| failure("read", &path, &cause))
+        either!(self, place => place.open(name))
+    }
+
+    /// For reading parts of a bucket's large file; `None` in a folder. `is_mostly_read` asks for larger requests.
+    pub fn open_sparse(&self, name: &str, size: u64, is_mostly_read: bool) -> Result<Option<SparseFile>> {
+        match &self.0 {
+            Place::Local(_) => Ok(None),
+            Place::Remote(prefix) => SparseFile::new(prefix, name, size, is_mostly_read).map(Some),
+        }
+    }
+
+    /// Fetches the small ones of these files at once, for the reads that follow. They come with their sizes, and
+    /// must be of a kind that never changes.
+    pub fn read_ahead(&self, files: impl IntoIterator<Item = (String, u64)>) -> Option<ReadAhead> {
+        match &self.0 {
+            Place::Local(_) => None,
+            Place::Remote(prefix) => Some(prefix.read_ahead(files)),
+        }
     }
 
     /// The names in a folder, in no order. A missing folder has none.
     pub fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let path = self.root.join(folder);
-        let names = fs::read_dir(&path).and_then(|entries| {
-            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
-        });
-        Ok(if_exists(names).map_err(|cause| failure("list", &path, &cause))?.unwrap_or_default())
+        match &self.0 {
+            Place::Local(local) => local.list(folder),
+            Place::Remote(prefix) => {
+                Ok(prefix.entries(folder)?.into_iter().map(|entry| entry.name).collect())
+            }
+        }
     }
 
     /// As `list`, with more about each.
     pub fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
-        let describe = |name: String| {
-            let path = self.root.join(folder).join(&name);
-            // A link is never followed, so that nothing outside is walked or removed.
-            let found =
-                if_exists(fs::symlink_metadata(&path)).map_err(|cause| failure("look at", &path, &cause))?;
-            Ok(found.filter(|found| !found.is_symlink()).map(|found| {
-                let modified = found.mtime() * 1000 + found.mtime_nsec() / 1_000_000;
-                Entry { name, is_folder: found.is_dir(), size: found.len(), modified }
-            }))
-        };
-        self.list(folder)?.into_iter().filter_map(|name| describe(name).transpose()).collect()
+        either!(self, place => place.entries(folder))
     }
 
     /// Starts a file whose name nobody else uses, and that nothing refers to until it's finished.
     pub fn create(&self, name: &str) -> Result<NewFile> {
-        NewFile::create(self.root.join(name), &self.syncer)
+        Ok(NewFile(match &self.0 {
+            Place::Local(folder) => Output::Local(folder.create(name)?),
+            Place::Remote(prefix) => Output::Remote(prefix.create(name)),
+        }))
     }
 
     /// Makes kept files durable. One that's been removed meanwhile is no error.
     pub fn sync(&self, names: &[String]) -> Result<()> {
-        let paths: Vec<_> = names.iter().map(|name| self.root.join(name)).collect();
-        self.syncer.files(&paths).map_err(|cause| failure("write", parent(&paths[0]), &cause))
+        either!(self, place => place.sync(names))
     }
 
     /// For work on very many small files, in this store or any that it came from or gave.
-    pub fn crowd(&self) -> Crowd {
-        self.syncer.crowd(&self.root)
+    pub fn crowd(&self) -> Option<Crowd> {
+        match &self.0 {
+            Place::Local(folder) => Some(folder.crowd()),
+            Place::Remote(_) => None,
+        }
     }
 
     /// Whether a sync of many files now costs no more than that of one.
     pub fn is_crowded(&self) -> bool {
-        self.syncer.is_crowded()
+        matches!(&self.0, Place::Local(folder) if folder.is_crowded())
     }
 
     /// Like `write`, but it's durable only after `sync`.
     pub fn write_unsynced(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let mut file = self.create(name)?;
-        file.write_all(bytes).map_err(|cause| failure("write", &self.root.join(name), &cause))?;
+        file.write_all(bytes)
+            .map_err(|cause| local::failure("write", self.describe(name).as_ref(), &cause))?;
         file.keep();
         Ok(())
     }
@@ -186,104 +230,63 @@ impl Store {
         name: &str,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<bool> {
-        let path = self.root.join(name);
-        let attempt = || {
-            let mut file = BufWriter::new(temporary_file(parent(&path), &self.syncer)?);
-            fill(&mut file)?;
-            let file = file.into_inner()?;
-            self.syncer.contents(file.as_file())?;
-            match file.persist_noclobber(&path) {
-                Ok(_) => self.syncer.folder(parent(&path)).map(|()| true),
-                Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
-                Err(failed) => Err(failed.error),
+        match &self.0 {
+            Place::Local(folder) => folder.fill_if_absent(name, fill),
+            Place::Remote(prefix) => {
+                let mut bytes = Vec::new();
+                fill(&mut bytes).context(|| prefix.describe(name))?;
+                prefix.create_if_absent(name, bytes.into())
             }
-        };
-        attempt().map_err(|cause| failure("write", &path, &cause))
+        }
     }
 
     /// Replaces a file at once, but not durably: for hints that readers verify.
     pub fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.root.join(name);
-        temporary_file(parent(&path), &self.syncer)
-            .and_then(|mut file| file.write_all(bytes).map(|()| file))
-            .and_then(|file| Ok(file.persist(&path).map(drop)?))
-            .map_err(|cause| failure("write", &path, &cause))
+        either!(self, place => place.write_hint(name, bytes))
     }
 
     /// A file that's already gone is no error.
     pub fn delete(&self, name: &str) -> Result<()> {
-        let path = self.root.join(name);
-        if_exists(fs::remove_file(&path)).map(drop).map_err(|cause| failure("delete", &path, &cause))
+        either!(self, place => place.delete(name))
+    }
+
+    /// In no order.
+    pub fn delete_all(&self, names: &[String]) -> Result<()> {
+        match &self.0 {
+            Place::Local(folder) => names.iter().try_for_each(|name| folder.delete(name)),
+            Place::Remote(prefix) => prefix.delete_all(names),
+        }
     }
 
     /// Durably, with all that's in it. One that's already gone is no error.
     pub fn delete_folder(&self, name: &str) -> Result<()> {
-        let path = self.root.join(name);
-        let removal = fs::remove_dir_all(&path).and_then(|()| self.syncer.folder(parent(&path)));
-        if_exists(removal).map(drop).map_err(|cause| failure("delete", &path, &cause))
+        either!(self, place => place.delete_folder(name))
     }
 }
 
-fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
-    }
-}
-
-fn parent(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
-}
-
-fn temporary_file(folder: &Path, syncer: &Syncer) -> io::Result<NamedTempFile> {
-    make_folder(folder, syncer)?;
-    // Other users' readers must be able to open it, as far as the umask allows.
-    let permissions = fs::Permissions::from_mode(0o666);
-    tempfile::Builder::new().prefix(".tmp-").permissions(permissions).tempfile_in(folder)
-}
-
-fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
-    if folder.is_dir() {
-        return Ok(());
-    }
-    if parent(folder) != folder {
-        make_folder(parent(folder), syncer)?;
-    }
-    match fs::create_dir(folder) {
-        Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
-        _ if !folder.is_dir() => Err(ErrorKind::NotADirectory.into()),
-        _ => syncer.new_folder(folder),
-    }
-}
-
-fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
-    let error = Error::fatal(format!("can't {verb} {}: {cause}", path.display()));
-    match cause.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            error.with_fix("free some space there, and run again")
+impl NewFile {
+    /// Keeps the file, and gives its size. It's durable only after `Store::sync`.
+    pub fn keep(&mut self) -> u64 {
+        match &mut self.0 {
+            Output::Local(file) => file.keep(),
+            Output::Remote(upload) => upload.keep(),
         }
-        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
-            error.with_fix("give this user access to it, and run again")
+    }
+
+    fn writer(&mut self) -> &mut dyn Write {
+        match &mut self.0 {
+            Output::Local(file) => file,
+            Output::Remote(upload) => upload,
         }
-        _ => error.with_fix("check that its folder is whole and its disk is well, and run again"),
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer().write(bytes)
+    }
 
-    #[test]
-    fn one_of_many_racing_creators_wins() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = &Store::folder(folder.path());
-        let winners: Vec<u8> = std::thread::scope(|scope| {
-            let racers: Vec<_> = (0..8)
-                .map(|n| scope.spawn(move || store.create_if_absent("a/b", &[n]).unwrap().then_some(n)))
-                .collect();
-            racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
-        });
-        assert_eq!(winners, store.read("a/b").unwrap());
-        assert_eq!(store.list("a").unwrap(), ["b"]);
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer().flush()
     }
 }

@@ -28,7 +28,7 @@ use metastore::Metastore;
 use settings::Settings;
 use table::HiveTable;
 
-pub use keys::KEYS;
+pub use keys::{KEYS, NO_KERBEROS};
 
 /// `warehouse` is an absolute URL, and other paths are relative to `base`. Sends no request.
 pub fn read(options: &Options, warehouse: &str, base: &Path) -> Option<Arc<dyn Catalog>> {

@@ -17,14 +17,14 @@ pub struct Target {
     #[arg(long)]
     pub addr: Option<String>,
     /// The state of a pipeline that's stopped.
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR|URL")]
     state: Option<String>,
 }
 
 impl Target {
     pub fn open_state(&self) -> Result<StateLog> {
         let store = Store::at(self.state.as_deref().unwrap_or_default(), Path::new(""))?;
-        if !store.exists("")? {
+        if !store.has_folder("")? {
             return Err(Error::definition(format!("there's no state in {}", store.describe("")))
                 .with_fix("check --state"));
         }

@@ -42,6 +42,14 @@ pub enum Support {
     Refused,
 }
 
+/// Makes one constant list of several.
+#[macro_export]
+macro_rules! joined_keys {
+    ($($list:expr),+) => {
+        &$crate::Key::join::<{ 0 $(+ $list.len())+ }>(&[$($list),+])
+    };
+}
+
 impl Key {
     pub const fn new(name: &'static str, form: Form, about: &'static str) -> Self {
         Self { name, form, about, default: None, is_required: false, support: Support::Honoured }
@@ -68,6 +76,21 @@ impl Key {
     #[must_use]
     pub const fn required(self) -> Self {
         Self { is_required: true, ..self }
+    }
+
+    pub fn is_honoured(&self) -> bool {
+        self.support == Support::Honoured
+    }
+
+    /// `N` is how many they are together. See `joined_keys`.
+    pub const fn join<const N: usize>(lists: &[&[Self]]) -> [Self; N] {
+        let (mut all, mut filled, mut list) = ([lists[0][0]; N], 0, 0);
+        while list < lists.len() {
+            let (_, rest) = all.split_at_mut(filled);
+            rest.split_at_mut(lists[list].len()).0.copy_from_slice(lists[list]);
+            (filled, list) = (filled + lists[list].len(), list + 1);
+        }
+        all
     }
 
     pub fn is_prefix(&self) -> bool {
@@ -124,6 +147,7 @@ pub fn is_secret(key: &str) -> bool {
         "secret",
         "credential",
         "access-key",
+        "access.key",
         "accesskey",
         "account.key",
         "api-key",

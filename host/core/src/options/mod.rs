@@ -91,6 +91,18 @@ impl Options {
         Self { path, place, values, keys: Vec::new(), report: report.clone() }
     }
 
+    #[must_use]
+    pub fn reporting_to(&self, report: &Report) -> Self {
+        let Self { path, place, values, keys, .. } = self;
+        Self {
+            path: path.clone(),
+            place: place.clone(),
+            values: values.clone(),
+            keys: keys.clone(),
+            report: report.clone(),
+        }
+    }
+
     /// Adds values that the section's own beat.
     pub fn fill_in(&mut self, defaults: Self) {
         for (name, node) in defaults.values {
@@ -155,7 +167,7 @@ impl Options {
             Support::Refused => self.report.error(problem("isn't supported").with_fix(key.about)),
             Support::Needless => {
                 let note = problem(&format!("has no effect: {}", key.about));
-                match self.suggestion(name).filter(|_| key.name.is_empty()) {
+                match self.suggestion(name).filter(|_| key.is_prefix()) {
                     Some(fix) => self.report.warn(note.with_fix(fix)),
                     None => self.report.note(note),
                 }
@@ -181,7 +193,8 @@ impl Options {
         let mended_prefix = || {
             self.keys.iter().filter(|key| key.is_prefix()).find_map(|key| {
                 let head = head(key)?;
-                closest(head, [key.name].into_iter()).map(|prefix| format!("{prefix}{}", &name[head.len()..]))
+                let prefix = closest(head, [key.name].into_iter()).filter(|prefix| *prefix != head)?;
+                Some(format!("{prefix}{}", &name[head.len()..]))
             })
         };
         whole.map(str::to_owned).or_else(mended_prefix).map(|key| format!("did you mean `{key}`?"))

@@ -92,6 +92,9 @@ impl Check<'_> {
                 .iter()
                 .for_each(|sink| feeders.entry(sink.clone()).or_default().push(source.name.clone()));
         }
+        let wanted = router.sink_tables();
+        outputs
+            .retain_mut(|output| report.ok(output.expect(wanted.iter().map(|table| &table.name))).is_some());
         let planned = |wanted: Arc<Table>| {
             let mut opened = None;
             // A sink that can't be reached is asked no more. The plan shows the first sink's table.
@@ -109,7 +112,7 @@ impl Check<'_> {
                 table: opened.map_or(wanted, |(actual, _)| actual),
             }
         };
-        let sinks = router.sink_tables().into_iter().map(planned).collect();
+        let sinks = wanted.into_iter().map(planned).collect();
         Plan { lists_all_tables, sources, sinks, edits: router.edits().to_vec() }
     }
 }

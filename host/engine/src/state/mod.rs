@@ -21,6 +21,10 @@ const PREFIX: &str = "record-";
 /// A base is written once the deltas outweigh it, within these counts.
 const MIN_DELTAS: u64 = 16;
 const MAX_DELTAS: u64 = 1024;
+/// In a bucket, each costs a request at a start.
+const MAX_REMOTE_DELTAS: u64 = 128;
+/// There, old records go a few at a time, so that no checkpoint waits for them all.
+const REMOTE_REMOVALS: u64 = 2;
 
 pub struct StateLog {
     store: Store,
@@ -40,9 +44,10 @@ impl StateLog {
 
     /// Refuses when another process on this machine has the state.
     pub fn open(store: Store) -> Result<Self> {
-        store
-            .ensure_writable()
-            .map_err(|error| error.with_fix("give --state a folder that this user can write to"))?;
+        store.ensure_writable().map_err(|error| {
+            let fix = "give --state a folder that this user can write to";
+            if store.is_remote() { error.within("the state") } else { error.with_fix(fix) }
+        })?;
         let lock = store.try_lock(Self::LOCK)?.ok_or_else(|| {
             Error::fatal(format!("another process is running on the state in {}", store.describe("")))
                 .with_fix("stop that process first, or give this pipeline its own --state")
@@ -57,10 +62,16 @@ impl StateLog {
     }
 
     fn load(store: Store, lock: Option<Lock>) -> Result<Self> {
-        let numbers: Vec<u64> =
-            store.list("")?.iter().filter_map(|name| name.strip_prefix(PREFIX)?.parse().ok()).collect();
-        let oldest = numbers.iter().copied().min().unwrap_or(1);
-        let newest = numbers.iter().copied().max().unwrap_or(0);
+        let mut records = BTreeMap::new();
+        for entry in store.entries("")? {
+            records.extend(
+                entry.name.strip_prefix(PREFIX).and_then(|n| Some((n.parse::<u64>().ok()?, entry.size))),
+            );
+        }
+        let latest = records.iter().rev().take(MAX_REMOTE_DELTAS as usize + 1);
+        let _at_hand = store.read_ahead(latest.map(|(number, size)| (file_name(*number), *size)));
+        let oldest = records.keys().copied().min().unwrap_or(1);
+        let newest = records.keys().copied().max().unwrap_or(0);
         let mut log = Self {
             store,
             entries: BTreeMap::new(),
@@ -126,7 +137,7 @@ impl StateLog {
         let number = self.newest + 1;
         let deltas = self.newest - self.base;
         let is_base = self.newest == 0
-            || deltas >= MAX_DELTAS
+            || deltas >= if self.store.is_remote() { MAX_REMOTE_DELTAS } else { MAX_DELTAS }
             || (deltas >= MIN_DELTAS && self.delta_bytes > self.base_bytes);
         let created = if is_base {
             self.apply(delta);
@@ -147,9 +158,11 @@ impl StateLog {
         self.delta_bytes += bytes;
         if is_base {
             (self.base, self.base_bytes, self.delta_bytes) = (number, bytes, 0);
-            (self.oldest..number).try_for_each(|old| self.store.delete(&file_name(old)))?;
-            self.oldest = number;
         }
+        let kept =
+            if self.store.is_remote() { self.base.min(self.oldest + REMOTE_REMOVALS) } else { self.base };
+        (self.oldest..kept).try_for_each(|old| self.store.delete(&file_name(old)))?;
+        self.oldest = kept;
         Ok(())
     }
 

@@ -26,12 +26,15 @@ use roaring::RoaringBitmap;
 use serde_json::json;
 
 use super::forms::NANOS;
+use super::remote_chunks::RemoteChunks;
 use super::{SLICE_ROWS, int96};
 use crate::format::manifest::DataFile;
+use crate::layout::KIND_COLUMN;
 
 const BATCH_BYTES: i64 = 1 << 20;
 /// Such a file is read at once, so that a merge of very many needs no descriptor for each.
 const SMALL_FILE_BYTES: i64 = 256 << 10;
+const FEW_COLUMNS: usize = 4;
 /// Without statistics to tell how large the rows are.
 const FOREIGN_BATCH_ROWS: usize = 1024;
 
@@ -49,7 +52,15 @@ pub fn open(
         Some("parquet") if file.size <= SMALL_FILE_BYTES => {
             parquet(Bytes::from(store.read(path)?), names, rows).map_err(Error::fatal)
         }
-        Some("parquet") => parquet(store.open(path)?, names, rows).map_err(Error::fatal),
+        Some("parquet") => {
+            // Only a lookup leaves the kinds out, and it reads just the key.
+            let is_mostly_read =
+                rows.is_none() && (names.contains(&KIND_COLUMN) || names.len() > FEW_COLUMNS);
+            match store.open_sparse(path, file.size as u64, is_mostly_read)? {
+                Some(file) => parquet(RemoteChunks(Arc::new(file)), names, rows).map_err(Error::fatal),
+                None => parquet(store.open(path)?, names, rows).map_err(Error::fatal),
+            }
+        }
         Some("orc") => Ok(keep(orc(store.open(path)?, names).map_err(Error::fatal)?, rows)),
         Some("avro") => Ok(keep(avro(store.open(path)?).map_err(Error::fatal)?, rows)),
         _ => Err(Error::fatal("data files in other formats than Parquet, ORC and Avro aren't supported yet")),

@@ -9,15 +9,17 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// From this many tables or buckets with changes, their files are synced together.
 pub const CROWD: usize = 32;
-const THREADS: usize = 8;
 
-static POOL: LazyLock<Result<ThreadPool>> = LazyLock::new(|| {
+static SYNCERS: LazyLock<Result<ThreadPool>> = LazyLock::new(|| start_threads("sync", 8));
+static UPLOADERS: LazyLock<Result<ThreadPool>> = LazyLock::new(|| start_threads("upload", 64));
+
+fn start_threads(name: &'static str, count: usize) -> Result<ThreadPool> {
     ThreadPoolBuilder::new()
-        .num_threads(THREADS)
-        .thread_name(|_| "sync".into())
+        .num_threads(count)
+        .thread_name(|_| name.into())
         .build()
         .context(|| "can't start threads")
-});
+}
 
 /// No checkpoint or snapshot may name its files before `wait` has returned.
 #[derive(Default)]
@@ -33,7 +35,8 @@ impl Syncs {
             self.deferred.lock().get_or_insert_with(|| (store.clone(), Vec::new())).1.push(path);
             return Ok(());
         }
-        let (pool, store) = (POOL.as_ref().map_err(Error::clone)?, store.clone());
+        let pool = if store.is_remote() { &UPLOADERS } else { &SYNCERS };
+        let (pool, store) = (pool.as_ref().map_err(Error::clone)?, store.clone());
         self.running.lock().push(Task::spawn_on(pool, move || store.sync(&[path])));
         Ok(())
     }

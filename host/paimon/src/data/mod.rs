@@ -11,6 +11,7 @@ pub mod keys;
 pub mod merge;
 mod parquet_file;
 pub mod reader;
+mod remote_chunks;
 pub mod retype;
 pub mod sections;
 pub mod writer;

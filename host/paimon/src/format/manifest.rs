@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use apache_avro::types::Value;
 use inlet_core::{DataType, Error, Result};
-use inlet_store::Store;
+use inlet_store::{ReadAhead, Store};
 use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -225,6 +225,10 @@ pub struct Manifest {
 }
 
 impl Manifest {
+    pub fn read_ahead<'a>(table: &Store, manifests: impl IntoIterator<Item = &'a Self>) -> Option<ReadAhead> {
+        table.read_ahead(manifests.into_iter().map(|manifest| (path(&manifest.name), manifest.size as u64)))
+    }
+
     /// Writes as many manifests as the entries need.
     pub fn write_all(table: &Store, partition_types: &[DataType], entries: &[Entry]) -> Result<Vec<Self>> {
         entries

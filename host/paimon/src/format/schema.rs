@@ -102,6 +102,20 @@ impl Schema {
         numbered(table, "schema", "schema-")?.into_iter().max().map(|id| Self::read(table, id)).transpose()
     }
 
+    pub fn definition(&self) -> Result<inlet_catalog::Definition> {
+        serde_json::to_value(self).and_then(serde_json::from_value).context(|| "can't encode a schema")
+    }
+
+    /// Whether a file that was written by the one can be read by the other.
+    pub fn has_columns_of(&self, other: &Self) -> bool {
+        let shape = |field: &Field| {
+            let kind = field.field_type().ok()?;
+            Some((field.id, field.name.clone(), kind.data_type, kind.members))
+        };
+        self.fields.iter().map(shape).eq(other.fields.iter().map(shape))
+            && (&self.primary_keys, &self.partition_keys) == (&other.primary_keys, &other.partition_keys)
+    }
+
     pub fn is_superseded(&self, table: &Store) -> Result<bool> {
         table.exists(&path(self.id + 1))
     }

@@ -73,10 +73,9 @@ impl Snapshot {
     }
 
     pub fn earliest_id(table: &Store) -> Result<Option<i64>> {
-        if let Some(id) = read_hint(table, EARLIEST_HINT)?
-            && table.exists(&path(id))?
-            && !table.exists(&path(id - 1))?
-        {
+        // Only an expiry writes the hint.
+        let id = read_hint(table, EARLIEST_HINT)?.unwrap_or(1);
+        if table.exists(&path(id))? && (id == 1 || !table.exists(&path(id - 1))?) {
             return Ok(Some(id));
         }
         Ok(numbered(table, "snapshot", "snapshot-")?.into_iter().min())

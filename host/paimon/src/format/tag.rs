@@ -25,6 +25,17 @@ pub fn path(name: &str) -> String {
     format!("tag/tag-{name}")
 }
 
+pub fn check_name(name: &str) -> Result<()> {
+    if name.trim().is_empty()
+        || name.len() > MAX_NAME_BYTES
+        || name.contains(|c: char| c == '/' || c.is_control())
+    {
+        return Err(Error::definition(format!("{name:?} can't be a tag's name"))
+            .with_fix(format!("use up to {MAX_NAME_BYTES} bytes, with no `/` or control character")));
+    }
+    Ok(())
+}
+
 impl Tag {
     pub fn names(table: &Store) -> Result<Vec<String>> {
         Ok(table.list("tag")?.iter().filter_map(|name| Some(name.strip_prefix("tag-")?.to_owned())).collect())
@@ -55,13 +66,6 @@ impl Tag {
 
     /// `false` when the name is taken.
     pub fn create(table: &Store, name: &str, snapshot: i64, age: Option<Duration>) -> Result<bool> {
-        if name.trim().is_empty()
-            || name.len() > MAX_NAME_BYTES
-            || name.contains(|c: char| c == '/' || c.is_control())
-        {
-            return Err(Error::definition(format!("{name:?} can't be a tag's name"))
-                .with_fix(format!("use up to {MAX_NAME_BYTES} bytes, with no `/` or control character")));
-        }
         // As it's stored, with the fields that Inlet doesn't know.
         let source = snapshot::path(snapshot);
         let mut json: Value =

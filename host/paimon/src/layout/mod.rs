@@ -7,8 +7,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use inlet_core::{Column, Error, Result, Table, TableName};
-use inlet_store::Store;
 
+use crate::catalog::Home;
 use crate::format::binary_row::RowShape;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::format::schema::Schema;
@@ -34,10 +34,9 @@ pub enum Buckets {
     Single,
 }
 
-#[derive(Debug)]
 pub struct Layout {
     /// The table's folder.
-    pub store: Store,
+    pub store: Home,
     pub schema: Schema,
     structure: Arc<Structure>,
 }
@@ -51,13 +50,13 @@ impl Deref for Layout {
 }
 
 impl Layout {
-    pub fn new(store: Store, mut schema: Schema) -> Result<Self> {
+    pub fn new(store: Home, mut schema: Schema) -> Result<Self> {
         let structure = Structure::shared(&schema)?;
         schema.fields = structure.fields.clone();
         Ok(Self { store, schema, structure })
     }
 
-    pub fn for_writing(store: Store, schema: Schema) -> Result<Self> {
+    pub fn for_writing(store: Home, schema: Schema) -> Result<Self> {
         let layout = Self::new(store, schema)?;
         layout.options.check_writable(&layout.schema.options)?;
         rules::check_writable(&layout)?;
@@ -84,6 +83,16 @@ impl Layout {
             comment: self.schema.comment.clone().filter(|text| !text.is_empty()),
             ..Table::new(name.clone(), self.columns.clone(), self.primary_key.columns.clone())
         }
+    }
+
+    /// For a merge or a scan of these files.
+    pub fn read_ahead<'a>(
+        &self,
+        files: impl IntoIterator<Item = &'a Arc<DataFile>>,
+    ) -> Option<inlet_store::ReadAhead> {
+        let sized =
+            |file: &Arc<DataFile>| Some((self.file_path(&file.bucket, &file.name).ok()?, file.size as u64));
+        self.store.read_ahead(files.into_iter().filter_map(sized))
     }
 
     /// The path of a bucket's file, within the table's folder.

@@ -39,18 +39,24 @@ pub fn check_type(column: &Column, options: &TableOptions) -> Result<()> {
 /// Empty, or ends with a slash.
 pub fn folder(layout: &Layout, partition: &StoredRow) -> Result<String> {
     let mut path = String::new();
-    for (&index, value) in layout.partition.columns.iter().zip(partition.values(&layout.partition.types)?) {
-        let column = &layout.columns[index];
-        let text = render(value, column.data_type, layout.options.legacy_partition_names);
-        escape(&mut path, &column.name);
+    for (name, value) in names(layout, partition)? {
+        escape(&mut path, &name);
         path.push('=');
-        escape(
-            &mut path,
-            if text.chars().all(is_java_whitespace) { &layout.options.default_partition_name } else { &text },
-        );
+        escape(&mut path, &value);
         path.push('/');
     }
     Ok(path)
+}
+
+/// Each column's name and value as in the folder's name, but not escaped.
+pub fn names(layout: &Layout, partition: &StoredRow) -> Result<Vec<(String, String)>> {
+    let named = |(&index, value): (&usize, Datum<'_>)| {
+        let column = &layout.columns[index];
+        let text = render(value, column.data_type, layout.options.legacy_partition_names);
+        let is_blank = text.chars().all(is_java_whitespace);
+        (column.name.clone(), if is_blank { layout.options.default_partition_name.clone() } else { text })
+    };
+    Ok(layout.partition.columns.iter().zip(partition.values(&layout.partition.types)?).map(named).collect())
 }
 
 /// Each column's name and value, with a date as people write it.

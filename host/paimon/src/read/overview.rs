@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use inlet_core::{Result, TableName};
-use inlet_store::Store;
 use serde::Serialize;
 
-use crate::catalog::{self, blame_table};
+use crate::catalog::{Warehouse, blame_table};
 use crate::committed::Committed;
 use crate::format::snapshot::Snapshot;
 use crate::format::tag::Tag;
@@ -77,11 +76,11 @@ pub struct FileLine {
 }
 
 impl Overview {
-    pub fn of(warehouse: &Store, name: &TableName) -> Result<Self> {
-        let (store, schema) = catalog::find(warehouse, name)?;
+    pub fn of(warehouse: &Warehouse, name: &TableName) -> Result<Self> {
+        let (store, schema) = warehouse.find(name)?;
         let layout = Layout::new(store, schema).map_err(blame_table(name))?;
         let (store, schema) = (&layout.store, &layout.schema);
-        let committed = Committed::at(store, Snapshot::latest(store)?)?;
+        let committed = Committed::at(store, store.latest_snapshot()?)?;
         let ids = Snapshot::earliest_id(store)?.unwrap_or(1)..=committed.snapshot_id();
         let snapshots =
             ids.filter_map(|id| Snapshot::read(store, id).transpose()).map(|read| read.map(SnapshotLine::of));

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use inlet_core::{ChangeBatch, Error, Result, RowKind, Table, TableName, Within};
-use inlet_store::Store;
 
 use super::splits::{Split, Visibility, hand_over};
-use crate::catalog::{self, blame_table};
+use crate::catalog::{Home, Warehouse, blame_table};
 use crate::committed::Committed;
 use crate::data::reader::{Extent, FileReader};
 use crate::data::{Records, forms};
@@ -45,13 +44,13 @@ pub struct Scan {
 }
 
 impl Scan {
-    pub fn open(warehouse: &Store, name: &TableName, options: &ScanOptions) -> Result<Self> {
-        let store = catalog::find(warehouse, name)?.0;
+    pub fn open(warehouse: &Warehouse, name: &TableName, options: &ScanOptions) -> Result<Self> {
+        let store = warehouse.find(name)?.0;
         let snapshot = options.version.find(&store).within(|| name)?;
         // After the snapshot, so that none of its files has a newer schema.
         let mut schema = match &snapshot {
             Some(snapshot) if options.version != Version::Latest => Schema::read(&store, snapshot.schema_id)?,
-            _ => catalog::find(warehouse, name)?.1,
+            _ => warehouse.find(name)?.1,
         };
         schema.options.extend(options.table_options.clone());
         let layout = Layout::new(store, schema).map_err(blame_table(name))?;
@@ -169,9 +168,9 @@ impl Scan {
 
 impl Version {
     /// `None` only for the latest of a table that has had no commit.
-    pub(crate) fn find(&self, store: &Store) -> Result<Option<Snapshot>> {
+    pub(crate) fn find(&self, store: &Home) -> Result<Option<Snapshot>> {
         let found = match self {
-            Self::Latest => return Snapshot::latest(store),
+            Self::Latest => return store.latest_snapshot(),
             Self::Snapshot(id) => Snapshot::read(store, *id)?.ok_or_else(|| no_snapshot(store, *id)),
             Self::Tag(name) => Tag::read(store, name)?.map(|tag| tag.snapshot).ok_or_else(|| {
                 Error::fatal(format!("there's no tag `{name}`")).with_fix("`inlet table show` lists the tags")
@@ -185,9 +184,9 @@ impl Version {
     }
 }
 
-fn last_by(store: &Store, time: i64) -> Result<Option<Snapshot>> {
+fn last_by(store: &Home, time: i64) -> Result<Option<Snapshot>> {
     let (mut low, mut high) =
-        (Snapshot::earliest_id(store)?.unwrap_or(1), Snapshot::latest(store)?.map_or(0, |latest| latest.id));
+        (Snapshot::earliest_id(store)?.unwrap_or(1), store.latest_snapshot()?.map_or(0, |latest| latest.id));
     let mut found = None;
     while low <= high {
         let middle = low.midpoint(high);
@@ -200,8 +199,8 @@ fn last_by(store: &Store, time: i64) -> Result<Option<Snapshot>> {
     Ok(found)
 }
 
-fn no_snapshot(store: &Store, id: i64) -> Error {
-    let kept = match (Snapshot::earliest_id(store), Snapshot::latest(store)) {
+fn no_snapshot(store: &Home, id: i64) -> Error {
+    let kept = match (Snapshot::earliest_id(store), store.latest_snapshot()) {
         (Ok(Some(earliest)), Ok(Some(latest))) => format!("it keeps {earliest} to {}", latest.id),
         _ => "it has none".to_owned(),
     };

@@ -9,12 +9,10 @@ use inlet_core::{
     SourceContext, StateDelta, StateEntries, Table, TableName, Within, Zone,
 };
 
-use inlet_store::Store;
-
 use super::scan::Scan;
 use super::source_config::SourceConfig;
 use super::splits::Split;
-use crate::catalog;
+use crate::catalog::Warehouse;
 
 pub struct PaimonSource(SourceConfig);
 
@@ -29,20 +27,19 @@ impl PaimonSource {
     }
 
     /// The selected tables, if they're in that warehouse.
-    pub fn tables_in(&self, warehouse: &Store) -> Vec<TableName> {
-        let names =
-            warehouse.is_same_as(&self.0.warehouse).then(|| catalog::tables(warehouse).ok()).flatten();
+    pub fn tables_in(&self, warehouse: &Warehouse) -> Vec<TableName> {
+        let names = warehouse.is_same_as(&self.0.warehouse).then(|| warehouse.tables().ok()).flatten();
         names.into_iter().flatten().filter(|name| self.0.selection.matches(name)).collect()
     }
 
     fn open_tables(&self) -> Result<Vec<Scan>> {
         let SourceConfig { warehouse, selection, scan, .. } = &self.0;
-        let mut names = catalog::tables(warehouse)?;
+        let mut names = warehouse.tables()?;
         names.retain(|name| selection.matches(name));
         if names.is_empty() {
             return Err(Error::fatal(format!(
                 "no table in {} matches {}",
-                warehouse.describe(""),
+                warehouse.describe(),
                 selection.describe()
             ))
             .with_fix("check `tables`: `inlet table list` shows what's there"));

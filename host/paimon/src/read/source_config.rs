@@ -5,10 +5,9 @@ use std::path::Path;
 
 use inlet_core::units::{number_in, parse_moment};
 use inlet_core::{Error, Form, Key, Options, Result, Selection, Selector, Zone};
-use inlet_store::Store;
 
 use super::scan::{ScanOptions, Version};
-use crate::catalog::{self, TABLE_PROPERTIES};
+use crate::catalog::{TABLE_PROPERTIES, Warehouse, keys};
 
 const TAG: &str = "scan.tag-name";
 const SNAPSHOT: &str = "scan.snapshot-id";
@@ -37,9 +36,8 @@ const REFUSED: [&str; 17] = [
     "type",
 ];
 
-pub const SOURCE_KEYS: &[Key] = &[
-    catalog::METASTORE,
-    catalog::WAREHOUSE,
+pub const SOURCE_KEYS: &[Key] = inlet_core::joined_keys![OWN_KEYS, keys::KEYS];
+const OWN_KEYS: &[Key] = &[
     Key::new("tables", Form::Text, "Table patterns, as a comma list.").required(),
     Key::new("tables.exclude", Form::Text, "Patterns of tables to leave out."),
     Key::new(
@@ -52,12 +50,10 @@ pub const SOURCE_KEYS: &[Key] = &[
     Key::new(SNAPSHOT, Form::Text, "Read this snapshot."),
     Key::new(TIME, Form::Text, "Read the last snapshot by this time, in `local-time-zone`."),
     Key::new(TABLE_PROPERTIES, Form::Text, "Paimon's dynamic options, for this read alone."),
-    catalog::CACHE,
-    catalog::OTHERS,
 ];
 
 pub struct SourceConfig {
-    pub warehouse: Store,
+    pub warehouse: Warehouse,
     pub selection: Selection,
     pub scan: ScanOptions,
     pub limit: usize,
@@ -66,7 +62,7 @@ pub struct SourceConfig {
 impl SourceConfig {
     pub fn read(options: Options, base: &Path, zone: &Zone) -> Option<Self> {
         let options = options.checked(SOURCE_KEYS);
-        let warehouse = catalog::warehouse_in(&options, base);
+        let warehouse = Warehouse::read(&options, base);
         let exclude = options.parsed("tables.exclude", Selector::parse);
         let selection = options.parsed("tables", Selector::parse).map(|include| Selection {
             include,

@@ -1,6 +1,7 @@
 //! The sink: all tables' writers under one memory limit, their commits, and their upkeep.
 
 mod difference;
+mod lobby;
 mod room;
 mod second_copy;
 
@@ -18,30 +19,31 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::active_table::ActiveTable;
 use crate::allowance::Allowance;
-use crate::catalog;
+use crate::catalog::{Home, Warehouse};
 use crate::commit::Author;
 use crate::data::durability::CROWD;
 use crate::format::schema::Schema;
-use crate::format::snapshot::Snapshot;
-use crate::layout::{Buckets, Layout};
-use crate::partition::filter::PartitionFilter;
+use crate::layout::Layout;
 use crate::sink_config::{SinkConfig, WriteMode, unused_option};
 use crate::table::OpenTable;
 use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
+use lobby::{Found, Lobby};
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
 /// Commits mostly wait for the disk.
 const COMMIT_THREADS: usize = 32;
+const DISTANT_COMMIT_THREADS: usize = 128;
 
 pub struct PaimonSink {
-    warehouse: Store,
+    warehouse: Warehouse,
     table_properties: BTreeMap<String, String>,
     commit_user_prefix: String,
     write_mode: Option<WriteMode>,
     is_batch: bool,
     active: HashMap<TableName, ActiveTable>,
+    lobby: Lobby,
     /// Until a checkpoint ends with few tables that await upkeep.
     crowd: Option<Crowd>,
     to_drop: Vec<TableName>,
@@ -74,8 +76,9 @@ impl PaimonSink {
         else {
             return Ok(None);
         };
-        let commit_pool =
-            ThreadPoolBuilder::new().num_threads(COMMIT_THREADS).thread_name(|_| "commit".into());
+        let is_distant = warehouse.is_distant();
+        let threads = if is_distant { DISTANT_COMMIT_THREADS } else { COMMIT_THREADS };
+        let commit_pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "commit".into());
         Ok(Some(Self {
             warehouse,
             table_properties,
@@ -83,6 +86,7 @@ impl PaimonSink {
             write_mode,
             is_batch,
             active: HashMap::new(),
+            lobby: Lobby::default(),
             crowd: None,
             to_drop: Vec::new(),
             spill_threshold: budget.write_buffers() / 2,
@@ -92,24 +96,9 @@ impl PaimonSink {
             comparison_bytes: budget.copy(),
             author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
-            upkeep: Upkeep::new()?,
+            upkeep: Upkeep::new(is_distant)?,
             allowance: Allowance::new(budget),
         }))
-    }
-
-    fn existing_layout(&self, name: &TableName) -> Result<Option<Layout>> {
-        let store = catalog::folder(&self.warehouse, name)?;
-        Schema::latest(&store)?.map(|schema| Layout::for_writing(store, schema)).transpose()
-    }
-
-    fn required_layout(&self, name: &TableName) -> Result<Layout> {
-        let missing = || {
-            start_over(format!(
-                "this state has written the table, but it isn't in {}",
-                self.warehouse.describe("")
-            ))
-        };
-        self.existing_layout(name)?.ok_or_else(missing)
     }
 
     fn options_of(&self, table: &Table) -> BTreeMap<String, String> {
@@ -118,30 +107,18 @@ impl PaimonSink {
 
     /// Keeps the one that's open already.
     fn activate(&mut self, name: &TableName, layout: Layout, is_new: bool) -> Result<()> {
-        let replaced = match &self.write_mode {
-            None | Some(WriteMode::Append) => None,
-            Some(WriteMode::Overwrite) => Some(Some(PartitionFilter::all())),
-            Some(WriteMode::OverwritePartitions(_)) if layout.buckets == Buckets::CrossPartition => {
-                return Err(Error::definition(
-                    "its keys may move between partitions, so some can't be overwritten alone",
-                )
-                .with_fix("use `write-mode: overwrite` or `append`"));
-            }
-            Some(WriteMode::OverwritePartitions(names)) => {
-                Some(names.as_ref().map(|names| names.bind(&layout)).transpose()?)
-            }
-        };
-        let new = || ActiveTable::new(layout, is_new, &self.allowance);
-        let active = self.active.entry(name.clone()).or_insert_with(new);
-        replaced.into_iter().for_each(|partitions| active.writer.overwrite(partitions));
+        let active =
+            self.active.remove(name).unwrap_or_else(|| ActiveTable::new(layout, is_new, &self.allowance));
+        self.active.insert(name.clone(), active.in_mode(self.write_mode.as_ref())?);
         Ok(())
     }
 
     /// `None` when it's been dropped.
     fn find_table(&mut self, name: &TableName) -> Result<Option<&mut ActiveTable>> {
         if !self.active.contains_key(name) {
-            let active =
-                self.existing_layout(name)?.map(|layout| ActiveTable::new(layout, false, &self.allowance));
+            let found = self.lobby.found.remove(name).map(|found| found.map(|found| found.layout));
+            let layout = found.map_or_else(|| existing_layout(&self.warehouse, name), Ok)?;
+            let active = layout.map(|layout| ActiveTable::new(layout, false, &self.allowance));
             self.active.extend(active.map(|active| (name.clone(), active)));
         }
         Ok(self.active.get_mut(name))
@@ -159,10 +136,12 @@ impl PaimonSink {
         name: &TableName,
         work: impl FnOnce(&mut ActiveTable) -> Result<T>,
     ) -> Result<T> {
+        self.admit(std::slice::from_ref(name))?;
         let active = match self.active.get_mut(name) {
             Some(active) => active,
             None => {
-                let active = ActiveTable::new(self.required_layout(name)?, false, &self.allowance);
+                let active =
+                    ActiveTable::new(required_layout(&self.warehouse, name)?, false, &self.allowance);
                 self.active.entry(name.clone()).or_insert(active)
             }
         };
@@ -175,28 +154,35 @@ impl PaimonSink {
     /// Call it before so many tables or buckets are written.
     fn expect_writes(&mut self, count: usize) {
         if count >= CROWD && self.crowd.is_none() {
-            self.crowd = Some(self.warehouse.crowd());
+            self.crowd = self.warehouse.crowd();
         }
     }
 
     fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<()> {
-        let folder = catalog::folder(&self.warehouse, &work.table)?;
-        let open = || match self.active.get(&work.table) {
+        let (name, active) = (&work.table, self.active.get(&work.table));
+        let home = || match active {
+            Some(active) => Ok(Some(active.writer.layout().store.clone())),
+            None => self.warehouse.home(name),
+        };
+        let open = || match active {
             Some(active) => Ok(active.table.clone()),
-            None => self
-                .required_layout(&work.table)
+            None => required_layout(&self.warehouse, name)
                 .map(|layout| Arc::new(OpenTable::new(Arc::new(layout), &self.allowance))),
         };
         for step in decode_state::<Vec<Step>>(&work.steps)? {
             match step {
                 Step::Publish(schema) => {
-                    schema.publish(&folder)?;
+                    let new = || match schema.id {
+                        0 => self.warehouse.new_home(name, &schema),
+                        _ => Err(missing(&self.warehouse)),
+                    };
+                    home()?.map_or_else(new, Ok)?.publish_schema(&schema)?;
                     CrashPoint::AFTER_SCHEMA.pass();
                 }
                 Step::Append(append) => append.commit(&*open()?, author)?,
                 Step::Overwrite(files, partitions) => files.overwrite(&*open()?, author, &partitions)?,
                 Step::Truncate => pending::truncate(&*open()?, author)?,
-                Step::Drop => pending::drop_table(&folder)?,
+                Step::Drop => home()?.map_or(Ok(()), |home| home.drop_table())?,
             }
         }
         self.active.get(&work.table).inspect(|active| active.table.rest());
@@ -204,10 +190,29 @@ impl PaimonSink {
     }
 }
 
+fn existing_layout(warehouse: &Warehouse, name: &TableName) -> Result<Option<Layout>> {
+    warehouse.look_up(name)?.map(|(home, schema)| Layout::for_writing(home, schema)).transpose()
+}
+
+fn required_layout(warehouse: &Warehouse, name: &TableName) -> Result<Layout> {
+    existing_layout(warehouse, name)?.ok_or_else(|| missing(warehouse))
+}
+
+fn missing(warehouse: &Warehouse) -> Error {
+    start_over(format!("this state has written the table, but it isn't in {}", warehouse.describe()))
+}
+
 impl Sink for PaimonSink {
     fn prepare(&mut self) -> Result<()> {
-        let fix = format!("set `{}` to a folder that this user can write to", catalog::WAREHOUSE.name);
-        self.warehouse.ensure_writable().map_err(|error| error.within("the warehouse").with_fix(fix))
+        self.warehouse.prepare()
+    }
+
+    fn expect_tables(&mut self, tables: &[(&TableName, bool)]) -> Result<()> {
+        if self.warehouse.is_distant() {
+            self.warehouse.reach()?;
+            self.look_up_all(tables);
+        }
+        Ok(())
     }
 
     fn open_table(
@@ -217,11 +222,13 @@ impl Sink for PaimonSink {
         report: &Report,
     ) -> Result<Option<Table>> {
         let name = &wanted.name;
-        let layout = match history {
-            TableHistory::Unknown => self.existing_layout(name)?,
-            TableHistory::Written | TableHistory::OwesUpkeep => Some(self.required_layout(name)?),
+        let look_up =
+            || Ok(existing_layout(&self.warehouse, name)?.map(|layout| Found { layout, has_had_rows: None }));
+        let Some(Found { layout, has_had_rows }) =
+            self.lobby.found.remove(name).map_or_else(look_up, Ok::<_, Error>)?
+        else {
+            return if history == TableHistory::Unknown { Ok(None) } else { Err(missing(&self.warehouse)) };
         };
-        let Some(layout) = layout else { return Ok(None) };
         for (key, value) in self.options_of(wanted) {
             if layout.schema.options.get(&key) != Some(&value) && self.reported_options.insert(key.clone()) {
                 report.warn(Error::fatal(format!(
@@ -229,7 +236,8 @@ impl Sink for PaimonSink {
                 )).with_fix("change it with `inlet table alter DB.TABLE --set KEY=VALUE`"));
             }
         }
-        if history == TableHistory::Unknown && !self.is_batch && Snapshot::latest(&layout.store)?.is_some() {
+        let look = || layout.store.latest_snapshot().map(|latest| latest.is_some());
+        if history == TableHistory::Unknown && !self.is_batch && has_had_rows.map_or_else(look, Ok)? {
             report.warn(Error::fatal(format!(
                 "{name} already has rows that this state doesn't know of: any that the source no longer has will stay"
             )));
@@ -237,7 +245,7 @@ impl Sink for PaimonSink {
         let existing = layout.describe(name);
         self.note_merging(name, &layout);
         self.upkeep.watch_clock(name, &layout);
-        if history == TableHistory::OwesUpkeep || self.write_mode.is_some() {
+        if history == TableHistory::OwesUpkeep || self.write_mode.is_some() || self.warehouse.is_distant() {
             self.activate(name, layout, false)?;
         }
         if history == TableHistory::OwesUpkeep {
@@ -248,7 +256,11 @@ impl Sink for PaimonSink {
 
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()> {
         let schema = Schema::first(table, self.options_of(table));
-        let layout = Layout::for_writing(catalog::folder(&self.warehouse, &table.name)?, schema)?;
+        let home = self.warehouse.plain_home(&table.name)?;
+        let has_place = home.is_some();
+        // Without a place yet, it serves only for the checks.
+        let layout = Layout::for_writing(home.unwrap_or_else(|| Home::plain(Store::folder(""))), schema)?;
+        self.warehouse.check_new(&table.name, &layout.schema)?;
         layout.engine.check_new(&layout.columns)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
             if self.reported_options.insert(key.clone()) {
@@ -262,7 +274,11 @@ impl Sink for PaimonSink {
             )));
         }
         self.note_merging(&table.name, &layout);
-        self.activate(&table.name, layout, true)
+        if has_place {
+            return self.activate(&table.name, layout, true);
+        }
+        self.lobby.plan(&table.name, layout.schema);
+        Ok(())
     }
 
     fn describe_table(&mut self, name: &TableName) -> Result<Table> {
@@ -281,10 +297,12 @@ impl Sink for PaimonSink {
     }
 
     fn drop_table(&mut self, name: &TableName) -> Result<()> {
+        self.lobby.forget(name);
         if let Some(mut active) = self.active.remove(name) {
             self.buffered_bytes -= active.writer.buffered_bytes();
             // Nothing may still be writing into the folder when it's removed.
             active.writer.finish_spills()?;
+            active.writer.finish_uploads()?;
         }
         // A table's copies are within its folder.
         self.to_drop.retain(|copy| copy.with_instance(0) != *name);
@@ -310,11 +328,17 @@ impl Sink for PaimonSink {
 
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let input = batch.table.clone();
-        self.with_table(&input.name, |active| active.write(batch)).within(|| &input.name)?;
+        let has_begun = |active: &ActiveTable| active.writer.has_uncommitted_rows();
+        if !self.warehouse.is_distant() || self.active.get(&input.name).is_some_and(has_begun) {
+            self.with_table(&input.name, |active| active.write(batch)).within(|| &input.name)?;
+        } else if self.lobby.hold(batch) > self.spill_threshold / 4 {
+            self.admit_all()?;
+        }
         self.make_room_for_rows()
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {
+        self.admit_all()?;
         self.expect_writes(
             self.active
                 .values()
@@ -352,6 +376,11 @@ impl Sink for PaimonSink {
     }
 
     fn settle(&mut self, tables: &[TableName]) -> Result<()> {
+        let closed: Vec<_> =
+            tables.iter().filter(|name| !self.active.contains_key(name)).map(|name| (name, true)).collect();
+        if closed.len() > 1 {
+            self.expect_tables(&closed)?;
+        }
         for name in tables {
             // After a restart, it may not be open yet.
             if let Some(active) = self.find_table(name).within(|| name)? {
@@ -369,9 +398,13 @@ impl Sink for PaimonSink {
         self.upkeep.tend()?;
         self.crowd.take_if(|_| self.upkeep.count() < CROWD);
         self.active.retain(|name, active| {
-            self.upkeep.is_busy_with(name)
+            let is_needed = self.upkeep.is_busy_with(name)
                 || active.writer.is_overwriting()
-                || active.last_commit.elapsed() < IDLE
+                || active.last_commit.elapsed() < IDLE;
+            if !is_needed && self.warehouse.is_distant() {
+                active.doze();
+            }
+            is_needed || self.warehouse.is_distant()
         });
         self.make_room_for_file_lists();
         Ok(())

@@ -20,7 +20,7 @@ impl PaimonSink {
     /// Waits for the previous spills first.
     fn spill_largest_buffers(&mut self) -> Result<()> {
         for (name, active) in &mut self.active {
-            active.writer.finish_spills().within(|| name)?;
+            active.writer.finish_spills().and_then(|()| active.writer.finish_uploads()).within(|| name)?;
         }
         self.expect_writes(self.active.values().map(|active| active.writer.buffered_buckets()).sum());
         let mut tables: Vec<_> = self.active.iter_mut().collect();

@@ -7,10 +7,9 @@ use inlet_core::{
     ChangeBatch, Column, Error, Result, RowKind, SecondCopy, Sink, SoftDeletes, Table, TableName,
 };
 
-use super::PaimonSink;
 use super::difference::{Difference, Rows, soft_deleted};
+use super::{PaimonSink, existing_layout};
 use crate::active_table::ActiveTable;
-use crate::catalog;
 use crate::format::schema::Schema;
 use crate::layout::{Buckets, Layout};
 use crate::options::Changelog;
@@ -51,7 +50,8 @@ impl PaimonSink {
 
     pub(super) fn open_copy(&mut self, copy: &Table) -> Result<()> {
         let name = &copy.name;
-        if let Some(layout) = self.existing_layout(name)? {
+        self.admit(&[name.with_instance(0)])?;
+        if let Some(layout) = existing_layout(&self.warehouse, name)? {
             return self.activate(name, layout, false);
         }
         let original = self.with_table(&name.with_instance(0), ActiveTable::latest_layout)?;
@@ -67,7 +67,7 @@ impl PaimonSink {
         // So that what the original can't become is refused before the copy, not after it.
         rebuilt(&original, copy)?;
         let layout =
-            Layout::for_writing(catalog::folder(&self.warehouse, name)?, Schema::first(copy, options))?;
+            Layout::for_writing(original.store.second_copy(name.instance), Schema::first(copy, options))?;
         self.activate(name, layout, true)
     }
 
@@ -117,13 +117,10 @@ impl PaimonSink {
     ) -> Result<()> {
         let name = copy.original();
         self.upkeep.forget(&name)?;
-        // It may have been altered for the copy's sake, which no commit has published yet.
-        let altered = || Layout::for_writing(old.layout.store.clone(), old.layout.schema.clone());
-        let layout = rebuilt.map_or_else(altered, Ok)?;
-        let is_unpublished = layout.schema.id > self.required_layout(&name)?.schema.id;
-        let mut active = ActiveTable::new(layout, is_unpublished, &self.allowance);
-        active.writer.overwrite(Some(PartitionFilter::all()));
-        self.active.insert(name.clone(), active);
+        self.with_table(&name, |active| {
+            active.start_over(rebuilt);
+            Ok(())
+        })?;
         // First, so that a row which a source has takes the place of its soft-deleted self.
         if !copy.overwrites && copy.soft_deletes != SoftDeletes::None {
             old.for_each(|_, batch| {
@@ -183,5 +180,7 @@ fn rebuilt(original: &Layout, copy: &Table) -> Result<Option<Layout>> {
     for column in &mut table.columns {
         column.id = namesake(column).map(|own| own.id).or_else(|| fresh_ids.next()).unwrap_or_default();
     }
-    Layout::for_writing(original.store.clone(), original.schema.next(&table)).map(Some)
+    let schema = original.schema.next(&table);
+    original.store.check_change(&original.schema, &schema)?;
+    Layout::for_writing(original.store.clone(), schema).map(Some)
 }

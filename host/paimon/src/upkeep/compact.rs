@@ -93,6 +93,12 @@ pub fn one_round(
     partitions: &PartitionFilter,
     is_cancelled: &(dyn Fn() -> bool + Sync),
 ) -> Result<Round> {
+    if table.was_seen_recently() {
+        let (layout, committed) = (table.recent_layout()?, table.recent()?);
+        if plan(&layout, &committed, goal, partitions, table.allowance.merge_bytes).is_empty() {
+            return Ok(Round::Idle);
+        }
+    }
     let committed = table.refreshed()?;
     // After the files, so that none of them has a newer schema.
     let layout = table.latest_layout()?;
@@ -231,6 +237,12 @@ impl Compaction {
 
     fn run(&self, workshop: &Workshop<'_>) -> Result<Outcome> {
         let input_bytes = self.seen.iter().map(|file| file.size as usize).sum();
+        // Before the wait for room, so that the few merges that have it don't spend their time on the network.
+        let _at_hand = workshop.layout.read_ahead(match &self.work {
+            Work::Merge(pick) => pick.files.iter().collect(),
+            Work::Join(runs) => runs.iter().flatten().collect(),
+            Work::Drain(_) => Vec::from_iter(&self.seen),
+        });
         let (mut outcome, _room) = (Outcome::default(), workshop.table.allowance.reserve_merge(input_bytes));
         match self.fill(workshop, &mut outcome) {
             Ok(()) => Ok(outcome),

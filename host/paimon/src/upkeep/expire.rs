@@ -1,8 +1,9 @@
 //! Removes old snapshots, and the files that only they use.
 
 use std::ops::Range;
+use std::time::Duration;
 
-use inlet_core::{Context, Result, millis_ago};
+use inlet_core::{Context, Result, millis_ago, now_millis};
 use inlet_store::Store;
 use serde::Deserialize;
 
@@ -12,6 +13,9 @@ use crate::format::tag::Tag;
 use crate::layout::Layout;
 use crate::options::retention::SnapshotRetention;
 use crate::table::OpenTable;
+
+const SPARE_SNAPSHOTS: i64 = 10;
+const SHORTEST_LULL: Duration = Duration::from_secs(60);
 
 /// The ids of the oldest snapshots that are due, as many as one pass takes.
 pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) -> Result<Range<i64>> {
@@ -38,11 +42,28 @@ pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) ->
     Ok(earliest..limit.max(earliest))
 }
 
+/// For a distant table: no pass is due before this time or this snapshot.
+#[derive(Debug, Default)]
+pub struct Lull {
+    until: i64,
+    snapshot: i64,
+}
+
 /// A pass reads all of a table's manifests, so a writer lets snapshots outlive their time by a tenth, and then takes
-/// all that are due. It keeps their greatest number exactly.
-pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout) -> Result<bool> {
-    let retention = &layout.options.snapshots;
-    let age = retention.age.saturating_add(retention.age / 10);
+/// all that are due. It keeps their greatest number exactly, except in a distant table, where a pass also costs listings.
+pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout, lull: &mut Lull) -> Result<bool> {
+    let (retention, latest) = (&layout.options.snapshots, table.snapshot_id());
+    if latest <= retention.min || now_millis() < lull.until && latest < lull.snapshot {
+        return Ok(false);
+    }
+    let slack = retention.age / 10;
+    if layout.store.is_distant() {
+        let spare_snapshots = SPARE_SNAPSHOTS.max(retention.max / 10);
+        let until = now_millis().saturating_add(slack.max(SHORTEST_LULL).as_millis() as i64);
+        *lull = Lull { until, snapshot: latest.saturating_add(spare_snapshots) };
+        return Ok(!due(table, layout, retention)?.is_empty());
+    }
+    let age = retention.age.saturating_add(slack);
     Ok(!due(table, layout, &SnapshotRetention { age, ..retention.clone() })?.is_empty())
 }
 

@@ -31,10 +31,9 @@ impl InUse {
         layout: &Layout,
         files: impl Iterator<Item = &'a DataFile>,
     ) -> Result<()> {
-        for file in files.filter(|file| !self.0.contains(&file.name)) {
-            file.names().try_for_each(|name| layout.store.delete(&layout.file_path(&file.bucket, name)?))?;
-        }
-        Ok(())
+        let unused = files.filter(|file| !self.0.contains(&file.name));
+        let paths = unused.flat_map(|file| file.names().map(|name| layout.file_path(&file.bucket, name)));
+        layout.store.delete_all(&paths.collect::<Result<Vec<_>>>()?)
     }
 
     /// Each kind of file goes before the files that name it, so that the next pass can finish after a kill.

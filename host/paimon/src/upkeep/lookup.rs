@@ -131,6 +131,10 @@ impl KeyCache {
         Ok(())
     }
 
+    pub fn clear(&self) {
+        self.files.lock().drain().for_each(|(_, cached)| self.allowance.give_back_keys(cached.bytes));
+    }
+
     /// Forgets the files that are gone, or have been idle too long.
     pub fn trim(&self, layout: &Layout, committed: &Committed) {
         let mut files = self.files.lock();
@@ -146,6 +150,6 @@ impl KeyCache {
 
 impl Drop for KeyCache {
     fn drop(&mut self) {
-        self.files.get_mut().values().for_each(|cached| self.allowance.give_back_keys(cached.bytes));
+        self.clear();
     }
 }

@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use compact::{Goal, made_visible};
+pub use in_use::{remaining_entries, remaining_manifests};
 use inlet_core::{Context, Result, TableName, Task, Within, now_millis};
 pub use lookup::KeyCache;
 pub use pick::count_runs;
@@ -32,9 +33,12 @@ use crate::table::OpenTable;
 
 /// They mostly wait for the disk, or for room to merge. Each may have 40 files open, and a process usually 1,024.
 const THREADS: usize = 16;
+/// A bucket's small files take no descriptors.
+const DISTANT_THREADS: usize = 64;
 
-pub fn start_threads() -> Result<ThreadPool> {
-    let builder = ThreadPoolBuilder::new().num_threads(THREADS).thread_name(|_| "upkeep".into());
+pub fn start_threads(is_distant: bool) -> Result<ThreadPool> {
+    let threads = if is_distant { DISTANT_THREADS } else { THREADS };
+    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "upkeep".into());
     builder.build().context(|| "can't start threads")
 }
 
@@ -65,9 +69,9 @@ struct Job {
 }
 
 impl Upkeep {
-    pub fn new() -> Result<Self> {
+    pub fn new(is_distant: bool) -> Result<Self> {
         Ok(Self {
-            pool: start_threads()?,
+            pool: start_threads(is_distant)?,
             author: None,
             cancelled: Arc::default(),
             jobs: HashMap::new(),

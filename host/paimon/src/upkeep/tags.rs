@@ -31,6 +31,10 @@ pub fn expired(layout: &Layout) -> Result<(Vec<Tag>, Option<i64>)> {
 }
 
 pub fn delete(layout: &Layout, tag: &Tag) -> Result<()> {
+    layout.store.delete_tag(&layout.schema, &tag.name, &|| remove_files(layout, tag))
+}
+
+fn remove_files(layout: &Layout, tag: &Tag) -> Result<()> {
     let (store, id) = (&layout.store, tag.snapshot.id);
     // First, so that a kill leaves orphans and not a broken tag.
     store.delete(&tag::path(&tag.name))?;
@@ -91,7 +95,7 @@ impl Calendar<'_> {
                 .format(self.0.name_format)
                 .to_string();
             // A period whose length isn't whole minutes may share a name with the last.
-            if !Tag::create(store, &name, snapshot.id, layout.options.tag_age)? {
+            if !store.create_tag(&layout.schema, &name, snapshot.id, layout.options.tag_age)? {
                 return Ok(now_millis() + self.length());
             }
         }

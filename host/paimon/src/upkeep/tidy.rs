@@ -24,6 +24,7 @@ pub struct Timers {
     partitions: i64,
     /// Otherwise tags are looked at only after a commit.
     awaits_tag: bool,
+    expiry: expire::Lull,
 }
 
 /// Without a goal, it does only what goes by the clock. Gives when that's next due, if ever.
@@ -37,7 +38,7 @@ pub fn tidy(
     let is_cancelled = || cancelled.load(Ordering::Relaxed);
     // The rounds are counted, so that a writer which stays ahead can't keep this from ending.
     let pursue = |goal, until_idle: bool| -> Result<()> {
-        let most_files = table.refreshed()?.files.values().map(Vec::len).max().unwrap_or(0);
+        let most_files = table.recent()?.files.values().map(Vec::len).max().unwrap_or(0);
         for _ in (0..SPARE_ROUNDS + most_files / (MIN_FILES_IN_A_ROUND - 1)).take_while(|_| !is_cancelled()) {
             match one_round(table, author, goal, only, &is_cancelled)? {
                 Round::Idle => break,
@@ -48,7 +49,7 @@ pub fn tidy(
         Ok(())
     };
     if let Some(goal) = goal {
-        if table.latest_layout()?.buckets == Buckets::Postponed {
+        if table.recent_layout()?.buckets == Buckets::Postponed {
             pursue(Goal::Drain, false)?;
         }
         pursue(goal, goal == Goal::Usual)?;
@@ -56,7 +57,7 @@ pub fn tidy(
     if is_cancelled() {
         return Ok(None);
     }
-    let (layout, mut timers) = (table.latest_layout()?, table.timers.lock());
+    let (layout, mut timers) = (table.recent_layout()?, table.timers.lock());
     if let Some(retention) = layout.options.partitions.as_ref().filter(|_| timers.partitions <= now_millis())
     {
         for name in partitions::expire(table, author)? {
@@ -70,7 +71,7 @@ pub fn tidy(
         timers.awaits_tag = due.is_some();
         timers.tags = due.unwrap_or(i64::MAX).min(now_millis() + TAG_CHECK_MILLIS);
     }
-    if expire::is_worth_a_pass(table, &layout)? {
+    if expire::is_worth_a_pass(table, &layout, &mut timers.expiry)? {
         while !is_cancelled() && expire::one_pass(table, &layout.options.snapshots)? > 0 {}
     }
     let dues = [(timers.awaits_tag, timers.tags), (layout.options.partitions.is_some(), timers.partitions)];

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use inlet_core::{CrashPoint, Error, Result};
-use inlet_store::Store;
+use inlet_core::{Error, Result, millis_ago};
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{Author, Change};
@@ -21,7 +21,10 @@ use crate::format::tag::Tag;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
-use crate::upkeep;
+use crate::{announcement, upkeep};
+
+/// No cleaner takes a younger file for an orphan.
+const FRESH: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -44,13 +47,6 @@ pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
     table.commit(author, remove_all).map(drop)
 }
 
-pub fn drop_table(folder: &Store) -> Result<()> {
-    // Without its schemas, catalogs no longer show the table.
-    folder.delete_folder("schema")?;
-    CrashPoint::DURING_DROP.pass();
-    folder.delete_folder("")
-}
-
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Append {
     /// If the commit was made, it's in a later snapshot than this.
@@ -70,12 +66,18 @@ pub struct IndexUpdate {
 impl Append {
     pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<()> {
         let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
-        let is_first_try = table.protects_from(self.base_snapshot);
+        let mut is_untried = table.protects_from(self.base_snapshot);
         let prepare = |layout: &Layout, committed: &Committed| {
+            // A race may have been lost to the process that has taken over our state, and made this very commit.
+            let is_first_try =
+                std::mem::take(&mut is_untried) && committed.snapshot_id() == self.base_snapshot;
             if !is_first_try && self.is_committed(layout, committed, author, APPEND)? {
                 return Ok(None);
             }
-            self.check_files_exist(layout)?;
+            let is_fresh = |file: &Arc<DataFile>| file.created_at.is_some_and(|at| at > millis_ago(FRESH));
+            if !(is_first_try && layout.store.is_remote() && self.data.iter().all(is_fresh)) {
+                self.check_files_exist(layout)?;
+            }
             self.data
                 .iter()
                 .try_for_each(|file| committed.check_bucket_count(&file.bucket, file.total_buckets))?;
@@ -142,7 +144,7 @@ impl Append {
         for id in (self.base_snapshot + 1..=committed.snapshot_id()).rev() {
             match Snapshot::read(&layout.store, id)? {
                 Some(snapshot) if author.made(&snapshot) && snapshot.commit_kind == kind => {
-                    return Ok(true);
+                    return announcement::repeat(layout, committed, &snapshot).map(|()| true);
                 }
                 Some(_) => {}
                 None => return self.has_left_a_trace(layout, committed, id),

@@ -100,7 +100,7 @@ impl TableWriter {
         let checks_index = !std::mem::replace(&mut self.has_uncommitted_rows, true) && has_index;
         if checks_index {
             // Between checkpoints nothing is pending, so what we remember can be dropped and read again.
-            let committed = self.table.refreshed()?;
+            let committed = self.table.recent()?;
             if std::mem::replace(&mut self.generation_seen, committed.generation) != committed.generation {
                 self.placement.forget_stale_indexes(&committed);
             }
@@ -127,8 +127,7 @@ impl TableWriter {
         }
         let batches = Arc::new(std::mem::take(&mut self.batches));
         self.buffered_bytes = 0;
-        let (committed, layout, is_overwriting) =
-            (self.table.refreshed()?, &self.layout, self.is_overwriting());
+        let (committed, layout, is_overwriting) = (self.table.recent()?, &self.layout, self.is_overwriting());
         let logs_input = layout.options.changelog == Changelog::Input && !is_overwriting;
         let (is_postponed, total_buckets) = (layout.buckets == Buckets::Postponed, layout.options.buckets);
         self.last_postponed = now_millis().max(self.last_postponed + 1);
@@ -187,6 +186,11 @@ impl TableWriter {
             self.spilled.changelog.extend(spill.changelog);
         }
         Ok(())
+    }
+
+    /// So that files don't pile up before a slow network.
+    pub fn finish_uploads(&mut self) -> Result<()> {
+        if self.layout.store.is_remote() { self.syncs.wait() } else { Ok(()) }
     }
 
     /// What the next commit does with rows, if anything. Call `start_spill` first.

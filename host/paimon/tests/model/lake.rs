@@ -14,7 +14,7 @@ use inlet_core::{
     RowKind, Sink, Table, TableHistory, TableName,
 };
 use inlet_paimon::keeper::{ExpiryOptions, Keeper, create_tag, delete_tag};
-use inlet_paimon::{Overview, PaimonSink, Scan, ScanOptions, SinkConfig, Version};
+use inlet_paimon::{Overview, PaimonSink, Scan, ScanOptions, SinkConfig, Version, Warehouse};
 use inlet_store::Store;
 use tempfile::TempDir;
 
@@ -41,7 +41,7 @@ pub struct Lake<'a> {
     design: &'a Design,
     sink: PaimonSink,
     table: Arc<Table>,
-    warehouse: Store,
+    warehouse: Warehouse,
     last: CommitId,
     /// How many times the changelog has each row, up to the snapshot `followed`.
     downstream: BTreeMap<Row, i32>,
@@ -70,7 +70,7 @@ impl<'a> Lake<'a> {
             design,
             sink: new_sink(folder.path())?,
             table: Arc::new(table),
-            warehouse: Store::folder(folder.path()),
+            warehouse: Warehouse::of_files(Store::folder(folder.path())),
             last: CommitId { pipeline: "model".into(), checkpoint: 0 },
             downstream: BTreeMap::new(),
             followed: 0,
@@ -153,7 +153,7 @@ impl<'a> Lake<'a> {
 
     /// Gives the orphans that it found.
     pub fn expire_everything(&self) -> Result<Vec<String>> {
-        self.warehouse.delete(CONSUMER)?;
+        Store::folder(self.folder.path()).delete(CONSUMER)?;
         let options =
             ExpiryOptions { max_snapshots: Some(1), orphan_age: Some(Duration::ZERO), ..Default::default() };
         let expired =
@@ -201,7 +201,8 @@ impl<'a> Lake<'a> {
     }
 
     fn hold_snapshots(&self) -> Result<()> {
-        self.warehouse.write_hint(CONSUMER, format!(r#"{{"nextSnapshot": {}}}"#, self.followed).as_bytes())
+        Store::folder(self.folder.path())
+            .write_hint(CONSUMER, format!(r#"{{"nextSnapshot": {}}}"#, self.followed).as_bytes())
     }
 
     pub fn downstream(&self) -> Vec<Row> {

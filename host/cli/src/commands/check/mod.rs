@@ -49,7 +49,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
     let Parts { rules, source, outputs, state: store, owner, .. } = parts;
-    if args.pipeline.state.is_some() && store.exists("").is_ok_and(|exists| !exists) {
+    if args.pipeline.state.is_some() && store.has_folder("").is_ok_and(|exists| !exists) {
         let problem = Error::definition(format!(
             "there's no state in {}, so a run would start afresh",
             store.describe("")

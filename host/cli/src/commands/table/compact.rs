@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use inlet_core::units::parse_size;
 use inlet_core::{Context, Error, MemoryBudget, Result, TableName};
 use inlet_paimon::PartitionNames;
+use inlet_paimon::Warehouse;
 use inlet_paimon::keeper::{Keeper, KeptTable};
-use inlet_store::Store;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::lake::{self, Lake};
@@ -84,7 +84,7 @@ fn compact_one(args: &Args, table: &mut KeptTable<'_>, stopped: &AtomicBool) -> 
 }
 
 /// A table that fails is reported once, and tried again each time.
-fn watch(args: &Args, warehouse: &Store, keeper: &Keeper, stopped: &AtomicBool) -> Result<()> {
+fn watch(args: &Args, warehouse: &Warehouse, keeper: &Keeper, stopped: &AtomicBool) -> Result<()> {
     let (mut open, mut failures) = (BTreeMap::new(), BTreeMap::new());
     tracing::info!("watching {}", counted(lake::matching(warehouse, &args.tables)?.len(), "table"));
     while !stopped.load(Ordering::Relaxed) {

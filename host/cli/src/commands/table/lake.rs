@@ -3,38 +3,51 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use inlet_core::options::OptionValue;
 use inlet_core::units::{parse_duration, parse_moment};
-use inlet_core::{Error, Report, Result, Selector, TableName, Within, Zone};
+use inlet_core::{Error, Options, Report, Result, Selector, TableName, Within, Zone};
 use inlet_engine::{Definition, Inputs, Plugins};
-use inlet_paimon::{PartitionNames, Version};
+use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};
 use inlet_store::Store;
 
+use crate::args::parse_setting;
 use crate::assembly::is_of_type;
 use crate::sinks::PAIMON;
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
 pub struct Lake {
-    /// The warehouse's folder.
-    #[arg(long, value_name = "DIR")]
+    /// The warehouse's folder, or its s3:// or oss:// URL. For a REST catalog, its name.
+    #[arg(long, value_name = "DIR|URL", required_unless_present = "pipeline")]
     warehouse: Option<String>,
-    /// Use the warehouse of this pipeline file's Paimon sink, or else of its source.
-    #[arg(long, value_name = "FILE")]
+    /// A key of `catalog.properties`, such as s3.endpoint=http://minio:9000. Secrets are safer in the environment.
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
+    catalog_conf: Vec<(String, String)>,
+    /// Use the catalog of this pipeline file's Paimon sink, or else of its source.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["warehouse", "catalog_conf"])]
     pipeline: Option<PathBuf>,
 }
 
 impl Lake {
-    pub fn warehouse(&self) -> Result<Store> {
-        match &self.pipeline {
-            Some(file) => warehouse_of(file),
-            None => Store::at(self.warehouse.as_deref().unwrap_or_default(), Path::new(""))
-                .within(|| "--warehouse"),
+    pub fn warehouse(&self) -> Result<Warehouse> {
+        let location = match (&self.pipeline, &self.warehouse) {
+            (Some(file), _) => return warehouse_of(file),
+            (None, location) => location.clone().unwrap_or_default(),
+        };
+        if self.catalog_conf.is_empty() {
+            return Store::at(&location, Path::new("")).map(Warehouse::of_files).within(|| "--warehouse");
         }
+        let settings = self.catalog_conf.iter().cloned().chain([("warehouse".to_owned(), location)]);
+        let settings =
+            settings.map(|(key, value)| (format!("catalog.properties.{key}"), OptionValue::Text(value)));
+        let report = Report::default();
+        let warehouse = Warehouse::read(&Options::of(settings, &report).checked(CATALOG_KEYS), Path::new(""));
+        report.log_or_fail()?;
+        warehouse.ok_or_else(|| Error::definition("--catalog-conf is incomplete"))
     }
 }
 
 /// The rest of the file may have mistakes, or need variables that aren't set here.
-fn warehouse_of(file: &Path) -> Result<Store> {
+fn warehouse_of(file: &Path) -> Result<Warehouse> {
     let inputs = Inputs {
         pipeline: file.to_owned(),
         overrides: Vec::new(),
@@ -48,8 +61,12 @@ fn warehouse_of(file: &Path) -> Result<Store> {
         .into_iter()
         .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.sources));
     let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
-    let found = ours.next().and_then(|section| inlet_paimon::warehouse_in(&section, inputs.base()));
-    if let Some(warehouse) = found.filter(|warehouse| !warehouse.describe("").contains("${")) {
+    let found = ours.next().and_then(|mut section| {
+        section.declare(CATALOG_KEYS);
+        let is_filled = !section.prefixed("catalog.properties.").values().any(|value| value.contains("${"));
+        Warehouse::read(&section, inputs.base()).filter(|_| is_filled)
+    });
+    if let Some(warehouse) = found {
         return Ok(warehouse);
     }
     report.log_or_fail()?;
@@ -57,8 +74,14 @@ fn warehouse_of(file: &Path) -> Result<Store> {
 }
 
 /// A table's own name goes before a pattern.
-pub fn matching(warehouse: &Store, pattern: &str) -> Result<Vec<TableName>> {
-    let mut names = inlet_paimon::tables(warehouse)?;
+pub fn matching(warehouse: &Warehouse, pattern: &str) -> Result<Vec<TableName>> {
+    // In a bucket, a listing of all would take a request for each table.
+    if let Ok(name) = pattern.parse()
+        && warehouse.has(&name).unwrap_or(false)
+    {
+        return Ok(vec![name]);
+    }
+    let mut names = warehouse.tables()?;
     match names.iter().find(|name| name.to_string() == pattern) {
         Some(exact) => Ok(vec![exact.clone()]),
         None => {
@@ -69,9 +92,9 @@ pub fn matching(warehouse: &Store, pattern: &str) -> Result<Vec<TableName>> {
     }
 }
 
-pub fn at_least_one(warehouse: &Store, pattern: &str) -> Result<Vec<TableName>> {
+pub fn at_least_one(warehouse: &Warehouse, pattern: &str) -> Result<Vec<TableName>> {
     Some(matching(warehouse, pattern)?).filter(|names| !names.is_empty()).ok_or_else(|| {
-        Error::fatal(format!("there's no table {pattern} in {}", warehouse.describe(""))).with_fix(
+        Error::fatal(format!("there's no table {pattern} in {}", warehouse.describe())).with_fix(
             r"`inlet table list` shows them. In a pattern, `\.*` stands for any text, as in 'shop.\.*'",
         )
     })
@@ -111,7 +134,11 @@ pub fn partitions(text: &str) -> Result<PartitionNames, String> {
 }
 
 /// One table's fault doesn't keep the others waiting: all faults are reported at the end.
-pub fn for_each(warehouse: &Store, patterns: &str, each: impl Fn(&TableName) -> Result<()>) -> Result<()> {
+pub fn for_each(
+    warehouse: &Warehouse,
+    patterns: &str,
+    each: impl Fn(&TableName) -> Result<()>,
+) -> Result<()> {
     let errors = at_least_one(warehouse, patterns)?.into_iter().filter_map(|name| each(&name).err());
     Error::all_of(errors.collect()).map_or(Ok(()), Err)
 }

@@ -44,7 +44,7 @@ pub fn list(args: &ListArgs) -> Result<()> {
     let names = match &args.pattern {
         Some(pattern) if pattern.contains('.') => lake::matching(&warehouse, pattern)?,
         database => {
-            let all = inlet_paimon::tables(&warehouse)?.into_iter();
+            let all = warehouse.tables()?.into_iter();
             all.filter(|name| database.as_ref().is_none_or(|wanted| name.database == *wanted)).collect()
         }
     };

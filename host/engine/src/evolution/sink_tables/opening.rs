@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Column, Error, ErrorKind, Result, Table, TableHistory, Within, decode_state, encode_state};
+use inlet_core::{
+    Column, Error, ErrorKind, Result, Table, TableHistory, TableName, Within, decode_state, encode_state,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{SinkTables, shared_if_alike};
@@ -25,6 +27,13 @@ pub struct TableRecord {
 }
 
 impl SinkTables {
+    /// Call it before many are opened.
+    pub fn expect<'a>(&mut self, names: impl Iterator<Item = &'a TableName>) -> Result<()> {
+        let closed = names.filter(|name| !self.open.contains_key(name));
+        let tables: Vec<_> = closed.map(|name| (name, self.unopened.contains_key(&name.key()))).collect();
+        self.sink.expect_tables(&tables)
+    }
+
     /// Gives the table as the sink will have it, and whether it's new.
     pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
         let wanted = &self.with_own_keys(wanted)?;

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::filesystem::Filesystem;
-use crate::{if_exists, parent};
+use super::filesystem::Filesystem;
+use super::{if_exists, parent};
 
 /// A round starts when so many wait for it, or after this time.
 const FULL_ROUND: usize = 16;

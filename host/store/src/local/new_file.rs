@@ -1,4 +1,4 @@
-//! A file that's being written.
+//! A local file that's being written.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -6,33 +6,32 @@ use std::path::PathBuf;
 
 use inlet_core::Result;
 
-use crate::syncer::Syncer;
-use crate::{failure, make_folder, parent};
+use super::syncer::Syncer;
+use super::{failure, make_folder, parent};
 
 /// Removed when it's dropped, unless it's kept.
-pub struct NewFile {
+pub struct LocalFile {
     file: File,
     path: PathBuf,
     size: u64,
     finished: bool,
 }
 
-impl NewFile {
-    pub(crate) fn create(path: PathBuf, syncer: &Syncer) -> Result<Self> {
+impl LocalFile {
+    pub(super) fn create(path: PathBuf, syncer: &Syncer) -> Result<Self> {
         let file = make_folder(parent(&path), syncer)
             .and_then(|()| File::create_new(&path))
             .map_err(|cause| failure("write", &path, &cause))?;
         Ok(Self { file, path, size: 0, finished: false })
     }
 
-    /// Keeps the file, and gives its size. It's durable only after `Store::sync`.
     pub fn keep(&mut self) -> u64 {
         self.finished = true;
         self.size
     }
 }
 
-impl Write for NewFile {
+impl Write for LocalFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let written = self.file.write(bytes)?;
         self.size += written as u64;
@@ -44,7 +43,7 @@ impl Write for NewFile {
     }
 }
 
-impl Drop for NewFile {
+impl Drop for LocalFile {
     fn drop(&mut self) {
         if !self.finished {
             // Nothing refers to it, so a failure only leaves an orphan.

@@ -1,0 +1,52 @@
+//! The filesystem catalog: a folder for each database, and in it one for each table.
+
+use inlet_core::{Error, Result, TableName};
+use inlet_store::{Store, side_by_side};
+
+const LOOKS_AT_ONCE: usize = 64;
+
+pub fn folder(root: &Store, name: &TableName) -> Result<Store> {
+    // `$` starts the name of a system table or a branch.
+    let is_unsafe = |part: &str| part.contains(['/', '\0']) || part == "." || part == "..";
+    if is_unsafe(&name.database)
+        || is_unsafe(&name.table)
+        || name.table.contains('$')
+        || name.database == "sys"
+    {
+        return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
+            .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
+    }
+    Ok(root.child(&format!("{}.db/{}", name.database, name.table)))
+}
+
+pub fn tables(root: &Store) -> Result<Vec<TableName>> {
+    check_exists(root)?;
+    let width = if root.is_remote() { LOOKS_AT_ONCE } else { 1 };
+    let folders_in = |folder: &str| -> Result<Vec<_>> {
+        Ok(root
+            .entries(folder)?
+            .into_iter()
+            .filter(|entry| entry.is_folder)
+            .map(|entry| entry.name)
+            .collect())
+    };
+    let in_database = |folder: String| {
+        let Some(database) = folder.strip_suffix(".db") else { return Ok(Vec::new()) };
+        Ok(folders_in(&folder)?.into_iter().map(|table| TableName::new(database, table)).collect())
+    };
+    // Hadoop may leave an object that marks an empty folder.
+    let if_table = |name: TableName| {
+        Ok((!root.list(&format!("{}.db/{}/schema", name.database, name.table))?.is_empty()).then_some(name))
+    };
+    let names = side_by_side(folders_in("")?, width, in_database)?.into_iter().flatten();
+    Ok(side_by_side(names, width, if_table)?.into_iter().flatten().collect())
+}
+
+/// In a bucket, an empty folder can't be told from none.
+pub fn check_exists(root: &Store) -> Result<()> {
+    if root.is_remote() || root.has_folder("")? {
+        return Ok(());
+    }
+    Err(Error::fatal(format!("there's no folder {}", root.describe("")))
+        .with_fix("check --warehouse, or `catalog.properties.warehouse`"))
+}

@@ -1,0 +1,204 @@
+//! Where tables are: in a warehouse's folders, or where a catalog's server says.
+
+mod folders;
+mod home;
+pub mod keys;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use inlet_catalog::{Catalog, CatalogTable};
+use inlet_core::{Error, ErrorKind, Result, TableName};
+use inlet_store::{Crowd, Grant, Storage, Store};
+use parking_lot::Mutex;
+
+use crate::format::schema::Schema;
+use home::Registration;
+pub use home::{Home, Outcome};
+
+/// Within a table's folder, where no engine looks.
+pub const SECOND_COPIES: &str = ".inlet-copies";
+pub const TABLE_PROPERTIES: &str = "table.properties.";
+
+/// Making one sends no request.
+#[derive(Clone)]
+pub struct Warehouse(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Files(Store),
+    Served(Arc<Server>),
+}
+
+struct Server {
+    catalog: Arc<dyn Catalog>,
+    /// The user's.
+    storage: Storage,
+    /// With the server's settings, once it has answered.
+    connected: Mutex<Option<Storage>>,
+}
+
+impl Server {
+    fn storage(&self) -> Result<Storage> {
+        let mut connected = self.connected.lock();
+        let connect =
+            || Ok(self.storage.under_catalog(self.catalog.connect()?, self.catalog.orders_commits()));
+        let storage = connected.clone().map_or_else(connect, Ok::<_, Error>)?;
+        Ok(connected.insert(storage).clone())
+    }
+
+    fn home(&self, name: &TableName, entry: Arc<dyn CatalogTable>) -> Result<Home> {
+        let (location, lender) =
+            (entry.location().map_or_else(|| entry.claim_location(), Ok)?, entry.clone());
+        let grants = move || {
+            let token = lender.storage_token()?;
+            Ok(token.map(|token| Grant { settings: token.settings, expires_at: token.expires_at }))
+        };
+        // A Hive table's files are reached as all the others' are.
+        let grants = self.catalog.writes_schemas().then(|| Box::new(grants) as _);
+        let store =
+            self.storage()?.granted_at(&location, Path::new("/"), grants).map_err(blame_table(name))?;
+        Ok(Home::registered(store, Registration { catalog: self.catalog.clone(), entry, name: name.clone() }))
+    }
+}
+
+impl Warehouse {
+    /// The filesystem catalog.
+    pub fn of_files(root: Store) -> Self {
+        Self(Kind::Files(root))
+    }
+
+    fn behind(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
+        Self(Kind::Served(Arc::new(Server { catalog, storage, connected: Mutex::default() })))
+    }
+
+    pub fn describe(&self) -> String {
+        match &self.0 {
+            Kind::Files(root) => root.describe(""),
+            Kind::Served(server) => server.catalog.describe(),
+        }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Kind::Files(ours), Kind::Files(theirs)) => ours.is_same_as(theirs),
+            _ => self.describe() == other.describe(),
+        }
+    }
+
+    /// Whether each look at a table waits for a server.
+    pub(crate) fn is_distant(&self) -> bool {
+        !matches!(&self.0, Kind::Files(root) if !root.is_remote())
+    }
+
+    pub(crate) fn crowd(&self) -> Option<Crowd> {
+        match &self.0 {
+            Kind::Files(root) => root.crowd(),
+            Kind::Served(_) => None,
+        }
+    }
+
+    /// Finds a wrong address or secret before each table would. It writes nothing.
+    pub(crate) fn reach(&self) -> Result<()> {
+        match &self.0 {
+            Kind::Files(root) => root.is_remote().then(|| root.has_folder("")).transpose().map(drop),
+            Kind::Served(server) => server.storage().map(drop),
+        }
+    }
+
+    pub(crate) fn prepare(&self) -> Result<()> {
+        match &self.0 {
+            Kind::Files(root) => root.ensure_writable().map_err(|error| {
+                let fix = format!("set `{}` to a folder that this user can write to", keys::WAREHOUSE.name);
+                if root.is_remote() { error } else { error.with_fix(fix) }.within("the warehouse")
+            }),
+            Kind::Served(_) => self.reach(),
+        }
+    }
+
+    /// In order.
+    pub fn tables(&self) -> Result<Vec<TableName>> {
+        self.reach()?;
+        let mut names = match &self.0 {
+            Kind::Files(root) => folders::tables(root)?,
+            Kind::Served(server) => server.catalog.tables()?,
+        };
+        names.sort();
+        Ok(names)
+    }
+
+    /// In lower case. Not each need be a table.
+    pub(crate) fn names_in(&self, database: &str) -> Result<HashSet<String>> {
+        let names = match &self.0 {
+            Kind::Files(root) => root.list(&format!("{database}.db"))?,
+            Kind::Served(server) => server.catalog.names_in(database)?,
+        };
+        Ok(names.iter().map(|name| name.to_lowercase()).collect())
+    }
+
+    pub fn has(&self, name: &TableName) -> Result<bool> {
+        self.look_up(name).map(|found| found.is_some())
+    }
+
+    /// `None` when a server says that there's no such table. A second copy is a plain folder in its original's.
+    pub(crate) fn home(&self, name: &TableName) -> Result<Option<Home>> {
+        let original = name.with_instance(0);
+        let home = match &self.0 {
+            Kind::Files(root) => Some(Home::plain(folders::folder(root, &original)?)),
+            Kind::Served(server) => {
+                server.storage()?;
+                server.catalog.find(&original)?.map(|entry| server.home(&original, entry)).transpose()?
+            }
+        };
+        Ok(home.map(|home| if name.instance == 0 { home } else { home.second_copy(name.instance) }))
+    }
+
+    /// Where a table will be, if that's known without a request.
+    pub(crate) fn plain_home(&self, name: &TableName) -> Result<Option<Home>> {
+        if matches!(self.0, Kind::Files(_)) { self.home(name) } else { Ok(None) }
+    }
+
+    /// For a table that isn't there. A server that chooses the place makes the table now.
+    pub(crate) fn new_home(&self, name: &TableName, first: &Schema) -> Result<Home> {
+        match &self.0 {
+            Kind::Served(server) if name.instance == 0 => {
+                server.storage()?;
+                server.home(name, server.catalog.plan(name, first.definition()?)?)
+            }
+            _ => self.home(name)?.ok_or_else(|| self.missing(name)),
+        }
+    }
+
+    /// Refuses what the catalog would, once a checkpoint depended on it.
+    pub(crate) fn check_new(&self, name: &TableName, first: &Schema) -> Result<()> {
+        match &self.0 {
+            Kind::Files(_) => Ok(()),
+            Kind::Served(server) => server.catalog.check(name, None, &first.definition()?),
+        }
+    }
+
+    /// With its newest schema.
+    pub(crate) fn look_up(&self, name: &TableName) -> Result<Option<(Home, Schema)>> {
+        let Some(home) = self.home(name)? else { return Ok(None) };
+        Ok(home.newest_schema()?.map(|schema| (home, schema)))
+    }
+
+    /// For a table that must be there.
+    pub(crate) fn find(&self, name: &TableName) -> Result<(Home, Schema)> {
+        if let Kind::Files(root) = &self.0 {
+            folders::check_exists(root)?;
+        }
+        self.look_up(name)?.ok_or_else(|| self.missing(name))
+    }
+
+    fn missing(&self, name: &TableName) -> Error {
+        Error::fatal(format!("there's no table {name} in {}", self.describe()))
+            .with_fix("check the name, with its letter case: `inlet table list` shows them")
+    }
+}
+
+/// What's wrong with a table that's there isn't a mistake in the call.
+pub fn blame_table(name: &TableName) -> impl Fn(Error) -> Error {
+    move |error| error.within(name).with_kind(ErrorKind::Fatal)
+}

@@ -1,0 +1,122 @@
+//! Reads a bucket's objects: whole, into a temporary file, or only the blocks that are needed.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use bytes::Bytes;
+use inlet_core::{Context, Result};
+use object_store::{GetOptions, ObjectStore};
+use parking_lot::Mutex;
+
+use super::held::NO_ROOM;
+use super::requests::Denial;
+use super::upload::IN_FLIGHT;
+use super::{PIECE_BYTES, Prefix};
+
+const SMALL_BLOCK_BYTES: u64 = 1 << 20;
+
+impl Prefix {
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        self.require(name, None).map(|(bytes, _)| bytes.into())
+    }
+
+    pub fn read_if_exists(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(self.get(name, None)?.map(|(bytes, _)| bytes.into()))
+    }
+
+    pub fn open(&self, name: &str) -> Result<File> {
+        let (file, mut start) = (tempfile::tempfile().context(|| NO_ROOM)?, 0);
+        // Most are small, and very many may be read at once.
+        let mut length = SMALL_BLOCK_BYTES / 4;
+        while self.copy_piece(name, start..start + length, &file)? > start + length {
+            (start, length) = (start + length, PIECE_BYTES);
+        }
+        Ok(file)
+    }
+
+    /// Gives the object's whole size.
+    fn copy_piece(&self, name: &str, range: Range<u64>, file: &File) -> Result<u64> {
+        let _room = IN_FLIGHT.reserve((range.end - range.start) as usize);
+        let (bytes, size) = self.require(name, Some(range.clone()))?;
+        file.write_all_at(&bytes, range.start).context(|| NO_ROOM).map(|()| size)
+    }
+
+    fn require(&self, name: &str, range: Option<Range<u64>>) -> Result<(Bytes, u64)> {
+        self.get(name, range)?.ok_or_else(|| self.bucket.denied("read", &self.key(name), Denial::Absent))
+    }
+
+    /// With the object's whole size. A range may pass its end.
+    pub(super) fn get(&self, name: &str, range: Option<Range<u64>>) -> Result<Option<(Bytes, u64)>> {
+        let path = self.path(name)?;
+        if let Some(found) = self.bucket.held.read(path.as_ref(), range.as_ref())? {
+            return Ok(Some(found));
+        }
+        let outcome = self.bucket.send("read", path.as_ref(), async |clients| {
+            let object = clients.usual.get_opts(&path, GetOptions::new().with_range(range.clone())).await?;
+            let size = object.meta.size;
+            Ok((object.bytes().await?, size))
+        })?;
+        match outcome {
+            Ok(found) => Ok(Some(found)),
+            Err(Denial::Absent) => Ok(None),
+            Err(Denial::PastTheEnd) if range.is_some_and(|range| range.start == 0) => {
+                Ok(Some((Bytes::new(), 0)))
+            }
+            Err(denial) => Err(self.bucket.denied("read", path.as_ref(), denial)),
+        }
+    }
+}
+
+/// An object whose blocks are fetched into a temporary file when they're first read.
+pub struct SparseFile {
+    prefix: Prefix,
+    name: String,
+    size: u64,
+    block_bytes: u64,
+    copy: File,
+    has_block: Mutex<Vec<bool>>,
+}
+
+impl SparseFile {
+    pub(crate) fn new(prefix: &Prefix, name: &str, size: u64, is_mostly_read: bool) -> Result<Self> {
+        let block_bytes = if is_mostly_read { PIECE_BYTES } else { SMALL_BLOCK_BYTES };
+        Ok(Self {
+            prefix: prefix.clone(),
+            name: name.to_owned(),
+            size,
+            block_bytes,
+            copy: tempfile::tempfile().context(|| NO_ROOM)?,
+            has_block: Mutex::new(vec![false; size.div_ceil(block_bytes) as usize]),
+        })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Fills as much of the buffer as the object has, and gives how much that is.
+    pub fn read_at(&self, buffer: &mut [u8], start: u64) -> Result<usize> {
+        let length = self.size.saturating_sub(start).min(buffer.len() as u64);
+        let mut has_block = self.has_block.lock();
+        for block in
+            (start / self.block_bytes..(start + length).div_ceil(self.block_bytes)).filter(|_| length > 0)
+        {
+            if !has_block[block as usize] {
+                let range = block * self.block_bytes..self.size.min((block + 1) * self.block_bytes);
+                if self.prefix.copy_piece(&self.name, range, &self.copy)? < self.size {
+                    return Err(self.prefix.bucket.denied(
+                        "read",
+                        &self.prefix.key(&self.name),
+                        Denial::PastTheEnd,
+                    ));
+                }
+                has_block[block as usize] = true;
+            }
+        }
+        self.copy
+            .read_exact_at(&mut buffer[..length as usize], start)
+            .context(|| NO_ROOM)
+            .map(|()| length as usize)
+    }
+}

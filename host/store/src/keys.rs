@@ -1,0 +1,71 @@
+//! The keys of a pipeline file that say how to reach a bucket.
+
+use std::collections::BTreeMap;
+
+use inlet_core::options::closest;
+use inlet_core::{Error, Form, Key, Options};
+
+use crate::settings::{self, Meaning, SINGLE_WRITER};
+
+const PREFIX: &str = "catalog.properties.";
+
+pub const KEYS: &[Key] = &[
+    Key::new("catalog.properties.s3.endpoint", Form::Text, "Such as `http://minio:9000`. By default, Amazon's."),
+    Key::new("catalog.properties.s3.region", Form::Text, "By default, the one in the endpoint, or `us-east-1`."),
+    Key::new("catalog.properties.s3.access-key", Form::Text, "By default, `AWS_ACCESS_KEY_ID` or the machine's role."),
+    Key::new("catalog.properties.s3.secret-key", Form::Text, "Goes with the access key."),
+    Key::new("catalog.properties.s3.session.token", Form::Text, "For temporary keys."),
+    Key::new(
+        "catalog.properties.s3.path.style.access",
+        Form::Switch,
+        "Puts the bucket in the path, not the host name. It's the default for an IP address or a name without dots.",
+    ),
+    Key::new("catalog.properties.s3.connection.timeout", Form::Duration, "The longest silence in one request.")
+        .or("30s"),
+    Key::new("catalog.properties.s3.", Form::Text, "Hadoop's other spellings. Its tuning keys have no effect."),
+    Key::new("catalog.properties.s3a.", Form::Text, "The same as `s3.`."),
+    Key::new("catalog.properties.fs.s3a.", Form::Text, "The same as `s3.`."),
+    Key::new("catalog.properties.hadoop.fs.s3a.", Form::Text, "The same as `s3.`."),
+    Key::new("catalog.properties.fs.oss.endpoint", Form::Text, "Such as `oss-cn-hangzhou.aliyuncs.com`."),
+    Key::new("catalog.properties.fs.oss.accessKeyId", Form::Text, "By default, `OSS_ACCESS_KEY_ID`."),
+    Key::new("catalog.properties.fs.oss.accessKeySecret", Form::Text, "Goes with the key's id."),
+    Key::new("catalog.properties.fs.oss.securityToken", Form::Text, "For temporary keys."),
+    Key::new(
+        "catalog.properties.fs.oss.",
+        Form::Text,
+        "Also `region`, `sld.enabled` and `connection.timeout`. Hadoop's tuning keys have no effect.",
+    ),
+    Key::new("catalog.properties.hadoop.fs.oss.", Form::Text, "The same as `fs.oss.`."),
+    Key::new(
+        "catalog.properties.single-writer",
+        Form::Switch,
+        "Promises that nothing else writes these tables or this state, for a store without conditional writes.",
+    )
+    .or("false"),
+];
+
+/// The section's settings that have an effect, with Paimon's names. The others are reported.
+pub fn read(options: &Options) -> BTreeMap<String, String> {
+    let mut kept = BTreeMap::new();
+    for key in options.names() {
+        let Some(name) = key.strip_prefix(PREFIX) else { continue };
+        let meaning = settings::meaning(name);
+        let Some(value) = (meaning.is_some() || name == SINGLE_WRITER).then(|| options.text(key)).flatten()
+        else {
+            continue;
+        };
+        match meaning.map_or(Meaning::Honoured, |meaning| meaning(&value)) {
+            Meaning::Honoured => _ = kept.insert(name.to_owned(), value),
+            Meaning::Refused(error) => options.refuse(key, error),
+            Meaning::None => {
+                let note =
+                    options.mention(key).blame(Error::definition("it has no effect on Inlet's client"));
+                match closest(key, KEYS.iter().filter(|known| !known.is_prefix()).map(|known| known.name)) {
+                    Some(known) => options.report.warn(note.with_fix(format!("did you mean `{known}`?"))),
+                    None => options.report.note(note),
+                }
+            }
+        }
+    }
+    kept
+}

@@ -1,0 +1,229 @@
+//! A folder on this machine.
+
+mod filesystem;
+mod new_file;
+mod syncer;
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inlet_core::{Error, Result};
+use tempfile::NamedTempFile;
+
+use crate::Entry;
+pub use new_file::LocalFile;
+pub use syncer::{Crowd, Syncer};
+
+#[derive(Debug, Clone)]
+pub struct Folder {
+    root: PathBuf,
+    syncer: Arc<Syncer>,
+}
+
+impl Folder {
+    pub fn new(root: PathBuf, syncer: Arc<Syncer>) -> Self {
+        Self { root, syncer }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    #[must_use]
+    pub fn child(&self, name: &str) -> Self {
+        Self { root: self.root.join(name), syncer: self.syncer.clone() }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        matches!((self.root.canonicalize(), other.root.canonicalize()), (Ok(ours), Ok(theirs)) if ours == theirs)
+    }
+
+    pub fn describe(&self, name: &str) -> String {
+        if name.is_empty() {
+            self.root.display().to_string()
+        } else {
+            self.root.join(name).display().to_string()
+        }
+    }
+
+    pub fn ensure_writable(&self) -> Result<()> {
+        temporary_file(&self.root, &self.syncer)
+            .map(drop)
+            .map_err(|cause| failure("write to", &self.root, &cause))
+    }
+
+    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
+        let path = self.root.join(name);
+        let file = File::create(&path).map_err(|cause| failure("write", &path, &cause))?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(fs::TryLockError::WouldBlock) => Ok(None),
+            Err(fs::TryLockError::Error(cause)) => Err(failure("lock", &path, &cause)),
+        }
+    }
+
+    pub fn exists(&self, name: &str) -> Result<bool> {
+        let path = self.root.join(name);
+        path.try_exists().map_err(|cause| failure("look for", &path, &cause))
+    }
+
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.root.join(name);
+        fs::read(&path).map_err(|cause| failure("read", &path, &cause))
+    }
+
+    pub fn read_if_exists(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let path = self.root.join(name);
+        if_exists(fs::read(&path)).map_err(|cause| failure("read", &path, &cause))
+    }
+
+    pub fn open(&self, name: &str) -> Result<File> {
+        let path = self.root.join(name);
+        File::open(&path).map_err(|cause| failure("read", &path, &cause))
+    }
+
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let path = self.root.join(folder);
+        let names = fs::read_dir(&path).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        });
+        Ok(if_exists(names).map_err(|cause| failure("list", &path, &cause))?.unwrap_or_default())
+    }
+
+    pub fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        let describe = |name: String| {
+            let path = self.root.join(folder).join(&name);
+            // A link is never followed, so that nothing outside is walked or removed.
+            let found =
+                if_exists(fs::symlink_metadata(&path)).map_err(|cause| failure("look at", &path, &cause))?;
+            Ok(found.filter(|found| !found.is_symlink()).map(|found| {
+                let modified = found.mtime() * 1000 + found.mtime_nsec() / 1_000_000;
+                Entry { name, is_folder: found.is_dir(), size: found.len(), modified }
+            }))
+        };
+        self.list(folder)?.into_iter().filter_map(|name| describe(name).transpose()).collect()
+    }
+
+    pub fn create(&self, name: &str) -> Result<LocalFile> {
+        LocalFile::create(self.root.join(name), &self.syncer)
+    }
+
+    pub fn sync(&self, names: &[String]) -> Result<()> {
+        let paths: Vec<_> = names.iter().map(|name| self.root.join(name)).collect();
+        self.syncer.files(&paths).map_err(|cause| failure("write", parent(&paths[0]), &cause))
+    }
+
+    pub fn crowd(&self) -> Crowd {
+        self.syncer.crowd(&self.root)
+    }
+
+    pub fn is_crowded(&self) -> bool {
+        self.syncer.is_crowded()
+    }
+
+    pub fn fill_if_absent(
+        &self,
+        name: &str,
+        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<bool> {
+        let path = self.root.join(name);
+        let attempt = || {
+            let mut file = BufWriter::new(temporary_file(parent(&path), &self.syncer)?);
+            fill(&mut file)?;
+            let file = file.into_inner()?;
+            self.syncer.contents(file.as_file())?;
+            match file.persist_noclobber(&path) {
+                Ok(_) => self.syncer.folder(parent(&path)).map(|()| true),
+                Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                Err(failed) => Err(failed.error),
+            }
+        };
+        attempt().map_err(|cause| failure("write", &path, &cause))
+    }
+
+    pub fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.root.join(name);
+        temporary_file(parent(&path), &self.syncer)
+            .and_then(|mut file| file.write_all(bytes).map(|()| file))
+            .and_then(|file| Ok(file.persist(&path).map(drop)?))
+            .map_err(|cause| failure("write", &path, &cause))
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        if_exists(fs::remove_file(&path)).map(drop).map_err(|cause| failure("delete", &path, &cause))
+    }
+
+    pub fn delete_folder(&self, name: &str) -> Result<()> {
+        let path = self.root.join(name);
+        let removal = fs::remove_dir_all(&path).and_then(|()| self.syncer.folder(parent(&path)));
+        if_exists(removal).map(drop).map_err(|cause| failure("delete", &path, &cause))
+    }
+}
+
+fn if_exists<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn temporary_file(folder: &Path, syncer: &Syncer) -> io::Result<NamedTempFile> {
+    make_folder(folder, syncer)?;
+    // Other users' readers must be able to open it, as far as the umask allows.
+    let permissions = fs::Permissions::from_mode(0o666);
+    tempfile::Builder::new().prefix(".tmp-").permissions(permissions).tempfile_in(folder)
+}
+
+fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    if parent(folder) != folder {
+        make_folder(parent(folder), syncer)?;
+    }
+    match fs::create_dir(folder) {
+        Err(cause) if cause.kind() != ErrorKind::AlreadyExists => Err(cause),
+        _ if !folder.is_dir() => Err(ErrorKind::NotADirectory.into()),
+        _ => syncer.new_folder(folder),
+    }
+}
+
+pub fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
+    let error = Error::fatal(format!("can't {verb} {}: {cause}", path.display()));
+    match cause.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
+            error.with_fix("free some space there, and run again")
+        }
+        ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+            error.with_fix("give this user access to it, and run again")
+        }
+        _ => error.with_fix("check that its folder is whole and its disk is well, and run again"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_of_many_racing_creators_wins() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = &crate::Store::folder(folder.path());
+        let winners: Vec<u8> = std::thread::scope(|scope| {
+            let racers: Vec<_> = (0..8)
+                .map(|n| scope.spawn(move || store.create_if_absent("a/b", &[n]).unwrap().then_some(n)))
+                .collect();
+            racers.into_iter().filter_map(|racer| racer.join().unwrap()).collect()
+        });
+        assert_eq!(winners, store.read("a/b").unwrap());
+        assert_eq!(store.list("a").unwrap(), ["b"]);
+    }
+}

@@ -1,0 +1,104 @@
+//! Turns locations into stores, which share their connections.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use inlet_core::units::parse_bool;
+use inlet_core::{Error, Options, Result};
+use parking_lot::Mutex;
+
+use crate::bucket::{Access, Bucket, Grants, Prefix, Quirks};
+use crate::local::{Folder, Syncer};
+use crate::settings::{SINGLE_WRITER, Service};
+use crate::{Place, Store, keys};
+
+/// Settings for buckets. What they lack comes from the environment.
+#[derive(Clone, Default)]
+pub struct Storage {
+    settings: Arc<BTreeMap<String, String>>,
+    syncer: Arc<Syncer>,
+    /// By their URLs.
+    buckets: Arc<Mutex<BTreeMap<String, Arc<Bucket>>>>,
+}
+
+/// Settings that a catalog lends for a time. Has no `Debug`, because it holds secrets.
+pub struct Grant {
+    pub settings: BTreeMap<String, String>,
+    /// In milliseconds since 1970.
+    pub expires_at: i64,
+}
+
+impl Storage {
+    /// From a section that has declared `KEYS`.
+    pub fn read(options: &Options) -> Self {
+        Self { settings: Arc::new(keys::read(options)), ..Self::default() }
+    }
+
+    /// For a catalog that keeps writers apart, and recommends these settings.
+    #[must_use]
+    pub fn under_catalog(&self, mut settings: BTreeMap<String, String>, orders_commits: bool) -> Self {
+        settings.extend(self.settings.iter().map(|(key, value)| (key.clone(), value.clone())));
+        settings.extend(orders_commits.then(|| (SINGLE_WRITER.to_owned(), "true".to_owned())));
+        Self { settings: Arc::new(settings), ..Self::default() }
+    }
+
+    /// Takes a path or a URL, and sends no request. A relative path is relative to `base`.
+    pub fn at(&self, location: &str, base: &Path) -> Result<Store> {
+        self.granted_at(location, base, None)
+    }
+
+    /// In a bucket, `grants` is asked for credentials at first, and before they expire.
+    pub fn granted_at(&self, location: &str, base: &Path, grants: Option<Grants>) -> Result<Store> {
+        let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
+        if let Some((scheme, rest)) = path.split_once("://") {
+            return self.in_bucket(scheme, rest, grants).map(|prefix| Store(Place::Remote(prefix)));
+        }
+        if let Some((scheme, _)) = path.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) {
+            return Err(Error::definition(format!("`{scheme}:` needs two slashes"))
+                .with_fix("write a URL such as s3://BUCKET/PATH, or name a local folder"));
+        }
+        if path.starts_with('~') {
+            return Err(Error::definition("`~` isn't expanded in a folder's name")
+                .with_fix("write ${HOME} in its place"));
+        }
+        if path.is_empty() {
+            return Err(Error::definition("the folder's name is empty").with_fix("name a local folder"));
+        }
+        Ok(Store(Place::Local(Folder::new(base.join(path), self.syncer.clone()))))
+    }
+
+    fn in_bucket(&self, scheme: &str, rest: &str, grants: Option<Grants>) -> Result<Prefix> {
+        let service = Service::of(scheme).ok_or_else(|| {
+            Error::definition(format!("`{scheme}://` storage isn't supported"))
+                .with_fix("use s3://, oss:// or a local folder")
+        })?;
+        let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
+        // It isn't shown: it may hold a password.
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
+            return Err(Error::definition("the URL doesn't start with a bucket's name")
+                .with_fix(format!("write {scheme}://BUCKET/PATH, and set {}", service.keys_hint())));
+        }
+        let url = format!("{scheme}://{name}");
+        let bucket = |grants, quirks| {
+            Arc::new(Bucket::new(
+                url.clone(),
+                Access::new(service, name, self.settings.clone(), grants),
+                quirks,
+            ))
+        };
+        let declared =
+            self.settings.get(SINGLE_WRITER).cloned().or(std::env::var("INLET_SINGLE_WRITER").ok());
+        let has_one_writer = declared.is_some_and(|text| parse_bool(&text).unwrap_or(false));
+        let mut buckets = self.buckets.lock();
+        let shared = buckets.entry(url.clone()).or_insert_with(|| bucket(None, Quirks::new(has_one_writer)));
+        Prefix::new(
+            if grants.is_some() { bucket(grants, shared.quirks.clone()) } else { shared.clone() },
+            path,
+        )
+    }
+}
+
+fn is_scheme(text: &str) -> bool {
+    text == "hdfs" || Service::of(text).is_some()
+}
