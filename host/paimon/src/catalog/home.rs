@@ -53,7 +53,7 @@ impl Home {
     }
 
     /// It's a plain table, which no catalog knows of.
-    pub fn second_copy(&self, instance: u64) -> Self {
+    pub fn second_copy(&self, instance: u32) -> Self {
         Self::plain(self.child(&format!("{}/{instance}", super::SECOND_COPIES)))
     }
 
@@ -130,9 +130,13 @@ impl Home {
             snapshot.publish(self)
         };
         // A loser's files are removed, so only a snapshot that's seen to be another's counts as a loss.
-        let settle = || match Snapshot::read(self, snapshot.id)? {
-            Some(there) if there.delta_manifest_list == snapshot.delta_manifest_list => Ok(Some(made.get())),
-            there => Ok(there.map(|_| Outcome::Lost)),
+        let settle = || -> Result<_> {
+            match Snapshot::read(self, snapshot.id)? {
+                Some(there) if there.delta_manifest_list == snapshot.delta_manifest_list => {
+                    Ok(Some(made.get()))
+                }
+                there => Ok(there.map(|_| Outcome::Lost)),
+            }
         };
         Patience(Duration::from_secs(10)).retry(|| match entry.commit(commit, &write)? {
             true => Ok(made.get()),
