@@ -16,7 +16,12 @@ TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or tools.cache_dir() / "target"
 BINARY = Path(os.environ.get("INLET_BIN") or TARGET / "debug" / "inlet").resolve()
 
 # Neither UTC nor a server's zone, so that any use of the local zone shows.
-ENVIRONMENT = {**os.environ, "TZ": "NZST-12"}
+ENVIRONMENT = {
+    **{k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "OSS_", "ALIBABA_"))},
+    "TZ": "NZST-12",
+    # No test may reach a cloud, or ask the machine for its role.
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 
 FOLLOWING = "following the binlog"
 SUMMARY = re.compile(
