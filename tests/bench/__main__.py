@@ -17,14 +17,38 @@ from support.fluss_cluster import FlussError
 from support.mysql import MySqlError
 from support.oracle import OracleError
 
-from . import budget, chart, cores, fluss, goals, inlet, peer, plugins, report, steady, writers
+from . import (
+    budget,
+    chart,
+    cores,
+    distant,
+    fluss,
+    goals,
+    inlet,
+    peer,
+    plugins,
+    report,
+    steady,
+    writers,
+)
 from .dataset import Dataset, served
 from .measure import BenchError, Cost, median, run_to_end
 from .report import Result, Section, say
 from .workloads import WORKLOADS, Copy, Follow
 
 # Those that have a table of their own come last.
-NAMES = (*WORKLOADS, "cores", "steady", "budget", "upserts", "commits", "fluss", "plugins")
+NAMES = (
+    *WORKLOADS,
+    "cores",
+    "steady",
+    "budget",
+    "upserts",
+    "commits",
+    "bucket",
+    "rest",
+    "fluss",
+    "plugins",
+)
 
 # These go on from another's runs.
 FOLLOWS = {"cores": "follow", "steady": "tables-25000"}
@@ -221,6 +245,10 @@ def main() -> None:
         show(writers.measure_upserts(program, arguments.scale, arguments.runs))
     if "commits" in arguments.workloads:
         show(writers.measure_commits(program, arguments.scale))
+    if "bucket" in arguments.workloads:
+        show(distant.measure_bucket(program, arguments.scale))
+    if "rest" in arguments.workloads:
+        show(distant.measure_rest(program, arguments.scale))
     if "fluss" in arguments.workloads:
         show(fluss.measure(program, arguments.scale, arguments.runs))
     if "plugins" in arguments.workloads:

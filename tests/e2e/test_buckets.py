@@ -3,6 +3,7 @@
 import json
 import random
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -146,7 +147,7 @@ def test_a_steady_commit_lists_nothing_and_costs_the_same_at_any_age(db, in_buck
         run.wait_for_log(f"checkpoint {number} committed")
     run.stop()
 
-    ages = [proxy.requests[start:end] for start, end in zip(marks[2:], marks[3:], strict=False)]
+    ages = [proxy.requests[start:end] for start, end in pairwise(marks[2:])]
     costs = sorted(sum("/lake/" in request.path for request in age) for age in ages)
     assert costs[len(costs) // 2] == 11
     assert costs[-1] <= 20

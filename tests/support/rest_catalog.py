@@ -94,6 +94,11 @@ class RestCatalog:
             self._process.communicate()
             self._process = None
 
+    @property
+    def pid(self) -> int:
+        assert self._process is not None
+        return self._process.pid
+
     def options(self) -> dict[str, str]:
         """Paimon's catalog options, with the bearer token."""
         place = {"metastore": "rest", "uri": self.uri, "warehouse": NAME}
