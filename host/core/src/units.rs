@@ -72,6 +72,13 @@ pub fn split_list(text: &str, separator: &str) -> Vec<String> {
     text.split(separator).map(str::trim).filter(|part| !part.is_empty()).map(str::to_owned).collect()
 }
 
+/// Such as `1 table` or `25,000 tables`.
+pub fn counted(number: u64, noun: &str) -> String {
+    let mut digits = number.to_string();
+    (1..digits.len()).rev().skip(2).step_by(3).for_each(|place| digits.insert(place, ','));
+    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
@@ -85,6 +92,12 @@ fn invalid(text: &str, what: &str, forms: &str) -> Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn counts_are_grouped_in_thousands() {
+        let texts = [0, 1, 999, 1000, 1_234_567].map(|number| counted(number, "row"));
+        assert_eq!(texts, ["0 rows", "1 row", "999 rows", "1,000 rows", "1,234,567 rows"]);
+    }
 
     #[test]
     fn durations_and_sizes_take_flinks_forms() {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use inlet_core::units::counted;
 use inlet_core::{
     Control, Error, ErrorKind, MemoryBudget, MemoryPool, Progress, Report, Result, SecondCopy, StateDelta,
 };
@@ -41,15 +42,18 @@ pub struct SinkSide<'a> {
 
 impl SinkSide<'_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
+        let started = Instant::now();
         let works = self.outputs.flush()?;
-        if works.iter().any(|work| !work.is_empty()) {
+        let tables = works.iter().map(Vec::len).max().unwrap_or(0) as u64;
+        if tables > 0 {
             allocator::release_free_pages();
         }
         // The source reads on meanwhile, into the memory that the flush has freed.
         let take = || self.checkpoints.take(changes, works, self.outputs);
         if let Some(number) = self.bus_memory.with_more(self.budget.write_buffers() / 2, take)? {
             self.progress.checkpoints.fetch_add(1, Ordering::Relaxed);
-            tracing::info!(routine = true, "checkpoint {number} committed");
+            let (tables, seconds) = (counted(tables, "table"), started.elapsed().as_secs_f64());
+            tracing::info!(routine = true, "checkpoint {number} committed {tables} in {seconds:.2} s");
         }
         Ok(())
     }
