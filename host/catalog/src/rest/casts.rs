@@ -15,6 +15,7 @@ enum Kind {
     Date,
     Time,
     Timestamp,
+    Instant,
     Other,
 }
 
@@ -36,6 +37,7 @@ fn kind_of(type_name: &str) -> Kind {
         "VARBINARY" | "BYTES" => VarBinary,
         "DATE" => Date,
         "TIME" => Time,
+        "TIMESTAMP" if type_name.ends_with("ZONE") => Instant,
         "TIMESTAMP" => Timestamp,
         _ => Other,
     }
@@ -53,9 +55,26 @@ pub fn is_allowed(from: &str, to: &str, may_narrow: bool) -> bool {
         }
         (from, Decimal | Double) if is_number(from) => true,
         _ if !may_narrow => false,
-        (Date | Time | Timestamp, Char | VarChar) => to == "STRING",
+        (Date | Time | Timestamp | Instant, Char | VarChar) => to == "STRING",
         (_, Char | VarChar) | (Char | VarChar, _) => true,
-        (VarBinary, Binary) | (Integer(_), Boolean) | (Date | Time, Timestamp) => true,
+        (VarBinary, Binary) | (Integer(_), Boolean) | (Date | Time, Timestamp | Instant) => true,
+        (Instant, Date | Time)
+        | (Integer(4..), Timestamp | Instant)
+        | (Timestamp | Instant, Integer(4..)) => true,
         (from, to) => (is_number(from) || from == Boolean) && is_number(to),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn some_casts_are_implicit_some_explicit_and_some_missing() {
+        let allowed = |from, to| [false, true].map(|may_narrow| is_allowed(from, to, may_narrow));
+        assert_eq!(allowed("INT", "DECIMAL(20, 0)"), [true, true]);
+        assert_eq!(allowed("BIGINT", "INT"), [false, true]);
+        assert_eq!(allowed("TIMESTAMP(3) WITH LOCAL TIME ZONE", "DATE"), [false, true]);
+        assert_eq!(allowed("TIME(0)", "TIME(3)"), [false, false]);
     }
 }
