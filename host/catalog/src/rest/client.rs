@@ -86,7 +86,8 @@ impl Client {
     }
 
     pub fn describe(&self) -> String {
-        format!("the REST catalog at {}", self.endpoint.url)
+        let name = self.warehouse.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+        format!("the REST catalog{name} at {}", self.endpoint.url)
     }
 
     /// The first call asks the server.

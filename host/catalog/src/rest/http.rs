@@ -1,20 +1,15 @@
 //! One HTTP exchange with one server.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use inlet_core::{Error, Result};
-use ureq::Agent;
 use ureq::http::{self, Method, Uri};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use ureq::{Agent, AsSendBody, Body};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const REPLY_TIMEOUT: Duration = Duration::from_secs(40);
-const CONNECTIONS: usize = 128;
-const BUFFER_BYTES: usize = 32 << 10;
+const LONGEST_SILENCE: Duration = Duration::from_secs(40);
 const LARGEST_REPLY: u64 = 64 << 20;
 
 /// By their names in lower case.
@@ -61,10 +56,9 @@ impl Endpoint {
     pub fn send(&self, method: &Method, target: &str, headers: &Headers, body: &[u8]) -> Result<Reply> {
         let start = http::Request::builder().method(method).uri(format!("{}{target}", self.url));
         let request = headers.iter().fold(start, |request, (name, value)| request.header(name, value));
-        let agent = self.agent.get_or_init(|| self.new_agent());
         let exchange = || {
             let mut response =
-                if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }?;
+                if body.is_empty() { self.run(request.body(())?) } else { self.run(request.body(body)?) }?;
             let request_id = response.headers().get("x-request-id").and_then(|id| id.to_str().ok());
             Ok(Reply {
                 status: response.status().as_u16(),
@@ -75,29 +69,13 @@ impl Endpoint {
         exchange().map_err(explain)
     }
 
-    fn new_agent(&self) -> Agent {
-        let mut config = Agent::config_builder()
-            .http_status_as_error(false)
-            // Another host would get the credentials.
-            .max_redirects(0)
-            .user_agent(concat!("inlet/", env!("CARGO_PKG_VERSION")))
-            .max_idle_connections(CONNECTIONS)
-            .max_idle_connections_per_host(CONNECTIONS)
-            .max_response_header_size(BUFFER_BYTES)
-            .input_buffer_size(BUFFER_BYTES)
-            .output_buffer_size(BUFFER_BYTES)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_send_request(Some(REPLY_TIMEOUT))
-            .timeout_send_body(Some(REPLY_TIMEOUT))
-            .timeout_recv_response(Some(REPLY_TIMEOUT))
-            .timeout_recv_body(Some(REPLY_TIMEOUT));
-        if !self.may_use_proxy {
-            config = config.proxy(None);
-        }
-        if !self.url.starts_with("http://") {
-            config = config.tls_config(tls());
-        }
-        config.build().new_agent()
+    fn run(&self, request: http::Request<impl AsSendBody>) -> Result<http::Response<Body>, ureq::Error> {
+        let agent = self.agent.get_or_init(|| inlet_http::agent(LONGEST_SILENCE));
+        agent.run(if self.may_use_proxy {
+            request
+        } else {
+            agent.configure_request(request).proxy(None).build()
+        })
     }
 }
 
@@ -111,33 +89,16 @@ impl Reply {
     }
 }
 
-fn tls() -> TlsConfig {
-    let roots = rustls_native_certs::load_native_certs().certs;
-    let roots: Vec<_> = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[expect(deprecated, reason = "the other provider takes minutes to build, and may need CMake")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider)
-        .root_certs(RootCerts::new_with_certs(&roots))
-        .build()
-}
-
 fn explain(error: ureq::Error) -> Error {
-    let untrusted = |cause: &dyn std::error::Error| {
-        Error::fatal(format!("TLS failed: {cause}"))
-            .with_fix("check the address. For a private authority, name its certificate in SSL_CERT_FILE")
-    };
-    let is_tls = |cause: &io::Error| cause.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
     match error {
-        ureq::Error::Rustls(cause) => untrusted(&cause),
-        ureq::Error::Io(cause) if is_tls(&cause) => untrusted(&cause),
-        ureq::Error::Io(cause) => Error::transient(cause),
         ureq::Error::Http(_) => {
             Error::fatal("a header or a credential has a character that HTTP can't carry")
                 .with_fix("look for a line break in it")
         }
         ureq::Error::BodyExceedsLimit(_) => Error::fatal("its reply is larger than 64 MiB"),
-        other => Error::transient(other),
+        _ if !inlet_http::may_pass(&error) => Error::fatal(format!("TLS failed: {}", error.into_io()))
+            .with_fix("check the address. For a private authority, name its certificate in SSL_CERT_FILE"),
+        _ => Error::transient(error.into_io()),
     }
 }
 
