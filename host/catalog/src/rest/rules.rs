@@ -50,6 +50,9 @@ pub fn check_change(
     if ids(old, &old.partition_keys) != ids(new, &new.partition_keys) {
         return Err(refusal("change a table's partition columns".into()));
     }
+    if !old.fields.iter().any(|field| new.fields.iter().any(|kept| kept.id == field.id)) {
+        return Err(refusal("replace all of a table's columns".into()));
+    }
     for change in changes::between(old, new) {
         if let Some(problem) = column_problem(old, &change) {
             return Err(refusal(problem));

@@ -177,7 +177,12 @@ fn rebuilt(original: &Layout, copy: &Table) -> Result<Option<Layout>> {
         return Ok(None);
     }
     let (mut table, mut fresh_ids) = (copy.clone(), original.schema.next_field_id()..);
-    for column in &mut table.columns {
+    let key = copy.identity();
+    for (index, column) in table.columns.iter_mut().enumerate() {
+        // A catalog's server neither adds a column as NOT NULL, nor makes one so.
+        if original.store.has_schemas_from_server() && !key.contains(&index) {
+            column.nullable |= namesake(column).is_none_or(|own| own.nullable);
+        }
         column.id = namesake(column).map(|own| own.id).or_else(|| fresh_ids.next()).unwrap_or_default();
     }
     let schema = original.schema.next(&table);
