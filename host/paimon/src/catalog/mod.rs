@@ -4,9 +4,9 @@ mod folders;
 mod home;
 pub mod keys;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use inlet_catalog::{Catalog, CatalogTable};
 use inlet_core::{Error, ErrorKind, Result, TableName};
@@ -37,13 +37,17 @@ struct Server {
     storage: Storage,
     /// With the server's settings, once it has answered.
     connected: Mutex<Option<Storage>>,
+    recommended: OnceLock<BTreeMap<String, String>>,
 }
 
 impl Server {
     fn storage(&self) -> Result<Storage> {
         let mut connected = self.connected.lock();
-        let connect =
-            || Ok(self.storage.under_catalog(self.catalog.connect()?, self.catalog.orders_commits()));
+        let connect = || {
+            let settings = self.catalog.connect()?;
+            self.recommended.get_or_init(|| settings.clone());
+            Ok(self.storage.under_catalog(settings, self.catalog.orders_commits()))
+        };
         let storage = connected.clone().map_or_else(connect, Ok::<_, Error>)?;
         Ok(connected.insert(storage).clone())
     }
@@ -70,7 +74,12 @@ impl Warehouse {
     }
 
     fn behind(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
-        Self(Kind::Served(Arc::new(Server { catalog, storage, connected: Mutex::default() })))
+        Self(Kind::Served(Arc::new(Server {
+            catalog,
+            storage,
+            connected: Mutex::default(),
+            recommended: OnceLock::new(),
+        })))
     }
 
     pub fn describe(&self) -> String {
@@ -115,6 +124,15 @@ impl Warehouse {
             }),
             Kind::Served(_) => self.reach(),
         }
+    }
+
+    /// The options that a server, once it has answered, wants new tables to have.
+    pub(crate) fn table_defaults(&self) -> BTreeMap<String, String> {
+        let Kind::Served(server) = &self.0 else { return BTreeMap::new() };
+        let settings = server.recommended.get().into_iter().flatten();
+        settings
+            .filter_map(|(key, value)| Some((key.strip_prefix("table-default.")?.to_owned(), value.clone())))
+            .collect()
     }
 
     /// In order.

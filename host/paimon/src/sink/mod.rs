@@ -255,7 +255,9 @@ impl Sink for PaimonSink {
     }
 
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()> {
-        let schema = Schema::first(table, self.options_of(table));
+        let mut options = self.warehouse.table_defaults();
+        options.extend(self.options_of(table));
+        let schema = Schema::first(table, options);
         let home = self.warehouse.plain_home(&table.name)?;
         let has_place = home.is_some();
         // Without a place yet, it serves only for the checks.
