@@ -30,6 +30,7 @@ from support.oracle import OLD_VERSION, VERSIONS, Oracle
 from support.pipeline import Pipeline
 from support.plugins import Projects
 from support.receiver import Receiver
+from support.rest_catalog import RestCatalog
 from support.xa import Coordinator
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
@@ -105,6 +106,12 @@ def fluss() -> Iterator[Fluss]:
 @pytest.fixture(scope="session")
 def minio() -> Iterator[Minio]:
     with tempfile.TemporaryDirectory(prefix="inlet-minio-") as folder, Minio(Path(folder)) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def rest_catalog(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RestCatalog]:
+    with RestCatalog(tmp_path_factory.mktemp("rest-catalog")) as made:
         yield made
 
 

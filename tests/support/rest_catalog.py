@@ -59,7 +59,11 @@ class RestCatalog:
             "port": self.port,
             "name": NAME,
             "folder": self.warehouse.as_uri(),
-            "defaults": {"prefix": PREFIX, "header.X-From-Server": "yes"},
+            "defaults": {
+                "prefix": PREFIX,
+                "header.X-From-Server": "yes",
+                "table-default.snapshot.time-retained": "2h",
+            },
             "overrides": {"data-token.enabled": "true"} if bucket else {},
             "region": REGION,
             "bearer": BEARER,
