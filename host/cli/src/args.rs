@@ -26,6 +26,8 @@ pub enum Command {
     Run(RunArgs),
     /// Print the plan and every problem. It writes nothing, and exits 2 on an error.
     Check(CheckArgs),
+    /// Compare the source with the lake, and print the keys that differ. It exits 1 when they do.
+    Verify(crate::commands::verify::Args),
     /// Copy tables again, and bring their sink tables back in step while the others stream.
     Resnapshot(resnapshot::Args),
     /// Print the JSON Schema of pipeline files, for editors.
@@ -40,7 +42,7 @@ pub enum Command {
     Other(Vec<String>),
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct PipelineArgs {
     /// A Flink CDC pipeline file.
     #[arg(value_name = "PIPELINE.yaml")]

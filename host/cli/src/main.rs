@@ -32,6 +32,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     let done = match command {
         Command::Run(args) => commands::run::run(args),
         Command::Check(args) => return commands::check::check(&args),
+        Command::Verify(args) => return commands::verify::verify(&args),
         Command::Resnapshot(args) => commands::resnapshot::resnapshot(&args),
         Command::Schema(args) => commands::schema::schema(&args),
         Command::Plugin(command) => commands::plugin::dispatch(command),

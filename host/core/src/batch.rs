@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
+use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
 use arrow::compute::take_arrays;
+use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::{Result, Table, cell_text};
 
@@ -90,6 +91,22 @@ impl ChangeBatch {
 
     pub fn key_columns(&self) -> Vec<ArrayRef> {
         self.table.primary_key.iter().map(|&index| self.columns[index].clone()).collect()
+    }
+
+    /// For each row, bytes that are equal exactly when these columns' values are.
+    pub fn comparable(&self, indexes: &[usize]) -> Result<Rows> {
+        let flat = |&index: &usize| -> ArrayRef {
+            let (values, data_type) = (&self.columns[index], self.table.columns[index].data_type);
+            match data_type.is_nested() {
+                true => Arc::new(
+                    (0..self.len()).map(|row| cell_text(values, data_type, row)).collect::<StringArray>(),
+                ),
+                false => values.clone(),
+            }
+        };
+        let columns: Vec<_> = indexes.iter().map(flat).collect();
+        let fields = columns.iter().map(|values| SortField::new(values.data_type().clone()));
+        Ok(RowConverter::new(fields.collect())?.convert_columns(&columns)?)
     }
 
     /// Turns each update that changes one of these columns into a delete and an insert.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Table, TableName};
+use crate::{ChangeBatch, Table, TableName, cell_text};
 
 #[derive(Debug, Clone)]
 pub struct SecondCopy {
@@ -39,6 +39,17 @@ pub enum SoftDeletes {
     },
     /// Any may be, because no column tells.
     Unmarked,
+}
+
+impl SoftDeletes {
+    /// For each row, whether it's marked so. `None` when no column marks them.
+    pub fn marks(&self, batch: &ChangeBatch) -> Option<Vec<bool>> {
+        let Self::Marked { column, values: marks } = self else { return None };
+        let index = batch.table.column_index(column)?;
+        let (values, data_type) = (&batch.columns[index], batch.table.columns[index].data_type);
+        let is_marked = |row| cell_text(values, data_type, row).is_some_and(|text| marks.contains(&text));
+        Some((0..batch.len()).map(is_marked).collect())
+    }
 }
 
 impl SecondCopy {

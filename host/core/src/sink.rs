@@ -1,9 +1,12 @@
 //! Where changes go.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Alteration, ChangeBatch, Error, Report, Result, SecondCopy, Table, TableChange, TableName};
+use crate::{
+    Alteration, ChangeBatch, Error, Lake, Report, Result, SecondCopy, Table, TableChange, TableName,
+};
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
 #[derive(Debug, Clone)]
@@ -109,6 +112,11 @@ pub trait Sink {
 
     /// Why the open table would count a row twice if it were written again, such as "it has `sequence.field`".
     fn why_rows_count(&self, _name: &TableName) -> Option<String> {
+        None
+    }
+
+    /// Its tables, if they can be read back.
+    fn lake(&self) -> Option<Arc<dyn Lake>> {
         None
     }
 

@@ -7,7 +7,8 @@ use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ChangeBatch, MemoryBudget, Progress, Report, Result, StateDelta, StateEntries, Table, TableName,
+    ChangeBatch, Error, MemoryBudget, Obstacle, Progress, Report, Result, StateDelta, StateEntries, Table,
+    TableName,
 };
 
 pub trait Source: Send {
@@ -27,6 +28,13 @@ pub trait Source: Send {
     /// Reports all that would stop a run, and gives the other selected tables if it can list them.
     /// It changes nothing.
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>>;
+
+    /// Makes `run` safe beside the pipeline that has this state: it streams on from there, and copies only what the
+    /// outlet wants. Gives the tables whose rows the sinks can't be expected to have.
+    fn stand_by(&mut self, _state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+        Err(Error::definition("only a MySQL source can be compared with the lake")
+            .with_fix("verify a pipeline whose source has `type: mysql`"))
+    }
 
     /// Sends events until it's stopped or has no more, and ends with a barrier.
     /// Runs on a thread of its own.

@@ -16,6 +16,7 @@ mod run;
 mod servers;
 mod sink_side;
 mod state;
+mod verify;
 
 pub use check::{Check, Plan, PlannedSink, PlannedSource};
 pub use definition::{
@@ -31,3 +32,4 @@ pub use routing::{Edit, Rules, Verdict};
 pub use run::{Pipeline, StopHandle};
 pub use servers::Servers;
 pub use state::StateLog;
+pub use verify::{Caveat, Comparison, Fault, Finding, Judgement, Onlooker, Verification, Verify};

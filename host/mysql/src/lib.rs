@@ -1,6 +1,7 @@
 //! The MySQL source: a copy of the tables without locks, and the binlog, from a server or from files.
 
 mod binlog;
+mod bystander;
 mod capture;
 mod client;
 mod config;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, ErrorKind, Options, Report, Result, SchemaChange, Selection, Source, SourceContext, StateDelta,
-    StateEntries, Table, encode_state,
+    Error, ErrorKind, Obstacle, Options, Report, Result, SchemaChange, Selection, Source, SourceContext,
+    StateDelta, StateEntries, Table, TableName, encode_state,
 };
 
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Position;
 use crate::binlog::reader::Reader;
 use crate::binlog::xa::Prepared;
+use crate::bystander;
 use crate::capture::Capture;
 use crate::client::Link;
 use crate::config::{Config, Input, ServerConfig, Startup};
@@ -88,8 +89,16 @@ impl Source for MySqlSource {
         Some(tables.take_unannounced())
     }
 
+    fn stand_by(&mut self, state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+        let names = self.saved_tables(state)?.iter().map(|table| table.name.clone()).collect();
+        bystander::prepare(&mut self.0, state, names)
+    }
+
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
-        let state = std::mem::take(&mut context.state);
+        let mut state = std::mem::take(&mut context.state);
+        if self.0.is_bystander {
+            bystander::forget_copies(&mut state);
+        }
         let saved = Saved::read(&state)?;
         let mut tables = self.restore(&state, context.progress.clone())?;
         let _ = context.outlet.announce(SchemaChange::Resume(tables.take_unannounced()))?;

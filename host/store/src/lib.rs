@@ -121,6 +121,14 @@ impl Store {
         }
     }
 
+    /// Whether a process holds the lock. It writes nothing. `None` where there's no telling.
+    pub fn is_locked(&self, name: &str) -> Option<bool> {
+        match &self.0 {
+            Place::Local(folder) => folder.is_locked(name),
+            Place::Remote(_) => None,
+        }
+    }
+
     /// For a file.
     pub fn exists(&self, name: &str) -> Result<bool> {
         either!(self, place => place.exists(name))

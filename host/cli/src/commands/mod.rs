@@ -4,6 +4,7 @@ pub mod resnapshot;
 pub mod run;
 pub mod schema;
 pub mod table;
+pub mod verify;
 
 use std::io::{self, Write};
 

@@ -10,7 +10,7 @@ use inlet_engine::{Patience, Pipeline, StateLog, StopHandle, Swapper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use crate::args::RunArgs;
+use crate::args::{PipelineArgs, RunArgs};
 use crate::assembly::Parts;
 use crate::control::Listener;
 use crate::display::{Display, summary};
@@ -38,6 +38,12 @@ pub fn run(args: RunArgs) -> Result<()> {
     // The work is committed, whether or not anyone reads this.
     let _ = writeln!(std::io::stdout(), "{}", summary(&progress, started.elapsed()));
     Ok(())
+}
+
+/// A run with `--until-caught-up`, as a step of another command.
+pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
+    let args = RunArgs { pipeline, until_caught_up: true, listen: None, from_savepoint: None, shard: None };
+    run_with_rewinds(&args, &StopHandle::default(), &Arc::default())
 }
 
 /// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held or a source

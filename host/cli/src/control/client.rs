@@ -39,12 +39,16 @@ impl Target {
     }
 }
 
+/// With its port.
+pub fn host_of(address: &str) -> String {
+    super::with_host(address.trim_start_matches("http://").trim_end_matches('/'))
+}
+
 /// Gives the answer's member of this name.
 pub fn call(address: &str, method: &str, path: &str, body: &[u8], member: &str) -> Result<Value> {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = config.timeout_connect(Some(Duration::from_secs(10))).build().new_agent();
-    let host = super::with_host(address.trim_start_matches("http://").trim_end_matches('/'));
-    let url = format!("http://{host}{path}");
+    let url = format!("http://{}{path}", host_of(address));
     // A refusal then comes before the upload, and isn't lost in a broken pipe.
     let mut request =
         if method == "PUT" { agent.put(url) } else { agent.post(url) }.header("expect", "100-continue");

@@ -98,6 +98,11 @@ impl Recopies {
         waiting.max(self.running.get(sink).map(|recopy| recopy.overwrites))
     }
 
+    /// Whether the table is being copied again, or waits for that.
+    pub fn concern(&self, sink: &TableName) -> bool {
+        self.stale.contains_key(sink) || self.running.contains_key(sink)
+    }
+
     /// It starts over. Gives the name of the copy that's no use any more.
     pub fn give_up(&mut self, sink: &TableName) -> Option<TableName> {
         let Recopy { instance, overwrites, .. } = self.running.remove(sink)?;

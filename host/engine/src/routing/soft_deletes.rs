@@ -7,9 +7,10 @@ use super::Rules;
 use super::plan::TablePlan;
 
 pub fn of(plan: &TablePlan, rules: &Rules) -> SoftDeletes {
-    let keeps_deleted_rows =
-        rules.transform_of(&plan.source.name).is_some_and(|rule| !rule.converters.value.is_empty());
-    marker(plan).unwrap_or(if keeps_deleted_rows { SoftDeletes::Unmarked } else { SoftDeletes::None })
+    let converters = rules.transform_of(&plan.source.name).map_or(&[][..], |rule| &rule.converters.value);
+    // A delete that's dropped marks nothing.
+    let marker = marker(plan).filter(|_| converters.first().is_none_or(|name| name != "IGNORE_DELETE"));
+    marker.unwrap_or(if converters.is_empty() { SoftDeletes::None } else { SoftDeletes::Unmarked })
 }
 
 /// A column that only a delete gives its value, such as `__data_event_type__`. We find it by trying each kind.

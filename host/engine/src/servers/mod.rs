@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{after, never, select, unbounded};
 use inlet_core::{
-    Context, Control, Error, MemoryBudget, Report, Result, SchemaChange, Source, SourceContext, StateEntries,
-    Table,
+    Context, Control, Error, MemoryBudget, Obstacle, Report, Result, SchemaChange, Source, SourceContext,
+    StateEntries, Table, TableName,
 };
 
 use desk::Desk;
@@ -56,6 +56,15 @@ impl Source for Servers {
         // All are asked, whichever fail.
         let listed: Vec<_> = self.0.iter().map(inspect).collect();
         listed.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat())
+    }
+
+    fn stand_by(&mut self, state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+        let mut all = Vec::new();
+        for (server, source) in &mut self.0 {
+            let own = source.stand_by(&state_of(*server, state))?;
+            all.extend(own.into_iter().map(|(name, obstacle)| (name.with_instance(*server), obstacle)));
+        }
+        Ok(all)
     }
 
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {

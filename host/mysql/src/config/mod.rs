@@ -27,6 +27,8 @@ pub struct Config {
     pub has_op_ts: bool,
     pub sends_schema_changes: bool,
     pub skipped: Skipped,
+    /// It reads beside the pipeline whose state it has.
+    pub is_bystander: bool,
 }
 
 /// The changes that the user wants ignored.
@@ -98,6 +100,7 @@ impl Config {
             sends_schema_changes: options.is_on("schema-change.enabled"),
             selection: Selection { include: include?, exclude, mention: options.mention("tables") },
             input: input?,
+            is_bystander: false,
             mapping,
         })
     }

@@ -120,10 +120,15 @@ impl Copier {
         Ok(names)
     }
 
+    /// The table's key, if this key of the state is of an unfinished copy.
+    pub fn table_in_key(key: &str) -> Option<&str> {
+        key.strip_prefix(COPIES).or(key.strip_prefix(SECOND_COPIES))
+    }
+
     /// Goes on with the tables that the state has as unfinished.
     pub fn restore(&mut self, tables: &Tables, state: &StateEntries) -> Result<()> {
         for (key, saved) in state {
-            let Some(name) = key.strip_prefix(COPIES).or(key.strip_prefix(SECOND_COPIES)) else { continue };
+            let Some(name) = Self::table_in_key(key) else { continue };
             let name = TableName::from_key(name)?;
             match tables.get(&name) {
                 Some(table) if key.starts_with(COPIES) => self.enqueue(table.clone(), decode_state(saved)?),

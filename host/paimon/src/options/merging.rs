@@ -84,6 +84,17 @@ pub struct MergeOptions {
 }
 
 impl MergeOptions {
+    /// Why a key's row isn't just its last record.
+    pub fn why_rows_count(&self) -> Option<&'static str> {
+        match self.engine {
+            MergeEngine::Aggregation => Some("its merge engine is aggregation"),
+            MergeEngine::PartialUpdate => Some("its merge engine is partial-update"),
+            MergeEngine::FirstRow => Some("its merge engine is first-row"),
+            MergeEngine::Deduplicate if !self.sequence_fields.is_empty() => Some("it has `sequence.field`"),
+            MergeEngine::Deduplicate => self.rowkind_field.as_ref().map(|_| "it has `rowkind.field`"),
+        }
+    }
+
     pub fn read(options: &mut Unread) -> Result<Self> {
         use MergeEngine::*;
         let engine = options.choice(

@@ -5,5 +5,6 @@ pub mod scan;
 pub mod source;
 mod source_config;
 pub mod splits;
+mod stored;
 
 pub use source_config::SOURCE_KEYS;

@@ -39,7 +39,7 @@ pub struct ScanOptions {
 pub struct Scan {
     pub(super) layout: Layout,
     table: Arc<Table>,
-    snapshot: Option<Snapshot>,
+    pub(super) snapshot: Option<Snapshot>,
     partitions: PartitionFilter,
 }
 

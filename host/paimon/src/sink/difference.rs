@@ -4,12 +4,9 @@
 use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray};
-use arrow::row::{RowConverter, SortField};
+use arrow::array::Array;
 use foldhash::HashMap;
-use inlet_core::{
-    ChangeBatch, Context, Result, RowKind, SecondCopy, SoftDeletes, Table, TableName, cell_text,
-};
+use inlet_core::{ChangeBatch, Context, Result, RowKind, SecondCopy, SoftDeletes, Table, TableName};
 use roaring::RoaringTreemap;
 use tempfile::SpooledTempFile;
 use twox_hash::XxHash3_128;
@@ -111,18 +108,6 @@ impl Difference {
     }
 }
 
-/// For each row, whether it's marked so. `None` when no column marks them.
-pub fn soft_deleted(batch: &ChangeBatch, soft_deletes: &SoftDeletes) -> Option<Vec<bool>> {
-    let SoftDeletes::Marked { column, values: marks } = soft_deletes else { return None };
-    let index = batch.table.column_index(column)?;
-    let (values, data_type) = (&batch.columns[index], batch.table.columns[index].data_type);
-    Some(
-        (0..batch.len())
-            .map(|row| cell_text(values, data_type, row).is_some_and(|text| marks.contains(&text)))
-            .collect(),
-    )
-}
-
 fn deal(rows: &Rows, copy: &SecondCopy, count: usize) -> Result<Vec<Pile>> {
     let mut piles: Vec<_> =
         (0..count).map(|_| BufWriter::new(SpooledTempFile::new(PILE_IN_MEMORY))).collect();
@@ -132,8 +117,8 @@ fn deal(rows: &Rows, copy: &SecondCopy, count: usize) -> Result<Vec<Pile>> {
         filled.partition(|&index| copy.volatile_columns.contains(&rows.table.columns[index].name));
     let mut bytes = Vec::new();
     rows.for_each(|first, batch| {
-        let (keys, values) = (encode(&batch, &rows.table.identity())?, encode(&batch, &compared)?);
-        let marks = soft_deleted(&batch, &copy.soft_deletes);
+        let (keys, values) = (batch.comparable(&rows.table.identity())?, batch.comparable(&compared)?);
+        let marks = copy.soft_deletes.marks(&batch);
         for row in 0..batch.len() {
             let is_marked = marks.as_ref().map(|marks| marks[row]);
             bytes.clear();
@@ -164,20 +149,4 @@ fn read(pile: Pile, mut take: impl FnMut(Fingerprint)) -> Result<()> {
         take(Fingerprint { key, values, number: (place >> 1) as u64, may_stay: place & 1 == 1 });
     }
     Ok(())
-}
-
-/// Bytes that are equal exactly when the values are.
-fn encode(batch: &ChangeBatch, indexes: &[usize]) -> Result<arrow::row::Rows> {
-    let flat = |&index: &usize| -> ArrayRef {
-        let (values, data_type) = (&batch.columns[index], batch.table.columns[index].data_type);
-        match data_type.is_nested() {
-            true => Arc::new(
-                (0..batch.len()).map(|row| cell_text(values, data_type, row)).collect::<StringArray>(),
-            ),
-            false => values.clone(),
-        }
-    };
-    let columns: Vec<_> = indexes.iter().map(flat).collect();
-    let fields = columns.iter().map(|values| SortField::new(values.data_type().clone()));
-    Ok(RowConverter::new(fields.collect())?.convert_columns(&columns)?)
 }

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inlet_core::{
-    Alteration, ChangeBatch, CommitId, Context, CrashPoint, Error, MemoryBudget, PendingWork, Report, Result,
-    SecondCopy, Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
+    Alteration, ChangeBatch, CommitId, Context, CrashPoint, Error, Lake, MemoryBudget, PendingWork, Report,
+    Result, SecondCopy, Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
 };
 use inlet_store::{Crowd, Store};
 use rayon::prelude::*;
@@ -314,6 +314,10 @@ impl Sink for PaimonSink {
 
     fn why_rows_count(&self, name: &TableName) -> Option<String> {
         self.why_rows_count.get(name).map(|why| (*why).to_owned())
+    }
+
+    fn lake(&self) -> Option<Arc<dyn Lake>> {
+        Some(Arc::new(self.warehouse.clone()))
     }
 
     fn has_second_copies(&self) -> bool {

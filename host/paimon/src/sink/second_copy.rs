@@ -7,13 +7,12 @@ use inlet_core::{
     ChangeBatch, Column, Error, Result, RowKind, SecondCopy, Sink, SoftDeletes, Table, TableName,
 };
 
-use super::difference::{Difference, Rows, soft_deleted};
+use super::difference::{Difference, Rows};
 use super::{PaimonSink, existing_layout};
 use crate::active_table::ActiveTable;
 use crate::format::schema::Schema;
 use crate::layout::{Buckets, Layout};
 use crate::options::Changelog;
-use crate::options::merging::MergeEngine;
 use crate::partition::filter::PartitionFilter;
 use crate::upkeep::{Goal, tidy};
 
@@ -36,16 +35,7 @@ const COPY_OPTIONS: [(&str, &str); 2] =
 
 impl PaimonSink {
     pub(super) fn note_merging(&mut self, name: &TableName, layout: &Layout) {
-        let merging = &layout.options.merging;
-        let why = match merging.engine {
-            MergeEngine::Aggregation => "its merge engine is aggregation",
-            MergeEngine::PartialUpdate => "its merge engine is partial-update",
-            MergeEngine::FirstRow => "its merge engine is first-row",
-            MergeEngine::Deduplicate if !merging.sequence_fields.is_empty() => "it has `sequence.field`",
-            MergeEngine::Deduplicate if merging.rowkind_field.is_some() => "it has `rowkind.field`",
-            MergeEngine::Deduplicate => return,
-        };
-        self.why_rows_count.insert(name.clone(), why);
+        self.why_rows_count.extend(layout.options.merging.why_rows_count().map(|why| (name.clone(), why)));
     }
 
     pub(super) fn open_copy(&mut self, copy: &Table) -> Result<()> {
@@ -124,8 +114,7 @@ impl PaimonSink {
         // First, so that a row which a source has takes the place of its soft-deleted self.
         if !copy.overwrites && copy.soft_deletes != SoftDeletes::None {
             old.for_each(|_, batch| {
-                let stays =
-                    soft_deleted(&batch, &copy.soft_deletes).unwrap_or_else(|| vec![true; batch.len()]);
+                let stays = copy.soft_deletes.marks(&batch).unwrap_or_else(|| vec![true; batch.len()]);
                 self.write_to(
                     &name,
                     in_shape_of(&new.table, batch.filter(|row| stays[row])?)?,

@@ -65,6 +65,15 @@ impl Folder {
         }
     }
 
+    pub fn is_locked(&self, name: &str) -> Option<bool> {
+        match File::open(self.root.join(name)).map(|file| file.try_lock_shared()) {
+            Ok(Ok(())) => Some(false),
+            Ok(Err(fs::TryLockError::WouldBlock)) => Some(true),
+            Ok(Err(_)) => None,
+            Err(cause) => (cause.kind() == std::io::ErrorKind::NotFound).then_some(false),
+        }
+    }
+
     pub fn exists(&self, name: &str) -> Result<bool> {
         let path = self.root.join(name);
         path.try_exists().map_err(|cause| failure("look for", &path, &cause))

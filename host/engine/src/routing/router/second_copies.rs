@@ -207,7 +207,7 @@ impl Router {
         Ok(())
     }
 
-    fn describe_copy(&self, name: &TableName, sources: &Sources, overwrites: bool) -> Result<SecondCopy> {
+    pub fn describe_copy(&self, name: &TableName, sources: &Sources, overwrites: bool) -> Result<SecondCopy> {
         let table = Table { name: name.clone(), ..Table::clone(&self.target(&name.with_instance(0))?.table) };
         let (mut soft_deletes, mut volatile_columns) = (SoftDeletes::None, BTreeSet::new());
         for source in sources {

@@ -1,0 +1,159 @@
+//! The findings for people. What many tables share is said once.
+
+use std::collections::BTreeMap;
+
+use indicatif::HumanCount;
+use inlet_engine::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
+
+use super::Aftermath;
+use crate::commands::visible;
+
+pub const ABSENT: &str = "the lake has no such table";
+/// Further tables that differ get one line each.
+const TABLES_WITH_KEYS: usize = 50;
+const KEY_CHARACTERS: usize = 200;
+
+pub fn fault_name(fault: Fault) -> &'static str {
+    match fault {
+        Fault::Missing => "missing",
+        Fault::Extra => "extra",
+        Fault::Different => "different",
+    }
+}
+
+pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String {
+    let has_several_sinks = found.comparisons.iter().any(|table| table.sink != found.comparisons[0].sink);
+    let name = |table: &Comparison| match has_several_sinks {
+        true => format!("{} in `{}`", table.name, table.sink),
+        false => table.name.to_string(),
+    };
+    let mut lines = Vec::new();
+    for (index, table) in found.with(Judgement::Different).enumerate() {
+        lines.push(format!("{} differs: {}", name(table), faults(table)));
+        let shown = if index < TABLES_WITH_KEYS { &table.findings[..] } else { &[] };
+        lines.extend(shown.iter().map(|finding| key_line(finding, table.has_key)));
+        if table.has_key && !shown.is_empty() && table.faults() > shown.len() as u64 {
+            lines.push(format!("  and {} more", HumanCount(table.faults() - shown.len() as u64)));
+        }
+    }
+    for table in &found.comparisons {
+        if let Some(error) = &table.failure {
+            let fix = error.fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
+            lines.push(format!("{} can't be compared: {error}{fix}", name(table)));
+        }
+    }
+    let mut remarks = BTreeMap::<_, Vec<_>>::new();
+    for table in &found.comparisons {
+        for remark in remarks_on(table, found.judge(table)) {
+            remarks.entry(remark).or_default().push(name(table));
+        }
+    }
+    for ((lead, why), names) in remarks {
+        let more = names.len().saturating_sub(limit.max(1));
+        let rest = if more > 0 { format!(" and {} more", HumanCount(more as u64)) } else { String::new() };
+        lines.push(format!("{lead} {}{rest}: {why}", names[..names.len() - more].join(", ")));
+    }
+    lines.extend(
+        found.other_sinks.iter().map(|sink| format!("not judged: the sink `{sink}`: it can't be read")),
+    );
+    lines.push(summary(found));
+    if !is_repairing {
+        lines.extend(advice(found).map(str::to_owned));
+    }
+    lines.iter().map(|line| visible(line) + "\n").collect()
+}
+
+pub fn render_aftermath(
+    Aftermath { second_look, needing_overwrite, .. }: &Aftermath,
+    limit: usize,
+) -> String {
+    let mut text = String::new();
+    text.extend(
+        second_look.as_ref().map(|found| format!("\nAfter the repair:\n{}", render(found, limit, true))),
+    );
+    for name in needing_overwrite.iter().map(|name| visible(&name.to_string())) {
+        text += &format!(
+            "{name} isn't repaired: it has no primary key. `inlet resnapshot {name} --overwrite` replaces all its rows\n"
+        );
+    }
+    text
+}
+
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// Those that aren't 0.
+fn listed<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
+    let found = counts.into_iter().filter(|(count, _)| *count > 0);
+    found.map(|(count, word)| format!("{} {word}", HumanCount(count))).collect::<Vec<_>>().join(", ")
+}
+
+fn faults(table: &Comparison) -> String {
+    let counts = [(table.missing, "missing"), (table.extra, "extra"), (table.different, "different")];
+    let found = if table.is_absent { ABSENT.to_owned() } else { listed(counts) };
+    format!("{found}; the source has {}", counted(table.rows, "row"))
+}
+
+fn key_line(Finding { fault, key_text, columns, .. }: &Finding, has_key: bool) -> String {
+    let key: String = key_text.chars().take(KEY_CHARACTERS).collect();
+    let columns = if columns.is_empty() { String::new() } else { format!(": {}", columns.join(", ")) };
+    format!("  {:<9}  {}{key}{columns}", fault_name(*fault), if has_key { "" } else { "a row with " })
+}
+
+/// What goes before the table's name, and what after.
+fn remarks_on(table: &Comparison, judgement: Judgement) -> Vec<(String, String)> {
+    let mut remarks = Vec::new();
+    let why = table.obstacle.as_ref().map(|obstacle| obstacle.why.clone());
+    if judgement == Judgement::Behind {
+        let why = why.unwrap_or("the binlog has changes that the pipeline hasn't applied".to_owned());
+        remarks.push(("behind:".to_owned(), why));
+    } else {
+        remarks.extend(why.map(|why| ("not judged:".to_owned(), why)));
+    }
+    for Caveat { column, why } in &table.caveats {
+        let part = column.as_ref().map_or("extra rows".to_owned(), |name| format!("`{name}`"));
+        remarks.push((format!("not compared: {part} of"), (*why).to_owned()));
+    }
+    if table.shared > 0 {
+        let why = "several source rows have each, and overwrite each other".to_owned();
+        remarks.push((format!("not compared: the values of {} of", counted(table.shared, "key")), why));
+    }
+    remarks
+}
+
+fn summary(found: &Verification) -> String {
+    use Judgement::*;
+    let words = [
+        (Equal, "equal"),
+        (Different, "different"),
+        (Behind, "behind"),
+        (Unjudged, "not judged"),
+        (Failed, "failed"),
+    ];
+    let sum = |of: fn(&Comparison) -> u64| found.comparisons.iter().map(of).sum::<u64>();
+    let behind = match sum(|table| table.behind) {
+        0 => String::new(),
+        rows if found.is_running => format!(" On their way to the lake: {}.", counted(rows, "row")),
+        rows => format!(" Waiting in the binlog: {}.", counted(rows, "row")),
+    };
+    format!(
+        "Compared {}. Of {}: {}.{behind}",
+        counted(sum(|table| table.rows), "row"),
+        counted(found.comparisons.len() as u64, "table"),
+        listed(words.map(|(judgement, word)| (found.with(judgement).count() as u64, word))),
+    )
+}
+
+fn advice(found: &Verification) -> Option<&'static str> {
+    let has = |judgement| found.with(judgement).next().is_some();
+    match () {
+        () if has(Judgement::Different) && found.is_running => {
+            Some("To mend the tables that differ, add --repair and the pipeline's --addr.")
+        }
+        () if has(Judgement::Different) => Some("To mend the tables that differ, add --repair."),
+        () if has(Judgement::Behind) => Some("The pipeline is stopped. Run it, and it will catch up."),
+        () if !has(Judgement::Equal) => Some("No table could be compared."),
+        () => None,
+    }
+}

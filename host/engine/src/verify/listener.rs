@@ -1,0 +1,182 @@
+//! Stands where the bus would: it asks the source for second copies, and turns all that comes into fingerprints.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use inlet_core::{
+    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Obstacle, Outlet, Reservation, Result, SchemaChange,
+    Selector, StateDelta, TableName, Task, Zone,
+};
+
+use super::fingerprints::{self, Side};
+use super::subject::Subject;
+use crate::evolution::fit_for_now;
+use crate::routing::{Job, Router, merge};
+
+/// Records for the piles, and what failed, by the subjects' numbers.
+type Prints = (Vec<u8>, Vec<(usize, Error)>);
+/// By their sink table's name. There's one for each lake.
+type Subjects = HashMap<TableName, Vec<Arc<Subject>>>;
+
+pub enum News {
+    Rows(Task<Prints>, Reservation),
+    /// Of a sink table, which may be one that the state doesn't have yet.
+    Hindered(TableName, Obstacle),
+    /// Of a source table.
+    Copied(TableName),
+}
+
+pub struct Listener {
+    router: Router,
+    zone: Arc<Zone>,
+    pattern: Option<Selector>,
+    /// Those that nothing has hindered.
+    subjects: Subjects,
+    /// The source tables whose copy hasn't started. `None` until the stream has caught up.
+    unasked: Option<BTreeSet<TableName>>,
+    copied: BTreeSet<TableName>,
+    memory: Arc<MemoryPool>,
+    queue: Sender<News>,
+}
+
+impl Listener {
+    pub fn new(router: Router, all: &[Arc<Subject>], pattern: Option<Selector>) -> (Self, Receiver<News>) {
+        let mut subjects = Subjects::new();
+        all.iter().for_each(|it| subjects.entry(it.shape.name.clone()).or_default().push(it.clone()));
+        let (settings, (queue, news)) = (&router.rules.settings, unbounded());
+        let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
+        (
+            Self { router, zone, pattern, subjects, unasked: None, copied: BTreeSet::new(), memory, queue },
+            news,
+        )
+    }
+
+    /// The lake may be from before the statement or from after it, so its rows can't be matched.
+    fn hinder(&mut self, source: &TableName, why: &str) -> Result<()> {
+        for sink in self.router.rules.sinks_of(source)? {
+            let is_chosen = |pattern: &Selector| pattern.matches(source) || pattern.matches(&sink);
+            if self.subjects.remove(&sink).is_some() || self.pattern.as_ref().is_none_or(is_chosen) {
+                self.tell(News::Hindered(sink, Obstacle::passing(why)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn tell(&self, news: News) -> Result<()> {
+        self.queue.send(news).map_err(|_| Error::fatal("the comparison has stopped"))
+    }
+}
+
+impl Outlet for Listener {
+    fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
+        let (mut jobs, mut subjects, mut bytes) = (Vec::new(), Subjects::new(), 0);
+        for batch in batches {
+            // The router knows no table that came after the state.
+            let Ok(mut course) = self.router.course(&batch.table, false) else { continue };
+            course.sinks.retain(|sink| self.subjects.contains_key(&sink.name));
+            for sink in &course.sinks {
+                subjects.entry(sink.name.clone()).or_insert_with(|| self.subjects[&sink.name].clone());
+            }
+            let sides: &[Side] = match batch.is_second_copy {
+                true => &[Side::Source],
+                // Until then the source sends the copy's share by itself.
+                false if self.copied.contains(&batch.table) => &[Side::Log, Side::Source],
+                false => &[Side::Log],
+            };
+            if !course.sinks.is_empty() {
+                let job = Job { batch, course };
+                bytes += job.bytes();
+                jobs.push((job, sides));
+            }
+        }
+        if jobs.is_empty() {
+            return Ok(());
+        }
+        let (reservation, zone) = (self.memory.reserve(bytes), self.zone.clone());
+        self.tell(News::Rows(Task::spawn(move || print(jobs, &subjects, &zone)), reservation))
+    }
+
+    fn max_delay(&self) -> Option<Duration> {
+        None
+    }
+
+    fn announce(&mut self, change: SchemaChange) -> Result<Next> {
+        use SchemaChange::*;
+        const NEW: &str = "a source table has joined since the pipeline's checkpoint";
+        const CHANGED: &str = "a source table has had DDL since the pipeline's checkpoint";
+        match change {
+            Resume(_) | Expect(_) => {}
+            Create(tables) => tables.iter().try_for_each(|table| self.hinder(&table.name, NEW))?,
+            Alter(table) => self.hinder(&table.name, CHANGED)?,
+            Truncate(name) | Drop(name) | Leave(name, _) | OutOfStep(name, _) => {
+                self.hinder(&name, CHANGED)?
+            }
+            CopyingAgain(names) => {
+                if let Some(unasked) = &mut self.unasked {
+                    names.iter().for_each(|name| _ = unasked.remove(name));
+                }
+            }
+            CopiedAgain(name) => {
+                self.copied.insert(name.clone());
+                self.tell(News::Copied(name))?;
+            }
+        }
+        Ok(Next::GoOn)
+    }
+
+    fn warn_of_copy(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Not at the start, where a wanted table is pardoned for changes that can't be read.
+    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+        if is_ending && self.unasked.is_none() {
+            let sources = self.subjects.values().flatten().flat_map(|subject| &subject.sources);
+            self.unasked = Some(sources.cloned().collect());
+        }
+        Ok(self.unasked.iter().flatten().cloned().collect())
+    }
+
+    fn is_routed_alike(&mut self, _table: &TableName, _other: &TableName) -> Result<bool> {
+        Ok(false)
+    }
+
+    fn note_state(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn barrier(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// One table's failure leaves the others to be compared.
+fn print(jobs: Vec<(Job, &[Side])>, subjects: &Subjects, zone: &Zone) -> Result<Prints> {
+    let (mut routed, mut records, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for (Job { batch, course }, sides) in jobs {
+        match (batch.decode)().and_then(|batch| course.carry(batch, zone)) {
+            Ok(batches) => routed.extend(batches.into_iter().map(|batch| (batch, sides))),
+            Err(error) => {
+                let affected = course.sinks.iter().flat_map(|sink| &subjects[&sink.name]);
+                failures.extend(affected.map(|subject| (subject.number, error.clone())));
+            }
+        }
+    }
+    for side in [Side::Log, Side::Source] {
+        let batches =
+            routed.iter().filter(|(_, sides)| sides.contains(&side)).map(|(batch, _)| batch.clone());
+        for batch in merge(batches.collect())? {
+            // Dead letters have none.
+            for subject in subjects.get(&batch.table.name).into_iter().flatten() {
+                let written = fit_for_now(&batch, &subject.shape, zone).and_then(|columns| {
+                    let fitted = ChangeBatch { table: subject.shape.clone(), columns, ..batch.clone() };
+                    fingerprints::write(subject, &fitted, side, &mut records)
+                });
+                failures.extend(written.err().map(|error| (subject.number, error)));
+            }
+        }
+    }
+    Ok((records, failures))
+}

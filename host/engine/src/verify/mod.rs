@@ -1,0 +1,277 @@
+//! Compares the lake with the source, as the lake will be once the pipeline has caught up. It writes nothing.
+//!
+//! The order is what makes that exact. The state gives a position that the lake has reached. Then the lake is read.
+//! Then the source streams on from that position, and makes a second copy of the tables. So whatever the pipeline
+//! commits meanwhile is among the changes that we see, and the lake with those changes must equal the copy.
+
+mod fate;
+mod fingerprints;
+mod listener;
+mod onlooker;
+mod outcome;
+mod piles;
+mod subject;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, unbounded};
+use inlet_core::{
+    Context, Error, Lake, Obstacle, Progress, Report, Result, SchemaChange, Selector, Severity, Source,
+    SourceContext, StateEntries, TableName,
+};
+use inlet_store::Store;
+use parking_lot::Mutex;
+
+use crate::definition::Settings;
+use crate::outputs::Output;
+use crate::owner::Owner;
+use crate::routing::{Router, Rules};
+use crate::state::{PENDING, SOURCE, Scope, StateLog};
+use fingerprints::Side;
+use listener::{Listener, News};
+pub use onlooker::Onlooker;
+pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
+use piles::Piles;
+use subject::{Expectation, Sources, Subject};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Verify {
+    pub rules: Rules,
+    pub source: Box<dyn Source>,
+    pub outputs: Vec<Output>,
+    pub state: Store,
+    pub owner: Owner,
+    /// Sink tables, or source tables for all their sink tables.
+    pub tables: Option<Selector>,
+    pub ignored_columns: Vec<String>,
+    /// How many keys to keep for each table.
+    pub limit: usize,
+}
+
+/// One sink's table, before it's read. Its comparison has the same number.
+struct Candidate<'a> {
+    number: usize,
+    lake: &'a dyn Lake,
+    expectation: Arc<Expectation>,
+}
+
+impl Verify {
+    pub fn run(self) -> Result<Verification> {
+        let Self { rules, mut source, outputs, state, owner, tables, ignored_columns, limit } = self;
+        let settings = rules.settings.clone();
+        let (lakes, other_sinks) = lakes_of(outputs)?;
+        let onlooker = Onlooker::new(state, settings.checkpoint_interval);
+        let (state, uncommitted) = onlooker.settled_state()?;
+        owner.record_in(&state)?;
+        let position = state.entries_under(SOURCE);
+        let obstacles: HashMap<_, _> = source.stand_by(&position)?.into_iter().collect();
+        let router = resume(rules, &state, &*source, &position)?;
+        drop(state);
+        check_columns(&router, &ignored_columns)?;
+
+        let (mut comparisons, mut candidates) = (Vec::new(), Vec::new());
+        for (name, sources) in chosen_sinks(&router, tables.as_ref())? {
+            let expectation = Arc::new(Expectation::of(&router, &name, sources, &ignored_columns)?);
+            let in_source = expectation.sources.iter().find_map(|source| obstacles.get(source));
+            for (sink, lake) in &lakes {
+                let is_uncommitted = uncommitted.contains(&Scope::of_sink(sink).key(PENDING, &name));
+                let obstacle = expectation.obstacle.clone().or(in_source.cloned()).or_else(|| {
+                    is_uncommitted.then(|| Obstacle::passing("its last checkpoint isn't committed yet"))
+                });
+                if obstacle.is_none() {
+                    let (number, expectation) = (comparisons.len(), expectation.clone());
+                    candidates.push(Candidate { number, lake: &**lake, expectation });
+                }
+                comparisons.push(Comparison { obstacle, ..Comparison::new(&name, sink) });
+            }
+        }
+
+        let mut piles = Piles::default();
+        let subjects = read_lake(&candidates, &mut comparisons, &mut piles, settings.parallelism);
+        let listener = Listener::new(router, &subjects, tables.clone());
+        let (mut hindered, mut copied) = (BTreeMap::new(), Sources::new());
+        read_source(source, position.clone(), listener, &settings, |news| {
+            match news {
+                News::Rows(task, _reservation) => {
+                    let (prints, failures) = task.wait()?;
+                    piles.deal(&prints)?;
+                    failures.into_iter().for_each(|(number, error)| comparisons[number].fail(error));
+                }
+                News::Hindered(name, obstacle) => _ = hindered.entry(name).or_insert(obstacle),
+                News::Copied(name) => _ = copied.insert(name),
+            }
+            Ok(())
+        })?;
+        for subject in &subjects {
+            if let Some(unread) = subject.sources.difference(&copied).next() {
+                comparisons[subject.number].fail(Error::fatal(format!("{unread} wasn't read to its end")));
+            }
+        }
+        note_obstacles(&mut comparisons, hindered, lakes.iter().map(|(sink, _)| sink));
+        fate::judge(piles, &subjects, &mut comparisons, limit, settings.budget.upkeep())?;
+
+        if comparisons.is_empty() {
+            let pattern = tables.as_ref().map_or("", Selector::text);
+            return Err(Error::definition(format!("no table of this pipeline matches `{pattern}`"))
+                .with_fix(
+                    "name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them",
+                ));
+        }
+        comparisons.sort_by(|a, b| a.name.cmp(&b.name));
+        let is_running =
+            onlooker.is_running(&position, comparisons.iter().any(Comparison::awaits_pipeline))?;
+        Ok(Verification { is_running, comparisons, other_sinks })
+    }
+}
+
+type Lakes = Vec<(String, Arc<dyn Lake>)>;
+
+/// By the sinks' ids. Also gives the sinks that can't be read.
+fn lakes_of(outputs: Vec<Output>) -> Result<(Lakes, Vec<String>)> {
+    let (mut lakes, mut others) = (Vec::new(), Vec::new());
+    for Output { id, sink, .. } in outputs {
+        match sink.lake() {
+            Some(lake) => lakes.push((id, lake)),
+            None => others.push(id),
+        }
+    }
+    if lakes.is_empty() {
+        return Err(Error::definition(format!("the sink `{}` can't be read back", others.join("` or `")))
+            .with_fix("verify a pipeline that has a `paimon` sink"));
+    }
+    Ok((lakes, others))
+}
+
+/// With the plugins' versions that the pipeline runs. Its warnings are for `run` and `check` to tell.
+fn resume(rules: Rules, state: &StateLog, source: &dyn Source, position: &StateEntries) -> Result<Router> {
+    rules.plugins.restore(state)?;
+    let report = Report::default();
+    let mut router = Router::new(rules, state, report.clone());
+    router.follow(SchemaChange::Resume(source.saved_tables(position)?))?;
+    let errors = report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
+    Error::all_of(errors.map(|problem| problem.detail).collect()).map_or(Ok(router), Err)
+}
+
+fn check_columns(router: &Router, names: &[String]) -> Result<()> {
+    let tables = router.sink_tables();
+    let unknown = names.iter().find(|name| tables.iter().all(|table| table.column(name).is_none()));
+    unknown.map_or(Ok(()), |name| {
+        Err(Error::definition(format!("--ignore-columns: no table has a column `{name}`"))
+            .with_fix("name columns as the sink's tables have them: `inlet check` lists them"))
+    })
+}
+
+/// Each with all its sources.
+fn chosen_sinks(router: &Router, pattern: Option<&Selector>) -> Result<BTreeMap<TableName, Sources>> {
+    let mut sinks = BTreeMap::<_, Sources>::new();
+    for source in router.sources() {
+        for sink in router.course(&source, false)?.sinks {
+            sinks.entry(sink.name.clone()).or_default().insert(source.clone());
+        }
+    }
+    if let Some(pattern) = pattern {
+        sinks.retain(|sink, sources| sources.iter().chain([sink]).any(|name| pattern.matches(name)));
+    }
+    Ok(sinks)
+}
+
+/// Gives the tables that can be compared.
+fn read_lake(
+    candidates: &[Candidate<'_>],
+    comparisons: &mut [Comparison],
+    piles: &mut Piles,
+    threads: usize,
+) -> Vec<Arc<Subject>> {
+    tracing::info!("tables to read in the lake: {}", candidates.len());
+    let (next, piles, found) = (AtomicUsize::new(0), Mutex::new(piles), Mutex::new(Vec::new()));
+    let read = |Candidate { number, lake, expectation }: &Candidate<'_>| -> Result<_> {
+        let stored = lake.open(&expectation.table.name)?;
+        let subject = match Subject::new(*number, expectation, stored.as_deref()) {
+            Ok(subject) => subject,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        if let Some(stored) = stored {
+            stored.each_batch(&mut |batch| {
+                let mut prints = Vec::new();
+                fingerprints::write(&subject, &subject.narrowed(batch), Side::Lake, &mut prints)?;
+                piles.lock().deal(&prints)
+            })?;
+        }
+        Ok(Ok(subject))
+    };
+    let work = || {
+        while let Some(candidate) = candidates.get(next.fetch_add(1, Ordering::Relaxed)) {
+            let outcome = read(candidate);
+            found.lock().push((candidate.number, outcome));
+        }
+    };
+    std::thread::scope(|scope| (0..threads.max(1)).for_each(|_| drop(scope.spawn(work))));
+    let mut subjects = Vec::new();
+    for (number, outcome) in found.into_inner() {
+        match outcome {
+            Ok(Ok(subject)) => subjects.push(Arc::new(subject)),
+            Ok(Err(obstacle)) => comparisons[number].obstacle = Some(obstacle),
+            Err(error) => comparisons[number].fail(error),
+        }
+    }
+    subjects
+}
+
+/// `receive` runs on this thread meanwhile.
+fn read_source(
+    source: Box<dyn Source>,
+    state: StateEntries,
+    (listener, news): (Listener, Receiver<News>),
+    settings: &Settings,
+    mut receive: impl FnMut(News) -> Result<()>,
+) -> Result<()> {
+    tracing::info!("reading the source");
+    // The source stops when this closes.
+    let (_control, control) = unbounded();
+    let progress = Arc::new(Progress::default());
+    let context = SourceContext {
+        state,
+        outlet: Box::new(listener),
+        control,
+        until_caught_up: true,
+        parallelism: settings.parallelism,
+        budget: settings.budget,
+        progress: progress.clone(),
+        server: 0,
+    };
+    let thread = std::thread::Builder::new().name("source".into()).spawn(|| source.run(context));
+    let thread = thread.context(|| "can't start the source's thread")?;
+    let mut told = Instant::now();
+    for news in news {
+        receive(news)?;
+        if told.elapsed() >= PROGRESS_INTERVAL {
+            told = Instant::now();
+            tracing::info!("rows read in the source: {}", progress.rows_copied.load(Ordering::Relaxed));
+        }
+    }
+    thread.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked")))
+}
+
+/// A schema change explains whatever failed before we met it: the lake may have had it already.
+fn note_obstacles<'a>(
+    comparisons: &mut Vec<Comparison>,
+    mut hindered: BTreeMap<TableName, Obstacle>,
+    sinks: impl Iterator<Item = &'a String> + Clone,
+) {
+    for comparison in comparisons.iter_mut() {
+        if let Some(obstacle) = hindered.get(&comparison.name) {
+            comparison.obstacle.get_or_insert_with(|| obstacle.clone());
+            comparison.failure = None;
+        }
+    }
+    comparisons.iter().for_each(|comparison| _ = hindered.remove(&comparison.name));
+    for (name, obstacle) in hindered {
+        let new =
+            |sink: &String| Comparison { obstacle: Some(obstacle.clone()), ..Comparison::new(&name, sink) };
+        comparisons.extend(sinks.clone().map(new));
+    }
+}

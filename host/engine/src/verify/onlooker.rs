@@ -1,0 +1,100 @@
+//! Watches a pipeline through its state, and changes nothing there.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use inlet_core::{Error, Result, StateEntries, TableName, decode_state};
+use inlet_store::Store;
+
+use crate::owner::PipelineRecord;
+use crate::routing::Recopies;
+use crate::state::{PENDING, PIPELINE, SOURCE, Scope, StateLog};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// Beyond two intervals, for a checkpoint of a pipeline that may be stopped.
+const GRACE: Duration = Duration::from_secs(5);
+/// Likewise, for one that has its lock.
+const LONG_GRACE: Duration = Duration::from_secs(300);
+
+pub struct Onlooker {
+    store: Store,
+    checkpoint_interval: Duration,
+}
+
+impl Onlooker {
+    pub fn new(store: Store, checkpoint_interval: Duration) -> Self {
+        Self { store, checkpoint_interval }
+    }
+
+    /// `None` where there are no locks to tell by.
+    pub fn has_process(&self) -> Option<bool> {
+        self.store.is_locked(StateLog::LOCK)
+    }
+
+    /// A state that the lake has reached, but for the pending work under these keys.
+    pub(super) fn settled_state(&self) -> Result<(StateLog, BTreeSet<String>)> {
+        let has_position = |state: &StateLog| !state.entries_under(SOURCE).is_empty();
+        let mut state = StateLog::peek(self.store.clone())?;
+        if !has_position(&state) && state.get(PIPELINE).is_some() {
+            self.wait(|now| Ok(has_position(now)))?;
+            state = StateLog::peek(self.store.clone())?;
+        }
+        let Some(pipeline) = state.get(PIPELINE).filter(|_| has_position(&state)) else {
+            return Err(Error::definition(format!("there's no checkpoint in {}", state.describe()))
+                .with_fix("give the --state and --shard that the pipeline runs with, or run it first"));
+        };
+        let mut pending = Vec::new();
+        for sink in decode_state::<PipelineRecord>(&pipeline)?.owner.sinks {
+            let prefix = Scope::of_sink(&sink).prefix(PENDING);
+            let entries = state.entries_under(&prefix).into_iter();
+            pending.extend(entries.map(|(table, steps)| (format!("{prefix}{table}"), steps)));
+        }
+        if !pending.is_empty() {
+            self.wait(|now| {
+                pending.retain(|(key, steps)| now.get(key).as_ref() == Some(steps));
+                Ok(pending.is_empty())
+            })?;
+        }
+        Ok((state, pending.into_iter().map(|(key, _)| key).collect()))
+    }
+
+    /// `position` is the source's part of an earlier state. With `has_work`, a running pipeline must move on.
+    pub(super) fn is_running(&self, position: &StateEntries, has_work: bool) -> Result<bool> {
+        let has_moved = |now: &StateLog| Ok(now.entries_under(SOURCE) != *position);
+        match self.has_process() {
+            Some(true) => Ok(true),
+            None if has_work => self.wait(has_moved),
+            _ => has_moved(&StateLog::peek(self.store.clone())?),
+        }
+    }
+
+    /// Until none of these sink tables is being copied again, or waits for that. `check` may end it with an error.
+    pub fn await_copies(&self, tables: &[TableName], check: impl Fn() -> Result<()>) -> Result<()> {
+        self.poll(|state| {
+            let recopies = Recopies::restore(state)?;
+            let is_done = !tables.iter().any(|table| recopies.concern(table));
+            if is_done { Ok(true) } else { check().map(|()| false) }
+        })
+    }
+
+    /// Gives whether it happened. It waits only while the pipeline may be running.
+    fn wait(&self, mut has_happened: impl FnMut(&StateLog) -> Result<bool>) -> Result<bool> {
+        let (started, mut outcome) = (Instant::now(), false);
+        self.poll(|state| {
+            outcome = has_happened(state)?;
+            let grace = self.has_process().map_or(Some(GRACE), |has_one| has_one.then_some(LONG_GRACE));
+            Ok(outcome || grace.is_none_or(|grace| started.elapsed() > 2 * self.checkpoint_interval + grace))
+        })?;
+        Ok(outcome)
+    }
+
+    fn poll(&self, mut is_over: impl FnMut(&StateLog) -> Result<bool>) -> Result<()> {
+        let mut pause = FIRST_PAUSE;
+        while !is_over(&StateLog::peek(self.store.clone())?)? {
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        Ok(())
+    }
+}
