@@ -16,6 +16,7 @@ pub use definition::{Definition, Field};
 /// Table options that only the Hive metastore acts on.
 pub const PARTITIONED_TABLE: &str = "metastore.partitioned-table";
 pub const TAG_TO_PARTITION: &str = "metastore.tag-to-partition";
+pub const TAG_PREVIEW: &str = "metastore.tag-to-partition.preview";
 
 /// Making one sends no request. Very many threads may call it at once. A call survives passing faults, for a time.
 pub trait Catalog: Send + Sync {
@@ -30,6 +31,11 @@ pub trait Catalog: Send + Sync {
 
     /// Whether the server writes the schema files, and so gives each change its own schema and each column its id.
     fn writes_schemas(&self) -> bool;
+
+    /// Whether it gives effect to a table option that means nothing to the files.
+    fn acts_on(&self, _table_option: &str) -> bool {
+        false
+    }
 
     /// Paimon's tables, in no order.
     fn tables(&self) -> Result<Vec<TableName>>;

@@ -41,11 +41,13 @@ pub fn of<'a>(
             is_gone: snapshot.commit_kind == OVERWRITE && files_before.sum::<usize>() as i64 + files == 0,
         })
     };
+    let previewed =
+        layout.options.previewed_tags.as_ref().filter(|_| layout.schema.partition_keys.is_empty());
     Ok(Some(Commit {
         snapshot: serde_json::to_value(snapshot).context(|| "can't encode a snapshot")?,
         options: &layout.schema.options,
         partitions: by_partition.into_iter().map(change).collect::<Result<_>>()?,
-        preview: None,
+        preview: previewed.map(|tags| tags.name_of(tags.period_at(snapshot.time_millis))),
     }))
 }
 

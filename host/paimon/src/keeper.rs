@@ -231,7 +231,8 @@ pub fn set_options(
     if store.latest_snapshot()?.is_some() {
         check_option_change(&old, &new).within(|| table)?;
     }
-    let unused = changes.iter().filter(|(key, _)| new.options.unused.contains(key));
+    let unused =
+        changes.iter().filter(|(key, _)| new.options.unused.contains(key) && !warehouse.acts_on(key));
     unused.for_each(|(key, _)| tracing::warn!("{}", unused_option(key)));
     store.check_change(&old.schema, &new.schema).within(|| table)?;
     store.publish_schema(&new.schema).map(|()| new.schema.id)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
+use inlet_catalog::{PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
 use inlet_core::units::split_list;
 use inlet_core::{Error, Form, Key, Mention, Options, Report, Result, Table, TableName, TableRules};
 
@@ -83,7 +84,11 @@ impl SinkConfig {
             options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
             table_properties.remove(&key);
         }
-        for key in TableOptions::parse(&table_properties).map(|parsed| parsed.unused).unwrap_or_default() {
+        let warehouse = Warehouse::read(&options, base);
+        let mut unused =
+            TableOptions::parse(&table_properties).map(|parsed| parsed.unused).unwrap_or_default();
+        unused.retain(|key| !warehouse.as_ref().is_some_and(|warehouse| warehouse.acts_on(key)));
+        for key in unused {
             options
                 .report
                 .note(unused_option(&key).at(options.mention(&format!("{TABLE_PROPERTIES}{key}")).place));
@@ -91,7 +96,7 @@ impl SinkConfig {
         let prefix_key =
             if options.contains("commit.user-prefix") { "commit.user-prefix" } else { "commit.user" };
         Self {
-            warehouse: Warehouse::read(&options, base),
+            warehouse,
             commit_user_prefix: options
                 .text(prefix_key)
                 .or(options.text("commit.user-prefix"))
@@ -127,6 +132,11 @@ fn read_write_mode(options: &Options, is_batch: bool) -> Option<WriteMode> {
 }
 
 pub fn unused_option(key: &str) -> Error {
+    if [PARTITIONED_TABLE, TAG_TO_PARTITION, TAG_PREVIEW].contains(&key) {
+        return Error::definition(format!(
+            "the table option `{key}` has no effect without `metastore: hive`"
+        ));
+    }
     if key.starts_with("file.format") {
         return Error::definition(format!(
             "the table option `{key}` has no effect on Inlet, which writes Parquet. Readers take a mix of formats"

@@ -1,10 +1,13 @@
 //! A table's columns and partition keys, as the metastore has them.
 
+use std::collections::BTreeMap;
+
+use inlet_core::units::parse_bool;
 use inlet_core::{DataType, Error, Result};
 use serde_json::Value as Json;
 
 use super::value::Record;
-use crate::{Definition, Field, TAG_TO_PARTITION};
+use crate::{Definition, Field, PARTITIONED_TABLE, TAG_TO_PARTITION};
 
 const MAX_CHAR: u32 = 255;
 const MAX_VARCHAR: u32 = 65_535;
@@ -16,12 +19,14 @@ pub const NAME: i16 = 1;
 pub const TYPE: i16 = 2;
 const COMMENT: i16 = 3;
 
+pub fn shows_own_partitions(options: &BTreeMap<String, String>) -> bool {
+    options.get(PARTITIONED_TABLE).is_some_and(|text| parse_bool(text).is_ok_and(|is_on| is_on))
+}
+
 /// In lower case.
 pub fn partition_key_names(table: &Definition) -> Vec<String> {
-    let shows_own =
-        table.options.get(crate::PARTITIONED_TABLE).is_some_and(|on| on.trim().eq_ignore_ascii_case("true"));
     match table.options.get(TAG_TO_PARTITION) {
-        _ if shows_own && !table.partition_keys.is_empty() => {
+        _ if shows_own_partitions(&table.options) && !table.partition_keys.is_empty() => {
             table.partition_keys.iter().map(|name| name.to_lowercase()).collect()
         }
         tag_key => tag_key.iter().map(|name| name.to_lowercase()).collect(),

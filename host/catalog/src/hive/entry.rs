@@ -11,6 +11,10 @@ use super::value::Record;
 use crate::Definition;
 
 pub const LOCATION_PROPERTY: &str = "paimon_location";
+/// Spellings of a table option.
+pub const EXTERNAL: [&str; 2] = ["external", "EXTERNAL"];
+/// Starts the table options that an entry shows even when it doesn't show all.
+pub const FOR_HIVE: &str = "hive.";
 const PAIMON_INPUT: &str = "org.apache.paimon.hive.mapred.PaimonInputFormat";
 const PAIMON_OUTPUT: &str = "org.apache.paimon.hive.mapred.PaimonOutputFormat";
 const PAIMON_SERDE: &str = "org.apache.paimon.hive.PaimonSerDe";
@@ -49,7 +53,7 @@ pub struct Entry(pub Record);
 impl Entry {
     pub fn new(name: &TableName, first: &Definition, location: &str, settings: &Settings) -> Result<Self> {
         let is_external = settings.makes_external_tables
-            || ["external", "EXTERNAL"]
+            || EXTERNAL
                 .iter()
                 .find_map(|key| first.options.get(*key))
                 .is_some_and(|on| on.eq_ignore_ascii_case("true"));
@@ -176,7 +180,7 @@ impl Entry {
 fn shown_options(schema: &Definition, settings: &Settings) -> BTreeMap<String, String> {
     if !settings.shows_all_options {
         let for_hive =
-            |(key, value): (&String, &String)| Some((key.strip_prefix("hive.")?.to_owned(), value.clone()));
+            |(key, value): (&String, &String)| Some((key.strip_prefix(FOR_HIVE)?.to_owned(), value.clone()));
         return schema.options.iter().filter_map(for_hive).collect();
     }
     let mut bucket_key = split_list(schema.options.get("bucket-key").map_or("", String::as_str), ",");

@@ -6,7 +6,7 @@ use inlet_core::{Error, Result, TableName};
 
 use super::columns::{self, NAME, TYPE};
 use super::metastore::Metastore;
-use crate::{Definition, PARTITIONED_TABLE, TAG_TO_PARTITION};
+use crate::{Definition, PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
 
 const MAX_NAME: usize = 128;
 const MAX_PROPERTY_NAME: usize = 256;
@@ -28,7 +28,13 @@ pub fn check_name(name: &TableName, metastore: &Metastore) -> Result<()> {
         )))
 }
 
-pub fn check_schema(schema: &Definition) -> Result<()> {
+pub fn check_options(schema: &Definition) -> Result<()> {
+    if schema.options.get(TAG_PREVIEW).is_some_and(|mode| mode.trim().eq_ignore_ascii_case("watermark")) {
+        return Err(Error::unsupported(format!(
+            "`{TAG_PREVIEW}` can't be watermark: Inlet's commits have none"
+        ))
+        .with_fix("use process-time"));
+    }
     if schema.options.contains_key(TAG_TO_PARTITION) && !schema.partition_keys.is_empty() {
         return Err(Error::unsupported(format!("a table with partitions can't have `{TAG_TO_PARTITION}`"))
             .with_fix(format!("remove it, or use `{PARTITIONED_TABLE}` to show its own partitions")));
@@ -37,6 +43,10 @@ pub fn check_schema(schema: &Definition) -> Result<()> {
         return Err(Error::unsupported(format!("the table option `{key}` has too long a name for Hive"))
             .with_fix(format!("keep it within {MAX_PROPERTY_NAME} bytes")));
     }
+    Ok(())
+}
+
+pub fn check_columns(schema: &Definition) -> Result<()> {
     let mut seen = BTreeSet::new();
     if let Some(field) = schema.fields.iter().find(|field| !seen.insert(field.name.to_lowercase())) {
         return Err(Error::unsupported(format!(

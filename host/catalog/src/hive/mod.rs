@@ -21,7 +21,7 @@ use std::sync::Arc;
 use inlet_core::{Error, ErrorKind, Options, Result, TableName};
 use parking_lot::Mutex;
 
-use crate::{Catalog, CatalogTable, Definition};
+use crate::{Catalog, CatalogTable, Definition, PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
 use entry::Entry;
 use lock::Locks;
 use metastore::Metastore;
@@ -80,7 +80,7 @@ impl Shared {
             return Ok(());
         }
         let _alone = self.making_database.lock();
-        self.metastore.create_database(name)
+        if self.metastore.database(name)?.is_some() { Ok(()) } else { self.metastore.create_database(name) }
     }
 }
 
@@ -110,6 +110,12 @@ impl Catalog for HiveCatalog {
 
     fn writes_schemas(&self) -> bool {
         false
+    }
+
+    fn acts_on(&self, table_option: &str) -> bool {
+        [PARTITIONED_TABLE, TAG_TO_PARTITION, TAG_PREVIEW].contains(&table_option)
+            || entry::EXTERNAL.contains(&table_option)
+            || (table_option.starts_with(entry::FOR_HIVE) && !self.0.metastore.settings.shows_all_options)
     }
 
     fn tables(&self) -> Result<Vec<TableName>> {
@@ -142,7 +148,11 @@ impl Catalog for HiveCatalog {
     }
 
     fn check(&self, name: &TableName, old: Option<&Definition>, new: &Definition) -> Result<()> {
-        limits::check_schema(new)?;
+        self.0.claim(name)?;
+        if old.is_none_or(|old| old.options != new.options) {
+            limits::check_options(new)?;
+        }
+        limits::check_columns(new)?;
         match old {
             Some(old) => limits::check_change(old, new, self.0.metastore.pool.checks_types()),
             None => limits::check_name(name, &self.0.metastore),

@@ -5,14 +5,12 @@ use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inlet_core::{CrashPoint, Error, ErrorKind, Result, TableName};
+use inlet_core::{CrashPoint, Error, Result, TableName};
 use parking_lot::Mutex;
 
 use super::entry::Entry;
-use super::{Shared, limits};
-use crate::{
-    CatalogTable, Commit, Definition, Latest, NewTag, PARTITIONED_TABLE, Step, StorageToken, TAG_TO_PARTITION,
-};
+use super::{Shared, columns, limits};
+use crate::{CatalogTable, Commit, Definition, Latest, NewTag, Step, StorageToken, TAG_TO_PARTITION};
 
 /// Another engine may drop a partition that we then write again.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -140,7 +138,7 @@ impl CatalogTable for HiveTable {
         if let Some(tag) = &commit.preview {
             return self.add_partitions(partition_of_tag(tag, commit.options));
         }
-        if !commit.options.get(PARTITIONED_TABLE).is_some_and(|on| on.trim().eq_ignore_ascii_case("true")) {
+        if !columns::shows_own_partitions(commit.options) {
             return Ok(());
         }
         let partitions = |are_gone: bool| {
@@ -161,12 +159,7 @@ impl CatalogTable for HiveTable {
     /// The partition comes first, here and below: after a crash, it's the tag's file that says whether to try again.
     fn create_tag(&self, tag: &NewTag, write: Step<bool>) -> Result<bool> {
         self.add_partitions(partition_of_tag(tag.name, tag.options))?;
-        write().or_else(|error| {
-            if error.kind() == ErrorKind::Definition {
-                self.drop_partitions(partition_of_tag(tag.name, tag.options))?;
-            }
-            Err(error)
-        })
+        write()
     }
 
     fn delete_tag(&self, name: &str, options: &BTreeMap<String, String>, remove: Step<()>) -> Result<()> {

@@ -101,6 +101,11 @@ impl Warehouse {
         !matches!(&self.0, Kind::Files(root) if !root.is_remote())
     }
 
+    /// Whether its catalog gives effect to a table option that Inlet itself doesn't use.
+    pub(crate) fn acts_on(&self, table_option: &str) -> bool {
+        matches!(&self.0, Kind::Served(server) if server.catalog.acts_on(table_option))
+    }
+
     pub(crate) fn crowd(&self) -> Option<Crowd> {
         match &self.0 {
             Kind::Files(root) => root.crowd(),

@@ -35,7 +35,6 @@ pub const DUTIES: Allowed = &[
     ("upsert-key", &[]),
     ("clustering.incremental", &["false"]),
     ("cross-partition-upsert.index-ttl", &[]),
-    ("metastore.tag-to-partition", &[]),
     ("record-level.expire-time", &[]),
     ("changelog.time-retained", &[]),
     ("changelog.num-retained.", &[]),

@@ -1,7 +1,10 @@
 //! How long snapshots, tags and partitions are kept, and when tags are made.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use chrono::DateTime;
+use inlet_catalog::{PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
 use inlet_core::{Result, Zone};
 
 use super::unread::Unread;
@@ -47,7 +50,28 @@ pub struct AutomaticTags {
 }
 
 impl AutomaticTags {
-    pub fn read(options: &mut Unread) -> Result<Option<Self>> {
+    /// The tags that a catalog may show before they're made. Its options stay unread: only some catalogs use them.
+    pub fn read_preview(all: &BTreeMap<String, String>) -> Result<Option<Self>> {
+        if !all.keys().any(|key| key.starts_with("metastore.")) {
+            return Ok(None);
+        }
+        let options = &mut Unread(all.clone());
+        options.switch(PARTITIONED_TABLE, false)?;
+        Ok(Self::read(options, TAG_PREVIEW)?.filter(|_| all.contains_key(TAG_TO_PARTITION)))
+    }
+
+    /// The start of the period that an instant is in, in milliseconds on the zone's clocks.
+    pub fn period_at(&self, millis: i64) -> i64 {
+        let local = self.zone.to_local(millis * 1000) / 1000;
+        local - local.rem_euclid((self.period.as_millis() as i64).max(1))
+    }
+
+    pub fn name_of(&self, period: i64) -> String {
+        DateTime::from_timestamp_millis(period).unwrap_or_default().format(self.name_format).to_string()
+    }
+
+    /// `mode` is the option that turns them on.
+    pub fn read(options: &mut Unread, mode: &str) -> Result<Option<Self>> {
         let (day, hour) = options.choice(
             "tag.period-formatter",
             [
@@ -70,7 +94,7 @@ impl AutomaticTags {
             fills_gaps: options.switch("tag.automatic-completion", false)?,
         };
         let modes = [("none", false), ("process-time", true), ("watermark", false), ("batch", false)];
-        Ok(options.choice(TAG_MODE, modes)?.then_some(read))
+        Ok(options.choice(mode, modes)?.then_some(read))
     }
 }
 

@@ -265,7 +265,7 @@ impl Sink for PaimonSink {
         self.warehouse.check_new(&table.name, &layout.schema)?;
         layout.engine.check_new(&layout.columns)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
-            if self.reported_options.insert(key.clone()) {
+            if !self.warehouse.acts_on(key) && self.reported_options.insert(key.clone()) {
                 report.note(unused_option(key));
             }
         }

@@ -1,6 +1,5 @@
 //! Makes a tag for each period, and removes tags with the files that only they hold.
 
-use chrono::DateTime;
 use inlet_core::{Result, now_millis};
 
 use super::in_use::InUse;
@@ -87,13 +86,9 @@ impl Calendar<'_> {
             }
             let last = made.last().map(|(_, name)| Tag::read(store, name)).transpose()?.flatten();
             let snapshot = first_snapshot_since(table, layout, author, due, last.map(|tag| tag.snapshot.id))?;
-            let local = self.0.zone.to_local(snapshot.time_millis * 1000) / 1000;
-            let ended = (local.div_euclid(self.length()) - 1) * self.length();
+            let ended = self.0.period_at(snapshot.time_millis) - self.length();
             let start = next.map_or(ended, |next| if self.0.fills_gaps { next } else { ended.max(next) });
-            let name = DateTime::from_timestamp_millis(start)
-                .unwrap_or_default()
-                .format(self.0.name_format)
-                .to_string();
+            let name = self.0.name_of(start);
             // A period whose length isn't whole minutes may share a name with the last.
             if !store.create_tag(&layout.schema, &name, snapshot.id, layout.options.tag_age)? {
                 return Ok(now_millis() + self.length());

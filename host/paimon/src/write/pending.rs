@@ -41,7 +41,11 @@ pub enum Step {
 }
 
 pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
-    let remove_all = |_: &Layout, committed: &Committed| {
+    let remove_all = |layout: &Layout, committed: &Committed| {
+        let is_ours = |latest: &&Snapshot| author.made(latest) && latest.commit_kind == OVERWRITE;
+        if let Some(made) = committed.snapshot.as_ref().filter(is_ours) {
+            announcement::repeat(layout, committed, made)?;
+        }
         Ok(Some(Change::clearing(committed, |_| true)).filter(|change| !change.entries.is_empty()))
     };
     table.commit(author, remove_all).map(drop)
