@@ -53,6 +53,9 @@ public final class HiveOracle extends Oracle {
                 marked.putToParameters(request.get("key").asText(), request.get("value").asText());
                 client.alter_table(database, name.getTableName(), marked);
                 return null;
+            case "release":
+                client.unlock(request.get("lock").asLong());
+                return null;
             case "lock-as":
                 LockComponent table = new LockComponent(LockType.EXCLUSIVE, LockLevel.TABLE, database);
                 table.setTablename(name.getTableName());
@@ -65,7 +68,8 @@ public final class HiveOracle extends Oracle {
                 return client.getAllTables(database);
             case "partitions":
                 List<String> partitions = new ArrayList<>();
-                for (TBase<?, ?> partition : hive.listPartitionsFromHms(name)) {
+                for (TBase<?, ?> partition :
+                        client.listPartitions(database, name.getTableName(), Short.MAX_VALUE)) {
                     partitions.add(json(partition));
                 }
                 return partitions;

@@ -15,6 +15,9 @@ BOTH = (
     "commons-lang:commons-lang:2.6",
     "commons-logging:commons-logging:1.2",
     "org.apache.commons:commons-lang3:3.12.0",
+    "com.fasterxml.jackson.core:jackson-annotations:2.16.1",
+    "com.fasterxml.jackson.core:jackson-core:2.16.1",
+    "com.fasterxml.jackson.core:jackson-databind:2.16.1",
     "com.google.guava:guava:22.0",
     "io.dropwizard.metrics:metrics-core:3.1.0",
     "javolution:javolution:5.5.1",
@@ -49,14 +52,16 @@ LIBRARIES = {
         "javax.transaction:javax.transaction-api:1.3",
         "com.zaxxer:HikariCP:4.0.3",
         "com.github.ben-manes.caffeine:caffeine:2.8.4",
-        "com.fasterxml.jackson.core:jackson-annotations:2.16.1",
-        "com.fasterxml.jackson.core:jackson-core:2.16.1",
-        "com.fasterxml.jackson.core:jackson-databind:2.16.1",
         "org.apache.commons:commons-dbcp2:2.9.0",
         "org.apache.commons:commons-pool2:2.10.0",
         "org.apache.httpcomponents:httpclient:4.5.13",
         "org.apache.httpcomponents:httpcore:4.4.13",
         "org.apache.hadoop:hadoop-hdfs:3.4.1",
+        "javax.servlet:javax.servlet-api:3.1.0",
+        *(
+            f"org.eclipse.jetty:jetty-{part}:9.4.45.v20220203"
+            for part in ("http", "io", "security", "server", "servlet", "util")
+        ),
         *(f"org.springframework:spring-{part}:5.3.21" for part in ("beans", "core", "jdbc", "tx")),
     ),
 }

@@ -58,7 +58,9 @@ def kept_or_new(version: str) -> Iterator[Metastore]:
     with tempfile.TemporaryDirectory(prefix=f"inlet-hive-{version}-") as folder:
         log = Path(folder) / "server.log"
         java = [tools.java(), *QUICK_START, "-Xmx768m", f"-Djava.io.tmpdir={folder}"]
-        java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-XX:-UsePerfData"]
+        java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=error", "-XX:-UsePerfData"]
+        # A killed client's last call may deadlock with its successor's first. Hive then retries.
+        java += ["-Dderby.locks.deadlockTimeout=1"]
         command = [
             *java,
             "-classpath",

@@ -1,4 +1,4 @@
-"""A network link to a test's MySQL server, which can be slow, cut, silent or rerouted."""
+"""A network link to a test's server, which can be slow, cut, silent or rerouted."""
 
 import socket
 import threading
@@ -17,6 +17,8 @@ class Link:
         self.cuts = 0
         self.connections = 0
         self.damaged = 0
+        # The first piece that has one of these is lost, with its connection.
+        self.to_lose: set[bytes] = set()
         self._server_port = server_port
         self._cut_at: int | None = None
         self._to_damage: bytes | None = None
@@ -71,6 +73,9 @@ class Link:
                 while data := server.recv(4096):
                     if client in self._silent:
                         continue
+                    if lost := {text for text in set(self.to_lose) if text in data}:
+                        self.to_lose -= lost
+                        break
                     allowed = self._admit(len(data))
                     client.sendall(self._with_damage(data[:allowed]))
                     if allowed < len(data):
