@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::commands::plugin::PluginCommand;
 use crate::commands::resnapshot;
+use crate::commands::status;
 use crate::commands::table::TableCommand;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
@@ -18,6 +19,15 @@ use crate::commands::table::TableCommand;
 pub struct Args {
     #[command(subcommand)]
     pub command: Command,
+    /// How log lines and errors are written to standard error. `json` is an object on each line.
+    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text, display_order = 100)]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -28,6 +38,9 @@ pub enum Command {
     Check(CheckArgs),
     /// Compare the source with the lake, and print the keys that differ. It exits 1 when they do.
     Verify(crate::commands::verify::Args),
+    /// Show whether a pipeline keeps up, and the tables that need attention.
+    #[command(after_help = status::EXAMPLES)]
+    Status(status::Args),
     /// Copy tables again, and bring their sink tables back in step while the others stream.
     Resnapshot(resnapshot::Args),
     /// Print the JSON Schema of pipeline files, for editors.
@@ -107,7 +120,7 @@ pub struct RunArgs {
     /// Commit everything up to the source's position at the start, then exit.
     #[arg(long)]
     pub until_caught_up: bool,
-    /// Serve the control API, such as on 127.0.0.1:8081. Off loopback it needs a token in INLET_TOKEN.
+    /// Serve the status page, metrics and the control API, such as on 127.0.0.1:8081. Off loopback it needs a token in INLET_TOKEN.
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
     // These are taken only to be refused by name.

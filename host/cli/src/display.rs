@@ -8,10 +8,14 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use inlet_core::Progress;
+use inlet_core::units::counted;
+use inlet_core::{Progress, now_millis};
+
+use crate::logging;
 
 const REDRAW: Duration = Duration::from_millis(100);
 const LOG_EVERY: Duration = Duration::from_secs(10);
+const BAR_STEPS: u64 = 1000;
 const RATE_WINDOW: Duration = Duration::from_secs(1);
 
 pub struct Display {
@@ -23,7 +27,7 @@ pub struct Display {
 
 impl Display {
     pub fn start(progress: Arc<Progress>) -> Self {
-        let bar = Some(ProgressBar::new(0)).filter(|bar| !bar.is_hidden());
+        let bar = Some(ProgressBar::new(0)).filter(|bar| !bar.is_hidden() && !logging::is_json());
         let (running, ended) = mpsc::channel();
         let mut view = View { progress, bar: bar.clone(), rows: Rate::new(), changes: Rate::new() };
         let pause = if bar.is_some() { REDRAW } else { LOG_EVERY };
@@ -83,14 +87,8 @@ impl View {
         let has_moved = (copied, changes) != (self.rows.count, self.changes.count);
         let (row_rate, change_rate) = (self.rows.update(copied), self.changes.update(changes));
         let readers = progress.readers.lock().clone();
-        let position =
-            readers.values().map(|reader| reader.position.as_str()).collect::<Vec<_>>().join(" and ");
-        let (done, expected) = match (progress.rows_to_copy.load(Relaxed), progress.tables.load(Relaxed)) {
-            (0, tables) => (tables.saturating_sub(progress.tables_to_copy.load(Relaxed)), tables),
-            (rows, _) => (copied, rows),
-        };
-        // The estimate may be too low, and the bar shouldn't fill before the copy ends.
-        let expected = expected.max(done + done / 100 + 1);
+        let positions = readers.values().map(|reader| reader.position.as_str());
+        let position = positions.filter(|position| !position.is_empty()).collect::<Vec<_>>().join(" and ");
         let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
             let (rows, tables) =
                 (count(&progress.rows_copied, "row"), count(&progress.tables_to_copy, "table"));
@@ -101,7 +99,8 @@ impl View {
         } else if position.is_empty() {
             ("{spinner} Starting", String::new())
         } else {
-            let lag = readers.values().map(|reader| reader.lag_millis).max().unwrap_or(0) as f64 / 1000.0;
+            let now = now_millis();
+            let lag = progress.delivered_until(now).map_or(0, |time| (now - time).max(0)) as f64 / 1000.0;
             let (changes, checkpoints) =
                 (count(&progress.changes, "change"), count(&progress.checkpoints, "checkpoint"));
             (
@@ -112,9 +111,10 @@ impl View {
         match (&self.bar, ProgressStyle::with_template(template)) {
             (Some(bar), Ok(style)) => {
                 bar.set_style(style.progress_chars("=> "));
+                let done = progress.copied_share().unwrap_or(0.0) * BAR_STEPS as f64;
                 bar.update(|state| {
-                    state.set_len(expected);
-                    state.set_pos(done);
+                    state.set_len(BAR_STEPS);
+                    state.set_pos(done as u64);
                 });
                 bar.set_message(line);
             }
@@ -142,6 +142,5 @@ pub fn summary(progress: &Progress, elapsed: Duration) -> String {
 }
 
 fn count(counter: &AtomicU64, noun: &str) -> String {
-    let number = counter.load(Relaxed);
-    format!("{} {noun}{}", HumanCount(number), if number == 1 { "" } else { "s" })
+    counted(counter.load(Relaxed), noun)
 }

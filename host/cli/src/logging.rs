@@ -1,15 +1,32 @@
 //! Log lines, on standard error.
 
+use std::fmt::Debug;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report};
-use tracing::field::Field;
+use inlet_core::{Error, Report, Severity, now_millis};
+use serde_json::{Map, Value, json};
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
+
+use crate::args::LogFormat;
+use crate::problems;
+use crate::status::{Time, events};
+
+static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+
+pub fn choose(format: LogFormat) {
+    FORMAT.get_or_init(|| format);
+}
+
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&LogFormat::Json)
+}
 
 /// With a progress bar, lines are printed above it, and those marked `routine` are left to it.
 pub fn start(bar: Option<ProgressBar>) {
@@ -26,7 +43,74 @@ pub fn start(bar: Option<ProgressBar>) {
         .with_target(false)
         .fmt_fields(message_only)
         .with_writer(move || AboveBar(bar.clone()));
-    tracing_subscriber::registry().with(lines.with_filter(wanted)).init();
+    let layers = Structured.and_then((!is_json()).then_some(lines));
+    tracing_subscriber::registry().with(layers.with_filter(wanted)).init();
+}
+
+/// Those that end the process.
+pub fn print_errors(errors: &[Error]) {
+    if !is_json() {
+        let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();
+        return eprint!("{}", texts.join("\n"));
+    }
+    for error in errors {
+        let mut fields = Map::from_iter([("message".to_owned(), error.message().into())]);
+        fields.extend(error.fix().map(|fix| ("fix".to_owned(), fix.into())));
+        fields.extend(error.place().map(|place| ("place".to_owned(), format!("{place:?}").into())));
+        print_json(Level::ERROR, fields);
+    }
+}
+
+fn print_json(level: Level, fields: Map<String, Value>) {
+    let start = [("time", json!(Time(now_millis()))), ("level", level.as_str().to_lowercase().into())];
+    let line = start.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(fields);
+    let _ = io::stderr().write_all(format!("{}\n", Value::from_iter(line)).as_bytes());
+}
+
+/// Keeps a line for the status page, and writes it as JSON if that's asked for.
+struct Structured;
+
+impl<S: Subscriber> Layer<S> for Structured {
+    fn on_event(&self, line: &Event<'_>, _: Context<'_, S>) {
+        let (level, mut fields) = (*line.metadata().level(), Fields::default());
+        line.record(&mut fields);
+        let text = |name| fields.0.get(name).and_then(Value::as_str);
+        if let Some(kind) = text("kind").or((level <= Level::WARN).then_some(events::WARNING)) {
+            events::add(kind, text("message").unwrap_or_default().to_owned());
+        }
+        if is_json() {
+            print_json(level, fields.0);
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields(Map<String, Value>);
+
+impl Fields {
+    fn set(&mut self, field: &Field, value: impl Into<Value>) {
+        if field.name() != "routine" {
+            self.0.insert(field.name().to_owned(), value.into());
+        }
+    }
+}
+
+impl Visit for Fields {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.set(field, format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.set(field, value);
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.set(field, value);
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.set(field, value);
+    }
 }
 
 /// For `check`: what a run would log as a warning becomes one of the problems.
@@ -39,7 +123,7 @@ struct IntoReport(Report);
 impl<S: Subscriber> Layer<S> for IntoReport {
     fn on_event(&self, line: &Event<'_>, _: Context<'_, S>) {
         if *line.metadata().level() == Level::WARN && line.metadata().target().starts_with("inlet") {
-            line.record(&mut |_: &Field, message: &dyn std::fmt::Debug| {
+            line.record(&mut |_: &Field, message: &dyn Debug| {
                 self.0.warn(Error::fatal(format!("{message:?}")))
             });
         }

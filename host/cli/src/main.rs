@@ -9,21 +9,23 @@ mod logging;
 mod plugin_setup;
 mod problems;
 mod sinks;
+mod status;
 mod watch;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use inlet_core::{Error, ErrorKind, Result, Severity};
+use inlet_core::{Error, ErrorKind, Result};
 
 use args::{Args, Command};
 
 fn main() -> ExitCode {
     inlet_engine::allocator::tune();
-    dispatch(Args::parse().command).unwrap_or_else(|errors| {
+    let Args { command, log_format } = Args::parse();
+    logging::choose(log_format);
+    dispatch(command).unwrap_or_else(|errors| {
         let errors = errors.into_all();
-        let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();
-        eprint!("{}", texts.join("\n"));
+        logging::print_errors(&errors);
         ExitCode::from(if errors.iter().any(|error| error.kind() == ErrorKind::Definition) { 2 } else { 1 })
     })
 }
@@ -33,6 +35,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Run(args) => commands::run::run(args),
         Command::Check(args) => return commands::check::check(&args),
         Command::Verify(args) => return commands::verify::verify(&args),
+        Command::Status(args) => commands::status::status(&args),
         Command::Resnapshot(args) => commands::resnapshot::resnapshot(&args),
         Command::Schema(args) => commands::schema::schema(&args),
         Command::Plugin(command) => commands::plugin::dispatch(command),

@@ -44,7 +44,10 @@ pub use patience::Patience;
 pub use place::{Excerpt, Place, TextFile};
 pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape, checksum};
 pub use plugin_state::{PluginState, StateMark};
-pub use progress::{Progress, ReaderProgress};
+pub use progress::{
+    Attention, Checkpoint, Outline, PluginVersion, Progress, ReaderProgress, ReaderState, SourceTable,
+    SourceTables, Trouble,
+};
 pub use report::{Problem, Report, Severity};
 pub use schema::{Column, Table, TableName};
 pub use second_copy::{Need, SecondCopy, SoftDeletes};

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
-    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Report, Reservation, Result, SchemaChange,
-    SecondCopy, StateDelta, TableName, Task, Zone,
+    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Progress, Report, Reservation, Result,
+    SchemaChange, SecondCopy, StateDelta, TableName, Task, Zone,
 };
 
 use crate::check::lint;
@@ -42,6 +42,7 @@ pub struct Bus {
     queue: Sender<Delivery>,
     swaps: Receiver<SwapRequest>,
     resnapshots: Receiver<Request>,
+    progress: Arc<Progress>,
 }
 
 impl Bus {
@@ -52,6 +53,7 @@ impl Bus {
         unsaved: StateDelta,
         swaps: Receiver<SwapRequest>,
         resnapshots: Receiver<Request>,
+        progress: Arc<Progress>,
     ) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
         let settings = &router.rules.settings;
@@ -67,6 +69,7 @@ impl Bus {
                 queue,
                 swaps,
                 resnapshots,
+                progress,
             },
             deliveries,
         )
@@ -146,6 +149,31 @@ impl Bus {
         )))
     }
 
+    fn counted(&self, batch: EncodedBatch) -> EncodedBatch {
+        let Some(table) = self.progress.source_tables.get(&batch.table) else { return batch };
+        let decode = move || (batch.decode)().inspect(|rows| table.count(rows, batch.is_second_copy));
+        EncodedBatch { decode: Box::new(decode), ..batch }
+    }
+
+    /// Keeps the status's list of tables as the router's is.
+    fn follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
+        let names = match &change {
+            SchemaChange::Resume(tables) | SchemaChange::Create(tables) => {
+                tables.iter().map(|table| table.name.clone()).collect()
+            }
+            SchemaChange::Drop(name) | SchemaChange::Leave(name, _) => vec![name.clone()],
+            _ => Vec::new(),
+        };
+        let orders = self.router.follow(change)?;
+        for name in names {
+            match self.router.sinks_of(&name) {
+                Some(sinks) => self.progress.source_tables.list(name, sinks),
+                None => self.progress.source_tables.remove(&name),
+            }
+        }
+        Ok(orders)
+    }
+
     fn deliver(&self, delivery: Delivery) -> Result<()> {
         self.queue.send(delivery).map_err(|_| Error::fatal("the sink has stopped"))
     }
@@ -155,6 +183,7 @@ impl Outlet for Bus {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
         let mut merged = Vec::new();
         for batch in batches {
+            let batch = self.counted(batch);
             match self.router.course(&batch.table, batch.is_second_copy)? {
                 // Its second copy was given up.
                 course if course.sinks.is_empty() => {}
@@ -175,7 +204,7 @@ impl Outlet for Bus {
     }
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
-        let orders = self.router.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
+        let orders = self.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
         // A refused change leaves no trace in the state.
         let unsaved = self.router.take_unsaved();
         let orders = self.router.with_copies_given_up(orders?);
@@ -239,6 +268,8 @@ impl Outlet for Bus {
         delta.append(&mut self.router.recopies.take_unsaved()?);
         let (whole, ended) = (self.router.recopies.take_whole(), self.router.recopies.take_unsaved()?);
         let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
+        self.progress.outline.lock().plugins = self.router.rules.plugins.versions();
+        self.progress.begin_barrier();
         [Delivery::Barrier(delta)]
             .into_iter()
             .chain(swapped)

@@ -7,6 +7,7 @@ mod checkpoint;
 mod definition;
 mod evolution;
 mod outputs;
+mod overview;
 mod owner;
 mod plugin_sink;
 mod plugins;
@@ -24,6 +25,7 @@ pub use definition::{
 };
 pub use evolution::{Behavior, Policy};
 pub use outputs::{JointRules, Output};
+pub use overview::Overview;
 pub use owner::Owner;
 pub use plugin_sink::{Patience, PluginSink, RETRY_TIMEOUT};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};

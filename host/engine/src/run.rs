@@ -10,6 +10,7 @@ use inlet_core::{Context, Control, Error, ErrorKind, Progress, Report, Result, S
 use crate::bus::Bus;
 use crate::checkpoint::Checkpoints;
 use crate::outputs::{Output, Outputs};
+use crate::overview;
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
 use crate::resnapshot::Call;
@@ -85,6 +86,8 @@ impl Pipeline {
         if rules.plugins.all().any(|slot| slot.is_on_trial()) {
             rules = Router::rehearse(rules, &state, source.saved_tables(&state.entries_under(SOURCE))?);
         }
+        progress.begin_run(overview::outline(&rules, &owner, &state));
+        *progress.attention.lock() = overview::attention(&state)?.into();
         // One for each thread.
         let (routing_report, report) = (Report::default(), Report::default());
         let mut outputs = Outputs::new(outputs, &settings, &state, &report);
@@ -108,6 +111,7 @@ impl Pipeline {
             unsaved,
             swaps,
             resnapshots,
+            progress.clone(),
         );
         let bus_memory = bus.memory();
         let context = SourceContext {

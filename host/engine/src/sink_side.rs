@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use inlet_core::units::counted;
 use inlet_core::{
-    Control, Error, ErrorKind, MemoryBudget, MemoryPool, Progress, Report, Result, SecondCopy, StateDelta,
+    Checkpoint, Control, Error, ErrorKind, MemoryBudget, MemoryPool, PendingWork, Progress, Report, Result,
+    SecondCopy, StateDelta, TableName, now_millis,
 };
 
 use crate::allocator;
@@ -15,8 +16,10 @@ use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
 use crate::evolution::Order;
 use crate::outputs::Outputs;
+use crate::overview;
 use crate::resnapshot::Request;
 use crate::run::StopHandle;
+use crate::state::{OUT_OF_STEP, key};
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -44,17 +47,31 @@ impl SinkSide<'_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
         let started = Instant::now();
         let works = self.outputs.flush()?;
-        let tables = works.iter().map(Vec::len).max().unwrap_or(0) as u64;
-        if tables > 0 {
+        // A sink plugin's work is for the sink as a whole.
+        let count =
+            |work: &Vec<PendingWork>| work.iter().filter(|it| it.table != TableName::default()).count();
+        let tables = works.iter().map(count).max().unwrap_or(0) as u64;
+        if works.iter().any(|work| !work.is_empty()) {
             allocator::release_free_pages();
         }
         // The source reads on meanwhile, into the memory that the flush has freed.
         let take = || self.checkpoints.take(changes, works, self.outputs);
         if let Some(number) = self.bus_memory.with_more(self.budget.write_buffers() / 2, take)? {
             self.progress.checkpoints.fetch_add(1, Ordering::Relaxed);
-            let (tables, seconds) = (counted(tables, "table"), started.elapsed().as_secs_f64());
-            tracing::info!(routine = true, "checkpoint {number} committed {tables} in {seconds:.2} s");
+            let took = started.elapsed();
+            *self.progress.last_checkpoint.lock() =
+                Some(Checkpoint { number, ended_at: now_millis(), tables, took });
+            let what = if tables > 0 { format!(" {}", counted(tables, "table")) } else { String::new() };
+            let seconds = took.as_secs_f64();
+            tracing::info!(
+                routine = true,
+                checkpoint = number,
+                tables,
+                seconds,
+                "checkpoint {number} committed{what} in {seconds:.2} s"
+            );
         }
+        *self.progress.attention.lock() = overview::attention(&self.checkpoints.log)?.into();
         Ok(())
     }
 
@@ -100,6 +117,7 @@ impl SinkSide<'_> {
                 Ok(Delivery::Barrier(mut changes)) => {
                     changes.extend(self.outputs.take_unsaved()?);
                     self.take_checkpoint(changes)?;
+                    self.progress.finish_barrier();
                     self.stop.answer_calls(&mut self.checkpoints.log, &self.requests)?;
                     awaiting_barrier = false;
                 }
@@ -141,8 +159,11 @@ impl SinkSide<'_> {
             }
         }
         changes.extend(self.outputs.take_unsaved()?);
+        changes.extend(in_step.iter().map(|name| (key(OUT_OF_STEP, name), None)));
         self.take_checkpoint(changes)?;
-        in_step.iter().for_each(|name| tracing::info!("{name} is back in step"));
+        in_step
+            .iter()
+            .for_each(|name| tracing::info!(kind = "table", table = %name, "{name} is back in step"));
         self.report.log_or_fail()
     }
 }

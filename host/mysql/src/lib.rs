@@ -10,6 +10,7 @@ mod cursor;
 mod ddl;
 pub mod fuzzing;
 mod live;
+mod retention;
 mod schema;
 mod server;
 mod source;
@@ -20,7 +21,7 @@ mod tables;
 mod values;
 
 pub use config::keys::KEYS;
-pub use source::MySqlSource;
+pub use source::{MySqlSource, SavedProgress};
 
 /// The way out when the binlog can't give us a table's change.
 const COPY_AGAIN: &str = "copy the table again with `inlet resnapshot DB.TABLE --state DIR`, and run again";

@@ -32,6 +32,8 @@ pub struct Live {
     server_id: u32,
     goal: Goal,
     head_at_start: Mark,
+    /// Before that was asked for.
+    started_at: i64,
     /// Lost connections since the stream last got further than `mark_at_loss`.
     losses: u32,
     mark_at_loss: Mark,
@@ -39,13 +41,21 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(link: Link, server_id: u32, copier: Copier, goal: Goal, head_at_start: Mark) -> Self {
+    pub fn new(
+        link: Link,
+        server_id: u32,
+        copier: Copier,
+        goal: Goal,
+        head_at_start: Mark,
+        started_at: i64,
+    ) -> Self {
         Self {
             copier,
             link,
             server_id,
             goal,
             head_at_start,
+            started_at,
             losses: 0,
             mark_at_loss: Mark::default(),
             is_following: false,
@@ -129,6 +139,15 @@ impl Live {
             (ErrorKind::Interrupted, Goal::CatchUp | Goal::EndOfCopy) => error.with_kind(ErrorKind::Fatal),
             _ => error,
         }
+    }
+
+    /// The time of the start, once the stream has all that was committed by then.
+    pub fn start_passed_at(&self, mark: Mark) -> Option<i64> {
+        (mark >= self.head_at_start).then_some(self.started_at)
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.is_following
     }
 
     pub fn announce_copy(&mut self) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use inlet_core::{
     Error, ErrorKind, Obstacle, Options, Report, Result, SchemaChange, Selection, Source, SourceContext,
-    StateDelta, StateEntries, Table, TableName, encode_state,
+    StateDelta, StateEntries, Table, TableName, encode_state, now_millis,
 };
 
 use crate::binlog::feed::{self, Feed};
@@ -19,6 +19,7 @@ use crate::client::Link;
 use crate::config::{Config, Input, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
 use crate::live::{Goal, Live};
+use crate::retention;
 use crate::schema::access::Grants;
 use crate::schema::catalog;
 use crate::server::Head;
@@ -31,6 +32,20 @@ struct Start {
     feed: Feed,
     live: Option<Live>,
     server_uuid: Option<String>,
+    retention: Option<retention::Watch>,
+}
+
+/// How far one server's part of a state has come.
+pub struct SavedProgress {
+    pub position: Option<String>,
+    pub tables_to_copy: usize,
+}
+
+impl SavedProgress {
+    pub fn read(state: &StateEntries) -> Result<Self> {
+        let position = Saved::read(state)?.map(|saved| saved.position.to_string());
+        Ok(Self { position, tables_to_copy: Copier::count_unfinished(state) })
+    }
 }
 
 pub struct MySqlSource(Config);
@@ -95,6 +110,7 @@ impl Source for MySqlSource {
     }
 
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
+        context.progress.with_reader(context.server, |shown| shown.address = self.address());
         let mut state = std::mem::take(&mut context.state);
         if self.0.is_bystander {
             bystander::forget_copies(&mut state);
@@ -106,7 +122,7 @@ impl Source for MySqlSource {
         // No later run could find the binlog's present end again.
         let save_at_once =
             matches!(&self.0.input, Input::Server(config) if matches!(config.startup, Startup::Latest));
-        let Start { position, feed, live, server_uuid } = match &self.0.input {
+        let Start { position, feed, live, server_uuid, retention: _retention } = match &self.0.input {
             Input::Files(paths) => start_files(paths, saved.as_ref())?,
             Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
         };
@@ -130,6 +146,7 @@ impl Source for MySqlSource {
             unsaved,
             saved_position: saved.map(|saved| saved.position),
             barrier_wanted_since: None,
+            gathered_since: None,
         };
         if save_at_once {
             stream.barrier()?;
@@ -146,7 +163,13 @@ fn start_files(paths: &[PathBuf], saved: Option<&Saved>) -> Result<Start> {
         )
         .with_fix("replay the files with a new --state"));
     }
-    Ok(Start { feed: feed::from_files(paths, &position)?, position, live: None, server_uuid: None })
+    Ok(Start {
+        feed: feed::from_files(paths, &position)?,
+        position,
+        live: None,
+        server_uuid: None,
+        retention: None,
+    })
 }
 
 fn start_server(
@@ -165,6 +188,7 @@ fn start_server(
         Some(gap) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
         None => (&config.startup, saved),
     };
+    let started_at = now_millis();
     let surveyed = survey(&mut link, config, startup, &tables.selection, saved, &report);
     report.log_or_fail()?;
     let Some(Survey { info, names, stretch: Some((position, head)) }) = surveyed else {
@@ -176,7 +200,10 @@ fn start_server(
     tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
     let _ = context.outlet.announce(SchemaChange::Expect(names))?;
 
+    let retention = Some(retention::Watch::start(&mut link, context.progress.clone(), context.server)?);
+
     let settings = CopySettings {
+        server: context.server,
         workers: context.parallelism,
         chunk_rows: config.chunk_rows,
         memory: context.budget.copy(),
@@ -202,9 +229,9 @@ fn start_server(
         );
     }
     let server_uuid = link.server_uuid().cloned();
-    let mut live = Live::new(link, config.server_id, copier, goal, head.mark());
+    let mut live = Live::new(link, config.server_id, copier, goal, head.mark(), started_at);
     live.announce_copy();
-    Ok(Start { position, feed, live: Some(live), server_uuid })
+    Ok(Start { position, feed, live: Some(live), server_uuid, retention })
 }
 
 /// Why the stream can't go on from the saved position, if it can't.

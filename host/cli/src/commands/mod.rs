@@ -3,6 +3,7 @@ pub mod plugin;
 pub mod resnapshot;
 pub mod run;
 pub mod schema;
+pub mod status;
 pub mod table;
 pub mod verify;
 

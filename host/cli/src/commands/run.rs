@@ -14,6 +14,7 @@ use crate::args::{PipelineArgs, RunArgs};
 use crate::assembly::Parts;
 use crate::control::Listener;
 use crate::display::{Display, summary};
+use crate::status::Monitor;
 use crate::{logging, watch};
 
 /// In a row, with no checkpoint between them.
@@ -32,7 +33,9 @@ pub fn run(args: RunArgs) -> Result<()> {
     let display = Display::start(progress.clone());
     logging::start(display.bar());
 
-    let outcome = run_with_rewinds(&args, &stop, &progress);
+    let monitor = Monitor::new(progress.clone(), stop.clone(), None);
+    let outcome = run_with_rewinds(&args, &stop, &monitor);
+    monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
     display.finish();
     outcome?;
     // The work is committed, whether or not anyone reads this.
@@ -43,15 +46,20 @@ pub fn run(args: RunArgs) -> Result<()> {
 /// A run with `--until-caught-up`, as a step of another command.
 pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
     let args = RunArgs { pipeline, until_caught_up: true, listen: None, from_savepoint: None, shard: None };
-    run_with_rewinds(&args, &StopHandle::default(), &Arc::default())
+    let stop = StopHandle::default();
+    let monitor = Monitor::new(Arc::default(), stop.clone(), None);
+    let outcome = run_with_rewinds(&args, &stop, &monitor);
+    monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
+    outcome
 }
 
 /// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held or a source
 /// its server.
-fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
+fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>) -> Result<()> {
+    let progress = &monitor.progress;
     let (mut swapper, mut failures, mut checkpoints, mut has_streamed) = (None, 0u32, 0, false);
     loop {
-        let error = match assemble(args, stop, &mut swapper)?.run(stop, progress) {
+        let error = match assemble(args, stop, monitor, &mut swapper)?.run(stop, progress) {
             Err(error) if !stop.is_stopped() => error,
             outcome => return outcome,
         };
@@ -72,7 +80,12 @@ fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, progress: &Arc<Progress>)
 }
 
 /// Checks the whole file before it makes any folder. `swapper` outlasts a rewind, as those who use it do.
-fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>>) -> Result<Pipeline> {
+fn assemble(
+    args: &RunArgs,
+    stop: &StopHandle,
+    monitor: &Arc<Monitor>,
+    swapper: &mut Option<Arc<Swapper>>,
+) -> Result<Pipeline> {
     let report = Report::default();
     let parts = Parts::assemble(&args.pipeline, Patience::new(stop.clone(), args.until_caught_up), &report);
     report.log_or_fail()?;
@@ -81,7 +94,10 @@ fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>
     };
     let address = args.listen.as_deref().filter(|_| swapper.is_none());
     let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
-    let state = StateLog::open(state)?;
+    let (store, state) = (state.clone(), StateLog::open(state)?);
+    if owner.may_write_to(&state) {
+        monitor.keep_notes_in(store);
+    }
     let is_first = swapper.is_none();
     let swapper = swapper.get_or_insert_with(|| Arc::new(Swapper::new(&state, stop.clone())));
     let swaps = swapper.serve(rules.plugins.clone());
@@ -89,7 +105,7 @@ fn assemble(args: &RunArgs, stop: &StopHandle, swapper: &mut Option<Arc<Swapper>
         let digest = rules.plugins.get(&name).map(|slot| slot.config.component.digest.clone());
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
-    listener.map(|listener| listener.serve(swapper.clone(), stop.clone())).transpose()?;
+    listener.map(|listener| listener.serve(swapper.clone(), stop.clone(), monitor.clone())).transpose()?;
     Ok(Pipeline { source, rules, outputs, state, owner, until_caught_up: args.until_caught_up, swaps })
 }
 

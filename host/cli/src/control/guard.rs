@@ -5,27 +5,34 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
 use inlet_core::Error;
 use subtle::ConstantTimeEq;
 
-use super::{TOKEN_VARIABLE, refusal};
+use super::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, page, refusal, views};
 
 pub struct Guard {
     pub token: Option<String>,
+    /// For Prometheus and the page, which shouldn't hold a token that loads code.
+    pub read_token: Option<String>,
 }
 
 pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    match guard.objection(request.headers()) {
+    let (path, is_get) = (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
+    // A probe has no token and calls us by any name, and a link to the page may be on any site.
+    if is_get && (views::PROBES.contains(&path) || page::has(path)) {
+        return next.run(request).await;
+    }
+    match guard.objection(request.headers(), is_get && views::READINGS.contains(&path)) {
         Some((status, error)) => refusal(status, &error),
         None => next.run(request).await,
     }
 }
 
 impl Guard {
-    fn objection(&self, headers: &HeaderMap) -> Option<(StatusCode, Error)> {
+    fn objection(&self, headers: &HeaderMap, only_reads: bool) -> Option<(StatusCode, Error)> {
         let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header("host").unwrap_or_default();
         let is_foreign = header("origin")
@@ -44,10 +51,15 @@ impl Guard {
         let given = header("authorization").and_then(|value| value.split_once(' '));
         let given =
             given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
-        self.token.as_ref().filter(|token| !bool::from(token.as_bytes().ct_eq(given.as_bytes()))).map(|_| {
-            let problem = Error::definition("the bearer token is missing or wrong");
-            (StatusCode::UNAUTHORIZED, problem.with_fix(format!("set {TOKEN_VARIABLE} to the pipeline's")))
-        })
+        let is_given = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
+        let fix = format!("set {TOKEN_VARIABLE} to the pipeline's");
+        let (status, problem) = match self.read_token.as_ref().is_some_and(is_given) {
+            _ if self.token.as_ref().is_none_or(is_given) => return None,
+            true if only_reads => return None,
+            true => (StatusCode::FORBIDDEN, format!("{READ_TOKEN_VARIABLE} only reads the status")),
+            false => (StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong".to_owned()),
+        };
+        Some((status, Error::definition(problem).with_fix(fix)))
     }
 }
 

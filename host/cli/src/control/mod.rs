@@ -2,6 +2,8 @@
 
 pub mod client;
 mod guard;
+mod page;
+mod views;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
@@ -17,12 +19,18 @@ use inlet_engine::{StopHandle, Swapper};
 use inlet_wasm::MAX_COMPONENT_BYTES;
 use serde_json::{Value, json};
 
+use crate::status::Monitor;
 use guard::Guard;
 
 pub const TOKEN_VARIABLE: &str = "INLET_TOKEN";
+pub const READ_TOKEN_VARIABLE: &str = "INLET_READ_TOKEN";
 
 pub fn token() -> Option<String> {
-    std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+    token_in(TOKEN_VARIABLE)
+}
+
+pub fn token_in(variable: &str) -> Option<String> {
+    std::env::var(variable).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
 /// A port alone is one on loopback.
@@ -50,23 +58,33 @@ impl Listener {
             return Err(Error::definition(format!("the API loads code, so on {address} it needs a token"))
                 .with_fix(format!("set {TOKEN_VARIABLE} to a long random text, or listen on 127.0.0.1")));
         }
+        let read_token = token_in(READ_TOKEN_VARIABLE);
+        if read_token.is_some() && (token.is_none() || token == read_token) {
+            return Err(Error::definition(format!(
+                "{READ_TOKEN_VARIABLE} guards nothing without another token"
+            ))
+            .with_fix(format!("set {TOKEN_VARIABLE} to a long random text of its own")));
+        }
         let socket = TcpListener::bind(&*addresses).map_err(|cause| {
             Error::fatal(format!("can't listen on {address}: {cause}")).with_fix("choose another port")
         })?;
-        Ok(Self { socket, guard: Guard { token } })
+        Ok(Self { socket, guard: Guard { token, read_token } })
     }
 
     /// Until the process ends.
-    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle) -> Result<()> {
+    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle, monitor: Arc<Monitor>) -> Result<()> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))
             .route("/resnapshot", post(resnapshot).with_state(run))
+            .with_state(swapper)
+            .merge(views::routes(monitor.clone()))
+            .merge(page::routes())
             .layer(DefaultBodyLimit::max(MAX_COMPONENT_BYTES as usize))
-            .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit))
-            .with_state(swapper);
+            .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit));
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.spawn(monitor.keep_history());
             socket.set_nonblocking(true)?;
             tracing::info!("listening on {}", socket.local_addr()?);
             let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
@@ -115,6 +133,10 @@ fn refusal(status: StatusCode, error: &Error) -> Response {
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response {
-    let headers = [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    let headers = [
+        (header::CONTENT_TYPE, "application/json"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
     (status, headers, format!("{body}\n")).into_response()
 }

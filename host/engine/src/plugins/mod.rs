@@ -10,11 +10,11 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, Result, StateDelta, Table};
+use inlet_core::{Error, PluginVersion, Result, StateDelta, Table};
 use inlet_expr::PluginFunctions;
 
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
-pub use saved::{Components, swap_while_stopped};
+pub use saved::{Components, saved_versions, swap_while_stopped};
 pub use slot::{Slot, SlotConfig};
 pub use stage::Stage;
 pub use swap::{SwapRequest, Swapped, Swapper};
@@ -50,6 +50,10 @@ impl Plugins {
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<Slot>> {
         self.0.values()
+    }
+
+    pub(crate) fn versions(&self) -> Vec<PluginVersion> {
+        self.0.iter().map(|(name, slot)| slot.record().version(name.clone())).collect()
     }
 
     pub(crate) fn functions(&self) -> PluginFunctions {

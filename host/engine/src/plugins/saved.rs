@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{Component, Error, PluginState, Result, StateDelta, Within, decode_state, encode_state};
+use inlet_core::{
+    Component, Error, PluginState, PluginVersion, Result, StateDelta, Within, decode_state, encode_state,
+};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +27,20 @@ pub struct Origin {
     pub pipeline_checksum: u32,
     /// A digest, or a bundled plugin's name.
     pub component: String,
+}
+
+impl Record {
+    pub(super) fn version(self, name: String) -> PluginVersion {
+        let is_digest = |text: &String| text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_swapped = self.swapped.is_some();
+        let digest = self.swapped.or(Some(self.origin.component).filter(is_digest));
+        PluginVersion { name, digest, is_swapped, is_on_trial: self.is_on_trial }
+    }
+}
+
+pub fn saved_versions(state: &StateLog) -> Result<Vec<PluginVersion>> {
+    let records = state.entries_under(PLUGINS).into_iter();
+    records.map(|(name, record)| Ok(decode_state::<Record>(&record)?.version(name))).collect()
 }
 
 pub fn record_key(name: &str) -> String {

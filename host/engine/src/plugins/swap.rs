@@ -106,6 +106,7 @@ impl SwapRequest {
         replan(&self.slot)
             .inspect(|_| {
                 tracing::info!(
+                    kind = "swap",
                     "plugin `{}`: swapped to version {}",
                     self.slot.config.name,
                     component.short_digest()

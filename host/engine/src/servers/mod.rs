@@ -2,6 +2,7 @@
 
 mod desk;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,6 +32,12 @@ fn state_of(server: u32, all: &StateEntries) -> StateEntries {
     own.filter(|(key, _)| !key.starts_with(PREFIX))
         .map(|(key, value)| (key.to_owned(), value.clone()))
         .collect()
+}
+
+pub fn states_by_server(all: StateEntries) -> BTreeMap<u32, StateEntries> {
+    let number = |key: &String| key.strip_prefix(PREFIX)?.split_once('/')?.0.parse().ok();
+    let servers: BTreeSet<u32> = all.keys().map(|key| number(key).unwrap_or(0)).collect();
+    servers.into_iter().map(|server| (server, state_of(server, &all))).collect()
 }
 
 fn numbered(server: u32, table: &Table) -> Arc<Table> {

@@ -15,6 +15,8 @@ pub const LEFT: &str = "left/";
 pub const FEEDERS: &str = "feeders/";
 /// Goes on with an id: a call of `inlet resnapshot` that no run has taken up yet.
 pub const RESNAPSHOTS: &str = "resnapshots/";
+/// For each sink table that lacks a change which the stream didn't hold, until it's copied again.
+pub const OUT_OF_STEP: &str = "out-of-step/";
 /// For each sink table that's to be copied again, why and when.
 pub const STALE: &str = "stale/";
 /// For each sink table that's being copied again, how far that is.

@@ -43,6 +43,7 @@ pub struct Reader {
     last_start: Option<Mark>,
     /// `None` when the server has said that there's nothing more.
     last_commit_time: Option<i64>,
+    has_had_heartbeat: bool,
     is_mariadb: bool,
     pub prepared: Prepared,
 }
@@ -128,6 +129,10 @@ impl Reader {
         self.last_commit_time
     }
 
+    pub fn has_had_heartbeat(&self) -> bool {
+        self.has_had_heartbeat
+    }
+
     pub fn read<'a>(&mut self, bytes: &'a [u8], handler: &mut impl Handler) -> Result<Option<Found<'a>>> {
         let (event, mut found) = (Event::parse(bytes)?, None);
         self.advance(event.end);
@@ -140,7 +145,7 @@ impl Reader {
             event::XID => self.finish_transaction(),
             event::XA_PREPARE => found = self.prepare(&event)?,
             event::ROTATE => self.rotate(event.body)?,
-            event::HEARTBEAT => self.last_commit_time = None,
+            event::HEARTBEAT => (self.last_commit_time, self.has_had_heartbeat) = (None, true),
             event::INCIDENT => {
                 let problem =
                     Error::fatal("the server logged an incident: changes may be missing from its binlog");

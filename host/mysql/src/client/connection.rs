@@ -9,6 +9,7 @@ use super::login::log_in;
 use super::{Login, Packets, check_packet};
 use crate::cursor::Cursor;
 
+const COM_QUIT: u8 = 0x01;
 const COM_QUERY: u8 = 0x03;
 const COM_STMT_PREPARE: u8 = 0x16;
 const COM_STMT_EXECUTE: u8 = 0x17;
@@ -87,6 +88,11 @@ impl Connection {
         connection.query(&format!("{SESSION}, {time_limit} = 0"))?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
         Ok(connection)
+    }
+
+    /// Otherwise the server counts it as aborted.
+    pub fn quit(mut self) -> Result<()> {
+        self.packets.command(&[COM_QUIT])
     }
 
     /// For a stream with heartbeats.

@@ -21,7 +21,6 @@ mod worker;
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use crossbeam_channel::{Receiver, Sender};
 use inlet_core::{
@@ -45,6 +44,8 @@ const COPIES: &str = "copy/";
 const SECOND_COPIES: &str = "again/";
 
 pub struct CopySettings {
+    /// Its number among the pipeline's.
+    pub server: u32,
     pub workers: usize,
     pub chunk_rows: u64,
     pub rows_a_second: Option<u64>,
@@ -125,6 +126,10 @@ impl Copier {
         key.strip_prefix(COPIES).or(key.strip_prefix(SECOND_COPIES))
     }
 
+    pub fn count_unfinished(state: &StateEntries) -> usize {
+        state.keys().filter(|key| key.starts_with(COPIES)).count()
+    }
+
     /// Goes on with the tables that the state has as unfinished.
     pub fn restore(&mut self, tables: &Tables, state: &StateEntries) -> Result<()> {
         for (key, saved) in state {
@@ -156,8 +161,8 @@ impl Copier {
     }
 
     fn enqueue(&mut self, table: Arc<CapturedTable>, SavedCopy { extent, is_second }: SavedCopy) {
-        self.progress.rows_to_copy.fetch_add(extent.estimated_rows_left, Ordering::Relaxed);
-        self.progress.tables_to_copy.fetch_add(1, Ordering::Relaxed);
+        self.progress
+            .begin_copy(table.table.name.with_instance(self.settings.server), extent.estimated_rows_left);
         let (name, method) = (table.table.name.clone(), method::choose(table.clone(), extent));
         self.queue.push_back(name.clone());
         self.tables.insert(name, TableCopy { table, is_second, method, failure: None });
@@ -297,7 +302,7 @@ impl Copier {
         if self.tables.remove(name).is_some() {
             self.unsaved.insert(format!("{COPIES}{}", name.key()), None);
             self.queue.iter().position(|queued| queued == name).map(|index| self.queue.remove(index));
-            self.progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
+            self.progress.end_copy(name.with_instance(self.settings.server));
             self.workers.take_if(|_| self.queue.is_empty());
         }
     }

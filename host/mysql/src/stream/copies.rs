@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use inlet_core::{EncodedBatch, Next, Result, SchemaChange, TableName};
+use inlet_core::{EncodedBatch, Next, ReaderProgress, Result, SchemaChange, TableName};
 
 use super::Stream;
 
@@ -57,6 +57,7 @@ impl Stream {
         let is_second_copy = live.copier.is_second_copy(&table);
         let (delivery, place) = (live.copier.advance(&table)?, self.capture.take_place());
         self.outlet.warn_of_copy()?;
+        self.tell(ReaderProgress::note_sent_now);
         for batch in delivery.batches {
             let mut batch = batch?;
             batch.places.fill(place);

@@ -1,6 +1,7 @@
 //! The source's own thread: it puts binlog events, copied chunks and barriers into one order.
 
 mod copies;
+mod progress;
 mod schema_changes;
 
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, Result, RowKind,
-    SchemaChange, StateDelta, Within, encode_state, now_millis,
+    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, ReaderState, Result,
+    RowKind, SchemaChange, StateDelta, Within, encode_state,
 };
 
 use crate::binlog::feed::{Block, Feed};
@@ -38,18 +39,24 @@ pub struct Stream {
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
     pub barrier_wanted_since: Option<Instant>,
+    /// The commit time of the oldest change that waits for its batch.
+    pub gathered_since: Option<i64>,
 }
 
 impl Stream {
     pub fn run(mut self, feed: Feed, control: &Receiver<Control>) -> Result<()> {
-        self.follow_feed(feed, control)
-            .map_err(|error| self.live.iter().fold(error, |error, live| live.judge(error)))
+        self.tell_position();
+        let outcome = self.follow_feed(feed, control);
+        self.tell(|shown| shown.state = if outcome.is_ok() { ReaderState::Ended } else { ReaderState::Lost });
+        outcome.map_err(|error| self.live.iter().fold(error, |error, live| live.judge(error)))
     }
 
     fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
         let (mut retry, mut send_by, max_delay) = (never(), None, self.outlet.max_delay());
+        let mut is_connected = true;
         loop {
             self.advance_copy(feed.is_empty())?;
+            self.tell_state(is_connected);
             if self.has_reached_goal() {
                 self.note_state()?;
                 if !self.take_wanted_copies(true)? {
@@ -81,12 +88,12 @@ impl Stream {
                     Err(_) => return self.end_of_files(),
                 },
                 recv(retry) -> _ => match self.live.as_mut().map(|live| live.reconnect(&mut self.reader)) {
-                    Some(Ok(new_feed)) => feed = new_feed,
+                    Some(Ok(new_feed)) => (feed, is_connected) = (new_feed, true),
                     failed => loss = failed.and_then(Result::err),
                 },
             }
             if let Some(error) = loss {
-                (feed, retry) = (never(), after(self.pause_after(error)?));
+                (feed, retry, is_connected) = (never(), after(self.pause_after(error)?), false);
             }
             self.barrier_if_due()?;
         }
@@ -103,15 +110,14 @@ impl Stream {
                 }
                 Err(error) => return self.refuse_here(error),
             }
+            self.note_first_gathered();
             if !self.reader.in_transaction() {
                 self.capture.forget_old_table_ids();
                 self.adopt_strangers()?;
                 self.barrier_if_due()?;
             }
         }
-        let lag = self.reader.last_commit_time().map_or(0, |time| now_millis() - time);
-        let shown = ReaderProgress { position: self.reader.describe_position(), lag_millis: lag.max(0) };
-        self.progress.readers.lock().insert(self.server, shown);
+        self.tell_position();
         if self.capture.has_gathered_enough(self.gathering_limit) { self.send_gathered() } else { Ok(()) }
     }
 
@@ -124,6 +130,7 @@ impl Stream {
         match events {
             Some(events) => events.for_each(|event| {
                 self.reader.read_prepared(event, &mut self.capture)?;
+                self.note_first_gathered();
                 if self.capture.has_gathered_enough(self.gathering_limit) {
                     self.send_gathered()
                 } else {
@@ -183,6 +190,7 @@ impl Stream {
     }
 
     fn send_gathered(&mut self) -> Result<()> {
+        self.tell(|shown| shown.note_held(self.gathered_since));
         let created = self.capture.tables.take_unannounced();
         if !created.is_empty() {
             let _ = self.outlet.announce(SchemaChange::Create(created))?;
@@ -222,6 +230,8 @@ impl Stream {
             }
         }
         self.outlet.send(batches)?;
+        self.gathered_since = None;
+        self.tell(ReaderProgress::note_sent);
         self.tell_of_adrift()
     }
 

@@ -1,6 +1,6 @@
 //! Puts a statement's effects into the stream, after every row before it.
 
-use inlet_core::{Next, Remedy, Result, SchemaChange, TableName, Unlogged};
+use inlet_core::{Next, ReaderProgress, Remedy, Result, SchemaChange, TableName, Unlogged};
 
 use super::Stream;
 use crate::binlog::query::LoggedQuery;
@@ -19,6 +19,7 @@ impl Stream {
         if !effects.is_empty() {
             self.send_gathered()?;
             self.capture.forget_table_ids();
+            self.tell(ReaderProgress::note_sent_now);
         } else if !self.capture.tables.newly_adrift.is_empty() {
             self.capture.pass_over_adrift();
         }

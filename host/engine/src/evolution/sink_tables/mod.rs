@@ -153,7 +153,7 @@ impl SinkTables {
         if let Err(error) = removed {
             return self.forgive(error.within(format!("can't {change}")), kind, name, false);
         }
-        tracing::info!("{name}: {}", if is_drop { "dropping the table" } else { "removing all its rows" });
+        tracing::info!(kind = "schema", table = %name, "{name}: {}", if is_drop { "dropping the table" } else { "removing all its rows" });
         if is_drop {
             self.open.remove(name);
             self.unsaved.extend([TABLES, UPKEEP, SHAPES].map(|prefix| (self.scope.key(prefix, name), None)));
@@ -176,7 +176,7 @@ impl SinkTables {
                 match check_merging(&step, &actual, only_grows)
                     .and_then(|()| self.sink.alter_table(name, &step))
                 {
-                    Ok(()) => tracing::info!("{name}: schema change: {step}"),
+                    Ok(()) => tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}"),
                     Err(error) => {
                         let is_needless = self.can_do_without(&step, &actual);
                         self.forgive(
@@ -289,7 +289,7 @@ impl SinkTables {
     fn allow_null(&mut self, name: &TableName, column: &str) -> Result<()> {
         let step = Alteration::AllowNull(column.to_owned());
         self.sink.alter_table(name, &step).within(|| format!("{name}: can't {step}"))?;
-        tracing::info!("{name}: schema change: {step}");
+        tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}");
         let actual = self.sink.describe_table(name)?;
         self.note_open(Arc::new(actual))
     }

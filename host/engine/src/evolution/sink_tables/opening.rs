@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
-use crate::state::{SavedTable, TABLES, UPKEEP};
+use crate::state::{OUT_OF_STEP, SavedTable, TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -218,6 +218,7 @@ impl SinkTables {
                 self.unsaved.extend([
                     (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
                     (self.scope.prefix(UPKEEP) + table, None),
+                    (format!("{OUT_OF_STEP}{table}"), None),
                 ]);
             }
         }

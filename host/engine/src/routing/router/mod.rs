@@ -20,7 +20,7 @@ use super::recopies::Recopies;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
-use crate::state::{LEFT, RECIPES, StateLog, key};
+use crate::state::{LEFT, OUT_OF_STEP, RECIPES, StateLog, key};
 
 pub struct Router {
     pub rules: Rules,
@@ -332,6 +332,7 @@ impl Router {
                 &Unlogged::new(format!("it was {done}, and it's one of several shards")),
             )?;
         }
+        self.unsaved.extend(affected.iter().map(|sink| (key(OUT_OF_STEP, sink), None)));
         let mut orders = Vec::new();
         if is_drop {
             orders = self.forget(source)?;
@@ -345,6 +346,8 @@ impl Router {
     fn forget(&mut self, source: &TableName) -> Result<Vec<Order>> {
         self.unsaved.insert(key(RECIPES, source), None);
         let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
+        let unfed = sinks.iter().filter(|sink| self.targets.get(sink).is_some_and(|it| !it.is_merged()));
+        self.unsaved.extend(unfed.map(|sink| (key(OUT_OF_STEP, sink), None)));
         sinks.iter().try_for_each(|sink| self.targets.note_orphans(sink))?;
         Ok(sinks.iter().filter_map(|sink| self.recopies.give_up(sink)).map(Order::DropCopy).collect())
     }
@@ -381,6 +384,11 @@ impl Router {
             sinks: originals.chain(copies).cloned().collect(),
             is_merged: targets.iter().any(|target| target.is_merged()),
         })
+    }
+
+    /// `None` for a table that isn't in the pipeline.
+    pub fn sinks_of(&self, source: &TableName) -> Option<&[TableName]> {
+        self.flows.get(source).map(|flow| &flow.sinks[..])
     }
 
     /// In order.

@@ -9,9 +9,11 @@ use inlet_core::{
 
 use super::{Flow, Router};
 use crate::evolution::{NO_KEY, Order};
+use crate::overview::OutOfStep;
 use crate::resnapshot::refuse_copy;
 use crate::routing::recopies::{Recopies, Recopy, Stale};
 use crate::routing::soft_deletes;
+use crate::state::{OUT_OF_STEP, key};
 
 type Sources = BTreeSet<TableName>;
 
@@ -42,7 +44,7 @@ impl Router {
             }
             // A running copy may have passed some of those rows.
             let is_urgent = needs_copy || self.recopies.will_overwrite(&sink).is_some();
-            self.report.warn(if is_urgent {
+            let warning = if is_urgent {
                 self.recopies.urge(&sink);
                 warning
             } else if self.rules.settings.backfill_delay.is_some() && self.recopies.are_possible {
@@ -54,7 +56,9 @@ impl Router {
                     false => (" --overwrite", ""),
                 };
                 warning.with_fix(format!("`inlet resnapshot {sink}{flag}`, with --addr or --state{hint}"))
-            });
+            };
+            self.unsaved.insert(key(OUT_OF_STEP, &sink), Some(OutOfStep::encode(&warning)?));
+            self.report.warn(warning);
         }
         Ok(())
     }
@@ -166,6 +170,7 @@ impl Router {
     fn start_copy(&mut self, sink: &TableName, sources: &Sources) -> Result<Option<Order>> {
         let stale = self.recopies.take_stale(sink);
         if sources.is_empty() {
+            self.unsaved.insert(key(OUT_OF_STEP, sink), None);
             self.report
                 .warn(Error::fatal(format!("{sink} isn't copied again: it has no source table any more")));
             return Ok(None);
@@ -185,7 +190,7 @@ impl Router {
             copy: Some(copy.clone()),
         };
         self.recopies.running.insert(sink.clone(), recopy);
-        tracing::info!("{sink}: copying again");
+        tracing::info!(kind = "table", table = %sink, "{sink}: copying again");
         Ok(Some(Order::OpenCopy(copy)))
     }
 

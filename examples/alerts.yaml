@@ -1,0 +1,56 @@
+# Prometheus's alert rules for Inlet: see docs/monitoring.md. Fit the job's name and the limits to your pipeline.
+groups:
+  - name: inlet
+    rules:
+      - alert: InletDown
+        expr: up{job="inlet"} == 0 or absent(up{job="inlet"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Inlet doesn't answer. `inlet status --state` shows its last error, and how long the binlog lasts.
+
+      - alert: InletRestarting
+        expr: changes(process_start_time_seconds{job="inlet"}[30m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Inlet keeps starting again. `inlet status` shows its last error.
+
+      - alert: InletLagging
+        expr: inlet_lag_seconds > 300 + inlet_checkpoint_interval_seconds
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The lake is {{ $value | humanizeDuration }} behind MySQL.
+
+      - alert: InletSourceLost
+        expr: inlet_source_connected == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Inlet can't read the binlog of source {{ $labels.source }}.
+
+      - alert: InletCheckpointsStuck
+        expr: inlet_checkpoint_age_seconds > 600 + inlet_checkpoint_interval_seconds
+        labels: {severity: critical}
+        annotations:
+          summary: No checkpoint has ended for {{ $value | humanizeDuration }}. Look at the sink and the state's storage.
+
+      # Keep the limit well below the server's retention.
+      - alert: InletBinlogExpiring
+        expr: inlet_binlog_expires_in_seconds < 6 * 3600
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: MySQL may soon remove binlog that Inlet needs. Raise binlog_expire_logs_seconds.
+
+      - alert: InletTablesPaused
+        expr: inlet_tables_needing_attention{state="paused"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Tables have failed, and wait for `inlet resume`: {{ $value }}."
+
+      - alert: InletTablesOutOfStep
+        expr: inlet_tables_needing_attention{state="out-of-step"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Tables differ from MySQL, and wait for `inlet resnapshot`: {{ $value }}."

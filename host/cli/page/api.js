@@ -1,0 +1,80 @@
+// The pipeline's routes. Their paths are relative, so the page works behind a proxy with a prefix.
+
+/**
+ * @typedef {object} Status
+ * @property {string} name
+ * @property {string?} shard
+ * @property {string} phase
+ * @property {string} time
+ * @property {number?} lag_seconds
+ * @property {number?} binlog_expires_in_seconds
+ * @property {number} source_tables
+ * @property {number} sink_tables
+ * @property {{tables_left: number, progress: number?}?} copy
+ * @property {{number: number, at: string?, tables: number?, seconds: number?}?} last_checkpoint
+ * @property {{address: string?, position: string?, connected: boolean}[]} sources
+ * @property {{name: string, sha256: string?, swapped: boolean, on_trial: boolean}[]} plugins
+ * @property {string[]} sinks
+ * @property {{total: number, tables: Trouble[]}} attention
+ * @property {{at: string, message: string, fix: string?}?} last_error
+ * @property {Run} run
+ *
+ * @typedef {object} Run
+ * @property {string} version
+ * @property {string} started_at
+ * @property {number} changes
+ * @property {number} changes_per_second
+ * @property {number} rows_copied
+ * @property {number} rows_copied_per_second
+ * @property {number} checkpoint_interval_seconds
+ * @property {number} transforms
+ * @property {number} routes
+ *
+ * @typedef {object} Table
+ * @property {string} name
+ * @property {number} source
+ * @property {string[]} sink_tables
+ * @property {string} state
+ * @property {number} rows_copied
+ * @property {number} changes
+ * @property {string?} last_change_at
+ *
+ * @typedef {{name: string, state: string, since: string?, reason: string?, fix: string?}} Trouble
+ * @typedef {{time: string, lag_seconds: number?, changes_per_second: number, rows_copied_per_second: number}} Sample
+ * @typedef {{id: number, time: string, kind: string, message: string}} Event
+ *
+ * @typedef {object} Routes
+ * @property {Status} status
+ * @property {{samples: Sample[]}} history
+ * @property {{events: Event[]}} events
+ * @property {{total: number, matching: number, tables: Table[]}} tables
+ */
+
+const PATIENCE_MS = 10_000;
+const TOKEN = `inlet-token ${location.pathname}`;
+
+export class Refused extends Error {}
+
+export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
+
+/** @param {string} token */
+export const setToken = (token) => sessionStorage.setItem(TOKEN, token.trim());
+
+/**
+ * @template {keyof Routes} Route
+ * @param {Route} route
+ * @param {Record<string, string>} parameters
+ * @returns {Promise<Routes[Route]>}
+ */
+export async function get(route, parameters = {}) {
+  const token = sessionStorage.getItem(TOKEN);
+  // No header can hold it.
+  if (token && /[^ -~]/.test(token)) throw new Refused();
+  const response = await fetch(`${route}?${new URLSearchParams(parameters)}`, {
+    headers: token ? { authorization: `Bearer ${token}` } : {},
+    signal: AbortSignal.timeout(PATIENCE_MS),
+  });
+  if (response.status === 401) throw new Refused();
+  if (!response.ok) throw new Error((await response.json().catch(() => ({}))).error ?? `status ${response.status}`);
+  return response.json();
+}

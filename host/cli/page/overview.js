@@ -1,0 +1,124 @@
+// The top of the page: the figures, the pipeline's shape, the copy, and the tables that need attention.
+
+import { byId, element, pill, show, toneOf } from "./dom.js";
+import { ago, counted, moment, rate, span, whole } from "./format.js";
+
+/** @import { Status } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+
+const HOUR = 3600;
+const DIGEST_SHOWN = 12;
+
+/** @param {Child[]} children */
+const faint = (...children) => element("p", "faint", ...children);
+
+/** @param {string} text */
+const strong = (text) => element("strong", "", text);
+
+/**
+ * @param {string} title
+ * @param {string} value
+ * @param {string} remark
+ */
+function figure(title, value, remark, tone = "") {
+  return element("div", "card", element("h2", "", title), element("p", `figure ${tone}`, value), faint(remark));
+}
+
+/** @param {Status} status */
+function figures(status) {
+  const { lag_seconds: lag, binlog_expires_in_seconds: left, last_checkpoint: last, attention, run } = status;
+  const isLate = lag !== null && lag > 60 + 2 * run.checkpoint_interval_seconds;
+  const took = last?.seconds == null ? "" : `, ${last.tables ? `${counted(last.tables, "table")} in ` : ""}`;
+  const needing = `${whole(attention.total)} ${attention.total === 1 ? "needs" : "need"} attention`;
+  return [
+    figure("Lag", lag === null ? "–" : span(lag), "from commit to sink", isLate ? "bad" : ""),
+    figure("Changes a second", rate(run.changes_per_second), `${whole(run.changes)} since the start`),
+    figure("Tables", whole(status.source_tables), attention.total ? needing : "none needs attention"),
+    figure(
+      "Last checkpoint",
+      last?.at ? ago(last.at, status.time) : "–",
+      last ? `No. ${last.number}${took}${last.seconds === null ? "" : `${last.seconds.toFixed(2)} s`}` : "none yet",
+    ),
+    left === null
+      ? figure("Binlog expires in", "–", "no expiry is known")
+      : figure("Binlog expires in", span(Math.max(left, 0)), "of what's still needed", left < 6 * HOUR ? "bad" : ""),
+  ];
+}
+
+/**
+ * @param {string} title
+ * @param {Child[]} lines
+ */
+const stage = (title, ...lines) => element("div", "stage", element("h2", "", title), ...lines);
+
+/** @param {Status} status */
+function stages({ sources, plugins, sinks, run, source_tables, sink_tables }) {
+  const servers = sources.flatMap(({ address, position, connected }) => [
+    element("p", "", strong(address ?? "binlog files"), !connected && element("span", "bad", " not connected")),
+    faint(position),
+  ]);
+  const versions = plugins.flatMap(({ name, sha256, swapped, on_trial }) => [
+    element("p", "", strong(name)),
+    faint(sha256?.slice(0, DIGEST_SHOWN) ?? "bundled", swapped && ", swapped in", on_trial && ", on trial"),
+  ]);
+  return [
+    stage(sources.length > 1 ? "Sources" : "Source", ...servers),
+    stage(
+      "Rules",
+      element("p", "", strong(`${counted(run.transforms, "transform")}, ${counted(run.routes, "route")}`)),
+      faint(`${counted(source_tables, "table")} into ${whole(sink_tables)}`),
+    ),
+    ...(plugins.length > 0 ? [stage("Plugins", ...versions)] : []),
+    stage(
+      sinks.length > 1 ? "Sinks" : "Sink",
+      ...sinks.map((sink) => element("p", "", strong(sink))),
+      faint(`a checkpoint every ${span(run.checkpoint_interval_seconds)}`),
+    ),
+  ];
+}
+
+/** @param {Status} status */
+function showCopy({ copy, run }) {
+  byId("copy").hidden = !copy;
+  if (!copy) return;
+  const done = copy.progress ?? 0;
+  byId("copy-bar", HTMLProgressElement).value = done;
+  const rows = `${counted(run.rows_copied, "row")}, ${rate(run.rows_copied_per_second)} a second`;
+  show(byId("copy-text"), `about ${Math.floor(done * 100)}% · ${rows} · ${counted(copy.tables_left, "table")} left`);
+}
+
+/** @param {Status} status */
+function showAttention({ attention: { total, tables } }) {
+  byId("attention").hidden = total === 0;
+  const items = tables.map(({ name, state, since, reason, fix }) =>
+    element(
+      "li",
+      "",
+      element("p", "", strong(name), " ", pill(state), since && element("span", "faint", ` since ${moment(since)}`)),
+      reason && element("p", "", reason),
+      fix && faint(`Fix: ${fix}`),
+    ),
+  );
+  if (total > tables.length) items.push(element("li", "faint", `and ${whole(total - tables.length)} more`));
+  show(byId("attention-list"), ...items);
+}
+
+/** @param {string} phase */
+export function showPhase(phase, tone = toneOf(phase)) {
+  byId("phase").className = `pill ${tone}`;
+  show(byId("phase"), phase);
+}
+
+/** @param {Status} status */
+export function showOverview(status) {
+  const { name, shard, phase, run } = status;
+  document.title = `${name} · Inlet`;
+  show(byId("name"), name);
+  showPhase(phase);
+  const about = [shard && `shard ${shard}`, `started ${ago(run.started_at, status.time)}`, `Inlet ${run.version}`];
+  show(byId("about"), about.filter(Boolean).join(" · "));
+  show(byId("figures"), ...figures(status));
+  show(byId("shape"), ...stages(status));
+  showCopy(status);
+  showAttention(status);
+}

@@ -1,0 +1,145 @@
+//! `inlet status`.
+
+mod text;
+
+use std::path::Path;
+use std::time::Duration;
+
+use inlet_core::{Error, Result};
+use inlet_store::Store;
+use serde_json::{Value, json};
+
+use super::{print, visible};
+use crate::args::ReportFormat;
+use crate::control::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, token_in, with_host};
+use crate::status::{Status, stored};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub const EXAMPLES: &str = "Examples:
+  inlet status --addr 127.0.0.1:8081
+  inlet status --addr inlet-0:8081 --addr inlet-1:8081
+  inlet status --addr 8081 --format json | jq .lag_seconds
+  inlet status --state .inlet/pipeline.yaml";
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("pipeline").args(["addr", "state"]).required(true))]
+pub struct Args {
+    /// The running pipeline's --listen address, once for each shard. A token comes from INLET_TOKEN or
+    /// INLET_READ_TOKEN.
+    #[arg(long, value_delimiter = ',')]
+    addr: Vec<String>,
+    /// The state of a pipeline that's stopped or keeps crashing. It's only read, so a run may have it.
+    #[arg(long, value_name = "DIR|URL")]
+    state: Option<String>,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
+}
+
+/// One process's or one state's.
+struct Answer {
+    /// The address, or the state.
+    from: String,
+    /// As it came, with any members of a later release.
+    outcome: Result<Value>,
+}
+
+impl Answer {
+    fn status(&self) -> Option<Status> {
+        serde_json::from_value(self.outcome.clone().ok()?).ok()
+    }
+}
+
+pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
+    let answers = match state {
+        Some(state) => read_states(&Store::at(state, Path::new(""))?)?,
+        None => ask_all(addr),
+    };
+    let errors = answers.iter().filter_map(|answer| answer.outcome.clone().err());
+    let errors = Error::all_of(errors.collect());
+    let text = match (format, &answers[..]) {
+        (_, [Answer { outcome: Err(_), .. }]) => String::new(),
+        (ReportFormat::Json, [Answer { outcome: Ok(status), .. }]) => format!("{status:#}\n"),
+        (ReportFormat::Json, several) => format!("{:#}\n", together(several)),
+        (ReportFormat::Text, all) => {
+            let texts = all.iter().filter_map(|answer| Some(text::render(&answer.status()?, &answer.from)));
+            texts.collect::<Vec<_>>().join("\n")
+        }
+    };
+    print(&text).and(errors.map_or(Ok(()), Err))
+}
+
+/// The worst of each, among those that answered.
+fn together(answers: &[Answer]) -> Value {
+    let all: Vec<_> = answers.iter().filter_map(Answer::status).collect();
+    let shard = |Answer { from, outcome }: &Answer| match outcome {
+        Ok(status) => json!({ "from": from, "status": status, "error": null }),
+        Err(error) => json!({ "from": from, "status": null, "error": error.message() }),
+    };
+    json!({
+        "phase": if all.len() < answers.len() { None } else { all.iter().map(|it| it.phase).min() }.unwrap_or_default(),
+        "lag_seconds": all.iter().filter_map(|it| it.lag_seconds).reduce(f64::max),
+        "binlog_expires_in_seconds": all.iter().filter_map(|it| it.binlog_expires_in_seconds).reduce(f64::min),
+        "attention": { "total": all.iter().map(|it| it.attention.total).sum::<u64>() },
+        "shards": answers.iter().map(shard).collect::<Vec<_>>(),
+    })
+}
+
+fn read_states(store: &Store) -> Result<Vec<Answer>> {
+    let numbers = |folder: &str| {
+        let (shard, of) = folder.strip_prefix("shard-")?.split_once("-of-")?;
+        Some((of.parse::<u32>().ok()?, shard.parse::<u32>().ok()?))
+    };
+    let mut shards: Vec<_> =
+        store.list("")?.into_iter().filter_map(|name| Some((numbers(&name)?, name))).collect();
+    shards.sort();
+    let read = |store: &Store, shard| Answer {
+        from: store.describe(""),
+        outcome: stored::status(store, shard).map(|status| json!(status)),
+    };
+    Ok(match shards.is_empty() {
+        true => vec![read(store, None)],
+        false => {
+            shards.iter().map(|((of, k), name)| read(&store.child(name), Some(format!("{k}/{of}")))).collect()
+        }
+    })
+}
+
+/// At once, so that those that are down are waited for together.
+fn ask_all(addresses: &[String]) -> Vec<Answer> {
+    std::thread::scope(|scope| {
+        let calls: Vec<_> = addresses.iter().map(|address| (address, scope.spawn(|| ask(address)))).collect();
+        let answers = calls.into_iter().map(|(address, call)| Answer {
+            from: address.clone(),
+            outcome: call.join().unwrap_or_else(|_| Err(Error::fatal("a thread panicked"))),
+        });
+        answers.collect()
+    })
+}
+
+fn ask(address: &str) -> Result<Value> {
+    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    let host = with_host(address.trim_start_matches("http://").trim_end_matches('/'));
+    let mut request =
+        config.timeout_global(Some(PATIENCE)).build().new_agent().get(format!("http://{host}/status"));
+    if let Some(token) = token_in(TOKEN_VARIABLE).or_else(|| token_in(READ_TOKEN_VARIABLE)) {
+        request = request.header("authorization", format!("Bearer {token}"));
+    }
+    let unanswered = |cause: ureq::Error| {
+        Error::fatal(format!("no answer from {address}: {cause}"))
+            .with_fix("give the address that `inlet run --listen` has, or --state if the pipeline is stopped")
+    };
+    let mut response = request.call().map_err(unanswered)?;
+    let answer: Value =
+        serde_json::from_slice(&response.body_mut().read_to_vec().map_err(unanswered)?).unwrap_or_default();
+    let is_status = answer["phase"].is_string() && serde_json::from_value::<Status>(answer.clone()).is_ok();
+    if response.status().is_success() && is_status {
+        return Ok(answer);
+    }
+    let problem = answer["error"]
+        .as_str()
+        .map_or(format!("it answered {}, with no status", response.status()), visible);
+    Err(Error::fatal(problem)
+        .within(address)
+        .with_fix(answer["fix"].as_str().map_or("check --addr".to_owned(), visible)))
+}

@@ -1,0 +1,110 @@
+//! The routes that only tell.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{RawQuery, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use inlet_core::options::choose;
+use inlet_core::units::number_in;
+use inlet_core::{Error, Result, Within, now_millis};
+use serde_json::json;
+
+use super::answer;
+use crate::status::{Monitor, events, metrics, tables};
+
+/// They tell only the phase.
+pub const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+pub const READINGS: [&str; 5] = ["/status", "/metrics", "/tables", "/events", "/history"];
+
+const USUAL_LIMIT: usize = 100;
+
+type Shared = State<Arc<Monitor>>;
+
+pub fn routes(monitor: Arc<Monitor>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/status", get(status))
+        .route("/metrics", get(scrape))
+        .route("/tables", get(table_list))
+        .route("/events", get(latest_events))
+        .route("/history", get(history))
+        .with_state(monitor)
+}
+
+async fn readiness(State(monitor): Shared) -> Response {
+    let phase = monitor.phase();
+    let status = if phase.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    (status, phase.name() + "\n").into_response()
+}
+
+async fn status(State(monitor): Shared) -> Response {
+    answer(move || Ok(json!(monitor.status()))).await
+}
+
+async fn scrape(State(monitor): Shared) -> Response {
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(&monitor)).into_response()
+}
+
+async fn table_list(State(monitor): Shared, RawQuery(query): RawQuery) -> Response {
+    let work = move || {
+        let mut asked = Parameters::read(query, &["search", "state", "sort", "offset", "limit"])?;
+        let query = tables::Query {
+            search: asked.0.remove("search").unwrap_or_default(),
+            state: asked.choice("state", &tables::states())?,
+            busiest_first: asked.choice("sort", &["name", "changes"])? == Some("changes"),
+            offset: asked.number("offset", u32::MAX as usize)?.unwrap_or(0),
+            limit: asked.number("limit", tables::MAX_LIMIT)?.unwrap_or(USUAL_LIMIT),
+        };
+        Ok(json!(tables::page(&monitor.progress, &query)))
+    };
+    answer(work).await
+}
+
+async fn latest_events(RawQuery(query): RawQuery) -> Response {
+    let work = move || {
+        let after = Parameters::read(query, &["after"])?.number("after", usize::MAX)?.unwrap_or(0);
+        Ok(json!({ "events": events::after(after as u64) }))
+    };
+    answer(work).await
+}
+
+async fn history(State(monitor): Shared, RawQuery(query): RawQuery) -> Response {
+    let work = move || {
+        let seconds = Parameters::read(query, &["seconds"])?.number("seconds", u32::MAX as usize)?;
+        let since = seconds.map_or(0, |seconds| now_millis() - seconds as i64 * 1000);
+        Ok(json!({ "samples": monitor.samples_since(since) }))
+    };
+    answer(work).await
+}
+
+/// An empty one is as if it weren't there.
+struct Parameters(HashMap<String, String>);
+
+impl Parameters {
+    fn read(query: Option<String>, known: &[&str]) -> Result<Self> {
+        let pairs = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).into_owned();
+        let given: HashMap<_, _> = pairs.filter(|(_, value)| !value.is_empty()).collect();
+        match given.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(Error::definition(format!("`{name}` isn't a parameter of this route"))
+                .with_fix(format!("use {}", known.join(", ")))),
+            None => Ok(Self(given)),
+        }
+    }
+
+    fn number(&self, name: &str, max: usize) -> Result<Option<usize>> {
+        self.0.get(name).map(|text| number_in(0, max)(text)).transpose().within(|| name)
+    }
+
+    fn choice(&self, name: &str, choices: &[&'static str]) -> Result<Option<&'static str>> {
+        self.0
+            .get(name)
+            .map(|text| choose(text, choices).map(|index| choices[index]))
+            .transpose()
+            .within(|| name)
+    }
+}

@@ -1,0 +1,41 @@
+//! What a pipeline tells of itself: to `inlet status`, the page, Prometheus and probes.
+
+pub mod events;
+mod history;
+pub mod metrics;
+mod note;
+mod report;
+mod running;
+pub mod stored;
+pub mod tables;
+
+use std::sync::Arc;
+
+use inlet_core::{Progress, now_millis};
+use inlet_engine::StopHandle;
+
+use history::History;
+use note::Notes;
+pub use report::{Phase, Source, Status, Time};
+
+/// It outlasts a rewind.
+pub struct Monitor {
+    pub progress: Arc<Progress>,
+    run: StopHandle,
+    /// Such as `2/3`.
+    shard: Option<String>,
+    started_at: i64,
+    history: History,
+    notes: Notes,
+}
+
+impl Monitor {
+    pub fn new(progress: Arc<Progress>, run: StopHandle, shard: Option<String>) -> Arc<Self> {
+        let (history, notes) = Default::default();
+        Arc::new(Self { progress, run, shard, started_at: now_millis(), history, notes })
+    }
+}
+
+fn seconds(millis: i64) -> f64 {
+    millis as f64 / 1e3
+}

@@ -1,0 +1,136 @@
+//! A small file beside the state's records, for whoever looks while no run answers. No run depends on it.
+
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use inlet_core::{Error, now_millis};
+use inlet_store::Store;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::events::shortened;
+use super::report::{Failure, LastCheckpoint};
+use super::{Monitor, Phase, Time};
+
+const FILE: &str = "status.json";
+const NOTE_EVERY: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The store may be what has failed.
+const LAST_NOTE_PATIENCE: Duration = Duration::from_secs(3);
+/// A shorter value would be found in any text.
+const SHORTEST_SECRET: usize = 4;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Note {
+    pub phase: Phase,
+    pub delivered_until: Option<Time>,
+    pub binlog_expires_at: Option<Time>,
+    pub last_checkpoint: Option<LastCheckpoint>,
+    pub last_error: Option<Failure>,
+}
+
+impl Note {
+    /// Empty if it's missing or damaged.
+    pub fn read(store: &Store) -> Self {
+        let bytes = store.read_if_exists(FILE).ok().flatten();
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    }
+}
+
+#[derive(Default)]
+pub struct Notes {
+    /// As the last process left it.
+    earlier: OnceLock<Note>,
+    /// The way to the thread that writes them, and one that closes when it has ended.
+    writer: Mutex<Option<(Sender<Option<Failure>>, Receiver<()>)>>,
+}
+
+impl Notes {
+    pub fn earlier(&self) -> Note {
+        self.earlier.get().cloned().unwrap_or_default()
+    }
+}
+
+impl Monitor {
+    /// Call it once the state is known to be this pipeline's.
+    pub fn keep_notes_in(self: &Arc<Self>, store: Store) {
+        self.notes.writer.lock().get_or_insert_with(|| {
+            let (monitor, (end, ending), (writing, written)) =
+                (self.clone(), mpsc::channel(), mpsc::channel());
+            std::thread::spawn(move || {
+                monitor.write_notes(&store, &ending);
+                drop(writing);
+            });
+            (end, written)
+        });
+    }
+
+    /// `pipeline` is the file, whose `${NAME}`s may be secrets.
+    pub fn note_end(&self, error: Option<&Error>, pipeline: &Path) {
+        let Some((end, written)) = self.notes.writer.lock().take() else { return };
+        let failure = error.map(|error| {
+            let file = std::fs::read_to_string(pipeline).ok();
+            let hide = |text: &str| shortened(without_variables(text, file.as_deref()));
+            Failure { at: Time(now_millis()), message: hide(error.message()), fix: error.fix().map(hide) }
+        });
+        let _ = end.send(failure);
+        let _ = written.recv_timeout(LAST_NOTE_PATIENCE);
+    }
+
+    fn write_notes(&self, store: &Store, ending: &Receiver<Option<Failure>>) {
+        self.notes.earlier.get_or_init(|| Note::read(store));
+        // A store that fails is the run's to report.
+        let write = |note: &Note| _ = serde_json::to_vec(note).map(|bytes| store.write_hint(FILE, &bytes));
+        write(&self.note());
+        // The first checkpoint is noted at once, in case this run is soon killed.
+        let mut due = Instant::now();
+        let failure = loop {
+            match ending.recv_timeout(LOOK_EVERY) {
+                Ok(failure) => break failure,
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout)
+                    if Instant::now() >= due && self.delivered_until().is_some() =>
+                {
+                    write(&self.note());
+                    due = Instant::now() + NOTE_EVERY;
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        };
+        let (note, phase) = (self.note(), if failure.is_some() { Phase::Failed } else { Phase::Stopped });
+        write(&Note { phase, last_error: failure.or(note.last_error.clone()), ..note });
+    }
+
+    /// `None` until this run has got anywhere.
+    fn delivered_until(&self) -> Option<i64> {
+        self.progress.last_barrier_finished_at().and_then(|_| self.progress.delivered_until(now_millis()))
+    }
+
+    fn note(&self) -> Note {
+        let earlier =
+            Note { phase: Phase::Unknown, last_checkpoint: self.last_checkpoint(), ..self.notes.earlier() };
+        match self.delivered_until() {
+            Some(time) => Note {
+                delivered_until: Some(Time(time)),
+                binlog_expires_at: self.binlog_expires_at().map(Time),
+                ..earlier
+            },
+            None => earlier,
+        }
+    }
+}
+
+/// A message may quote an expression, and that may hold a secret. Without the file's text, any variable may be one.
+fn without_variables(text: &str, file: Option<&str>) -> String {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| Some((format!("${{{}}}", name.to_str()?), value.into_string().ok()?)));
+    let mut used: Vec<_> = variables
+        .filter(|(name, value)| value.len() >= SHORTEST_SECRET && file.is_none_or(|file| file.contains(name)))
+        .collect();
+    // One may be a part of another.
+    used.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+    used.iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, name))
+}

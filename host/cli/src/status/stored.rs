@@ -1,0 +1,46 @@
+//! The status as a state has it. Nothing is locked or written, so a run may have the state meanwhile.
+
+use inlet_core::{Error, Result, now_millis};
+use inlet_engine::{Overview, StateLog};
+use inlet_mysql::SavedProgress;
+use inlet_store::Store;
+
+use super::note::Note;
+use super::report::{Copy, LastCheckpoint, Troubles};
+use super::{Source, Status, Time, seconds};
+
+pub fn status(store: &Store, shard: Option<String>) -> Result<Status> {
+    let (note, now) = (Note::read(store), now_millis());
+    // A first run may have failed before it stored anything.
+    let overview = Overview::of(&StateLog::peek(store.clone())?)?;
+    let Some(Overview { outline, source_tables, sink_tables, sources, attention }) =
+        overview.or(note.last_error.as_ref().map(|_| Overview::default()))
+    else {
+        return Err(Error::definition(format!("there's no state in {}", store.describe("")))
+            .with_fix("check --state"));
+    };
+    let (mut told, mut tables_left) = (Vec::new(), 0);
+    for (id, entries) in sources {
+        let SavedProgress { position, tables_to_copy } = SavedProgress::read(&entries)?;
+        told.push(Source { id, position, ..Source::default() });
+        tables_left += tables_to_copy as u64;
+    }
+    Ok(Status {
+        name: outline.name,
+        shard,
+        phase: note.phase,
+        time: Time(now),
+        lag_seconds: note.delivered_until.map(|Time(time)| seconds((now - time).max(0))),
+        binlog_expires_in_seconds: note.binlog_expires_at.map(|Time(time)| seconds(time - now)),
+        source_tables: source_tables as u64,
+        sink_tables: sink_tables as u64,
+        copy: (tables_left > 0).then_some(Copy { tables_left, progress: None }),
+        last_checkpoint: LastCheckpoint::of_state(outline.checkpoint, note.last_checkpoint),
+        sources: told,
+        plugins: outline.plugins.into_iter().map(Into::into).collect(),
+        sinks: outline.sinks,
+        attention: Troubles::of(&attention),
+        last_error: note.last_error,
+        run: None,
+    })
+}
