@@ -19,10 +19,9 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"there are no files
 
 
 @pytest.mark.parametrize("name", ["daily-tags", "many-tables", "sharded-orders"])
-def test_the_only_errors_are_options_that_are_not_built(name):
+def test_each_passes_the_check(name):
     file = FOLDER / f"{name}.yaml"
-    for error in Findings(file, "--offline").errors:
-        assert "isn't supported yet" in error["message"]
+    assert Findings(file, "--offline").errors == []
     jsonschema.validate(yaml.safe_load(file.read_text()), json.loads(run_inlet("schema").stdout))
 
 

@@ -116,6 +116,12 @@ class Pipeline:
         process.wait_for_log(FOLLOWING)
         return process
 
+    def serve(self, *flags: str | Path, until: str = FOLLOWING) -> tuple[Process, str]:
+        """Starts a run with a control API, and gives its address once it has logged `until`."""
+        process = self.start(*flags, "--listen", f"{HOST}:0")
+        process.wait_for_log(until)
+        return process, process.log.partition("listening on ")[2].split()[0]
+
     def attempt(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Result:
         """Runs with --until-caught-up, however that ends."""
         return self.start("--until-caught-up", *flags, env=env).wait()

@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use inlet_core::Shard;
 
 use crate::commands::plugin::PluginCommand;
-use crate::commands::resnapshot;
 use crate::commands::status;
 use crate::commands::table::TableCommand;
+use crate::commands::{resnapshot, resume, savepoint, stop};
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
 #[derive(Parser)]
@@ -41,6 +42,12 @@ pub enum Command {
     /// Show whether a pipeline keeps up, and the tables that need attention.
     #[command(after_help = status::EXAMPLES)]
     Status(status::Args),
+    /// End a run after a last checkpoint, and print the binlog position that it has reached.
+    Stop(stop::Args),
+    /// Write a copy of the state, to upgrade, move or re-shard a pipeline with `run -s`.
+    Savepoint(savepoint::Args),
+    /// Let a paused table catch up.
+    Resume(resume::Args),
     /// Copy tables again, and bring their sink tables back in step while the others stream.
     Resnapshot(resnapshot::Args),
     /// Print the JSON Schema of pipeline files, for editors.
@@ -63,6 +70,9 @@ pub struct PipelineArgs {
     /// Where checkpoints are kept [default: .inlet/<the file's name>, beside the file].
     #[arg(long, value_name = "DIR|URL")]
     pub state: Option<String>,
+    /// Take only this share of the sink tables, such as 2/4. All shards have the same --state.
+    #[arg(long, value_name = "K/N", default_value = "1/1", hide_default_value = true, value_parser = parse_shard)]
+    pub shard: Shard,
     /// Set a key of the `pipeline` section, such as execution.checkpointing.interval=5s.
     #[arg(short = 'D', value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub settings: Vec<(String, String)>,
@@ -123,11 +133,16 @@ pub struct RunArgs {
     /// Serve the status page, metrics and the control API, such as on 127.0.0.1:8081. Off loopback it needs a token in INLET_TOKEN.
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
-    // These are taken only to be refused by name.
-    #[arg(short = 's', long, hide = true)]
+    /// Make this savepoint the state. A state that came from it goes on from its own checkpoint.
+    #[arg(short = 's', long, value_name = "DIR|URL")]
     pub from_savepoint: Option<String>,
-    #[arg(long, hide = true)]
-    pub shard: Option<String>,
+    /// Restore it even if the sinks have later changes, which are then applied again.
+    #[arg(long, requires = "from_savepoint")]
+    pub allow_older_savepoint: bool,
+}
+
+fn parse_shard(text: &str) -> Result<Shard, String> {
+    text.parse().map_err(|error: inlet_core::Error| error.fix().unwrap_or_default().to_owned())
 }
 
 pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {

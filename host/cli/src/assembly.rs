@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inlet_core::options::choose;
 use inlet_core::{Error, Key, Options, Report, Result, Selection, Source, TableName, Within};
 use inlet_engine::{
-    Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings,
+    Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings, shards,
 };
 use inlet_mysql::MySqlSource;
 use inlet_paimon::{CATALOG_KEYS, PaimonSource, Warehouse};
@@ -24,7 +24,11 @@ pub struct Parts {
     pub rules: Rules,
     pub source: Option<Box<dyn Source>>,
     pub outputs: Vec<Output>,
+    /// This shard's.
     pub state: Store,
+    pub state_root: Store,
+    /// The first Paimon sink's.
+    pub storage: Storage,
     pub owner: Owner,
     /// Plugins' names and files.
     pub watched: Vec<(String, PathBuf)>,
@@ -60,7 +64,8 @@ impl Parts {
         }
         let has_op_ts = source.as_ref().is_some_and(|source| source.has_op_ts);
         let is_dry_run = sinks.iter().all(|(sink, _)| is_of_type(sink, VALUES));
-        let state = report.ok(state(args, &storage, is_dry_run))?;
+        let state_root = report.ok(state(args, &storage, is_dry_run))?;
+        let state = shards::folder_of(&state_root, args.shard);
         let patience = Patience { is_bounded_run: patience.is_bounded_run || settings.is_batch, ..patience };
         let mut builder = SinkBuilder {
             base,
@@ -83,6 +88,8 @@ impl Parts {
             policy,
             has_op_ts,
             accepts_edits: args.accept_edits,
+            shard: args.shard,
+            is_partial: false,
         };
         rules.check_table_options(report);
         if let Some(BuiltSource { beside_sinks, selection: Some(selection), .. }) = &source
@@ -96,7 +103,16 @@ impl Parts {
                     .blame(problem.with_fix("add a route to another table, or to itself if that's meant")),
             );
         }
-        Some(Self { rules, source: source.map(|built| built.source), outputs, state, owner, watched })
+        Some(Self {
+            rules,
+            source: source.map(|built| built.source),
+            outputs,
+            state,
+            state_root,
+            storage,
+            owner,
+            watched,
+        })
     }
 }
 
@@ -135,7 +151,9 @@ impl BuiltSource {
             has_op_ts: built.iter().any(|one| one.has_op_ts),
             hides_schema_changes: built.iter().any(|one| one.hides_schema_changes),
             beside_sinks: Vec::new(),
-            source: Box::new(Servers(ids.into_iter().zip(built.into_iter().map(|one| one.source)).collect())),
+            source: Box::new(Servers::new(
+                ids.into_iter().zip(built.into_iter().map(|one| one.source)).collect(),
+            )),
         })
     }
 

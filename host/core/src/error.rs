@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use crate::Place;
+use crate::{Place, TableName};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -22,6 +22,13 @@ pub enum ErrorKind {
     Fatal,
 }
 
+/// The one table that an error concerns, so that the others may go on without it.
+#[derive(Debug, Clone)]
+pub enum Culprit {
+    Source(TableName),
+    Sink(TableName),
+}
+
 /// What went wrong and, when we know it, what to do about it.
 #[derive(Debug, Clone)]
 pub struct Error(Box<Details>);
@@ -32,6 +39,9 @@ struct Details {
     message: String,
     fix: Option<String>,
     place: Option<Place>,
+    culprit: Option<Culprit>,
+    /// Then no table is to blame, whichever met it.
+    concerns_all: bool,
     /// Those that were found with it.
     others: Vec<Error>,
 }
@@ -57,6 +67,8 @@ impl Error {
             message,
             fix: None,
             place: None,
+            culprit: None,
+            concerns_all: false,
             others: Vec::new(),
         }))
     }
@@ -98,6 +110,36 @@ impl Error {
     pub fn at(mut self, place: Option<Place>) -> Self {
         self.0.place = self.0.place.or(place);
         self
+    }
+
+    /// For it and those that it carries, unless they have a culprit.
+    #[must_use]
+    pub fn about_source(self, table: &TableName) -> Self {
+        self.about(&Culprit::Source(table.clone()))
+    }
+
+    #[must_use]
+    pub fn about_sink(self, table: &TableName) -> Self {
+        self.about(&Culprit::Sink(table.clone()))
+    }
+
+    fn about(mut self, culprit: &Culprit) -> Self {
+        self.0.culprit.get_or_insert_with(|| culprit.clone());
+        self.0.others =
+            std::mem::take(&mut self.0.others).into_iter().map(|other| other.about(culprit)).collect();
+        self
+    }
+
+    #[must_use]
+    pub fn concerning_all(mut self) -> Self {
+        self.0.concerns_all = true;
+        self
+    }
+
+    /// `None` for a fault that may pass.
+    pub fn culprit(&self) -> Option<&Culprit> {
+        let lasts = matches!(self.kind(), ErrorKind::Definition | ErrorKind::Unsupported | ErrorKind::Fatal);
+        self.0.culprit.as_ref().filter(|_| lasts && !self.0.concerns_all)
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -144,10 +186,17 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
 /// [`Error::within`] for results.
 pub trait Within<T> {
     fn within<D: Display>(self, place: impl FnOnce() -> D) -> Result<T>;
+
+    /// Names the table, and makes it the culprit.
+    fn within_sink_table(self, table: &TableName) -> Result<T>;
 }
 
 impl<T> Within<T> for Result<T> {
     fn within<D: Display>(self, place: impl FnOnce() -> D) -> Result<T> {
         self.map_err(|error| error.within(place()))
+    }
+
+    fn within_sink_table(self, table: &TableName) -> Result<T> {
+        self.map_err(|error| error.within(table).about_sink(table))
     }
 }

@@ -88,6 +88,17 @@ pub trait Sink {
         Ok(())
     }
 
+    /// Those of the tables whose rows have changed after these commits, or by others after this time, in milliseconds since
+    /// 1970. `None` when it can't tell.
+    fn changed_since(
+        &mut self,
+        _tables: &[TableName],
+        _lasts: &[CommitId],
+        _time: i64,
+    ) -> Result<Option<Vec<TableName>>> {
+        Ok(None)
+    }
+
     /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.
     fn open_table(&mut self, wanted: &Table, history: TableHistory, report: &Report)
     -> Result<Option<Table>>;

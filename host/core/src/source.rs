@@ -7,8 +7,8 @@ use crossbeam_channel::Receiver;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ChangeBatch, Error, MemoryBudget, Obstacle, Progress, Report, Result, StateDelta, StateEntries, Table,
-    TableName,
+    ChangeBatch, Error, LaneSource, MemoryBudget, Obstacle, Progress, Report, Result, Shard, Share,
+    StateDelta, StateEntries, Table, TableName,
 };
 
 pub trait Source: Send {
@@ -23,6 +23,12 @@ pub trait Source: Send {
     /// Otherwise each run starts afresh, and commits only when the source has ended.
     fn is_resumable(&self) -> bool {
         true
+    }
+
+    /// Itself once for each server, confined to the share; none if it can't be. A reader that isn't a shard's main one
+    /// has `None`.
+    fn lanes(&self, _share: &Share, _shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
+        Ok(Vec::new())
     }
 
     /// Reports all that would stop a run, and gives the other selected tables if it can list them.
@@ -59,7 +65,7 @@ pub struct SourceContext {
 pub enum Control {
     /// Send a barrier soon.
     Checkpoint,
-    /// Send a barrier now, and return.
+    /// Send a barrier, at the open transaction's end if that comes soon, and return.
     Stop,
 }
 

@@ -102,7 +102,10 @@ impl Bus {
 
     /// On the source's thread. Where a plugin's new version fails, the old one comes back and takes all the jobs.
     fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Vec<ChangeBatch>> {
-        let decode = |Job { batch, .. }| Ok((batch.table, batch.is_second_copy, (batch.decode)()?));
+        let decode = |Job { batch, .. }| {
+            let decoded = (batch.decode)().map_err(|error| error.about_source(&batch.table))?;
+            Ok((batch.table, batch.is_second_copy, decoded))
+        };
         let batches = jobs.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
         let plugins = self.router.rules.plugins.clone();
         loop {
@@ -250,7 +253,7 @@ impl Outlet for Bus {
 
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
         self.note_state(state, is_between_transactions)?;
-        if !self.has_checked_names {
+        if !self.has_checked_names && !self.router.rules.is_partial {
             let sources = self.router.sources();
             self.has_checked_names = !sources.is_empty();
             if self.has_checked_names {

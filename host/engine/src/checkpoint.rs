@@ -1,25 +1,28 @@
 //! The two phases of a checkpoint, and finishing the second after a crash.
 
-use inlet_core::{CrashPoint, Error, PendingWork, Result, StateDelta, TableName, encode_state};
+use std::collections::BTreeMap;
+
+use inlet_core::{CommitId, CrashPoint, Error, PendingWork, Result, StateDelta, TableName, encode_state};
 
 use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
-use crate::state::{PENDING, PIPELINE, StateLog, UPKEEP};
+use crate::state::{LATE, Late, PENDING, PIPELINE, StateLog, UPKEEP};
 
 /// Their work is held unpacked while it's done.
 const TABLES_IN_A_CALL: usize = 2048;
 
-pub struct Checkpoints {
-    pub log: StateLog,
+pub struct Checkpoints<'a> {
+    pub log: &'a mut StateLog,
     pipeline: PipelineRecord,
 }
 
-impl Checkpoints {
+impl<'a> Checkpoints<'a> {
     /// Fences out any older process, and only then finishes the last checkpoint's commits.
-    pub fn recover(log: StateLog, owner: &Owner, outputs: &mut Outputs) -> Result<Self> {
-        let mut checkpoints = Self { pipeline: owner.record_in(&log)?, log };
+    pub fn recover(log: &'a mut StateLog, owner: &Owner, outputs: &mut Outputs) -> Result<Self> {
+        let mut checkpoints = Self { pipeline: owner.record_in(log)?, log };
         checkpoints.store(StateDelta::new())?;
+        outputs.0.iter_mut().try_for_each(|output| checkpoints.commit_late(output))?;
         for output in &mut outputs.0 {
             let owed = checkpoints.log.entries_under(&output.scope.prefix(PENDING)).into_keys();
             let tables = owed.map(|table| TableName::from_key(&table)).collect::<Result<Vec<_>>>()?;
@@ -77,6 +80,23 @@ impl Checkpoints {
 
     fn append_unless_empty(&mut self, delta: StateDelta) -> Result<()> {
         if delta.is_empty() { Ok(()) } else { self.log.append(delta) }
+    }
+
+    fn commit_late(&mut self, SinkTables { sink, scope, .. }: &mut SinkTables) -> Result<()> {
+        let mut owed: BTreeMap<_, (Vec<_>, StateDelta)> = BTreeMap::new();
+        for (key, steps) in self.log.entries_under(LATE) {
+            let key = format!("{LATE}{key}");
+            let Some((id, pending)) = Late::split(&key) else { continue };
+            let Some(table) = pending.strip_prefix(&scope.prefix(PENDING)) else { continue };
+            let (work, done) = owed.entry((id.checkpoint, id.pipeline)).or_default();
+            work.push(PendingWork { table: TableName::from_key(table)?, steps });
+            done.insert(key, None);
+        }
+        for ((checkpoint, pipeline), (work, done)) in owed {
+            sink.commit(&CommitId { pipeline, checkpoint }, &work)?;
+            self.log.append(done)?;
+        }
+        Ok(())
     }
 
     /// Does the stored work of these tables.

@@ -52,7 +52,7 @@ impl Overview {
             sink_tables: sinks.iter().map(tables_of).max().unwrap_or(0),
             outline: Outline { name, sinks, plugins: saved_versions(log)?, checkpoint, ..Outline::default() },
             source_tables: log.entries_under(RECIPES).len(),
-            sources: states_by_server(log.entries_under(SOURCE)),
+            sources: states_by_server(log),
             attention: attention(log)?,
         }))
     }

@@ -3,7 +3,7 @@
 use inlet_core::{CommitId, Error, Result, decode_state};
 use serde::{Deserialize, Serialize};
 
-use crate::state::{PIPELINE, SOURCE, StateLog};
+use crate::state::{PIPELINE, StateLog};
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
@@ -22,6 +22,11 @@ pub struct PipelineRecord {
 }
 
 impl PipelineRecord {
+    /// With an id that no commit has yet.
+    pub fn renewed(owner: Owner, checkpoint: u64) -> Self {
+        Self { owner, id: uuid::Uuid::new_v4().to_string(), checkpoint }
+    }
+
     pub fn commit_id(&self) -> CommitId {
         CommitId { pipeline: self.id.clone(), checkpoint: self.checkpoint }
     }
@@ -32,35 +37,48 @@ impl Owner {
     pub(crate) fn record_in(&self, log: &StateLog) -> Result<PipelineRecord> {
         let stored = match log.get(PIPELINE).as_deref().map(decode_state::<PipelineRecord>).transpose()? {
             // A run that failed before its first checkpoint has no claim.
-            Some(stored) if stored.checkpoint > 0 || !log.entries_under(SOURCE).is_empty() => stored,
+            Some(stored) if stored.checkpoint > 0 || log.has_progress() => stored,
             // It keeps its id, so that a sink can throw away what that run flushed.
             stored => {
                 let id = stored.map_or_else(|| uuid::Uuid::new_v4().to_string(), |stored| stored.id);
                 return Ok(PipelineRecord { owner: self.clone(), id, checkpoint: 0 });
             }
         };
-        let (Owner { name, sinks }, place) = (&stored.owner, log.describe());
+        self.check_claim(&stored.owner, &format!("the state in {}", log.describe()))?;
+        for gone in stored.owner.sinks.iter().filter(|sink| !self.sinks.contains(sink)) {
+            tracing::warn!(
+                "the sink `{gone}` has left the file, and after a run without it, it can't rejoin this state"
+            );
+        }
+        Ok(PipelineRecord { owner: self.clone(), ..stored })
+    }
+
+    /// Before anything is changed in it.
+    pub(crate) fn check_stored(&self, log: &StateLog) -> Result<()> {
+        let stored = log.get(PIPELINE).as_deref().map(decode_state::<PipelineRecord>).transpose()?;
+        stored.map_or(Ok(()), |stored| {
+            self.check_claim(&stored.owner, &format!("the state in {}", log.describe()))
+        })
+    }
+
+    /// `what` is a state or a savepoint, with its place.
+    pub(crate) fn check_claim(&self, Self { name, sinks }: &Self, what: &str) -> Result<()> {
         if *name != self.name {
             return Err(Error::fatal(format!(
-                "the state in {place} belongs to the pipeline `{name}`, not to `{}`",
+                "{what} belongs to the pipeline `{name}`, not to `{}`",
                 self.name
             ))
             .with_fix("give this pipeline its own --state, or restore its `pipeline.name`"));
         }
         if let Some(new) = self.sinks.iter().find(|sink| !sinks.contains(sink)) {
             return Err(Error::definition(format!(
-                "the state in {place} has fed a `{}` sink, so a `{new}` sink would lack the rows so far",
+                "{what} has fed a `{}` sink, so a `{new}` sink would lack the rows so far",
                 sinks.join("` and a `")
             ))
             .with_fix(
                 "give the new sink a pipeline and a --state of its own, or start over with all of them",
             ));
         }
-        for gone in sinks.iter().filter(|sink| !self.sinks.contains(sink)) {
-            tracing::warn!(
-                "the sink `{gone}` has left the file, and after a run without it, it can't rejoin this state"
-            );
-        }
-        Ok(PipelineRecord { owner: self.clone(), ..stored })
+        Ok(())
     }
 }

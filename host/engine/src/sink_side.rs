@@ -15,10 +15,10 @@ use crate::allocator;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
 use crate::evolution::Order;
+use crate::handle::StopHandle;
 use crate::outputs::Outputs;
 use crate::overview;
 use crate::resnapshot::Request;
-use crate::run::StopHandle;
 use crate::state::{OUT_OF_STEP, key};
 
 #[derive(Clone, Copy)]
@@ -30,9 +30,9 @@ pub enum Pace {
     },
 }
 
-pub struct SinkSide<'a> {
+pub struct SinkSide<'a, 'log> {
     pub outputs: &'a mut Outputs,
-    pub checkpoints: &'a mut Checkpoints,
+    pub checkpoints: &'a mut Checkpoints<'log>,
     /// The outputs'.
     pub report: Report,
     /// To the source's end.
@@ -43,7 +43,7 @@ pub struct SinkSide<'a> {
     pub progress: &'a Progress,
 }
 
-impl SinkSide<'_> {
+impl SinkSide<'_, '_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
         let started = Instant::now();
         let works = self.outputs.flush()?;
@@ -118,7 +118,7 @@ impl SinkSide<'_> {
                     changes.extend(self.outputs.take_unsaved()?);
                     self.take_checkpoint(changes)?;
                     self.progress.finish_barrier();
-                    self.stop.answer_calls(&mut self.checkpoints.log, &self.requests)?;
+                    self.stop.answer_calls(self.checkpoints.log, &self.requests)?;
                     awaiting_barrier = false;
                 }
                 Ok(Delivery::Publish(copies, changes)) => self.publish(&copies, changes)?,

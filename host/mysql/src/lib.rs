@@ -9,6 +9,8 @@ mod copy;
 mod cursor;
 mod ddl;
 pub mod fuzzing;
+mod handover;
+mod lane;
 mod live;
 mod retention;
 mod schema;
@@ -21,6 +23,7 @@ mod tables;
 mod values;
 
 pub use config::keys::KEYS;
+pub use handover::{Handover, handover};
 pub use source::{MySqlSource, SavedProgress};
 
 /// The way out when the binlog can't give us a table's change.

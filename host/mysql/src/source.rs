@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, ErrorKind, Obstacle, Options, Report, Result, SchemaChange, Selection, Source, SourceContext,
-    StateDelta, StateEntries, Table, TableName, encode_state, now_millis,
+    Error, ErrorKind, LaneSource, Obstacle, Options, Report, Result, SchemaChange, Selection, Shard, Share,
+    Source, SourceContext, StateDelta, StateEntries, Table, TableName, encode_state, now_millis,
 };
 
 use crate::binlog::feed::{self, Feed};
@@ -24,7 +24,7 @@ use crate::schema::access::Grants;
 use crate::schema::catalog;
 use crate::server::Head;
 use crate::stream::Stream;
-use crate::survey::{SERVER_KEY, Saved, Survey, check_resumable, survey};
+use crate::survey::{SERVER_KEY, SKIP_KEY, Saved, Survey, check_resumable, survey};
 use crate::tables::{Server, Tables};
 
 struct Start {
@@ -48,7 +48,7 @@ impl SavedProgress {
     }
 }
 
-pub struct MySqlSource(Config);
+pub struct MySqlSource(pub(crate) Config);
 
 impl MySqlSource {
     /// Takes the `source` section, whose paths are relative to `base`. Connects to nothing.
@@ -70,6 +70,7 @@ impl MySqlSource {
 
     fn restore(&self, state: &StateEntries, progress: Arc<inlet_core::Progress>) -> Result<Tables> {
         let mut tables = Tables::new(self.0.selection.clone(), self.0.mapping.clone(), progress);
+        tables.share = self.0.share.clone();
         tables.restore(state).map(|()| tables)
     }
 }
@@ -84,6 +85,13 @@ impl Source for MySqlSource {
         Some(format!("{}:{}", config.login.hostname.to_lowercase(), config.login.port))
     }
 
+    fn lanes(&self, share: &Share, shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
+        let mut config = Config { share: Some(share.clone()), ..self.0.clone() };
+        let Input::Server(server) = &mut config.input else { return Ok(Vec::new()) };
+        server.server_id = server.server_id_of(shard)?;
+        Ok(vec![(0, Box::new(Self(config)))])
+    }
+
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
         let Input::Server(config) = &self.0.input else { return None };
         let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
@@ -92,7 +100,9 @@ impl Source for MySqlSource {
         let Survey { info, mut names, .. } =
             survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
         tables.server = Some(Server { link: link.sibling(), info, copies: false });
-        names.retain(|name| tables.get(name).is_none() && tables.adrift(name).is_none());
+        names.retain(|name| {
+            !tables.note_outsider(name) && tables.get(name).is_none() && tables.adrift(name).is_none()
+        });
         let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
         let mut grants = Grants::default();
         for found in report
@@ -127,9 +137,10 @@ impl Source for MySqlSource {
             Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
         };
         let prepared = Prepared::restore(&state, tables.selection.describe())?;
+        let mut unsaved =
+            StateDelta::from_iter(state.contains_key(SKIP_KEY).then(|| (SKIP_KEY.to_owned(), None)));
         drop(state);
 
-        let mut unsaved = StateDelta::new();
         if saved.as_ref().and_then(|saved| saved.server_uuid.as_ref()) != server_uuid.as_ref() {
             unsaved.insert(SERVER_KEY.to_owned(), server_uuid.as_ref().map(encode_state).transpose()?);
             tables.forget_marks()?;
@@ -147,6 +158,8 @@ impl Source for MySqlSource {
             saved_position: saved.map(|saved| saved.position),
             barrier_wanted_since: None,
             gathered_since: None,
+            end: self.0.end,
+            stop_by: None,
         };
         if save_at_once {
             stream.barrier()?;
@@ -183,18 +196,23 @@ fn start_server(
     let wanted = context.outlet.wanted_copies(false)?;
     tables.pardoned =
         HashSet::from_iter(Copier::unstarted_second_copies(state)?.into_iter().chain(wanted.clone()));
-    let gap = saved.filter(|_| !tables.pardoned.is_empty()).map(|saved| find_gap(&mut link, saved));
-    let (startup, saved) = match gap.transpose()?.flatten() {
+    let gap = match saved.filter(|_| !tables.pardoned.is_empty()) {
+        _ if state.contains_key(SKIP_KEY) => Some(Error::fatal("its binlog was passed over")),
+        saved => saved.map(|saved| find_gap(&mut link, saved)).transpose()?.flatten(),
+    };
+    let (startup, saved) = match gap {
+        Some(_) if tables.names().next().is_none() && tables.pardoned.is_empty() => (&Startup::Latest, None),
         Some(gap) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
         None => (&config.startup, saved),
     };
     let started_at = now_millis();
     let surveyed = survey(&mut link, config, startup, &tables.selection, saved, &report);
     report.log_or_fail()?;
-    let Some(Survey { info, names, stretch: Some((position, head)) }) = surveyed else {
+    let Some(Survey { info, mut names, stretch: Some((position, head)) }) = surveyed else {
         return Err(Error::fatal("the server gave no position"));
     };
 
+    names.retain(|name| !tables.note_outsider(name));
     let copies = matches!(config.startup, Startup::CopyAndFollow | Startup::CopyOnly);
     let commits_in_log_order = info.commits_in_log_order;
     tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
@@ -235,7 +253,7 @@ fn start_server(
 }
 
 /// Why the stream can't go on from the saved position, if it can't.
-fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Error>> {
+pub fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Error>> {
     link.run(Head::read)?;
     let open = |connection| feed::from_server(connection, feed::random_server_id(), &saved.position);
     // A server that's behind may never catch up, as one from a backup. A copy from it is right either way.

@@ -1,9 +1,12 @@
 pub mod check;
 pub mod plugin;
 pub mod resnapshot;
+pub mod resume;
 pub mod run;
+pub mod savepoint;
 pub mod schema;
 pub mod status;
+pub mod stop;
 pub mod table;
 pub mod verify;
 

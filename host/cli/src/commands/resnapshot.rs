@@ -1,11 +1,11 @@
 //! `inlet resnapshot`.
 
 use inlet_core::{Result, Selector};
-use inlet_engine::resnapshot_while_stopped;
+use inlet_engine::{NO_MATCH, resnapshot_while_stopped};
 use serde_json::json;
 
 use super::{print, visible};
-use crate::control::client::{Target, call};
+use crate::control::client::{Target, call, texts};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,17 +20,24 @@ pub struct Args {
 
 pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
     let pattern = Selector::parse(table)?;
-    let (tables, outcome): (Vec<_>, _) = match &target.addr {
-        Some(address) => {
-            let body = json!({ "tables": table, "overwrite": overwrite }).to_string();
-            let tables = call(address, "POST", "/resnapshot", body.as_bytes(), "tables")?;
-            let names = tables.as_array().into_iter().flatten().filter_map(|name| name.as_str());
-            (names.map(str::to_owned).collect(), "is being copied again; the log says when it's back in step")
-        }
-        None => {
-            let tables = resnapshot_while_stopped(target.open_state()?, &pattern, *overwrite)?;
-            (tables.iter().map(ToString::to_string).collect(), "will be copied again by the next run")
-        }
+    let body = json!({ "tables": table, "overwrite": overwrite }).to_string();
+    let mut outcomes = target.each_address(|address| {
+        Ok(call(address, "POST", "/resnapshot", body.as_bytes(), "tables").map(texts))
+    })?;
+    for state in target.open_states()? {
+        let tables = resnapshot_while_stopped(state, &pattern, *overwrite);
+        outcomes.push(tables.map(|tables| tables.iter().map(ToString::to_string).collect()));
+    }
+    // Most shards have none of the tables.
+    let is_elsewhere =
+        |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.message().starts_with(NO_MATCH));
+    if !outcomes.iter().all(is_elsewhere) {
+        outcomes.retain(|outcome| !is_elsewhere(outcome));
+    }
+    let tables = outcomes.into_iter().collect::<Result<Vec<Vec<String>>>>()?.concat();
+    let outcome = match target.addr.is_empty() {
+        true => "will be copied again by the next run",
+        false => "is being copied again; the log says when it's back in step",
     };
     print(&tables.iter().map(|name| format!("{} {outcome}\n", visible(name))).collect::<String>())
 }

@@ -1,18 +1,19 @@
 //! `inlet run`.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use inlet_core::{Context, Error, ErrorKind, Progress, Report, Result, Within};
-use inlet_engine::{Patience, Pipeline, StateLog, StopHandle, Swapper};
+use inlet_engine::{Ending, Patience, Pipeline, Restore, StateLog, StopHandle, Swapper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::{PipelineArgs, RunArgs};
 use crate::assembly::Parts;
-use crate::control::Listener;
+use crate::control::{Api, Listener, Steering};
 use crate::display::{Display, summary};
 use crate::status::Monitor;
 use crate::{logging, watch};
@@ -21,22 +22,46 @@ use crate::{logging, watch};
 const MAX_REWINDS: u32 = 2;
 const REWIND_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// In a row, too. After so many, the fault is hardly the tables' own.
+const MAX_PAUSES: u32 = 20;
+
+/// What outlasts a restart, as those who use it do.
+struct Lasting {
+    swapper: Arc<Swapper>,
+    api: Option<Api>,
+}
+
+#[derive(Default)]
+struct Pauses {
+    in_a_row: u32,
+    checkpoints: u64,
+}
+
+impl Pauses {
+    fn count(&mut self, progress: &Progress) -> Result<()> {
+        let before = std::mem::replace(&mut self.checkpoints, progress.checkpoints.load(Ordering::Relaxed));
+        self.in_a_row = if self.checkpoints > before { 1 } else { self.in_a_row + 1 };
+        if self.in_a_row < MAX_PAUSES {
+            return Ok(());
+        }
+        Err(Error::fatal(format!("tables were paused {MAX_PAUSES} times with no commit between")).with_fix(
+            r"mend what the log's errors have in common, and run `inlet resume '\.*.\.*' --state DIR`",
+        ))
+    }
+}
 
 pub fn run(args: RunArgs) -> Result<()> {
-    let unbuilt = [("-s (--from-savepoint)", &args.from_savepoint), ("--shard", &args.shard)];
-    if let Some((flag, _)) = unbuilt.iter().find(|(_, value)| value.is_some()) {
-        return Err(Error::definition(format!("{flag} isn't supported yet")).with_fix("run without it"));
-    }
     let started = Instant::now();
     let stop = stop_on_signals()?;
     let progress = Arc::new(Progress::default());
     let display = Display::start(progress.clone());
     logging::start(display.bar());
 
-    let monitor = Monitor::new(progress.clone(), stop.clone(), None);
-    let outcome = run_with_rewinds(&args, &stop, &monitor);
+    let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone(), None), None);
+    let outcome = run_with_rewinds(&args, &stop, &monitor, &mut lasting);
     monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
     display.finish();
+    lasting.and_then(|lasting| lasting.api).into_iter().for_each(|api| api.finish(&outcome));
     outcome?;
     // The work is committed, whether or not anyone reads this.
     let _ = writeln!(std::io::stdout(), "{}", summary(&progress, started.elapsed()));
@@ -45,23 +70,36 @@ pub fn run(args: RunArgs) -> Result<()> {
 
 /// A run with `--until-caught-up`, as a step of another command.
 pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
-    let args = RunArgs { pipeline, until_caught_up: true, listen: None, from_savepoint: None, shard: None };
+    let args = RunArgs { pipeline, until_caught_up: true, listen: None, from_savepoint: None, allow_older_savepoint: false };
     let stop = StopHandle::default();
     let monitor = Monitor::new(Arc::default(), stop.clone(), None);
-    let outcome = run_with_rewinds(&args, &stop, &monitor);
+    let outcome = run_with_rewinds(&args, &stop, &monitor, &mut None);
     monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
     outcome
 }
 
 /// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held or a source
 /// its server.
-fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>) -> Result<()> {
+fn run_with_rewinds(
+    args: &RunArgs,
+    stop: &StopHandle,
+    monitor: &Arc<Monitor>,
+    lasting: &mut Option<Lasting>,
+) -> Result<()> {
     let progress = &monitor.progress;
-    let (mut swapper, mut failures, mut checkpoints, mut has_streamed) = (None, 0u32, 0, false);
+    let (mut failures, mut checkpoints, mut has_streamed) = (0u32, 0, false);
+    let (mut last, mut pauses) = (None, Pauses::default());
     loop {
-        let error = match assemble(args, stop, monitor, &mut swapper)?.run(stop, progress) {
+        let error = match assemble(args, stop, monitor, lasting)?.run(stop, progress, last.take()) {
+            Ok(Ending::Finished) => return Ok(()),
+            Ok(ending) => {
+                (ending == Ending::TablesPaused).then(|| pauses.count(progress)).transpose()?;
+                progress.tables_to_copy.store(0, Ordering::Relaxed);
+                last = Some(ending);
+                continue;
+            }
             Err(error) if !stop.is_stopped() => error,
-            outcome => return outcome,
+            Err(error) => return Err(error),
         };
         let before = std::mem::replace(&mut checkpoints, progress.checkpoints.load(Ordering::Relaxed));
         failures = if checkpoints > before { 1 } else { failures.saturating_add(1) };
@@ -79,34 +117,52 @@ fn run_with_rewinds(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>) -
     }
 }
 
-/// Checks the whole file before it makes any folder. `swapper` outlasts a rewind, as those who use it do.
-fn assemble(
-    args: &RunArgs,
-    stop: &StopHandle,
-    monitor: &Arc<Monitor>,
-    swapper: &mut Option<Arc<Swapper>>,
-) -> Result<Pipeline> {
+/// Checks the whole file before it makes any folder.
+fn assemble(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>, lasting: &mut Option<Lasting>) -> Result<Pipeline> {
     let report = Report::default();
     let parts = Parts::assemble(&args.pipeline, Patience::new(stop.clone(), args.until_caught_up), &report);
     report.log_or_fail()?;
-    let Some(Parts { rules, source: Some(source), outputs, state, owner, watched }) = parts else {
+    let Some(Parts {
+        rules,
+        source: Some(source),
+        outputs,
+        state: store,
+        state_root,
+        storage,
+        owner,
+        watched,
+    }) = parts
+    else {
         return Err(Error::definition("the pipeline file is incomplete"));
     };
-    let address = args.listen.as_deref().filter(|_| swapper.is_none());
+    let is_first = lasting.is_none();
+    let restore = |folder: &str| {
+        let folder = storage.at(folder, Path::new("")).within(|| "-s")?;
+        Ok::<_, Error>(Restore { folder, allows_older: args.allow_older_savepoint })
+    };
+    let savepoint = args.from_savepoint.as_deref().filter(|_| is_first).map(restore).transpose()?;
+    let address = args.listen.as_deref().filter(|_| is_first);
     let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
-    let (store, state) = (state.clone(), StateLog::open(state)?);
+    let state = StateLog::open(store.clone())?;
     if owner.may_write_to(&state) {
-        monitor.keep_notes_in(store);
+        monitor.keep_notes_in(store.clone());
     }
-    let is_first = swapper.is_none();
-    let swapper = swapper.get_or_insert_with(|| Arc::new(Swapper::new(&state, stop.clone())));
+    let Lasting { swapper, api } = lasting
+        .get_or_insert_with(|| Lasting { swapper: Arc::new(Swapper::new(&state, stop.clone())), api: None });
     let swaps = swapper.serve(rules.plugins.clone());
     for (name, path) in watched.into_iter().filter(|_| is_first) {
         let digest = rules.plugins.get(&name).map(|slot| slot.config.component.digest.clone());
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
-    listener.map(|listener| listener.serve(swapper.clone(), stop.clone(), monitor.clone())).transpose()?;
-    Ok(Pipeline { source, rules, outputs, state, owner, until_caught_up: args.until_caught_up, swaps })
+    if let Some(listener) = listener {
+        *api = Some(listener.serve(
+            swapper.clone(),
+            stop.clone(), monitor.clone(),
+            Steering::new(stop.clone(), rules.shard, store),
+        )?);
+    }
+    let until_caught_up = args.until_caught_up;
+    Ok(Pipeline { source, rules, outputs, state, state_root, savepoint, owner, until_caught_up, swaps })
 }
 
 /// A second signal ends the process at once. That's as safe as a kill.

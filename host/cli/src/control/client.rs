@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inlet_core::{Error, Result};
-use inlet_engine::StateLog;
-use inlet_store::Store;
+use inlet_core::{Error, Result, Shard, Within};
+use inlet_engine::{StateLog, shards};
+use inlet_store::{Store, side_by_side};
 use serde_json::Value;
 
 use crate::commands::visible;
@@ -13,30 +13,69 @@ use crate::commands::visible;
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Target {
-    /// The running pipeline's --listen address. A token comes from INLET_TOKEN.
-    #[arg(long)]
-    pub addr: Option<String>,
-    /// The state of a pipeline that's stopped.
+    /// The running pipeline's --listen address; one for each shard. A token comes from INLET_TOKEN.
+    #[arg(long, value_delimiter = ',')]
+    pub addr: Vec<String>,
+    /// The state of a pipeline that's stopped, with all its shards.
     #[arg(long, value_name = "DIR|URL")]
     state: Option<String>,
 }
 
 impl Target {
-    pub fn open_state(&self) -> Result<StateLog> {
-        let store = Store::at(self.state.as_deref().unwrap_or_default(), Path::new(""))?;
-        if !store.has_folder("")? {
-            return Err(Error::definition(format!("there's no state in {}", store.describe("")))
-                .with_fix("check --state"));
+    /// All at once. One's failure doesn't keep the others from being asked.
+    pub fn each_address<T: Send>(&self, ask: impl Fn(&str) -> Result<T> + Sync) -> Result<Vec<T>> {
+        let outcomes = side_by_side(&self.addr, self.addr.len(), |address| Ok(ask(address)))?;
+        let named = |(outcome, address): (&Result<T>, &String)| {
+            let error = outcome.as_ref().err()?.clone();
+            Some(if self.addr.len() > 1 { error.within(address) } else { error })
+        };
+        match Error::all_of(outcomes.iter().zip(&self.addr).filter_map(named).collect()) {
+            Some(errors) => Err(errors),
+            None => outcomes.into_iter().collect(),
         }
-        if store.try_lock(StateLog::LOCK)?.is_none() {
-            return Err(Error::fatal(format!(
-                "another process is running on the state in {}",
-                store.describe("")
-            ))
-            .with_fix("use --addr with its --listen address, or stop that process first"));
-        }
-        StateLog::open(store)
     }
+
+    /// Only to look at. There are none with --addr.
+    pub fn peek_states(&self) -> Result<Vec<(Shard, StateLog)>> {
+        let Some(root) = self.root()? else { return Ok(Vec::new()) };
+        Some(shards::states_in(&root)?).filter(|states| !states.is_empty()).ok_or_else(|| {
+            Error::definition(format!("there's no state in {}", root.describe(""))).with_fix("check --state")
+        })
+    }
+
+    /// Likewise, but it refuses those that a process on this machine has.
+    pub fn peek_stopped_states(&self) -> Result<Vec<(Shard, StateLog)>> {
+        let states = self.peek_states()?;
+        for store in states.iter().map(|(_, state)| state.store()) {
+            if store.try_lock(StateLog::LOCK)?.is_none() {
+                return Err(Error::fatal(format!(
+                    "another process is running on the state in {}",
+                    store.describe("")
+                ))
+                .with_fix("use --addr with its --listen address, or stop that process first"));
+            }
+        }
+        Ok(states)
+    }
+
+    pub fn open_states(&self) -> Result<Vec<StateLog>> {
+        self.peek_stopped_states()?
+            .into_iter()
+            .map(|(_, state)| StateLog::open(state.store().clone()))
+            .collect()
+    }
+
+    fn root(&self) -> Result<Option<Store>> {
+        self.state
+            .as_deref()
+            .map(|location| Store::at(location, Path::new("")).within(|| "--state"))
+            .transpose()
+    }
+}
+
+/// The texts in a list.
+pub fn texts(list: Value) -> Vec<String> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
 /// With its port.
@@ -46,6 +85,14 @@ pub fn host_of(address: &str) -> String {
 
 /// Gives the answer's member of this name.
 pub fn call(address: &str, method: &str, path: &str, body: &[u8], member: &str) -> Result<Value> {
+    let answer: Value = serde_json::from_slice(&send(address, method, path, body)?).unwrap_or_default();
+    answer
+        .get(member)
+        .cloned()
+        .ok_or_else(|| Error::fatal(format!("{address} isn't Inlet")).with_fix("check --addr"))
+}
+
+pub fn send(address: &str, method: &str, path: &str, body: &[u8]) -> Result<Vec<u8>> {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
     let agent = config.timeout_connect(Some(Duration::from_secs(10))).build().new_agent();
     let url = format!("http://{}{path}", host_of(address));
@@ -60,12 +107,13 @@ pub fn call(address: &str, method: &str, path: &str, body: &[u8], member: &str) 
             .with_fix("give the address that `inlet run --listen` has, and try again: twice does no harm")
     };
     let mut response = request.send(body).map_err(unanswered)?;
-    let answer: Value =
-        serde_json::from_slice(&response.body_mut().read_to_vec().map_err(unanswered)?).unwrap_or_default();
+    let bytes = response.body_mut().with_config().limit(u64::MAX).read_to_vec().map_err(unanswered)?;
     let status = response.status();
-    answer.get(member).filter(|_| status.is_success()).cloned().ok_or_else(|| {
-        let message = answer["error"].as_str().map_or(format!("{address} answered {status}"), visible);
-        let error = if status == 400 { Error::definition(message) } else { Error::fatal(message) };
-        error.with_fix(answer["fix"].as_str().map_or("check --addr".to_owned(), visible))
-    })
+    if status.is_success() {
+        return Ok(bytes);
+    }
+    let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+    let message = answer["error"].as_str().map_or(format!("{address} answered {status}"), visible);
+    let error = if status == 400 { Error::definition(message) } else { Error::fatal(message) };
+    Err(error.with_fix(answer["fix"].as_str().map_or("check --addr".to_owned(), visible)))
 }

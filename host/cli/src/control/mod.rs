@@ -4,6 +4,7 @@ pub mod client;
 mod guard;
 mod page;
 mod views;
+mod steering;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 
 use crate::status::Monitor;
 use guard::Guard;
+pub use steering::Steering;
 
 pub const TOKEN_VARIABLE: &str = "INLET_TOKEN";
 pub const READ_TOKEN_VARIABLE: &str = "INLET_READ_TOKEN";
@@ -71,27 +73,48 @@ impl Listener {
         Ok(Self { socket, guard: Guard { token, read_token } })
     }
 
-    /// Until the process ends.
-    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle, monitor: Arc<Monitor>) -> Result<()> {
+    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle, monitor: Arc<Monitor>, steering: Arc<Steering>) -> Result<Api> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))
             .route("/resnapshot", post(resnapshot).with_state(run))
             .with_state(swapper)
             .merge(views::routes(monitor.clone()))
+            .merge(steering.routes())
             .merge(page::routes())
             .layer(DefaultBodyLimit::max(MAX_COMPONENT_BYTES as usize))
             .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit));
+        let ((closing, closed), (serving, has_ended)) =
+            (tokio::sync::oneshot::channel(), std::sync::mpsc::channel());
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             runtime.spawn(monitor.keep_history());
             socket.set_nonblocking(true)?;
             tracing::info!("listening on {}", socket.local_addr()?);
             let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
-            let serve = move || runtime.block_on(axum::serve(socket, routes).into_future());
+            let serve = move || {
+                let server = axum::serve(socket, routes).with_graceful_shutdown(async { _ = closed.await });
+                let _ = serving.send(runtime.block_on(server.into_future()));
+            };
             std::thread::Builder::new().name("control".into()).spawn(serve)
         };
-        start().map(drop).context(|| "can't start the control API")
+        start().map(|_| Api { steering, closing, has_ended }).context(|| "can't start the control API")
+    }
+}
+
+pub struct Api {
+    steering: Arc<Steering>,
+    closing: tokio::sync::oneshot::Sender<()>,
+    has_ended: std::sync::mpsc::Receiver<std::io::Result<()>>,
+}
+
+impl Api {
+    /// Before the process ends: whoever has stopped the run is told how that went.
+    pub fn finish(self, outcome: &Result<()>) {
+        if self.steering.note_end(outcome) {
+            drop(self.closing);
+            let _ = self.has_ended.recv_timeout(Steering::LAST_ANSWERS);
+        }
     }
 }
 
@@ -121,11 +144,18 @@ async fn resnapshot(State(run): State<StopHandle>, body: Bytes) -> Response {
 }
 
 async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {
-    match tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(Error::fatal(cause))) {
-        Ok(answer) => reply(StatusCode::OK, &answer),
-        Err(error) if error.kind() == ErrorKind::Definition => refusal(StatusCode::BAD_REQUEST, &error),
-        Err(error) => refusal(StatusCode::CONFLICT, &error),
-    }
+    blocking(work).await.map_or_else(|refusal| *refusal, |answer| reply(StatusCode::OK, &answer))
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, Box<Response>> {
+    tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(Error::fatal(cause))).map_err(
+        |error| {
+            let is_mistake = error.kind() == ErrorKind::Definition;
+            Box::new(refusal(if is_mistake { StatusCode::BAD_REQUEST } else { StatusCode::CONFLICT }, &error))
+        },
+    )
 }
 
 fn refusal(status: StatusCode, error: &Error) -> Response {

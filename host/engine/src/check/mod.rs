@@ -61,6 +61,7 @@ impl Check<'_> {
             resumed.iter().chain(listed.iter().flatten()).map(|table| table.name.clone()).collect();
         names.sort();
         match (&listed, &rules.selection) {
+            _ if rules.is_partial => {}
             (Some(_), _) if !names.is_empty() => lint::check_names(&rules, &names, report),
             (_, Some(selection)) => {
                 examples::names(selection, &rules)

@@ -15,6 +15,7 @@ pub const KEYS: &[Key] = &[
     Key::new("description", Form::Text, "A comment."),
 ];
 
+#[derive(Clone)]
 pub struct Route {
     /// Its place in the list.
     pub index: usize,
@@ -27,6 +28,7 @@ pub struct Route {
     pub(crate) sink_mention: Mention,
 }
 
+#[derive(Clone)]
 enum Piece {
     Text(String),
     Group(usize),

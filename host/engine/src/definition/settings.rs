@@ -62,7 +62,8 @@ pub const KEYS: &[Key] = &[
         "there's no JVM or Python to run a UDF in: write it as a WebAssembly plugin (docs/plugins.md)",
     ),
     Key::refused("model", "there are no AI functions: call the model downstream of the lake"),
-    Key::not_built("on-table-error", "Pause one table, not the pipeline."),
+    Key::new(
+"on-table-error", Form::Choice(&["fail", "pause"]), "With `pause`, a table that fails waits for `inlet resume`, and the others go on.").or("fail"),
     Key::needless("", Form::Any, "Inlet doesn't know it, and Flink CDC too lets such keys pass"),
 ];
 
@@ -80,6 +81,7 @@ pub struct Settings {
     pub zone_mention: Option<Mention>,
     pub takes_first_route: bool,
     pub is_batch: bool,
+    pub pauses_tables: bool,
     /// Tells one batch run from the next.
     pub run_label: String,
     pub wide_decimals: bool,
@@ -109,6 +111,7 @@ impl Settings {
             zone: zone.unwrap_or_else(Zone::system),
             takes_first_route: is("route-mode", "FIRST_MATCH"),
             is_batch: is(MODE, "BATCH"),
+            pauses_tables: is("on-table-error", "pause"),
             run_label: String::new(),
             wide_decimals: is("transform.decimal.precision.mode", "UP_TO_38"),
         }

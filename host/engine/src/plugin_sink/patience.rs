@@ -6,7 +6,7 @@ use inlet_core::{
     ChangeBatch, CommitId, Destination, ErrorKind, Form, Guarantee, Key, Result, Table, TableChange,
 };
 
-use crate::run::StopHandle;
+use crate::handle::StopHandle;
 
 pub const RETRY_TIMEOUT: Key = Key::new(
     "retry.timeout",

@@ -60,6 +60,19 @@ impl Components {
         Self(state.store().child("plugins"))
     }
 
+    /// Each file's name and contents.
+    pub(crate) fn all(&self) -> Result<Vec<(String, Vec<u8>)>> {
+        let names = self.0.list("")?.into_iter().filter(|name| name.ends_with(".wasm"));
+        // A swap may remove one that the state no longer names.
+        names
+            .filter_map(|name| Some(self.0.read_if_exists(&name).transpose()?.map(|bytes| (name, bytes))))
+            .collect()
+    }
+
+    pub(crate) fn restore(&self, bytes: &[u8]) -> Result<()> {
+        self.put(&Component::new(bytes.into()))
+    }
+
     fn file_name(digest: &str) -> String {
         format!("{digest}.wasm")
     }

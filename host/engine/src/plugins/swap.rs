@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::slot::Lineup;
 use super::{Components, Plugins, Slot, Version, no_such_plugin};
-use crate::run::StopHandle;
+use crate::handle::StopHandle;
 use crate::state::StateLog;
 
 /// How soon another barrier is asked for, when the last fell within a transaction.

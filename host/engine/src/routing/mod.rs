@@ -15,7 +15,7 @@ pub use edits::{Edit, Verdict};
 pub use recipe::Recipe;
 pub use recopies::Recopies;
 pub use router::Router;
-pub use rules::Rules;
+pub use rules::{Routing, Rules};
 pub use work::{Course, Job, merge, run_jobs};
 
 /// The first few, for a message.

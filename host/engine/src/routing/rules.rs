@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Error, Report, Result, Selection, TableName, TableRules};
+use inlet_core::{Error, Report, Result, Selection, Shard, TableName, TableRules};
 
 use crate::definition::{Route, Settings, TransformRule};
 use crate::evolution::Policy;
@@ -20,6 +20,44 @@ pub struct Rules {
     pub has_op_ts: bool,
     /// Edits that need a copy go on without one.
     pub accepts_edits: bool,
+    pub shard: Shard,
+    /// Some of the selected tables are another shard's, or paused.
+    pub is_partial: bool,
+}
+
+/// As much of the rules as says where a source table's rows go in this process.
+#[derive(Clone)]
+pub struct Routing {
+    routes: Arc<[Route]>,
+    takes_first_route: bool,
+    pub shard: Shard,
+}
+
+impl Routing {
+    /// A table whose route has a mistake stands for itself, so that one shard meets the mistake.
+    pub fn sinks_or_itself(&self, table: &TableName) -> Vec<TableName> {
+        let all = sinks_by(matching(&self.routes, self.takes_first_route, table), table);
+        let mut sinks = all.unwrap_or_else(|_| vec![table.with_instance(0)]);
+        sinks.retain(|sink| self.shard.has(sink));
+        sinks
+    }
+}
+
+fn matching<'a>(routes: &'a [Route], takes_first: bool, table: &TableName) -> Vec<&'a Route> {
+    routes
+        .iter()
+        .filter(|route| route.matches(table))
+        .take(if takes_first { 1 } else { usize::MAX })
+        .collect()
+}
+
+/// Each once: two routes into one table don't double its rows.
+fn sinks_by(routes: Vec<&Route>, table: &TableName) -> Result<Vec<TableName>> {
+    let mut sinks = Vec::new();
+    for route in routes {
+        sinks.extend(Some(route.sink_of(table)?).filter(|sink| !sinks.contains(sink)));
+    }
+    Ok(if sinks.is_empty() { vec![table.with_instance(0)] } else { sinks })
 }
 
 impl Rules {
@@ -39,8 +77,7 @@ impl Rules {
     }
 
     pub(crate) fn routes_of(&self, table: &TableName) -> Vec<&Route> {
-        let matching = self.routes.iter().filter(|route| route.matches(table));
-        matching.take(if self.settings.takes_first_route { 1 } else { usize::MAX }).collect()
+        matching(&self.routes, self.settings.takes_first_route, table)
     }
 
     pub fn is_routed(&self, table: &TableName) -> bool {
@@ -64,12 +101,18 @@ impl Rules {
         .at(self.route_between(source, sink).and_then(|route| route.sink_mention.place.clone()))
     }
 
-    /// Each once: two routes into one table don't double its rows.
+    /// Those of this shard.
     pub(crate) fn sinks_of(&self, table: &TableName) -> Result<Vec<TableName>> {
-        let mut sinks = Vec::new();
-        for route in self.routes_of(table) {
-            sinks.extend(Some(route.sink_of(table)?).filter(|sink| !sinks.contains(sink)));
+        let mut sinks = sinks_by(self.routes_of(table), table)?;
+        sinks.retain(|sink| self.shard.has(sink));
+        Ok(sinks)
+    }
+
+    pub(crate) fn routing(&self) -> Routing {
+        Routing {
+            routes: self.routes.clone().into(),
+            takes_first_route: self.settings.takes_first_route,
+            shard: self.shard,
         }
-        Ok(if sinks.is_empty() { vec![table.with_instance(0)] } else { sinks })
     }
 }

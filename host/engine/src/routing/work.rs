@@ -36,7 +36,9 @@ pub struct Course {
 pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
     let (mut merged, mut batches) = (Vec::new(), Vec::new());
     for Job { batch, course } in jobs {
-        batches.append(&mut course.carry((batch.decode)()?, zone)?);
+        batches.append(
+            &mut course.carry((batch.decode)().map_err(|error| error.about_source(&batch.table))?, zone)?,
+        );
         if batches.len() >= BATCHES_AT_ONCE {
             merged.append(&mut merge(std::mem::take(&mut batches))?);
         }
@@ -48,6 +50,10 @@ pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
 impl Course {
     /// Gives batches of the sink's tables.
     pub fn carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
+        self.try_carry(batch, zone).map_err(|error| error.about_source(&self.plan.source.name))
+    }
+
+    fn try_carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
         let mut routed = Vec::new();
         for batch in self.plan.apply(batch, &mut routed)?.into_iter().filter(|batch| !batch.is_empty()) {
             let fitted =

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{EncodedBatch, Error, Next, Outlet, Result, SchemaChange, StateDelta, TableName};
+use inlet_core::{EncodedBatch, Error, Next, Outlet, Result, SchemaChange, Share, StateDelta, TableName};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::{numbered, prefix_of};
+use super::numbered;
 
 const SPOILT: &str = "another server's source has failed";
 
@@ -67,16 +67,9 @@ impl Desk {
         Arc::new(Self { shared: Mutex::new(shared), changed: Condvar::new() })
     }
 
-    pub fn outlet_for(self: &Arc<Self>, server: u32, shared_address: Option<String>) -> Box<dyn Outlet> {
+    pub fn outlet_for(self: &Arc<Self>, place: Place) -> Box<dyn Outlet> {
         let max_delay = self.shared.lock().outlet.max_delay();
-        Box::new(Turn {
-            desk: self.clone(),
-            server,
-            shared_address,
-            max_delay,
-            is_holding: false,
-            owes_barrier: false,
-        })
+        Box::new(Turn { desk: self.clone(), place, max_delay, is_holding: false, owes_barrier: false })
     }
 
     /// Waits until it's free, or this server's.
@@ -112,11 +105,21 @@ impl Desk {
     }
 }
 
+/// One reader's.
+pub struct Place {
+    /// No other reader has it. It's the server's, but in a lane.
+    pub number: u32,
+    pub server: u32,
+    /// Of its keys in the state.
+    pub prefix: String,
+    pub share: Option<Share>,
+    /// If another source has it too.
+    pub shared_address: Option<String>,
+}
+
 struct Turn {
     desk: Arc<Desk>,
-    server: u32,
-    /// If another source has it too.
-    shared_address: Option<String>,
+    place: Place,
     max_delay: Option<Duration>,
     is_holding: bool,
     /// Nobody's rows may come before its next barrier.
@@ -125,8 +128,8 @@ struct Turn {
 
 impl Turn {
     fn take(&mut self) -> Result<MutexGuard<'_, Shared>> {
-        let mut shared = self.desk.wait_for_turn(Some(self.server))?;
-        (shared.holder, self.is_holding) = (Some(self.server), true);
+        let mut shared = self.desk.wait_for_turn(Some(self.place.number))?;
+        (shared.holder, self.is_holding) = (Some(self.place.number), true);
         Ok(shared)
     }
 
@@ -137,7 +140,7 @@ impl Turn {
         is_barrier: bool,
     ) -> Result<()> {
         let (server, prefix, owes_barrier) =
-            (self.server, prefix_of(self.server), std::mem::take(&mut self.owes_barrier));
+            (self.place.number, self.place.prefix.clone(), std::mem::take(&mut self.owes_barrier));
         let mut shared = self.take()?;
         let state = state.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value));
         shared.outlet.note_state(state.collect(), is_between_transactions)?;
@@ -159,11 +162,14 @@ impl Turn {
 
     /// Refuses a table that another source sends too.
     fn claim<'a>(&self, names: impl Iterator<Item = &'a TableName>) -> Result<()> {
-        let (Some(address), owners) = (&self.shared_address, &mut self.desk.shared.lock().owners) else {
+        let (Some(address), owners) = (&self.place.shared_address, &mut self.desk.shared.lock().owners)
+        else {
             return Ok(());
         };
         for name in names {
-            if *owners.entry((address.clone(), name.clone())).or_insert(self.server) != self.server {
+            if *owners.entry((address.clone(), name.clone())).or_insert(self.place.server)
+                != self.place.server
+            {
                 return Err(Error::definition(format!(
                     "two sources select {name} at {address}, so its rows would come twice"
                 ))
@@ -176,20 +182,22 @@ impl Turn {
     }
 
     fn own(&self, names: &[TableName]) -> Vec<TableName> {
-        names.iter().filter(|name| name.instance == self.server).map(|name| name.with_instance(0)).collect()
+        let own =
+            names.iter().filter(|name| name.instance == self.place.server).map(|name| name.with_instance(0));
+        own.filter(|name| self.place.share.as_ref().is_none_or(|share| share(name))).collect()
     }
 
     /// Waits until there's a table for it to copy again, or all have reached their goals.
     fn wanted_at_the_end(&mut self) -> Result<Vec<TableName>> {
         let mut shared = self.desk.shared.lock();
-        shared.ending.insert(self.server);
+        shared.ending.insert(self.place.number);
         while !shared.is_closed && !shared.is_spoilt {
             if shared.holder.is_none() {
                 let have_all_ended = shared.ending.is_superset(&shared.running);
                 let wanted = shared.outlet.wanted_copies(have_all_ended)?;
                 if let own @ [_, ..] = &self.own(&wanted)[..] {
-                    shared.ending.remove(&self.server);
-                    (shared.holder, self.is_holding) = (Some(self.server), true);
+                    shared.ending.remove(&self.place.number);
+                    (shared.holder, self.is_holding) = (Some(self.place.number), true);
                     return Ok(own.to_vec());
                 }
                 shared.is_closed =
@@ -208,7 +216,7 @@ impl Turn {
 
 impl Outlet for Turn {
     fn send(&mut self, mut batches: Vec<EncodedBatch>) -> Result<()> {
-        batches.iter_mut().for_each(|batch| batch.table.instance = self.server);
+        batches.iter_mut().for_each(|batch| batch.table.instance = self.place.server);
         self.take()?.outlet.send(batches)
     }
 
@@ -218,7 +226,7 @@ impl Outlet for Turn {
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
         use SchemaChange::*;
-        let server = self.server;
+        let server = self.place.server;
         let own = |name: &TableName| name.with_instance(server);
         let change = match change {
             // All servers' tables were resumed together.
@@ -259,7 +267,7 @@ impl Outlet for Turn {
     }
 
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
-        let [table, other] = [table, other].map(|name| name.with_instance(self.server));
+        let [table, other] = [table, other].map(|name| name.with_instance(self.place.server));
         self.take()?.outlet.is_routed_alike(&table, &other)
     }
 
@@ -279,7 +287,7 @@ impl Outlet for Turn {
 impl Drop for Turn {
     fn drop(&mut self) {
         let mut shared = self.desk.shared.lock();
-        shared.running.remove(&self.server);
+        shared.running.remove(&self.place.number);
         shared.is_spoilt |= self.is_holding;
         self.desk.changed.notify_all();
     }

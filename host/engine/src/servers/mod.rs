@@ -8,36 +8,83 @@ use std::time::Duration;
 
 use crossbeam_channel::{after, never, select, unbounded};
 use inlet_core::{
-    Context, Control, Error, MemoryBudget, Obstacle, Report, Result, SchemaChange, Source, SourceContext,
-    StateEntries, Table, TableName,
+    Context, Control, Error, LaneSource, MemoryBudget, Obstacle, Report, Result, SchemaChange, Shard, Share,
+    Source, SourceContext, StateEntries, Table, TableName,
 };
 
-use desk::Desk;
+use crate::state::{SOURCE, StateLog};
+use desk::{Desk, Place};
 
 /// How long a checkpoint waits for a server that doesn't answer. It then has that one's last known state.
 const PATIENCE: Duration = Duration::from_secs(2);
 const PREFIX: &str = "server-";
+pub const LANE_PREFIX: &str = "lane-";
+/// A lane's reader is known by its server's number and a multiple of this.
+const LANE_STEP: u32 = 1 << 20;
 
-/// Each with its number, which becomes the instance of its tables' names.
-pub struct Servers(pub Vec<(u32, Box<dyn Source>)>);
+pub struct Servers {
+    seats: Vec<Seat<dyn Source>>,
+    /// Otherwise each reader has an end of its own, if any.
+    ends_with_lanes: bool,
+}
+
+pub struct Seat<S: ?Sized> {
+    /// It becomes the instance of its tables' names.
+    pub server: u32,
+    /// `None` for the main reader.
+    pub lane: Option<String>,
+    pub share: Option<Share>,
+    pub source: Box<S>,
+}
+
+impl Servers {
+    /// Each with its number.
+    pub fn new(sources: Vec<(u32, Box<dyn Source>)>) -> Self {
+        let seat = |(server, source)| Seat { server, lane: None, share: None, source };
+        Self { seats: sources.into_iter().map(seat).collect(), ends_with_lanes: false }
+    }
+
+    pub(crate) fn seated(mut seats: Vec<Seat<dyn LaneSource>>, ends_with_lanes: bool) -> Box<dyn Source> {
+        if let Some(only) = (seats.len() == 1).then(|| seats.pop_if(|seat| seat.server == 0)).flatten() {
+            return only.source;
+        }
+        let plain = |Seat { server, lane, share, source }: Seat<dyn LaneSource>| Seat::<dyn Source> {
+            server,
+            lane,
+            share,
+            source,
+        };
+        Box::new(Self { seats: seats.into_iter().map(plain).collect(), ends_with_lanes })
+    }
+}
 
 /// Server 0 has none, so that a pipeline can grow from one source into a list.
-fn prefix_of(server: u32) -> String {
+pub fn prefix_of(server: u32) -> String {
     if server == 0 { String::new() } else { format!("{PREFIX}{server}/") }
 }
 
-fn state_of(server: u32, all: &StateEntries) -> StateEntries {
-    let prefix = prefix_of(server);
+pub fn lane_prefix(lane: Option<&str>) -> String {
+    lane.map(|id| format!("{LANE_PREFIX}{id}/")).unwrap_or_default()
+}
+
+pub fn state_of(lane: Option<&str>, server: u32, all: &StateEntries) -> StateEntries {
+    let prefix = lane_prefix(lane) + &prefix_of(server);
     let own = all.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value)));
-    own.filter(|(key, _)| !key.starts_with(PREFIX))
+    own.filter(|(key, _)| !key.starts_with(PREFIX) && !key.starts_with(LANE_PREFIX))
         .map(|(key, value)| (key.to_owned(), value.clone()))
         .collect()
 }
 
-pub fn states_by_server(all: StateEntries) -> BTreeMap<u32, StateEntries> {
-    let number = |key: &String| key.strip_prefix(PREFIX)?.split_once('/')?.0.parse().ok();
-    let servers: BTreeSet<u32> = all.keys().map(|key| number(key).unwrap_or(0)).collect();
-    servers.into_iter().map(|server| (server, state_of(server, &all))).collect()
+/// The main reader's, by each server's number.
+pub fn states_by_server(log: &StateLog) -> BTreeMap<u32, StateEntries> {
+    let all = log.entries_under(SOURCE);
+    let numbers = all.keys().filter_map(|key| key.strip_prefix(PREFIX)?.split_once('/')?.0.parse().ok());
+    let states = numbers
+        .chain([0])
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|server| (server, state_of(None, server, &all)));
+    states.filter(|(_, state)| !state.is_empty()).collect()
 }
 
 fn numbered(server: u32, table: &Table) -> Arc<Table> {
@@ -47,28 +94,40 @@ fn numbered(server: u32, table: &Table) -> Arc<Table> {
 impl Source for Servers {
     fn saved_tables(&self, state: &StateEntries) -> Result<Vec<Arc<Table>>> {
         let mut tables = Vec::new();
-        for (server, source) in &self.0 {
+        for Seat { server, lane, source, .. } in &self.seats {
             tables.extend(
-                source.saved_tables(&state_of(*server, state))?.iter().map(|table| numbered(*server, table)),
+                source
+                    .saved_tables(&state_of(lane.as_deref(), *server, state))?
+                    .iter()
+                    .map(|table| numbered(*server, table)),
             );
         }
         Ok(tables)
     }
 
+    fn lanes(&self, share: &Share, shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
+        let mut all = Vec::new();
+        for seat in &self.seats {
+            let Some((_, lane)) = seat.source.lanes(share, shard)?.pop() else { return Ok(Vec::new()) };
+            all.push((seat.server, lane));
+        }
+        Ok(all)
+    }
+
     fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
-        let inspect = |(server, source): &(u32, Box<dyn Source>)| {
-            let tables = source.inspect(&state_of(*server, state), report)?;
+        let inspect = |Seat { server, lane, source, .. }: &Seat<dyn Source>| {
+            let tables = source.inspect(&state_of(lane.as_deref(), *server, state), report)?;
             Some(tables.iter().map(|table| numbered(*server, table)).collect::<Vec<_>>())
         };
         // All are asked, whichever fail.
-        let listed: Vec<_> = self.0.iter().map(inspect).collect();
+        let listed: Vec<_> = self.seats.iter().map(inspect).collect();
         listed.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat())
     }
 
     fn stand_by(&mut self, state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
         let mut all = Vec::new();
-        for (server, source) in &mut self.0 {
-            let own = source.stand_by(&state_of(*server, state))?;
+        for Seat { server, lane, source, .. } in &mut self.seats {
+            let own = source.stand_by(&state_of(lane.as_deref(), *server, state))?;
             all.extend(own.into_iter().map(|(name, obstacle)| (name.with_instance(*server), obstacle)));
         }
         Ok(all)
@@ -76,27 +135,41 @@ impl Source for Servers {
 
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
         let _ = context.outlet.announce(SchemaChange::Resume(self.saved_tables(&context.state)?))?;
-        let desk = Desk::new(context.outlet, self.0.iter().map(|(server, _)| *server).collect());
+        let lanes = Vec::from_iter(self.seats.iter().map(|seat| seat.lane.clone()).collect::<BTreeSet<_>>());
+        let number_of =
+            |seat: &Seat<_>| seat.server + LANE_STEP * lanes.partition_point(|lane| *lane < seat.lane) as u32;
+        let desk = Desk::new(context.outlet, self.seats.iter().map(number_of).collect());
+        let mut lanes_left = self.seats.iter().filter(|seat| seat.lane.is_some()).count();
         let (ended, endings) = unbounded();
-        let (mut controls, mut threads, count) = (Vec::new(), Vec::new(), self.0.len());
-        let addresses: Vec<_> = self.0.iter().filter_map(|(_, source)| source.address()).collect();
+        let (mut controls, mut threads, count) = (Vec::new(), Vec::new(), self.seats.len());
+        let addresses: Vec<_> = self
+            .seats
+            .iter()
+            .filter(|seat| seat.lane.is_none())
+            .filter_map(|seat| seat.source.address())
+            .collect();
         let is_shared = |address: &String| addresses.iter().filter(|other| *other == address).count() > 1;
-        for (server, source) in self.0 {
+        for seat in self.seats {
+            let (number, Seat { server, lane, share, source }) = (number_of(&seat), seat);
+            let (prefix, shared_address) =
+                (lane_prefix(lane.as_deref()) + &prefix_of(server), source.address().filter(is_shared));
             let (sender, control) = unbounded();
             let own = SourceContext {
-                state: state_of(server, &context.state),
-                outlet: desk.outlet_for(server, source.address().filter(is_shared)),
+                state: state_of(lane.as_deref(), server, &context.state),
+                outlet: desk.outlet_for(Place { number, server, prefix, share, shared_address }),
                 control,
                 until_caught_up: context.until_caught_up,
                 parallelism: context.parallelism,
                 budget: MemoryBudget { bytes: context.budget.bytes / count },
                 progress: context.progress.clone(),
-                server,
+                server: number,
             };
-            let ended = ended.clone();
-            let thread = std::thread::Builder::new()
-                .name("source".into())
-                .spawn(move || _ = ended.send(source.run(own)));
+            let (ended, progress) = (ended.clone(), context.progress.clone());
+            let thread = std::thread::Builder::new().name("source".into()).spawn(move || {
+                let outcome = source.run(own);
+                lane.is_some().then(|| progress.readers.lock().remove(&number));
+                let _ = ended.send((lane.is_some(), outcome));
+            });
             threads.push(thread.context(|| "can't start a source's thread")?);
             controls.push(sender);
         }
@@ -115,7 +188,12 @@ impl Source for Servers {
                 },
                 recv(overdue) -> _ => desk.stop_waiting().map_err(Some),
                 recv(endings) -> ending => match ending {
-                    Ok(outcome) => outcome.map_err(Some),
+                    // The main readers go on only for as long as a lane does.
+                    Ok((true, Ok(()))) if self.ends_with_lanes => {
+                        lanes_left -= 1;
+                        if lanes_left == 0 { Err(None) } else { Ok(()) }
+                    }
+                    Ok((_, outcome)) => outcome.map_err(Some),
                     Err(_) => break,
                 },
             };

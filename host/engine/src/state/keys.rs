@@ -1,6 +1,6 @@
 //! The state's keys. Those that end in `/` go on with a table's key.
 
-use inlet_core::TableName;
+use inlet_core::{CommitId, TableName};
 
 pub const PIPELINE: &str = "pipeline";
 /// While a run that commits once is committing: its label.
@@ -25,6 +25,39 @@ pub const RECOPIES: &str = "recopies/";
 pub const PLUGINS: &str = "plugins/";
 /// Goes on with a plugin's name, and a key of its own.
 pub const PLUGIN_STATE: &str = "plugin-state/";
+/// Goes on with an id: tables that failed together, and why.
+pub const PAUSED: &str = "paused/";
+/// Goes on with that id, a slash, and a key that the state had for those tables.
+pub const PARKED: &str = "parked/";
+/// Goes on with an id: tables that are read from their own position, which is under `source/lane-ID/`.
+pub const LANES: &str = "lanes/";
+/// Goes on with a commit's id and a key of pending work: see `Late`.
+pub const LATE: &str = "late/";
+/// The id of the savepoint that the state came from.
+pub const RESTORED: &str = "restored";
+/// A savepoint has given its tables to another count of shards. The value is empty.
+pub const RETIRED: &str = "retired";
+
+/// Pending work of an earlier checkpoint than the last, or of the state that a savepoint was taken from.
+pub struct Late;
+
+impl Late {
+    /// Any other key than one of pending work stays as it is.
+    pub fn key(id: &CommitId, key: String) -> String {
+        match Scope::split(&key) {
+            Some((_, rest)) if rest.starts_with(PENDING) => {
+                format!("{LATE}{}/{}/{key}", id.pipeline, id.checkpoint)
+            }
+            _ => key,
+        }
+    }
+
+    pub fn split(key: &str) -> Option<(CommitId, &str)> {
+        let (pipeline, rest) = key.strip_prefix(LATE)?.split_once('/')?;
+        let (checkpoint, pending) = rest.split_once('/')?;
+        Some((CommitId { pipeline: pipeline.to_owned(), checkpoint: checkpoint.parse().ok()? }, pending))
+    }
+}
 
 pub fn key(prefix: &str, table: &TableName) -> String {
     format!("{prefix}{}", table.key())
@@ -46,6 +79,13 @@ impl Scope {
     /// The length keeps an id with `/` in it apart from a key.
     pub fn of_sink(id: &str) -> Self {
         Self(format!("sinks/{}:{id}/", id.len()))
+    }
+
+    /// The sink's id, and the rest of the key.
+    pub fn split(key: &str) -> Option<(&str, &str)> {
+        let (length, rest) = key.strip_prefix("sinks/")?.split_once(':')?;
+        let (id, rest) = rest.split_at_checked(length.parse().ok()?)?;
+        Some((id, rest.strip_prefix('/')?))
     }
 
     pub fn prefix(&self, kind: &str) -> String {

@@ -1,8 +1,10 @@
 //! The state: a log of numbered records. Creating the next one is both the commit and the fence.
 
+pub(crate) mod concerns;
 mod keys;
 mod packed;
-mod record;
+pub(crate) mod record;
+pub mod shards;
 mod table;
 
 use std::collections::BTreeMap;
@@ -124,7 +126,15 @@ impl StateLog {
             .collect()
     }
 
-    pub(crate) fn store(&self) -> &Store {
+    /// Whether a checkpoint has a position, for any table.
+    pub fn has_progress(&self) -> bool {
+        let has_any = |prefix: &&str| {
+            self.entries.range((*prefix).to_owned()..).next().is_some_and(|(key, _)| key.starts_with(*prefix))
+        };
+        [SOURCE, PAUSED].iter().any(has_any)
+    }
+
+    pub fn store(&self) -> &Store {
         &self.store
     }
 
@@ -197,6 +207,17 @@ impl StateLog {
         ))
         .with_fix("run one process for each state")
     }
+}
+
+/// What turns the entries under `prefix` from `old` into `new`.
+pub fn replacing(prefix: &str, old: &StateEntries, new: StateEntries) -> StateDelta {
+    let gone: Vec<_> =
+        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), None)).collect();
+    let changed = new
+        .into_iter()
+        .filter(|(key, value)| old.get(key) != Some(value))
+        .map(|(key, value)| (key, Some(value)));
+    gone.into_iter().chain(changed).map(|(key, value)| (format!("{prefix}{key}"), value)).collect()
 }
 
 fn file_name(number: u64) -> String {

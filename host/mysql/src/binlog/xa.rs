@@ -7,9 +7,9 @@ use inlet_core::{Result, StateDelta, StateEntries};
 use super::spool::Spool;
 use crate::cursor::{Cursor, Parsed};
 
-const STATE_PREFIX: &str = "xa/";
+pub const STATE_PREFIX: &str = "xa/";
 /// The table patterns that the saved events were chosen by.
-const SELECTION_KEY: &str = "xa-tables";
+pub const SELECTION_KEY: &str = "xa-tables";
 /// After a restart, a larger one is read from the binlog again.
 const MAX_SAVED_BYTES: u64 = 16 << 20;
 

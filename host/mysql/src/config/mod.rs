@@ -3,16 +3,19 @@
 pub mod keys;
 mod tls;
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::options::choose;
 use inlet_core::units::{number_in, parse_duration, split_list};
-use inlet_core::{Error, Options, Place, Result, RowKind, Selection, Selector, TableName};
+use inlet_core::{
+    Error, Mention, Options, Place, Result, RowKind, Selection, Selector, Shard, Share, TableName,
+};
 
 use crate::binlog::feed::random_server_id;
-use crate::binlog::position::Position;
+use crate::binlog::position::{Mark, Position};
 use crate::client::Login;
 use crate::values::Charsets;
 use keys::*;
@@ -20,6 +23,7 @@ use keys::*;
 pub const PATTERN_ADVICE: &str =
     r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
 
+#[derive(Clone)]
 pub struct Config {
     pub input: Input,
     pub selection: Selection,
@@ -29,6 +33,9 @@ pub struct Config {
     pub skipped: Skipped,
     /// It reads beside the pipeline whose state it has.
     pub is_bystander: bool,
+    /// For a lane: its tables, and where it ends.
+    pub share: Option<Share>,
+    pub end: Option<Mark>,
 }
 
 /// The changes that the user wants ignored.
@@ -39,14 +46,18 @@ pub struct Skipped {
     pub truncates: bool,
 }
 
+#[derive(Clone)]
 pub enum Input {
     Server(Box<ServerConfig>),
     Files(Vec<PathBuf>),
 }
 
+#[derive(Clone)]
 pub struct ServerConfig {
     pub login: Login,
     pub server_id: u32,
+    /// The user's range, and its key.
+    server_ids: Option<(RangeInclusive<u32>, Mention)>,
     pub startup: Startup,
     pub chunk_rows: u64,
     pub rows_a_second: Option<u64>,
@@ -55,6 +66,7 @@ pub struct ServerConfig {
 }
 
 /// Where a first run starts.
+#[derive(Clone)]
 pub enum Startup {
     CopyAndFollow,
     CopyOnly,
@@ -102,6 +114,8 @@ impl Config {
             input: input?,
             is_bystander: false,
             mapping,
+            share: None,
+            end: None,
         })
     }
 }
@@ -169,7 +183,8 @@ fn read_files(options: &Options, base: &Path) -> Option<Input> {
 
 fn read_server(options: &Options, base: &Path, is_batch: bool) -> Option<ServerConfig> {
     ["hostname", "username", "password"].into_iter().for_each(|key| options.require(key));
-    let server_id = options.parsed("server-id", parse_server_id).unwrap_or_else(random_server_id);
+    let server_ids = options.parsed("server-id", parse_server_ids);
+    let server_id = server_ids.as_ref().map_or_else(random_server_id, |ids| *ids.start());
     let startup = read_startup(options, is_batch).unwrap_or(Startup::CopyAndFollow);
     let login = Login {
         tls: tls::read(options, base),
@@ -183,6 +198,7 @@ fn read_server(options: &Options, base: &Path, is_batch: bool) -> Option<ServerC
     Some(ServerConfig {
         login,
         server_id,
+        server_ids: server_ids.map(|ids| (ids, options.mention("server-id"))),
         startup,
         chunk_rows: options.number(CHUNK_SIZE)?,
         rows_a_second: options.number(ROW_RATE),
@@ -190,11 +206,27 @@ fn read_server(options: &Options, base: &Path, is_batch: bool) -> Option<ServerC
     })
 }
 
-/// There's one binlog reader, so it takes the first of a range.
-fn parse_server_id(text: &str) -> Result<u32> {
+impl ServerConfig {
+    /// Shard K takes the Kth of the range. Any other reader takes one by chance.
+    pub fn server_id_of(&self, shard: Option<Shard>) -> Result<u32> {
+        let Some((shard, (ids, mention))) = shard.zip(self.server_ids.as_ref()) else {
+            return Ok(random_server_id());
+        };
+        if ids.end() - ids.start() < shard.count - 1 {
+            let problem = Error::definition(format!("{} shards need as many ids", shard.count));
+            let last = ids.start().saturating_add(shard.count - 1);
+            return Err(
+                mention.blame(problem.with_fix(format!("write a range such as {}-{last}", ids.start())))
+            );
+        }
+        Ok(ids.start() + (shard.number - 1))
+    }
+}
+
+fn parse_server_ids(text: &str) -> Result<RangeInclusive<u32>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let first = number_in(1, u32::MAX)(first)?;
-    number_in(first, u32::MAX)(last).map(|_| first)
+    number_in(first, u32::MAX)(last).map(|last| first..=last)
 }
 
 fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {

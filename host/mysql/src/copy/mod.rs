@@ -39,9 +39,9 @@ use method::{Extent, Limits, Method};
 pub use worker::Report;
 use worker::{Job, News};
 
-const COPIES: &str = "copy/";
+pub const COPIES: &str = "copy/";
 /// The tables whose second copy hasn't ended. The values are empty.
-const SECOND_COPIES: &str = "again/";
+pub const SECOND_COPIES: &str = "again/";
 
 pub struct CopySettings {
     /// Its number among the pipeline's.
@@ -270,8 +270,12 @@ impl Copier {
     /// News of a discarded job is ignored.
     pub fn receive(&mut self, Report { table, job, news }: Report) -> Result<()> {
         match (self.tables.get_mut(&table).filter(|copy| copy.method.has_job(job)), news) {
-            (Some(copy), News::Failed(error, mark)) => _ = copy.failure.get_or_insert((error, mark)),
-            (Some(copy), news) => copy.method.receive(job, news)?,
+            (Some(copy), News::Failed(error, mark)) => {
+                _ = copy.failure.get_or_insert((error.about_source(&table), mark))
+            }
+            (Some(copy), news) => {
+                copy.method.receive(job, news).map_err(|error| error.about_source(&table))?
+            }
             (None, _) => {}
         }
         Ok(())

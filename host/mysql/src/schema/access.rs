@@ -18,7 +18,11 @@ impl Grants {
         if !self.0.contains_key(&name.database) {
             self.0.insert(name.database.clone(), is_all_readable(connection, &name.database)?);
         }
-        if self.0[&name.database] { Ok(()) } else { select_nothing(connection, name) }
+        if self.0[&name.database] {
+            Ok(())
+        } else {
+            select_nothing(connection, name).map_err(|error| error.about_source(name))
+        }
     }
 }
 

@@ -56,13 +56,17 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             return Ok(Vec::from_iter(drop_table(name, tables)));
         }
         Statement::Create { name, if_not_exists, or_replace, body } => {
+            tables.note_outsider(&tables.stored_name(name.clone()));
             let may_have_existed = if_not_exists && !query.changed_catalog;
             return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
                 .map_err(|error| by(query, error))?);
         }
         Statement::Alter(_) if query.has_no_effect => {}
         Statement::Alter(statement) => return alter::follow(&statement, query, mark, tables),
-        Statement::Rename(pairs) => return Ok(rename::follow(&pairs, None, tables)?),
+        Statement::Rename(pairs) => {
+            pairs.iter().for_each(|(_, new)| _ = tables.note_outsider(&tables.stored_name(new.clone())));
+            return Ok(rename::follow(&pairs, None, tables)?);
+        }
         Statement::Truncate(name) => {
             // Without a copy, the sink's table may hold the rows from before this run's start.
             if !tables.copies() {
@@ -147,7 +151,7 @@ fn refuse_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Re
 }
 
 fn not_followed(table: &TableName, why: &str) -> Error {
-    Error::fatal(format!("{table} was changed, and {why}")).with_fix(format!(
+    Error::fatal(format!("{table} was changed, and {why}")).about_source(table).with_fix(format!(
         "everything before it is committed. To go on, leave the table out with `tables.exclude`, or {COPY_AGAIN}"
     ))
 }

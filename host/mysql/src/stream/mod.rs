@@ -15,7 +15,7 @@ use inlet_core::{
 };
 
 use crate::binlog::feed::{Block, Feed};
-use crate::binlog::position::Position;
+use crate::binlog::position::{Mark, Position};
 use crate::binlog::reader::{Found, Reader};
 use crate::capture::Capture;
 use crate::config::PATTERN_ADVICE;
@@ -41,6 +41,10 @@ pub struct Stream {
     pub barrier_wanted_since: Option<Instant>,
     /// The commit time of the oldest change that waits for its batch.
     pub gathered_since: Option<i64>,
+    /// Where a lane ends.
+    pub end: Option<Mark>,
+    /// Once it's been asked to stop within a transaction.
+    pub stop_by: Option<Instant>,
 }
 
 impl Stream {
@@ -54,7 +58,7 @@ impl Stream {
     fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
         let (mut retry, mut send_by, max_delay) = (never(), None, self.outlet.max_delay());
         let mut is_connected = true;
-        loop {
+        while !self.is_at_its_end() {
             self.advance_copy(feed.is_empty())?;
             self.tell_state(is_connected);
             if self.has_reached_goal() {
@@ -74,8 +78,12 @@ impl Stream {
             select_biased! {
                 recv(control) -> request => match request {
                     Ok(Control::Checkpoint) => drop(self.barrier_wanted_since.get_or_insert_with(Instant::now)),
+                    Ok(Control::Stop) if self.reader.has_half_a_transaction() => {
+                        self.stop_by.get_or_insert_with(|| Instant::now() + TRANSACTION_GRACE);
+                    }
                     Ok(Control::Stop) | Err(_) => break,
                 },
+                recv(self.stop_by.map_or_else(never, at)) -> _ => break,
                 recv(reports) -> report => {
                     if let (Ok(report), Some(live)) = (report, &mut self.live) {
                         live.copier.receive(report)?;
@@ -115,6 +123,9 @@ impl Stream {
                 self.capture.forget_old_table_ids();
                 self.adopt_strangers()?;
                 self.barrier_if_due()?;
+                if self.is_at_its_end() {
+                    break;
+                }
             }
         }
         self.tell_position();
@@ -184,8 +195,17 @@ impl Stream {
         self.barrier()
     }
 
+    fn is_at_its_end(&self) -> bool {
+        !self.reader.in_transaction()
+            && (self.stop_by.is_some() || self.end.is_some_and(|end| self.reader.mark() >= end))
+    }
+
     fn has_reached_goal(&self) -> bool {
-        self.live.as_ref().is_some_and(|live| live.has_reached_goal(&self.reader, &self.capture.tables))
+        self.end.is_none()
+            && self
+                .live
+                .as_ref()
+                .is_some_and(|live| live.has_reached_goal(&self.reader, &self.capture.tables))
             && !self.reader.has_half_a_transaction()
     }
 

@@ -28,7 +28,7 @@ impl Tables {
     pub fn pardon(&mut self, name: &TableName, error: Error) -> Result<()> {
         match self.pardoned.contains(name) {
             true => self.set_adrift(name, error.to_string()),
-            false => Err(error),
+            false => Err(error.about_source(name)),
         }
     }
 

@@ -10,7 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, Progress, Result, Selection, StateDelta, StateEntries, Table, TableName, decode_state,
+    Error, Progress, Result, Selection, Share, StateDelta, StateEntries, Table, TableName, decode_state,
     encode_state,
 };
 
@@ -24,7 +24,7 @@ use saved_map::SavedMap;
 use shadows::Shadow;
 use strangers::Strangers;
 
-const STATE_PREFIX: &str = "table/";
+pub const STATE_PREFIX: &str = "table/";
 
 pub struct Server {
     /// Where to ask about a table that the binlog doesn't define.
@@ -36,6 +36,10 @@ pub struct Server {
 
 pub struct Tables {
     pub selection: Selection,
+    /// The selected tables that are this reader's, if not all are.
+    pub share: Option<Share>,
+    /// Other readers' tables. Their helpers aren't ours either.
+    outsiders: HashSet<TableName>,
     mapping: TypeMapping,
     progress: Arc<Progress>,
     /// `None` in a replay of files.
@@ -63,6 +67,8 @@ impl Tables {
     pub fn new(selection: Selection, mapping: TypeMapping, progress: Arc<Progress>) -> Self {
         Self {
             selection,
+            share: None,
+            outsiders: HashSet::new(),
             mapping,
             progress,
             server: None,
@@ -72,7 +78,7 @@ impl Tables {
             adrift: HashMap::new(),
             newly_adrift: Vec::new(),
             pardoned: HashSet::new(),
-            shadows: SavedMap::new("shadow/"),
+            shadows: SavedMap::new(shadows::STATE_PREFIX),
             collations: SavedMap::new("database/"),
             known: HashMap::new(),
             unannounced: Vec::new(),
@@ -87,7 +93,7 @@ impl Tables {
         let mut dropped = Vec::new();
         for (key, value) in state.iter().filter(|(key, _)| key.starts_with(STATE_PREFIX)) {
             let definition: TableDefinition = decode_state(value)?;
-            if selects(&self.selection, &definition.name) {
+            if selects(&self.selection, &definition.name) && self.is_in_share(&definition.name) {
                 let table = self.capture(definition)?;
                 self.unannounced.push(table.table.clone());
                 self.register(table);
@@ -111,7 +117,21 @@ impl Tables {
     }
 
     pub fn selects(&self, name: &TableName) -> bool {
-        selects(&self.selection, name) && (self.known.contains_key(name) || self.base_of(name).is_none())
+        let helps_an_outsider = || shadows::bases_of(name).iter().any(|base| self.outsiders.contains(base));
+        selects(&self.selection, name)
+            && self.is_in_share(name)
+            && (self.known.contains_key(name) || self.base_of(name).is_none() && !helps_an_outsider())
+    }
+
+    fn is_in_share(&self, name: &TableName) -> bool {
+        self.share.as_ref().is_none_or(|share| share(name))
+    }
+
+    /// Call it for each table that's seen to exist. Gives whether it's another reader's.
+    pub fn note_outsider(&mut self, name: &TableName) -> bool {
+        let is_outsider = !self.is_in_share(name) && selects(&self.selection, name);
+        self.outsiders.extend(is_outsider.then(|| name.clone()));
+        is_outsider
     }
 
     /// The selected table that this one helps to alter.
@@ -181,7 +201,9 @@ impl Tables {
         if self.server.as_ref().is_some_and(|server| server.info.name_case != NameCase::Exact) {
             definition.columns.iter_mut().for_each(|column| column.name = column.name.to_lowercase());
         }
-        CapturedTable::new(definition, &self.mapping, self.progress.clone()).map(Arc::new)
+        let name = definition.name.clone();
+        let table = CapturedTable::new(definition, &self.mapping, self.progress.clone());
+        table.map(Arc::new).map_err(|error| error.about_source(&name))
     }
 
     pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {

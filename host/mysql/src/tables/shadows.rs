@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::schema::TableDefinition;
 
+pub const STATE_PREFIX: &str = "shadow/";
 const SUFFIXES: [&str; 6] = ["_gho", "_ghc", "_ghk", "_del", "_new", "_old"];
 /// As in `_orders_20240131120000_del`.
 const TIME_DIGITS: usize = 14;
@@ -17,6 +18,12 @@ pub struct Shadow {
     pub definition: TableDefinition,
     /// How its rows differ from that table's.
     pub unlogged: Vec<Unlogged>,
+}
+
+impl Shadow {
+    pub fn base(&self) -> TableName {
+        self.definition.name.clone()
+    }
 }
 
 /// The tables whose helper would have this name.

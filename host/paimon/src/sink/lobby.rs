@@ -120,7 +120,7 @@ impl PaimonSink {
         };
         let admit = |table: (&TableName, _, _)| {
             let name = table.0;
-            admit(table).within(|| name)
+            admit(table).within_sink_table(name)
         };
         let admitted: Vec<_> = self
             .commit_pool

@@ -1,6 +1,7 @@
 //! The sink: all tables' writers under one memory limit, their commits, and their upkeep.
 
 mod difference;
+mod history;
 mod lobby;
 mod room;
 mod second_copy;
@@ -215,6 +216,15 @@ impl Sink for PaimonSink {
         Ok(())
     }
 
+    fn changed_since(
+        &mut self,
+        tables: &[TableName],
+        lasts: &[CommitId],
+        time: i64,
+    ) -> Result<Option<Vec<TableName>>> {
+        self.tables_changed_since(tables, lasts, time).map(Some)
+    }
+
     fn open_table(
         &mut self,
         wanted: &Table,
@@ -336,7 +346,7 @@ impl Sink for PaimonSink {
         let input = batch.table.clone();
         let has_begun = |active: &ActiveTable| active.writer.has_uncommitted_rows();
         if !self.warehouse.is_distant() || self.active.get(&input.name).is_some_and(has_begun) {
-            self.with_table(&input.name, |active| active.write(batch)).within(|| &input.name)?;
+            self.with_table(&input.name, |active| active.write(batch)).within_sink_table(&input.name)?;
         } else if self.lobby.hold(batch) > self.spill_threshold / 4 {
             self.admit_all()?;
         }
@@ -353,7 +363,7 @@ impl Sink for PaimonSink {
                 .sum(),
         );
         let take = |(name, active): (&TableName, &mut ActiveTable)| {
-            let steps = active.take_steps().within(|| name)?;
+            let steps = active.take_steps().within_sink_table(name)?;
             let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
             (!steps.is_empty()).then(work).transpose()
         };
@@ -374,7 +384,7 @@ impl Sink for PaimonSink {
             identifier: id.checkpoint as i64,
         };
         self.expect_writes(work.len());
-        let commit = |work: &PendingWork| self.run_steps(work, &author).within(|| &work.table);
+        let commit = |work: &PendingWork| self.run_steps(work, &author).within_sink_table(&work.table);
         self.commit_pool.install(|| work.par_iter().with_max_len(1).try_for_each(commit))?;
         self.author = Some(author.clone());
         self.upkeep.commit_as(author);
@@ -389,7 +399,7 @@ impl Sink for PaimonSink {
         }
         for name in tables {
             // After a restart, it may not be open yet.
-            if let Some(active) = self.find_table(name).within(|| name)? {
+            if let Some(active) = self.find_table(name).within_sink_table(name)? {
                 active.table.end_protection();
                 active.writer.forget_partitions_idle_for(IDLE);
                 active.last_commit = Instant::now();
@@ -397,7 +407,9 @@ impl Sink for PaimonSink {
             }
         }
         for name in self.upkeep.take_ringing() {
-            if let Some(table) = self.find_table(&name).within(|| &name)?.map(|active| active.table.clone()) {
+            if let Some(table) =
+                self.find_table(&name).within_sink_table(&name)?.map(|active| active.table.clone())
+            {
                 self.upkeep.wake(&name, &table);
             }
         }

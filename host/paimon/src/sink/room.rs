@@ -20,7 +20,11 @@ impl PaimonSink {
     /// Waits for the previous spills first.
     fn spill_largest_buffers(&mut self) -> Result<()> {
         for (name, active) in &mut self.active {
-            active.writer.finish_spills().and_then(|()| active.writer.finish_uploads()).within(|| name)?;
+            active
+                .writer
+                .finish_spills()
+                .and_then(|()| active.writer.finish_uploads())
+                .within_sink_table(name)?;
         }
         self.expect_writes(self.active.values().map(|active| active.writer.buffered_buckets()).sum());
         let mut tables: Vec<_> = self.active.iter_mut().collect();
@@ -34,7 +38,7 @@ impl PaimonSink {
         }
         self.commit_pool.install(|| {
             largest.into_par_iter().try_for_each(|(name, active)| {
-                active.writer.start_spill().within(|| name).map(|()| active.table.rest())
+                active.writer.start_spill().within_sink_table(name).map(|()| active.table.rest())
             })
         })
     }

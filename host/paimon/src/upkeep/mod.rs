@@ -186,7 +186,7 @@ impl Upkeep {
         for (name, job) in &mut self.jobs {
             let must_wait = must_wait(job);
             if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
-                let due = task.wait().within(|| format!("{name}: compaction and expiry"))?;
+                let due = task.wait().within(|| "compaction and expiry").within_sink_table(name)?;
                 self.alarms.extend(due.map(|due| (name.clone(), due)));
                 job.is_urgent &= job.is_owed;
             }

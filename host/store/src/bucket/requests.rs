@@ -123,6 +123,7 @@ impl Bucket {
         };
         match (status, code, region) {
             (_, "NoSuchBucket", _) => Error::fatal(format!("there's no bucket `{}`", self.access.bucket))
+                .concerning_all()
                 .with_fix("create it, or check its name and the endpoint"),
             (408 | 429 | 500.., ..)
             | (_, "RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted", _) => {
@@ -136,7 +137,7 @@ impl Bucket {
                 error.with_fix("let these credentials list, read, write and delete there")
             }
             (401 | 403, ..) | (_, "ExpiredToken" | "InvalidToken", _) => {
-                error.with_fix(format!("check {keys}"))
+                error.concerning_all().with_fix(format!("check {keys}"))
             }
             _ => error.with_fix(self.check_endpoint()),
         }

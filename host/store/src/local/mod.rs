@@ -209,7 +209,7 @@ pub fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
     let error = Error::fatal(format!("can't {verb} {}: {cause}", path.display()));
     match cause.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            error.with_fix("free some space there, and run again")
+            error.concerning_all().with_fix("free some space there, and run again")
         }
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
             error.with_fix("give this user access to it, and run again")

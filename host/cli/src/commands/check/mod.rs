@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use inlet_core::{Error, Problem, Report, Result, Severity};
-use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle};
+use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle, confine, shards, waiting_tables};
 
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
@@ -48,7 +48,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
 }
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
-    let Parts { rules, source, outputs, state: store, owner, .. } = parts;
+    let Parts { mut rules, source, outputs, state: store, state_root, owner, .. } = parts;
     if args.pipeline.state.is_some() && store.has_folder("").is_ok_and(|exists| !exists) {
         let problem = Error::definition(format!(
             "there's no state in {}, so a run would start afresh",
@@ -57,6 +57,14 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
         report.warn(problem.with_fix("check --state"));
     }
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
+    // A run with -s may well change the count.
+    shards::check_count(&state_root, rules.shard, &state).unwrap_or_else(|error| report.warn(error));
+    for waiting in report.ok(waiting_tables(&state)).unwrap_or_default() {
+        for table in waiting.tables {
+            report.warn(Error::fatal(format!("{table} was paused, and isn't checked: {}", waiting.error)));
+        }
+    }
+    let source = source.and_then(|source| report.ok(confine(source, &mut rules, &state)));
     let source = source.as_deref();
     Check { rules, source, outputs, state, owner, is_offline: args.offline }.run(report)
 }

@@ -21,18 +21,22 @@ pub struct Args {
 
 pub fn swap(Args { name, file, target }: &Args) -> Result<()> {
     let component = read_component(file).within(|| file.display())?;
-    let outcome = match &target.addr {
-        Some(address) => {
-            let segment: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
-            let pause = call(address, "PUT", &format!("/plugins/{segment}"), &component.bytes, "pause_ms");
-            let pause = pause.within(|| "the swap failed")?.as_f64().unwrap_or_default();
-            format!("runs now; the source paused for {pause:.1} ms")
-        }
-        None => {
-            PluginRuntime::new()?.validate(&component.bytes).within(|| file.display())?;
-            swap_while_stopped(target.open_state()?, name, &component)?;
-            "runs from the next start".to_owned()
-        }
+    let segment: String = name.bytes().map(|byte| format!("%{byte:02X}")).collect();
+    let say = |outcome: &str| print(&format!("{name}: version {} {outcome}\n", component.short_digest()));
+    if target.addr.is_empty() {
+        PluginRuntime::new()?.validate(&component.bytes).within(|| file.display())?;
+        target
+            .open_states()?
+            .into_iter()
+            .try_for_each(|state| swap_while_stopped(state, name, &component))?;
+        return say("runs from the next start");
+    }
+    // Each says so for itself, since some may fail.
+    let swap = |address: &str| {
+        let pause = call(address, "PUT", &format!("/plugins/{segment}"), &component.bytes, "pause_ms");
+        let pause = pause.within(|| "the swap failed")?.as_f64().unwrap_or_default();
+        let place = if target.addr.len() > 1 { format!(" at {address}") } else { String::new() };
+        say(&format!("runs now{place}; the source paused for {pause:.1} ms"))
     };
-    print(&format!("{name}: version {} {outcome}\n", component.short_digest()))
+    target.each_address(swap).map(drop)
 }

@@ -100,7 +100,9 @@ impl SinkTables {
         match order {
             Order::Open(wanted) => match self.open.get(&wanted.name) {
                 // It was dropped and made again, and only another sink followed the drop.
-                Some(kept) => self.alter(&wanted, growth(kept, &wanted), true).within(|| &wanted.name),
+                Some(kept) => {
+                    self.alter(&wanted, growth(kept, &wanted), true).within_sink_table(&wanted.name)
+                }
                 None => self.open(&wanted).map(drop),
             },
             Order::Alter { table, overwrites: Some(overwrites), .. }
@@ -108,13 +110,15 @@ impl SinkTables {
             {
                 Ok(())
             }
-            Order::OpenCopy(copy) => self.open_copy(&copy).within(|| copy.original()),
-            Order::DropCopy(name) => self.drop_copy(&name).within(|| &name),
+            Order::OpenCopy(copy) => self.open_copy(&copy).within_sink_table(&copy.original()),
+            Order::DropCopy(name) => self.drop_copy(&name).within_sink_table(&name),
             Order::Alter { table, alterations, only_grows, .. } => {
-                self.alter(&table, alterations, only_grows).within(|| &table.name)
+                self.alter(&table, alterations, only_grows).within_sink_table(&table.name)
             }
-            Order::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable).within(|| &name),
-            Order::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable).within(|| &name),
+            Order::Truncate(name) => {
+                self.remove_rows(&name, ChangeKind::TruncateTable).within_sink_table(&name)
+            }
+            Order::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable).within_sink_table(&name),
         }
     }
 
@@ -295,7 +299,13 @@ impl SinkTables {
     }
 
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
-        let Some(mut batch) = self.divert(batch)? else { return Ok(()) };
+        let table = batch.table.clone();
+        let fitted = self.fitted(batch).map_err(|error| error.about_sink(&table.name))?;
+        fitted.map_or(Ok(()), |batch| self.sink.write(batch))
+    }
+
+    fn fitted(&mut self, batch: ChangeBatch) -> Result<Option<ChangeBatch>> {
+        let Some(mut batch) = self.divert(batch)? else { return Ok(None) };
         self.allow_nulls_of(&batch)?;
         let has_stray_nulls = batch
             .table
@@ -315,7 +325,7 @@ impl SinkTables {
                 &actual.identity().into_iter().filter(|&index| !is_split(index)).collect::<Vec<_>>(),
             )?;
         }
-        self.sink.write(batch)
+        Ok(Some(batch))
     }
 
     pub fn count(&self) -> usize {

@@ -55,7 +55,7 @@ impl SinkTables {
             Err(_) if self.stale.remove(name) => open(TableHistory::Unknown),
             opened => opened,
         };
-        let existing = existing.within(|| name)?;
+        let existing = existing.within_sink_table(name)?;
         let is_new = existing.is_none();
         let actual = match existing {
             Some(existing) => {
@@ -64,8 +64,8 @@ impl SinkTables {
             }
             None => self.create(wanted),
         };
-        let actual = actual.within(|| name)?;
-        let zone = self.check_zone(&actual, wanted, &record).within(|| name)?;
+        let actual = actual.within_sink_table(name)?;
+        let zone = self.check_zone(&actual, wanted, &record).within_sink_table(name)?;
         let updated = TableRecord {
             was_made: record.was_made || is_new,
             has_left: false,

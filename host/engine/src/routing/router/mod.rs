@@ -73,6 +73,17 @@ impl Router {
 
     /// Where the rules don't fit new tables, that goes to the report, and those tables are left out.
     pub fn follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
+        let subject = match &change {
+            SchemaChange::Alter(table) => Some(table.name.clone()),
+            SchemaChange::Truncate(name) | SchemaChange::Drop(name) | SchemaChange::OutOfStep(name, _) => {
+                Some(name.clone())
+            }
+            _ => None,
+        };
+        self.try_follow(change).map_err(|error| subject.iter().fold(error, Error::about_source))
+    }
+
+    fn try_follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
         match change {
             SchemaChange::Resume(tables) => self.resume(tables),
             SchemaChange::Expect(names) => {
@@ -140,13 +151,15 @@ impl Router {
             if self.rules.transform_of(&source.name).is_some_and(|rule| rule.clauses.is_none()) {
                 continue;
             }
+            let name = source.name.clone();
             let planned = self.plan(
                 source,
                 saved.as_ref().map(|saved| saved.former_names.clone()).unwrap_or_default(),
                 None,
             );
-            let planned =
-                planned.map_err(|errors| if saved.is_some() { as_of_the_state(errors) } else { errors });
+            let planned = planned.map_err(|errors| {
+                if saved.is_some() { as_of_the_state(errors) } else { errors.about_source(&name) }
+            });
             newcomers.extend(self.report.ok(planned).map(|(plan, own)| Newcomer { plan, own, saved }));
         }
         Ok(newcomers)
@@ -212,7 +225,8 @@ impl Router {
                     ));
                 }
                 let joined = self.targets.join(plan, table.clone(), &self.rules, &self.report);
-                self.report.ok(joined.within(|| &plan.source.name));
+                self.report
+                    .ok(joined.within(|| &plan.source.name).map_err(|error| error.about_sink(&table.name)));
             }
         }
         for Newcomer { plan, own, saved } in newcomers {

@@ -1,0 +1,56 @@
+//! `inlet resume`.
+
+use inlet_core::{Error, Result, Selector};
+use inlet_engine::{Resume, request_resume};
+use serde_json::json;
+
+use super::{print, visible};
+use crate::control::client::{Target, call, texts};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  inlet resume shop.orders --addr 127.0.0.1:8081
+  inlet resume shop.orders --copy --state .inlet/pipeline.yaml")]
+pub struct Args {
+    /// A paused sink table or its source table, as DATABASE.TABLE, or a pattern as in `source.tables`.
+    table: String,
+    /// Pass over its binlog, and copy it again: for a change that can't be applied.
+    #[arg(long)]
+    copy: bool,
+    /// Likewise, but replace all its rows. Append tables and aggregations need it.
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn how(copies: bool, overwrites: bool) -> Resume {
+    match (copies, overwrites) {
+        (_, true) => Resume::Overwrite,
+        (true, false) => Resume::Copy,
+        (false, false) => Resume::CatchUp,
+    }
+}
+
+pub fn resume(Args { table, copy, overwrite, target }: &Args) -> Result<()> {
+    let pattern = Selector::parse(table)?;
+    let body = json!({ "tables": table, "copy": copy, "overwrite": overwrite }).to_string();
+    let mut tables = target
+        .each_address(|address| call(address, "POST", "/resume", body.as_bytes(), "tables").map(texts))?
+        .concat();
+    for mut state in target.open_states()? {
+        tables.extend(
+            request_resume(&mut state, &pattern, how(*copy, *overwrite))?.iter().map(ToString::to_string),
+        );
+    }
+    if tables.is_empty() {
+        return Err(Error::definition(format!("no paused table matches `{table}`"))
+            .with_fix("`inlet status` shows those that are"));
+    }
+    let outcome = if target.addr.is_empty() {
+        "will be resumed by the next run"
+    } else {
+        "is resumed; the log says when it has caught up"
+    };
+    print(&tables.iter().map(|name| format!("{} {outcome}\n", visible(name))).collect::<String>())
+}

@@ -1,0 +1,134 @@
+//! How other threads steer a run.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use inlet_core::{Control, Error, ErrorKind, Result, Selector, Shard, TableName};
+
+use crate::lanes::records::Resume;
+use crate::lanes::request_resume;
+use crate::resnapshot::Request;
+use crate::savepoint::Savepoint;
+use crate::state::StateLog;
+
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// Work on the state between two checkpoints. It may pass a request on to the source's end. An error ends the run.
+type Call = Box<dyn FnOnce(&mut StateLog, &Sender<Request>) -> Result<()> + Send>;
+
+/// It outlasts a run's restarts.
+#[derive(Clone)]
+pub struct StopHandle {
+    control: Sender<Control>,
+    pub(crate) requests: Receiver<Control>,
+    stopped: Arc<AtomicBool>,
+    restarts: Arc<AtomicBool>,
+    calls: (Sender<Call>, Receiver<Call>),
+}
+
+impl Default for StopHandle {
+    fn default() -> Self {
+        let (control, requests) = unbounded();
+        Self { control, requests, stopped: Arc::default(), restarts: Arc::default(), calls: unbounded() }
+    }
+}
+
+impl StopHandle {
+    /// After a last checkpoint.
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::SeqCst);
+        self.request(Control::Stop);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::SeqCst)
+    }
+
+    /// Gives whether it was stopped meanwhile. No run may be going on.
+    pub fn sleep(&self, duration: Duration) -> bool {
+        let until = Instant::now() + duration;
+        while !self.is_stopped() && self.requests.recv_deadline(until).is_ok() {}
+        self.is_stopped()
+    }
+
+    pub(crate) fn request(&self, request: Control) {
+        // The handle holds a receiver itself, so this can't fail.
+        let _ = self.control.send(request);
+    }
+
+    /// Before a run: what was meant for the last one mustn't end it.
+    pub(crate) fn start_afresh(&self) {
+        self.restarts.store(false, Ordering::SeqCst);
+        self.requests.try_iter().for_each(drop);
+        self.is_stopped().then(|| self.request(Control::Stop));
+        (!self.calls.1.is_empty()).then(|| self.request(Control::Checkpoint));
+    }
+
+    pub(crate) fn wants_restart(&self) -> bool {
+        self.restarts.load(Ordering::SeqCst)
+    }
+
+    /// Returns once the request is stored, with the sink tables.
+    pub fn resnapshot(&self, pattern: Selector, overwrites: bool) -> Result<Vec<TableName>> {
+        let run = self.clone();
+        self.call(move |log, requests| {
+            let request = Request::store(log, &pattern, overwrites)?;
+            let tables = request.tables.iter().cloned().collect();
+            // If the source has ended, the next run takes it from the state.
+            let _ = requests.send(request);
+            run.request(Control::Checkpoint);
+            Ok(tables)
+        })
+    }
+
+    /// Likewise. There are none when no paused table matches.
+    pub fn resume(&self, pattern: Selector, how: Resume) -> Result<Vec<TableName>> {
+        let run = self.clone();
+        self.call(move |log, _| {
+            let tables = request_resume(log, &pattern, how)?;
+            if !tables.is_empty() {
+                run.restarts.store(true, Ordering::SeqCst);
+                run.request(Control::Stop);
+            }
+            Ok(tables)
+        })
+    }
+
+    /// Of a checkpoint that's taken now.
+    pub fn savepoint(&self, shard: Shard) -> Result<Vec<u8>> {
+        // It changes nothing, so no failure of it ends the run.
+        self.call(move |log, _| Ok(Savepoint::take(log, shard)))?
+    }
+
+    fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut StateLog, &Sender<Request>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, replies) = bounded(1);
+        let reply = Arc::new(reply);
+        let caller: Weak<Sender<Result<T>>> = Arc::downgrade(&reply);
+        let call = move |log: &mut StateLog, requests: &Sender<Request>| {
+            // It may have given up.
+            let Some(caller) = caller.upgrade() else { return Ok(()) };
+            let outcome = work(log, requests);
+            let failure =
+                outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Definition).cloned();
+            let _ = caller.send(outcome);
+            failure.map_or(Ok(()), Err)
+        };
+        // The handle holds a receiver itself.
+        let _ = self.calls.0.send(Box::new(call));
+        self.request(Control::Checkpoint);
+        replies.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+            Err(Error::fatal("the pipeline takes no checkpoints just now")
+                .with_fix("see its log, and ask again"))
+        })
+    }
+
+    /// Call it after a checkpoint, so that the state has all the tables.
+    pub(crate) fn answer_calls(&self, log: &mut StateLog, requests: &Sender<Request>) -> Result<()> {
+        self.calls.1.try_iter().try_for_each(|call| call(log, requests))
+    }
+}

@@ -1,0 +1,131 @@
+//! A savepoint: one file for each shard, with all that a run needs to go on.
+//!
+//! It's laid out as a base record of the state, with the number 0. Beside the state's entries it has `savepoint`, a
+//! `Label`, and the swapped-in components under `component/`.
+
+mod merge;
+mod restore;
+
+use inlet_core::{
+    Error, Result, Shard, StateEntries, TableName, Within, decode_state, encode_state, now_millis,
+};
+use inlet_store::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::owner::PipelineRecord;
+use crate::plugins::Components;
+use crate::state::shards::{shard_in, suffix_of};
+use crate::state::{BATCH, PENDING, PIPELINE, RESTORED, Scope, StateLog, record};
+pub use restore::Restore;
+
+const FILE: &str = "savepoint";
+const LABEL: &str = "savepoint";
+const COMPONENT: &str = "component/";
+
+/// Part of the savepoint's format.
+#[derive(Serialize, Deserialize)]
+struct Label {
+    id: String,
+    shard: Shard,
+    /// In milliseconds since 1970.
+    taken_at: i64,
+}
+
+pub struct Savepoint {
+    label: Label,
+    pipeline: PipelineRecord,
+    entries: StateEntries,
+}
+
+impl Savepoint {
+    /// Of a state that's between two checkpoints.
+    pub fn take(log: &StateLog, shard: Shard) -> Result<Vec<u8>> {
+        if !log.has_progress() || log.get(BATCH).is_some() {
+            return Err(Error::definition(format!(
+                "the state in {} has no position to save",
+                log.describe()
+            ))
+            .with_fix("wait for its first checkpoint. A batch that commits once has none"));
+        }
+        let mut entries = log.entries_under("");
+        let whole_sink = format!("{PENDING}{}", TableName::default().key());
+        if entries.keys().any(|key| Scope::split(key).is_some_and(|(_, rest)| rest == whole_sink)) {
+            return Err(Error::fatal("a sink plugin's last commit is unfinished")
+                .with_fix("run the pipeline once more, or copy the whole state's folder"));
+        }
+        entries.remove(RESTORED);
+        entries.extend(
+            Components::of(log).all()?.into_iter().map(|(name, bytes)| (format!("{COMPONENT}{name}"), bytes)),
+        );
+        let label = Label { id: uuid::Uuid::new_v4().to_string(), shard, taken_at: now_millis() };
+        entries.insert(LABEL.to_owned(), encode_state(&label)?);
+        let mut bytes = Vec::new();
+        record::write(&mut bytes, 0, true, entries.iter().map(|(key, value)| (key, Some(value))))
+            .map_err(Error::fatal)?;
+        Ok(bytes)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self> {
+        let mut entries = StateEntries::new();
+        record::Record::open(bytes, 0)?
+            .read_entries(|key, value| entries.extend(value.map(|value| (key, value))))?;
+        let mut take = |key| entries.remove(key).ok_or_else(|| record::damaged("is damaged"));
+        Ok(Self { label: decode_state(&take(LABEL)?)?, pipeline: decode_state(&take(PIPELINE)?)?, entries })
+    }
+
+    /// Fails if the folder has another.
+    pub fn check_room(folder: &Store) -> Result<()> {
+        folder.ensure_writable()?;
+        match folder.list("")?.iter().any(|name| shard_in(name, FILE).is_some()) {
+            true => Err(taken(folder)),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives whose it is.
+    pub fn store(bytes: &[u8], folder: &Store) -> Result<Shard> {
+        let shard = Self::decode(bytes)?.label.shard;
+        folder
+            .create_if_absent(&format!("{FILE}{}", suffix_of(shard)), bytes)?
+            .then_some(shard)
+            .ok_or_else(|| taken(folder))
+    }
+
+    /// Those of all the shards, in order.
+    fn read_all(folder: &Store) -> Result<Vec<Self>> {
+        let mut found: Vec<_> =
+            folder.list("")?.into_iter().filter_map(|name| Some((shard_in(&name, FILE)?, name))).collect();
+        found.sort();
+        let Some(count) = found.first().map(|(shard, _)| shard.count) else {
+            return Err(Error::definition(format!("there's no savepoint in {}", folder.describe("")))
+                .with_fix("give -s the folder that `inlet savepoint` wrote"));
+        };
+        if !found.iter().map(|(shard, _)| *shard).eq((1..=count).map(|number| Shard { number, count })) {
+            let shards: Vec<_> = found.iter().map(|(shard, _)| shard.to_string()).collect();
+            return Err(Error::definition(format!(
+                "{} has only the shards {}",
+                folder.describe(""),
+                shards.join(", ")
+            ))
+            .with_fix("take a savepoint of all shards, with an --addr for each, or with --state"));
+        }
+        let read = |(shard, name): &(Shard, String)| {
+            let own = |part: Self| {
+                Some(part)
+                    .filter(|part| part.label.shard == *shard)
+                    .ok_or_else(|| record::damaged("is another shard's"))
+            };
+            let explain = |error: Error| match error.message().contains("has format") {
+                true => error,
+                false => error.with_fix("use a whole copy of this savepoint, or another"),
+            };
+            Self::decode(&folder.read(name)?).and_then(own).map_err(explain).within(|| folder.describe(name))
+        };
+        found.iter().map(read).collect()
+    }
+}
+
+fn taken(folder: &Store) -> Error {
+    Error::definition(format!("{} has a savepoint already", folder.describe("")))
+        .with_fix("name a new folder")
+}

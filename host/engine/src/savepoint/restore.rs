@@ -1,0 +1,132 @@
+//! Makes a savepoint the state, unless the sinks have moved on since.
+
+use inlet_core::{CommitId, Error, Result, StateEntries, TableName, Within, decode_state, encode_state};
+use inlet_store::Store;
+
+use super::merge::merge;
+use super::{COMPONENT, Savepoint};
+use crate::lanes::Lanes;
+use crate::outputs::Output;
+use crate::owner::{Owner, PipelineRecord};
+use crate::plugins::Components;
+use crate::state::shards::rivals;
+use crate::state::{Late, PIPELINE, RESTORED, RETIRED, Scope, StateLog, TABLES, replacing};
+
+const ALLOW: &str = "use a newer savepoint, or go on from the state without -s. With --allow-older-savepoint, the \
+                     changes since are applied again: right in the end only for tables with a key and no aggregation";
+
+pub struct Restore {
+    pub folder: Store,
+    /// Even if the sinks have later changes.
+    pub allows_older: bool,
+}
+
+impl Restore {
+    /// Does nothing to a state that came from this savepoint, so that a restart may have the same command. `root` has
+    /// the states of all shards.
+    pub fn apply(
+        &self,
+        log: &mut StateLog,
+        root: &Store,
+        owner: &Owner,
+        lanes: &Lanes,
+        outputs: &mut [Output],
+    ) -> Result<()> {
+        let (mut parts, shard, place) =
+            (Savepoint::read_all(&self.folder)?, lanes.shard(), self.folder.describe(""));
+        let mark = parts[0].label.id.clone().into_bytes();
+        if log.get(RESTORED).as_ref() == Some(&mark) && log.get(RETIRED).is_none() {
+            tracing::info!(
+                "the state came from the savepoint in {place}, and goes on from its own last checkpoint"
+            );
+            return Ok(());
+        }
+        let lasts: Vec<_> = parts.iter().map(|part| part.pipeline.commit_id()).collect();
+        for part in &parts {
+            owner.check_claim(&part.pipeline.owner, &format!("the savepoint in {place}"))?;
+        }
+        parts.retain(|part| part.label.shard.meets(shard));
+        for Savepoint { entries, pipeline, .. } in &mut parts {
+            // What's still to be committed is known by the id that it was prepared under.
+            let late = |(key, value)| (Late::key(&pipeline.commit_id(), key), value);
+            *entries = std::mem::take(entries).into_iter().map(late).collect();
+        }
+        let mut entries = match &parts[..] {
+            [same] if same.label.shard == shard => same.entries.clone(),
+            others => merge(others, lanes).within(|| format!("the savepoint in {place}"))?,
+        };
+
+        let mut rivals = rivals(root, shard)?;
+        rivals.retain(|(_, rival)| rival.get(RETIRED).is_none());
+        for other in rivals.iter().map(|(_, rival)| rival).chain([&*log]).filter(|other| other.has_progress())
+        {
+            self.check_replaceable(other, owner, &lasts)?;
+        }
+        let taken_at = parts.iter().map(|part| part.label.taken_at).max().unwrap_or(0);
+        for output in outputs.iter_mut().filter(|_| !self.allows_older) {
+            check_sink(output, &entries, &lasts, taken_at)
+                .within(|| format!("the savepoint in {place} is too old"))?;
+        }
+        rivals.into_iter().try_for_each(|(_, rival)| retire(rival))?;
+
+        for (_, bytes) in entries.extract_if(.., |key, _| key.starts_with(COMPONENT)) {
+            Components::of(log).restore(&bytes)?;
+        }
+        let checkpoint = lasts.iter().map(|last| last.checkpoint).max().unwrap_or(0);
+        let pipeline = PipelineRecord::renewed(parts[0].pipeline.owner.clone(), checkpoint);
+        entries.extend([(PIPELINE.to_owned(), encode_state(&pipeline)?), (RESTORED.to_owned(), mark)]);
+        log.append(replacing("", &log.entries_under(""), entries))?;
+        tracing::info!("restored the savepoint in {place}");
+        Ok(())
+    }
+
+    /// For a state that the savepoint is about to take the place of.
+    fn check_replaceable(&self, log: &StateLog, owner: &Owner, lasts: &[CommitId]) -> Result<()> {
+        let Some(record) = log.get(PIPELINE).filter(|_| log.get(RETIRED).is_none()) else { return Ok(()) };
+        let record: PipelineRecord = decode_state(&record)?;
+        owner.check_claim(&record.owner, &format!("the state in {}", log.describe()))?;
+        let CommitId { pipeline, checkpoint } = record.commit_id();
+        if !self.allows_older
+            && lasts.iter().any(|last| last.pipeline == pipeline && last.checkpoint < checkpoint)
+        {
+            let problem = format!(
+                "the savepoint is too old: the state in {} has committed changes since",
+                log.describe()
+            );
+            return Err(Error::definition(problem).with_fix(ALLOW));
+        }
+        Ok(())
+    }
+}
+
+fn check_sink(output: &mut Output, entries: &StateEntries, lasts: &[CommitId], taken_at: i64) -> Result<()> {
+    let prefix = Scope::of_sink(&output.id).prefix(TABLES);
+    let tables = entries.keys().filter_map(|key| key.strip_prefix(&prefix)).map(TableName::from_key);
+    match output.sink.changed_since(&tables.collect::<Result<Vec<_>>>()?, lasts, taken_at)?.as_deref() {
+        None => tracing::warn!(
+            "the sink `{}` can't tell whether it has changes from after the savepoint: those would come again",
+            output.id
+        ),
+        Some([]) => {}
+        Some([first, others @ ..]) => {
+            let more = if others.is_empty() {
+                "has".to_owned()
+            } else {
+                format!("and {} more tables have", others.len())
+            };
+            return Err(Error::definition(format!("{first} {more} later changes")).with_fix(ALLOW));
+        }
+    }
+    Ok(())
+}
+
+/// Also fences a process that's still running on it. Another new shard may be first.
+fn retire(mut rival: StateLog) -> Result<()> {
+    let store = rival.store().clone();
+    rival.append([(RETIRED.to_owned(), Some(Vec::new()))].into()).or_else(|error| {
+        match StateLog::peek(store)?.get(RETIRED) {
+            Some(_) => Ok(()),
+            None => Err(error.with_fix("stop all the shards of the former count, and run again")),
+        }
+    })
+}

@@ -1,0 +1,63 @@
+//! Which tables each of the state's keys is about, so that the state can be divided by sink tables.
+
+use std::collections::BTreeSet;
+
+use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
+
+use super::keys::*;
+use crate::resnapshot::Request;
+use crate::routing::Recipe;
+
+const BY_SINK_TABLE: [&str; 4] = [FEEDERS, OUT_OF_STEP, STALE, RECOPIES];
+
+/// Those of the entries that are about the chosen sink tables alone, cut down to them. The source's keys aren't among them.
+/// `sinks_of` routes a source table.
+pub fn about_sinks(
+    entries: &StateEntries,
+    is_chosen: &dyn Fn(&TableName) -> bool,
+    sinks_of: &dyn Fn(&TableName) -> Vec<TableName>,
+) -> Result<StateEntries> {
+    let mut chosen = StateEntries::new();
+    for (key, value) in entries {
+        let kept = if key.starts_with(RECIPES) {
+            let mut recipe: Recipe = decode_state(value)?;
+            recipe.sinks.retain(|sink| is_chosen(&sink.name));
+            (!recipe.sinks.is_empty()).then(|| encode_state(&recipe)).transpose()?
+        } else if key.starts_with(RESNAPSHOTS) {
+            let mut request: Request = decode_state(value)?;
+            request.tables.retain(is_chosen);
+            (!request.tables.is_empty()).then(|| encode_state(&request)).transpose()?
+        } else if let Some(source) = key.strip_prefix(LEFT) {
+            sinks_of(&TableName::from_key(source)?).iter().any(is_chosen).then(|| value.clone())
+        } else {
+            sink_table_of(key)?.filter(is_chosen).map(|_| value.clone())
+        };
+        chosen.extend(kept.map(|value| (key.clone(), value)));
+    }
+    Ok(chosen)
+}
+
+pub fn is_about_tables(key: &str) -> Result<bool> {
+    Ok([RECIPES, RESNAPSHOTS, LEFT].iter().any(|prefix| key.starts_with(prefix))
+        || sink_table_of(key)?.is_some())
+}
+
+/// The original's name, for a second copy.
+fn sink_table_of(key: &str) -> Result<Option<TableName>> {
+    let key = Late::split(key).map_or(key, |(_, pending)| pending);
+    let in_scope = || Some(Scope::split(key)?.1.split_once('/')?.1);
+    let table = BY_SINK_TABLE.iter().find_map(|prefix| key.strip_prefix(prefix)).or_else(in_scope);
+    let name = table.map(TableName::from_key).transpose()?;
+    Ok(name.filter(|name| *name != TableName::default()).map(|name| name.with_instance(0)))
+}
+
+/// These sink tables, and all that share a source table with them, or with those.
+pub fn with_relatives(recipes: &StateEntries, mut sinks: BTreeSet<TableName>) -> Result<BTreeSet<TableName>> {
+    let names = |bytes| Ok(decode_state::<Recipe>(bytes)?.sinks.into_iter().map(|sink| sink.name).collect());
+    let mut families = recipes.values().map(|bytes| names(bytes)).collect::<Result<Vec<Vec<_>>>>()?;
+    families.retain(|family| family.len() > 1);
+    while let Some(at) = families.iter().position(|family| family.iter().any(|sink| sinks.contains(sink))) {
+        sinks.extend(families.swap_remove(at));
+    }
+    Ok(sinks)
+}

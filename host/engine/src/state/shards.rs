@@ -1,0 +1,74 @@
+//! Where the shards keep their states, under one `--state`.
+
+use inlet_core::{Error, Result, Shard};
+use inlet_store::Store;
+
+use super::{RETIRED, StateLog};
+
+/// Such as `-2-of-4`, for the name of a folder or a file.
+pub fn suffix_of(shard: Shard) -> String {
+    if shard == Shard::WHOLE { String::new() } else { format!("-{}-of-{}", shard.number, shard.count) }
+}
+
+pub fn shard_in(name: &str, stem: &str) -> Option<Shard> {
+    match name.strip_prefix(stem)? {
+        "" => Some(Shard::WHOLE),
+        suffix => suffix.strip_prefix('-')?.replace("-of-", "/").parse().ok(),
+    }
+}
+
+pub fn folder_of(root: &Store, shard: Shard) -> Store {
+    if shard == Shard::WHOLE { root.clone() } else { root.child(&format!("shard{}", suffix_of(shard))) }
+}
+
+/// Those that have a state there, of any count, and in order.
+fn all_in(root: &Store) -> Result<Vec<Shard>> {
+    let names = root.list("")?;
+    let whole = names.iter().any(|name| name.starts_with(super::PREFIX)).then_some(Shard::WHOLE);
+    let mut shards: Vec<_> = names.iter().filter_map(|name| shard_in(name, "shard")).chain(whole).collect();
+    shards.sort_by_key(|shard| (shard.count, shard.number));
+    Ok(shards)
+}
+
+/// Those that have had a checkpoint, and that no savepoint has replaced. They're only to look at.
+pub fn states_in(root: &Store) -> Result<Vec<(Shard, StateLog)>> {
+    let mut states = Vec::new();
+    for shard in all_in(root)? {
+        let log = StateLog::peek(folder_of(root, shard))?;
+        states.extend((log.get(RETIRED).is_none()).then_some((shard, log)));
+    }
+    Ok(states)
+}
+
+/// Those of another count that have a claim on tables.
+pub fn rivals(root: &Store, shard: Shard) -> Result<Vec<(Shard, StateLog)>> {
+    let others = all_in(root)?.into_iter().filter(|other| other.count != shard.count);
+    let states = others.map(|other| Ok((other, StateLog::peek(folder_of(root, other))?)));
+    let mut states = states.collect::<Result<Vec<_>>>()?;
+    states.retain(|(_, log)| log.has_progress());
+    Ok(states)
+}
+
+/// For a run without a savepoint: it would copy tables that another state has, and be their second writer.
+pub fn check_count(root: &Store, shard: Shard, own: &StateLog) -> Result<()> {
+    let fix = "keep the count of shards, or change it with `inlet savepoint` and `run -s`, as docs/operating.md says";
+    if own.get(RETIRED).is_some() {
+        let problem =
+            format!("the state in {} was left behind when the count of shards changed", own.describe());
+        return Err(Error::definition(problem).with_fix(fix));
+    }
+    match (!own.has_progress()).then(|| rivals(root, shard)).transpose()?.into_iter().flatten().next() {
+        Some((other, _)) => Err(Error::definition(format!(
+            "{} has the state of a run in {}, and this run has {}",
+            root.describe(""),
+            counted(other),
+            counted(shard)
+        ))
+        .with_fix(fix)),
+        None => Ok(()),
+    }
+}
+
+fn counted(shard: Shard) -> String {
+    if shard.count == 1 { "one process".to_owned() } else { format!("{} shards", shard.count) }
+}

@@ -1,0 +1,76 @@
+//! Splitting a server's state by its tables, and putting it together again.
+
+use inlet_core::{LaneSource, Result, StateEntries, TableName, decode_state, encode_state};
+
+use crate::binlog::xa;
+use crate::client::Link;
+use crate::config::Input;
+use crate::server::Head;
+use crate::source::{MySqlSource, find_gap};
+use crate::survey::{SKIP_KEY, Saved};
+use crate::tables::shadows::{self, Shadow};
+use crate::{copy, tables};
+
+/// Each goes on with a table's key.
+const BY_TABLE: [&str; 3] = [tables::STATE_PREFIX, copy::COPIES, copy::SECOND_COPIES];
+
+impl MySqlSource {
+    fn link(&self) -> Result<Link> {
+        match &self.0.input {
+            Input::Server(config) => Ok(Link::new(config.login.clone())),
+            Input::Files(_) => Err(inlet_core::Error::fatal("binlog files have no server to ask")),
+        }
+    }
+}
+
+impl LaneSource for MySqlSource {
+    fn own_state(&self, state: StateEntries) -> Result<StateEntries> {
+        let mut own = StateEntries::new();
+        for (key, value) in state {
+            let table = match BY_TABLE.iter().find_map(|prefix| key.strip_prefix(prefix)) {
+                Some(table) => Some(TableName::from_key(table)?),
+                None if key.starts_with(shadows::STATE_PREFIX) => {
+                    Some(decode_state::<Shadow>(&value)?.base())
+                }
+                None => None,
+            };
+            if table.zip(self.0.share.as_ref()).is_none_or(|(table, share)| share(&table)) {
+                own.insert(key, value);
+            }
+        }
+        Ok(own)
+    }
+
+    fn joined(&self, ours: &StateEntries, theirs: &StateEntries) -> Result<Option<StateEntries>> {
+        let (Some(one), Some(other)) = (Saved::read(ours)?, Saved::read(theirs)?) else { return Ok(None) };
+        let (one, other, is_same_server) =
+            (one.position, other.position, one.server_uuid == other.server_uuid);
+        let is_same_place = !one.file.is_empty() && one.mark() == other.mark()
+            || one.gtids.is_some() && one.gtids == other.gtids;
+        let is_ready = is_same_server && is_same_place && one.partly_read == other.partly_read;
+        let mut all: StateEntries = theirs.clone().into_iter().chain(ours.clone()).collect();
+        // Each has only its own tables' events of a prepared transaction, so those are read from the binlog again.
+        all.remove(xa::SELECTION_KEY);
+        Ok(Some(all).filter(|all| is_ready && !all.contains_key(SKIP_KEY)))
+    }
+
+    fn head(&self) -> Result<Vec<u8>> {
+        encode_state(&self.link()?.run(Head::read)?.mark())
+    }
+
+    fn end_at(&mut self, head: &[u8]) -> Result<()> {
+        self.0.end = Some(decode_state(head)?);
+        Ok(())
+    }
+
+    fn has_gap(&self, state: &StateEntries) -> Result<bool> {
+        match Saved::read(state)?.filter(|_| !state.contains_key(SKIP_KEY)) {
+            Some(saved) => Ok(find_gap(&mut self.link()?, &saved)?.is_some()),
+            None => Ok(false),
+        }
+    }
+
+    fn skip_backlog(&self, state: &mut StateEntries) {
+        state.insert(SKIP_KEY.to_owned(), Vec::new());
+    }
+}
