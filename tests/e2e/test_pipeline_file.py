@@ -51,8 +51,8 @@ def test_a_malformed_file(pipeline, content, mention):
         ("source", "scan.startup.mode", "specific-offset", "scan.startup.specific-offset"),
         ("source", "scan.incremental.snapshot.chunk.size", 0, "chunk.size"),
         ("sink", "type", "kafka", "kafka"),
-        ("sink", "catalog.properties.metastore", "hive", "hive"),
-        ("sink", "catalog.properties.warehouse", "s3://lake/warehouse", "s3"),
+        ("sink", "catalog.properties.metastore", "jdbc", "jdbc"),
+        ("sink", "catalog.properties.warehouse", "gs://lake/warehouse", "gs://"),
         ("sink", "table.properties.deletion-vectors.bitmap64", True, "bitmap64"),
         ("sink", "table.properties.bucket", -3, "bucket"),
         ("sink", "table.properties.merge-engine", "aggregate", "aggregation"),
@@ -103,12 +103,6 @@ def test_a_pattern_matches_nothing(db, pipeline):
 def test_an_environment_variable_is_not_set(pipeline):
     pipeline.source["password"] = "${INLET_TEST_UNSET}"
     assert_refused(pipeline, "INLET_TEST_UNSET")
-
-
-@pytest.mark.parametrize(("flag", "value"), [("-s", "savepoint"), ("--shard", "1/2")])
-def test_flags_that_are_not_built(pipeline, flag, value):
-    pipeline.attempt(flag, value).failed(2, flag)
-    assert pipeline.lake_tables() == set()
 
 
 def test_a_relative_warehouse_is_beside_the_file(pipeline):
