@@ -12,9 +12,7 @@ use crate::plugins::saved_versions;
 use crate::resnapshot::Request;
 use crate::routing::Rules;
 use crate::servers::states_by_server;
-use crate::state::{
-    OUT_OF_STEP, PIPELINE, RECIPES, RECOPIES, RESNAPSHOTS, SOURCE, STALE, Scope, StateLog, TABLES,
-};
+use crate::state::{OUT_OF_STEP, PIPELINE, RECIPES, RECOPIES, RESNAPSHOTS, STALE, Scope, StateLog, TABLES};
 
 /// Why a sink table differs from its sources. Part of the state's format.
 #[derive(Serialize, Deserialize)]

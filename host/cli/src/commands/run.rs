@@ -70,7 +70,13 @@ pub fn run(args: RunArgs) -> Result<()> {
 
 /// A run with `--until-caught-up`, as a step of another command.
 pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
-    let args = RunArgs { pipeline, until_caught_up: true, listen: None, from_savepoint: None, allow_older_savepoint: false };
+    let args = RunArgs {
+        pipeline,
+        until_caught_up: true,
+        listen: None,
+        from_savepoint: None,
+        allow_older_savepoint: false,
+    };
     let stop = StopHandle::default();
     let monitor = Monitor::new(Arc::default(), stop.clone(), None);
     let outcome = run_with_rewinds(&args, &stop, &monitor, &mut None);
@@ -118,7 +124,12 @@ fn run_with_rewinds(
 }
 
 /// Checks the whole file before it makes any folder.
-fn assemble(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>, lasting: &mut Option<Lasting>) -> Result<Pipeline> {
+fn assemble(
+    args: &RunArgs,
+    stop: &StopHandle,
+    monitor: &Arc<Monitor>,
+    lasting: &mut Option<Lasting>,
+) -> Result<Pipeline> {
     let report = Report::default();
     let parts = Parts::assemble(&args.pipeline, Patience::new(stop.clone(), args.until_caught_up), &report);
     report.log_or_fail()?;
@@ -157,7 +168,8 @@ fn assemble(args: &RunArgs, stop: &StopHandle, monitor: &Arc<Monitor>, lasting: 
     if let Some(listener) = listener {
         *api = Some(listener.serve(
             swapper.clone(),
-            stop.clone(), monitor.clone(),
+            stop.clone(),
+            monitor.clone(),
             Steering::new(stop.clone(), rules.shard, store),
         )?);
     }

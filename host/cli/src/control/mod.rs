@@ -3,8 +3,8 @@
 pub mod client;
 mod guard;
 mod page;
-mod views;
 mod steering;
+mod views;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
@@ -73,7 +73,13 @@ impl Listener {
         Ok(Self { socket, guard: Guard { token, read_token } })
     }
 
-    pub fn serve(self, swapper: Arc<Swapper>, run: StopHandle, monitor: Arc<Monitor>, steering: Arc<Steering>) -> Result<Api> {
+    pub fn serve(
+        self,
+        swapper: Arc<Swapper>,
+        run: StopHandle,
+        monitor: Arc<Monitor>,
+        steering: Arc<Steering>,
+    ) -> Result<Api> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))

@@ -220,8 +220,6 @@ pub fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
     fn one_of_many_racing_creators_wins() {
         let folder = tempfile::tempdir().unwrap();
