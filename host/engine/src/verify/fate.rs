@@ -28,7 +28,9 @@ struct Fate {
     source: Account,
 }
 
+/// With the columns that differ.
 type Flaw = (Fault, Vec<String>);
+type Lowest = BTreeMap<Vec<u8>, Flaw>;
 
 impl Fate {
     fn add(&mut self, tag: u8, values: &[u8]) {
@@ -58,13 +60,14 @@ impl Fate {
         // A change holds the whole row, so the last one decides what the lake will have.
         let will_be = if log.added + log.removed > 0 { log } else { lake };
         let flaw = flaw_of(will_be).or(lake.is_doubled.then(|| (Fault::Extra, Vec::new())));
-        match flaw {
-            Some((Fault::Missing, _)) => tally.missing += 1,
-            Some((Fault::Extra, _)) => tally.extra += 1,
-            Some((Fault::Different, _)) => tally.different += 1,
-            None => tally.behind += u64::from(flaw_of(lake).is_some()),
-        }
-        flaw
+        let flaw = flaw.or_else(|| flaw_of(lake).map(|(_, columns)| (Fault::Behind, columns)))?;
+        *match flaw.0 {
+            Fault::Missing => &mut tally.missing,
+            Fault::Extra => &mut tally.extra,
+            Fault::Different => &mut tally.different,
+            Fault::Behind => &mut tally.behind,
+        } += 1;
+        Some(flaw)
     }
 
     /// Without a key, equal rows are counted. The lake may have any number of the logged ones.
@@ -90,30 +93,33 @@ pub fn judge(
     limit: usize,
     memory: usize,
 ) -> Result<()> {
-    let mut open = HashMap::<_, (_, BTreeMap<Vec<u8>, Flaw>)>::new();
+    let mut open = HashMap::<_, (_, [Lowest; 2])>::new();
     for subject in subjects {
         if let comparison @ Comparison { obstacle: None, failure: None, .. } =
             &mut comparisons[subject.number]
         {
             (comparison.has_key, comparison.is_absent) = (subject.has_key(), subject.is_absent);
             comparison.caveats.clone_from(&subject.caveats);
-            open.insert(subject.number, (subject, BTreeMap::new()));
+            open.insert(subject.number, (subject, Default::default()));
         }
     }
     piles.fold(memory, Fate::add, |key, fate| {
         let Some((subject, flaws)) = open.get_mut(&fingerprints::number_in(key)) else { return };
         let judge = if subject.has_key() { Fate::judge_key } else { Fate::judge_count };
         if let Some(flaw) = judge(&fate, subject, &mut comparisons[subject.number]) {
+            let flaws = &mut flaws[usize::from(flaw.0 == Fault::Behind)];
             flaws.insert(key.to_vec(), flaw);
             if flaws.len() > limit {
                 flaws.pop_last();
             }
         }
     })?;
-    for (subject, flaws) in open.into_values() {
+    for (subject, [wrong, behind]) in open.into_values() {
         let finding =
             |(key, (fault, columns)): (Vec<u8>, Flaw)| fingerprints::finding(subject, &key, fault, columns);
-        comparisons[subject.number].findings = flaws.into_iter().map(finding).collect::<Result<_>>()?;
+        let comparison = &mut comparisons[subject.number];
+        comparison.findings = wrong.into_iter().map(finding).collect::<Result<_>>()?;
+        comparison.waiting = behind.into_iter().map(finding).collect::<Result<_>>()?;
     }
     Ok(())
 }

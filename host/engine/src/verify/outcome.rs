@@ -43,6 +43,8 @@ pub struct Comparison {
     pub shared: u64,
     /// The first few, by key.
     pub findings: Vec<Finding>,
+    /// Likewise, of those that are behind.
+    pub waiting: Vec<Finding>,
     pub caveats: Vec<Caveat>,
 }
 
@@ -59,6 +61,7 @@ pub enum Fault {
     Missing,
     Extra,
     Different,
+    Behind,
 }
 
 pub struct Finding {

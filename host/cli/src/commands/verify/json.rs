@@ -51,6 +51,7 @@ fn table(table: &Comparison, judgement: Judgement) -> Value {
         "behind": table.behind,
         "shared_keys": table.shared,
         "keys": table.findings.iter().map(key).collect::<Vec<_>>(),
+        "behind_keys": table.waiting.iter().map(key).collect::<Vec<_>>(),
         "not_compared": caveats.collect::<Vec<_>>(),
     })
 }

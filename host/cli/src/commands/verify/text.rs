@@ -18,6 +18,7 @@ pub fn fault_name(fault: Fault) -> &'static str {
         Fault::Missing => "missing",
         Fault::Extra => "extra",
         Fault::Different => "different",
+        Fault::Behind => "behind",
     }
 }
 
@@ -28,12 +29,24 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
         false => table.name.to_string(),
     };
     let mut lines = Vec::new();
-    for (index, table) in found.with(Judgement::Different).enumerate() {
-        lines.push(format!("{} differs: {}", name(table), faults(table)));
-        let shown = if index < TABLES_WITH_KEYS { &table.findings[..] } else { &[] };
+    let behind = found.with(Judgement::Behind).filter(|table| table.obstacle.is_none());
+    for (index, table) in found.with(Judgement::Different).chain(behind).enumerate() {
+        let (state, keys, count) = match found.judge(table) {
+            Judgement::Different => (format!("differs: {}", faults(table)), &table.findings, table.faults()),
+            _ => {
+                let rows = counted(table.behind, "row");
+                (
+                    format!("is behind: the pipeline has yet to apply changes to {rows}"),
+                    &table.waiting,
+                    table.behind,
+                )
+            }
+        };
+        lines.push(format!("{} {state}", name(table)));
+        let shown = if index < TABLES_WITH_KEYS { &keys[..] } else { &[] };
         lines.extend(shown.iter().map(|finding| key_line(finding, table.has_key)));
-        if table.has_key && !shown.is_empty() && table.faults() > shown.len() as u64 {
-            lines.push(format!("  and {} more", HumanCount(table.faults() - shown.len() as u64)));
+        if table.has_key && !shown.is_empty() && count > shown.len() as u64 {
+            lines.push(format!("  and {} more", HumanCount(count - shown.len() as u64)));
         }
     }
     for table in &found.comparisons {
@@ -104,13 +117,8 @@ fn key_line(Finding { fault, key_text, columns, .. }: &Finding, has_key: bool) -
 /// What goes before the table's name, and what after.
 fn remarks_on(table: &Comparison, judgement: Judgement) -> Vec<(String, String)> {
     let mut remarks = Vec::new();
-    let why = table.obstacle.as_ref().map(|obstacle| obstacle.why.clone());
-    if judgement == Judgement::Behind {
-        let why = why.unwrap_or("the binlog has changes that the pipeline hasn't applied".to_owned());
-        remarks.push(("behind:".to_owned(), why));
-    } else {
-        remarks.extend(why.map(|why| ("not judged:".to_owned(), why)));
-    }
+    let lead = if judgement == Judgement::Behind { "behind:" } else { "not judged:" };
+    remarks.extend(table.obstacle.as_ref().map(|obstacle| (lead.to_owned(), obstacle.why.clone())));
     for Caveat { column, why } in &table.caveats {
         let part = column.as_ref().map_or("extra rows".to_owned(), |name| format!("`{name}`"));
         remarks.push((format!("not compared: {part} of"), (*why).to_owned()));
