@@ -7,6 +7,7 @@ import pytest
 
 from support import type_samples
 from support.database import Database
+from support.inlet import run_inlet
 from support.plugins import LISTEN, PROBE, address, use_plugin
 from support.resnapshot import resnapshot, unlogged
 from support.values import assert_same_rows
@@ -75,7 +76,7 @@ def test_a_value_of_any_type_differs_only_when_it_has_changed(db, pipeline):
     assert named == set(type_samples.SAMPLES)
 
 
-@pytest.mark.servers("8.0", "8.4", "mariadb")
+@pytest.mark.both_servers
 def test_under_load_it_finds_the_wrong_rows_and_no_others(db, pipeline):
     layouts = {
         "items": "bucket=2",
@@ -293,6 +294,49 @@ def test_shards_on_several_servers(db, pipeline, shared_server):
         db.add_items([13])
         drift(far)
         assert Verification(pipeline).keys() == DRIFT
+
+
+def test_a_pipeline_in_shards_is_verified_as_a_whole_or_one_by_one(db, pipeline):
+    names = [f"t{number}" for number in range(6)]
+    for name in names:
+        db.create_items(name)
+    pipeline.source["server-id"] = "5400-5401"
+    shards = [("--shard", f"{number}/2") for number in (1, 2)]
+    runs = [pipeline.serve(*shard) for shard in shards]
+    shares = [Verification(pipeline, *shard).assert_equal().tables.keys() for shard in shards]
+    assert sorted([*shares[0], *shares[1]]) == names
+    wrong = sorted(min(share) for share in shares)
+    for name in wrong:
+        drift(db, name)
+
+    found = Verification(pipeline, "--repair", "--addr", ",".join(at for _, at in runs))
+
+    assert found.ok
+    assert [name for name in names if found.keys(name) == DRIFT] == wrong
+    runs[0][0].stop()
+    for name in names:
+        db.add_items([4], name)
+    verdicts = Verification(pipeline).verdicts
+    assert {name for name in names if verdicts[name] == "behind"} == shares[0]
+    runs[1][0].stop()
+    assert Verification(pipeline, "--repair").ok
+    assert Verification(pipeline, "--tables", f"{db.name}.t0").verdicts == {"t0": "equal"}
+
+
+def test_a_paused_table_is_never_called_equal(db, pipeline):
+    db.create_items()
+    db.execute("CREATE TABLE visits (page INT)", "INSERT INTO visits VALUES (1)")
+    pipeline.settings["on-table-error"] = "pause"
+    pipeline.catch_up()
+    db.execute("DELETE FROM visits")
+    pipeline.attempt().failed(1, "paused")
+
+    found = Verification(pipeline)
+
+    assert (found.ok, found.verdicts) == (False, {"items": "equal", "visits": "failed"})
+    assert "paused" in found.tables["visits"]["reason"]
+    run_inlet("resume", f"{db.name}.visits", "--state", pipeline.state).succeeded()
+    assert Verification(pipeline).verdicts == {"items": "equal", "visits": "behind"}
 
 
 def test_a_lake_and_a_state_in_a_bucket(db, pipeline, bucket):

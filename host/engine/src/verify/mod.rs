@@ -10,6 +10,7 @@ mod listener;
 mod onlooker;
 mod outcome;
 mod piles;
+mod stragglers;
 mod subject;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,6 +27,7 @@ use inlet_store::Store;
 use parking_lot::Mutex;
 
 use crate::definition::Settings;
+use crate::lanes::confine;
 use crate::outputs::Output;
 use crate::owner::Owner;
 use crate::routing::{Router, Rules};
@@ -61,20 +63,38 @@ struct Candidate<'a> {
 
 impl Verify {
     pub fn run(self) -> Result<Verification> {
-        let Self { rules, mut source, outputs, state, owner, tables, ignored_columns, limit } = self;
+        let Self { mut rules, source, outputs, state, owner, tables, ignored_columns, limit } = self;
         let settings = rules.settings.clone();
         let (lakes, other_sinks) = lakes_of(outputs)?;
         let onlooker = Onlooker::new(state, settings.checkpoint_interval);
         let (state, uncommitted) = onlooker.settled_state()?;
         owner.record_in(&state)?;
+        let mut source = confine(source, &mut rules, &state)?;
         let position = state.entries_under(SOURCE);
         let obstacles: HashMap<_, _> = source.stand_by(&position)?.into_iter().collect();
         let router = resume(rules, &state, &*source, &position)?;
+        let stragglers = stragglers::all_in(&state)?;
         drop(state);
         check_columns(&router, &ignored_columns)?;
 
         let (mut comparisons, mut candidates) = (Vec::new(), Vec::new());
-        for (name, sources) in chosen_sinks(&router, tables.as_ref())? {
+        let is_chosen = |sink: &TableName, sources: &Sources| {
+            tables
+                .as_ref()
+                .is_none_or(|pattern| sources.iter().chain([sink]).any(|name| pattern.matches(name)))
+        };
+        for (name, straggler) in stragglers.iter().filter(|(name, it)| is_chosen(name, &it.sources)) {
+            let (obstacle, failure) = (straggler.why.clone().ok(), straggler.why.clone().err());
+            comparisons.extend(lakes.iter().map(|(sink, _)| Comparison {
+                obstacle: obstacle.clone(),
+                failure: failure.clone(),
+                ..Comparison::new(name, sink)
+            }));
+        }
+        for (name, sources) in sources_by_sink(&router)? {
+            if stragglers.contains_key(&name) || !is_chosen(&name, &sources) {
+                continue;
+            }
             let expectation = Arc::new(Expectation::of(&router, &name, sources, &ignored_columns)?);
             let in_source = expectation.sources.iter().find_map(|source| obstacles.get(source));
             for (sink, lake) in &lakes {
@@ -114,17 +134,11 @@ impl Verify {
         note_obstacles(&mut comparisons, hindered, lakes.iter().map(|(sink, _)| sink));
         fate::judge(piles, &subjects, &mut comparisons, limit, settings.budget.upkeep())?;
 
-        if comparisons.is_empty() {
-            let pattern = tables.as_ref().map_or("", Selector::text);
-            return Err(Error::definition(format!("no table of this pipeline matches `{pattern}`"))
-                .with_fix(
-                    "name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them",
-                ));
-        }
         comparisons.sort_by(|a, b| a.name.cmp(&b.name));
         let is_running =
             onlooker.is_running(&position, comparisons.iter().any(Comparison::awaits_pipeline))?;
-        Ok(Verification { is_running, comparisons, other_sinks })
+        comparisons.iter_mut().for_each(|comparison| comparison.is_running = is_running);
+        Ok(Verification { comparisons, other_sinks })
     }
 }
 
@@ -159,22 +173,19 @@ fn resume(rules: Rules, state: &StateLog, source: &dyn Source, position: &StateE
 fn check_columns(router: &Router, names: &[String]) -> Result<()> {
     let tables = router.sink_tables();
     let unknown = names.iter().find(|name| tables.iter().all(|table| table.column(name).is_none()));
-    unknown.map_or(Ok(()), |name| {
+    // Another shard's table may have it.
+    unknown.filter(|_| !router.rules.is_partial).map_or(Ok(()), |name| {
         Err(Error::definition(format!("--ignore-columns: no table has a column `{name}`"))
             .with_fix("name columns as the sink's tables have them: `inlet check` lists them"))
     })
 }
 
-/// Each with all its sources.
-fn chosen_sinks(router: &Router, pattern: Option<&Selector>) -> Result<BTreeMap<TableName, Sources>> {
+fn sources_by_sink(router: &Router) -> Result<BTreeMap<TableName, Sources>> {
     let mut sinks = BTreeMap::<_, Sources>::new();
     for source in router.sources() {
         for sink in router.course(&source, false)?.sinks {
             sinks.entry(sink.name.clone()).or_default().insert(source.clone());
         }
-    }
-    if let Some(pattern) = pattern {
-        sinks.retain(|sink, sources| sources.iter().chain([sink]).any(|name| pattern.matches(name)));
     }
     Ok(sinks)
 }

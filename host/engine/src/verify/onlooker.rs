@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use inlet_core::{Error, Result, StateEntries, TableName, decode_state};
+use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state};
 use inlet_store::Store;
 
 use crate::owner::PipelineRecord;
 use crate::routing::Recopies;
-use crate::state::{PENDING, PIPELINE, SOURCE, Scope, StateLog};
+use crate::state::{LATE, Late, PARKED, PENDING, PIPELINE, RETIRED, SOURCE, Scope, StateLog, shards};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -27,6 +27,16 @@ impl Onlooker {
         Self { store, checkpoint_interval }
     }
 
+    /// The shards whose states are under `root`. Without any, the one process.
+    pub fn shards_in(root: &Store) -> Result<Vec<Shard>> {
+        let is_live = |state: &StateLog| state.has_progress() && state.get(RETIRED).is_none();
+        let count = match shards::rivals(root, Shard::WHOLE)?.iter().find(|(_, state)| is_live(state)) {
+            Some((shard, _)) if !is_live(&StateLog::peek(root.clone())?) => shard.count,
+            _ => 1,
+        };
+        Ok((1..=count).map(|number| Shard { number, count }).collect())
+    }
+
     /// `None` where there are no locks to tell by.
     pub fn has_process(&self) -> Option<bool> {
         self.store.is_locked(StateLog::LOCK)
@@ -36,6 +46,11 @@ impl Onlooker {
     pub(super) fn settled_state(&self) -> Result<(StateLog, BTreeSet<String>)> {
         let has_position = |state: &StateLog| !state.entries_under(SOURCE).is_empty();
         let mut state = StateLog::peek(self.store.clone())?;
+        if state.get(RETIRED).is_some() {
+            let problem =
+                format!("the state in {} was left behind when the count of shards changed", state.describe());
+            return Err(Error::definition(problem).with_fix("leave out --shard, or give the present count"));
+        }
         if !has_position(&state) && state.get(PIPELINE).is_some() {
             self.wait(|now| Ok(has_position(now)))?;
             state = StateLog::peek(self.store.clone())?;
@@ -44,19 +59,25 @@ impl Onlooker {
             return Err(Error::definition(format!("there's no checkpoint in {}", state.describe()))
                 .with_fix("give the --state and --shard that the pipeline runs with, or run it first"));
         };
-        let mut pending = Vec::new();
-        for sink in decode_state::<PipelineRecord>(&pipeline)?.owner.sinks {
-            let prefix = Scope::of_sink(&sink).prefix(PENDING);
+        let sinks = decode_state::<PipelineRecord>(&pipeline)?.owner.sinks;
+        let mut owed = Vec::new();
+        for prefix in sinks.iter().map(|sink| Scope::of_sink(sink).prefix(PENDING)).chain([LATE.to_owned()]) {
             let entries = state.entries_under(&prefix).into_iter();
-            pending.extend(entries.map(|(table, steps)| (format!("{prefix}{table}"), steps)));
+            owed.extend(entries.map(|(rest, steps)| (format!("{prefix}{rest}"), steps)));
         }
-        if !pending.is_empty() {
+        let pending = |key: &str| Late::split(key).map_or(key, |(_, pending)| pending).to_owned();
+        let mut uncommitted = BTreeSet::new();
+        if !owed.is_empty() {
             self.wait(|now| {
-                pending.retain(|(key, steps)| now.get(key).as_ref() == Some(steps));
-                Ok(pending.is_empty())
+                // A pause takes the work away undone.
+                let parked = now.entries_under(PARKED).into_keys();
+                uncommitted.extend(parked.filter_map(|key| Some(pending(key.split_once('/')?.1))));
+                owed.retain(|(key, steps)| now.get(key).as_ref() == Some(steps));
+                Ok(owed.is_empty())
             })?;
         }
-        Ok((state, pending.into_iter().map(|(key, _)| key).collect()))
+        uncommitted.extend(owed.iter().map(|(key, _)| pending(key)));
+        Ok((state, uncommitted))
     }
 
     /// `position` is the source's part of an earlier state. With `has_work`, a running pipeline must move on.
@@ -73,6 +94,7 @@ impl Onlooker {
     pub fn await_copies(&self, tables: &[TableName], check: impl Fn() -> Result<()>) -> Result<()> {
         self.poll(|state| {
             let recopies = Recopies::restore(state)?;
+            // One that's paused meanwhile has left these, and the next comparison says so.
             let is_done = !tables.iter().any(|table| recopies.concern(table));
             if is_done { Ok(true) } else { check().map(|()| false) }
         })

@@ -3,9 +3,8 @@
 use inlet_core::{Error, Obstacle, TableName};
 use serde_json::{Map, Value};
 
+#[derive(Default)]
 pub struct Verification {
-    /// Or it has run meanwhile. In a bucket, an idle pipeline looks like a stopped one.
-    pub is_running: bool,
     /// In the order of their names.
     pub comparisons: Vec<Comparison>,
     /// Those that can't be read back.
@@ -27,6 +26,8 @@ pub enum Judgement {
 pub struct Comparison {
     pub name: TableName,
     pub sink: String,
+    /// Its pipeline is, or has run meanwhile. In a bucket, an idle one looks stopped.
+    pub is_running: bool,
     pub obstacle: Option<Obstacle>,
     pub failure: Option<Error>,
     /// The lake has no such table.
@@ -90,21 +91,32 @@ impl Comparison {
     pub fn faults(&self) -> u64 {
         self.missing + self.extra + self.different
     }
-}
 
-impl Verification {
-    pub fn judge(&self, comparison: &Comparison) -> Judgement {
-        match comparison {
-            Comparison { failure: Some(_), .. } => Judgement::Failed,
-            _ if comparison.is_absent || comparison.faults() > 0 => Judgement::Different,
-            _ if comparison.awaits_pipeline() && !self.is_running => Judgement::Behind,
-            Comparison { obstacle: Some(_), .. } => Judgement::Unjudged,
+    pub fn judgement(&self) -> Judgement {
+        match self {
+            Self { failure: Some(_), .. } => Judgement::Failed,
+            _ if self.is_absent || self.faults() > 0 => Judgement::Different,
+            _ if self.awaits_pipeline() && !self.is_running => Judgement::Behind,
+            Self { obstacle: Some(_), .. } => Judgement::Unjudged,
             _ => Judgement::Equal,
         }
     }
+}
+
+impl Verification {
+    /// Takes in another shard's.
+    pub fn absorb(&mut self, other: Self) {
+        self.comparisons.extend(other.comparisons);
+        self.comparisons.sort_by(|a, b| a.name.cmp(&b.name));
+        self.other_sinks = other.other_sinks;
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.comparisons.iter().any(|comparison| comparison.is_running)
+    }
 
     pub fn with(&self, judgement: Judgement) -> impl Iterator<Item = &Comparison> {
-        self.comparisons.iter().filter(move |comparison| self.judge(comparison) == judgement)
+        self.comparisons.iter().filter(move |comparison| comparison.judgement() == judgement)
     }
 
     /// Something was compared, and nothing is known to differ.

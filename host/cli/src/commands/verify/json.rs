@@ -9,13 +9,13 @@ use super::text::fault_name;
 pub fn render(found: &Verification, aftermath: Option<&Aftermath>, is_ok: bool) -> Value {
     let repair = |Aftermath { second_look, needing_overwrite, .. }: &Aftermath| {
         json!({
-            "tables": second_look.as_ref().map(tables).unwrap_or_default(),
+            "tables": tables(second_look),
             "needs_overwrite": needing_overwrite.iter().map(ToString::to_string).collect::<Vec<_>>(),
         })
     };
     json!({
         "ok": is_ok,
-        "running": found.is_running,
+        "running": found.is_running(),
         "tables": tables(found),
         "unread_sinks": found.other_sinks,
         "repair": aftermath.map(repair),
@@ -23,11 +23,11 @@ pub fn render(found: &Verification, aftermath: Option<&Aftermath>, is_ok: bool) 
 }
 
 fn tables(found: &Verification) -> Vec<Value> {
-    found.comparisons.iter().map(|comparison| table(comparison, found.judge(comparison))).collect()
+    found.comparisons.iter().map(table).collect()
 }
 
-fn table(table: &Comparison, judgement: Judgement) -> Value {
-    let verdict = match judgement {
+fn table(table: &Comparison) -> Value {
+    let verdict = match table.judgement() {
         Judgement::Equal => "equal",
         Judgement::Different => "different",
         Judgement::Behind => "behind",

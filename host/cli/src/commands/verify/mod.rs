@@ -7,12 +7,13 @@ mod text;
 use std::process::ExitCode;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report, Result, Selector, Severity, TableName, Within};
-use inlet_engine::{Onlooker, Patience, StopHandle, Verification, Verify};
+use inlet_core::{Error, Report, Result, Selector, Severity, Shard, Within};
+use inlet_engine::{Onlooker, Patience, StopHandle, Verification, Verify, shards};
 
 use crate::args::{PipelineArgs, ReportFormat};
 use crate::assembly::Parts;
 use crate::logging;
+use repair::Aftermath;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,36 +40,45 @@ pub struct Args {
     /// Copy the tables that differ again, and compare them once more. A stopped pipeline is run until it has caught up.
     #[arg(long)]
     repair: bool,
-    /// For --repair: the running pipeline's --listen address. A token comes from INLET_TOKEN.
-    #[arg(long)]
-    addr: Option<String>,
+    /// For --repair: the running pipeline's --listen address; one for each shard. A token comes from INLET_TOKEN.
+    #[arg(long, value_delimiter = ',')]
+    addr: Vec<String>,
 }
 
-/// After `--repair`.
-#[derive(Default)]
-struct Aftermath {
-    /// Of the tables that it took on.
-    second_look: Option<Verification>,
-    needing_overwrite: Vec<TableName>,
-    is_ok: bool,
+/// One process of the pipeline.
+struct Part {
+    pipeline: PipelineArgs,
+    onlooker: Onlooker,
 }
 
 pub fn verify(args: &Args) -> Result<ExitCode> {
     // A hidden bar takes the source's routine lines, which speak of a run.
     logging::start(Some(ProgressBar::hidden()));
     let tables = args.tables.as_deref().map(Selector::parse).transpose().within(|| "--tables")?;
-    let first = assemble(args, tables)?;
-    let onlooker = Onlooker::new(first.state.clone(), first.rules.settings.checkpoint_interval);
+    let parts = parts_of(&args.pipeline)?;
     if args.repair {
-        repair::check_target(args, onlooker.has_process() == Some(true))?;
+        repair::check_target(args, parts.iter().any(|part| part.onlooker.has_process() == Some(true)))?;
     }
-    let found = first.run()?;
+    let mut found = Verification::default();
+    for part in &parts {
+        found.absorb(compare(args, &part.pipeline, tables.clone())?);
+    }
+    if found.comparisons.is_empty() {
+        return Err(match tables {
+            Some(pattern) => {
+                Error::definition(format!("no table of this pipeline matches `{}`", pattern.text())).with_fix(
+                    "name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them",
+                )
+            }
+            None => Error::fatal("there's no table to compare").with_fix("check --state and --shard"),
+        });
+    }
     let is_text = matches!(args.format, ReportFormat::Text);
     if is_text {
         super::print(&text::render(&found, args.limit, args.repair))?;
     }
-    let aftermath = args.repair.then(|| repair::repair(args, &found, &onlooker)).transpose()?;
-    let is_ok = aftermath.as_ref().map_or(found.is_ok(), |aftermath| aftermath.is_ok);
+    let aftermath = args.repair.then(|| repair::repair(args, &parts, &found)).transpose()?;
+    let is_ok = aftermath.as_ref().map_or(found.is_ok(), |aftermath| aftermath.is_ok(&found));
     super::print(&match &aftermath {
         _ if !is_text => format!("{:#}\n", json::render(&found, aftermath.as_ref(), is_ok)),
         Some(aftermath) => text::render_aftermath(aftermath, args.limit),
@@ -77,16 +87,36 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!is_ok)))
 }
 
-fn assemble(args: &Args, tables: Option<Selector>) -> Result<Verify> {
+/// Without `--shard`, all that the state has.
+fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
+    let Parts { rules, state_root, .. } = assemble(pipeline)?;
+    let chosen = match pipeline.shard {
+        Shard::WHOLE => Onlooker::shards_in(&state_root)?,
+        shard => vec![shard],
+    };
+    let part = |shard| Part {
+        pipeline: PipelineArgs { shard, ..pipeline.clone() },
+        onlooker: Onlooker::new(shards::folder_of(&state_root, shard), rules.settings.checkpoint_interval),
+    };
+    Ok(chosen.into_iter().map(part).collect())
+}
+
+fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Result<Verification> {
+    let Parts { rules, source, outputs, state, owner, .. } = assemble(pipeline)?;
+    let (source, ignored_columns) = (source.ok_or_else(incomplete)?, args.ignore_columns.clone());
+    Verify { rules, source, outputs, state, owner, tables, ignored_columns, limit: args.limit }.run()
+}
+
+fn assemble(pipeline: &PipelineArgs) -> Result<Parts> {
     let report = Report::default();
-    let parts = Parts::assemble(&args.pipeline, Patience::new(StopHandle::default(), true), &report);
+    let parts = Parts::assemble(pipeline, Patience::new(StopHandle::default(), true), &report);
     // The warnings are for `run` and `check` to tell.
     if report.count(Severity::Error) > 0 {
         report.log_or_fail()?;
     }
-    let Some(Parts { rules, source: Some(source), outputs, state, owner, .. }) = parts else {
-        return Err(Error::definition("the pipeline file is incomplete"));
-    };
-    let (ignored_columns, limit) = (args.ignore_columns.clone(), args.limit);
-    Ok(Verify { rules, source, outputs, state, owner, tables, ignored_columns, limit })
+    parts.ok_or_else(incomplete)
+}
+
+fn incomplete() -> Error {
+    Error::definition("the pipeline file is incomplete")
 }

@@ -4,79 +4,103 @@ use std::collections::BTreeSet;
 use std::net::TcpStream;
 
 use inlet_core::{Error, Result, Selector, TableName};
-use inlet_engine::{Judgement, Onlooker, StateLog, Verification, resnapshot_while_stopped};
+use inlet_engine::{Judgement, NO_MATCH, StateLog, Verification, resnapshot_while_stopped};
 use serde_json::json;
 
-use super::{Aftermath, Args, assemble};
+use super::{Args, Part, assemble, compare};
 use crate::commands::run;
 use crate::control::client::{call, host_of};
 
+#[derive(Default)]
+pub struct Aftermath {
+    /// At the tables that were wrong or behind.
+    pub second_look: Verification,
+    pub needing_overwrite: Vec<TableName>,
+}
+
+impl Aftermath {
+    /// A table may be behind again by now, and that's no fault of the repair.
+    pub fn is_ok(&self, before: &Verification) -> bool {
+        let has = |found: &Verification, judgement| found.with(judgement).next().is_some();
+        let is_wrong = has(before, Judgement::Failed)
+            || has(&self.second_look, Judgement::Failed)
+            || has(&self.second_look, Judgement::Different)
+            || !self.needing_overwrite.is_empty();
+        !is_wrong && (before.is_ok() || !self.second_look.comparisons.is_empty())
+    }
+}
+
 pub fn check_target(args: &Args, is_running: bool) -> Result<()> {
-    if is_running && args.addr.is_none() {
+    if is_running && args.addr.is_empty() {
         return Err(Error::definition("the pipeline is running, so only it may repair its tables")
             .with_fix("add --addr with its --listen address, or stop it first"));
     }
     Ok(())
 }
 
-pub fn repair(args: &Args, found: &Verification, onlooker: &Onlooker) -> Result<Aftermath> {
-    let (mut wrong, mut needing_overwrite) = (BTreeSet::new(), Vec::new());
-    for table in found.with(Judgement::Different) {
-        match table.has_key {
-            true => _ = wrong.insert(table.name.clone()),
-            false => needing_overwrite.push(table.name.clone()),
+pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<Aftermath> {
+    check_target(args, found.is_running())?;
+    let mut aftermath = Aftermath::default();
+    for part in parts {
+        let own = |judgement| found.with(judgement).filter(|table| part.pipeline.shard.has(&table.name));
+        let (keyed, keyless): (Vec<_>, Vec<_>) = own(Judgement::Different).partition(|table| table.has_key);
+        aftermath.needing_overwrite.extend(keyless.iter().map(|table| table.name.clone()));
+        let wrong: BTreeSet<_> = keyed.iter().map(|table| table.name.clone()).collect();
+        let mut taken_on = wrong.clone();
+        taken_on.extend(own(Judgement::Behind).map(|table| table.name.clone()));
+        if taken_on.is_empty() {
+            continue;
+        }
+        if args.addr.is_empty() {
+            mend_stopped(part, &wrong)?;
+        } else {
+            mend_running(part, &wrong, &args.addr)?;
+        }
+        let mut again = compare(args, &part.pipeline, Some(Selector::parse(&pattern_of(&taken_on))?))?;
+        // The pattern may also match a source table, or another letter case.
+        again.comparisons.retain(|table| taken_on.contains(&table.name));
+        aftermath.second_look.absorb(again);
+    }
+    Ok(aftermath)
+}
+
+fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {
+    if !wrong.is_empty() {
+        let state = StateLog::open(assemble(&part.pipeline)?.state)?;
+        resnapshot_while_stopped(state, &Selector::parse(&pattern_of(wrong))?, false)?;
+    }
+    tracing::info!("running the pipeline until it has caught up");
+    run::catch_up(part.pipeline.clone())
+}
+
+fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) -> Result<()> {
+    let body = json!({ "tables": pattern_of(wrong), "overwrite": false }).to_string();
+    let mut takers = Vec::new();
+    for address in addresses.iter().filter(|_| !wrong.is_empty()) {
+        match call(address, "POST", "/resnapshot", body.as_bytes(), "tables") {
+            // It's another shard.
+            Err(error) if error.message().starts_with(NO_MATCH) => {}
+            answer => takers.push(answer.map(|_| address)?),
         }
     }
-    let wrong = Vec::from_iter(wrong);
-    let behind = found.with(Judgement::Behind).map(|table| table.name.clone());
-    let taken_on: Vec<_> = wrong.iter().cloned().chain(behind).collect();
-    if taken_on.is_empty() {
-        return Ok(Aftermath { needing_overwrite, is_ok: found.is_ok(), ..Aftermath::default() });
+    if takers.is_empty() {
+        return Err(Error::fatal("the tables to mend belong to no process at --addr")
+            .with_fix("give the --listen address of each shard, or no --addr if the pipeline is stopped"));
     }
-    check_target(args, found.is_running)?;
-    match &args.addr {
-        Some(address) => {
-            check_alive(address)?;
-            if !wrong.is_empty() {
-                let body = json!({ "tables": pattern_of(&wrong), "overwrite": false }).to_string();
-                call(address, "POST", "/resnapshot", body.as_bytes(), "tables")?;
-                tracing::info!(
-                    "the pipeline is copying the tables again, and goes on if this command is ended"
-                );
-            }
-            onlooker.await_copies(&wrong, || check_alive(address))?;
-        }
-        None => {
-            if !wrong.is_empty() {
-                let state = StateLog::open(assemble(args, None)?.state)?;
-                resnapshot_while_stopped(state, &Selector::parse(&pattern_of(&wrong))?, false)?;
-            }
-            tracing::info!("running the pipeline until it has caught up");
-            run::catch_up(args.pipeline.clone())?;
-        }
-    }
-    let again = assemble(args, Some(Selector::parse(&pattern_of(&taken_on))?))?;
-    let mut second_look = again.run()?;
-    // The pattern may also match a source table, or another letter case.
-    second_look.comparisons.retain(|table| taken_on.contains(&table.name));
-    // A busy source has moved on again, and that's no fault of the repair.
-    let is_right = |judgement| !matches!(judgement, Judgement::Different | Judgement::Failed);
-    let is_ok = second_look.comparisons.iter().all(|table| is_right(second_look.judge(table)))
-        && needing_overwrite.is_empty()
-        && found.with(Judgement::Failed).next().is_none();
-    Ok(Aftermath { second_look: Some(second_look), needing_overwrite, is_ok })
+    tracing::info!("the pipeline is copying the tables again, and goes on if this command is ended");
+    let wrong = Vec::from_iter(wrong.iter().cloned());
+    part.onlooker.await_copies(&wrong, || takers.iter().try_for_each(|address| check_alive(address)))
 }
 
 fn check_alive(address: &str) -> Result<()> {
     TcpStream::connect(host_of(address)).map(drop).map_err(|cause| {
-        Error::fatal(format!("no answer from {address}: {cause}")).with_fix(
-            "give the address that `inlet run --listen` has, or no --addr if the pipeline is stopped",
-        )
+        Error::fatal(format!("the pipeline at {address} has ended before the repair: {cause}"))
+            .with_fix("run it again: it goes on with the repair")
     })
 }
 
 /// Matches these names, whatever characters they have.
-fn pattern_of(names: &[TableName]) -> String {
+fn pattern_of(names: &BTreeSet<TableName>) -> String {
     let escaped = |c: char| match c.is_ascii_alphanumeric() || c == '_' {
         true => c.to_string(),
         false => format!("\\x{{{:x}}}", u32::from(c)),

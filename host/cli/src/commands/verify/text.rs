@@ -31,7 +31,7 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
     let mut lines = Vec::new();
     let behind = found.with(Judgement::Behind).filter(|table| table.obstacle.is_none());
     for (index, table) in found.with(Judgement::Different).chain(behind).enumerate() {
-        let (state, keys, count) = match found.judge(table) {
+        let (state, keys, count) = match table.judgement() {
             Judgement::Different => (format!("differs: {}", faults(table)), &table.findings, table.faults()),
             _ => {
                 let rows = counted(table.behind, "row");
@@ -57,7 +57,7 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
     }
     let mut remarks = BTreeMap::<_, Vec<_>>::new();
     for table in &found.comparisons {
-        for remark in remarks_on(table, found.judge(table)) {
+        for remark in remarks_on(table) {
             remarks.entry(remark).or_default().push(name(table));
         }
     }
@@ -81,9 +81,9 @@ pub fn render_aftermath(
     limit: usize,
 ) -> String {
     let mut text = String::new();
-    text.extend(
-        second_look.as_ref().map(|found| format!("\nAfter the repair:\n{}", render(found, limit, true))),
-    );
+    if !second_look.comparisons.is_empty() {
+        text = format!("\nAfter the repair:\n{}", render(second_look, limit, true));
+    }
     for name in needing_overwrite.iter().map(|name| visible(&name.to_string())) {
         text += &format!(
             "{name} isn't repaired: it has no primary key. `inlet resnapshot {name} --overwrite` replaces all its rows\n"
@@ -115,9 +115,9 @@ fn key_line(Finding { fault, key_text, columns, .. }: &Finding, has_key: bool) -
 }
 
 /// What goes before the table's name, and what after.
-fn remarks_on(table: &Comparison, judgement: Judgement) -> Vec<(String, String)> {
+fn remarks_on(table: &Comparison) -> Vec<(String, String)> {
     let mut remarks = Vec::new();
-    let lead = if judgement == Judgement::Behind { "behind:" } else { "not judged:" };
+    let lead = if table.judgement() == Judgement::Behind { "behind:" } else { "not judged:" };
     remarks.extend(table.obstacle.as_ref().map(|obstacle| (lead.to_owned(), obstacle.why.clone())));
     for Caveat { column, why } in &table.caveats {
         let part = column.as_ref().map_or("extra rows".to_owned(), |name| format!("`{name}`"));
@@ -142,7 +142,7 @@ fn summary(found: &Verification) -> String {
     let sum = |of: fn(&Comparison) -> u64| found.comparisons.iter().map(of).sum::<u64>();
     let behind = match sum(|table| table.behind) {
         0 => String::new(),
-        rows if found.is_running => format!(" On their way to the lake: {}.", counted(rows, "row")),
+        rows if found.is_running() => format!(" On their way to the lake: {}.", counted(rows, "row")),
         rows => format!(" Waiting in the binlog: {}.", counted(rows, "row")),
     };
     format!(
@@ -156,7 +156,7 @@ fn summary(found: &Verification) -> String {
 fn advice(found: &Verification) -> Option<&'static str> {
     let has = |judgement| found.with(judgement).next().is_some();
     match () {
-        () if has(Judgement::Different) && found.is_running => {
+        () if has(Judgement::Different) && found.is_running() => {
             Some("To mend the tables that differ, add --repair and the pipeline's --addr.")
         }
         () if has(Judgement::Different) => Some("To mend the tables that differ, add --repair."),
