@@ -40,6 +40,10 @@ def troubles(status):
     return [(table["name"], table["state"]) for table in status["attention"]["tables"]]
 
 
+def seconds_of(text):
+    return datetime.strptime(text, "%Y-%m-%dT%H:%M:%S.%f%z").timestamp()
+
+
 def files_of(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
@@ -162,7 +166,15 @@ def test_a_table_needs_attention_until_it_is_back_in_step_even_across_runs(db, p
         f"fix: `inlet resnapshot {name}`" in run_inlet("status", "--state", pipeline.state).stdout
     )
 
+    # While it's out of the pipeline, nothing can be done about it.
+    db.create_items("other")
+    pipeline.source["tables.exclude"] = name
+    pipeline.catch_up()
+    assert troubles(status_command("--state", pipeline.state)) == []
+    del pipeline.source["tables.exclude"]
+
     run = pipeline.follow(*LISTEN)
+    wait_for_status(run, troubles, "its return")
     assert metrics(run)['inlet_tables_needing_attention{state="out-of-step"}'] == 1
     assert [table["name"] for table in get(run, "/tables?state=out-of-step")["tables"]] == [name]
     with unreadable(db, "items"):
@@ -214,17 +226,57 @@ def test_a_wrong_target_is_named_and_nothing_is_made(tmp_path):
     assert run_inlet("status").code == 2
 
 
-def test_several_addresses_are_told_together_even_if_one_is_down(db, pipeline):
+def test_a_paused_table_needs_attention_and_holds_back_the_binlog_but_not_the_lag(db, pipeline):
     db.create_items()
-    runs = [pipeline.follow(*LISTEN)]
-    pipeline.document["sink"] = {"type": "values"}
-    runs.append(pipeline.follow(*LISTEN))
-    flags = [part for run in runs for part in ("--addr", address(run))]
+    db.create_items("parts")
+    pipeline.settings["on-table-error"] = "pause"
+    pipeline.catch_up()
+    folder, name = pipeline.table("parts").path / "manifest", f"{db.name}.parts"
+    aside = folder.rename(folder.with_name("aside"))
+    folder.touch()
+    db.add_items([4], "parts")
+    run = pipeline.start(*LISTEN)
+    wait_for_status(run, lambda status: troubles(status) == [(name, "paused")], "the pause")
+    run.stop()
+    [table] = status_command("--state", pipeline.state)["attention"]["tables"]
+    assert "manifest" in table["reason"]
+    assert table["fix"].endswith(f"`inlet resume {name}`")
 
-    status = status_command(*flags)
-    assert [shard["status"]["sinks"] for shard in status["shards"]] == [["paimon"], ["values"]]
+    run = pipeline.follow(*LISTEN)
+    status = caught_up(run)
+    waited = seconds_of(status["time"]) - seconds_of(table["since"])
+    retention = status["sources"][0]["binlog_retention_seconds"]
+    assert status["binlog_expires_in_seconds"] <= retention - waited + 0.01
+    assert metrics(run)['inlet_tables_needing_attention{state="paused"}'] == 1
+    assert [table["state"] for table in get(run, "/tables")["tables"]] == ["following", "paused"]
+    folder.unlink()
+    aside.rename(folder)
+    run_inlet("resume", name, "--addr", address(run)).succeeded()
+
+    def has_caught_up(status):
+        assert len(status["sources"]) == 1
+        assert troubles(status) in ([], [(name, "paused")], [(name, "catching-up")])
+        return not troubles(status)
+
+    wait_for_status(run, has_caught_up, "the table")
+    caught_up(run)
+
+
+def test_shards_are_told_together_even_if_one_is_down(db, pipeline):
+    for number in range(6):
+        db.create_items(f"items{number}")
+    runs = [pipeline.follow(*LISTEN, "--shard", shard) for shard in ("1/2", "2/2")]
+    flags = [part for run in runs for part in ("--addr", address(run))]
+    for run in runs:
+        caught_up(run)
+
+    for target in (("--state", pipeline.state), flags):
+        status = status_command(*target)
+        shards = [shard["status"] for shard in status["shards"]]
+        assert [shard["shard"] for shard in shards] == ["1/2", "2/2"]
+        assert sum(shard["source_tables"] for shard in shards) == 6
     assert status["phase"] == "following"
-    assert status["lag_seconds"] == max(it["status"]["lag_seconds"] for it in status["shards"])
+    assert status["lag_seconds"] == max(shard["lag_seconds"] for shard in shards)
     with socket.socket() as refusing:
         refusing.bind((HOST, 0))
         flags[3] = f"{HOST}:{refusing.getsockname()[1]}"
@@ -273,8 +325,7 @@ def test_tables_are_searched_and_paged_and_add_no_series(db, pipeline):
     [busiest] = page["tables"]
     assert (page["total"], page["matching"], busiest["changes"]) == (13, 13, 2)
     assert busiest["sink_tables"] == [f"{db.name}.Spares"]
-    changed_at = datetime.strptime(busiest["last_change_at"], "%Y-%m-%dT%H:%M:%S.%f%z")
-    assert abs(changed_at.timestamp() - time.time()) < 60
+    assert abs(seconds_of(busiest["last_change_at"]) - time.time()) < 60
     assert get(run, "/tables?search=items")["tables"][0]["rows_copied"] == 3
     for wrong in ("limit=1001", "offset=-1", "state=gone", "sort=size", "serch=x"):
         answer = ask(run, f"/tables?{wrong}")

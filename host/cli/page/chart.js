@@ -133,4 +133,4 @@ for (const { id } of CHARTS) {
   });
 }
 byId("span").addEventListener("change", drawAll);
-window.addEventListener("resize", drawAll);
+new ResizeObserver(drawAll).observe(byId("charts"));

@@ -42,6 +42,13 @@ export function show(parent, ...children) {
   while (parent.childNodes.length > children.length) parent.lastChild?.remove();
 }
 
+/**
+ * What a message has in backticks is set as code.
+ * @param {string} message
+ */
+export const prose = (message) =>
+  message.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? element("code", "", part) : part));
+
 /** @type {Record<string, string>} */
 const TONES = {
   following: "good",

@@ -1,7 +1,7 @@
 // Schema changes, swaps, warnings, and the error that ended an earlier run.
 
 import { get } from "./api.js";
-import { byId, element, pill, show } from "./dom.js";
+import { byId, element, pill, prose, show } from "./dom.js";
 import { moment } from "./format.js";
 
 /** @import { Event, Status } from "./api.js" */
@@ -20,7 +20,7 @@ function draw() {
     ["", kind === "error" ? "warning" : kind].includes(wanted),
   );
   const items = shown.map(({ time, kind, message }) =>
-    element("li", "", pill(kind), element("span", "faint", ` ${moment(time)}`), element("p", "", message)),
+    element("li", "", pill(kind), element("span", "faint", ` ${moment(time)}`), element("p", "", ...prose(message))),
   );
   show(byId("events"), ...(items.length > 0 ? items : [element("li", "faint", "None since the start")]));
 }

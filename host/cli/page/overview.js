@@ -1,6 +1,6 @@
 // The top of the page: the figures, the pipeline's shape, the copy, and the tables that need attention.
 
-import { byId, element, pill, show, toneOf } from "./dom.js";
+import { byId, element, pill, prose, show, toneOf } from "./dom.js";
 import { ago, counted, moment, rate, span, whole } from "./format.js";
 
 /** @import { Status } from "./api.js" */
@@ -95,8 +95,8 @@ function showAttention({ attention: { total, tables } }) {
       "li",
       "",
       element("p", "", strong(name), " ", pill(state), since && element("span", "faint", ` since ${moment(since)}`)),
-      reason && element("p", "", reason),
-      fix && faint(`Fix: ${fix}`),
+      reason && element("p", "", ...prose(reason)),
+      fix && faint("Fix: ", ...prose(fix)),
     ),
   );
   if (total > tables.length) items.push(element("li", "faint", `and ${whole(total - tables.length)} more`));

@@ -86,8 +86,8 @@ impl View {
         let (copied, changes) = (progress.rows_copied.load(Relaxed), progress.changes.load(Relaxed));
         let has_moved = (copied, changes) != (self.rows.count, self.changes.count);
         let (row_rate, change_rate) = (self.rows.update(copied), self.changes.update(changes));
-        let readers = progress.readers.lock().clone();
-        let positions = readers.values().map(|reader| reader.position.as_str());
+        let readers = progress.main_readers();
+        let positions = readers.iter().map(|(_, reader)| reader.position.as_str());
         let position = positions.filter(|position| !position.is_empty()).collect::<Vec<_>>().join(" and ");
         let (template, line) = if progress.tables_to_copy.load(Relaxed) > 0 {
             let (rows, tables) =

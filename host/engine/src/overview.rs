@@ -1,12 +1,16 @@
 //! What a state says of its pipeline, for the status of one that runs or is stopped.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use inlet_core::{
-    Attention, Outline, Result, StateEntries, TableName, Trouble, decode_state, encode_state, now_millis,
+    Attention, Outline, Progress, Result, Shard, StateEntries, TableName, Trouble, decode_state,
+    encode_state, now_millis,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::evolution::TableRecord;
+use crate::lanes::records::{Records, Waiting, waiting_tables};
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
 use crate::resnapshot::Request;
@@ -64,17 +68,26 @@ impl Owner {
     }
 }
 
-pub fn outline(rules: &Rules, owner: &Owner, log: &StateLog) -> Outline {
+/// Tells the status of a run that's about to start.
+pub fn begin_run(progress: &Progress, rules: &Rules, owner: &Owner, log: &StateLog) -> Result<()> {
     let record = log.get(PIPELINE).and_then(|record| decode_state::<PipelineRecord>(&record).ok());
-    Outline {
+    progress.begin_run(Outline {
         name: owner.name.clone(),
+        shard: Some(rules.shard).filter(|shard| *shard != Shard::WHOLE),
         transforms: rules.transforms.len(),
         routes: rules.routes.len(),
         plugins: rules.plugins.versions(),
         sinks: owner.sinks.clone(),
         checkpoint_interval: rules.settings.checkpoint_interval,
         checkpoint: record.map_or(0, |record| record.checkpoint),
+    });
+    *progress.attention.lock() = attention(log)?.into();
+    // No reader will announce these.
+    let routing = rules.routing();
+    for source in Records::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
+        progress.source_tables.list(source.clone(), &routing.sinks_or_itself(&source));
     }
+    Ok(())
 }
 
 /// In the order of their names. It costs nothing for the tables that are well.
@@ -82,6 +95,9 @@ pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
     let mut all = BTreeMap::new();
     for (key, record) in log.entries_under(OUT_OF_STEP) {
         let (table, OutOfStep { since, why, fix }) = (TableName::from_key(&key)?, decode_state(&record)?);
+        if has_left(log, &table)? {
+            continue;
+        }
         let (since, reason, fix) = (Some(since), Some(why.into()), fix.map(Into::into));
         all.insert(table.clone(), Attention { table, trouble: Trouble::OutOfStep, since, reason, fix });
     }
@@ -97,5 +113,23 @@ pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
             Attention { table, trouble: Trouble::CopyingAgain, since, reason, fix: None },
         );
     }
+    for Waiting { tables, since, error, fix, is_catching_up } in waiting_tables(log)? {
+        let reason = Arc::<str>::from(error);
+        let trouble = if is_catching_up { Trouble::CatchingUp } else { Trouble::Paused };
+        let mend = fix.map(|fix| format!("{fix}. Then ")).unwrap_or_default();
+        for table in tables {
+            let fix = (!is_catching_up).then(|| format!("{mend}`inlet resume {table}`").into());
+            let (since, reason) = (Some(since), Some(reason.clone()));
+            all.insert(table.clone(), Attention { table, trouble, since, reason, fix });
+        }
+    }
     Ok(all.into_values().collect())
+}
+
+/// Its record stays, for it's still out of step if it returns.
+fn has_left(log: &StateLog, table: &TableName) -> Result<bool> {
+    let pipeline = log.get(PIPELINE).map(|record| decode_state::<PipelineRecord>(&record)).transpose()?;
+    let sink = pipeline.and_then(|pipeline| pipeline.owner.sinks.into_iter().next());
+    let record = sink.and_then(|sink| log.get(&Scope::of_sink(&sink).key(TABLES, table)));
+    Ok(record.map(|record| decode_state::<TableRecord>(&record)).transpose()?.is_some_and(|it| it.has_left))
 }

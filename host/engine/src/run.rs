@@ -150,8 +150,7 @@ impl Run<'_> {
         if rules.plugins.all().any(|slot| slot.is_on_trial()) {
             rules = Router::rehearse(rules, state, source.saved_tables(&state.entries_under(SOURCE))?);
         }
-        progress.begin_run(overview::outline(&rules, &owner, &state));
-        *progress.attention.lock() = overview::attention(&state)?.into();
+        overview::begin_run(progress, &rules, owner, state)?;
         // One for each thread.
         let (routing_report, report) = (Report::default(), Report::default());
         let mut outputs = Outputs::new(outputs, &settings, state, &report);

@@ -57,7 +57,7 @@ pub fn run(args: RunArgs) -> Result<()> {
     let display = Display::start(progress.clone());
     logging::start(display.bar());
 
-    let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone(), None), None);
+    let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone()), None);
     let outcome = run_with_rewinds(&args, &stop, &monitor, &mut lasting);
     monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
     display.finish();
@@ -78,7 +78,7 @@ pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
         allow_older_savepoint: false,
     };
     let stop = StopHandle::default();
-    let monitor = Monitor::new(Arc::default(), stop.clone(), None);
+    let monitor = Monitor::new(Arc::default(), stop.clone());
     let outcome = run_with_rewinds(&args, &stop, &monitor, &mut None);
     monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
     outcome

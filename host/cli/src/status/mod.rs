@@ -22,17 +22,15 @@ pub use report::{Phase, Source, Status, Time};
 pub struct Monitor {
     pub progress: Arc<Progress>,
     run: StopHandle,
-    /// Such as `2/3`.
-    shard: Option<String>,
     started_at: i64,
     history: History,
     notes: Notes,
 }
 
 impl Monitor {
-    pub fn new(progress: Arc<Progress>, run: StopHandle, shard: Option<String>) -> Arc<Self> {
+    pub fn new(progress: Arc<Progress>, run: StopHandle) -> Arc<Self> {
         let (history, notes) = Default::default();
-        Arc::new(Self { progress, run, shard, started_at: now_millis(), history, notes })
+        Arc::new(Self { progress, run, started_at: now_millis(), history, notes })
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Monitor, Phase, Source, Status, Time, seconds};
 
 impl Monitor {
     pub fn phase(&self) -> Phase {
-        let slowest = self.progress.readers.lock().values().map(|reader| reader.state).min();
+        let slowest = self.progress.main_readers().into_iter().map(|(_, reader)| reader.state).min();
         match slowest {
             _ if self.run.is_stopped() => Phase::Stopping,
             Some(ReaderState::Lost) => Phase::Reconnecting,
@@ -35,9 +35,8 @@ impl Monitor {
 
     pub(super) fn binlog_expires_at(&self) -> Option<i64> {
         let attention = self.progress.attention.lock().clone();
-        let waiting =
-            attention.iter().filter(|it| matches!(it.trouble, Trouble::Paused | Trouble::CatchingUp));
-        let since = waiting.filter_map(|table| table.since).min();
+        let paused = attention.iter().filter(|table| table.trouble == Trouble::Paused);
+        let since = paused.filter_map(|table| table.since).min();
         self.progress.readers.lock().values().filter_map(|reader| reader.binlog_expires_at(since)).min()
     }
 
@@ -51,7 +50,7 @@ impl Monitor {
     pub fn status(&self) -> Status {
         let (progress, now) = (&self.progress, now_millis());
         let (outline, attention) = (progress.outline.lock().clone(), progress.attention.lock().clone());
-        let readers = progress.readers.lock().clone();
+        let readers = progress.main_readers();
         let (sample, tables_left) = (self.sample(now), progress.tables_to_copy.load(Relaxed));
         let run = Run {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -70,7 +69,7 @@ impl Monitor {
         };
         Status {
             name: outline.name,
-            shard: self.shard.clone(),
+            shard: outline.shard.map(|shard| shard.to_string()),
             phase: self.phase(),
             time: Time(now),
             lag_seconds: sample.lag_seconds,

@@ -1,7 +1,7 @@
 //! The status as a state has it. Nothing is locked or written, so a run may have the state meanwhile.
 
-use inlet_core::{Error, Result, now_millis};
-use inlet_engine::{Overview, StateLog};
+use inlet_core::{Error, Result, Shard, now_millis};
+use inlet_engine::{Overview, StateLog, shards};
 use inlet_mysql::SavedProgress;
 use inlet_store::Store;
 
@@ -9,10 +9,24 @@ use super::note::Note;
 use super::report::{Copy, LastCheckpoint, Troubles};
 use super::{Source, Status, Time, seconds};
 
-pub fn status(store: &Store, shard: Option<String>) -> Result<Status> {
+/// Each shard's, with where it's kept.
+pub fn all_in(root: &Store) -> Result<Vec<(String, Result<Status>)>> {
+    let mut states = shards::states_in(root)?;
+    // A run with the wrong count of shards leaves an empty state.
+    if let Some(count) = states.iter().find(|(_, log)| log.has_progress()).map(|(shard, _)| shard.count) {
+        states.retain(|(shard, log)| shard.count == count || log.has_progress());
+    }
+    if states.is_empty() {
+        states.push((Shard::WHOLE, StateLog::peek(root.clone())?));
+    }
+    Ok(states.iter().map(|(shard, log)| (log.store().describe(""), status(log, *shard))).collect())
+}
+
+fn status(log: &StateLog, shard: Shard) -> Result<Status> {
+    let store = log.store();
     let (note, now) = (Note::read(store), now_millis());
     // A first run may have failed before it stored anything.
-    let overview = Overview::of(&StateLog::peek(store.clone())?)?;
+    let overview = Overview::of(log)?;
     let Some(Overview { outline, source_tables, sink_tables, sources, attention }) =
         overview.or(note.last_error.as_ref().map(|_| Overview::default()))
     else {
@@ -27,7 +41,7 @@ pub fn status(store: &Store, shard: Option<String>) -> Result<Status> {
     }
     Ok(Status {
         name: outline.name,
-        shard,
+        shard: (shard != Shard::WHOLE).then(|| shard.to_string()),
         phase: note.phase,
         time: Time(now),
         lag_seconds: note.delivered_until.map(|Time(time)| seconds((now - time).max(0))),

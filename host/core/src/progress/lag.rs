@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::Progress;
+use super::{Progress, Trouble};
 use crate::now_millis;
 
 /// An idle server says so each second, and this allows for one that's late.
@@ -27,6 +27,10 @@ pub struct ReaderProgress {
     /// `None` for files.
     pub address: Option<String>,
     pub state: ReaderState,
+    /// It reads a few tables from an older position, beside its server's main reader.
+    pub is_lane: bool,
+    /// Its tables are shown as catching up, so the lag leaves them out.
+    is_apart: bool,
     pub position: String,
     /// How long the server keeps a binlog file, if it removes them by age.
     pub retention_millis: Option<i64>,
@@ -105,9 +109,22 @@ impl Progress {
         change(self.readers.lock().entry(server).or_default());
     }
 
+    pub fn begin_lane(&self, number: u32) {
+        let is_apart = self.attention.lock().iter().any(|table| table.trouble == Trouble::CatchingUp);
+        self.with_reader(number, |reader| (reader.is_lane, reader.is_apart) = (true, is_apart));
+    }
+
+    /// By the server's number.
+    pub fn main_readers(&self) -> Vec<(u32, ReaderProgress)> {
+        let readers = self.readers.lock();
+        readers.iter().filter(|(_, it)| !it.is_lane).map(|(server, it)| (*server, it.clone())).collect()
+    }
+
     pub fn begin_barrier(&self) {
         let mut readers = self.readers.lock();
-        let oldest_change = earliest(readers.values_mut().map(|reader| reader.sent_since.take()));
+        let oldest_change = earliest(
+            readers.values_mut().map(|reader| reader.sent_since.take().filter(|_| !reader.is_apart)),
+        );
         let positions = readers
             .iter()
             .map(|(server, reader)| (*server, earliest([reader.read_until, reader.held_since])));
@@ -147,8 +164,9 @@ impl Progress {
             earliest([Some(reader.read_until(now)?), reader.held_since, reader.sent_since])
         };
         let before_barriers = earliest(barriers.unfinished.iter().map(|barrier| barrier.oldest_change));
+        let counted = readers.values().filter(|it| !it.is_lane || !it.is_apart && it.read_until.is_some());
         // `None` is less than any time.
-        earliest([Some(readers.values().map(of_reader).min()??), before_barriers])
+        earliest([Some(counted.map(of_reader).min()??), before_barriers])
     }
 }
 

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::TableName;
+use crate::{Shard, TableName};
 
 #[derive(Debug, Clone, Default)]
 pub struct Outline {
     pub name: String,
+    /// `None` for a pipeline in one process.
+    pub shard: Option<Shard>,
     pub transforms: usize,
     pub routes: usize,
     pub plugins: Vec<PluginVersion>,

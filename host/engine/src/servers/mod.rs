@@ -164,6 +164,7 @@ impl Source for Servers {
                 progress: context.progress.clone(),
                 server: number,
             };
+            lane.is_some().then(|| context.progress.begin_lane(number));
             let (ended, progress) = (ended.clone(), context.progress.clone());
             let thread = std::thread::Builder::new().name("source".into()).spawn(move || {
                 let outcome = source.run(own);

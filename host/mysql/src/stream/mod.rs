@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, ReaderState, Result,
-    RowKind, SchemaChange, StateDelta, Within, encode_state,
+    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, Result, RowKind,
+    SchemaChange, StateDelta, Within, encode_state,
 };
 
 use crate::binlog::feed::{Block, Feed};
@@ -51,7 +51,7 @@ impl Stream {
     pub fn run(mut self, feed: Feed, control: &Receiver<Control>) -> Result<()> {
         self.tell_position();
         let outcome = self.follow_feed(feed, control);
-        self.tell(|shown| shown.state = if outcome.is_ok() { ReaderState::Ended } else { ReaderState::Lost });
+        self.tell_end(&outcome);
         outcome.map_err(|error| self.live.iter().fold(error, |error, live| live.judge(error)))
     }
 

@@ -1,6 +1,6 @@
 //! Tells the status where the stream is. It's done for blocks and batches, never for rows.
 
-use inlet_core::{ReaderProgress, ReaderState};
+use inlet_core::{ErrorKind, ReaderProgress, ReaderState, Result};
 
 use super::Stream;
 
@@ -29,6 +29,16 @@ impl Stream {
                 shown.note_passed(time);
             }
         });
+    }
+
+    pub(super) fn tell_end(&self, outcome: &Result<()>) {
+        let state = match outcome.as_ref().map_err(|error| error.kind()) {
+            Ok(()) => ReaderState::Ended,
+            Err(ErrorKind::Transient | ErrorKind::Interrupted) => ReaderState::Lost,
+            // If the process goes on, it's with a new run.
+            Err(_) => ReaderState::Starting,
+        };
+        self.tell(|shown| shown.state = state);
     }
 
     pub(super) fn tell_state(&self, is_connected: bool) {

@@ -5,13 +5,14 @@ mod text;
 use std::path::Path;
 use std::time::Duration;
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, Within};
 use inlet_store::Store;
 use serde_json::{Value, json};
 
 use super::{print, visible};
 use crate::args::ReportFormat;
-use crate::control::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, token_in, with_host};
+use crate::control::client::host_of;
+use crate::control::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, token_in};
 use crate::status::{Status, stored};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -52,7 +53,7 @@ impl Answer {
 
 pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
     let answers = match state {
-        Some(state) => read_states(&Store::at(state, Path::new(""))?)?,
+        Some(state) => read_states(state)?,
         None => ask_all(addr),
     };
     let errors = answers.iter().filter_map(|answer| answer.outcome.clone().err());
@@ -85,24 +86,10 @@ fn together(answers: &[Answer]) -> Value {
     })
 }
 
-fn read_states(store: &Store) -> Result<Vec<Answer>> {
-    let numbers = |folder: &str| {
-        let (shard, of) = folder.strip_prefix("shard-")?.split_once("-of-")?;
-        Some((of.parse::<u32>().ok()?, shard.parse::<u32>().ok()?))
-    };
-    let mut shards: Vec<_> =
-        store.list("")?.into_iter().filter_map(|name| Some((numbers(&name)?, name))).collect();
-    shards.sort();
-    let read = |store: &Store, shard| Answer {
-        from: store.describe(""),
-        outcome: stored::status(store, shard).map(|status| json!(status)),
-    };
-    Ok(match shards.is_empty() {
-        true => vec![read(store, None)],
-        false => {
-            shards.iter().map(|((of, k), name)| read(&store.child(name), Some(format!("{k}/{of}")))).collect()
-        }
-    })
+fn read_states(location: &str) -> Result<Vec<Answer>> {
+    let states = stored::all_in(&Store::at(location, Path::new("")).within(|| "--state")?)?;
+    let answer = |(from, status): (_, Result<Status>)| Answer { from, outcome: status.map(|it| json!(it)) };
+    Ok(states.into_iter().map(answer).collect())
 }
 
 /// At once, so that those that are down are waited for together.
@@ -119,7 +106,7 @@ fn ask_all(addresses: &[String]) -> Vec<Answer> {
 
 fn ask(address: &str) -> Result<Value> {
     let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    let host = with_host(address.trim_start_matches("http://").trim_end_matches('/'));
+    let host = host_of(address);
     let mut request =
         config.timeout_global(Some(PATIENCE)).build().new_agent().get(format!("http://{host}/status"));
     if let Some(token) = token_in(TOKEN_VARIABLE).or_else(|| token_in(READ_TOKEN_VARIABLE)) {

@@ -96,7 +96,7 @@ fn problems(status: &Status) -> Lines {
         total => ("Attention", counted(total, "table")),
     });
     for table in attention.tables.iter().take(TABLES_SHOWN) {
-        let since = table.since.map(|since| format!(", since {}", ago(status, since))).unwrap_or_default();
+        let since = table.since.map(|since| format!(", for {}", age(status, since))).unwrap_or_default();
         lines.push(("", format!("{}: {}{since}", table.name, table.state.replace('-', " "))));
         lines.extend(table.reason.iter().map(|reason| ("", format!("  {reason}"))));
         lines.extend(table.fix.iter().map(|fix| ("", format!("  fix: {fix}"))));
@@ -106,8 +106,12 @@ fn problems(status: &Status) -> Lines {
     lines
 }
 
-fn ago(status: &Status, Time(then): Time) -> String {
-    format!("{} ago", span((status.time.0 - then).max(0) as f64 / 1e3))
+fn ago(status: &Status, then: Time) -> String {
+    age(status, then) + " ago"
+}
+
+fn age(status: &Status, Time(then): Time) -> String {
+    span((status.time.0 - then).max(0) as f64 / 1e3)
 }
 
 fn span(seconds: f64) -> String {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
-use crate::state::{OUT_OF_STEP, SavedTable, TABLES, UPKEEP};
+use crate::state::{SavedTable, TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ pub struct TableRecord {
     /// By this pipeline. One that was there before is altered at a start only when the user asks.
     was_made: bool,
     /// Or has never been in the pipeline. By its return it may be stale, or removed.
-    has_left: bool,
+    pub has_left: bool,
     /// The pipeline's, when fitting rows to the table has used it.
     zone: Option<String>,
     /// Why a second copy of it must overwrite it.
@@ -218,7 +218,6 @@ impl SinkTables {
                 self.unsaved.extend([
                     (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
                     (self.scope.prefix(UPKEEP) + table, None),
-                    (format!("{OUT_OF_STEP}{table}"), None),
                 ]);
             }
         }
