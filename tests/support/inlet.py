@@ -95,6 +95,10 @@ class Process:
         return self._stderr.read_text(errors="replace")
 
     @property
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
+    @property
     def checkpoints(self) -> int:
         """How many checkpoints of this run have changed a table."""
         return len(re.findall(r"checkpoint [\d,]+ committed", self.log))

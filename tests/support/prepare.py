@@ -2,7 +2,7 @@
 
 import sys
 
-from . import fluss_jars, hive_jars, minio, oracle, rest_catalog, tools
+from . import deploy_tools, fluss_jars, hive_jars, minio, oracle, rest_catalog, tools
 
 if __name__ == "__main__":
     try:
@@ -14,6 +14,10 @@ if __name__ == "__main__":
         for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
         minio.program()
+        deploy_tools.helm()
+        deploy_tools.hadolint()
+        deploy_tools.etcd()
+        deploy_tools.kubernetes("kube-apiserver")
         rest_catalog.classpath()
         fluss_jars.client()
         fluss_jars.server()
