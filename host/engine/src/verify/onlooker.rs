@@ -51,7 +51,8 @@ impl Onlooker {
                 format!("the state in {} was left behind when the count of shards changed", state.describe());
             return Err(Error::definition(problem).with_fix("leave out --shard, or give the present count"));
         }
-        if !has_position(&state) && state.get(PIPELINE).is_some() {
+        // A first run may be about to take its first checkpoint.
+        if !has_position(&state) && self.has_process().unwrap_or(state.get(PIPELINE).is_some()) {
             self.wait(|now| Ok(has_position(now)))?;
             state = StateLog::peek(self.store.clone())?;
         }
