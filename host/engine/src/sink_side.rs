@@ -71,7 +71,7 @@ impl SinkSide<'_, '_> {
                 "checkpoint {number} committed{what} in {seconds:.2} s"
             );
         }
-        *self.progress.attention.lock() = overview::attention(&self.checkpoints.log)?.into();
+        *self.progress.attention.lock() = overview::attention(self.checkpoints.log)?.into();
         Ok(())
     }
 

@@ -44,8 +44,14 @@ impl Note {
 pub struct Notes {
     /// As the last process left it.
     earlier: OnceLock<Note>,
-    /// The way to the thread that writes them, and one that closes when it has ended.
-    writer: Mutex<Option<(Sender<Option<Failure>>, Receiver<()>)>>,
+    writer: Mutex<Option<Writer>>,
+}
+
+/// The ways to and from its thread.
+struct Writer {
+    end: Sender<Option<Failure>>,
+    /// Closes after the last note.
+    written: Receiver<()>,
 }
 
 impl Notes {
@@ -64,13 +70,13 @@ impl Monitor {
                 monitor.write_notes(&store, &ending);
                 drop(writing);
             });
-            (end, written)
+            Writer { end, written }
         });
     }
 
     /// `pipeline` is the file, whose `${NAME}`s may be secrets.
     pub fn note_end(&self, error: Option<&Error>, pipeline: &Path) {
-        let Some((end, written)) = self.notes.writer.lock().take() else { return };
+        let Some(Writer { end, written }) = self.notes.writer.lock().take() else { return };
         let failure = error.map(|error| {
             let file = std::fs::read_to_string(pipeline).ok();
             let hide = |text: &str| shortened(without_variables(text, file.as_deref()));
