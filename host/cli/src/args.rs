@@ -8,14 +8,15 @@ use inlet_core::Shard;
 use crate::commands::plugin::PluginCommand;
 use crate::commands::status;
 use crate::commands::table::TableCommand;
-use crate::commands::{resnapshot, resume, savepoint, stop};
+use crate::commands::{completions, init, mcp, resnapshot, resume, savepoint, stop};
+use crate::examples;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
 #[derive(Parser)]
 #[command(
     name = "inlet",
     version,
-    after_help = "Exit codes: 0 success, 2 a wrong call or pipeline file, 1 anything else."
+    after_help = examples::INLET
 )]
 pub struct Args {
     #[command(subcommand)]
@@ -33,9 +34,14 @@ pub enum LogFormat {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Look at a MySQL server, find its sharded tables, and write a pipeline file.
+    #[command(after_help = examples::INIT)]
+    Init(init::Args),
     /// Copy the tables and follow the binlog. Ctrl-C or SIGTERM takes a last checkpoint.
+    #[command(after_help = examples::RUN)]
     Run(RunArgs),
     /// Print the plan and every problem. It writes nothing, and exits 2 on an error.
+    #[command(after_help = examples::CHECK)]
     Check(CheckArgs),
     /// Compare the source with the lake, and print the keys that differ. It exits 1 when they do.
     Verify(crate::commands::verify::Args),
@@ -49,15 +55,26 @@ pub enum Command {
     /// Let a paused table catch up.
     Resume(resume::Args),
     /// Copy tables again, and bring their sink tables back in step while the others stream.
+    #[command(after_help = examples::RESNAPSHOT)]
     Resnapshot(resnapshot::Args),
     /// Print the JSON Schema of pipeline files, for editors.
+    #[command(after_help = examples::SCHEMA)]
     Schema(SchemaArgs),
     /// Write, build, test and swap plugins.
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::PLUGIN)]
     Plugin(PluginCommand),
     /// Read and look after Paimon tables.
-    #[command(subcommand)]
+    #[command(subcommand, after_help = examples::TABLE)]
     Table(TableCommand),
+    /// Let your AI assistant draft pipelines: an MCP server on standard input and output. It only reads.
+    #[command(after_help = examples::MCP)]
+    Mcp(mcp::Args),
+    /// Print the script that completes Inlet's commands and flags in a shell.
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        #[arg(value_enum)]
+        shell: completions::Shell,
+    },
     #[command(external_subcommand)]
     Other(Vec<String>),
 }
@@ -88,6 +105,22 @@ pub struct PipelineArgs {
     /// The time that a batch run is for, such as 2018-10-17T13:00: it gives ${date}, ${DATE} and ${hour} [default: now].
     #[arg(long, value_name = "TIME")]
     pub at: Option<String>,
+}
+
+impl PipelineArgs {
+    /// With no flag.
+    pub fn of(pipeline: PathBuf) -> Self {
+        Self {
+            pipeline,
+            state: None,
+            shard: Shard::WHOLE,
+            settings: Vec::new(),
+            global_config: None,
+            catalogs: None,
+            accept_edits: false,
+            at: None,
+        }
+    }
 }
 
 #[derive(clap::Args)]

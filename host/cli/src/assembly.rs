@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inlet_core::options::choose;
+use inlet_core::options::{Node, choose};
 use inlet_core::{Error, Key, Options, Report, Result, Selection, Source, TableName, Within};
 use inlet_engine::{
     Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings, shards,
@@ -36,7 +36,18 @@ pub struct Parts {
 
 impl Parts {
     pub fn assemble(args: &PipelineArgs, patience: Patience, report: &Report) -> Option<Self> {
+        Self::assemble_from(args, None, patience, report)
+    }
+
+    /// A draft stands in for the file.
+    pub fn assemble_from(
+        args: &PipelineArgs,
+        draft: Option<Node>,
+        patience: Patience,
+        report: &Report,
+    ) -> Option<Self> {
         let inputs = Inputs {
+            draft,
             pipeline: args.pipeline.clone(),
             overrides: args.settings.clone(),
             global_config: args.global_config.clone(),

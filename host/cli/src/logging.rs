@@ -118,6 +118,11 @@ pub fn into_report(report: Report) {
     tracing_subscriber::registry().with(IntoReport(report)).init();
 }
 
+/// Likewise, on this thread and for a while.
+pub fn reporting_to<T>(report: &Report, work: impl FnOnce() -> T) -> T {
+    tracing::subscriber::with_default(tracing_subscriber::registry().with(IntoReport(report.clone())), work)
+}
+
 struct IntoReport(Report);
 
 impl<S: Subscriber> Layer<S> for IntoReport {

@@ -5,6 +5,8 @@ mod assembly;
 mod commands;
 mod control;
 mod display;
+mod drafting;
+mod examples;
 mod logging;
 mod plugin_setup;
 mod problems;
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     let done = match command {
+        Command::Init(args) => commands::init::init(&args),
         Command::Run(args) => commands::run::run(args),
         Command::Check(args) => return commands::check::check(&args),
         Command::Verify(args) => return commands::verify::verify(&args),
@@ -43,6 +46,8 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Schema(args) => commands::schema::schema(&args),
         Command::Plugin(command) => commands::plugin::dispatch(command),
         Command::Table(command) => commands::table::dispatch(command),
+        Command::Mcp(args) => commands::mcp::mcp(args),
+        Command::Completions { shell } => commands::completions::completions(shell),
         Command::Other(words) => Err(no_such_command("inlet", &words)),
     };
     done.map(|()| ExitCode::SUCCESS)

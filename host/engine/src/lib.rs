@@ -22,9 +22,10 @@ mod sink_side;
 mod state;
 mod verify;
 
-pub use check::{Check, Plan, PlannedSink, PlannedSource};
+pub use check::{Check, Plan, PlannedSink, PlannedSource, Preview};
 pub use definition::{
-    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule, read_keys,
+    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
+    expand_variables, parse_draft, read_keys,
 };
 pub use evolution::{Behavior, Policy};
 pub use handle::StopHandle;

@@ -8,6 +8,7 @@ mod config;
 mod copy;
 mod cursor;
 mod ddl;
+mod explorer;
 pub mod fuzzing;
 mod handover;
 mod lane;
@@ -23,6 +24,7 @@ mod tables;
 mod values;
 
 pub use config::keys::KEYS;
+pub use explorer::{Described, Explorer};
 pub use handover::{Handover, handover};
 pub use source::{MySqlSource, SavedProgress};
 

@@ -23,7 +23,9 @@ mod upkeep;
 mod write;
 
 pub use catalog::Warehouse;
+pub use catalog::folders::is_refused_name;
 pub use catalog::keys::KEYS as CATALOG_KEYS;
+pub use layout::is_reserved_column;
 pub use partition::filter::PartitionNames;
 pub use read::SOURCE_KEYS;
 pub use read::overview::Overview;

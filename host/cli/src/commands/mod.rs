@@ -1,4 +1,7 @@
 pub mod check;
+pub mod completions;
+pub mod init;
+pub mod mcp;
 pub mod plugin;
 pub mod resnapshot;
 pub mod resume;

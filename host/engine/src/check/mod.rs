@@ -2,6 +2,7 @@
 
 mod examples;
 pub mod lint;
+mod preview;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use crate::outputs::{Output, Outputs};
 use crate::owner::Owner;
 use crate::routing::{Edit, Router, Rules};
 use crate::state::{SOURCE, StateLog};
+
+pub use preview::Preview;
 
 pub struct Check<'a> {
     pub rules: Rules,

@@ -5,13 +5,13 @@ use inlet_core::options::{Node, OptionValue, is_secret};
 use inlet_core::units::parse_moment;
 use inlet_core::{Error, Options, Report, Within, checksum, now_millis};
 
-use super::{Inputs, Settings, environment};
+use super::{Inputs, Settings};
 
 /// On the pipeline's clocks; `None` unless it's a batch. `tree` is the file as written.
 pub fn of(inputs: &Inputs, tree: &Node, report: &Report) -> Option<NaiveDateTime> {
     // The settings are read again once the time is known, and their mistakes are told then.
     let (mut tree, unheard) = (tree.clone(), Report::default());
-    environment::substitute(&mut tree, Some(NaiveDateTime::default()), &unheard);
+    inputs.substitute(&mut tree, Some(NaiveDateTime::default()), &unheard);
     let Settings { zone, is_batch, .. } =
         Settings::read(&inputs.pipeline_section(&Options::new("", tree, &unheard)).0);
     if inputs.at.is_some() && !is_batch {

@@ -9,13 +9,40 @@ const TIME_NAMES: [(&str, &str); 3] = [("date", "%Y%m%d"), ("DATE", "%Y-%m-%d"),
 
 /// `time` is a batch run's, on its zone's clocks.
 pub fn substitute(node: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
+    substitute_by(from_environment, node, time, report);
+}
+
+/// Likewise, but variables stay as they're written.
+pub fn substitute_time(node: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
+    substitute_by(|name| Some(format!("${{{name}}}")), node, time, report);
+}
+
+/// For a value from the command line.
+pub fn expand_variables(text: &str) -> Result<String> {
+    expand(text, None, from_environment)
+}
+
+fn from_environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}
+
+fn substitute_by(
+    lookup: fn(&str) -> Option<String>,
+    node: &mut Node,
+    time: Option<NaiveDateTime>,
+    report: &Report,
+) {
     match &mut node.value {
-        OptionValue::Text(text) => match expand(text, time, |name| std::env::var(name).ok()) {
+        OptionValue::Text(text) => match expand(text, time, lookup) {
             Ok(expanded) => *text = expanded,
             Err(error) => report.error(error.at(node.place.clone())),
         },
-        OptionValue::List(items) => items.iter_mut().for_each(|item| substitute(item, time, report)),
-        OptionValue::Map(entries) => entries.values_mut().for_each(|entry| substitute(entry, time, report)),
+        OptionValue::List(items) => {
+            items.iter_mut().for_each(|item| substitute_by(lookup, item, time, report))
+        }
+        OptionValue::Map(entries) => {
+            entries.values_mut().for_each(|entry| substitute_by(lookup, entry, time, report))
+        }
     }
 }
 

@@ -17,6 +17,11 @@ pub fn read_raw(path: &Path, report: &Report) -> Result<Node> {
     yaml::parse(&Arc::new(TextFile { name: path.display().to_string(), text }), report)
 }
 
+/// Like `read_raw`, for a text that has no file.
+pub fn parse_draft(text: &str, report: &Report) -> Result<Node> {
+    yaml::parse(&Arc::new(TextFile { name: "draft".to_owned(), text: normalized(text) }), report)
+}
+
 pub fn read(path: &Path, report: &Report) -> Result<Node> {
     let mut tree = read_raw(path, report)?;
     environment::substitute(&mut tree, None, report);
@@ -39,5 +44,9 @@ fn read_text(path: &Path) -> Result<String> {
         let line = valid.iter().filter(|&&byte| byte == b'\n').count() + 1;
         Error::definition(format!("line {line} isn't UTF-8 text")).with_fix("save the file as UTF-8")
     })?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(&text).replace("\r\n", "\n"))
+    Ok(normalized(&text))
+}
+
+fn normalized(text: &str) -> String {
+    text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n")
 }

@@ -11,11 +11,15 @@ mod yaml;
 
 use std::path::{Path, PathBuf};
 
+use chrono::NaiveDateTime;
+use inlet_core::options::Node;
 use inlet_core::{Error, Form, Key, Options, Report};
 
 use crate::evolution::{self, Policy};
 use crate::plugins::Plugins;
 
+pub use environment::expand_variables;
+pub use file::parse_draft;
 pub use route::Route;
 pub use rule::TransformRule;
 pub use settings::Settings;
@@ -60,6 +64,8 @@ pub const FILE_KEYS: &[Key] = &[
 /// The files and flags that make a definition.
 pub struct Inputs {
     pub pipeline: PathBuf,
+    /// Stands in for the file. It isn't the user's own, so it may not read the environment.
+    pub draft: Option<Node>,
     /// Keys of the `pipeline` section that beat the file's.
     pub overrides: Vec<(String, String)>,
     /// Keys of the `pipeline` section that the file's beat.
@@ -75,6 +81,13 @@ impl Inputs {
     /// What the file's paths are relative to.
     pub fn base(&self) -> &Path {
         self.pipeline.parent().unwrap_or(Path::new(""))
+    }
+
+    fn substitute(&self, tree: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
+        match self.draft {
+            Some(_) => environment::substitute_time(tree, time, report),
+            None => environment::substitute(tree, time, report),
+        }
     }
 
     /// With the flags and the defaults. Also gives the `schema.change.behavior` from before the defaults.
@@ -129,9 +142,10 @@ impl Definition {
         report: &Report,
         load: impl FnOnce(Vec<Options>, &[String]) -> Plugins,
     ) -> Option<Self> {
-        let mut tree = report.ok(file::read_raw(&inputs.pipeline, report))?;
+        let mut tree =
+            inputs.draft.clone().or_else(|| report.ok(file::read_raw(&inputs.pipeline, report)))?;
         let time = batch_time::of(inputs, &tree, report);
-        environment::substitute(&mut tree, time, report);
+        inputs.substitute(&mut tree, time, report);
         let run_label = batch_time::label(inputs, &tree);
         let file = Options::new("", tree, report).checked(FILE_KEYS);
         let (pipeline, own_behavior) = inputs.pipeline_section(&file);

@@ -28,6 +28,8 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
             "check `username` and `password`, that the account may connect from this host, and whether it \
              requires TLS or a client certificate"
         }
+        // The server also says so for some accounts that it doesn't have.
+        1524 => "check `username`, and that the account's password plugin is one that the server has loaded",
         1130 | 3118 | 1862 | 1820 => "check that the account is active, and may connect from this host",
         1044 | 1142 | 1143 => "GRANT SELECT on the captured tables to this user",
         1227 if text.contains("REPLICATION CLIENT") || text.contains("BINLOG MONITOR") => {

@@ -36,8 +36,8 @@ use crate::tables::Tables;
 use marks::Marks;
 pub use method::Delivery;
 use method::{Extent, Limits, Method};
-pub use worker::Report;
 use worker::{Job, News};
+pub use worker::{Report, select};
 
 pub const COPIES: &str = "copy/";
 /// The tables whose second copy hasn't ended. The values are empty.

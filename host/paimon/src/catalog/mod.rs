@@ -1,6 +1,6 @@
 //! Where tables are: in a warehouse's folders, or where a catalog's server says.
 
-mod folders;
+pub mod folders;
 mod home;
 pub mod keys;
 

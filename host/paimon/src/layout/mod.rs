@@ -14,6 +14,7 @@ use crate::format::manifest::{BucketId, DataFile};
 use crate::format::schema::Schema;
 use crate::options::POSTPONED;
 use crate::partition;
+pub use rules::is_reserved_column;
 pub use structure::Structure;
 
 pub const KEY_PREFIX: &str = "_KEY_";

@@ -9,6 +9,10 @@ use crate::options::{Changelog, DYNAMIC_BUCKETS, TableOptions};
 
 const RESERVED_COLUMNS: [&str; 5] = [SEQUENCE_COLUMN, KIND_COLUMN, "_LEVEL", "rowkind", "_ROW_ID"];
 
+pub fn is_reserved_column(name: &str) -> bool {
+    name.starts_with(KEY_PREFIX) || RESERVED_COLUMNS.contains(&name)
+}
+
 fn first_broken<const N: usize>(rules: [(bool, &str, &str); N]) -> Result<()> {
     match rules.into_iter().find(|(is_broken, ..)| *is_broken) {
         Some((_, problem, fix)) => Err(Error::definition(problem).with_fix(fix)),
@@ -51,8 +55,8 @@ pub fn check_keys(schema: &Schema, key: &[String], options: &TableOptions) -> Re
 }
 
 pub fn check_writable(layout: &Layout) -> Result<()> {
-    let is_reserved = |name: &&str| name.starts_with(KEY_PREFIX) || RESERVED_COLUMNS.contains(name);
-    let reserved = layout.columns.iter().map(|column| column.name.as_str()).find(is_reserved);
+    let reserved =
+        layout.columns.iter().map(|column| column.name.as_str()).find(|name| is_reserved_column(name));
     let (options, is_keyless) = (&layout.options, !layout.has_key());
     let is_cross_partition = !is_keyless
         && !layout.partition.columns.iter().all(|index| layout.primary_key.columns.contains(index));

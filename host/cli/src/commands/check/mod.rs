@@ -6,7 +6,7 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use inlet_core::{Error, Problem, Report, Result, Severity};
+use inlet_core::{Error, Problem, Report, Result, Severity, Source};
 use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle, confine, shards, waiting_tables};
 
 use crate::args::{CheckArgs, ReportFormat};
@@ -31,6 +31,13 @@ struct Findings {
     warnings: usize,
 }
 
+impl Findings {
+    fn new(settings: Vec<Setting>, plan: Plan, report: &Report) -> Self {
+        let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
+        Self { settings, plan, problems: report.take(), errors, warnings }
+    }
+}
+
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let report = Report::default();
     logging::into_report(report.clone());
@@ -38,13 +45,21 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let (settings, plan) = Parts::assemble(&args.pipeline, patience, &report)
         .map(|parts| (settings(&parts.rules), plan(parts, args, &report)))
         .unwrap_or_default();
-    let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
-    let findings = Findings { settings, plan, problems: report.take(), errors, warnings };
+    let findings = Findings::new(settings, plan, &report);
     super::print(&match args.format {
         ReportFormat::Text => text::render(&findings),
         ReportFormat::Json => format!("{:#}\n", json::render(&findings)),
     })?;
-    Ok(ExitCode::from(if errors == 0 { 0 } else { 2 }))
+    Ok(ExitCode::from(if findings.errors == 0 { 0 } else { 2 }))
+}
+
+/// As `--format json` has it, with another source than the parts' own.
+pub fn of_draft(parts: Option<Parts>, source: Option<&dyn Source>, report: &Report) -> serde_json::Value {
+    let plan = parts.and_then(|Parts { rules, outputs, state, owner, .. }| {
+        let state = report.ok(StateLog::peek(state))?;
+        Some(Check { rules, source, outputs, state, owner, is_offline: false }.run(report))
+    });
+    json::render(&Findings::new(Vec::new(), plan.unwrap_or_default(), report))
 }
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {

@@ -15,21 +15,28 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use inlet_core::Result;
 
+use crate::examples;
+
 #[derive(Subcommand)]
 pub enum PluginCommand {
     /// Write a project that builds as it is.
+    #[command(after_help = examples::PLUGIN_NEW)]
     New(new::Args),
     /// Build a project, and print the component's path.
+    #[command(after_help = examples::PLUGIN_BUILD)]
     Build {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
     /// Feed JSON lines to a plugin, with no server, and compare its output with the expected lines. Take a
     /// sink through schema changes and crashes.
+    #[command(after_help = examples::PLUGIN_TEST)]
     Test(test::Args),
     /// Show a component's world, version, imports, size and digest.
+    #[command(after_help = examples::PLUGIN_INSPECT)]
     Inspect { file: PathBuf },
     /// Replace a plugin of a pipeline, while its rows flow.
+    #[command(after_help = examples::PLUGIN_SWAP)]
     Swap(swap::Args),
 }
 

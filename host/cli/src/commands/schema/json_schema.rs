@@ -1,17 +1,18 @@
 //! The keys as a JSON Schema, for editors. It takes every file that the parser does.
 
-use inlet_core::options::Support;
-use inlet_core::{Form, Key};
+use inlet_core::options::{Support, choose};
+use inlet_core::{Form, Key, Result};
 use serde_json::{Map, Value, json};
 
 use super::reference::meaning;
 use super::{Connector, connectors, file_keys};
+use crate::sinks;
 
+const DIALECT: &str = "http://json-schema.org/draft-07/schema#";
 const VARIABLE: &str = r"\$\{\w+\}";
 
 pub fn render() -> Value {
-    let mut schema =
-        json!({"$schema": "http://json-schema.org/draft-07/schema#", "title": "An Inlet pipeline"});
+    let mut schema = json!({"$schema": DIALECT, "title": "An Inlet pipeline"});
     extend(&mut schema, section(&file_keys()));
     for connector in connectors() {
         let mut one = by_type(&connector);
@@ -24,6 +25,22 @@ pub fn render() -> Value {
         extend(&mut schema["properties"][connector.section], one);
     }
     schema
+}
+
+/// A fraction of the size: one MySQL source, one sink of this type, and only the keys that have an effect.
+pub fn for_drafts(sink: &str) -> Result<Value> {
+    let (sink, sink_keys) = sinks::TYPES[choose(sink, &sinks::TYPES.map(|(name, _)| name))?];
+    let mut schema = json!({"$schema": DIALECT});
+    extend(&mut schema, section(&file_keys()));
+    for (part, name, common, own) in [
+        ("source", "mysql", inlet_engine::SOURCE_KEYS, inlet_mysql::KEYS),
+        ("sink", sink, inlet_engine::SINK_KEYS, sink_keys),
+    ] {
+        let keys: Vec<_> = common.iter().chain(own).copied().filter(Key::is_honoured).collect();
+        schema["properties"][part] = section(&keys);
+        schema["properties"][part]["properties"]["type"] = json!({"const": name});
+    }
+    Ok(schema)
 }
 
 fn extend(schema: &mut Value, more: Value) {

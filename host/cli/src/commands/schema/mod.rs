@@ -3,6 +3,8 @@
 mod json_schema;
 mod reference;
 
+pub use json_schema::for_drafts;
+
 use std::sync::LazyLock;
 
 use inlet_core::{Key, Result};

@@ -52,10 +52,7 @@ impl Answer {
 }
 
 pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
-    let answers = match state {
-        Some(state) => read_states(state)?,
-        None => ask_all(addr),
-    };
+    let answers = gather(addr, state.as_deref())?;
     let errors = answers.iter().filter_map(|answer| answer.outcome.clone().err());
     let errors = Error::all_of(errors.collect());
     let text = match (format, &answers[..]) {
@@ -68,6 +65,21 @@ pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
         }
     };
     print(&text).and(errors.map_or(Ok(()), Err))
+}
+
+/// What `--format json` prints.
+pub fn as_json(addresses: &[String], state: Option<&str>) -> Result<Value> {
+    match &gather(addresses, state)?[..] {
+        [only] => only.outcome.clone(),
+        several => Ok(together(several)),
+    }
+}
+
+fn gather(addresses: &[String], state: Option<&str>) -> Result<Vec<Answer>> {
+    match state {
+        Some(state) => read_states(state),
+        None => Ok(ask_all(addresses)),
+    }
 }
 
 /// The worst of each, among those that answered.

@@ -49,6 +49,7 @@ impl Lake {
 /// The rest of the file may have mistakes, or need variables that aren't set here.
 fn warehouse_of(file: &Path) -> Result<Warehouse> {
     let inputs = Inputs {
+        draft: None,
         pipeline: file.to_owned(),
         overrides: Vec::new(),
         global_config: None,

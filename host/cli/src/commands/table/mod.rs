@@ -12,23 +12,33 @@ mod tag;
 use clap::Subcommand;
 use inlet_core::Result;
 
+use crate::examples;
+
 #[derive(Subcommand)]
 pub enum TableCommand {
     /// Print the tables' names.
+    #[command(after_help = examples::TABLE_LIST)]
     List(show::ListArgs),
     /// Print a table's schema, snapshots, tags, levels and size.
+    #[command(after_help = examples::TABLE_SHOW)]
     Show(show::ShowArgs),
     /// Print a table's rows.
+    #[command(after_help = examples::TABLE_SCAN)]
     Scan(rows::ScanArgs),
     /// Print the changes that a streaming reader gets.
+    #[command(after_help = examples::TABLE_CHANGES)]
     Changes(rows::ChangesArgs),
     /// Compact tables, and do the rest of a writer's upkeep: once, or as a job of its own.
+    #[command(after_help = examples::TABLE_COMPACT)]
     Compact(compact::Args),
     /// Remove old snapshots, partitions and tags, and on request orphan files.
+    #[command(after_help = examples::TABLE_EXPIRE)]
     Expire(expire::Args),
     /// Make or remove a tag.
+    #[command(after_help = examples::TABLE_TAG)]
     Tag(tag::Args),
     /// Set or remove a table's options.
+    #[command(after_help = examples::TABLE_ALTER)]
     Alter(alter::Args),
     #[command(external_subcommand)]
     Other(Vec<String>),

@@ -1,0 +1,93 @@
+//! Drafts a pipeline file from a server's tables, for `init` and `mcp` alike.
+
+mod families;
+pub mod names;
+mod server;
+mod text;
+
+use std::collections::HashSet;
+
+use inlet_core::units::counted;
+use inlet_core::{Error, Report, Result, Table, TableName};
+use inlet_mysql::{Described, Explorer};
+
+use crate::logging;
+pub use server::ServerArgs;
+
+pub struct Drafted {
+    pub text: String,
+    /// One line.
+    pub summary: String,
+    /// All that its author should know before a run.
+    pub warnings: Vec<Error>,
+}
+
+pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Result<Drafted> {
+    let mut warnings = explorer.obstacles()?;
+    let names = explorer.names()?;
+    if names.is_empty() {
+        return Err(Error::definition("this user can see no such table (views aside)").with_fix(
+            r"check --tables, in which `shop.\.*` is all of shop, and GRANT SELECT on the tables",
+        ));
+    }
+    let report = Report::default();
+    let described = logging::reporting_to(&report, || explorer.describe(names.clone()))?;
+    warnings.extend(report.take().into_iter().map(|problem| problem.detail));
+
+    let (mut tables, mut left_out) = (Vec::new(), Vec::new());
+    for Described { name, table, .. } in described {
+        match table.and_then(|table| check_columns(&table).map(|()| table)) {
+            Ok(table) => tables.push(table),
+            Err(why) => left_out.push((name, why)),
+        }
+    }
+    let name_it = |(name, why): &(TableName, Error)| why.clone().within(format!("{name} is left out"));
+    if tables.is_empty() {
+        let errors = left_out.iter().take(text::MAX_NAMED).map(name_it).collect();
+        return Err(
+            Error::all_of(errors).unwrap_or_else(|| Error::fatal("the tables have just been dropped"))
+        );
+    }
+    let twins = names::Twins::among(&names);
+    let rules = families::rules(&tables, &twins);
+    let keyless = tables.iter().filter(|table| table.primary_key.is_empty());
+    let keyless: Vec<_> = keyless.map(|table| &table.name).collect();
+    let text = text::Sketch {
+        server,
+        warehouse,
+        tables: &tables,
+        twins: &twins,
+        rules: &rules,
+        left_out: &left_out,
+        keyless: &keyless,
+        warnings: &warnings,
+    }
+    .render();
+
+    warnings.extend(left_out.iter().take(text::MAX_NAMED).map(name_it));
+    if !keyless.is_empty() {
+        let problem =
+            format!("no primary key in {}: an update or a delete stops the run", names::some(&keyless));
+        warnings
+            .push(Error::definition(problem).with_fix("name a unique key in a transform's `primary-keys`"));
+    }
+    let merged: Vec<_> = rules.iter().filter(|rule| rule.members.len() > 1).collect();
+    let shards: HashSet<_> = merged.iter().flat_map(|rule| &rule.members).map(|table| &table.name).collect();
+    let count = |number: usize, noun| counted(number as u64, noun);
+    let summary = format!(
+        "{} into {}, of which {} from shards; {} left out",
+        count(tables.len(), "source table"),
+        count(tables.len() - shards.len() + merged.len(), "sink table"),
+        merged.len(),
+        left_out.len()
+    );
+    Ok(Drafted { text, summary, warnings })
+}
+
+fn check_columns(table: &Table) -> Result<()> {
+    let reserved = table.columns.iter().find(|column| inlet_paimon::is_reserved_column(&column.name));
+    reserved.map_or(Ok(()), |column| {
+        Err(Error::definition(format!("Paimon reserves the column name `{}`", column.name))
+            .with_fix("list the columns in a transform's `projection`, and rename that one with AS"))
+    })
+}

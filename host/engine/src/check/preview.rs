@@ -1,0 +1,50 @@
+//! What the rules make of one table's rows, with no sink.
+
+use std::sync::Arc;
+
+use inlet_core::{ChangeBatch, Report, Result, SchemaChange, Table, TableName};
+
+use crate::routing::{Router, Rules};
+use crate::state::StateLog;
+
+pub struct Preview {
+    pub rules: Rules,
+    pub state: StateLog,
+    pub table: TableName,
+}
+
+impl Preview {
+    /// Those of `names` that share a sink table with it, and so shape that. It's among them.
+    pub fn shards(&self, mut names: Vec<TableName>) -> Result<Vec<TableName>> {
+        let own = self.rules.sinks_of(&self.table)?;
+        names.retain(|name| self.rules.sinks_of(name).is_ok_and(|all| all.iter().any(|it| own.contains(it))));
+        Ok(names)
+    }
+
+    /// Each table that it feeds, with the rows that this gets. The rules' mistakes go to the report.
+    pub fn run(
+        self,
+        shards: Vec<Arc<Table>>,
+        batches: Vec<ChangeBatch>,
+        report: &Report,
+    ) -> Result<Vec<(Arc<Table>, Vec<ChangeBatch>)>> {
+        self.rules.plugins.restore(&self.state)?;
+        let mut router = Router::new(self.rules, &self.state, report.clone());
+        router.follow(SchemaChange::Resume(Vec::new()))?;
+        router.follow(SchemaChange::Create(shards))?;
+        if router.sinks_of(&self.table).is_none() {
+            return Ok(Vec::new());
+        }
+        let course = router.course(&self.table, false)?;
+        let mut sinks: Vec<_> = course.sinks.iter().map(|sink| (sink.clone(), Vec::new())).collect();
+        for batch in batches {
+            for routed in course.carry(batch, &router.rules.settings.zone)? {
+                match sinks.iter_mut().find(|(sink, _)| sink.name == routed.table.name) {
+                    Some((_, batches)) => batches.push(routed),
+                    None => sinks.push((routed.table.clone(), vec![routed])),
+                }
+            }
+        }
+        Ok(sinks)
+    }
+}
