@@ -74,6 +74,29 @@ def test_a_damaged_record_is_named_and_a_restored_one_resumes(db, pipeline, dama
     pipeline.assert_in_sync()
 
 
+@pytest.mark.parametrize("lost", [1, 100])
+def test_a_state_that_has_lost_its_last_records_is_no_older_state(pipeline, lost):
+    pipeline.catch_up()
+    records = sorted(pipeline.state.glob("record-*"))
+    for record in records[-lost:]:
+        record.unlink()
+    pipeline.attempt().failed(1, records[-1].name, "missing")
+
+
+def test_a_newer_releases_state_is_refused_untouched(pipeline):
+    pipeline.catch_up()
+    record = max(pipeline.state.glob("record-*"))
+    whole = record.read_bytes()
+    record.write_bytes(whole[:4] + b"\x63" + whole[5:])
+
+    def files():
+        return {path: path.read_bytes() for path in pipeline.state.rglob("*") if path.is_file()}
+
+    before = files()
+    pipeline.attempt().failed(1, record.name, "newer release")
+    assert files() == before
+
+
 def test_a_sink_table_that_vanished_is_not_refilled_with_only_new_rows(db, pipeline):
     pipeline.catch_up()
     shutil.rmtree(pipeline.table().path)

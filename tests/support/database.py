@@ -17,6 +17,10 @@ class Database:
     def __init__(self, server: MySqlServer, name: str) -> None:
         self.server = server
         self.name = name
+        self.reconnect()
+
+    def reconnect(self) -> None:
+        server, name = self.server, self.name
         self._connection = pymysql.connect(
             host=HOST, port=server.port, user="root", autocommit=True, ssl_disabled=True
         )

@@ -91,6 +91,10 @@ class Process:
             )
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def log(self) -> str:
         return self._stderr.read_text(errors="replace")
 
@@ -127,6 +131,9 @@ class Process:
         except subprocess.TimeoutExpired:
             raise AssertionError(f"still running:\n{self.log[-4000:]}") from None
         return Result(code, self._stdout.read_text(), self.log)
+
+    def send(self, how: signal.Signals) -> None:
+        self._process.send_signal(how)
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> Result:
         self._process.send_signal(how)

@@ -175,6 +175,11 @@ class Pipeline:
         except AssertionError as error:
             raise AssertionError(f"{error}\n{difference}") from None
 
+    def forget_ended_runs(self) -> None:
+        """Keeps the last few for their logs. None may be running."""
+        while len(self._processes) > 3:
+            self._processes.pop(0).close()
+
     def close(self) -> None:
         """Ends what still runs, and prints the logs, which pytest shows on a failure."""
         for number, process in enumerate(self._processes, 1):

@@ -14,6 +14,9 @@ impl CrashPoint {
     pub const DURING_DROP: Self = Self("during-drop");
     pub const BEFORE_SNAPSHOT: Self = Self("before-snapshot");
     pub const AFTER_SNAPSHOT: Self = Self("after-snapshot");
+    pub const AFTER_COMMITS: Self = Self("after-commits");
+    pub const AFTER_COMMITS_RECORDED: Self = Self("after-commits-recorded");
+    pub const AFTER_RECORD: Self = Self("after-record");
     pub const BEFORE_COMPACTION_COMMIT: Self = Self("before-compaction-commit");
     pub const AFTER_SINK_CHANGE: Self = Self("after-sink-change");
     pub const DURING_EXPIRY: Self = Self("during-expiry");

@@ -115,8 +115,10 @@ impl<'a> Checkpoints<'a> {
         for tables in tables.chunks(TABLES_IN_A_CALL).chain(tables.is_empty().then_some(tables)) {
             sink.commit(&self.pipeline.commit_id(), &tables.iter().map(stored).collect::<Result<Vec<_>>>()?)?;
         }
+        CrashPoint::AFTER_COMMITS.pass();
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
         self.append_unless_empty(tables.iter().map(|table| (scope.key(PENDING, table), None)).collect())?;
+        CrashPoint::AFTER_COMMITS_RECORDED.pass();
         sink.settle(tables)
     }
 }

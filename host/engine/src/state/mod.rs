@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Write};
 
-use inlet_core::{Error, Result, StateDelta, StateEntries, Within};
+use inlet_core::{CrashPoint, Error, Result, StateDelta, StateEntries, Within};
 use inlet_store::{Lock, Store};
 
 pub use keys::*;
@@ -20,6 +20,8 @@ use record::Record;
 pub use table::{SavedColumn, SavedTable};
 
 const PREFIX: &str = "record-";
+/// The number of a record that was there. It may lag, and only tells a state that has lost its end from a shorter one.
+const REACHED: &str = "reached";
 /// A base is written once the deltas outweigh it, within these counts.
 const MIN_DELTAS: u64 = 16;
 const MAX_DELTAS: u64 = 1024;
@@ -64,6 +66,8 @@ impl StateLog {
     }
 
     fn load(store: Store, lock: Option<Lock>) -> Result<Self> {
+        let reached =
+            store.read_if_exists(REACHED)?.and_then(|text| String::from_utf8(text).ok()?.parse().ok());
         let mut records = BTreeMap::new();
         for entry in store.entries("")? {
             records.extend(
@@ -74,6 +78,9 @@ impl StateLog {
         let _at_hand = store.read_ahead(latest.map(|(number, size)| (file_name(*number), *size)));
         let oldest = records.keys().copied().min().unwrap_or(1);
         let newest = records.keys().copied().max().unwrap_or(0);
+        if let Some(lost) = reached.filter(|reached| *reached > newest) {
+            return Err(record::damaged("is missing").within(store.describe(&file_name(lost))));
+        }
         let mut log = Self {
             store,
             entries: BTreeMap::new(),
@@ -164,6 +171,8 @@ impl StateLog {
             self.store.delete(&file_name(number))?;
             return Err(self.fenced());
         }
+        CrashPoint::AFTER_RECORD.pass();
+        self.store.write_hint(REACHED, number.to_string().as_bytes())?;
         self.newest = number;
         self.delta_bytes += bytes;
         if is_base {

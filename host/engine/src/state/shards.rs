@@ -24,7 +24,10 @@ pub fn folder_of(root: &Store, shard: Shard) -> Store {
 /// Those that have a state there, of any count, and in order.
 fn all_in(root: &Store) -> Result<Vec<Shard>> {
     let names = root.list("")?;
-    let whole = names.iter().any(|name| name.starts_with(super::PREFIX)).then_some(Shard::WHOLE);
+    let whole = names
+        .iter()
+        .any(|name| name.starts_with(super::PREFIX) || name == super::REACHED)
+        .then_some(Shard::WHOLE);
     let mut shards: Vec<_> = names.iter().filter_map(|name| shard_in(name, "shard")).chain(whole).collect();
     shards.sort_by_key(|shard| (shard.count, shard.number));
     Ok(shards)

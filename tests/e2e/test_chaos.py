@@ -1,0 +1,42 @@
+"""After faults of every kind, the lake equals the source, and has each change once.
+
+INLET_TEST_FAULTS=500 makes each test that long, and prints its counts with -s.
+"""
+
+import os
+from contextlib import closing
+
+import pytest
+
+from support.chaos import Chaos, SmallDisk
+from support.mysql import GTID_FLAGS
+from support.pipeline import Pipeline
+from support.seeds import seeds
+
+FAULTS = int(os.environ.get("INLET_TEST_FAULTS", "16"))
+
+
+def endure(chaos):
+    try:
+        chaos.strike(FAULTS)
+    finally:
+        print(f"\n{chaos.counts.total()} faults: {dict(sorted(chaos.counts.items()))}")
+    chaos.assert_lake_equals_source()
+
+
+@pytest.mark.own_server
+@pytest.mark.parametrize("seed", seeds(1))
+def test_on_a_disk(db, oracles, tmp_path, seed):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+    with closing(SmallDisk(folder)) as disk, closing(Pipeline(folder, db, oracles)) as pipeline:
+        endure(Chaos(pipeline, seed, None, disk if disk.is_there else None))
+    if not disk.is_there:
+        pytest.skip("all passed but the full disk, which only root can mount")
+
+
+@pytest.mark.own_server(*GTID_FLAGS)
+@pytest.mark.parametrize("seed", seeds(1))
+def test_in_a_bucket(pipeline, bucket, proxy, seed):
+    pipeline.use_bucket(bucket, through=proxy)
+    endure(Chaos(pipeline, 1000 + seed, proxy, None))
