@@ -113,6 +113,34 @@ def test_a_process_that_was_overtaken_in_its_commit_repeats_nothing(db, in_bucke
     assert len(in_bucket.table().changelog()) == 3
 
 
+def test_a_process_that_was_overtaken_in_a_truncation_removes_no_later_row(db, in_bucket, proxy):
+    db.create_items()
+    in_bucket.settings["schema.change.behavior"] = "evolve"
+    in_bucket.catch_up()
+    db.execute("TRUNCATE items")
+    db.add_items([4])
+    held = proxy.inject(Fault.HOLD, "PUT", "snapshot-2")
+    old = in_bucket.start()
+    held.wait()
+    in_bucket.catch_up()
+    held.release()
+
+    old.wait().failed(1, "taken over")
+    in_bucket.assert_in_sync()
+
+
+def test_a_commit_that_a_gateway_has_repeated_keeps_its_manifests(db, in_bucket, proxy):
+    db.create_items()
+    in_bucket.catch_up()
+    db.add_items([4])
+    repeated = proxy.inject(Fault.REPEAT, "PUT", "snapshot-2")
+    in_bucket.catch_up()
+
+    assert repeated.hits[0].status == 412
+    assert in_bucket.table().snapshot_ids() == [1, 2]
+    in_bucket.assert_in_sync()
+
+
 def test_a_large_file_goes_in_parts_and_is_read_in_pieces(db, in_bucket, proxy):
     noise = random.Random(1)
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, body LONGBLOB)")
@@ -296,7 +324,7 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
         ("warehouse", "s3://key:hunter2@bucket/lake", "bucket's name"),
         ("security.kerberos.login.keytab", "a.keytab", "Kerberos"),
         ("hadoop.hadoop.security.authentication", "kerberos", "Kerberos"),
-        ("s3.encryption.algorithm", "SSE-KMS", "encryption"),
+        ("s3.encryption.key", "hunter2", "default encryption"),
         ("s3.endpoint", "ftp://key:hunter2@host", "endpoint"),
     ],
 )
@@ -304,3 +332,4 @@ def test_what_cannot_be_honoured_is_refused_by_name(pipeline, key, value, mentio
     pipeline.sink[f"catalog.properties.{key}"] = value
     pipeline.check("--offline").one("error", key, mention)
     assert "hunter2" not in pipeline.attempt().failed(2, key).stderr
+    run_inlet("table", "list", "--pipeline", pipeline.file).failed(2, key)

@@ -37,6 +37,8 @@ class Fault(Enum):
     LOST_REPLY = auto()
     ERROR_AFTERWARDS = auto()
     CUT_BODY = auto()
+    # Twice, and the client gets the second answer.
+    REPEAT = auto()
     # The server gets it on release, even if the client has given up by then.
     HOLD = auto()
 

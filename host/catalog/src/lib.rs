@@ -2,6 +2,7 @@
 //! where one must be written, the caller lends a function that does it.
 
 mod definition;
+mod names;
 pub mod hive;
 pub mod rest;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 
 use inlet_core::{Result, TableName};
 
+pub use names::{check_table_name, push_partition_folder};
 pub use definition::{Definition, Field};
 
 /// Table options that only the Hive metastore acts on.
@@ -66,6 +68,11 @@ pub trait CatalogTable: Send + Sync {
 
     /// Asks the server for credentials for the table's files. `None` when the user's own are to be used.
     fn storage_token(&self) -> Result<Option<StorageToken>>;
+
+    /// Whether there will be any, for a table that has a location.
+    fn has_storage_tokens(&self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Makes the table if `old` is `None`. `write` stores the schema's file, unless the server does.
     fn publish_schema(&self, old: Option<&Definition>, new: &Definition, write: Step<()>) -> Result<()>;

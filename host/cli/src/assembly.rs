@@ -193,7 +193,7 @@ impl BuiltSource {
 
 /// For a look at a section's catalog that reports nothing: the sink does that.
 fn quiet_catalog(section: &Options) -> Options {
-    let mut copy = section.reporting_to(&Report::default());
+    let mut copy = section.only("catalog.properties.", &Report::default());
     copy.declare(CATALOG_KEYS);
     copy
 }

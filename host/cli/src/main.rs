@@ -23,6 +23,7 @@ use args::{Args, Command};
 
 fn main() -> ExitCode {
     inlet_engine::allocator::tune();
+    inlet_store::allow_more_open_files();
     let Args { command, log_format } = Args::parse();
     logging::choose(log_format);
     dispatch(command).unwrap_or_else(|errors| {

@@ -42,7 +42,7 @@ pub use lake::{Lake, Obstacle, StoredTable};
 pub use lane::{LaneSource, Shard, Share};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};
 pub use options::{Form, Key, Mention, Options};
-pub use patience::Patience;
+pub use patience::{Contact, Patience};
 pub use place::{Excerpt, Place, TextFile};
 pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape, checksum};
 pub use plugin_state::{PluginState, StateMark};

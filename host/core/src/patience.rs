@@ -1,5 +1,6 @@
 //! Repeats a request to a server while a retry can help.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -39,6 +40,20 @@ impl Patience {
             std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
             pause = LONGEST_PAUSE.min(pause * 2);
         }
+    }
+}
+
+/// The patience for one server, which grows once that has answered.
+#[derive(Debug, Default)]
+pub struct Contact(AtomicBool);
+
+impl Contact {
+    pub fn patience(&self) -> Patience {
+        if self.0.load(Ordering::Relaxed) { Patience::USUAL } else { Patience::BEFORE_CONTACT }
+    }
+
+    pub fn note_answer(&self) {
+        self.0.store(true, Ordering::Relaxed);
     }
 }
 

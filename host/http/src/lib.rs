@@ -2,22 +2,26 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
+use std::net::IpAddr;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use ureq::config::Config;
-use ureq::http::Uri;
+use ureq::http::uri::Authority;
+use ureq::http::{Request, Response, Uri};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
-use ureq::{Agent, Error};
+use ureq::{Agent, AsSendBody, Body, Error};
 
 const IDLE_CONNECTIONS: usize = 256;
 /// For each direction of each connection.
 const BUFFER_BYTES: usize = 16 << 10;
 const LONGEST_CONNECT: Duration = Duration::from_secs(10);
 const ADDRESSES_HOLD: Duration = Duration::from_secs(5);
+/// The start of the IPv6 addresses of EC2's metadata services.
+const AMAZONS_OWN: [u16; 2] = [0xfd00, 0xec2];
 
 /// The system's, or those in `SSL_CERT_FILE`.
 static ROOTS: LazyLock<RootCerts> = LazyLock::new(|| {
@@ -45,6 +49,35 @@ pub fn agent(timeout: Duration) -> Agent {
         .max_idle_connections(IDLE_CONNECTIONS)
         .max_idle_connections_per_host(IDLE_CONNECTIONS);
     Agent::with_parts(config.build(), DefaultConnector::default(), Addresses::default())
+}
+
+/// A proxy would reach its own machine and role in place of ours, so those addresses never go through one.
+pub fn run(agent: &Agent, request: Request<impl AsSendBody>) -> Result<Response<Body>, Error> {
+    let host = request.uri().host().unwrap_or_default();
+    let is_near = match host.trim_matches(['[', ']']).parse() {
+        Ok(IpAddr::V4(address)) => address.is_loopback() || address.is_link_local(),
+        Ok(IpAddr::V6(address)) => address.is_loopback() || address.segments()[..2] == AMAZONS_OWN,
+        Err(_) => host == "localhost",
+    };
+    if is_near { run_directly(agent, request) } else { agent.run(request) }
+}
+
+pub fn run_directly(agent: &Agent, request: Request<impl AsSendBody>) -> Result<Response<Body>, Error> {
+    agent.run(agent.configure_request(request).proxy(None).build())
+}
+
+/// The text as a URL without a slash at its end, if it's an HTTP server's, with no user, query or fragment.
+pub fn server_url(text: &str, default_scheme: &str) -> Option<(String, Authority)> {
+    let text = text.trim().trim_end_matches('/');
+    let url = if text.contains("://") { text.to_owned() } else { format!("{default_scheme}://{text}") };
+    let is_plain = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['@', '?', '#']);
+    let authority = url.parse().ok().filter(is_plain)?.into_parts().authority?;
+    Some((url, authority))
+}
+
+/// Whether a request that got this status may work later.
+pub fn status_may_pass(status: u16) -> bool {
+    matches!(status, 408 | 429 | 500 | 502..)
 }
 
 /// Whether the same request may work later. One that met a wrong certificate won't.

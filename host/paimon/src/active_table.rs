@@ -1,7 +1,7 @@
 //! A table that has had work lately: its writer, and what its next checkpoint will do beside adding rows.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use inlet_core::{Alteration, ChangeBatch, Error, Result, TableName};
 
@@ -15,6 +15,9 @@ use crate::table::OpenTable;
 use crate::write::TableWriter;
 use crate::write::pending::Step;
 
+/// One look at a distant schema serves all the steps of an alteration.
+const ONE_ALTERATION: Duration = Duration::from_secs(1);
+
 pub struct ActiveTable {
     pub table: Arc<OpenTable>,
     pub writer: TableWriter,
@@ -25,6 +28,8 @@ pub struct ActiveTable {
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
     is_dozing: bool,
+    /// For a distant table.
+    schema_seen_at: Option<Instant>,
 }
 
 impl ActiveTable {
@@ -41,6 +46,7 @@ impl ActiveTable {
             has_rows_in_last_schema: false,
             is_truncated: false,
             is_dozing: false,
+            schema_seen_at: None,
         }
     }
 
@@ -102,8 +108,9 @@ impl ActiveTable {
 
     /// The writer's, brought up to date with other engines' changes if we have none of our own waiting.
     pub fn latest_layout(&mut self) -> Result<Arc<Layout>> {
-        if self.unpublished.is_empty() {
+        if self.unpublished.is_empty() && self.schema_seen_at.is_none_or(|at| at.elapsed() > ONE_ALTERATION) {
             let latest = self.table.latest_layout()?;
+            self.schema_seen_at = latest.store.is_distant().then(Instant::now);
             if latest.schema.id > self.writer.layout().schema.id {
                 self.writer.switch_to(latest)?;
             }
@@ -113,7 +120,8 @@ impl ActiveTable {
 
     pub fn alter(&mut self, name: &TableName, alteration: &Alteration) -> Result<()> {
         let old = self.latest_layout()?;
-        let has_had_rows = self.writer.has_uncommitted_rows() || self.table.refreshed()?.snapshot.is_some();
+        // It makes no difference to a new column, and so isn't asked.
+        let has_had_rows = matches!(alteration, Alteration::Add(..)) || self.writer.has_uncommitted_rows() || self.table.snapshot_id() > 0 || self.table.refreshed()?.snapshot.is_some();
         let mut new = altered(&old, &old.describe(name), alteration, has_had_rows)?;
         if let Alteration::Retype(column, _) = alteration {
             self.writer.start_spill()?;

@@ -1,6 +1,7 @@
 //! One attempt to add a snapshot.
 
 use inlet_core::{CrashPoint, Result, now_millis};
+use inlet_store::Store;
 
 use crate::announcement;
 use crate::catalog::Outcome;
@@ -24,6 +25,15 @@ impl Author {
     /// The prefix doesn't count: the user may edit it between two runs.
     pub fn made(&self, snapshot: &Snapshot) -> bool {
         snapshot.commit_identifier == self.identifier && snapshot.commit_user.ends_with(&self.pipeline)
+    }
+
+    /// Whether a process that has taken over our state has written a later checkpoint. What removes rows must ask.
+    pub fn is_overtaken(&self, table: &Store, latest: Option<&Snapshot>) -> Result<bool> {
+        let mut next = latest.cloned();
+        while let Some(snapshot) = next.take_if(|snapshot| snapshot.commit_kind == snapshot::COMPACT) {
+            next = Snapshot::read(table, snapshot.id - 1)?;
+        }
+        Ok(next.is_some_and(|last| last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)))
     }
 }
 

@@ -113,6 +113,14 @@ impl Store {
         either!(self, place => place.ensure_writable())
     }
 
+    /// For a commit that its catalog leaves to the store: fails unless two writers can't both make it.
+    pub fn ensure_exclusive(&self) -> Result<()> {
+        match &self.0 {
+            Place::Local(_) => Ok(()),
+            Place::Remote(prefix) => prefix.ensure_exclusive(),
+        }
+    }
+
     /// `None` when another process holds it. A bucket has no locks, so there it always succeeds.
     pub fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
         match &self.0 {
@@ -270,6 +278,16 @@ impl Store {
     pub fn delete_folder(&self, name: &str) -> Result<()> {
         either!(self, place => place.delete_folder(name))
     }
+}
+
+/// A bucket takes a descriptor for each request, and for each large file on its way. Many systems start a process with
+/// far fewer than they allow it.
+pub fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(1 << 16);
+    // Fewer are usually enough.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|current| current.max(wanted)), maximum });
 }
 
 impl NewFile {

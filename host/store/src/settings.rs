@@ -188,20 +188,8 @@ impl Settings {
 }
 
 fn endpoint(text: &str, uses_tls: bool) -> Result<String> {
-    let text = text.trim().trim_end_matches('/');
-    let scheme = if text.contains("://") {
-        ""
-    } else if uses_tls {
-        "https://"
-    } else {
-        "http://"
-    };
-    let url = format!("{scheme}{text}");
-    let is_plain = |uri: http::Uri| {
-        matches!(uri.scheme_str(), Some("http" | "https")) && uri.query().is_none() && !url.contains('@')
-    };
     // It isn't shown: it may hold a password.
-    url.parse().is_ok_and(is_plain).then(|| url.clone()).ok_or_else(|| {
+    inlet_http::server_url(text, if uses_tls { "https" } else { "http" }).map(|(url, _)| url).ok_or_else(|| {
         Error::definition("the endpoint isn't an address")
             .with_fix("write it as HOST or as https://HOST:PORT")
     })

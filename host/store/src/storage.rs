@@ -10,13 +10,15 @@ use parking_lot::Mutex;
 
 use crate::bucket::{Access, Bucket, Grants, Prefix, Quirks};
 use crate::local::{Folder, Syncer};
-use crate::settings::{SINGLE_WRITER, Service};
+use crate::settings::{self, Meaning, SINGLE_WRITER, Service};
 use crate::{Place, Store, keys};
 
 /// Settings for buckets. What they lack comes from the environment.
 #[derive(Clone, Default)]
 pub struct Storage {
-    settings: Arc<BTreeMap<String, String>>,
+    /// An earlier one beats a later.
+    layers: Arc<[BTreeMap<String, String>]>,
+    orders_commits: bool,
     syncer: Arc<Syncer>,
     /// By their URLs.
     buckets: Arc<Mutex<BTreeMap<String, Arc<Bucket>>>>,
@@ -32,15 +34,22 @@ pub struct Grant {
 impl Storage {
     /// From a section that has declared `KEYS`.
     pub fn read(options: &Options) -> Self {
-        Self { settings: Arc::new(keys::read(options)), ..Self::default() }
+        Self { layers: [keys::read(options)].into(), ..Self::default() }
     }
 
-    /// For a catalog that keeps writers apart, and recommends these settings.
-    #[must_use]
-    pub fn under_catalog(&self, mut settings: BTreeMap<String, String>, orders_commits: bool) -> Self {
-        settings.extend(self.settings.iter().map(|(key, value)| (key.clone(), value.clone())));
-        settings.extend(orders_commits.then(|| (SINGLE_WRITER.to_owned(), "true".to_owned())));
-        Self { settings: Arc::new(settings), ..Self::default() }
+    /// For a catalog that recommends these settings, and may keep writers apart. Ours beat them.
+    pub fn under_catalog(&self, mut settings: BTreeMap<String, String>, orders_commits: bool) -> Result<Self> {
+        settings.retain(|key, value| key != SINGLE_WRITER && !value.trim().is_empty());
+        for (key, value) in &settings {
+            match settings::meaning(key).map(|meaning| meaning(value)) {
+                // It may be meant for another bucket.
+                Some(Meaning::Refused(_)) if key.contains(".bucket.") => tracing::warn!("the catalog's `{key}` has no effect"),
+                Some(Meaning::Refused(error)) => return Err(error.within(format!("its setting `{key}`"))),
+                _ => {}
+            }
+        }
+        let layers = self.layers.iter().cloned().chain([settings]).collect();
+        Ok(Self { layers, orders_commits, ..Self::default() })
     }
 
     /// Takes a path or a URL, and sends no request. A relative path is relative to `base`.
@@ -83,15 +92,15 @@ impl Storage {
         let bucket = |grants, quirks| {
             Arc::new(Bucket::new(
                 url.clone(),
-                Access::new(service, name, self.settings.clone(), grants),
+                Access::new(service, name, self.layers.clone(), grants),
                 quirks,
             ))
         };
         let declared =
-            self.settings.get(SINGLE_WRITER).cloned().or(std::env::var("INLET_SINGLE_WRITER").ok());
+            self.layers.iter().find_map(|layer| layer.get(SINGLE_WRITER)).cloned().or(std::env::var("INLET_SINGLE_WRITER").ok());
         let has_one_writer = declared.is_some_and(|text| parse_bool(&text).unwrap_or(false));
         let mut buckets = self.buckets.lock();
-        let shared = buckets.entry(url.clone()).or_insert_with(|| bucket(None, Quirks::new(has_one_writer)));
+        let shared = buckets.entry(url.clone()).or_insert_with(|| bucket(None, Quirks::new(has_one_writer, self.orders_commits)));
         Prefix::new(
             if grants.is_some() { bucket(grants, shared.quirks.clone()) } else { shared.clone() },
             path,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use inlet_core::{Error, ErrorKind, Patience, Result};
+use inlet_core::{Contact, Error, ErrorKind, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::connection::{Call, Connection};
@@ -27,7 +27,7 @@ pub struct Pool {
     freed: Condvar,
     /// The index of the address that answered last.
     preferred: AtomicUsize,
-    has_answered: AtomicBool,
+    contact: Contact,
     checks_types: AtomicBool,
 }
 
@@ -45,7 +45,7 @@ impl Pool {
             slots: Mutex::default(),
             freed: Condvar::new(),
             preferred: AtomicUsize::new(0),
-            has_answered: AtomicBool::new(false),
+            contact: Contact::default(),
         }
     }
 
@@ -62,9 +62,7 @@ impl Pool {
 
     /// The call may be made more than once. `None` is its expected exception.
     pub fn call(&self, call: &Call) -> Result<Option<Record>> {
-        let has_answered = self.has_answered.load(Ordering::Relaxed);
-        let patience = if has_answered { Patience::USUAL } else { Patience::BEFORE_CONTACT };
-        patience.retry(|| self.attempt(call))
+        self.contact.patience().retry(|| self.attempt(call))
     }
 
     fn attempt(&self, call: &Call) -> Result<Option<Record>> {
@@ -105,7 +103,7 @@ impl Pool {
             match Connection::open(&addresses[index]).and_then(|connection| self.greet(connection)) {
                 Ok(connection) => {
                     self.preferred.store(index, Ordering::Relaxed);
-                    self.has_answered.store(true, Ordering::Relaxed);
+                    self.contact.note_answer();
                     return Ok(connection);
                 }
                 // While any of them may come back, it's worth another try.

@@ -1,7 +1,6 @@
 //! Keeps one table's entry and partitions in step with its files.
 
 use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -183,20 +182,12 @@ impl CatalogTable for HiveTable {
 
 /// Empty for a table whose tags aren't partitions.
 fn partition_of_tag(tag: &str, options: &BTreeMap<String, String>) -> Vec<Partition> {
-    let partition = |key: &String| (vec![tag.to_owned()], format!("{}={}/", escaped(key), escaped(tag)));
+    let partition = |key: &String| {
+let mut folder = String::new();
+crate::push_partition_folder(&mut folder, key, tag);
+(vec![tag.to_owned()], folder)
+};
     options.get(TAG_TO_PARTITION).map(partition).into_iter().collect()
-}
-
-fn escaped(text: &str) -> String {
-    let mut escaped = String::new();
-    for c in text.chars() {
-        if c.is_ascii_control() || r##""#%'*/:=?\{}[]^"##.contains(c) {
-            let _ = write!(escaped, "%{:02X}", c as u8);
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }
 
 /// The metastore respells a location: `file:///a/` comes back as `file:/a`, and `s3:` perhaps as `s3a:`.

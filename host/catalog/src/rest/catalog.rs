@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, Result, TableName};
+use inlet_core::{Result, TableName};
 use ureq::http::Method;
 
 use super::client::Client;
@@ -17,12 +17,7 @@ pub struct RestCatalog {
 
 impl RestCatalog {
     fn table(&self, name: &TableName, first: Option<Definition>) -> Result<RestTable> {
-        // `$` starts the name of a system table or a branch, and a proxy would resolve the dots.
-        let has_dots = [&name.database, &name.table].iter().any(|part| matches!(&***part, "." | ".."));
-        if has_dots || name.table.contains('$') || name.database == "sys" {
-            return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
-                .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
-        }
+        crate::check_table_name(name, &[])?;
         Ok(RestTable::new(self.client.clone(), name.clone(), first))
     }
 }

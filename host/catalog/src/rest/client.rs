@@ -220,6 +220,7 @@ impl Client {
         if reply.is_passing_fault() {
             return Err(error.with_kind(ErrorKind::Transient));
         }
+        let error = if reply.status == 401 { error.concerning_all() } else { error };
         let resource = body["resourceType"].as_str().map(str::to_owned);
         Ok(Answer::Refused(Refusal { status: reply.status, resource, error }))
     }

@@ -1,12 +1,11 @@
 //! One HTTP exchange with one server.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use inlet_core::{Error, Result};
-use ureq::http::{self, Method, Uri};
+use ureq::http::{self, Method};
 use ureq::{Agent, AsSendBody, Body};
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(40);
@@ -33,18 +32,11 @@ pub struct Reply {
 impl Endpoint {
     /// The error doesn't repeat the text, which may hold a password.
     pub fn parse(text: &str) -> Result<Self> {
-        let text = text.trim().trim_end_matches('/');
-        let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
-        let is_plain =
-            |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['@', '?', '#']);
-        let authority = url.parse().ok().filter(is_plain).and_then(|uri| uri.into_parts().authority);
-        let authority = authority.ok_or_else(|| {
+        let (url, authority) = inlet_http::server_url(text, "http").ok_or_else(|| {
             Error::definition("it isn't an HTTP server's address")
                 .with_fix("write `https://HOST` or `http://HOST:PORT`, without a user or a query")
         })?;
-        let address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>();
-        let is_local = authority.host() == "localhost" || address.is_ok_and(|address| address.is_loopback());
-        Ok(Self { url, host: authority.to_string(), may_use_proxy: !is_local, agent: OnceLock::new() })
+        Ok(Self { url, host: authority.to_string(), may_use_proxy: true, agent: OnceLock::new() })
     }
 
     /// Whatever the environment says.
@@ -71,11 +63,7 @@ impl Endpoint {
 
     fn run(&self, request: http::Request<impl AsSendBody>) -> Result<http::Response<Body>, ureq::Error> {
         let agent = self.agent.get_or_init(|| inlet_http::agent(LONGEST_SILENCE));
-        agent.run(if self.may_use_proxy {
-            request
-        } else {
-            agent.configure_request(request).proxy(None).build()
-        })
+        if self.may_use_proxy { inlet_http::run(agent, request) } else { inlet_http::run_directly(agent, request) }
     }
 }
 
@@ -85,7 +73,7 @@ impl Reply {
     }
 
     pub fn is_passing_fault(&self) -> bool {
-        matches!(self.status, 408 | 429 | 500 | 502..)
+        inlet_http::status_may_pass(self.status)
     }
 }
 

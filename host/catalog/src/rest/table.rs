@@ -200,10 +200,14 @@ impl CatalogTable for RestTable {
         self.entry.lock().as_ref().map(|entry| entry.schema_id)
     }
 
+    fn has_storage_tokens(&self) -> Result<bool> {
+        let is_enabled = self.client.config()?.get(&keys::DATA_TOKEN).is_some_and(|on| on.eq_ignore_ascii_case("true"));
+        Ok(is_enabled && !self.entry()?.is_external)
+    }
+
     fn storage_token(&self) -> Result<Option<StorageToken>> {
         let config = self.client.config()?;
-        let is_enabled = config.get(&keys::DATA_TOKEN).is_some_and(|on| on.eq_ignore_ascii_case("true"));
-        if !is_enabled || self.entry()?.is_external {
+        if !self.has_storage_tokens()? {
             return Ok(None);
         }
         let reply: TokenReply = self.client.decode(self.get(&["token"])?)?;

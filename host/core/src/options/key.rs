@@ -153,6 +153,10 @@ pub fn is_secret(key: &str) -> bool {
         "api-key",
         "apikey",
         "private",
+        "encryption.key",
+        "encryption-key",
+        "authorization",
+        ".header.",
     ]
     .iter()
     .any(|part| key.contains(part))

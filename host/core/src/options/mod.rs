@@ -91,16 +91,12 @@ impl Options {
         Self { path, place, values, keys: Vec::new(), report: report.clone() }
     }
 
+    /// Its keys that start so, yet to be declared, and with another report.
     #[must_use]
-    pub fn reporting_to(&self, report: &Report) -> Self {
-        let Self { path, place, values, keys, .. } = self;
-        Self {
-            path: path.clone(),
-            place: place.clone(),
-            values: values.clone(),
-            keys: keys.clone(),
-            report: report.clone(),
-        }
+    pub fn only(&self, prefix: &str, report: &Report) -> Self {
+        let values = self.values.iter().filter(|(name, _)| name.starts_with(prefix));
+        let values = values.map(|(name, node)| (name.clone(), node.clone())).collect();
+        Self { path: self.path.clone(), place: self.place.clone(), values, keys: Vec::new(), report: report.clone() }
     }
 
     /// Adds values that the section's own beat.

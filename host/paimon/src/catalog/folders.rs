@@ -5,17 +5,14 @@ use inlet_store::{Store, side_by_side};
 
 const LOOKS_AT_ONCE: usize = 64;
 
+const NOT_IN_FOLDER_NAMES: &[char] = &['/', '\0'];
+
 pub fn is_refused_name(name: &TableName) -> bool {
-    let is_unsafe = |part: &str| part.contains(['/', '\0']) || part == "." || part == "..";
-    // `$` starts the name of a system table or a branch.
-    is_unsafe(&name.database) || is_unsafe(&name.table) || name.table.contains('$') || name.database == "sys"
+    inlet_catalog::check_table_name(name, NOT_IN_FOLDER_NAMES).is_err()
 }
 
 pub fn folder(root: &Store, name: &TableName) -> Result<Store> {
-    if is_refused_name(name) {
-        return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
-            .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
-    }
+    inlet_catalog::check_table_name(name, NOT_IN_FOLDER_NAMES)?;
     Ok(root.child(&format!("{}.db/{}", name.database, name.table)))
 }
 

@@ -127,6 +127,8 @@ impl Home {
         let made = Cell::new(Outcome::ByServer);
         let write = || {
             made.set(Outcome::Written);
+            // Such a server takes no lock for a commit that it doesn't make.
+            self.has_schemas_from_server().then(|| self.ensure_exclusive()).transpose()?;
             snapshot.publish(self)
         };
         // A loser's files are removed, so only a snapshot that's seen to be another's counts as a loss.

@@ -50,8 +50,7 @@ impl Warehouse {
     /// From a section that has declared `KEYS`. `None` after a mistake. A relative path is relative to `base`.
     pub fn read(options: &Options, base: &Path) -> Option<Self> {
         let (kind, storage) = (options.text(METASTORE.name)?, Storage::read(options));
-        for (owner, keys) in [("rest", rest::KEYS), ("hive", hive::KEYS), (&*kind, &[URI][..])] {
-            let is_foreign = if keys.len() == 1 { kind == "filesystem" } else { kind != owner };
+        for (keys, is_foreign) in [(rest::KEYS, kind != "rest"), (hive::KEYS, kind != "hive"), (&[URI], kind == "filesystem")] {
             let is_honoured = |name: &&str| keys.iter().any(|key| key.covers(name) && key.is_honoured());
             for name in options.names().filter(|_| is_foreign).filter(is_honoured) {
                 let problem = Error::definition(format!("it has no effect with `metastore: {kind}`"));
@@ -59,12 +58,12 @@ impl Warehouse {
             }
         }
         if kind == "rest" {
-            return Some(Self::behind(rest::read(options, base)?, storage));
+            return Some(Self::behind(rest::read(options, base)?, storage, None));
         }
         options.require(WAREHOUSE.name);
         let root = options.parsed(WAREHOUSE.name, |location| storage.at(location, base))?;
         if kind == "hive" {
-            return Some(Self::behind(hive::read(options, &root.url(), base)?, storage));
+            return Some(Self::behind(hive::read(options, &root.url(), base)?, storage, Some(root.url())));
         }
         Some(Self::of_files(root))
     }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use inlet_catalog::{Catalog, CatalogTable};
-use inlet_core::{Error, ErrorKind, Result, TableName};
+use inlet_core::{Error, ErrorKind, Result, TableName, Within};
 use inlet_store::{Crowd, Grant, Storage, Store};
 use parking_lot::Mutex;
 
@@ -35,6 +35,8 @@ struct Server {
     catalog: Arc<dyn Catalog>,
     /// The user's.
     storage: Storage,
+    /// The warehouse's, if new tables go there.
+    root: Option<String>,
     /// With the server's settings, once it has answered.
     connected: Mutex<Option<Storage>>,
     recommended: OnceLock<BTreeMap<String, String>>,
@@ -46,10 +48,17 @@ impl Server {
         let connect = || {
             let settings = self.catalog.connect()?;
             self.recommended.get_or_init(|| settings.clone());
-            Ok(self.storage.under_catalog(settings, self.catalog.orders_commits()))
+            self.storage.under_catalog(settings, self.catalog.orders_commits()).within(|| self.catalog.describe())
         };
         let storage = connected.clone().map_or_else(connect, Ok::<_, Error>)?;
         Ok(connected.insert(storage).clone())
+    }
+
+    /// Connects first.
+    fn bucket(&self) -> Result<Option<Store>> {
+        let storage = self.storage()?;
+        let root = self.root.as_ref().map(|url| storage.at(url, Path::new("/"))).transpose()?;
+        Ok(root.filter(Store::is_remote))
     }
 
     fn home(&self, name: &TableName, entry: Arc<dyn CatalogTable>) -> Result<Home> {
@@ -59,8 +68,7 @@ impl Server {
             let token = lender.storage_token()?;
             Ok(token.map(|token| Grant { settings: token.settings, expires_at: token.expires_at }))
         };
-        // A Hive table's files are reached as all the others' are.
-        let grants = self.catalog.writes_schemas().then(|| Box::new(grants) as _);
+        let grants = entry.has_storage_tokens()?.then(|| Box::new(grants) as _);
         let store =
             self.storage()?.granted_at(&location, Path::new("/"), grants).map_err(blame_table(name))?;
         Ok(Home::registered(store, Registration { catalog: self.catalog.clone(), entry, name: name.clone() }))
@@ -73,10 +81,11 @@ impl Warehouse {
         Self(Kind::Files(root))
     }
 
-    fn behind(catalog: Arc<dyn Catalog>, storage: Storage) -> Self {
+    fn behind(catalog: Arc<dyn Catalog>, storage: Storage, root: Option<String>) -> Self {
         Self(Kind::Served(Arc::new(Server {
             catalog,
             storage,
+            root,
             connected: Mutex::default(),
             recommended: OnceLock::new(),
         })))
@@ -117,7 +126,7 @@ impl Warehouse {
     pub(crate) fn reach(&self) -> Result<()> {
         match &self.0 {
             Kind::Files(root) => root.is_remote().then(|| root.has_folder("")).transpose().map(drop),
-            Kind::Served(server) => server.storage().map(drop),
+            Kind::Served(server) => server.bucket()?.map(|root| root.has_folder("")).transpose().map(drop),
         }
     }
 
@@ -127,7 +136,7 @@ impl Warehouse {
                 let fix = format!("set `{}` to a folder that this user can write to", keys::WAREHOUSE.name);
                 if root.is_remote() { error } else { error.with_fix(fix) }.within("the warehouse")
             }),
-            Kind::Served(_) => self.reach(),
+            Kind::Served(server) => server.bucket()?.map_or(Ok(()), |root| root.ensure_writable().within(|| "the warehouse")),
         }
     }
 

@@ -3,13 +3,13 @@
 pub mod filter;
 pub mod time;
 
-use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int32Array, Int64Array, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use chrono::{DateTime, NaiveDate, Timelike};
+use inlet_catalog::push_partition_folder;
 use inlet_core::{Column, DataType, Error, Result};
 
 use crate::format::binary_row::StoredRow;
@@ -40,10 +40,7 @@ pub fn check_type(column: &Column, options: &TableOptions) -> Result<()> {
 pub fn folder(layout: &Layout, partition: &StoredRow) -> Result<String> {
     let mut path = String::new();
     for (name, value) in names(layout, partition)? {
-        escape(&mut path, &name);
-        path.push('=');
-        escape(&mut path, &value);
-        path.push('/');
+        push_partition_folder(&mut path, &name, &value);
     }
     Ok(path)
 }
@@ -121,17 +118,6 @@ fn is_java_whitespace(c: char) -> bool {
         || (c.is_whitespace() && !matches!(c, '\u{85}' | '\u{a0}' | '\u{2007}' | '\u{202f}'))
 }
 
-fn escape(path: &mut String, text: &str) {
-    for c in text.chars() {
-        if c.is_ascii_control() || "\"#%'*/:=?\\{}[]^".contains(c) {
-            // Writing to a string can't fail.
-            let _ = write!(path, "%{:02X}", c as u32);
-        } else {
-            path.push(c);
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -144,7 +130,7 @@ mod tests {
         assert_eq!(render(Datum::Int(19_724), DataType::Date, true), "19724");
         assert_eq!(render(Datum::Int(19_724), DataType::Date, false), "2024-01-02");
         let mut path = String::new();
-        escape(&mut path, "../a b=é\n");
-        assert_eq!(path, "..%2Fa b%3Dé%0A");
+        push_partition_folder(&mut path, "k", "../a b=é\n");
+        assert_eq!(path, "k=..%2Fa b%3Dé%0A/");
     }
 }

@@ -44,7 +44,7 @@ impl PaimonSource {
             ))
             .with_fix("check `tables`: `inlet table list` shows what's there"));
         }
-        names.iter().map(|name| Scan::open(warehouse, name, scan)).collect()
+        inlet_store::side_by_side(&names, if warehouse.is_distant() { 64 } else { 1 }, |name| Scan::open(warehouse, name, scan))
     }
 
     /// `false` when it's been stopped.

@@ -183,7 +183,7 @@ impl PaimonSink {
                 Step::Append(append) => append.commit(&*open()?, author)?,
                 Step::Overwrite(files, partitions) => files.overwrite(&*open()?, author, &partitions)?,
                 Step::Truncate => pending::truncate(&*open()?, author)?,
-                Step::Drop => home()?.map_or(Ok(()), |home| home.drop_table())?,
+                Step::Drop => home()?.map_or(Ok(()), |home| pending::drop_table(&home, author))?,
             }
         }
         self.active.get(&work.table).inspect(|active| active.table.rest());

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{Error, Result, millis_ago};
+use inlet_store::side_by_side;
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::Home;
 use crate::commit::{Author, Change};
 use crate::committed::Committed;
 use crate::data::reader::{Extent, FileReader};
@@ -25,6 +27,7 @@ use crate::{announcement, upkeep};
 
 /// No cleaner takes a younger file for an orphan.
 const FRESH: Duration = Duration::from_secs(3600);
+const LOOKS_AT_ONCE: usize = 16;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -42,6 +45,9 @@ pub enum Step {
 
 pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
     let remove_all = |layout: &Layout, committed: &Committed| {
+        if author.is_overtaken(&layout.store, committed.snapshot.as_ref())? {
+            return Ok(None);
+        }
         let is_ours = |latest: &&Snapshot| author.made(latest) && latest.commit_kind == OVERWRITE;
         if let Some(made) = committed.snapshot.as_ref().filter(is_ours) {
             announcement::repeat(layout, committed, made)?;
@@ -49,6 +55,12 @@ pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
         Ok(Some(Change::clearing(committed, |_| true)).filter(|change| !change.entries.is_empty()))
     };
     table.commit(author, remove_all).map(drop)
+}
+
+pub fn drop_table(home: &Home, author: &Author) -> Result<()> {
+    // A half-removed table may not be readable.
+    let is_overtaken = || author.is_overtaken(home, home.latest_snapshot()?.as_ref());
+    if is_overtaken().unwrap_or(false) { Ok(()) } else { home.drop_table() }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,18 +82,13 @@ pub struct IndexUpdate {
 impl Append {
     pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<()> {
         let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
-        let mut is_untried = table.protects_from(self.base_snapshot);
+        let is_untried = table.protects_from(self.base_snapshot);
         let prepare = |layout: &Layout, committed: &Committed| {
-            // A race may have been lost to the process that has taken over our state, and made this very commit.
-            let is_first_try =
-                std::mem::take(&mut is_untried) && committed.snapshot_id() == self.base_snapshot;
-            if !is_first_try && self.is_committed(layout, committed, author, APPEND)? {
+            // Even at first: a process that has taken over our state may have made this very commit.
+            if self.is_committed(layout, committed, author, APPEND)? {
                 return Ok(None);
             }
-            let is_fresh = |file: &Arc<DataFile>| file.created_at.is_some_and(|at| at > millis_ago(FRESH));
-            if !(is_first_try && layout.store.is_remote() && self.data.iter().all(is_fresh)) {
-                self.check_files_exist(layout)?;
-            }
+            self.check_files_exist(layout, is_untried)?;
             self.data
                 .iter()
                 .try_for_each(|file| committed.check_bucket_count(&file.bucket, file.total_buckets))?;
@@ -108,14 +115,16 @@ impl Append {
 
     pub fn overwrite(&self, table: &OpenTable, author: &Author, partitions: &PartitionFilter) -> Result<()> {
         let layout = table.latest_layout()?;
-        let is_first_try = table.protects_from(self.base_snapshot);
-        if !is_first_try && self.is_committed(&layout, &*table.refreshed()?, author, OVERWRITE)? {
+        if self.is_committed(&layout, &*table.refreshed()?, author, OVERWRITE)? {
             return Ok(());
         }
-        self.check_files_exist(&layout)?;
+        self.check_files_exist(&layout, table.protects_from(self.base_snapshot))?;
         // Otherwise those partitions might look empty until their compaction.
         let visible = upkeep::made_visible(table, &layout, &self.data)?;
         let prepare = |layout: &Layout, committed: &Committed| {
+            if self.is_committed(layout, committed, author, OVERWRITE)? {
+                return Ok(None);
+            }
             let mut change = Change::clearing(committed, |partition| partitions.passes(layout, partition));
             change.entries.extend(visible.iter().cloned().map(Entry::add));
             for IndexUpdate { file, .. } in &self.indexes {
@@ -124,7 +133,9 @@ impl Append {
             }
             Ok(Some(change))
         };
-        table.commit(author, prepare)?;
+        if !table.commit(author, prepare)? {
+            return Ok(());
+        }
         let mut replaced = self.data.clone();
         replaced.retain(|file| !visible.iter().any(|kept| kept.name == file.name));
         discard(&layout, &replaced);
@@ -177,7 +188,7 @@ impl Append {
                 return Ok(true);
             }
         }
-        self.check_files_exist(layout)
+        self.check_files_exist(layout, false)
             .map(|()| false)
             .map_err(|_| undecided(format!("snapshot {expired} has expired")))
     }
@@ -206,19 +217,19 @@ impl Append {
     }
 
     /// Another engine may have cleaned them away as orphans while we were stopped.
-    fn check_files_exist(&self, layout: &Layout) -> Result<()> {
-        let files =
-            self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
-        for path in files.chain(self.indexes.iter().map(|update| Ok(index::path(&update.file.name)))) {
-            let path = path?;
-            if !layout.store.exists(&path)? {
-                return Err(start_over(format!(
-                    "{}, which the last checkpoint wrote, is gone",
-                    layout.store.describe(&path)
-                )));
-            }
+    fn check_files_exist(&self, layout: &Layout, are_our_own: bool) -> Result<()> {
+        let store = &layout.store;
+        let is_fresh = |file: &Arc<DataFile>| file.created_at.is_some_and(|at| at > millis_ago(FRESH));
+        if are_our_own && store.is_remote() && self.data.iter().all(is_fresh) {
+            return Ok(());
         }
-        Ok(())
+        let files = self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
+        let paths = files.chain(self.indexes.iter().map(|update| Ok(index::path(&update.file.name))));
+        let check = |path: Result<String>| match path? {
+            path if store.exists(&path)? => Ok(()),
+            path => Err(start_over(format!("{}, which the last checkpoint wrote, is gone", store.describe(&path)))),
+        };
+        side_by_side(paths, if store.is_remote() { LOOKS_AT_ONCE } else { 1 }, check).map(drop)
     }
 }
 

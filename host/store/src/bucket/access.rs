@@ -33,7 +33,7 @@ pub type Grants = Box<dyn Fn() -> Result<Option<Grant>> + Send + Sync>;
 pub struct Access {
     pub service: Service,
     pub bucket: String,
-    settings: Arc<BTreeMap<String, String>>,
+    layers: Arc<[BTreeMap<String, String>]>,
     grants: Option<Grants>,
     current: Mutex<Option<Lease>>,
 }
@@ -55,10 +55,10 @@ impl Access {
     pub fn new(
         service: Service,
         bucket: &str,
-        settings: Arc<BTreeMap<String, String>>,
+        layers: Arc<[BTreeMap<String, String>]>,
         grants: Option<Grants>,
     ) -> Self {
-        Self { service, bucket: bucket.to_owned(), settings, grants, current: Mutex::default() }
+        Self { service, bucket: bucket.to_owned(), layers, grants, current: Mutex::default() }
     }
 
     pub fn clients(&self) -> Result<Arc<Clients>> {
@@ -79,14 +79,16 @@ impl Access {
         }
     }
 
-    /// After the store has refused them. Gives whether there may be others.
-    pub fn forget_credentials(&self) -> bool {
-        self.current.lock().take_if(|lease| lease.expires_at < i64::MAX).is_some()
+    /// After the store has refused them. Gives whether there may be others, as another request may have found already.
+    pub fn forget_credentials(&self, refused: &Arc<Clients>) -> bool {
+        let may_renew = self.grants.is_some();
+        self.current.lock().take_if(|lease| may_renew && Arc::ptr_eq(&lease.clients, refused));
+        may_renew
     }
 
     fn lease(&self) -> Result<Lease> {
         let grant = self.grants.as_ref().map(|grants| grants()).transpose()?.flatten();
-        let layers: Vec<_> = grant.iter().map(|grant| &grant.settings).chain([&*self.settings]).collect();
+        let layers: Vec<_> = grant.iter().map(|grant| &grant.settings).chain(&*self.layers).collect();
         let settings = Settings::of(self.service, &layers)?;
         let forbidding = || {
             let mut headers = HeaderMap::new();

@@ -4,30 +4,35 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use inlet_core::{Error, Result};
+use inlet_core::{Contact, Error, Result};
 use object_store::{ObjectStore, PutMode};
 use parking_lot::Mutex;
 
 use super::Prefix;
-use super::requests::{Contact, Denial};
+use super::requests::Denial;
 
 /// What's known of a bucket, whichever credentials it's reached with.
 pub struct Quirks {
-    /// The user has said so, or a catalog keeps writers apart.
+    /// The user has said so.
     has_one_writer: bool,
+    is_ordered_by_catalog: bool,
     honours_conditions: Mutex<Option<bool>>,
     pub contact: Contact,
 }
 
 impl Quirks {
-    pub fn new(has_one_writer: bool) -> Arc<Self> {
-        Arc::new(Self { has_one_writer, honours_conditions: Mutex::default(), contact: Contact::default() })
+    pub fn new(has_one_writer: bool, is_ordered_by_catalog: bool) -> Arc<Self> {
+        Arc::new(Self { has_one_writer, is_ordered_by_catalog, honours_conditions: Mutex::default(), contact: Contact::default() })
     }
 }
 
 impl Prefix {
     pub fn ensure_writable(&self) -> Result<()> {
         self.honours_conditions().map(drop)
+    }
+
+    pub fn ensure_exclusive(&self) -> Result<()> {
+        if self.honours_conditions()? || self.bucket.quirks.has_one_writer { Ok(()) } else { Err(self.lacks_conditions()) }
     }
 
     pub fn create_if_absent(&self, name: &str, bytes: Bytes) -> Result<bool> {
@@ -50,7 +55,7 @@ impl Prefix {
         let put = |content: &'static str| self.put_if_absent(&name, &content.into());
         let honours = put("first")? == Some(true) && put("second")? == Some(false);
         self.delete(&name)?;
-        if !honours && !quirks.has_one_writer {
+        if !honours && !quirks.has_one_writer && !quirks.is_ordered_by_catalog {
             return Err(self.lacks_conditions());
         }
         if !honours {

@@ -1,14 +1,15 @@
 //! Sends a bucket's requests, repeats them while that can help, and says what a refusal means.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use inlet_core::{Error, ErrorKind, Patience, Result};
+use inlet_core::{Error, ErrorKind, Result};
 
 use super::access::{Access, Clients};
 use super::conditions::Quirks;
 use super::held::Held;
 use super::transport::Failure;
+
+const PASSING_CODES: [&str; 3] = ["RequestTimeout", "ConditionalRequestConflict", "OperationAborted"];
 
 pub struct Bucket {
     /// Such as `s3://lake`.
@@ -27,10 +28,6 @@ pub enum Denial {
     PastTheEnd,
     NoConditions,
 }
-
-/// Whether any credentials have worked on a bucket.
-#[derive(Default)]
-pub struct Contact(AtomicBool);
 
 impl Bucket {
     pub fn new(url: String, access: Access, quirks: Arc<Quirks>) -> Self {
@@ -53,11 +50,9 @@ impl Bucket {
         key: &str,
         request: impl AsyncFn(&Clients) -> object_store::Result<T>,
     ) -> Result<Result<T, Denial>> {
-        let Contact(has_answered) = &self.quirks.contact;
-        let patience =
-            if has_answered.load(Ordering::Relaxed) { Patience::USUAL } else { Patience::BEFORE_CONTACT };
+        let contact = &self.quirks.contact;
         let mut has_renewed = false;
-        let attempt = || {
+        let mut attempt = || {
             let clients = self.access.clients()?;
             let error = match pollster::block_on(request(&clients)) {
                 Ok(answer) => return Ok(Ok(answer)),
@@ -69,7 +64,7 @@ impl Bucket {
                 }
                 // A catalog's credentials may end sooner than it said.
                 Some(failure @ Failure::Refusal { status: 400 | 403, .. })
-                    if !std::mem::replace(&mut has_renewed, true) && self.access.forget_credentials() =>
+                    if !std::mem::replace(&mut has_renewed, true) && self.access.forget_credentials(&clients) =>
                 {
                     Err(Error::transient(failure))
                 }
@@ -78,9 +73,8 @@ impl Bucket {
                 None => Err(Error::transient("the answer isn't one of S3's").with_fix(self.check_endpoint())),
             }
         };
-        let mut attempt = attempt;
-        let outcome = patience.retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))));
-        outcome.inspect(|_| has_answered.store(true, Ordering::Relaxed))
+        let outcome = contact.patience().retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))));
+        outcome.inspect(|_| contact.note_answer())
     }
 
     pub fn denied(&self, doing: &str, key: &str, denial: Denial) -> Error {
@@ -109,15 +103,15 @@ impl Bucket {
 
     fn explain(&self, failure: &Failure, clients: &Clients) -> Error {
         let (error, keys) = (Error::fatal(failure), self.access.service.keys_hint());
-        let (status, code, region) = match failure {
-            Failure::Refusal { status, code, region } => (*status, code.as_str(), region),
-            Failure::Silence { may_pass, .. } => {
-                let kind = if *may_pass { ErrorKind::Transient } else { ErrorKind::Fatal };
                 let or_keys = if clients.has_keys {
                     String::new()
                 } else {
                     format!("unless this machine has a role, set {keys}; or ")
                 };
+        let (status, code, region) = match failure {
+            Failure::Refusal { status, code, region } => (*status, code.as_str(), region),
+            Failure::Silence { may_pass, .. } => {
+                let kind = if *may_pass { ErrorKind::Transient } else { ErrorKind::Fatal };
                 return error.with_kind(kind).with_fix(or_keys + &self.check_endpoint());
             }
         };
@@ -125,10 +119,9 @@ impl Bucket {
             (_, "NoSuchBucket", _) => Error::fatal(format!("there's no bucket `{}`", self.access.bucket))
                 .concerning_all()
                 .with_fix("create it, or check its name and the endpoint"),
-            (408 | 429 | 500.., ..)
-            | (_, "RequestTimeout" | "ConditionalRequestConflict" | "OperationAborted", _) => {
-                error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint())
-            }
+            // Not the store's answer, but that of a gateway, or of a machine without a role.
+(404, "", _) => error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint()),
+_ if inlet_http::status_may_pass(status) || PASSING_CODES.contains(&code) => error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint()),
             (301 | 307, _, Some(region)) | (_, "AuthorizationHeaderMalformed", Some(region)) => {
                 error.with_fix(format!("the bucket is in {region}: set `s3.region` or AWS_REGION to that"))
             }
@@ -146,8 +139,7 @@ impl Bucket {
 
 fn denial(status: u16, code: &str) -> Option<Denial> {
     match (status, code) {
-        // The answer to a HEAD has no code.
-        (404, "NoSuchKey" | "NoSuchUpload" | "") => Some(Denial::Absent),
+        (404, "NoSuchKey" | "NoSuchUpload") => Some(Denial::Absent),
         (304 | 412, _) | (409, "FileAlreadyExists") => Some(Denial::Taken),
         (416, _) => Some(Denial::PastTheEnd),
         (501, _) | (_, "NotImplemented") => Some(Denial::NoConditions),

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use http_body_util::BodyExt;
+use inlet_core::MemoryPool;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -15,6 +17,8 @@ use ureq::Agent;
 
 /// Each has its pool of connections.
 static AGENTS: Mutex<BTreeMap<Duration, Agent>> = Mutex::new(BTreeMap::new());
+/// Counts requests, each of which takes a descriptor.
+static TURNS: LazyLock<Arc<MemoryPool>> = LazyLock::new(|| MemoryPool::new(256));
 
 /// With the longest silence.
 #[derive(Debug, Clone)]
@@ -72,9 +76,10 @@ impl HttpService for Transport {
         let (head, body) = request.into_parts();
         let (host, body) = (head.uri.authority().map(ToString::to_string), body.collect().await?.to_bytes());
         let agent = AGENTS.lock().entry(self.0).or_insert_with(|| inlet_http::agent(self.0)).clone();
+        let (is_head, _turn) = (head.method == http::Method::HEAD, TURNS.reserve(1));
         let answer = match head.method {
-            http::Method::PUT | http::Method::POST => agent.run(http::Request::from_parts(head, &body[..])),
-            _ => agent.run(http::Request::from_parts(head, ())),
+            http::Method::PUT | http::Method::POST => inlet_http::run(&agent, http::Request::from_parts(head, &body[..])),
+            _ => inlet_http::run(&agent, http::Request::from_parts(head, ())),
         };
         let whole = |answer: http::Response<ureq::Body>| {
             let (head, body) = answer.into_parts();
@@ -82,6 +87,8 @@ impl HttpService for Transport {
         };
         let failure = match answer.and_then(whole) {
             Ok(answer) if answer.status().is_success() => return Ok(answer.map(Into::into)),
+            // It has no body to say so.
+            Ok(answer) if is_head && answer.status() == 404 => Failure::Refusal { status: 404, code: "NoSuchKey".into(), region: None },
             Ok(answer) => Failure::refusal(&answer),
             Err(cause) => Failure::Silence {
                 host: host.unwrap_or_default(),

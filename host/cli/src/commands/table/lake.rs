@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inlet_core::options::OptionValue;
 use inlet_core::units::{parse_duration, parse_moment};
-use inlet_core::{Error, Options, Report, Result, Selector, TableName, Within, Zone};
+use inlet_core::{Severity, Error, Options, Report, Result, Selector, TableName, Within, Zone};
 use inlet_engine::{Definition, Inputs, Plugins};
 use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};
 use inlet_store::Store;
@@ -39,10 +39,17 @@ impl Lake {
         let settings = self.catalog_conf.iter().cloned().chain([("warehouse".to_owned(), location)]);
         let settings =
             settings.map(|(key, value)| (format!("catalog.properties.{key}"), OptionValue::Text(value)));
-        let report = Report::default();
-        let warehouse = Warehouse::read(&Options::of(settings, &report).checked(CATALOG_KEYS), Path::new(""));
-        report.log_or_fail()?;
-        warehouse.ok_or_else(|| Error::definition("--catalog-conf is incomplete"))
+        read(Options::of(settings, &Report::default()), Path::new(""))
+    }
+}
+
+fn read(catalog: Options, base: &Path) -> Result<Warehouse> {
+    let catalog = catalog.checked(CATALOG_KEYS);
+    let warehouse = Warehouse::read(&catalog, base);
+    let problems = catalog.report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
+    match Error::all_of(problems.map(|problem| problem.detail).collect()) {
+        Some(errors) => Err(errors),
+        None => warehouse.ok_or_else(|| Error::definition("the catalog's keys are incomplete")),
     }
 }
 
@@ -62,13 +69,9 @@ fn warehouse_of(file: &Path) -> Result<Warehouse> {
         .into_iter()
         .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.sources));
     let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
-    let found = ours.next().and_then(|mut section| {
-        section.declare(CATALOG_KEYS);
-        let is_filled = !section.prefixed("catalog.properties.").values().any(|value| value.contains("${"));
-        Warehouse::read(&section, inputs.base()).filter(|_| is_filled)
-    });
-    if let Some(warehouse) = found {
-        return Ok(warehouse);
+    let is_filled = |section: &Options| !section.prefixed("catalog.properties.").values().any(|value| value.contains("${"));
+    if let Some(section) = ours.next().filter(is_filled) {
+        return read(section.only("catalog.properties.", &Report::default()), inputs.base());
     }
     report.log_or_fail()?;
     Err(Error::definition(format!("{} has no Paimon warehouse", file.display())).with_fix("use --warehouse"))
