@@ -77,7 +77,7 @@ def test_faults_of_every_kind_at_random_stop_nothing(in_bucket, workloads, proxy
     in_bucket.sink["catalog.properties.s3.connection.timeout"] = "2s"
     in_bucket.set_table_options({"snapshot.num-retained.max": 1000})
     run = in_bucket.follow()
-    quick = [fault for fault in Fault if fault not in (Fault.HANG, Fault.HOLD)]
+    quick = [fault for fault in Fault if fault not in (Fault.HANG, Fault.HOLD, Fault.REPEAT)]
     rules = [proxy.inject(fault, probability=0.03, seed=n) for n, fault in enumerate(quick)]
     rules.append(proxy.inject(Fault.HANG, "PUT", "snapshot-"))
     with writing(*workloads):
@@ -309,6 +309,12 @@ def test_a_mistake_gives_one_error_and_no_secret(db, pipeline, bucket, key, valu
         assert secret not in result.stderr + json.dumps(findings.errors)
 
 
+def test_a_warehouse_without_its_scheme_is_a_warning(pipeline, bucket):
+    pipeline.use_bucket(bucket)
+    pipeline.sink["catalog.properties.warehouse"] = f"{bucket.name}/lake"
+    pipeline.check("--offline").one("warning", "local folder", "s3://")
+
+
 def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
     db.create_items()
     for key in ("access-key", "secret-key"):
@@ -325,6 +331,9 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
         ("security.kerberos.login.keytab", "a.keytab", "Kerberos"),
         ("hadoop.hadoop.security.authentication", "kerberos", "Kerberos"),
         ("s3.encryption.key", "hunter2", "default encryption"),
+        ("s3.secert-key", "hunter2", "s3.secret-key"),
+        ("tokn", "hunter2", "properties.token"),
+        ("metastor", "rest", "properties.metastore"),
         ("s3.endpoint", "ftp://key:hunter2@host", "endpoint"),
     ],
 )

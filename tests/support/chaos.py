@@ -32,7 +32,7 @@ CRASH_POINTS = {
     "before-compaction-commit": 4,
     "during-expiry": 3,
 }
-STORAGE_FAULTS = [fault for fault in Fault if fault not in (Fault.HANG, Fault.HOLD)]
+STORAGE_FAULTS = [fault for fault in Fault if fault not in (Fault.HANG, Fault.HOLD, Fault.REPEAT)]
 TYPES = ("INT", "BIGINT", "VARCHAR(20)", "DECIMAL(9, 2)")
 
 

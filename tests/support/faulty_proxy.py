@@ -272,6 +272,8 @@ class FaultyProxy:
             reply = REFUSALS[fault]
         else:
             reply = await self._forward(message, request, upstream)
+        if fault is Fault.REPEAT:
+            reply = await self._forward(message, request, upstream)
         if fault is Fault.LOST_REPLY:
             return False
         if fault is Fault.ERROR_AFTERWARDS:

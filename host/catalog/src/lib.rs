@@ -2,8 +2,8 @@
 //! where one must be written, the caller lends a function that does it.
 
 mod definition;
-mod names;
 pub mod hive;
+mod names;
 pub mod rest;
 
 use std::collections::BTreeMap;
@@ -12,8 +12,8 @@ use std::time::Duration;
 
 use inlet_core::{Result, TableName};
 
-pub use names::{check_table_name, push_partition_folder};
 pub use definition::{Definition, Field};
+pub use names::{check_table_name, push_partition_folder};
 
 /// Table options that only the Hive metastore acts on.
 pub const PARTITIONED_TABLE: &str = "metastore.partitioned-table";

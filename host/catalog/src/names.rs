@@ -8,7 +8,11 @@ use inlet_core::{Error, Result, TableName};
 /// are the catalog's own.
 pub fn check_table_name(name: &TableName, unsafe_characters: &[char]) -> Result<()> {
     let is_unsafe = |part: &String| part.contains(unsafe_characters) || part == "." || part == "..";
-    if is_unsafe(&name.database) || is_unsafe(&name.table) || name.table.contains('$') || name.database == "sys" {
+    if is_unsafe(&name.database)
+        || is_unsafe(&name.table)
+        || name.table.contains('$')
+        || name.database == "sys"
+    {
         return Err(Error::definition(format!("`{name}` can't be a Paimon table's name"))
             .with_fix(r"leave it out with `tables.exclude`, where a `$` is written `\$`"));
     }

@@ -70,7 +70,8 @@ pub fn run_directly(agent: &Agent, request: Request<impl AsSendBody>) -> Result<
 pub fn server_url(text: &str, default_scheme: &str) -> Option<(String, Authority)> {
     let text = text.trim().trim_end_matches('/');
     let url = if text.contains("://") { text.to_owned() } else { format!("{default_scheme}://{text}") };
-    let is_plain = |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['@', '?', '#']);
+    let is_plain =
+        |uri: &Uri| matches!(uri.scheme_str(), Some("http" | "https")) && !url.contains(['@', '?', '#']);
     let authority = url.parse().ok().filter(is_plain)?.into_parts().authority?;
     Some((url, authority))
 }

@@ -121,7 +121,10 @@ impl ActiveTable {
     pub fn alter(&mut self, name: &TableName, alteration: &Alteration) -> Result<()> {
         let old = self.latest_layout()?;
         // It makes no difference to a new column, and so isn't asked.
-        let has_had_rows = matches!(alteration, Alteration::Add(..)) || self.writer.has_uncommitted_rows() || self.table.snapshot_id() > 0 || self.table.refreshed()?.snapshot.is_some();
+        let has_had_rows = matches!(alteration, Alteration::Add(..))
+            || self.writer.has_uncommitted_rows()
+            || self.table.snapshot_id() > 0
+            || self.table.refreshed()?.snapshot.is_some();
         let mut new = altered(&old, &old.describe(name), alteration, has_had_rows)?;
         if let Alteration::Retype(column, _) = alteration {
             self.writer.start_spill()?;

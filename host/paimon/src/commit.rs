@@ -33,7 +33,9 @@ impl Author {
         while let Some(snapshot) = next.take_if(|snapshot| snapshot.commit_kind == snapshot::COMPACT) {
             next = Snapshot::read(table, snapshot.id - 1)?;
         }
-        Ok(next.is_some_and(|last| last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)))
+        Ok(next.is_some_and(|last| {
+            last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)
+        }))
     }
 }
 

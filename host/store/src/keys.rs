@@ -60,8 +60,15 @@ pub fn read(options: &Options) -> BTreeMap<String, String> {
             Meaning::None => {
                 let note =
                     options.mention(key).blame(Error::definition("it has no effect on Inlet's client"));
-                match closest(key, KEYS.iter().filter(|known| !known.is_prefix()).map(|known| known.name)) {
-                    Some(known) => options.report.warn(note.with_fix(format!("did you mean `{known}`?"))),
+                match closest(
+                    name,
+                    KEYS.iter().filter(|known| !known.is_prefix()).map(|known| &known.name[PREFIX.len()..]),
+                ) {
+                    Some(known) => options.refuse(
+                        key,
+                        Error::definition("it isn't a known key")
+                            .with_fix(format!("did you mean `{PREFIX}{known}`?")),
+                    ),
                     None => options.report.note(note),
                 }
             }

@@ -127,9 +127,11 @@ impl Service {
     /// Where a user sets each, for a message.
     pub fn keys_hint(self) -> &'static str {
         match self {
-            Self::S3 => "`s3.access-key` and `s3.secret-key`, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+            Self::S3 => {
+                "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or, for a command that reads a pipeline file, its `s3.access-key` and `s3.secret-key`"
+            }
             Self::Oss => {
-                "`fs.oss.accessKeyId` and `fs.oss.accessKeySecret`, or OSS_ACCESS_KEY_ID and OSS_ACCESS_KEY_SECRET"
+                "OSS_ACCESS_KEY_ID and OSS_ACCESS_KEY_SECRET, or, for a command that reads a pipeline file, its `fs.oss.accessKeyId` and `fs.oss.accessKeySecret`"
             }
         }
     }
@@ -189,10 +191,12 @@ impl Settings {
 
 fn endpoint(text: &str, uses_tls: bool) -> Result<String> {
     // It isn't shown: it may hold a password.
-    inlet_http::server_url(text, if uses_tls { "https" } else { "http" }).map(|(url, _)| url).ok_or_else(|| {
-        Error::definition("the endpoint isn't an address")
-            .with_fix("write it as HOST or as https://HOST:PORT")
-    })
+    inlet_http::server_url(text, if uses_tls { "https" } else { "http" }).map(|(url, _)| url).ok_or_else(
+        || {
+            Error::definition("the endpoint isn't an address")
+                .with_fix("write it as HOST or as https://HOST:PORT")
+        },
+    )
 }
 
 fn host_of(url: &str) -> &str {

@@ -37,13 +37,23 @@ impl Storage {
         Self { layers: [keys::read(options)].into(), ..Self::default() }
     }
 
+    pub fn has_settings(&self) -> bool {
+        self.layers.iter().any(|layer| !layer.is_empty())
+    }
+
     /// For a catalog that recommends these settings, and may keep writers apart. Ours beat them.
-    pub fn under_catalog(&self, mut settings: BTreeMap<String, String>, orders_commits: bool) -> Result<Self> {
+    pub fn under_catalog(
+        &self,
+        mut settings: BTreeMap<String, String>,
+        orders_commits: bool,
+    ) -> Result<Self> {
         settings.retain(|key, value| key != SINGLE_WRITER && !value.trim().is_empty());
         for (key, value) in &settings {
             match settings::meaning(key).map(|meaning| meaning(value)) {
                 // It may be meant for another bucket.
-                Some(Meaning::Refused(_)) if key.contains(".bucket.") => tracing::warn!("the catalog's `{key}` has no effect"),
+                Some(Meaning::Refused(_)) if key.contains(".bucket.") => {
+                    tracing::warn!("the catalog's `{key}` has no effect")
+                }
                 Some(Meaning::Refused(error)) => return Err(error.within(format!("its setting `{key}`"))),
                 _ => {}
             }
@@ -96,11 +106,17 @@ impl Storage {
                 quirks,
             ))
         };
-        let declared =
-            self.layers.iter().find_map(|layer| layer.get(SINGLE_WRITER)).cloned().or(std::env::var("INLET_SINGLE_WRITER").ok());
+        let declared = self
+            .layers
+            .iter()
+            .find_map(|layer| layer.get(SINGLE_WRITER))
+            .cloned()
+            .or(std::env::var("INLET_SINGLE_WRITER").ok());
         let has_one_writer = declared.is_some_and(|text| parse_bool(&text).unwrap_or(false));
         let mut buckets = self.buckets.lock();
-        let shared = buckets.entry(url.clone()).or_insert_with(|| bucket(None, Quirks::new(has_one_writer, self.orders_commits)));
+        let shared = buckets
+            .entry(url.clone())
+            .or_insert_with(|| bucket(None, Quirks::new(has_one_writer, self.orders_commits)));
         Prefix::new(
             if grants.is_some() { bucket(grants, shared.quirks.clone()) } else { shared.clone() },
             path,

@@ -131,5 +131,10 @@ fn refusal(call: &Call, exception: &Record) -> Error {
     let may_pass =
         PASSING.iter().any(|sign| message.contains(sign)) && !message.contains("IntegrityConstraint");
     let error = if may_pass { Error::transient(problem) } else { Error::fatal(problem) };
+    if ["No FileSystem for scheme", "FileSystem not found"].iter().any(|sign| message.contains(sign)) {
+        return error
+            .concerning_all()
+            .with_fix("it can't reach the bucket: set `catalog.properties.location-in-properties: true`");
+    }
     error.with_fix("see the metastore's log, and run again when the cause is gone")
 }

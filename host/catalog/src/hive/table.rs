@@ -183,10 +183,10 @@ impl CatalogTable for HiveTable {
 /// Empty for a table whose tags aren't partitions.
 fn partition_of_tag(tag: &str, options: &BTreeMap<String, String>) -> Vec<Partition> {
     let partition = |key: &String| {
-let mut folder = String::new();
-crate::push_partition_folder(&mut folder, key, tag);
-(vec![tag.to_owned()], folder)
-};
+        let mut folder = String::new();
+        crate::push_partition_folder(&mut folder, key, tag);
+        (vec![tag.to_owned()], folder)
+    };
     options.get(TAG_TO_PARTITION).map(partition).into_iter().collect()
 }
 

@@ -63,7 +63,11 @@ impl Endpoint {
 
     fn run(&self, request: http::Request<impl AsSendBody>) -> Result<http::Response<Body>, ureq::Error> {
         let agent = self.agent.get_or_init(|| inlet_http::agent(LONGEST_SILENCE));
-        if self.may_use_proxy { inlet_http::run(agent, request) } else { inlet_http::run_directly(agent, request) }
+        if self.may_use_proxy {
+            inlet_http::run(agent, request)
+        } else {
+            inlet_http::run_directly(agent, request)
+        }
     }
 }
 

@@ -201,7 +201,8 @@ impl CatalogTable for RestTable {
     }
 
     fn has_storage_tokens(&self) -> Result<bool> {
-        let is_enabled = self.client.config()?.get(&keys::DATA_TOKEN).is_some_and(|on| on.eq_ignore_ascii_case("true"));
+        let is_enabled =
+            self.client.config()?.get(&keys::DATA_TOKEN).is_some_and(|on| on.eq_ignore_ascii_case("true"));
         Ok(is_enabled && !self.entry()?.is_external)
     }
 

@@ -96,7 +96,13 @@ impl Options {
     pub fn only(&self, prefix: &str, report: &Report) -> Self {
         let values = self.values.iter().filter(|(name, _)| name.starts_with(prefix));
         let values = values.map(|(name, node)| (name.clone(), node.clone())).collect();
-        Self { path: self.path.clone(), place: self.place.clone(), values, keys: Vec::new(), report: report.clone() }
+        Self {
+            path: self.path.clone(),
+            place: self.place.clone(),
+            values,
+            keys: Vec::new(),
+            report: report.clone(),
+        }
     }
 
     /// Adds values that the section's own beat.
@@ -163,7 +169,7 @@ impl Options {
             Support::Refused => self.report.error(problem("isn't supported").with_fix(key.about)),
             Support::Needless => {
                 let note = problem(&format!("has no effect: {}", key.about));
-                match self.suggestion(name).filter(|_| key.is_prefix()) {
+                match self.suggestion(name).filter(|_| key.name.is_empty()) {
                     Some(fix) => self.report.warn(note.with_fix(fix)),
                     None => self.report.note(note),
                 }

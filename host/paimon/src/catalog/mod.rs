@@ -48,7 +48,9 @@ impl Server {
         let connect = || {
             let settings = self.catalog.connect()?;
             self.recommended.get_or_init(|| settings.clone());
-            self.storage.under_catalog(settings, self.catalog.orders_commits()).within(|| self.catalog.describe())
+            self.storage
+                .under_catalog(settings, self.catalog.orders_commits())
+                .within(|| self.catalog.describe())
         };
         let storage = connected.clone().map_or_else(connect, Ok::<_, Error>)?;
         Ok(connected.insert(storage).clone())
@@ -136,7 +138,9 @@ impl Warehouse {
                 let fix = format!("set `{}` to a folder that this user can write to", keys::WAREHOUSE.name);
                 if root.is_remote() { error } else { error.with_fix(fix) }.within("the warehouse")
             }),
-            Kind::Served(server) => server.bucket()?.map_or(Ok(()), |root| root.ensure_writable().within(|| "the warehouse")),
+            Kind::Served(server) => {
+                server.bucket()?.map_or(Ok(()), |root| root.ensure_writable().within(|| "the warehouse"))
+            }
         }
     }
 

@@ -85,7 +85,8 @@ impl Snapshot {
     pub fn publish(&self, table: &Store) -> Result<bool> {
         let json = serde_json::to_vec_pretty(self).context(|| "can't encode a snapshot")?;
         // A gateway may have repeated the request, and the loser's manifests are removed.
-        Ok(table.create_if_absent(&path(self.id), &json)? || table.read_if_exists(&path(self.id))? == Some(json))
+        Ok(table.create_if_absent(&path(self.id), &json)?
+            || table.read_if_exists(&path(self.id))? == Some(json))
     }
 
     pub fn manifest_lists(&self) -> impl Iterator<Item = &String> {

@@ -44,7 +44,9 @@ impl PaimonSource {
             ))
             .with_fix("check `tables`: `inlet table list` shows what's there"));
         }
-        inlet_store::side_by_side(&names, if warehouse.is_distant() { 64 } else { 1 }, |name| Scan::open(warehouse, name, scan))
+        inlet_store::side_by_side(&names, if warehouse.is_distant() { 64 } else { 1 }, |name| {
+            Scan::open(warehouse, name, scan)
+        })
     }
 
     /// `false` when it's been stopped.

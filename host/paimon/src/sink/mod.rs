@@ -152,6 +152,18 @@ impl PaimonSink {
         result
     }
 
+    /// With its buffered rows.
+    fn forget(&mut self, name: &TableName) -> Result<()> {
+        self.lobby.forget(name);
+        if let Some(mut active) = self.active.remove(name) {
+            self.buffered_bytes -= active.writer.buffered_bytes();
+            // Nothing may still be writing into the folder when it's removed.
+            active.writer.finish_spills()?;
+            active.writer.finish_uploads()?;
+        }
+        self.upkeep.forget(name)
+    }
+
     /// Call it before so many tables or buckets are written.
     fn expect_writes(&mut self, count: usize) {
         if count >= CROWD && self.crowd.is_none() {
@@ -205,7 +217,9 @@ fn missing(warehouse: &Warehouse) -> Error {
 
 impl Sink for PaimonSink {
     fn prepare(&mut self) -> Result<()> {
-        self.warehouse.prepare()
+        self.warehouse
+            .prepare()
+            .map(|()| tracing::info!(routine = true, "writing to {}", self.warehouse.describe()))
     }
 
     fn expect_tables(&mut self, tables: &[(&TableName, bool)]) -> Result<()> {
@@ -309,17 +323,10 @@ impl Sink for PaimonSink {
     }
 
     fn drop_table(&mut self, name: &TableName) -> Result<()> {
-        self.lobby.forget(name);
-        if let Some(mut active) = self.active.remove(name) {
-            self.buffered_bytes -= active.writer.buffered_bytes();
-            // Nothing may still be writing into the folder when it's removed.
-            active.writer.finish_spills()?;
-            active.writer.finish_uploads()?;
-        }
         // A table's copies are within its folder.
         self.to_drop.retain(|copy| copy.with_instance(0) != *name);
         self.to_drop.push(name.clone());
-        self.upkeep.forget(name)
+        self.forget(name)
     }
 
     fn why_rows_count(&self, name: &TableName) -> Option<String> {

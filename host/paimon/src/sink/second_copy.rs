@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use inlet_core::{
-    ChangeBatch, Column, Error, Result, RowKind, SecondCopy, Sink, SoftDeletes, Table, TableName,
+    ChangeBatch, Column, Error, ErrorKind, Result, RowKind, SecondCopy, Sink, SoftDeletes, Table, TableName,
 };
 
 use super::difference::{Difference, Rows};
@@ -44,7 +44,7 @@ impl PaimonSink {
         if let Some(layout) = existing_layout(&self.warehouse, name)? {
             return self.activate(name, layout, false);
         }
-        let original = self.with_table(&name.with_instance(0), ActiveTable::latest_layout)?;
+        let original = self.original_for(copy)?;
         let mut options = original.schema.options.clone();
         options.retain(|key, _| MERGING_OPTIONS.iter().any(|start| key.starts_with(start)));
         options.extend(COPY_OPTIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
@@ -54,11 +54,35 @@ impl PaimonSink {
         {
             options.insert("bucket".to_owned(), original.options.buckets.max(1).to_string());
         }
-        // So that what the original can't become is refused before the copy, not after it.
-        rebuilt(&original, copy)?;
         let layout =
             Layout::for_writing(original.store.second_copy(name.instance), Schema::first(copy, options))?;
         self.activate(name, layout, true)
+    }
+
+    /// What the original can't become is refused before the copy, not after it. A catalog's server can't rebuild a table,
+    /// but one that has never had rows may as well be made again.
+    fn original_for(&mut self, copy: &Table) -> Result<Arc<Layout>> {
+        let name = copy.name.with_instance(0);
+        let original = self.with_table(&name, ActiveTable::latest_layout)?;
+        match rebuilt(&original, copy) {
+            Err(error)
+                if error.kind() == ErrorKind::Unsupported && original.store.has_schemas_from_server() =>
+            {
+                if original.store.latest_snapshot()?.is_some() {
+                    return Err(error.with_fix(
+                        "drop the table in the catalog, and run again: it's made anew, and copied. Its history and its \
+                         soft-deleted rows are then gone",
+                    ));
+                }
+                self.forget(&name)?;
+                original.store.drop_table()?;
+                let mut options = original.schema.options.clone();
+                options.remove("path");
+                self.lobby.plan(&name, Schema::first(copy, options));
+                self.with_table(&name, ActiveTable::latest_layout)
+            }
+            outcome => outcome.map(|_| original),
+        }
     }
 
     pub(super) fn publish_copy(&mut self, copy: &SecondCopy) -> Result<()> {

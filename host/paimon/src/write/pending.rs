@@ -223,11 +223,15 @@ impl Append {
         if are_our_own && store.is_remote() && self.data.iter().all(is_fresh) {
             return Ok(());
         }
-        let files = self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
+        let files =
+            self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
         let paths = files.chain(self.indexes.iter().map(|update| Ok(index::path(&update.file.name))));
         let check = |path: Result<String>| match path? {
             path if store.exists(&path)? => Ok(()),
-            path => Err(start_over(format!("{}, which the last checkpoint wrote, is gone", store.describe(&path)))),
+            path => Err(start_over(format!(
+                "{}, which the last checkpoint wrote, is gone",
+                store.describe(&path)
+            ))),
         };
         side_by_side(paths, if store.is_remote() { LOOKS_AT_ONCE } else { 1 }, check).map(drop)
     }

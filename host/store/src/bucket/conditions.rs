@@ -22,7 +22,12 @@ pub struct Quirks {
 
 impl Quirks {
     pub fn new(has_one_writer: bool, is_ordered_by_catalog: bool) -> Arc<Self> {
-        Arc::new(Self { has_one_writer, is_ordered_by_catalog, honours_conditions: Mutex::default(), contact: Contact::default() })
+        Arc::new(Self {
+            has_one_writer,
+            is_ordered_by_catalog,
+            honours_conditions: Mutex::default(),
+            contact: Contact::default(),
+        })
     }
 }
 
@@ -32,7 +37,11 @@ impl Prefix {
     }
 
     pub fn ensure_exclusive(&self) -> Result<()> {
-        if self.honours_conditions()? || self.bucket.quirks.has_one_writer { Ok(()) } else { Err(self.lacks_conditions()) }
+        if self.honours_conditions()? || self.bucket.quirks.has_one_writer {
+            Ok(())
+        } else {
+            Err(self.lacks_conditions())
+        }
     }
 
     pub fn create_if_absent(&self, name: &str, bytes: Bytes) -> Result<bool> {

@@ -64,7 +64,8 @@ impl Bucket {
                 }
                 // A catalog's credentials may end sooner than it said.
                 Some(failure @ Failure::Refusal { status: 400 | 403, .. })
-                    if !std::mem::replace(&mut has_renewed, true) && self.access.forget_credentials(&clients) =>
+                    if !std::mem::replace(&mut has_renewed, true)
+                        && self.access.forget_credentials(&clients) =>
                 {
                     Err(Error::transient(failure))
                 }
@@ -73,12 +74,16 @@ impl Bucket {
                 None => Err(Error::transient("the answer isn't one of S3's").with_fix(self.check_endpoint())),
             }
         };
-        let outcome = contact.patience().retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))));
+        let outcome =
+            contact.patience().retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))));
         outcome.inspect(|_| contact.note_answer())
     }
 
     pub fn denied(&self, doing: &str, key: &str, denial: Denial) -> Error {
         let (why, fix) = match denial {
+            Denial::Absent if doing == "list" => {
+                ("the store takes it for an object", "take the bucket's name out of the endpoint".to_owned())
+            }
             Denial::Absent => ("it isn't there", "check that the bucket is whole, and run again".to_owned()),
             Denial::PastTheEnd => {
                 ("it's too short", "check that the bucket is whole, and run again".to_owned())
@@ -103,16 +108,21 @@ impl Bucket {
 
     fn explain(&self, failure: &Failure, clients: &Clients) -> Error {
         let (error, keys) = (Error::fatal(failure), self.access.service.keys_hint());
-                let or_keys = if clients.has_keys {
-                    String::new()
-                } else {
-                    format!("unless this machine has a role, set {keys}; or ")
-                };
+        let or_keys = if clients.has_keys {
+            String::new()
+        } else {
+            format!("unless this machine has a role, set {keys}; or ")
+        };
         let (status, code, region) = match failure {
             Failure::Refusal { status, code, region } => (*status, code.as_str(), region),
-            Failure::Silence { may_pass, .. } => {
-                let kind = if *may_pass { ErrorKind::Transient } else { ErrorKind::Fatal };
-                return error.with_kind(kind).with_fix(or_keys + &self.check_endpoint());
+            Failure::Silence { may_pass: false, .. } => {
+                return error.concerning_all().with_fix(
+                    "if the store has no TLS, start its endpoint with http://. For a private authority, name its \
+                     certificate in SSL_CERT_FILE",
+                );
+            }
+            Failure::Silence { .. } => {
+                return error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint());
             }
         };
         match (status, code, region) {
@@ -120,8 +130,10 @@ impl Bucket {
                 .concerning_all()
                 .with_fix("create it, or check its name and the endpoint"),
             // Not the store's answer, but that of a gateway, or of a machine without a role.
-(404, "", _) => error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint()),
-_ if inlet_http::status_may_pass(status) || PASSING_CODES.contains(&code) => error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint()),
+            (404, "", _) => error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint()),
+            _ if inlet_http::status_may_pass(status) || PASSING_CODES.contains(&code) => {
+                error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint())
+            }
             (301 | 307, _, Some(region)) | (_, "AuthorizationHeaderMalformed", Some(region)) => {
                 error.with_fix(format!("the bucket is in {region}: set `s3.region` or AWS_REGION to that"))
             }

@@ -78,7 +78,9 @@ impl HttpService for Transport {
         let agent = AGENTS.lock().entry(self.0).or_insert_with(|| inlet_http::agent(self.0)).clone();
         let (is_head, _turn) = (head.method == http::Method::HEAD, TURNS.reserve(1));
         let answer = match head.method {
-            http::Method::PUT | http::Method::POST => inlet_http::run(&agent, http::Request::from_parts(head, &body[..])),
+            http::Method::PUT | http::Method::POST => {
+                inlet_http::run(&agent, http::Request::from_parts(head, &body[..]))
+            }
             _ => inlet_http::run(&agent, http::Request::from_parts(head, ())),
         };
         let whole = |answer: http::Response<ureq::Body>| {
@@ -88,7 +90,9 @@ impl HttpService for Transport {
         let failure = match answer.and_then(whole) {
             Ok(answer) if answer.status().is_success() => return Ok(answer.map(Into::into)),
             // It has no body to say so.
-            Ok(answer) if is_head && answer.status() == 404 => Failure::Refusal { status: 404, code: "NoSuchKey".into(), region: None },
+            Ok(answer) if is_head && answer.status() == 404 => {
+                Failure::Refusal { status: 404, code: "NoSuchKey".into(), region: None }
+            }
             Ok(answer) => Failure::refusal(&answer),
             Err(cause) => Failure::Silence {
                 host: host.unwrap_or_default(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use inlet_core::options::OptionValue;
 use inlet_core::units::{parse_duration, parse_moment};
-use inlet_core::{Severity, Error, Options, Report, Result, Selector, TableName, Within, Zone};
+use inlet_core::{Error, Options, Report, Result, Selector, Severity, TableName, Within, Zone};
 use inlet_engine::{Definition, Inputs, Plugins};
 use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};
 use inlet_store::Store;
@@ -14,14 +14,16 @@ use crate::args::parse_setting;
 use crate::assembly::is_of_type;
 use crate::sinks::PAIMON;
 
+const PROPERTIES: &str = "catalog.properties.";
+
 #[derive(clap::Args)]
 pub struct Lake {
     /// The warehouse's folder, or its s3:// or oss:// URL. For a REST catalog, its name.
     #[arg(long, value_name = "DIR|URL", required_unless_present = "pipeline")]
     warehouse: Option<String>,
     /// A key of `catalog.properties`, such as s3.endpoint=http://minio:9000. Secrets are safer in the environment.
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
-    catalog_conf: Vec<(String, String)>,
+    #[arg(long, value_name = "KEY=VALUE")]
+    catalog_conf: Vec<String>,
     /// Use the catalog of this pipeline file's Paimon sink, or else of its source.
     #[arg(long, value_name = "FILE", conflicts_with_all = ["warehouse", "catalog_conf"])]
     pipeline: Option<PathBuf>,
@@ -36,9 +38,15 @@ impl Lake {
         if self.catalog_conf.is_empty() {
             return Store::at(&location, Path::new("")).map(Warehouse::of_files).within(|| "--warehouse");
         }
-        let settings = self.catalog_conf.iter().cloned().chain([("warehouse".to_owned(), location)]);
+        // Not by clap, which would show a mistyped secret.
         let settings =
-            settings.map(|(key, value)| (format!("catalog.properties.{key}"), OptionValue::Text(value)));
+            self.catalog_conf.iter().map(|text| parse_setting(text)).collect::<Result<Vec<_>, _>>();
+        let settings =
+            settings.map_err(|fix| Error::definition("a --catalog-conf has no `=`").with_fix(fix))?;
+        let settings =
+            settings.into_iter().chain([("warehouse".to_owned(), location)]).map(|(key, value)| {
+                (format!("{PROPERTIES}{}", key.trim_start_matches(PROPERTIES)), OptionValue::Text(value))
+            });
         read(Options::of(settings, &Report::default()), Path::new(""))
     }
 }
@@ -69,9 +77,10 @@ fn warehouse_of(file: &Path) -> Result<Warehouse> {
         .into_iter()
         .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.sources));
     let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
-    let is_filled = |section: &Options| !section.prefixed("catalog.properties.").values().any(|value| value.contains("${"));
+    let is_filled =
+        |section: &Options| !section.prefixed(PROPERTIES).values().any(|value| value.contains("${"));
     if let Some(section) = ours.next().filter(is_filled) {
-        return read(section.only("catalog.properties.", &Report::default()), inputs.base());
+        return read(section.only(PROPERTIES, &Report::default()), inputs.base());
     }
     report.log_or_fail()?;
     Err(Error::definition(format!("{} has no Paimon warehouse", file.display())).with_fix("use --warehouse"))

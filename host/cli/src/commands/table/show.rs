@@ -48,6 +48,9 @@ pub fn list(args: &ListArgs) -> Result<()> {
             all.filter(|name| database.as_ref().is_none_or(|wanted| name.database == *wanted)).collect()
         }
     };
+    if names.is_empty() {
+        tracing::warn!("there's no such table in {}", warehouse.describe());
+    }
     print(&match args.format {
         ReportFormat::Text => names.iter().map(|name| visible(&name.to_string()) + "\n").collect(),
         ReportFormat::Json => format!("{:#}\n", json!({ "tables": names })),
