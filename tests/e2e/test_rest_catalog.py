@@ -238,6 +238,20 @@ def test_a_second_copy_gives_a_column_another_type(db, pipeline, front):
     assert_others_read(pipeline.table(), [{"id": 1, "at": 2}])
 
 
+def test_a_wider_key_names_the_way_out(db, pipeline, front, rest_catalog):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items MODIFY id BIGINT")
+    db.add_items([2**40])
+    run_inlet(
+        "resnapshot", f"{db.name}.items", "--overwrite", "--state", pipeline.state
+    ).succeeded()
+    pipeline.attempt().failed(1, "drop the table in the catalog")
+    rest_catalog.request("DELETE", f"databases/{db.name}/tables/items")
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
 def test_an_external_table_is_committed_as_files(db, pipeline, front, rest_catalog, tmp_path):
     db.create_items()
     table = LakeTable(tmp_path / "elsewhere", db.name, "items", pipeline.table().oracles)

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::savepoint::{room_at, store_all};
 use super::{print, visible};
 use crate::control::client::{Target, send};
+use crate::status::stored::may_be_running;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -69,11 +70,10 @@ impl Stopped {
         } else {
             format!(" of shard {}", self.shard)
         };
-        let mut text = self
-            .servers
-            .is_empty()
-            .then(|| format!("# There's no position{of_shard} yet.\n"))
-            .unwrap_or_default();
+        let mut text = String::new();
+        if self.servers.is_empty() {
+            text += &format!("# There's no position{of_shard} yet.\n");
+        }
         for Server { id, settings } in &self.servers {
             let of_server = if self.servers.len() > 1 { format!(" in source {id}") } else { String::new() };
             text += &format!("# The position{}{of_server}:\n", visible(&of_shard));
@@ -95,7 +95,11 @@ pub fn stop(Args { savepoint, target }: &Args) -> Result<()> {
     };
     let mut all: Vec<Stopped> = target.each_address(ask)?;
     for (shard, state) in target.peek_stopped_states()? {
-        all.push(Stopped::at(&state, shard, folder.is_some())?);
+        let mut stopped = Stopped::at(&state, shard, folder.is_some())?;
+        if may_be_running(&state) {
+            stopped.caveats.push("its last run has noted no end, so it's running or was killed".to_owned());
+        }
+        all.push(stopped);
     }
     print(&all.iter().map(Stopped::text).collect::<String>())?;
     let Some(folder) = folder else { return Ok(()) };

@@ -58,3 +58,9 @@ fn status(log: &StateLog, shard: Shard) -> Result<Status> {
         run: None,
     })
 }
+
+/// In a bucket, no lock tells.
+pub fn may_be_running(log: &StateLog) -> bool {
+    let has_no_end = || matches!(Note::read(log.store()).phase, super::Phase::Unknown);
+    log.store().is_locked(StateLog::LOCK).unwrap_or_else(has_no_end)
+}
