@@ -211,6 +211,19 @@ def test_listings_are_paged_for_every_command(db, in_bucket, proxy, bucket):
     assert any("continuation-token" in request.query for request in proxy.requests)
 
 
+def test_a_position_from_a_state_that_may_be_in_use_has_a_caveat(db, in_bucket, bucket):
+    def position():
+        words = ("stop", "--state", in_bucket.state_url)
+        return run_inlet(*words, env=bucket.environment()).succeeded().stdout
+
+    db.create_items()
+    run = in_bucket.follow()
+    run.wait_for_log("checkpoint 1 committed")
+    assert "running or was killed" in position()
+    run.stop()
+    assert "running or was killed" not in position()
+
+
 def test_a_table_is_copied_again_through_its_state_in_the_bucket(db, in_bucket, bucket):
     db.create_items()
     in_bucket.catch_up()

@@ -543,7 +543,9 @@ def test_hive_site_gives_the_address(db, pipeline, hive, tmp_path):
     pipeline.check().one("error", "hive-site.xml")
     write_site({"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "true"})
     pipeline.check().one("error", "hive.metastore.sasl.enabled", "Kerberos")
-    write_site({"hive.metastore.uris": hive.metastore.uri, "fs.s3a.encryption.algorithm": "SSE-KMS"})
+    write_site(
+        {"hive.metastore.uris": hive.metastore.uri, "fs.s3a.encryption.algorithm": "SSE-KMS"}
+    )
     pipeline.check().one("error", "fs.s3a.encryption.algorithm", "default encryption")
     write_site({"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "false"})
     pipeline.catch_up()
