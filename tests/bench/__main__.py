@@ -28,6 +28,7 @@ from . import (
     peer,
     plugins,
     report,
+    soak,
     steady,
     writers,
 )
@@ -50,6 +51,9 @@ NAMES = (
     "plugins",
 )
 
+# It takes an hour, so it runs only when named.
+SOAK = "soak"
+
 # These go on from another's runs.
 FOLLOWS = {"cores": "follow", "steady": "tables-25000"}
 
@@ -66,7 +70,12 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--scale", type=float, default=1, metavar="F", help="multiplies the sizes (default: 1)")
-    add("--workloads", default=",".join(NAMES), metavar="NAMES", help="default: %(default)s")
+    add(
+        "--workloads",
+        default=",".join(NAMES),
+        metavar="NAMES",
+        help=f"default: %(default)s; there's also {SOAK}",
+    )
     languages = ",".join(plugins.LANGUAGES)
     add(
         "--languages", default=languages, metavar="NAMES", help="of `plugins`; default: %(default)s"
@@ -92,7 +101,7 @@ def parse_arguments() -> argparse.Namespace:
                 parser.error(f"no {kind} is called '{name}'; choose from {', '.join(choices)}")
         return list(dict.fromkeys(text.split(",")))
 
-    arguments.workloads = chosen("workload", arguments.workloads, NAMES)
+    arguments.workloads = chosen("workload", arguments.workloads, (*NAMES, SOAK))
     arguments.workloads += [FOLLOWS[name] for name in arguments.workloads if name in FOLLOWS]
     arguments.languages = chosen("language", arguments.languages, plugins.LANGUAGES)
     if arguments.serve and WORKLOADS.keys().isdisjoint(arguments.workloads):
@@ -253,6 +262,8 @@ def main() -> None:
         show(fluss.measure(program, arguments.scale, arguments.runs))
     if "plugins" in arguments.workloads:
         show(measure_plugins(program, arguments, results))
+    if SOAK in arguments.workloads:
+        show(soak.measure(program, arguments.scale))
     print(report.machine(), report.versions(program), sep="\n")
 
 

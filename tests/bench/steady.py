@@ -48,7 +48,7 @@ class Changes:
         # For each insert and update, its table and when it was sent.
         self.tables, self.times = array("i"), array("d")
 
-    def paced(self, seconds: float) -> Iterator[str]:
+    def paced(self, seconds: float, rate: int = CHANGES_A_SECOND) -> Iterator[str]:
         """A tick's statements go in one request, to spare the cores."""
         chance, count, began = self._chance, len(self._live), time.monotonic()
         yield "DELIMITER $$"
@@ -56,7 +56,7 @@ class Changes:
             time.sleep(max(0, began + tick * TICK_SECONDS - time.monotonic()))
             among = (
                 min(count, HOT_TABLES) if chance.random() < HOT_SHARE else count
-                for _ in range(round(CHANGES_A_SECOND * TICK_SECONDS))
+                for _ in range(round(rate * TICK_SECONDS))
             )
             yield "".join(map(self.to, map(chance.randrange, among))).removesuffix(";") + "$$"
 

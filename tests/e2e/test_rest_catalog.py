@@ -242,7 +242,7 @@ def test_a_wider_key_names_the_way_out(db, pipeline, front, rest_catalog):
     db.create_items()
     pipeline.catch_up()
     db.execute("ALTER TABLE items MODIFY id BIGINT")
-    db.add_items([2**40])
+    db.insert("items", [(2**40, "wide", 1)])
     run_inlet(
         "resnapshot", f"{db.name}.items", "--overwrite", "--state", pipeline.state
     ).succeeded()

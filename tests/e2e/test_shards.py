@@ -70,6 +70,7 @@ def test_changing_the_count_copies_nothing_again(db, pipeline, workloads, tmp_pa
 
 
 def test_shards_become_one_while_it_follows(pipeline, workloads, tmp_path):
+    catch_up_all(pipeline, 3)
     with writing(*workloads):
         catch_up_all(pipeline, 3)
         run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()

@@ -1,6 +1,7 @@
 //! One error type, sorted by what happens next.
 
 use std::fmt::{self, Display};
+use std::io;
 
 use crate::{Place, TableName};
 
@@ -136,6 +137,11 @@ impl Error {
         self
     }
 
+    #[must_use]
+    pub fn for_lack_of_space(self) -> Self {
+        self.concerning_all().with_fix("free some space there, and run again")
+    }
+
     /// `None` for a fault that may pass.
     pub fn culprit(&self) -> Option<&Culprit> {
         let lasts = matches!(self.kind(), ErrorKind::Definition | ErrorKind::Unsupported | ErrorKind::Fatal);
@@ -177,10 +183,20 @@ pub trait Context<T> {
     fn context<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T>;
 }
 
-impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn context<D: Display>(self, doing: impl FnOnce() -> D) -> Result<T> {
-        self.map_err(|cause| Error::fatal(cause).within(doing()))
+        self.map_err(|cause| match full_disk_behind(&cause) {
+            Some(full) => Error::fatal(full).for_lack_of_space().within(doing()),
+            None => Error::fatal(cause).within(doing()),
+        })
     }
+}
+
+/// Libraries wrap it in errors of their own.
+fn full_disk_behind<'a>(cause: &'a (dyn std::error::Error + 'static)) -> Option<&'a io::Error> {
+    std::iter::successors(Some(cause), |cause| cause.source())
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .find(|cause| matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
 }
 
 /// [`Error::within`] for results.

@@ -91,5 +91,6 @@ fn offset_of(slot: u32) -> u64 {
 fn failure(cause: std::io::Error) -> Error {
     let folder = std::env::temp_dir();
     Error::fatal(format!("can't keep the index of dynamic buckets in {}: {cause}", folder.display()))
+        .concerning_all()
         .with_fix("set TMPDIR to a folder with 12 bytes of room for each key, or raise `memory.budget`")
 }

@@ -208,9 +208,7 @@ fn make_folder(folder: &Path, syncer: &Syncer) -> io::Result<()> {
 pub fn failure(verb: &str, path: &Path, cause: &io::Error) -> Error {
     let error = Error::fatal(format!("can't {verb} {}: {cause}", path.display()));
     match cause.kind() {
-        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
-            error.concerning_all().with_fix("free some space there, and run again")
-        }
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => error.for_lack_of_space(),
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
             error.with_fix("give this user access to it, and run again")
         }
