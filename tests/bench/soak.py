@@ -29,8 +29,8 @@ def _resident_bytes(pid: int) -> int:
 
 
 def _schema_change(step: int, tables: int) -> str:
-    """Each adds a column, or drops the one that the last added."""
-    change = "DROP COLUMN extra" if step % 2 else "ADD COLUMN extra INT"
+    """Each adds a column, which the inserts needn't name, or drops the one that the last added."""
+    change = "DROP COLUMN extra" if step % 2 else "ADD COLUMN extra INT INVISIBLE"
     return f"ALTER TABLE {DATABASE}.orders_{step // 2 % tables} {change};"
 
 
@@ -39,6 +39,7 @@ def measure(program: Path, scale: float) -> Section:
     address, rows = f"{HOST}:{free_port()}", []
     scraper = build_opener(ProxyHandler({}))
     with served(Tables(scaled(TABLES, scale))) as dataset:
+        dataset.workload.warm_up(dataset.server)
         count, log = dataset.workload.size, dataset.work_dir / "soak.log"
         options = {**dataset.workload.table_options(), **SETTINGS}
         sink = {
