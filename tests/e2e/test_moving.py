@@ -1,5 +1,6 @@
 """Stopping a pipeline, and taking it elsewhere with a savepoint."""
 
+import json
 import shutil
 
 import pytest
@@ -54,6 +55,46 @@ def test_a_stop_during_the_copy_says_that_its_position_is_not_enough(db, pipelin
     run, address = pipeline.serve(until="copying")
     run.wait_for_checkpoints(1)
     assert "unfinished" in run_inlet("stop", "--addr", address).succeeded().stdout
+
+
+def test_a_position_ahead_of_the_lake_has_a_caveat(pipeline, workload):
+    def caveats():
+        printed = run_inlet("stop", "--state", pipeline.state, "--format", "json").succeeded()
+        (only,) = json.loads(printed.stdout)["shards"]
+        assert (only["shard"], len(only["sources"])) == (None, 1)
+        return only["caveats"]
+
+    pipeline.catch_up()
+    workload.write(10)
+    pipeline.crash("after-checkpoint-stored")
+    assert "committed" in caveats()[0]
+    pipeline.catch_up()
+    assert not caveats()
+
+
+def test_a_compaction_with_an_earlier_number_hides_no_commit(db, pipeline, tmp_path):
+    db.create_items()
+    pipeline.catch_up()
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    db.add_items([4])
+    pipeline.catch_up()
+    table = pipeline.table()
+    table.java("compact")
+    first, *_, last = table.snapshots()
+    # As if it had begun before the second commit.
+    last.update({key: first[key] for key in ("commitUser", "commitIdentifier")})
+    (table.path / f"snapshot/snapshot-{last['id']}").write_text(json.dumps(last))
+    pipeline.attempt("-s", tmp_path / "saved", "--state", tmp_path / "new").failed(2, "too old")
+
+
+def test_a_table_made_since_the_savepoint_makes_it_too_old(db, pipeline, tmp_path):
+    db.create_items()
+    pipeline.catch_up()
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    db.create_items("Later")
+    pipeline.catch_up()
+    words = ("-s", tmp_path / "saved", "--state", tmp_path / "new")
+    pipeline.attempt(*words).failed(2, "Later has later changes")
 
 
 def test_a_savepoint_older_than_the_lake_is_refused(db, pipeline, tmp_path):

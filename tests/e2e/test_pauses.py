@@ -1,6 +1,8 @@
 """With `on-table-error: pause`, a table that fails waits alone, and later catches up."""
 
+import json
 import shutil
+from datetime import datetime
 
 import pytest
 
@@ -182,3 +184,54 @@ def test_without_the_setting_the_run_stops(db, pipeline):
     break_folder(pipeline, "items", "bucket-0")
     db.add_items([4])
     assert PAUSED not in pipeline.attempt().failed(1, "bucket-0").stderr
+
+
+def test_a_savepoint_is_too_old_once_its_paused_table_has_gone_on(db, pipeline, tmp_path):
+    db.create_items()
+    pipeline.catch_up()
+    mend = break_folder(pipeline, "items", "bucket-0")
+    db.add_items([4])
+    pipeline.attempt().failed(1, PAUSED)
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    mend()
+    resume(pipeline, "items").succeeded()
+    pipeline.catch_up()
+    pipeline.attempt("-s", tmp_path / "saved", "--state", tmp_path / "new").failed(2, "too old")
+
+
+def test_a_copy_is_made_in_a_mode_that_copies_nothing(db, pipeline):
+    for name in ("items", "parts"):
+        db.create_items(name)
+    pipeline.source["scan.startup.mode"] = "latest-offset"
+    pipeline.add_transform("parts", {"projection": r"\*, UPPER(note) AS loud"})
+    pipeline.attempt().failed(1, f"{db.name}.parts is paused")
+    db.add_items([4], "parts")
+    db.execute("ALTER TABLE parts ADD note TEXT")
+    resume(pipeline, "parts", "--copy").succeeded()
+    pipeline.catch_up()
+
+    assert sorted(row["id"] for row in pipeline.table("parts").rows()) == [1, 2, 3, 4]
+
+
+def test_a_pause_keeps_no_secret_and_the_age_of_its_position(db, pipeline):
+    def status():
+        printed = run_inlet("status", "--state", pipeline.state, "--format", "json")
+        return json.loads(printed.stdout)
+
+    db.create_items()
+    env = {"SALT": "sesame"}
+    pipeline.add_transform("items", {"projection": "id, CHAR_LENGTH('${SALT}') / stock AS n"})
+    pipeline.catch_up(env=env)
+    db.execute("UPDATE items SET stock = 0")
+    failure = pipeline.attempt(env=env).failed(1, PAUSED, "${SALT}")
+    before = status()
+    resume(pipeline, "items").succeeded()
+    pipeline.attempt(env=env).failed(1, PAUSED)
+
+    assert "sesame" not in failure.stderr + json.dumps(before)
+    assert "${SALT}" in before["attention"]["tables"][0]["reason"]
+    assert expiry(status()) <= expiry(before) + 0.01
+
+
+def expiry(status):
+    return datetime.fromisoformat(status["time"]).timestamp() + status["binlog_expires_in_seconds"]

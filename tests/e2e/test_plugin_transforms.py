@@ -90,6 +90,19 @@ def test_failing_changes_become_dead_letters_and_the_rest_go_on(db, pipeline, ke
     assert images == (whole if keeps_rows else [None, None])
 
 
+def test_each_shard_has_its_own_dead_letters(db, pipeline):
+    names = [f"t{number}" for number in range(8)]
+    for name in names:
+        db.create_items(name)
+    entry = {"on-error": "dead-letter", "dead-letter.table": f"{db.name}.dead"}
+    use_plugin(pipeline, PROBE, {"mode": "fail-at", "at": 2}, **entry)
+    pipeline.document["transform"][0]["source-table"] = rf"{db.name}.\.*"
+    for number in (1, 2):
+        pipeline.catch_up("--shard", f"{number}/2")
+    letters = [row for k in (1, 2) for row in pipeline.table(f"dead_{k}_of_2").rows()]
+    assert sorted(row["source_table"] for row in letters) == [f"{db.name}.{n}" for n in names]
+
+
 def test_an_update_that_mends_a_dead_letter_goes_on(db, pipeline):
     db.execute("CREATE TABLE items (name TEXT, id INT PRIMARY KEY)")
     db.insert("items", [("bad", 1)])

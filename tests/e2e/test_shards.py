@@ -109,3 +109,30 @@ def test_what_would_give_a_table_two_writers_is_refused(db, pipeline, tmp_path):
     saved = tmp_path / "saved"
     run_inlet("savepoint", saved, "--state", pipeline.state).failed(1, "only 1 of the 2")
     pipeline.attempt("-s", saved).failed(2, "only the shards 1/2")
+
+
+def test_a_refusal_of_one_new_shard_is_that_of_all(db, pipeline, workloads, tmp_path):
+    pipeline.settings["on-table-error"] = "pause"
+    pipeline.add_transform("t0", {"projection": r"\*, missing"})
+    for number in (1, 2):
+        pipeline.attempt(*shard(number, 2))
+    pipeline.attempt(*shard(1, 3)).failed(2, "2 shards")
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+
+    for number in range(1, 5):
+        pipeline.attempt(*shard(number, 4), "-s", tmp_path / "saved").failed(2, "paused")
+    assert not any("left behind" in pipeline.attempt(*shard(k, 2)).stderr for k in (1, 2))
+
+
+def test_going_back_to_the_former_count_needs_a_new_savepoint(db, pipeline, tmp_path):
+    db.create_items()
+    catch_up_all(pipeline, 2)
+    saved = ("-s", tmp_path / "saved")
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    db.add_items([4])
+    pipeline.catch_up(*saved)
+
+    for number in (1, 2):
+        pipeline.attempt(*shard(number, 2), *saved).failed(2, "too old")
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

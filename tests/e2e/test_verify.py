@@ -375,6 +375,7 @@ def test_a_wrong_call_says_how_to_mend_it(db, pipeline):
     verify(pipeline, "--tables", "items").failed(2, "--tables")
     verify(pipeline, "--tables", f"{db.name}.other").failed(2, "no table", "other")
     verify(pipeline, "--ignore-columns", "stok").failed(2, "stok")
+    assert verify(pipeline, "--ignore-columns", "stock", "--repair").code == 2
     pipeline.document["sink"] = {"type": "values"}
     verify(pipeline).failed(2, "values", "paimon")
 

@@ -98,6 +98,7 @@ class Chaos:
             {"num-sorted-run.compaction-trigger": 3, "dynamic-bucket.target-row-num": 80}
         )
         pipeline.set_chunk_size(20)
+        pipeline.source["server-id"] = "7100-7103"
         pipeline.settings["schema.change.behavior"] = "evolve"
         pipeline.settings["execution.checkpointing.interval"] = "50ms"
 
@@ -108,6 +109,8 @@ class Chaos:
             self._swap: 2,
             self._move: 1,
             self._copy_again: 1,
+            self._change_shards: 1,
+            self._pause: 1,
             self._restart_mysql: 1,
         }
         kinds |= {self._fail_requests: 3} if self._proxy else {}
@@ -174,14 +177,46 @@ class Chaos:
 
     def _move(self) -> None:
         """The savepoint replaces the state, whatever the last fault has left unfinished in it."""
-        pipeline = self._pipeline
-        saved = pipeline.file.with_name(f"saved-{next(self._names)}")
-        env = pipeline.bucket.environment() if pipeline.bucket else None
-        state = pipeline.state_url or pipeline.state
-        run_inlet("savepoint", saved, "--state", state, env=env).succeeded()
+        saved = self._savepoint()
         with self._load():
-            pipeline.follow("-s", saved).kill()
+            self._pipeline.follow("-s", saved).kill()
         self.counts["a restore, then a kill"] += 1
+
+    def _change_shards(self) -> None:
+        """To two and back. Later faults meet the tables of the second as they catch up."""
+        pipeline = self._pipeline
+        pipeline.catch_up()
+        saved = self._savepoint()
+        with self._load():
+            for run in [pipeline.follow("-s", saved, "--shard", f"{k}/2") for k in (1, 2)]:
+                time.sleep(self._dice.uniform(0, 0.2))
+                run.kill()
+            pipeline.follow("-s", self._savepoint()).kill()
+        self.counts["a change of shards, then a kill"] += 1
+
+    def _pause(self) -> None:
+        """Later faults meet the table as it catches up."""
+        pipeline, db = self._pipeline, self._pipeline.database
+        pipeline.catch_up()
+        db.execute("ALTER TABLE logged_0 ADD gone INT", "ALTER TABLE logged_0 DROP gone")
+        flags = ("-D", "on-table-error=pause", "-D", "schema.change.behavior=exception")
+        with self._load():
+            run = pipeline.start(*flags)
+            run.wait_for_log("logged_0 is paused")
+            run.wait_for_checkpoints(self._dice.randrange(3))
+            run.kill()
+        self._on_state("resume", f"{db.name}.logged_0")
+        self.counts["a pause, then a kill"] += 1
+
+    def _savepoint(self) -> Path:
+        saved = self._pipeline.file.with_name(f"saved-{next(self._names)}")
+        self._on_state("savepoint", saved)
+        return saved
+
+    def _on_state(self, *words: str | Path) -> None:
+        pipeline = self._pipeline
+        env = pipeline.bucket.environment() if pipeline.bucket else None
+        run_inlet(*words, "--state", pipeline.state_url or pipeline.state, env=env).succeeded()
 
     def _copy_again(self) -> None:
         with self._load():

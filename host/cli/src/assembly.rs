@@ -55,7 +55,7 @@ impl Parts {
             at: args.at.clone(),
             batch_sources: &[PAIMON],
         };
-        let mut setup = PluginSetup::new(&inputs, report);
+        let mut setup = PluginSetup::new(&inputs, args.shard, report);
         let Definition { sources, mut sinks, mut plugins, transforms, routes, settings, mut policy } =
             Definition::read(&inputs, report, |entries, sinks| setup.load_entries(entries, sinks))?;
         let base = inputs.base();

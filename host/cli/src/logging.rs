@@ -15,6 +15,7 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
 use crate::args::LogFormat;
+use crate::commands::visible;
 use crate::problems;
 use crate::status::{Time, events};
 
@@ -37,7 +38,7 @@ pub fn start(bar: Option<ProgressBar>) {
             && !(has_bar && line.fields().field("routine").is_some())
     });
     let message_only = tracing_subscriber::fmt::format::debug_fn(|out, field, value| {
-        if field.name() == "message" { write!(out, "{value:?}") } else { Ok(()) }
+        if field.name() == "message" { write!(out, "{}", visible(&format!("{value:?}"))) } else { Ok(()) }
     });
     let lines = tracing_subscriber::fmt::layer()
         .with_target(false)

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_core::options::OptionValue;
-use inlet_core::{Error, Mention, Options, Report, Result, Severity, checksum};
+use inlet_core::{Error, Mention, Options, Report, Result, Severity, Shard, checksum};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
 pub struct PluginSetup<'a> {
     inputs: &'a Inputs,
+    shard: Shard,
     report: &'a Report,
     /// Started for the first plugin.
     runtime: Option<PluginRuntime>,
@@ -22,9 +23,10 @@ pub struct PluginSetup<'a> {
 }
 
 impl<'a> PluginSetup<'a> {
-    pub fn new(inputs: &'a Inputs, report: &'a Report) -> Self {
+    pub fn new(inputs: &'a Inputs, shard: Shard, report: &'a Report) -> Self {
         Self {
             inputs,
+            shard,
             report,
             runtime: None,
             entries: Vec::new(),
@@ -145,7 +147,7 @@ impl<'a> PluginSetup<'a> {
             return self.report.error(mention.blame(named_twice(&name)));
         }
         self.entries.push((name, mention.clone()));
-        let dead_letters = DeadLetters::read(&entry);
+        let dead_letters = DeadLetters::read(&entry, self.shard);
         if let Some(config) = PluginConfig::read(&entry, self.inputs.base()) {
             let added = self.slot(config, dead_letters).and_then(|slot| plugins.add(slot));
             self.report.ok(added.map_err(|error| error.at(mention.place)));

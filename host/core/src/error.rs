@@ -106,6 +106,14 @@ impl Error {
         self
     }
 
+    /// For a message that may quote the pipeline file.
+    #[must_use]
+    pub fn without_variables(mut self) -> Self {
+        self.0.message = crate::variables::hidden(&self.0.message);
+        self.0.fix = self.0.fix.as_deref().map(crate::variables::hidden);
+        self
+    }
+
     /// Points into a file, unless it already does.
     #[must_use]
     pub fn at(mut self, place: Option<Place>) -> Self {

@@ -79,6 +79,9 @@ pub trait LaneSource: Source {
     /// Whether the log no longer goes on from the state's position.
     fn has_gap(&self, state: &StateEntries) -> Result<bool>;
 
+    /// Whether a table that it has no history of is copied, or only followed.
+    fn copies_new_tables(&self) -> bool;
+
     /// Makes the next run go on from the log's end. All its tables must be about to be copied again.
     fn skip_backlog(&self, state: &mut StateEntries);
 }

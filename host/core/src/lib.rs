@@ -29,6 +29,7 @@ mod type_name;
 mod types;
 pub mod units;
 mod value;
+pub mod variables;
 mod widening;
 mod zone;
 

@@ -89,7 +89,7 @@ pub trait Sink {
     }
 
     /// Those of the tables whose rows have changed after these commits, or by others after this time, in milliseconds since
-    /// 1970. `None` when it can't tell.
+    /// 1970, and any others beside them that these writers have changed since. `None` when it can't tell.
     fn changed_since(
         &mut self,
         _tables: &[TableName],

@@ -9,7 +9,7 @@ use inlet_core::{Control, Error, ErrorKind, Result, Selector, Shard, TableName};
 
 use crate::lanes::records::Resume;
 use crate::lanes::request_resume;
-use crate::resnapshot::Request;
+use crate::resnapshot::{Request, Resnapshot};
 use crate::savepoint::Savepoint;
 use crate::state::StateLog;
 
@@ -71,10 +71,10 @@ impl StopHandle {
     }
 
     /// Returns once the request is stored, with the sink tables.
-    pub fn resnapshot(&self, pattern: Selector, overwrites: bool) -> Result<Vec<TableName>> {
+    pub fn resnapshot(&self, wish: Resnapshot) -> Result<Vec<TableName>> {
         let run = self.clone();
         self.call(move |log, requests| {
-            let request = Request::store(log, &pattern, overwrites)?;
+            let request = Request::store(log, &wish)?;
             let tables = request.tables.iter().cloned().collect();
             // If the source has ended, the next run takes it from the state.
             let _ = requests.send(request);

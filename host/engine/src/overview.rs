@@ -10,13 +10,16 @@ use inlet_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::evolution::TableRecord;
-use crate::lanes::records::{Records, Waiting, waiting_tables};
+use crate::lanes::records::{Lane, Records, Waiting, waiting_tables};
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
 use crate::resnapshot::Request;
 use crate::routing::Rules;
 use crate::servers::states_by_server;
-use crate::state::{OUT_OF_STEP, PIPELINE, RECIPES, RECOPIES, RESNAPSHOTS, STALE, Scope, StateLog, TABLES};
+use crate::state::{
+    OUT_OF_STEP, PIPELINE, RECIPES, RECOPIES, RESNAPSHOTS, STALE, Scope, StateLog, TABLES,
+    is_unfinished_commit,
+};
 
 /// Why a sink table differs from its sources. Part of the state's format.
 #[derive(Serialize, Deserialize)]
@@ -28,6 +31,7 @@ pub struct OutOfStep {
 
 impl OutOfStep {
     pub fn encode(warning: &inlet_core::Error) -> Result<Vec<u8>> {
+        let warning = warning.clone().without_variables();
         let (why, fix) = (warning.message().to_owned(), warning.fix().map(str::to_owned));
         encode_state(&Self { since: now_millis(), why, fix })
     }
@@ -99,7 +103,10 @@ pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
             continue;
         }
         let (since, reason, fix) = (Some(since), Some(why.into()), fix.map(Into::into));
-        all.insert(table.clone(), Attention { table, trouble: Trouble::OutOfStep, since, reason, fix });
+        all.insert(
+            table.clone(),
+            Attention { table, trouble: Trouble::OutOfStep, since, position_time: None, reason, fix },
+        );
     }
     let keys = [STALE, RECOPIES].into_iter().flat_map(|prefix| log.entries_under(prefix).into_keys());
     let mut copied = keys.map(|key| TableName::from_key(&key)).collect::<Result<Vec<_>>>()?;
@@ -110,17 +117,27 @@ pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
         let (since, reason) = all.remove(&table).map(|was| (was.since, was.reason)).unwrap_or_default();
         all.insert(
             table.clone(),
-            Attention { table, trouble: Trouble::CopyingAgain, since, reason, fix: None },
+            Attention {
+                table,
+                trouble: Trouble::CopyingAgain,
+                since,
+                position_time: None,
+                reason,
+                fix: None,
+            },
         );
     }
-    for Waiting { tables, since, error, fix, is_catching_up } in waiting_tables(log)? {
+    for Waiting { tables, since, position_time, error, fix, is_catching_up } in waiting_tables(log)? {
         let reason = Arc::<str>::from(error);
         let trouble = if is_catching_up { Trouble::CatchingUp } else { Trouble::Paused };
         let mend = fix.map(|fix| format!("{fix}. Then ")).unwrap_or_default();
         for table in tables {
             let fix = (!is_catching_up).then(|| format!("{mend}`inlet resume {table}`").into());
             let (since, reason) = (Some(since), Some(reason.clone()));
-            all.insert(table.clone(), Attention { table, trouble, since, reason, fix });
+            all.insert(
+                table.clone(),
+                Attention { table, trouble, since, position_time: Some(position_time), reason, fix },
+            );
         }
     }
     Ok(all.into_values().collect())
@@ -132,4 +149,25 @@ fn has_left(log: &StateLog, table: &TableName) -> Result<bool> {
     let sink = pipeline.and_then(|pipeline| pipeline.owner.sinks.into_iter().next());
     let record = sink.and_then(|sink| log.get(&Scope::of_sink(&sink).key(TABLES, table)));
     Ok(record.map(|record| decode_state::<TableRecord>(&record)).transpose()?.is_some_and(|it| it.has_left))
+}
+
+/// Why the sinks may lack changes from before the main position.
+pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
+    let mut all = Vec::new();
+    if log.entries_under("").keys().any(|key| is_unfinished_commit(key)) {
+        all.push("its last checkpoint isn't known to be committed: run it once more, and stop it".to_owned());
+    }
+    if Records::read(log)?.lanes.values().any(|lane| matches!(lane, Lane::Inherited(_))) {
+        all.push("the tables of the former shards aren't at one position yet".to_owned());
+    }
+    for Attention { table, trouble, .. } in attention(log)? {
+        match trouble {
+            Trouble::Paused | Trouble::CatchingUp => {
+                all.push(format!("{table} was paused, and is at an earlier position"))
+            }
+            Trouble::CopyingAgain => all.push(format!("{table} is being copied again")),
+            Trouble::OutOfStep => {}
+        }
+    }
+    Ok(all)
 }

@@ -12,6 +12,15 @@ use crate::state::{PIPELINE, RECIPES, RESNAPSHOTS, Scope, StateLog, TABLES};
 
 pub const NO_MATCH: &str = "no table that this pipeline has written matches";
 
+/// What a user asks for.
+#[derive(Clone)]
+pub struct Resnapshot {
+    pub pattern: Selector,
+    /// Otherwise a source table stands for all its sink tables.
+    pub only_sinks: bool,
+    pub overwrites: bool,
+}
+
 /// Part of the state's format.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -34,11 +43,13 @@ impl Request {
         Self { id: uuid::Uuid::new_v4().to_string(), ..self }
     }
 
-    /// A source table stands for all its sink tables.
-    pub fn store(log: &mut StateLog, pattern: &Selector, overwrites: bool) -> Result<Self> {
+    pub fn store(
+        log: &mut StateLog,
+        Resnapshot { pattern, only_sinks, overwrites }: &Resnapshot,
+    ) -> Result<Self> {
         let mut tables = BTreeSet::new();
         for (key, recipe) in log.entries_under(RECIPES) {
-            let is_source = pattern.matches(&TableName::from_key(&key)?);
+            let is_source = !only_sinks && pattern.matches(&TableName::from_key(&key)?);
             let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
             tables.extend(sinks.filter(|sink| is_source || pattern.matches(sink)));
         }
@@ -46,7 +57,7 @@ impl Request {
             return Err(Error::definition(format!("{NO_MATCH} `{}`", pattern.text()))
             .with_fix("name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them. For a paused one, use `inlet resume --copy`"));
         }
-        let request = Self::checked(log, tables, overwrites)?;
+        let request = Self::checked(log, tables, *overwrites)?;
         log.append([(request.key(), Some(encode_state(&request)?))].into()).map(|()| request)
     }
 
@@ -94,10 +105,6 @@ fn needs_overwrite(table: &TableName, why: &str) -> Error {
 }
 
 /// Gives the sink tables.
-pub fn resnapshot_while_stopped(
-    mut log: StateLog,
-    pattern: &Selector,
-    overwrites: bool,
-) -> Result<Vec<TableName>> {
-    Request::store(&mut log, pattern, overwrites).map(|request| request.tables.into_iter().collect())
+pub fn resnapshot_while_stopped(mut log: StateLog, wish: &Resnapshot) -> Result<Vec<TableName>> {
+    Request::store(&mut log, wish).map(|request| request.tables.into_iter().collect())
 }

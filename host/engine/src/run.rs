@@ -10,7 +10,7 @@ use inlet_store::Store;
 use crate::bus::Bus;
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
-use crate::lanes::records::waiting_tables;
+use crate::lanes::records::{Waiting, waiting_tables};
 use crate::lanes::{Lanes, Stage};
 use crate::outputs::{Output, Outputs};
 use crate::overview;
@@ -110,7 +110,11 @@ impl Pipeline {
             })
         };
         match attempt() {
-            Err(error) if may_pause && !stop.is_stopped() && lanes.pause(&mut state, &error)? => {
+            Err(error)
+                if may_pause
+                    && !stop.is_stopped()
+                    && lanes.pause(&mut state, &error, progress.saved_until())? =>
+            {
                 Ok(Ending::TablesPaused)
             }
             Ok(Ending::Finished) if ends && !stop.is_stopped() => {
@@ -123,7 +127,7 @@ impl Pipeline {
 
 /// A run that was to take everything hasn't.
 fn refuse_paused(state: &StateLog) -> Result<()> {
-    let error = |waiting: crate::Waiting| {
+    let error = |waiting: Waiting| {
         let table = waiting.tables.first().cloned().unwrap_or_default();
         let fix = waiting.fix.map(|fix| format!("{fix}. Then ")).unwrap_or_default();
         Error::fatal(format!("{table} is paused, and all others have caught up: {}", waiting.error))

@@ -163,8 +163,8 @@ impl Step {
         } else {
             error.with_fix("guard the expression with IF or CASE")
         };
-        let place =
-            format!("can't compute `{}` for {rows} of {} ({})", self.text, batch.table.name, batch.origin);
-        error.with_kind(ErrorKind::Fatal).within(place)
+        let text = inlet_core::variables::hidden(&self.text);
+        let place = format!("can't compute `{text}` for {rows} of {} ({})", batch.table.name, batch.origin);
+        error.without_variables().with_kind(ErrorKind::Fatal).within(place)
     }
 }

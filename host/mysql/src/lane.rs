@@ -70,6 +70,10 @@ impl LaneSource for MySqlSource {
         }
     }
 
+    fn copies_new_tables(&self) -> bool {
+        matches!(&self.0.input, Input::Server(config) if config.startup.copies())
+    }
+
     fn skip_backlog(&self, state: &mut StateEntries) {
         state.insert(SKIP_KEY.to_owned(), Vec::new());
     }

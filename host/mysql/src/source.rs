@@ -213,7 +213,7 @@ fn start_server(
     };
 
     names.retain(|name| !tables.note_outsider(name));
-    let copies = matches!(config.startup, Startup::CopyAndFollow | Startup::CopyOnly);
+    let copies = config.startup.copies();
     let commits_in_log_order = info.commits_in_log_order;
     tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
     let _ = context.outlet.announce(SchemaChange::Expect(names))?;

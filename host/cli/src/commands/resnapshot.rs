@@ -1,7 +1,7 @@
 //! `inlet resnapshot`.
 
 use inlet_core::{Result, Selector};
-use inlet_engine::{NO_MATCH, resnapshot_while_stopped};
+use inlet_engine::{NO_MATCH, Resnapshot, resnapshot_while_stopped};
 use serde_json::json;
 
 use super::{print, visible};
@@ -19,13 +19,13 @@ pub struct Args {
 }
 
 pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
-    let pattern = Selector::parse(table)?;
+    let wish = Resnapshot { pattern: Selector::parse(table)?, only_sinks: false, overwrites: *overwrite };
     let body = json!({ "tables": table, "overwrite": overwrite }).to_string();
     let mut outcomes = target.each_address(|address| {
         Ok(call(address, "POST", "/resnapshot", body.as_bytes(), "tables").map(texts))
     })?;
     for state in target.open_states()? {
-        let tables = resnapshot_while_stopped(state, &pattern, *overwrite);
+        let tables = resnapshot_while_stopped(state, &wish);
         outcomes.push(tables.map(|tables| tables.iter().map(ToString::to_string).collect()));
     }
     // Most shards have none of the tables.

@@ -59,7 +59,7 @@ pub fn run(args: RunArgs) -> Result<()> {
 
     let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone()), None);
     let outcome = run_with_rewinds(&args, &stop, &monitor, &mut lasting);
-    monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
+    monitor.note_end(outcome.as_ref().err());
     display.finish();
     lasting.and_then(|lasting| lasting.api).into_iter().for_each(|api| api.finish(&outcome));
     outcome?;
@@ -80,7 +80,7 @@ pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
     let stop = StopHandle::default();
     let monitor = Monitor::new(Arc::default(), stop.clone());
     let outcome = run_with_rewinds(&args, &stop, &monitor, &mut None);
-    monitor.note_end(outcome.as_ref().err(), &args.pipeline.pipeline);
+    monitor.note_end(outcome.as_ref().err());
     outcome
 }
 
@@ -168,7 +168,6 @@ fn assemble(
     if let Some(listener) = listener {
         *api = Some(listener.serve(
             swapper.clone(),
-            stop.clone(),
             monitor.clone(),
             Steering::new(stop.clone(), rules.shard, store),
         )?);

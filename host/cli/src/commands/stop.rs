@@ -3,11 +3,12 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use inlet_core::{Context, Result, Shard};
-use inlet_engine::{Savepoint, StateLog, states_by_server, waiting_tables};
+use inlet_engine::{Savepoint, StateLog, shortfalls, states_by_server};
 use serde::{Deserialize, Serialize};
 
 use super::savepoint::{room_at, store_all};
 use super::{print, visible};
+use crate::args::ReportFormat;
 use crate::control::client::{Target, send};
 use crate::status::stored::may_be_running;
 
@@ -20,6 +21,8 @@ pub struct Args {
     /// Also write a savepoint of the last checkpoint there.
     #[arg(long, value_name = "DIR|URL")]
     savepoint: Option<String>,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
     #[command(flatten)]
     target: Target,
 }
@@ -27,8 +30,8 @@ pub struct Args {
 /// The answer to `POST /stop`.
 #[derive(Serialize, Deserialize)]
 pub struct Stopped {
-    shard: String,
-    servers: Vec<Server>,
+    shard: Option<String>,
+    sources: Vec<Source>,
     /// Why a reader that starts there wouldn't give just the missing changes.
     caveats: Vec<String>,
     /// In Base64, if it was asked for.
@@ -37,7 +40,7 @@ pub struct Stopped {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Server {
+struct Source {
     id: u32,
     /// Keys of a `source` section.
     settings: serde_json::Map<String, serde_json::Value>,
@@ -45,19 +48,18 @@ struct Server {
 
 impl Stopped {
     pub fn at(state: &StateLog, shard: Shard, with_savepoint: bool) -> Result<Self> {
-        let (mut servers, mut caveats) = (Vec::new(), Vec::new());
+        let (mut sources, mut caveats) = (Vec::new(), Vec::new());
         for (id, own) in states_by_server(state) {
             let Some(handover) = inlet_mysql::handover(&own)? else { continue };
             let settings = handover.settings.into_iter().map(|(key, value)| (key.to_owned(), value.into()));
-            servers.push(Server { id, settings: settings.collect() });
+            sources.push(Source { id, settings: settings.collect() });
             caveats.extend(handover.caveats);
         }
-        let behind = waiting_tables(state)?.into_iter().flat_map(|waiting| waiting.tables);
-        caveats.extend(behind.map(|table| format!("{table} was paused, and is at an earlier position")));
+        caveats.extend(shortfalls(state)?);
         let savepoint = with_savepoint.then(|| Savepoint::take(state, shard)).transpose()?;
         Ok(Self {
-            shard: shard.to_string(),
-            servers,
+            shard: (shard != Shard::WHOLE).then(|| shard.to_string()),
+            sources,
             caveats,
             savepoint: savepoint.map(|bytes| BASE64_STANDARD.encode(bytes)),
         })
@@ -65,18 +67,14 @@ impl Stopped {
 
     /// As YAML, to paste into a `source` section.
     fn text(&self) -> String {
-        let of_shard = if self.shard == Shard::WHOLE.to_string() {
-            String::new()
-        } else {
-            format!(" of shard {}", self.shard)
-        };
+        let of_shard = self.shard.as_ref().map(|shard| format!(" of shard {shard}")).unwrap_or_default();
         let mut text = String::new();
-        if self.servers.is_empty() {
+        if self.sources.is_empty() {
             text += &format!("# There's no position{of_shard} yet.\n");
         }
-        for Server { id, settings } in &self.servers {
-            let of_server = if self.servers.len() > 1 { format!(" in source {id}") } else { String::new() };
-            text += &format!("# The position{}{of_server}:\n", visible(&of_shard));
+        for Source { id, settings } in &self.sources {
+            let of_source = if self.sources.len() > 1 { format!(" in source {id}") } else { String::new() };
+            text += &format!("# The position{}{of_source}:\n", visible(&of_shard));
             settings.iter().for_each(|(key, value)| text += &format!("{}: {value}\n", visible(key)));
         }
         self.caveats
@@ -86,7 +84,7 @@ impl Stopped {
     }
 }
 
-pub fn stop(Args { savepoint, target }: &Args) -> Result<()> {
+pub fn stop(Args { savepoint, format, target }: &Args) -> Result<()> {
     let folder = savepoint.as_deref().map(room_at).transpose()?;
     let body = serde_json::json!({ "savepoint": folder.is_some() }).to_string();
     let ask = |address: &str| {
@@ -101,9 +99,14 @@ pub fn stop(Args { savepoint, target }: &Args) -> Result<()> {
         }
         all.push(stopped);
     }
-    print(&all.iter().map(Stopped::text).collect::<String>())?;
+    let encoded: Vec<_> =
+        all.iter_mut().map(|stopped| stopped.savepoint.take().unwrap_or_default()).collect();
+    print(&match format {
+        ReportFormat::Text => all.iter().map(Stopped::text).collect(),
+        ReportFormat::Json => format!("{:#}\n", serde_json::json!({ "shards": all })),
+    })?;
     let Some(folder) = folder else { return Ok(()) };
-    let decode = |stopped: &Stopped| BASE64_STANDARD.decode(stopped.savepoint.as_deref().unwrap_or_default());
-    let taken = all.iter().map(decode).collect::<Result<Vec<_>, _>>().context(|| "the savepoint")?;
-    print(&format!("# {}", store_all(&taken, &folder)?))
+    let taken = encoded.iter().map(|text| BASE64_STANDARD.decode(text)).collect::<Result<Vec<_>, _>>();
+    let outcome = store_all(&taken.context(|| "the savepoint")?, &folder)?;
+    if matches!(format, ReportFormat::Text) { print(&format!("# {outcome}")) } else { Ok(()) }
 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inlet_core::{Error, Result, Shard, Within};
+use inlet_core::{Error, Result, Severity, Shard, Within};
 use inlet_engine::{StateLog, shards};
 use inlet_store::{Store, side_by_side};
 use serde_json::Value;
 
 use crate::commands::visible;
+use crate::problems;
+use crate::status::stored::may_be_running;
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -59,10 +61,16 @@ impl Target {
     }
 
     pub fn open_states(&self) -> Result<Vec<StateLog>> {
-        self.peek_stopped_states()?
-            .into_iter()
-            .map(|(_, state)| StateLog::open(state.store().clone()))
-            .collect()
+        let states = self.peek_stopped_states()?;
+        // It can't be refused: one that keeps being killed looks the same.
+        for (_, state) in states.iter().filter(|(_, state)| may_be_running(state)) {
+            let doubt =
+                format!("a process may be running on {}, and would now end", state.store().describe(""));
+            let doubt =
+                Error::fatal(doubt).with_fix("start it again if it does, and use --addr while one runs");
+            eprint!("{}", problems::render(Severity::Warning, &doubt));
+        }
+        states.into_iter().map(|(_, state)| StateLog::open(state.store().clone())).collect()
     }
 
     fn root(&self) -> Result<Option<Store>> {

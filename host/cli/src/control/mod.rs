@@ -14,9 +14,9 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{post, put};
-use inlet_core::{Component, Context, Error, ErrorKind, Result, Selector};
-use inlet_engine::{StopHandle, Swapper};
+use axum::routing::put;
+use inlet_core::{Component, Context, Error, ErrorKind, Result};
+use inlet_engine::Swapper;
 use inlet_wasm::MAX_COMPONENT_BYTES;
 use serde_json::{Value, json};
 
@@ -73,17 +73,10 @@ impl Listener {
         Ok(Self { socket, guard: Guard { token, read_token } })
     }
 
-    pub fn serve(
-        self,
-        swapper: Arc<Swapper>,
-        run: StopHandle,
-        monitor: Arc<Monitor>,
-        steering: Arc<Steering>,
-    ) -> Result<Api> {
+    pub fn serve(self, swapper: Arc<Swapper>, monitor: Arc<Monitor>, steering: Arc<Steering>) -> Result<Api> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))
-            .route("/resnapshot", post(resnapshot).with_state(run))
             .with_state(swapper)
             .merge(views::routes(monitor.clone()))
             .merge(steering.routes())
@@ -130,21 +123,6 @@ async fn swap(State(swapper): State<Arc<Swapper>>, Path(name): Path<String>, bod
         let digest = component.digest.clone();
         let pause = swapper.swap(&name, component, false)?.pause;
         Ok(json!({ "plugin": name, "sha256": digest, "pause_ms": pause.as_secs_f64() * 1e3 }))
-    };
-    answer(work).await
-}
-
-async fn resnapshot(State(run): State<StopHandle>, body: Bytes) -> Response {
-    let work = move || {
-        let asked: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let (Some(pattern), Some(overwrites)) =
-            (asked["tables"].as_str(), asked.get("overwrite").map_or(Some(false), Value::as_bool))
-        else {
-            return Err(Error::definition("the request isn't understood")
-                .with_fix(r#"send {"tables": "DB.TABLE", "overwrite": false}"#));
-        };
-        let tables = run.resnapshot(Selector::parse(pattern)?, overwrites)?;
-        Ok(json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() }))
     };
     answer(work).await
 }

@@ -1,4 +1,4 @@
-//! The routes that stop a run, save it, and resume its tables.
+//! The routes that stop a run, save it, and resume its tables or copy them again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use inlet_core::{Context, Error, Result, Selector, Shard};
-use inlet_engine::{StateLog, StopHandle};
+use inlet_core::{Context, Error, Result, Selector, Shard, TableName};
+use inlet_engine::{Resnapshot, StateLog, StopHandle};
 use inlet_store::Store;
 use parking_lot::{Condvar, Mutex};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{answer, blocking};
 use crate::commands::resume::how;
@@ -40,6 +40,16 @@ struct ResumeRequest {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct ResnapshotRequest {
+    tables: String,
+    #[serde(default)]
+    only_sinks: bool,
+    #[serde(default)]
+    overwrite: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct StopRequest {
     #[serde(default)]
     savepoint: bool,
@@ -55,7 +65,7 @@ impl Steering {
 
     pub fn routes<S>(self: &Arc<Self>) -> Router<S> {
         let routes = Router::new().route("/savepoint", post(savepoint)).route("/stop", post(stop));
-        routes.route("/resume", post(resume)).with_state(self.clone())
+        routes.route("/resume", post(resume)).route("/resnapshot", post(resnapshot)).with_state(self.clone())
     }
 
     /// Gives whether anyone was waiting for it.
@@ -100,7 +110,21 @@ async fn resume(State(steering): State<Arc<Steering>>, body: Bytes) -> Response 
             understood(&body, r#"{"tables": "DB.TABLE", "copy": false, "overwrite": false}"#)?;
         let tables =
             steering.run.resume(Selector::parse(&asked.tables)?, how(asked.copy, asked.overwrite))?;
-        Ok(json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() }))
+        Ok(listed(&tables))
     })
     .await
+}
+
+async fn resnapshot(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
+    answer(move || {
+        let ResnapshotRequest { tables, only_sinks, overwrite } =
+            understood(&body, r#"{"tables": "DB.TABLE", "overwrite": false}"#)?;
+        let wish = Resnapshot { pattern: Selector::parse(&tables)?, only_sinks, overwrites: overwrite };
+        steering.run.resnapshot(wish).map(|tables| listed(&tables))
+    })
+    .await
+}
+
+fn listed(tables: &[TableName]) -> Value {
+    json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() })
 }

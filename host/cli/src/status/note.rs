@@ -1,11 +1,10 @@
 //! A small file beside the state's records, for whoever looks while no run answers. No run depends on it.
 
-use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use inlet_core::{Error, now_millis};
+use inlet_core::{Error, now_millis, variables};
 use inlet_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -19,8 +18,6 @@ const NOTE_EVERY: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The store may be what has failed.
 const LAST_NOTE_PATIENCE: Duration = Duration::from_secs(3);
-/// A shorter value would be found in any text.
-const SHORTEST_SECRET: usize = 4;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -74,12 +71,10 @@ impl Monitor {
         });
     }
 
-    /// `pipeline` is the file, whose `${NAME}`s may be secrets.
-    pub fn note_end(&self, error: Option<&Error>, pipeline: &Path) {
+    pub fn note_end(&self, error: Option<&Error>) {
         let Some(Writer { end, written }) = self.notes.writer.lock().take() else { return };
         let failure = error.map(|error| {
-            let file = std::fs::read_to_string(pipeline).ok();
-            let hide = |text: &str| shortened(without_variables(text, file.as_deref()));
+            let hide = |text: &str| shortened(variables::hidden(text));
             Failure { at: Time(now_millis()), message: hide(error.message()), fix: error.fix().map(hide) }
         });
         let _ = end.send(failure);
@@ -127,16 +122,4 @@ impl Monitor {
             None => earlier,
         }
     }
-}
-
-/// A message may quote an expression, and that may hold a secret. Without the file's text, any variable may be one.
-fn without_variables(text: &str, file: Option<&str>) -> String {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| Some((format!("${{{}}}", name.to_str()?), value.into_string().ok()?)));
-    let mut used: Vec<_> = variables
-        .filter(|(name, value)| value.len() >= SHORTEST_SECRET && file.is_none_or(|file| file.contains(name)))
-        .collect();
-    // One may be a part of another.
-    used.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-    used.iter().fold(text.to_owned(), |text, (name, value)| text.replace(value, name))
 }

@@ -36,7 +36,7 @@ impl Monitor {
     pub(super) fn binlog_expires_at(&self) -> Option<i64> {
         let attention = self.progress.attention.lock().clone();
         let paused = attention.iter().filter(|table| table.trouble == Trouble::Paused);
-        let since = paused.filter_map(|table| table.since).min();
+        let since = paused.filter_map(|table| table.position_time).min();
         self.progress.readers.lock().values().filter_map(|reader| reader.binlog_expires_at(since)).min()
     }
 

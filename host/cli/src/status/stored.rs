@@ -12,10 +12,6 @@ use super::{Source, Status, Time, seconds};
 /// Each shard's, with where it's kept.
 pub fn all_in(root: &Store) -> Result<Vec<(String, Result<Status>)>> {
     let mut states = shards::states_in(root)?;
-    // A run with the wrong count of shards leaves an empty state.
-    if let Some(count) = states.iter().find(|(_, log)| log.has_progress()).map(|(shard, _)| shard.count) {
-        states.retain(|(shard, log)| shard.count == count || log.has_progress());
-    }
     if states.is_empty() {
         states.push((Shard::WHOLE, StateLog::peek(root.clone())?));
     }

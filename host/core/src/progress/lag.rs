@@ -142,6 +142,11 @@ impl Progress {
         }
     }
 
+    /// The time of the oldest position in the state, among the readers that have been heard.
+    pub fn saved_until(&self) -> Option<i64> {
+        earliest(self.readers.lock().values().map(|reader| reader.saved_until))
+    }
+
     pub fn last_barrier_finished_at(&self) -> Option<i64> {
         self.barriers.lock().last_finished_at
     }

@@ -45,6 +45,8 @@ pub struct Attention {
     pub table: TableName,
     pub trouble: Trouble,
     pub since: Option<i64>,
+    /// For a table that has a position of its own: about when the log was there.
+    pub position_time: Option<i64>,
     pub reason: Option<Arc<str>>,
     pub fix: Option<Arc<str>>,
 }

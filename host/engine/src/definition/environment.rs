@@ -2,7 +2,7 @@
 
 use chrono::NaiveDateTime;
 use inlet_core::options::{Node, OptionValue};
-use inlet_core::{Error, Report, Result};
+use inlet_core::{Error, Report, Result, variables};
 
 /// A batch run fills these in from its own time.
 const TIME_NAMES: [(&str, &str); 3] = [("date", "%Y%m%d"), ("DATE", "%Y-%m-%d"), ("hour", "%H")];
@@ -23,7 +23,7 @@ pub fn expand_variables(text: &str) -> Result<String> {
 }
 
 fn from_environment(name: &str) -> Option<String> {
-    std::env::var(name).ok()
+    std::env::var(name).ok().inspect(|value| variables::remember(name, value))
 }
 
 fn substitute_by(

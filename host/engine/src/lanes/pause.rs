@@ -19,8 +19,9 @@ use crate::state::{
 };
 
 impl Lanes {
-    /// `false` unless each of the errors is about a table. No run may be going on.
-    pub fn pause(&self, log: &mut StateLog, errors: &Error) -> Result<bool> {
+    /// `false` unless each of the errors is about a table. No run may be going on. `saved_until` is the time of the
+    /// state's oldest position, if it's known.
+    pub fn pause(&self, log: &mut StateLog, errors: &Error, saved_until: Option<i64>) -> Result<bool> {
         let sinks = |error: &Error| match error.culprit()? {
             Culprit::Source(name) => Some(self.sinks_of(name)),
             Culprit::Sink(name) => Some(vec![name.with_instance(0)]),
@@ -29,13 +30,19 @@ impl Lanes {
         let Some(sinks) = errors.iter().map(sinks).collect::<Option<Vec<_>>>() else { return Ok(false) };
         let mut has_paused = false;
         for (error, sinks) in errors.iter().zip(sinks) {
-            has_paused |= self.park(log, sinks, error)?;
+            has_paused |= self.park(log, sinks, error, saved_until.unwrap_or_else(now_millis))?;
         }
         Ok(has_paused)
     }
 
     /// With the tables that share a source with them. `false` when they're paused already.
-    fn park(&self, log: &mut StateLog, sinks: Vec<TableName>, error: &Error) -> Result<bool> {
+    fn park(
+        &self,
+        log: &mut StateLog,
+        sinks: Vec<TableName>,
+        error: &Error,
+        mut position_time: i64,
+    ) -> Result<bool> {
         let mut records = Records::read(log)?;
         let lane = match records.reader_of(&sinks) {
             Reader::Nobody => return Ok(false),
@@ -47,6 +54,7 @@ impl Lanes {
         let whole_lane = lane.clone().filter(|id| matches!(records.lanes[id], Lane::Resumed(_)));
         if let Some(Lane::Resumed(earlier)) = whole_lane.as_ref().and_then(|id| records.lanes.remove(id)) {
             tables.extend(earlier.tables);
+            position_time = position_time.min(earlier.position_time);
         }
         let (group, rest) = (tables.clone(), tables.clone());
         let group = self.confined(move |sinks| sinks.iter().any(|sink| group.contains(sink)), None)?;
@@ -90,8 +98,16 @@ impl Lanes {
         } else {
             String::new()
         };
-        let (message, fix) = (error.to_string(), error.fix().map(str::to_owned));
-        let pause = Pause { tables, sources: names, since: now_millis(), error: message, fix, resume: None };
+        let stored = error.clone().without_variables();
+        let pause = Pause {
+            tables,
+            sources: names,
+            since: now_millis(),
+            position_time,
+            error: stored.to_string(),
+            fix: stored.fix().map(str::to_owned),
+            resume: None,
+        };
         delta.insert(format!("{PAUSED}{id}"), Some(encode_state(&pause)?));
         log.append(delta)?;
         tracing::warn!(
@@ -148,6 +164,12 @@ impl Lanes {
         }
         if wish == Resume::CatchUp && !has_gap {
             return Ok(());
+        }
+        // One that failed before it was ever read has no recipe.
+        if let Lane::Resumed(pause) = &lane
+            && seats.iter().any(|seat| !seat.source.copies_new_tables())
+        {
+            tables.extend(pause.tables.iter().cloned());
         }
         let mut delta: StateDelta = self.lane_replaced(log, Some(id), skipping);
         delta.insert(format!("{LANES}{id}"), Some(encode_state(&lane)?));

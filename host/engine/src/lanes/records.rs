@@ -15,6 +15,8 @@ pub struct Pause {
     pub sources: BTreeSet<TableName>,
     /// In milliseconds since 1970.
     pub since: i64,
+    /// Likewise: about when the log was at their position.
+    pub position_time: i64,
     pub error: String,
     pub fix: Option<String>,
     /// The next run takes it up.
@@ -90,6 +92,7 @@ pub struct Waiting {
     pub tables: Vec<TableName>,
     /// In milliseconds since 1970.
     pub since: i64,
+    pub position_time: i64,
     pub error: String,
     pub fix: Option<String>,
     pub is_catching_up: bool,
@@ -100,9 +103,10 @@ pub fn waiting_tables(log: &StateLog) -> Result<Vec<Waiting>> {
     let resumed = lanes
         .into_values()
         .filter_map(|lane| if let Lane::Resumed(pause) = lane { Some(pause) } else { None });
-    let waiting = |Pause { tables, since, error, fix, resume, .. }| Waiting {
+    let waiting = |Pause { tables, since, position_time, error, fix, resume, .. }| Waiting {
         tables: tables.into_iter().collect(),
         since,
+        position_time,
         error,
         fix,
         is_catching_up: Option::is_some(&resume),

@@ -5,8 +5,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, StringArray};
 use inlet_core::json::row_to_json;
-use inlet_core::{ChangeBatch, Column, DataType, Error, Form, Key, Options, RowKind, Table};
+use inlet_core::{
+    ChangeBatch, Column, DataType, Error, Form, Key, Options, RowKind, Shard, Table, TableName,
+};
 use serde_json::Value;
+
+use crate::state::shards::suffix_of;
 
 pub const KEYS: &[Key] = &[
     Key::new("on-error", Form::Choice(&["stop", "dead-letter"]), "What happens when it fails on a batch.")
@@ -29,7 +33,7 @@ pub struct DeadLetters {
 
 impl DeadLetters {
     /// `None` when a failure stops the run.
-    pub fn read(entry: &Options) -> Option<Self> {
+    pub fn read(entry: &Options, shard: Shard) -> Option<Self> {
         if !entry.text("on-error")?.eq_ignore_ascii_case("dead-letter") {
             for key in KEYS[1..].iter().filter(|key| entry.contains(key.name)) {
                 let problem = Error::definition("it has no effect").with_fix("add `on-error: dead-letter`");
@@ -40,8 +44,11 @@ impl DeadLetters {
         let column = |(id, name): (u32, &str)| {
             Column::new(id, name, DataType::STRING, matches!(name, "before" | "after"))
         };
+        let given: TableName = entry.parsed("dead-letter.table", str::parse)?;
+        // So that each has one writer.
+        let own = format!("{}{}", given.table, suffix_of(shard).replace('-', "_"));
         let table = Table::new(
-            entry.parsed("dead-letter.table", str::parse)?,
+            TableName::new(&given.database, own),
             (0..).zip(COLUMNS).map(column).collect(),
             vec![0],
         );

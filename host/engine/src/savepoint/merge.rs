@@ -1,42 +1,63 @@
 //! Makes one shard's state from the savepoints of another count of shards.
 
-use inlet_core::{Error, Result, StateEntries, TableName, encode_state};
+use std::collections::BTreeSet;
+
+use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state, encode_state};
 
 use super::{COMPONENT, Savepoint};
 use crate::lanes::Lanes;
 use crate::lanes::records::Lane;
+use crate::routing::Recipe;
 use crate::servers::lane_prefix;
 use crate::state::concerns::about_sinks;
-use crate::state::{LANES, PAUSED, PLUGIN_STATE, PLUGINS, RECIPES, SOURCE};
+use crate::state::{LANES, PAUSED, PLUGIN_STATE, PLUGINS, RECIPES, SOURCE, is_unfinished_commit};
 
-/// `parts` are those that may have had its tables. The first gives the main position, and each other one a lane.
-pub fn merge(parts: &[Savepoint], lanes: &Lanes) -> Result<StateEntries> {
-    let (shard, mut merged) = (lanes.shard(), StateEntries::new());
-    for (place, Savepoint { label, entries, .. }) in parts.iter().enumerate() {
-        let under = |prefix: &'static str| entries.iter().filter(move |(key, _)| key.starts_with(prefix));
-        if under(PAUSED).chain(under(LANES)).next().is_some() {
+/// Whether `merge` can make each of so many shards from these, which are all.
+pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
+    let shard_of = |sink: &TableName| (1..=count).find(|&number| Shard { number, count }.has(sink));
+    let mut readers = BTreeSet::new();
+    for Savepoint { label, entries, .. } in parts {
+        let has_any = |prefix| entries.keys().any(|key| key.starts_with(prefix));
+        if has_any(PAUSED) || has_any(LANES) {
             return Err(Error::definition(format!(
                 "the shard {} had tables that were paused or catching up",
                 label.shard
             ))
             .with_fix("resume them, wait until they've caught up, and take the savepoint again"));
         }
-        if under(PLUGIN_STATE).next().is_some() {
+        if has_any(PLUGIN_STATE) {
             return Err(Error::definition("a plugin keeps state, which can't be divided among other shards")
                 .with_fix("keep the count of shards, or start over with a new --state"));
         }
-        let own = about_sinks(entries, &|sink| shard.has(sink), &|source| lanes.sinks_of(source))?;
-        for (key, value) in own {
-            let is_taken = merged.contains_key(&key);
-            if let Some(source) = key.strip_prefix(RECIPES).filter(|_| is_taken) {
+        // Each shard has a table of dead letters, whatever its name's hash.
+        let strays = about_sinks(entries, &|sink| !label.shard.has(sink), &|_| Vec::new())?;
+        if strays.keys().any(|key| is_unfinished_commit(key)) {
+            return Err(Error::definition(format!("the shard {} had uncommitted dead letters", label.shard))
+                .with_fix("run it until it has caught up, and take the savepoint again"));
+        }
+        for (source, recipe) in
+            entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(RECIPES)?, value)))
+        {
+            let sinks = decode_state::<Recipe>(recipe)?.sinks;
+            let shards: BTreeSet<_> = sinks.iter().map(|sink| shard_of(&sink.name)).collect();
+            if !shards.into_iter().all(|shard| readers.insert((source, shard))) {
                 return Err(Error::definition(format!(
                     "{} feeds tables that were in two shards, at two positions, and would now be in one",
                     TableName::from_key(source)?
                 ))
                 .with_fix(format!("choose a count of shards that's a multiple of {}", label.shard.count)));
             }
-            merged.insert(key, value);
         }
+    }
+    Ok(())
+}
+
+/// `parts` are those that may have had its tables. The first gives the main position, and each other one a lane.
+pub fn merge(parts: &[Savepoint], lanes: &Lanes) -> Result<StateEntries> {
+    let (shard, mut merged) = (lanes.shard(), StateEntries::new());
+    for (place, Savepoint { label, entries, .. }) in parts.iter().enumerate() {
+        let under = |prefix: &'static str| entries.iter().filter(move |(key, _)| key.starts_with(prefix));
+        merged.extend(about_sinks(entries, &|sink| shard.has(sink), &|source| lanes.sinks_of(source))?);
 
         let (former, lane) = (label.shard, (place > 0).then(|| format!("shard{}", label.shard.number)));
         let sources = lanes.confined(move |sinks| sinks.iter().any(|sink| former.has(sink)), None)?;

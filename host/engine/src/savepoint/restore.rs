@@ -3,14 +3,14 @@
 use inlet_core::{CommitId, Error, Result, StateEntries, TableName, Within, decode_state, encode_state};
 use inlet_store::Store;
 
-use super::merge::merge;
+use super::merge::{check_divisible, merge};
 use super::{COMPONENT, Savepoint};
 use crate::lanes::Lanes;
 use crate::outputs::Output;
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::Components;
 use crate::state::shards::rivals;
-use crate::state::{Late, PIPELINE, RESTORED, RETIRED, Scope, StateLog, TABLES, replacing};
+use crate::state::{Late, PIPELINE, RESTORED, RETIRED, Scope, StateLog, TABLES, replacing, unparked};
 
 const ALLOW: &str = "use a newer savepoint, or go on from the state without -s. With --allow-older-savepoint, the \
                      changes since are applied again: right in the end only for tables with a key and no aggregation";
@@ -45,6 +45,10 @@ impl Restore {
         for part in &parts {
             owner.check_claim(&part.pipeline.owner, &format!("the savepoint in {place}"))?;
         }
+        // For all the new shards: the first to start leaves no way back.
+        if parts[0].label.shard.count != shard.count {
+            check_divisible(&parts, shard.count).within(|| format!("the savepoint in {place}"))?;
+        }
         parts.retain(|part| part.label.shard.meets(shard));
         for Savepoint { entries, pipeline, .. } in &mut parts {
             // What's still to be committed is known by the id that it was prepared under.
@@ -60,7 +64,7 @@ impl Restore {
         rivals.retain(|(_, rival)| rival.get(RETIRED).is_none());
         for other in rivals.iter().map(|(_, rival)| rival).chain([&*log]).filter(|other| other.has_progress())
         {
-            self.check_replaceable(other, owner, &lasts)?;
+            self.check_replaceable(other, owner, &lasts, &mark)?;
         }
         let taken_at = parts.iter().map(|part| part.label.taken_at).max().unwrap_or(0);
         for output in outputs.iter_mut().filter(|_| !self.allows_older) {
@@ -81,14 +85,23 @@ impl Restore {
     }
 
     /// For a state that the savepoint is about to take the place of.
-    fn check_replaceable(&self, log: &StateLog, owner: &Owner, lasts: &[CommitId]) -> Result<()> {
+    fn check_replaceable(
+        &self,
+        log: &StateLog,
+        owner: &Owner,
+        lasts: &[CommitId],
+        mark: &[u8],
+    ) -> Result<()> {
         let Some(record) = log.get(PIPELINE).filter(|_| log.get(RETIRED).is_none()) else { return Ok(()) };
         let record: PipelineRecord = decode_state(&record)?;
         owner.check_claim(&record.owner, &format!("the state in {}", log.describe()))?;
         let CommitId { pipeline, checkpoint } = record.commit_id();
-        if !self.allows_older
-            && lasts.iter().any(|last| last.pipeline == pipeline && last.checkpoint < checkpoint)
-        {
+        let is_behind = |last: &CommitId| last.checkpoint < checkpoint;
+        let has_moved_on = match log.get(RESTORED).is_some_and(|origin| origin == mark) {
+            true => lasts.iter().all(is_behind),
+            false => lasts.iter().any(|last| last.pipeline == pipeline && is_behind(last)),
+        };
+        if has_moved_on && !self.allows_older {
             let problem = format!(
                 "the savepoint is too old: the state in {} has committed changes since",
                 log.describe()
@@ -101,7 +114,8 @@ impl Restore {
 
 fn check_sink(output: &mut Output, entries: &StateEntries, lasts: &[CommitId], taken_at: i64) -> Result<()> {
     let prefix = Scope::of_sink(&output.id).prefix(TABLES);
-    let tables = entries.keys().filter_map(|key| key.strip_prefix(&prefix)).map(TableName::from_key);
+    let keys = entries.keys().map(|key| unparked(key));
+    let tables = keys.filter_map(|key| key.strip_prefix(&prefix)).map(TableName::from_key);
     match output.sink.changed_since(&tables.collect::<Result<Vec<_>>>()?, lasts, taken_at)?.as_deref() {
         None => tracing::warn!(
             "the sink `{}` can't tell whether it has changes from after the savepoint: those would come again",

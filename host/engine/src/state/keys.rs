@@ -59,6 +59,15 @@ impl Late {
     }
 }
 
+pub fn is_unfinished_commit(key: &str) -> bool {
+    key.starts_with(LATE) || Scope::split(key).is_some_and(|(_, rest)| rest.starts_with(PENDING))
+}
+
+/// The key that a paused table's had, and any other as it is.
+pub fn unparked(key: &str) -> &str {
+    key.strip_prefix(PARKED).and_then(|rest| rest.split_once('/')).map_or(key, |(_, own)| own)
+}
+
 pub fn key(prefix: &str, table: &TableName) -> String {
     format!("{prefix}{}", table.key())
 }

@@ -33,12 +33,16 @@ fn all_in(root: &Store) -> Result<Vec<Shard>> {
     Ok(shards)
 }
 
-/// Those that have had a checkpoint, and that no savepoint has replaced. They're only to look at.
+/// Those that no savepoint has replaced. They're only to look at.
 pub fn states_in(root: &Store) -> Result<Vec<(Shard, StateLog)>> {
     let mut states = Vec::new();
     for shard in all_in(root)? {
         let log = StateLog::peek(folder_of(root, shard))?;
         states.extend((log.get(RETIRED).is_none()).then_some((shard, log)));
+    }
+    // A run with the wrong count of shards leaves an empty state.
+    if let Some(count) = states.iter().find(|(_, log)| log.has_progress()).map(|(shard, _)| shard.count) {
+        states.retain(|(shard, log)| shard.count == count || log.has_progress());
     }
     Ok(states)
 }

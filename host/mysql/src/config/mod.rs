@@ -77,6 +77,12 @@ pub enum Startup {
     Time(i64),
 }
 
+impl Startup {
+    pub fn copies(&self) -> bool {
+        matches!(self, Self::CopyAndFollow | Self::CopyOnly)
+    }
+}
+
 /// The options that change how a column looks to the sink.
 #[derive(Clone)]
 pub struct TypeMapping {

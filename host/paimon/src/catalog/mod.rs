@@ -164,13 +164,16 @@ impl Warehouse {
         Ok(names)
     }
 
-    /// In lower case. Not each need be a table.
-    pub(crate) fn names_in(&self, database: &str) -> Result<HashSet<String>> {
-        let names = match &self.0 {
-            Kind::Files(root) => root.list(&format!("{database}.db"))?,
-            Kind::Served(server) => server.catalog.names_in(database)?,
-        };
-        Ok(names.iter().map(|name| name.to_lowercase()).collect())
+    /// Not each need be a table.
+    pub(crate) fn names_in(&self, database: &str) -> Result<Vec<String>> {
+        match &self.0 {
+            Kind::Files(root) => root.list(&format!("{database}.db")),
+            Kind::Served(server) => server.catalog.names_in(database),
+        }
+    }
+
+    pub(crate) fn lower_case_names_in(&self, database: &str) -> Result<HashSet<String>> {
+        Ok(self.names_in(database)?.iter().map(|name| name.to_lowercase()).collect())
     }
 
     pub fn has(&self, name: &TableName) -> Result<bool> {

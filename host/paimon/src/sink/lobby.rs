@@ -70,7 +70,10 @@ impl PaimonSink {
             *unknown.entry(&name.database).or_default() += 1;
         }
         let listing = |(database, count)| {
-            Some((database, (count >= WORTH_A_LISTING).then(|| warehouse.names_in(database))?.ok()?))
+            Some((
+                database,
+                (count >= WORTH_A_LISTING).then(|| warehouse.lower_case_names_in(database))?.ok()?,
+            ))
         };
         let listings: HashMap<_, _> =
             self.commit_pool.install(|| unknown.into_par_iter().filter_map(listing).collect());

@@ -57,8 +57,7 @@ pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
     let errors = Error::all_of(errors.collect());
     let text = match (format, &answers[..]) {
         (_, [Answer { outcome: Err(_), .. }]) => String::new(),
-        (ReportFormat::Json, [Answer { outcome: Ok(status), .. }]) => format!("{status:#}\n"),
-        (ReportFormat::Json, several) => format!("{:#}\n", together(several)),
+        (ReportFormat::Json, all) => format!("{:#}\n", together(all)),
         (ReportFormat::Text, all) => {
             let texts = all.iter().filter_map(|answer| Some(text::render(&answer.status()?, &answer.from)));
             texts.collect::<Vec<_>>().join("\n")
@@ -70,8 +69,8 @@ pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
 /// What `--format json` prints.
 pub fn as_json(addresses: &[String], state: Option<&str>) -> Result<Value> {
     match &gather(addresses, state)?[..] {
-        [only] => only.outcome.clone(),
-        several => Ok(together(several)),
+        [Answer { outcome: Err(error), .. }] => Err(error.clone()),
+        all => Ok(together(all)),
     }
 }
 
@@ -89,13 +88,18 @@ fn together(answers: &[Answer]) -> Value {
         Ok(status) => json!({ "from": from, "status": status, "error": null }),
         Err(error) => json!({ "from": from, "status": null, "error": error.message() }),
     };
-    json!({
+    let mut worst = json!({
         "phase": if all.len() < answers.len() { None } else { all.iter().map(|it| it.phase).min() }.unwrap_or_default(),
         "lag_seconds": all.iter().filter_map(|it| it.lag_seconds).reduce(f64::max),
         "binlog_expires_in_seconds": all.iter().filter_map(|it| it.binlog_expires_in_seconds).reduce(f64::min),
         "attention": { "total": all.iter().map(|it| it.attention.total).sum::<u64>() },
-        "shards": answers.iter().map(shard).collect::<Vec<_>>(),
-    })
+    });
+    // It has those members too, so a script needn't know the count of shards.
+    if let [Answer { outcome: Ok(only), .. }] = answers {
+        worst = only.clone();
+    }
+    worst["shards"] = answers.iter().map(shard).collect();
+    worst
 }
 
 fn read_states(location: &str) -> Result<Vec<Answer>> {

@@ -37,8 +37,9 @@ pub struct Args {
     limit: usize,
     #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
     format: ReportFormat,
-    /// Copy the tables that differ again, and compare them once more. A stopped pipeline is run until it has caught up.
-    #[arg(long)]
+    /// Copy the tables that differ again, which also deletes the rows that MySQL lacks, and compare them once more. A
+    /// stopped pipeline is run until it has caught up.
+    #[arg(long, conflicts_with = "ignore_columns")]
     repair: bool,
     /// For --repair: the running pipeline's --listen address; one for each shard. A token comes from INLET_TOKEN.
     #[arg(long, value_delimiter = ',')]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::TcpStream;
 
 use inlet_core::{Error, Result, Selector, TableName};
-use inlet_engine::{Judgement, NO_MATCH, StateLog, Verification, resnapshot_while_stopped};
+use inlet_engine::{Judgement, NO_MATCH, Resnapshot, StateLog, Verification, resnapshot_while_stopped};
 use serde_json::json;
 
 use super::{Args, Part, assemble, compare};
@@ -67,14 +67,15 @@ pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<After
 fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {
     if !wrong.is_empty() {
         let state = StateLog::open(assemble(&part.pipeline)?.state)?;
-        resnapshot_while_stopped(state, &Selector::parse(&pattern_of(wrong))?, false)?;
+        let pattern = Selector::parse(&pattern_of(wrong))?;
+        resnapshot_while_stopped(state, &Resnapshot { pattern, only_sinks: true, overwrites: false })?;
     }
     tracing::info!("running the pipeline until it has caught up");
     run::catch_up(part.pipeline.clone())
 }
 
 fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) -> Result<()> {
-    let body = json!({ "tables": pattern_of(wrong), "overwrite": false }).to_string();
+    let body = json!({ "tables": pattern_of(wrong), "only_sinks": true }).to_string();
     let mut takers = Vec::new();
     for address in addresses.iter().filter(|_| !wrong.is_empty()) {
         match call(address, "POST", "/resnapshot", body.as_bytes(), "tables") {
