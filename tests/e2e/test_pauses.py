@@ -199,7 +199,7 @@ def test_a_savepoint_is_too_old_once_its_paused_table_has_gone_on(db, pipeline, 
     pipeline.attempt("-s", tmp_path / "saved", "--state", tmp_path / "new").failed(2, "too old")
 
 
-def test_a_copy_is_made_in_a_mode_that_copies_nothing(db, pipeline):
+def test_a_table_that_was_never_read_misses_nothing_in_a_mode_without_a_copy(db, pipeline):
     for name in ("items", "parts"):
         db.create_items(name)
     pipeline.source["scan.startup.mode"] = "latest-offset"

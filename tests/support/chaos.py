@@ -231,6 +231,8 @@ class Chaos:
         pipeline = self._pipeline
         with self._load():
             run = pipeline.follow()
+            # A run that's still starting gives up soon.
+            run.wait_for_checkpoints(1)
         pipeline.database.server.stop()
         pipeline.database.server.start()
         pipeline.database.reconnect()

@@ -22,7 +22,7 @@ pub struct Resnapshot {
 }
 
 /// Part of the state's format.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub id: String,
     pub tables: BTreeSet<TableName>,

@@ -120,6 +120,12 @@ impl Pipeline {
             Ok(Ending::Finished) if ends && !stop.is_stopped() => {
                 refuse_paused(&state).map(|()| Ending::Finished)
             }
+            // A run that follows another isn't a first start, and a catch-up within one that ends isn't endless.
+            Err(error) => Err(match error.kind() {
+                ErrorKind::Transient if last.is_some() && !ends => error.with_kind(ErrorKind::Interrupted),
+                ErrorKind::Interrupted if ends => error.with_kind(ErrorKind::Fatal),
+                _ => error,
+            }),
             outcome => outcome,
         }
     }

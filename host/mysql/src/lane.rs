@@ -4,7 +4,7 @@ use inlet_core::{LaneSource, Result, StateEntries, TableName, decode_state, enco
 
 use crate::binlog::xa;
 use crate::client::Link;
-use crate::config::Input;
+use crate::config::{Input, Startup};
 use crate::server::Head;
 use crate::source::{MySqlSource, find_gap};
 use crate::survey::{SKIP_KEY, Saved};
@@ -64,9 +64,13 @@ impl LaneSource for MySqlSource {
     }
 
     fn has_gap(&self, state: &StateEntries) -> Result<bool> {
-        match Saved::read(state)?.filter(|_| !state.contains_key(SKIP_KEY)) {
+        match Saved::read(state)? {
+            _ if state.contains_key(SKIP_KEY) => Ok(false),
             Some(saved) => Ok(find_gap(&mut self.link()?, &saved)?.is_some()),
-            None => Ok(false),
+            // Where the log ended at the first start is no longer known.
+            None => Ok(
+                matches!(&self.0.input, Input::Server(config) if matches!(config.startup, Startup::Latest)),
+            ),
         }
     }
 

@@ -124,6 +124,9 @@ impl Lanes {
             let mut delta = self.lane_replaced(log, None, joined);
             delta.append(&mut self.lane_replaced(log, Some(&id), StateEntries::new()));
             delta.insert(format!("{LANES}{id}"), None);
+            if let records::Lane::Resumed(records::Pause { owed_copy: Some(owed), .. }) = &lane {
+                delta.append(&mut pause::copy_request(log, owed.tables.clone(), owed.overwrites)?);
+            }
             log.append(delta)?;
             match lane {
                 records::Lane::Resumed(pause) => {

@@ -52,8 +52,10 @@ impl Lanes {
         let mut tables = with_relatives(&log.entries_under(RECIPES), sinks.into_iter().collect())?;
         // A lane that was paused before goes as a whole, or its last table would leave an empty one.
         let whole_lane = lane.clone().filter(|id| matches!(records.lanes[id], Lane::Resumed(_)));
+        let mut owed_copy = None;
         if let Some(Lane::Resumed(earlier)) = whole_lane.as_ref().and_then(|id| records.lanes.remove(id)) {
             tables.extend(earlier.tables);
+            owed_copy = earlier.owed_copy;
             position_time = position_time.min(earlier.position_time);
         }
         let (group, rest) = (tables.clone(), tables.clone());
@@ -107,6 +109,7 @@ impl Lanes {
             error: stored.to_string(),
             fix: stored.fix().map(str::to_owned),
             resume: None,
+            owed_copy,
         };
         delta.insert(format!("{PAUSED}{id}"), Some(encode_state(&pause)?));
         log.append(delta)?;
@@ -165,28 +168,34 @@ impl Lanes {
         if wish == Resume::CatchUp && !has_gap {
             return Ok(());
         }
-        // One that failed before it was ever read has no recipe.
-        if let Lane::Resumed(pause) = &lane
+        let overwrites = wish == Resume::Overwrite;
+        if let Lane::Resumed(pause) = &mut lane
             && seats.iter().any(|seat| !seat.source.copies_new_tables())
         {
-            tables.extend(pause.tables.iter().cloned());
+            let unread = &pause.tables - &tables;
+            for table in unread.iter().filter(|_| has_gap) {
+                tracing::warn!("{table} has no position in the binlog to go on from, so it will be copied");
+            }
+            pause.owed_copy =
+                (!unread.is_empty()).then(|| Request { id: String::new(), tables: unread, overwrites });
         }
         let mut delta: StateDelta = self.lane_replaced(log, Some(id), skipping);
         delta.insert(format!("{LANES}{id}"), Some(encode_state(&lane)?));
-        if let Some(first) = tables.first().cloned() {
-            if has_gap {
-                tracing::warn!("the binlog that {first} needs is gone, so it's copied again");
-            }
-            let request = Request::checked(log, tables, wish == Resume::Overwrite).map_err(|error| {
-                error
-                    .about_sink(&first)
-                    .with_fix(format!("`inlet resume {first} --overwrite` replaces all its rows"))
-            })?;
-            let (key, value) = request.entry()?;
-            delta.insert(key, Some(value));
+        if let Some(first) = tables.first().filter(|_| has_gap) {
+            tracing::warn!("the binlog that {first} needs is gone, so it's copied again");
         }
+        delta.append(&mut copy_request(log, tables, overwrites)?);
         log.append(delta)
     }
+}
+
+/// What to store for it. A refusal pauses the tables again.
+pub fn copy_request(log: &StateLog, tables: BTreeSet<TableName>, overwrites: bool) -> Result<StateDelta> {
+    let Some(first) = tables.first().cloned() else { return Ok(StateDelta::new()) };
+    let request = Request::checked(log, tables, overwrites).map_err(|error| {
+        error.about_sink(&first).with_fix(format!("`inlet resume {first} --overwrite` replaces all its rows"))
+    })?;
+    request.entry().map(|(key, value)| [(key, Some(value))].into())
 }
 
 /// Gives the sink tables: none when no paused table matches. A source table stands for its sink tables.

@@ -6,6 +6,7 @@ use inlet_core::{Result, Shard, TableName, decode_state};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::resnapshot::Request;
 use crate::state::{LANES, PAUSED, StateLog};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,6 +22,8 @@ pub struct Pause {
     pub fix: Option<String>,
     /// The next run takes it up.
     pub resume: Option<Resume>,
+    /// For those whose binlog was passed over before they were ever read. It can be asked for only once they have been.
+    pub owed_copy: Option<Request>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
