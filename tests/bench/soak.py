@@ -35,8 +35,7 @@ def _schema_change(step: int, tables: int) -> str:
 
 
 def measure(program: Path, scale: float) -> Section:
-    steps = max(1, round(MINUTES * scale * 60 / SAMPLE_SECONDS / PARTS / 2)) * 2
-    address, rows = f"{HOST}:{free_port()}", []
+    address, rows, steps = f"{HOST}:{free_port()}", [], 0
     scraper = build_opener(ProxyHandler({}))
     with served(Tables(scaled(TABLES, scale))) as dataset:
         dataset.workload.warm_up(dataset.server)
@@ -54,11 +53,14 @@ def measure(program: Path, scale: float) -> Section:
         dataset.note_change()
         changes, meter, began = steady.Changes(count), Meter(dataset.server), time.monotonic()
         try:
-            for part in range(PARTS):
-                samples = []
-                for step in range(part * steps, (part + 1) * steps):
+            for part in range(1, PARTS + 1):
+                samples: list[int] = []
+                end = began + MINUTES * 60 * scale * part / PARTS
+                # It ends with no column added.
+                while time.monotonic() < end or not samples or steps % 2:
                     execute(dataset.server, changes.paced(SAMPLE_SECONDS, CHANGES_A_SECOND))
-                    execute(dataset.server, [_schema_change(step, count)])
+                    execute(dataset.server, [_schema_change(steps, count)])
+                    steps += 1
                     if process.poll() is not None:
                         raise failure(f"Inlet exited with {process.returncode}", log)
                     for route in ("metrics", "status", "tables"):
@@ -83,7 +85,7 @@ def measure(program: Path, scale: float) -> Section:
         inlet.check(dataset)
     headings = (f"`soak`, {count:,} tables", "Median memory", "Highest sample", "Open files")
     note = (
-        f"One run, of {PARTS * steps * SAMPLE_SECONDS * CHANGES_A_SECOND:,} changes and"
-        f" {PARTS * steps:,} schema changes. The peak was {report.megabytes(peak)}."
+        f"One run, of {steps * SAMPLE_SECONDS * CHANGES_A_SECOND:,} changes and"
+        f" {steps:,} schema changes. The peak was {report.megabytes(peak)}."
     )
     return Section([report.markdown(headings, rows)], [note])

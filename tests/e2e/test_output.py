@@ -75,3 +75,12 @@ def test_scan_stops_at_its_limit(scan):
 
 def test_scan_names_a_table_that_is_not_there(scan):
     scan(table="itemz").failed(1, "itemz")
+
+
+def test_a_name_cannot_forge_a_log_line(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items ADD `a\nERROR \x1b[2J` INT")
+    log = pipeline.catch_up().stderr
+    assert r"a\nERROR \u{1b}[2J" in log
+    assert "\x1b" not in log

@@ -185,6 +185,19 @@ def test_rows_go_through_transforms_plugins_and_routes(db, pipeline):
     assert [(row["shard"], row["id"]) for row in rows if row["op"] != "+I"] == [("items_1", 4)]
 
 
+def test_a_repair_copies_no_table_that_a_namesake_feeds(db, pipeline):
+    for name in ("items", "parts"):
+        db.create_items(name)
+    pipeline.add_route("items", "archive")
+    pipeline.add_route("parts", "items")
+    pipeline.catch_up()
+    drift(db, "parts")
+
+    log = verify(pipeline, "--repair").succeeded().stderr
+    assert "items: copying again" in log
+    assert "archive: copying again" not in log
+
+
 def test_what_it_cannot_judge_is_named(db, pipeline):
     for name in ("items", "sums", "recent", "kept", "twin_0", "twin_1"):
         db.create_items(name)
