@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -88,7 +89,15 @@ def warehouse(dataset: Dataset) -> Path:
 def run(classpath: str, dataset: Dataset) -> Cost:
     """Measures from the JVM's start to the commit of the last row."""
     home = dataset.fresh_dir("peer")
-    command = [*_flink(classpath, home), *_action(dataset)]
+    workload = dataset.workload
+    action = sync_database(
+        dataset.server,
+        DATABASE,
+        warehouse(dataset),
+        workload.source_options(),
+        workload.table_options(),
+    )
+    command = [*flink(classpath, home), *action, *workload.peer_arguments]
     log = dataset.work_dir / "peer.log"
     with log.open("wb") as output:
         meter = Meter(dataset.server)
@@ -107,6 +116,63 @@ def without_start_up(cost: Cost, start_up: Cost) -> Cost | None:
     if wall_seconds < CHECKPOINT_SECONDS or cpu_seconds <= 0:
         return None
     return replace(cost, wall_seconds=wall_seconds, cpu_seconds=cpu_seconds)
+
+
+def flink(
+    classpath: str,
+    home: Path,
+    settings: Mapping[str, object] | None = None,
+    java_flags: Sequence[str] = ("-Xmx4g",),
+) -> list[str]:
+    """Fills the empty folder `home`, and returns a command that an action's words complete."""
+    configuration = {
+        "execution.target": "local",
+        "execution.attached": "true",
+        "parallelism.default": PARALLELISM,
+        "execution.checkpointing.interval": f"{CHECKPOINT_SECONDS}s",
+        "execution.checkpointing.dir": (home / "checkpoints").as_uri(),
+        "restart-strategy.type": "none",
+        **dict.fromkeys(ADDRESS_KEYS, mysql.HOST),
+        **(settings or {}),
+    }
+    lines = (f"{key}: {value}\n" for key, value in configuration.items())
+    (home / "config.yaml").write_text("".join(lines))
+    (home / "tmp").mkdir()
+    return [
+        tools.java(),
+        *java_flags,
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
+        "-Dfile.encoding=UTF-8",
+        "-Duser.timezone=UTC",
+        f"-Djava.io.tmpdir={home / 'tmp'}",
+        f"-Dlog4j.configurationFile={HERE / 'log4j2.properties'}",
+        *("-cp", classpath, "FlinkPeer", str(home)),
+    ]
+
+
+def sync_database(
+    server: mysql.MySqlServer,
+    database: str,
+    lake: Path,
+    source_options: Mapping[str, object],
+    table_options: Mapping[str, object],
+) -> list[str]:
+    source = {
+        "hostname": mysql.HOST,
+        "port": str(server.port),
+        "username": mysql.USER,
+        "password": mysql.PASSWORD,
+        "server-id": "5500-5504",
+        "server-time-zone": "UTC",
+        "database-name": database,
+        **source_options,
+    }
+    action = ["mysql_sync_database", "--warehouse", str(lake), "--database", database]
+    for key, value in source.items():
+        action += ["--mysql_conf", f"{key}={value}"]
+    for key, value in table_options.items():
+        action += ["--table_conf", f"{key}={value}"]
+    return action
 
 
 def _await_last_commit(
@@ -132,48 +198,3 @@ def _await_last_commit(
             raise failure(f"the peer committed nothing for {SILENCE_SECONDS} s", log)
         time.sleep(POLL_SECONDS)
     raise failure(f"the peer exited with {jvm.returncode}", log)
-
-
-def _flink(classpath: str, home: Path) -> list[str]:
-    configuration = {
-        "execution.target": "local",
-        "execution.attached": "true",
-        "parallelism.default": PARALLELISM,
-        "execution.checkpointing.interval": f"{CHECKPOINT_SECONDS}s",
-        "execution.checkpointing.dir": (home / "checkpoints").as_uri(),
-        "restart-strategy.type": "none",
-        **dict.fromkeys(ADDRESS_KEYS, mysql.HOST),
-    }
-    lines = (f"{key}: {value}\n" for key, value in configuration.items())
-    (home / "config.yaml").write_text("".join(lines))
-    (home / "tmp").mkdir()
-    return [
-        tools.java(),
-        "-Xmx4g",
-        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
-        "-Dfile.encoding=UTF-8",
-        "-Duser.timezone=UTC",
-        f"-Djava.io.tmpdir={home / 'tmp'}",
-        f"-Dlog4j.configurationFile={HERE / 'log4j2.properties'}",
-        *("-cp", classpath, "FlinkPeer", str(home)),
-    ]
-
-
-def _action(dataset: Dataset) -> list[str]:
-    source = {
-        "hostname": mysql.HOST,
-        "port": str(dataset.server.port),
-        "username": mysql.USER,
-        "password": mysql.PASSWORD,
-        "server-id": "5500-5504",
-        "server-time-zone": "UTC",
-        "database-name": DATABASE,
-        **dataset.workload.source_options(),
-    }
-    action = ["mysql_sync_database", "--warehouse", str(warehouse(dataset)), "--database", DATABASE]
-    action += dataset.workload.peer_arguments
-    for key, value in source.items():
-        action += ["--mysql_conf", f"{key}={value}"]
-    for key, value in dataset.workload.table_options().items():
-        action += ["--table_conf", f"{key}={value}"]
-    return action
