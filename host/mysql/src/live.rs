@@ -162,7 +162,7 @@ impl Live {
             && tables.strangers.is_empty()
             && !std::mem::replace(&mut self.is_following, true)
         {
-            tracing::info!(routine = true, "following the binlog from {}", reader.describe_position());
+            tracing::info!(routine = true, "following the binlog, now at {}", reader.describe_position());
         }
     }
 
