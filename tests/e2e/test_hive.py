@@ -585,6 +585,7 @@ def test_an_unreachable_metastore_is_one_clear_line(db, pipeline):
 
 
 @pytest.mark.skipif(not DAILY_TAGS.exists(), reason=f"there's no {DAILY_TAGS}")
+@pytest.mark.own_server
 def test_daily_tags_from_production(server, pipeline, hive):
     document = yaml.safe_load(DAILY_TAGS.read_text())
     document["source"].update(port=server.port, password=pipeline.source["password"])
