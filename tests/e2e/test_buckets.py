@@ -30,13 +30,6 @@ def workloads(db, pipeline):
     return [Workload.on_new_table(db, name, keys=200, seed=n) for n, name in enumerate(TABLES)]
 
 
-def assert_exactly_once(pipeline, workloads):
-    pipeline.catch_up()
-    pipeline.assert_in_sync(*TABLES)
-    for workload in workloads:
-        workload.assert_delivered(pipeline.table(workload.table).changelog())
-
-
 def test_every_reader_sees_odd_partitions_and_schema_changes(db, in_bucket):
     db.execute(
         "CREATE TABLE items (id INT, place VARCHAR(20), n INT, PRIMARY KEY (id, place))",
@@ -70,7 +63,7 @@ def test_kills_at_crash_points_and_at_random_moments(in_bucket, workloads):
             # Not a wait for anything: it picks the moment.
             time.sleep(moments.uniform(0, 0.2))
             run.kill()
-    assert_exactly_once(in_bucket, workloads)
+    in_bucket.assert_exactly_once(workloads)
 
 
 def test_faults_of_every_kind_at_random_stop_nothing(in_bucket, workloads, proxy):
@@ -85,7 +78,7 @@ def test_faults_of_every_kind_at_random_stop_nothing(in_bucket, workloads, proxy
         run.wait_for_checkpoints(4)
     run.stop()
     proxy.heal()
-    assert_exactly_once(in_bucket, workloads)
+    in_bucket.assert_exactly_once(workloads)
 
 
 @pytest.mark.parametrize("fault", [Fault.LOST_REPLY, Fault.ERROR_AFTERWARDS])

@@ -1,7 +1,6 @@
 """After a kill at any moment, the next run ends with the lake equal to the source."""
 
 import random
-import signal
 import time
 
 import pytest
@@ -23,22 +22,10 @@ def workloads(db, pipeline):
     return [Workload.on_new_table(db, name, keys=300, seed=n) for n, name in enumerate(TABLES)]
 
 
-def crash(pipeline, point):
-    result = pipeline.start(env={"INLET_CRASH_AT": point}).wait()
-    assert result.code == -signal.SIGABRT, result.stderr
-
-
-def assert_exactly_once(pipeline, workloads):
-    pipeline.catch_up()
-    pipeline.assert_in_sync(*TABLES)
-    for workload in workloads:
-        workload.assert_delivered(pipeline.table(workload.table).changelog())
-
-
 @pytest.mark.parametrize("point", [*COMMIT_POINTS, "after-schema", "after-schema:2"])
 def test_a_crash_in_the_first_checkpoint(pipeline, workloads, point):
-    crash(pipeline, point)
-    assert_exactly_once(pipeline, workloads)
+    pipeline.crash(point)
+    pipeline.assert_exactly_once(workloads)
 
 
 @pytest.mark.parametrize("point", [*COMMIT_POINTS, "before-compaction-commit"])
@@ -47,8 +34,8 @@ def test_crashes_while_following(pipeline, workloads, point):
     with writing(*workloads):
         # The second run dies at its first chance, which for some points is during recovery.
         for passes in (3, 1):
-            crash(pipeline, f"{point}:{passes}")
-    assert_exactly_once(pipeline, workloads)
+            pipeline.crash(f"{point}:{passes}")
+    pipeline.assert_exactly_once(workloads)
 
 
 def test_crashes_during_expiry(db, pipeline, workloads):
@@ -56,7 +43,7 @@ def test_crashes_during_expiry(db, pipeline, workloads):
     pipeline.catch_up()
     with writing(*workloads):
         for passes in (3, 1):
-            crash(pipeline, f"during-expiry:{passes}")
+            pipeline.crash(f"during-expiry:{passes}")
     for workload in workloads:
         workload.write(5)
     pipeline.catch_up()
@@ -70,10 +57,10 @@ def test_recovery_finds_its_commit_behind_another_writers(pipeline, workloads):
     pipeline.catch_up()
     for workload in workloads:
         workload.write(10)
-    crash(pipeline, "after-snapshot")
+    pipeline.crash("after-snapshot")
     for name in TABLES:
         pipeline.table(name).java("compact")
-    assert_exactly_once(pipeline, workloads)
+    pipeline.assert_exactly_once(workloads)
 
 
 @pytest.mark.both_servers
@@ -88,7 +75,7 @@ def test_kills_at_random_moments_while_following(pipeline, workloads):
             # Not a wait for anything: it picks the moment.
             time.sleep(moments.uniform(0, 0.2))
             run.kill()
-    assert_exactly_once(pipeline, workloads)
+    pipeline.assert_exactly_once(workloads)
 
 
 def test_kills_at_random_moments_from_the_very_start(db, pipeline, workloads):

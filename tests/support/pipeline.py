@@ -16,6 +16,7 @@ from .minio import Bucket
 from .mysql import HOST, PASSWORD, USER
 from .oracle import Oracle
 from .values import Row, assert_same_rows
+from .workload import Workload
 
 
 class Pipeline:
@@ -147,6 +148,13 @@ class Pipeline:
     def assert_in_sync(self, *tables: str) -> None:
         for name in tables or ["items"]:
             self.table(name).assert_holds(self.database.rows(name))
+
+    def assert_exactly_once(self, workloads: Sequence[Workload]) -> None:
+        """After catching up."""
+        self.catch_up()
+        for workload in workloads:
+            self.assert_in_sync(workload.table)
+            workload.assert_delivered(self.table(workload.table).changelog())
 
     def wait_in_sync(self, *tables: str) -> None:
         for name in tables or ["items"]:
