@@ -1,23 +1,21 @@
-//! Requests to the catalog: its settings, credentials, retries, pages and errors.
+//! Requests to the catalog: credentials, retries, pages and errors.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use chrono::Utc;
-use inlet_core::{Error, ErrorKind, Key, Options, Patience, Result};
-use serde::Deserialize;
+use inlet_core::{Error, ErrorKind, Options, Patience, Result};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{HeaderName, HeaderValue, Method};
 
 use super::auth::Auth;
+use super::call::{Answer, Call, Refusal};
+use super::config::{Config, Settings, headers_in};
 use super::http::{Endpoint, Headers, Reply, encode};
-use super::keys::{self, short};
+use super::keys;
 
 const LONGEST_MESSAGE: usize = 400;
-
-pub type Settings = BTreeMap<String, String>;
 
 pub struct Client {
     endpoint: Endpoint,
@@ -28,34 +26,6 @@ pub struct Client {
     config: OnceLock<Config>,
     /// Whether the server keeps tags, once that's known.
     pub has_tags: OnceLock<bool>,
-}
-
-pub struct Config {
-    /// The server's defaults and overrides.
-    pub recommended: Settings,
-    /// The same, with the user's between them.
-    merged: Settings,
-    headers: Headers,
-}
-
-pub struct Call {
-    pub method: Method,
-    segments: Vec<String>,
-    parameters: BTreeMap<&'static str, String>,
-    pub body: Vec<u8>,
-}
-
-/// A reply that a retry wouldn't change.
-pub enum Answer {
-    Done(Vec<u8>),
-    Refused(Refusal),
-}
-
-pub struct Refusal {
-    pub status: u16,
-    /// What is missing or already there, such as `TABLE`.
-    pub resource: Option<String>,
-    pub error: Error,
 }
 
 impl Client {
@@ -231,124 +201,5 @@ impl Client {
         let hidden = secrets.iter().copied().chain(headers.values().filter(|value| value.len() >= 8));
         let said = hidden.fold(said.to_owned(), |said, secret| said.replace(secret, "***"));
         said.chars().take(LONGEST_MESSAGE).map(|char| if char.is_control() { ' ' } else { char }).collect()
-    }
-}
-
-#[derive(Deserialize)]
-struct ConfigReply {
-    defaults: Option<BTreeMap<String, Option<String>>>,
-    overrides: Option<BTreeMap<String, Option<String>>>,
-}
-
-impl Config {
-    fn new(reply: ConfigReply, own: &Settings) -> Self {
-        let around = |own: &Settings| {
-            let mut all = reply.defaults.clone().unwrap_or_default();
-            all.extend(own.iter().map(|(key, value)| (key.clone(), Some(value.clone()))));
-            all.extend(reply.overrides.clone().unwrap_or_default());
-            all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect::<Settings>()
-        };
-        let merged = around(own);
-        Self { recommended: around(&Settings::new()), headers: headers_in(&merged), merged }
-    }
-
-    pub fn get(&self, key: &Key) -> Option<&str> {
-        self.merged.get(short(key)).map(String::as_str).filter(|value| !value.is_empty())
-    }
-
-    /// Storage settings from the server, with the endpoint that the user prefers.
-    pub fn for_storage(&self, mut settings: Settings) -> Settings {
-        settings.extend(
-            self.get(&keys::OSS_ENDPOINT).map(|endpoint| ("fs.oss.endpoint".into(), endpoint.into())),
-        );
-        settings
-    }
-}
-
-fn headers_in(settings: &Settings) -> Headers {
-    let header = |(key, value): (&String, &String)| {
-        Some((key.strip_prefix(short(&keys::HEADERS))?.to_lowercase(), value.clone()))
-    };
-    settings.iter().filter_map(header).collect()
-}
-
-impl Call {
-    fn new<'a>(method: Method, segments: impl IntoIterator<Item = &'a str>) -> Self {
-        let segments = segments.into_iter().map(str::to_owned).collect();
-        Self { method, segments, parameters: BTreeMap::new(), body: Vec::new() }
-    }
-
-    pub fn with_parameter(mut self, name: &'static str, value: &str) -> Self {
-        self.parameters.insert(name, value.to_owned());
-        self
-    }
-
-    pub fn with_body(self, body: &Value) -> Self {
-        Self { body: body.to_string().into_bytes(), ..self }
-    }
-
-    pub fn path(&self, spell: fn(&str) -> String) -> String {
-        self.segments.iter().map(|segment| format!("/{}", spell(segment))).collect()
-    }
-
-    /// In the order of the names.
-    pub fn query(&self, spell: fn(&str) -> String) -> String {
-        let pairs = self.parameters.iter().map(|(name, value)| format!("{name}={}", spell(value)));
-        pairs.collect::<Vec<_>>().join("&")
-    }
-
-    pub fn target(&self, spell: fn(&str) -> String) -> String {
-        let mark = if self.parameters.is_empty() { "" } else { "?" };
-        format!("{}{mark}{}", self.path(spell), self.query(spell))
-    }
-}
-
-impl Answer {
-    pub fn body(self) -> Result<Vec<u8>> {
-        match self {
-            Self::Done(body) => Ok(body),
-            Self::Refused(refusal) => Err(refusal.error),
-        }
-    }
-
-    /// Takes a refusal with that status for a success.
-    pub fn done_or(self, status: u16) -> Result<()> {
-        if self.is_refused(status) { Ok(()) } else { self.body().map(drop) }
-    }
-
-    pub fn is_refused(&self, status: u16) -> bool {
-        matches!(self, Self::Refused(refusal) if refusal.status == status)
-    }
-
-    pub fn lacks(&self, resource: &str) -> bool {
-        let is_it = |named: &String| named.eq_ignore_ascii_case(resource);
-        matches!(self, Self::Refused(Refusal { status: 404, resource: Some(named), .. }) if is_it(named))
-    }
-
-    /// The server has no such call.
-    pub fn is_unknown_call(&self) -> bool {
-        matches!(
-            self,
-            Self::Refused(Refusal { status: 405 | 501, .. } | Refusal { status: 404, resource: None, .. })
-        )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn the_users_settings_beat_defaults_and_lose_to_overrides() {
-        let reply = json!({
-            "defaults": {"prefix": "theirs", "header.A": "default", "header.B": "default", "header.C": "default"},
-            "overrides": {"header.B": "override", "header.C": null},
-        });
-        let own = ["prefix", "header.B"].map(|key| (key.to_owned(), "own".to_owned()));
-        let config = Config::new(serde_json::from_value(reply).unwrap(), &own.into());
-        assert_eq!(config.get(&keys::PREFIX), Some("own"));
-        assert_eq!(json!(config.headers), json!({"a": "default", "b": "override"}));
     }
 }

@@ -1,10 +1,12 @@
 //! Paimon's REST catalog, which Alibaba's DLF also speaks.
 
 mod auth;
+mod call;
 mod casts;
 mod catalog;
 mod changes;
 mod client;
+mod config;
 mod credentials;
 mod http;
 mod keys;

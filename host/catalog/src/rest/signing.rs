@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use md5::{Digest, Md5};
 use ring::{digest, hmac};
 
-use super::client::Call;
+use super::call::Call;
 use super::credentials::AccessKey;
 use super::http::{Headers, encode};
 

@@ -9,8 +9,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use ureq::http::Method;
 
+use super::call::{Answer, Call};
 use super::changes::{self, Change};
-use super::client::{Answer, Call, Client, Settings};
+use super::client::Client;
+use super::config::Settings;
 use super::keys;
 use crate::{CatalogTable, Commit, Definition, Latest, NewTag, PartitionChange, Step, StorageToken};
 
