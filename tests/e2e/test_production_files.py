@@ -11,9 +11,7 @@ from support.database import Database
 from support.findings import Findings
 from support.inlet import run_inlet
 from support.lake import LakeTable
-from support.tools import REPOSITORY
-
-FOLDER = REPOSITORY.parent / "shared" / "pipelines"
+from support.production import FOLDER, SHARDED_ORDERS, create_order_shards
 
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"there are no files in {FOLDER}")
 
@@ -34,22 +32,14 @@ def test_the_mistakes_of_sharded_orders_are_seen_offline():
 
 @pytest.mark.own_server
 def test_sharded_orders_while_rows_and_schemas_change(server, pipeline, oracles):
-    document = yaml.safe_load((FOLDER / "sharded-orders.yaml").read_text())
+    document = yaml.safe_load(SHARDED_ORDERS.read_text())
     document["source"].update(port=server.port, password=pipeline.source["password"])
     options = {key: value for key, value in document["sink"].items() if key.startswith("table.")}
     document["sink"] = pipeline.sink | options
     document["pipeline"]["execution.checkpointing.interval"] = "200ms"
     pipeline.document = document
-    shards = [f"order_db_{n // 2}.orders_{n % 2}" for n in range(4)]
     with closing(Database(server, "order_db_0")) as db:
-        db.execute("CREATE DATABASE order_db_1")
-        for n, shard in enumerate(shards):
-            db.execute(
-                f"CREATE TABLE {shard} (id INT PRIMARY KEY, status VARCHAR(9), amount INT,"
-                " create_at DATETIME NOT NULL)",
-                f"INSERT INTO {shard} VALUES ({n}, 'NEW', 1, '2024-01-01'),"
-                f" ({n + 10}, 'DELETED', 1, '2024-01-02'), ({n + 20}, 'NEW', 1, '2024-01-02')",
-            )
+        shards = create_order_shards(db)
         run = pipeline.follow()
         for n, shard in enumerate(shards):
             db.execute(

@@ -14,13 +14,12 @@ from support.faulty_proxy import Fault, FaultyProxy
 from support.inlet import run_inlet
 from support.lake import LakeTable
 from support.mysql import HOST, free_port
+from support.production import SHARDED_ORDERS, create_order_shards
 from support.receiver import Receiver, self_signed
 from support.rest_catalog import NAME, REGION, RestCatalog, RestError
-from support.tools import REPOSITORY
 from support.values import assert_same_rows
 from support.workload import Workload, writing
 
-PRODUCTION_FILE = REPOSITORY.parent / "shared" / "pipelines" / "sharded-orders.yaml"
 # In every secret of the tests.
 SECRET = "s3cret"
 
@@ -538,24 +537,16 @@ def test_https_needs_a_trusted_certificate(db, pipeline, front, tmp_path):
         pipeline.attempt(env={"SSL_CERT_FILE": str(certificate)}).failed(1, "answered 501")
 
 
-@pytest.mark.skipif(not PRODUCTION_FILE.exists(), reason=f"there is no {PRODUCTION_FILE}")
+@pytest.mark.skipif(not SHARDED_ORDERS.exists(), reason=f"there is no {SHARDED_ORDERS}")
 @pytest.mark.own_server
 def test_sharded_orders_with_only_addresses_and_keys(server, pipeline, rest_catalog, oracles):
-    pipeline.document = document = yaml.safe_load(PRODUCTION_FILE.read_text())
+    pipeline.document = document = yaml.safe_load(SHARDED_ORDERS.read_text())
     document["source"].update(port=server.port, password=pipeline.source["password"])
     pipeline.sink = document["sink"]
     access = {"uri": rest_catalog.uri, "dlf.region": REGION, **as_options(rest_catalog.new_key())}
     configure(pipeline, access)
-    shards = [f"order_db_{n // 2}.orders_{n % 2}" for n in range(4)]
     with closing(Database(server, "order_db_0")) as db:
-        db.execute("CREATE DATABASE order_db_1")
-        for n, shard in enumerate(shards):
-            db.execute(
-                f"CREATE TABLE {shard} (id INT PRIMARY KEY, status VARCHAR(9), amount INT,"
-                " create_at DATETIME NOT NULL)",
-                f"INSERT INTO {shard} VALUES ({n}, 'NEW', 1, '2024-01-01'),"
-                f" ({n + 10}, 'DELETED', 1, '2024-01-02'), ({n + 20}, 'NEW', 1, '2024-01-02')",
-            )
+        shards = create_order_shards(db)
         pipeline.catch_up()
         for n, shard in enumerate(shards):
             db.execute(
