@@ -14,6 +14,7 @@ mod network;
 mod plugin;
 mod runtime;
 mod sink;
+mod timers;
 
 mod bindings {
     wasmtime::component::bindgen!({

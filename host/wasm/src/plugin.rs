@@ -8,7 +8,6 @@ use inlet_core::{
     ChangeBatch, Column, DataType, Error, ErrorKind, Plugin, PluginState, Result, Shape, Table, Within,
 };
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
 use wasmtime::component::Resource;
 use wasmtime::format_err;
 
@@ -18,6 +17,7 @@ use crate::bindings::exports::inlet::plugin::schema;
 use crate::failure::MEND_THE_PLUGIN;
 use crate::guest_state::{Excess, LentBatch};
 use crate::instance::{Exports, Instance, Linked};
+use crate::timers::Timers;
 use crate::{PluginConfig, edit, lift, lower};
 
 pub struct WasmPlugin {
@@ -26,11 +26,11 @@ pub struct WasmPlugin {
     opened: Opened,
     idle: Mutex<Vec<Instance<Exports>>>,
     worn_out: AtomicUsize,
-    timers: Arc<Runtime>,
+    timers: Timers,
 }
 
 impl WasmPlugin {
-    pub(crate) fn new(config: Arc<PluginConfig>, linked: Linked, timers: Arc<Runtime>) -> Result<Self> {
+    pub(crate) fn new(config: Arc<PluginConfig>, linked: Linked, timers: Timers) -> Result<Self> {
         let (first, opened) = timers
             .block_on(Instance::open(&linked, &config))
             .within(|| format!("plugin `{}`, while starting", config.name))?;

@@ -14,6 +14,7 @@ use crate::config::check_is_component;
 use crate::guest_state::GuestState;
 use crate::instance::Linked;
 use crate::sink::LinkedSink;
+use crate::timers::Timers;
 use crate::{PluginConfig, WasmPlugin, WasmSink, network};
 
 /// How often a busy guest is interrupted to look at its deadline.
@@ -26,9 +27,7 @@ const PACKAGE: &str = "inlet:plugin/";
 pub struct PluginRuntime {
     engine: Engine,
     linker: Arc<Linker<GuestState>>,
-    /// Guests run on the caller's thread. This drives their timers and sockets, so that a guest asleep in
-    /// WASI meets its deadline too.
-    timers: Arc<tokio::runtime::Runtime>,
+    timers: Timers,
 }
 
 /// What a component says of itself.
@@ -42,12 +41,7 @@ pub struct Inspection {
 
 impl PluginRuntime {
     pub fn new() -> Result<Self> {
-        let timers = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .thread_name("plugin-timers")
-            .enable_all()
-            .build();
-        let timers = Arc::new(timers.context(|| "can't start the plugins' timers")?);
+        let timers = Timers::start()?;
         let set_up = || {
             let mut config = Config::new();
             // By the component's digest. Without a writable cache folder, it's compiled at each start.

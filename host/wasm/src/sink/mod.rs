@@ -9,7 +9,6 @@ use inlet_core::{
     ChangeBatch, CommitId, Destination, Error, ErrorKind, Guarantee, Result, Shape, Table, TableChange,
     TableName, Within,
 };
-use tokio::runtime::Runtime;
 use wasmtime::Store;
 use wasmtime::component::{InstancePre, Resource};
 
@@ -19,6 +18,7 @@ use crate::guest_output::one_line;
 use crate::guest_state::{GuestState, LentBatch};
 use crate::instance::Instance;
 use crate::plugin::invalid;
+use crate::timers::Timers;
 use crate::{PluginConfig, lower};
 
 const MAX_PENDING_BYTES: usize = 16 << 20;
@@ -34,11 +34,11 @@ pub struct WasmSink {
     instance: Instance<wit::Guest>,
     opened: wit::Opened,
     shapes: HashMap<TableName, Shape>,
-    timers: Arc<Runtime>,
+    timers: Timers,
 }
 
 impl LinkedSink {
-    fn open(&self, config: &PluginConfig, timers: &Runtime) -> Result<(Instance<wit::Guest>, wit::Opened)> {
+    fn open(&self, config: &PluginConfig, timers: &Timers) -> Result<(Instance<wit::Guest>, wit::Opened)> {
         let open = async |store: &mut Store<GuestState>, instance| {
             let guest = self.destination.load(&mut *store, &instance)?;
             let opened =
@@ -54,7 +54,7 @@ impl LinkedSink {
 }
 
 impl WasmSink {
-    pub(crate) fn new(config: Arc<PluginConfig>, linked: LinkedSink, timers: Arc<Runtime>) -> Result<Self> {
+    pub(crate) fn new(config: Arc<PluginConfig>, linked: LinkedSink, timers: Timers) -> Result<Self> {
         let (instance, opened) = linked.open(&config, &timers)?;
         Ok(Self { config, linked, instance, opened, shapes: HashMap::new(), timers })
     }
