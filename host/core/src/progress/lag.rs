@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::{Progress, Trouble};
+use super::Progress;
 use crate::now_millis;
 
 /// An idle server says so each second, and this allows for one that's late.
@@ -21,16 +21,25 @@ pub enum ReaderState {
     Ended,
 }
 
+/// A lane reads some tables from an older position, beside its server's main reader.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+enum Role {
+    #[default]
+    Main,
+    Lane {
+        begun_at: i64,
+    },
+    /// Its tables are shown as catching up, so the lag leaves them out.
+    ResumedLane,
+}
+
 /// Its times are by our clock.
 #[derive(Debug, Clone, Default)]
 pub struct ReaderProgress {
     /// `None` for files.
     pub address: Option<String>,
     pub state: ReaderState,
-    /// It reads a few tables from an older position, beside its server's main reader.
-    pub is_lane: bool,
-    /// Its tables are shown as catching up, so the lag leaves them out.
-    is_apart: bool,
+    role: Role,
     pub position: String,
     /// How long the server keeps a binlog file, if it removes them by age.
     pub retention_millis: Option<i64>,
@@ -109,21 +118,36 @@ impl Progress {
         change(self.readers.lock().entry(server).or_default());
     }
 
-    pub fn begin_lane(&self, number: u32) {
-        let is_apart = self.attention.lock().iter().any(|table| table.trouble == Trouble::CatchingUp);
-        self.with_reader(number, |reader| (reader.is_lane, reader.is_apart) = (true, is_apart));
+    pub fn begin_lane(&self, number: u32, is_resumed: bool) {
+        let role = if is_resumed { Role::ResumedLane } else { Role::Lane { begun_at: now_millis() } };
+        self.with_reader(number, |reader| reader.role = role);
+    }
+
+    /// What it has sent still counts, until a barrier has covered it.
+    pub fn end_lane(&self, number: u32, server: u32) {
+        let mut readers = self.readers.lock();
+        if let Some(lane) = readers.remove(&number).filter(|lane| lane.role != Role::ResumedLane) {
+            let main = readers.entry(server).or_default();
+            main.sent_since = earliest([main.sent_since, lane.sent_since]);
+        }
     }
 
     /// By the server's number.
     pub fn main_readers(&self) -> Vec<(u32, ReaderProgress)> {
         let readers = self.readers.lock();
-        readers.iter().filter(|(_, it)| !it.is_lane).map(|(server, it)| (*server, it.clone())).collect()
+        readers
+            .iter()
+            .filter(|(_, it)| it.role == Role::Main)
+            .map(|(server, it)| (*server, it.clone()))
+            .collect()
     }
 
     pub fn begin_barrier(&self) {
         let mut readers = self.readers.lock();
         let oldest_change = earliest(
-            readers.values_mut().map(|reader| reader.sent_since.take().filter(|_| !reader.is_apart)),
+            readers
+                .values_mut()
+                .map(|reader| reader.sent_since.take().filter(|_| reader.role != Role::ResumedLane)),
         );
         let positions = readers
             .iter()
@@ -166,10 +190,11 @@ impl Progress {
     pub fn delivered_until(&self, now: i64) -> Option<i64> {
         let (readers, barriers) = (self.readers.lock(), self.barriers.lock());
         let of_reader = |reader: &ReaderProgress| {
-            earliest([Some(reader.read_until(now)?), reader.held_since, reader.sent_since])
+            let unheard = if let Role::Lane { begun_at } = reader.role { Some(begun_at) } else { None };
+            earliest([Some(reader.read_until(now).or(unheard)?), reader.held_since, reader.sent_since])
         };
         let before_barriers = earliest(barriers.unfinished.iter().map(|barrier| barrier.oldest_change));
-        let counted = readers.values().filter(|it| !it.is_lane || !it.is_apart && it.read_until.is_some());
+        let counted = readers.values().filter(|it| it.role != Role::ResumedLane);
         // `None` is less than any time.
         earliest([Some(counted.map(of_reader).min()??), before_barriers])
     }
@@ -208,5 +233,28 @@ mod tests {
         progress.finish_barrier();
         assert_eq!(lag(), Some(0));
         assert!(progress.readers.lock()[&0].binlog_expires_at(None) >= Some(old + 60_000));
+    }
+
+    #[test]
+    fn a_former_shards_lane_counts_from_its_start_until_its_last_changes_are_delivered() {
+        let (progress, old) = (Progress::default(), now_millis() - 60_000);
+        let send_old_change = |reader: &mut ReaderProgress| {
+            reader.note_held(Some(old));
+            reader.note_read(Some(old));
+            reader.note_sent();
+        };
+        progress.begin_lane(1, false);
+        progress.begin_lane(2, true);
+        progress.with_reader(2, send_old_change);
+        let later = now_millis() + 1000;
+        progress.with_reader(0, |reader| reader.note_read(Some(later)));
+        assert!((old + 1..later).contains(&progress.delivered_until(later).unwrap()));
+
+        progress.with_reader(1, send_old_change);
+        progress.end_lane(1, 0);
+        assert_eq!(progress.delivered_until(later), Some(old));
+        progress.begin_barrier();
+        progress.finish_barrier();
+        assert_eq!(progress.delivered_until(later), Some(later));
     }
 }

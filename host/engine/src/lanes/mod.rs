@@ -14,7 +14,7 @@ use crate::routing::{Routing, Rules};
 use crate::servers::{Seat, Servers, lane_prefix, prefix_of, state_of};
 use crate::state::{LANES, SOURCE, StateLog, replacing};
 pub use pause::request_resume;
-use records::{Reader, Records};
+use records::{Lane, Reader, Records};
 
 /// Knows the pipeline's source, and can confine it to any of its tables.
 pub struct Lanes {
@@ -71,9 +71,16 @@ impl Lanes {
     fn seats(&self, records: &Records, reader: Reader) -> Result<Vec<Seat<dyn LaneSource>>> {
         let (records, lane) =
             (records.clone(), if let Reader::Lane(id) = &reader { Some(id.clone()) } else { None });
+        let is_resumed = matches!(lane.as_ref().and_then(|id| records.lanes.get(id)), Some(Lane::Resumed(_)));
         let passes = move |sinks: &[TableName]| records.reader_of(sinks) == reader;
         let share = self.share(passes.clone());
-        let seat = |(server, source)| Seat { server, lane: lane.clone(), share: Some(share.clone()), source };
+        let seat = |(server, source)| Seat {
+            server,
+            lane: lane.clone(),
+            is_resumed,
+            share: Some(share.clone()),
+            source,
+        };
         Ok(self.confined(passes, lane.is_none().then_some(self.shard()))?.into_iter().map(seat).collect())
     }
 

@@ -33,6 +33,8 @@ pub struct Seat<S: ?Sized> {
     pub server: u32,
     /// `None` for the main reader.
     pub lane: Option<String>,
+    /// Its tables were paused.
+    pub is_resumed: bool,
     pub share: Option<Share>,
     pub source: Box<S>,
 }
@@ -40,7 +42,7 @@ pub struct Seat<S: ?Sized> {
 impl Servers {
     /// Each with its number.
     pub fn new(sources: Vec<(u32, Box<dyn Source>)>) -> Self {
-        let seat = |(server, source)| Seat { server, lane: None, share: None, source };
+        let seat = |(server, source)| Seat { server, lane: None, is_resumed: false, share: None, source };
         Self { seats: sources.into_iter().map(seat).collect(), ends_with_lanes: false }
     }
 
@@ -48,12 +50,14 @@ impl Servers {
         if let Some(only) = (seats.len() == 1).then(|| seats.pop_if(|seat| seat.server == 0)).flatten() {
             return only.source;
         }
-        let plain = |Seat { server, lane, share, source }: Seat<dyn LaneSource>| Seat::<dyn Source> {
-            server,
-            lane,
-            share,
-            source,
-        };
+        let plain =
+            |Seat { server, lane, is_resumed, share, source }: Seat<dyn LaneSource>| Seat::<dyn Source> {
+                server,
+                lane,
+                is_resumed,
+                share,
+                source,
+            };
         Box::new(Self { seats: seats.into_iter().map(plain).collect(), ends_with_lanes })
     }
 }
@@ -150,7 +154,7 @@ impl Source for Servers {
             .collect();
         let is_shared = |address: &String| addresses.iter().filter(|other| *other == address).count() > 1;
         for seat in self.seats {
-            let (number, Seat { server, lane, share, source }) = (number_of(&seat), seat);
+            let (number, Seat { server, lane, is_resumed, share, source }) = (number_of(&seat), seat);
             let (prefix, shared_address) =
                 (lane_prefix(lane.as_deref()) + &prefix_of(server), source.address().filter(is_shared));
             let (sender, control) = unbounded();
@@ -164,11 +168,11 @@ impl Source for Servers {
                 progress: context.progress.clone(),
                 server: number,
             };
-            lane.is_some().then(|| context.progress.begin_lane(number));
+            lane.is_some().then(|| context.progress.begin_lane(number, is_resumed));
             let (ended, progress) = (ended.clone(), context.progress.clone());
             let thread = std::thread::Builder::new().name("source".into()).spawn(move || {
                 let outcome = source.run(own);
-                lane.is_some().then(|| progress.readers.lock().remove(&number));
+                lane.is_some().then(|| progress.end_lane(number, server));
                 let _ = ended.send((lane.is_some(), outcome));
             });
             threads.push(thread.context(|| "can't start a source's thread")?);
