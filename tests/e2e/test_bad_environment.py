@@ -90,6 +90,7 @@ def test_a_purged_binlog(db, pipeline):
     db.purge_binlogs()
     db.add_items([5])
 
+    pipeline.check().one("warning", "purged")
     pipeline.attempt().failed(1, "purged", "inlet resnapshot")
     pipeline.table().assert_holds(before)
 

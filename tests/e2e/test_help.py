@@ -26,7 +26,8 @@ def test_every_command_has_examples_with_flags_that_it_takes() -> None:
         examples = re.findall(r"^  inlet (.*)", text.partition("\nExamples:\n")[2], re.M)
         assert any(example.startswith(" ".join(path)) for example in examples), path
         for example in examples:
-            words = shlex.split(re.split(r"    | [|>] ", example)[0])
+            words = shlex.split(re.split(r" [|>] ", example)[0], comments=True)
+            assert "    " not in example.replace("    #", ""), example
             own = every.get(tuple(words[:2])) or every[words[0],]
             flags = re.findall(r" (--?\w[\w-]*)", own.partition("\nExamples:\n")[0])
             assert {word for word in words if re.match(r"-.", word)} <= set(flags), example

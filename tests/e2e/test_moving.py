@@ -18,6 +18,8 @@ def workload(db, pipeline):
 
 def test_a_stop_with_a_savepoint_loses_and_repeats_nothing(pipeline, workload, tmp_path):
     saved, moved = tmp_path / "saved", tmp_path / "moved"
+    # The control API's thread is then the last to hold the plugin.
+    pipeline.document["plugins"] = [{"name": "SOFT_DELETE"}]
     run, address = pipeline.serve()
     with writing(workload):
         run.wait_for_checkpoints(2)
@@ -158,6 +160,7 @@ def test_a_wrong_savepoint_is_named_and_changes_nothing(db, pipeline, tmp_path):
     pipeline.attempt("-s", saved).failed(2, "no savepoint")
     run_inlet("savepoint", saved, "--state", pipeline.state).succeeded()
     pipeline.attempt("-s", saved, "-D", "name=other").failed(1, "belongs to the pipeline `test`")
+    pipeline.attempt("-s", saved / "savepoint").failed(2, "is a file")
     whole = (saved / "savepoint").read_bytes()
     (saved / "savepoint").write_bytes(whole[:-1])
     pipeline.attempt("-s", saved).failed(1, str(saved / "savepoint"), "damaged")
@@ -165,3 +168,44 @@ def test_a_wrong_savepoint_is_named_and_changes_nothing(db, pipeline, tmp_path):
     pipeline.attempt("-s", saved).failed(1, "newer release")
 
     assert pipeline.catch_up().copied == 0
+
+
+@pytest.mark.parametrize("on_error", ["fail", "pause"])
+def test_a_state_that_was_left_behind_repeats_nothing(db, pipeline, workload, tmp_path, on_error):
+    pipeline.settings["on-table-error"] = on_error
+    pipeline.catch_up()
+    saved, moved = tmp_path / "saved", ("--state", tmp_path / "moved")
+    run_inlet("savepoint", saved, "--state", pipeline.state).succeeded()
+    workload.write(10)
+    pipeline.catch_up("-s", saved, *moved)
+    run_inlet("table", "compact", f"{db.name}.items", "--pipeline", pipeline.file).succeeded()
+
+    for _ in range(2):
+        pipeline.attempt().failed(2, "left behind")
+    workload.write(10)
+    pipeline.catch_up(*moved)
+    workload.assert_delivered(pipeline.table().changelog())
+
+
+@pytest.mark.parametrize("has_savepoint", [True, False])
+def test_the_ways_on_from_a_damaged_state(db, pipeline, tmp_path, has_savepoint):
+    db.create_items()
+    db.execute("CREATE TABLE log (line INT)", "INSERT INTO log VALUES (1)")
+    pipeline.catch_up()
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    db.execute("INSERT INTO log VALUES (2)")
+    pipeline.catch_up()
+    db.execute("DELETE FROM items WHERE id = 1")
+    max(pipeline.state.glob("record-*")).write_bytes(b"")
+    pipeline.attempt().failed(1, "A damaged state")
+
+    new = ("--state", tmp_path / "new")
+    if has_savepoint:
+        pipeline.catch_up(*new, "-s", tmp_path / "saved", "--allow-older-savepoint")
+    else:
+        assert "will count twice" in pipeline.catch_up(*new).stderr
+    run_inlet("resnapshot", f"{db.name}.log", "--overwrite", *new).succeeded()
+    if not has_savepoint:
+        run_inlet("resnapshot", r"\.*.\.*", *new).succeeded()
+    pipeline.catch_up(*new)
+    pipeline.assert_in_sync("items", "log")

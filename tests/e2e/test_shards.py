@@ -3,6 +3,7 @@
 import pytest
 
 from support.inlet import run_inlet
+from support.tools import REPOSITORY
 from support.workload import Workload, writing
 
 TABLES = [f"t{number}" for number in range(8)]
@@ -107,7 +108,11 @@ def test_what_would_give_a_table_two_writers_is_refused(db, pipeline, tmp_path):
     pipeline.attempt().failed(2, "2 shards", "one process")
 
     saved = tmp_path / "saved"
-    run_inlet("savepoint", saved, "--state", pipeline.state).failed(1, "only 1 of the 2")
+    run_inlet("savepoint", saved, "--state", pipeline.state).failed(2, "2/2 is left out")
+    run_inlet("status", "--state", pipeline.state).failed(1, "2/2 has no state")
+    pipeline.catch_up(*shard(2, 2))
+    run_inlet("savepoint", saved, "--state", pipeline.state).succeeded()
+    (saved / "savepoint-2-of-2").unlink()
     pipeline.attempt("-s", saved).failed(2, "only the shards 1/2")
 
 
@@ -117,7 +122,8 @@ def test_a_refusal_of_one_new_shard_is_that_of_all(db, pipeline, workloads, tmp_
     for number in (1, 2):
         pipeline.attempt(*shard(number, 2))
     pipeline.attempt(*shard(1, 3)).failed(2, "2 shards")
-    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    taken = run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    assert "can't change the count of shards" in taken.stdout
 
     for number in range(1, 5):
         pipeline.attempt(*shard(number, 4), "-s", tmp_path / "saved").failed(2, "paused")
@@ -136,3 +142,22 @@ def test_going_back_to_the_former_count_needs_a_new_savepoint(db, pipeline, tmp_
         pipeline.attempt(*shard(number, 2), *saved).failed(2, "too old")
     pipeline.catch_up()
     pipeline.assert_in_sync()
+
+
+def test_a_command_that_misses_a_shard_says_so_and_loses_no_swap(pipeline, workloads, tmp_path):
+    pipeline.add_transform(r"\.*", {"converter-after-transform": "IGNORE_DELETE"})
+    first, second = (("--addr", pipeline.serve(*shard(k, 2))[1]) for k in (1, 2))
+    saved, again = tmp_path / "saved", tmp_path / "again"
+    run_inlet("stop", *first, "--savepoint", saved).failed(2, "2/2 is left out")
+    run_inlet("stop", *first, *first, *second, "--savepoint", saved).failed(2, "1/2 is given twice")
+
+    swap = ("plugin", "swap", "IGNORE_DELETE", REPOSITORY / "plugins/dist/soft-delete.wasm")
+    assert "1/2 is left out" in run_inlet(*swap, *second).succeeded().stderr
+    stopped = run_inlet("stop", *first, *second, "--savepoint", saved).succeeded()
+    assert "different versions" in stopped.stdout
+    pipeline.attempt("-s", saved).failed(2, "different versions", "IGNORE_DELETE")
+
+    run_inlet(*swap, "--state", pipeline.state).succeeded()
+    run_inlet("savepoint", again, "--state", pipeline.state).succeeded()
+    assert "swapped-in version" in pipeline.catch_up(*shard(1, 3), "-s", again).stderr
+    pipeline.attempt(*shard(2, 3)).failed(2, "the -s that the other shards")

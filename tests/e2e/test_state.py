@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from support.inlet import run_inlet
 from support.resnapshot import resnapshot
 
 
@@ -106,5 +107,27 @@ def test_a_sink_table_that_vanished_is_not_refilled_with_only_new_rows(db, pipel
     assert pipeline.table().snapshot_ids() == []
 
     resnapshot(pipeline).succeeded()
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.parametrize("on_error", ["fail", "pause"])
+def test_a_sink_table_that_vanishes_during_a_run_is_noticed(db, pipeline, on_error):
+    pipeline.settings["on-table-error"] = on_error
+    run, address = pipeline.serve()
+    db.add_items([4])
+    pipeline.wait_in_sync()
+    pipeline.table().path.rename(pipeline.file.with_name("removed"))
+    db.add_items([5])
+
+    name = f"{db.name}.items"
+    if on_error == "pause":
+        run.wait_for_log(f"{name} is paused")
+        run_inlet("resume", name, "--copy", "--addr", address).succeeded()
+        run.wait_for_log("is back in step")
+        run.stop()
+    else:
+        run.wait().failed(1, name, "has been removed")
+        run_inlet("resnapshot", name, "--state", pipeline.state).succeeded()
     pipeline.catch_up()
     pipeline.assert_in_sync()

@@ -224,6 +224,9 @@ def test_a_wrong_target_is_named_and_nothing_is_made(tmp_path):
     run_inlet("status", "--state", tmp_path / "none").failed(2, "no state in")
     assert not (tmp_path / "none").exists()
     assert run_inlet("status").code == 2
+    (tmp_path / "job.yaml").touch()
+    run_inlet("status", "--state", tmp_path / "job.yaml").failed(2, ".inlet/job.yaml")
+    assert "'status'" in run_inlet("stauts").stderr
 
 
 def test_a_paused_table_needs_attention_and_holds_back_the_binlog_but_not_the_lag(db, pipeline):
@@ -282,7 +285,8 @@ def test_shards_are_told_together_even_if_one_is_down(db, pipeline):
         flags[3] = f"{HOST}:{refusing.getsockname()[1]}"
         assert run_inlet("status", *flags).failed(1, flags[3]).stdout.count("following") == 1
         status = json.loads(run_inlet("status", *flags, "--format", "json").stdout)
-    assert status["phase"] == "unknown"
+        alone = json.loads(run_inlet("status", *flags[2:], "--format", "json").stdout)
+    assert status["phase"] == alone["phase"] == "unknown"
     assert [shard["error"] is None for shard in status["shards"]] == [True, False]
 
 
@@ -372,7 +376,7 @@ def test_probes_and_the_page_need_no_token_and_a_read_token_only_reads(db, pipel
         ]
     assert code("/resnapshot", "look", "POST") == code("/plugins/any", "look", "PUT") == 403
     assert code("/healthz", method="POST") == 401
-    run_inlet("status", "--addr", address(run)).failed(1, "token", "INLET_TOKEN")
+    run_inlet("status", "--addr", address(run)).failed(1, "token", "INLET_READ_TOKEN")
     assert (
         status_command("--addr", address(run), env={"INLET_READ_TOKEN": "look"})["name"] == "test"
     )

@@ -130,7 +130,7 @@ def test_a_stopped_pipeline_is_behind_and_its_rows_are_not_blamed(db, pipeline):
     assert (found.keys(), found.tables["items"]["behind"]) == ([], 3)
     text = verify(pipeline).stdout
     assert "yet to apply changes to 3 rows\n  behind     id=3\n  behind     id=4\n" in text
-    assert "The pipeline is stopped" in text
+    assert "is stopped. Run it" in text
 
     # A logged change doesn't excuse an unlogged one after it.
     unlogged(db, "UPDATE items SET name = 'other' WHERE id = 9")

@@ -50,7 +50,7 @@ pub enum Command {
     Status(status::Args),
     /// End a run after a last checkpoint, and print the binlog position that it has reached.
     Stop(stop::Args),
-    /// Write a copy of the state, to upgrade, move or re-shard a pipeline with `run -s`.
+    /// Write a copy of the state, to move or re-shard a pipeline with `run -s`. It's good until the lake changes.
     Savepoint(savepoint::Args),
     /// Let a paused table catch up.
     Resume(resume::Args),
@@ -75,8 +75,6 @@ pub enum Command {
         #[arg(value_enum)]
         shell: completions::Shell,
     },
-    #[command(external_subcommand)]
-    Other(Vec<String>),
 }
 
 #[derive(Clone, clap::Args)]

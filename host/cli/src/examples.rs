@@ -9,25 +9,25 @@ pub const INLET: &str = "Examples:
 Exit codes: 0 success, 2 a wrong call or pipeline file, 1 anything else.";
 
 pub const INIT: &str = r"Examples:
-  inlet init --user cdc    with the password in MYSQL_PASSWORD
+  inlet init --user cdc    # with the password in MYSQL_PASSWORD
   inlet init orders.yaml --host db.example.com --user cdc --tables 'shop_[0-9]+.\.*'
   inlet init - --user cdc --source-conf jdbc.properties.sslMode=VERIFY_CA";
 
 pub const MCP: &str = r"Examples:
-  inlet mcp    without a server: the schema, and offline checks
+  inlet mcp    # without a server: the schema, and offline checks
   inlet mcp --host db.example.com --user cdc --tables 'shop.\.*' --no-rows
   inlet mcp --user cdc --addr 127.0.0.1:8081";
 
 pub const COMPLETIONS: &str = "Examples:
   inlet completions bash > ~/.local/share/bash-completion/completions/inlet
-  inlet completions zsh > ~/.zfunc/_inlet    a folder in $fpath
+  inlet completions zsh > ~/.zfunc/_inlet    # a folder in $fpath
   inlet completions fish > ~/.config/fish/completions/inlet.fish";
 
 pub const RUN: &str = "Examples:
   inlet run pipeline.yaml --listen 127.0.0.1:8081
   inlet run pipeline.yaml --until-caught-up
   inlet run pipeline.yaml --state s3://lake/state --shard 2/4
-  inlet run pipeline.yaml -s backups/monday -D execution.checkpointing.interval=5s";
+  inlet run pipeline.yaml -s saved/monday -D execution.checkpointing.interval=5s";
 
 pub const CHECK: &str = "Examples:
   inlet check pipeline.yaml

@@ -17,7 +17,7 @@ mod watch;
 use std::process::ExitCode;
 
 use clap::Parser;
-use inlet_core::{Error, ErrorKind, Result};
+use inlet_core::{ErrorKind, Result};
 
 use args::{Args, Command};
 
@@ -49,13 +49,6 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Table(command) => commands::table::dispatch(command),
         Command::Mcp(args) => commands::mcp::mcp(args),
         Command::Completions { shell } => commands::completions::completions(shell),
-        Command::Other(words) => Err(no_such_command("inlet", &words)),
     };
     done.map(|()| ExitCode::SUCCESS)
-}
-
-fn no_such_command(parent: &str, words: &[String]) -> Error {
-    let name = words.first().map_or("", String::as_str);
-    Error::definition(format!("`{parent} {name}` isn't a command of this release"))
-        .with_fix(format!("see `{parent} --help`"))
 }

@@ -10,6 +10,7 @@ pub mod java_text;
 pub mod json;
 mod lake;
 mod lane;
+pub mod lineage;
 mod memory;
 pub mod options;
 mod patience;

@@ -10,7 +10,7 @@ use inlet_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::evolution::TableRecord;
-use crate::lanes::records::{Lane, Records, Waiting, waiting_tables};
+use crate::lanes::records::{Lane, Records, Waiting, advice, waiting_tables};
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
 use crate::resnapshot::Request;
@@ -130,9 +130,8 @@ pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
     for Waiting { tables, since, position_time, error, fix, is_catching_up } in waiting_tables(log)? {
         let reason = Arc::<str>::from(error);
         let trouble = if is_catching_up { Trouble::CatchingUp } else { Trouble::Paused };
-        let mend = fix.map(|fix| format!("{fix}. Then ")).unwrap_or_default();
         for table in tables {
-            let fix = (!is_catching_up).then(|| format!("{mend}`inlet resume {table}`").into());
+            let fix = (!is_catching_up).then(|| advice(&table, fix.as_deref()).into());
             let (since, reason) = (Some(since), Some(reason.clone()));
             all.insert(
                 table.clone(),
@@ -154,7 +153,7 @@ fn has_left(log: &StateLog, table: &TableName) -> Result<bool> {
 /// Why the sinks may lack changes from before the main position.
 pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
     let mut all = Vec::new();
-    if log.entries_under("").keys().any(|key| is_unfinished_commit(key)) {
+    if log.keys().any(|key| is_unfinished_commit(key)) {
         all.push("its last checkpoint isn't known to be committed: run it once more, and stop it".to_owned());
     }
     if Records::read(log)?.lanes.values().any(|lane| matches!(lane, Lane::Inherited(_))) {

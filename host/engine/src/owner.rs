@@ -1,6 +1,6 @@
 //! Whose state it is. These types are part of the state's format.
 
-use inlet_core::{CommitId, Error, Result, decode_state};
+use inlet_core::{CommitId, Error, Result, decode_state, lineage, now_millis};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{PIPELINE, StateLog};
@@ -22,9 +22,12 @@ pub struct PipelineRecord {
 }
 
 impl PipelineRecord {
-    /// With an id that no commit has yet.
-    pub fn renewed(owner: Owner, checkpoint: u64) -> Self {
-        Self { owner, id: uuid::Uuid::new_v4().to_string(), checkpoint }
+    /// For a state that's restored from this one, with an id that no commit has yet. `lasts` are all the shards'.
+    pub fn heir(&self, lasts: &[CommitId]) -> Self {
+        let ids: Vec<_> = lasts.iter().map(|last| last.pipeline.as_str()).collect();
+        let id = lineage::heir_of(&self.id, &ids, now_millis(), uuid::Uuid::new_v4().as_fields().0);
+        let checkpoint = lasts.iter().map(|last| last.checkpoint).max().unwrap_or(0);
+        Self { owner: self.owner.clone(), id, checkpoint }
     }
 
     pub fn commit_id(&self) -> CommitId {

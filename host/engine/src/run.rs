@@ -10,7 +10,7 @@ use inlet_store::Store;
 use crate::bus::Bus;
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
-use crate::lanes::records::{Waiting, waiting_tables};
+use crate::lanes::records::{Waiting, advice, waiting_tables};
 use crate::lanes::{Lanes, Stage};
 use crate::outputs::{Output, Outputs};
 use crate::overview;
@@ -135,9 +135,8 @@ impl Pipeline {
 fn refuse_paused(state: &StateLog) -> Result<()> {
     let error = |waiting: Waiting| {
         let table = waiting.tables.first().cloned().unwrap_or_default();
-        let fix = waiting.fix.map(|fix| format!("{fix}. Then ")).unwrap_or_default();
         Error::fatal(format!("{table} is paused, and all others have caught up: {}", waiting.error))
-            .with_fix(format!("{fix}`inlet resume {table} --state DIR`"))
+            .with_fix(advice(&table, waiting.fix.as_deref()))
     };
     Error::all_of(waiting_tables(state)?.into_iter().map(error).collect()).map_or(Ok(()), Err)
 }

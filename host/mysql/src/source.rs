@@ -97,8 +97,14 @@ impl Source for MySqlSource {
         let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
         tables.take_unannounced();
         let mut link = Link::new(config.login.clone());
-        let Survey { info, mut names, .. } =
+        let Survey { info, mut names, stretch } =
             survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
+        // It's no error once a new copy of all tables has been asked for.
+        if let Some(Ok(Some(gap))) =
+            saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved))
+        {
+            report.warn(gap);
+        }
         tables.server = Some(Server { link: link.sibling(), info, copies: false });
         names.retain(|name| {
             !tables.note_outsider(name) && tables.get(name).is_none() && tables.adrift(name).is_none()

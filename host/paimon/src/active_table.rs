@@ -7,13 +7,14 @@ use inlet_core::{Alteration, ChangeBatch, Error, Result, TableName};
 
 use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
+use crate::commit::{Author, last_write};
 use crate::format::schema::Schema;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::sink_config::WriteMode;
 use crate::table::OpenTable;
 use crate::write::TableWriter;
-use crate::write::pending::Step;
+use crate::write::pending::{Step, start_over};
 
 /// One look at a distant schema serves all the steps of an alteration.
 const ONE_ALTERATION: Duration = Duration::from_secs(1);
@@ -28,6 +29,7 @@ pub struct ActiveTable {
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
     is_dozing: bool,
+    has_seen_last_write: bool,
     /// For a distant table.
     schema_seen_at: Option<Instant>,
 }
@@ -46,6 +48,7 @@ impl ActiveTable {
             has_rows_in_last_schema: false,
             is_truncated: false,
             is_dozing: false,
+            has_seen_last_write: false,
             schema_seen_at: None,
         }
     }
@@ -154,13 +157,32 @@ impl ActiveTable {
             || self.is_truncated
     }
 
-    pub fn take_steps(&mut self) -> Result<Vec<Step>> {
+    pub fn take_steps(&mut self, author: Option<&Author>) -> Result<Vec<Step>> {
+        let published =
+            self.unpublished.first().map_or(self.writer.layout().schema.id, |it| it.schema.id - 1);
         let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
         let mut steps: Vec<_> = std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
-        steps.extend(self.writer.take_step()?);
+        let rows = self.writer.take_step()?;
+        if published >= 0 && rows.is_some() {
+            self.check_still_ours(published, author)?;
+        }
+        steps.extend(rows);
         self.table.rest();
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
         Ok(steps)
+    }
+
+    /// Before a checkpoint depends on it. It goes by the look that the writer has just taken.
+    fn check_still_ours(&mut self, published_schema: i64, author: Option<&Author>) -> Result<()> {
+        let (store, mut latest) = (&self.writer.layout().store, self.table.committed()?.snapshot.clone());
+        if latest.is_none() && !Schema::exists(store, published_schema)? {
+            return Err(start_over(format!("the table has been removed from {}", store.describe(""))));
+        }
+        // Only once, because it may take a request for each compaction.
+        if !std::mem::replace(&mut self.has_seen_last_write, true) {
+            latest = last_write(store, latest.as_ref())?;
+        }
+        author.zip(latest).map_or(Ok(()), |(author, latest)| author.check_no_heir_made(&latest))
     }
 }

@@ -1,6 +1,6 @@
 //! One attempt to add a snapshot.
 
-use inlet_core::{CrashPoint, Result, now_millis};
+use inlet_core::{CrashPoint, Error, Result, lineage, now_millis};
 use inlet_store::Store;
 
 use crate::announcement;
@@ -29,14 +29,33 @@ impl Author {
 
     /// Whether a process that has taken over our state has written a later checkpoint. What removes rows must ask.
     pub fn is_overtaken(&self, table: &Store, latest: Option<&Snapshot>) -> Result<bool> {
-        let mut next = latest.cloned();
-        while let Some(snapshot) = next.take_if(|snapshot| snapshot.commit_kind == snapshot::COMPACT) {
-            next = Snapshot::read(table, snapshot.id - 1)?;
-        }
-        Ok(next.is_some_and(|last| {
+        Ok(last_write(table, latest)?.is_some_and(|last| {
             last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)
         }))
     }
+
+    /// Refuses a state that was left behind when its savepoint was restored: it would repeat its heir's changes.
+    pub fn check_no_heir_made(&self, snapshot: &Snapshot) -> Result<()> {
+        if snapshot.commit_kind == snapshot::COMPACT
+            || !lineage::is_by_heir(&snapshot.commit_user, &self.pipeline)
+        {
+            return Ok(());
+        }
+        Err(Error::definition(
+            "this state was left behind: one that came from its savepoint has written the table since",
+        )
+        .with_fix("run with the --state that the savepoint was restored to, and remove this one")
+        .concerning_all())
+    }
+}
+
+/// The newest snapshot that's no compaction, unless it has expired.
+pub fn last_write(table: &Store, latest: Option<&Snapshot>) -> Result<Option<Snapshot>> {
+    let mut next = latest.cloned();
+    while let Some(snapshot) = next.take_if(|snapshot| snapshot.commit_kind == snapshot::COMPACT) {
+        next = Snapshot::read(table, snapshot.id - 1)?;
+    }
+    Ok(next)
 }
 
 pub struct Change {

@@ -10,6 +10,7 @@ use crate::control::client::{Target, call, texts};
 #[derive(clap::Args)]
 pub struct Args {
     /// A sink table or a source table, as DATABASE.TABLE, or a pattern as in `source.tables`.
+    #[arg(value_name = "PATTERN")]
     table: String,
     /// Replace all its rows, soft-deleted ones too. Append tables and aggregations need it.
     #[arg(long)]
@@ -20,6 +21,7 @@ pub struct Args {
 
 pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
     let wish = Resnapshot { pattern: Selector::parse(table)?, only_sinks: false, overwrites: *overwrite };
+    target.warn_of_other_shards();
     let body = json!({ "tables": table, "overwrite": overwrite }).to_string();
     let mut outcomes = target.each_address(|address| {
         Ok(call(address, "POST", "/resnapshot", body.as_bytes(), "tables").map(texts))

@@ -13,6 +13,7 @@ use crate::control::client::{Target, call, texts};
   inlet resume shop.orders --copy --state .inlet/pipeline.yaml")]
 pub struct Args {
     /// A paused sink table or its source table, as DATABASE.TABLE, or a pattern as in `source.tables`.
+    #[arg(value_name = "PATTERN")]
     table: String,
     /// Pass over its binlog, and copy it again: for a change that can't be applied.
     #[arg(long)]
@@ -34,6 +35,7 @@ pub fn how(copies: bool, overwrites: bool) -> Resume {
 
 pub fn resume(Args { table, copy, overwrite, target }: &Args) -> Result<()> {
     let pattern = Selector::parse(table)?;
+    target.warn_of_other_shards();
     let body = json!({ "tables": table, "copy": copy, "overwrite": overwrite }).to_string();
     let mut tables = target
         .each_address(|address| call(address, "POST", "/resume", body.as_bytes(), "tables").map(texts))?

@@ -148,6 +148,11 @@ fn assemble(
     };
     let is_first = lasting.is_none();
     let restore = |folder: &str| {
+        if Path::new(folder).is_file() {
+            return Err(
+                Error::definition(format!("-s: {folder} is a file")).with_fix("give the savepoint's folder")
+            );
+        }
         let folder = storage.at(folder, Path::new("")).within(|| "-s")?;
         Ok::<_, Error>(Restore { folder, allows_older: args.allow_older_savepoint })
     };

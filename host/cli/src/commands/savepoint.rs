@@ -2,18 +2,19 @@
 
 use std::path::Path;
 
-use inlet_core::{Result, Shard};
-use inlet_engine::Savepoint;
+use inlet_core::{Result, Shard, Within};
+use inlet_engine::{Savepoint, StateLog};
 use inlet_store::Store;
 
-use super::print;
+use super::{print, visible};
 use crate::control::client::{Target, send};
+use crate::control::shards::check_all;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  inlet savepoint backups/monday --addr 127.0.0.1:8081
+  inlet savepoint saved/monday --addr 127.0.0.1:8081
   inlet savepoint s3://lake/savepoints/monday --state s3://lake/state
-  inlet run pipeline.yaml -s backups/monday")]
+  inlet run pipeline.yaml -s saved/monday")]
 pub struct Args {
     /// A folder without a savepoint, as this machine reaches it.
     #[arg(value_name = "DIR|URL")]
@@ -23,31 +24,28 @@ pub struct Args {
 }
 
 pub fn savepoint(Args { folder, target }: &Args) -> Result<()> {
-    let folder = room_at(folder)?;
+    let states = target.peek_states()?;
+    let folder = room_at(folder, target, &states)?;
     let mut taken = target.each_address(|address| send(address, "POST", "/savepoint", &[]))?;
-    for (shard, state) in target.peek_states()? {
+    for (shard, state) in states {
         taken.push(Savepoint::take(&state, shard)?);
     }
-    print(&store_all(&taken, &folder)?)
+    print(&store_all(&taken, &folder)?.iter().map(|line| format!("{line}\n")).collect::<String>())
 }
 
-pub fn room_at(folder: &str) -> Result<Store> {
+/// Refuses a savepoint that would lack a shard, before any is stopped for it.
+pub fn room_at(folder: &str, target: &Target, states: &[(Shard, StateLog)]) -> Result<Store> {
+    let mut shards = target.running_shards()?;
+    shards.extend(states.iter().map(|(shard, _)| *shard));
+    check_all(&shards).within(|| "a savepoint needs all shards")?;
     let folder = Store::at(folder, Path::new(""))?;
     Savepoint::check_room(&folder).map(|()| folder)
 }
 
-/// Gives a line that says so.
-pub fn store_all(taken: &[Vec<u8>], folder: &Store) -> Result<String> {
-    let shards = taken.iter().map(|bytes| Savepoint::store(bytes, folder)).collect::<Result<Vec<Shard>>>()?;
-    let count = shards.first().map_or(1, |shard| shard.count as usize);
-    if shards.len() < count {
-        let problem = format!(
-            "the savepoint in {} has only {} of the {count} shards",
-            folder.describe(""),
-            shards.len()
-        );
-        return Err(inlet_core::Error::fatal(problem)
-            .with_fix("take another, with an --addr for each shard, or with --state"));
-    }
-    Ok(format!("The savepoint is in {}\n", folder.describe("")))
+/// Gives lines that say so.
+pub fn store_all(taken: &[Vec<u8>], folder: &Store) -> Result<Vec<String>> {
+    let limit =
+        Savepoint::store(taken, folder)?.map(|why| format!("It can't change the count of shards: {why}"));
+    let place = format!("The savepoint is in {}", folder.describe(""));
+    Ok([place].into_iter().chain(limit).map(|line| visible(&line)).collect())
 }

@@ -15,8 +15,8 @@ use crate::status::stored::may_be_running;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   inlet stop --addr 127.0.0.1:8081
-  inlet stop --addr 127.0.0.1:8081 --savepoint backups/before-upgrade
-  inlet stop --state .inlet/pipeline.yaml    only prints where a stopped pipeline stands")]
+  inlet stop --addr 127.0.0.1:8081 --savepoint saved/monday
+  inlet stop --state .inlet/pipeline.yaml    # only prints where a stopped pipeline stands")]
 pub struct Args {
     /// Also write a savepoint of the last checkpoint there.
     #[arg(long, value_name = "DIR|URL")]
@@ -85,14 +85,16 @@ impl Stopped {
 }
 
 pub fn stop(Args { savepoint, format, target }: &Args) -> Result<()> {
-    let folder = savepoint.as_deref().map(room_at).transpose()?;
+    let states = target.peek_stopped_states()?;
+    let folder = savepoint.as_deref().map(|folder| room_at(folder, target, &states)).transpose()?;
+    folder.is_none().then(|| target.warn_of_other_shards());
     let body = serde_json::json!({ "savepoint": folder.is_some() }).to_string();
     let ask = |address: &str| {
         serde_json::from_slice(&send(address, "POST", "/stop", body.as_bytes())?)
             .context(|| format!("the answer of {address}"))
     };
     let mut all: Vec<Stopped> = target.each_address(ask)?;
-    for (shard, state) in target.peek_stopped_states()? {
+    for (shard, state) in states {
         let mut stopped = Stopped::at(&state, shard, folder.is_some())?;
         if may_be_running(&state) {
             stopped.caveats.push("its last run has noted no end, so it's running or was killed".to_owned());
@@ -107,6 +109,7 @@ pub fn stop(Args { savepoint, format, target }: &Args) -> Result<()> {
     })?;
     let Some(folder) = folder else { return Ok(()) };
     let taken = encoded.iter().map(|text| BASE64_STANDARD.decode(text)).collect::<Result<Vec<_>, _>>();
-    let outcome = store_all(&taken.context(|| "the savepoint")?, &folder)?;
-    if matches!(format, ReportFormat::Text) { print(&format!("# {outcome}")) } else { Ok(()) }
+    let lines = store_all(&taken.context(|| "the savepoint")?, &folder)?;
+    let comments: String = lines.iter().map(|line| format!("# {line}\n")).collect();
+    if matches!(format, ReportFormat::Text) { print(&comments) } else { Ok(()) }
 }

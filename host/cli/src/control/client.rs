@@ -7,10 +7,15 @@ use inlet_core::{Error, Result, Severity, Shard, Within};
 use inlet_engine::{StateLog, shards};
 use inlet_store::{Store, side_by_side};
 use serde_json::Value;
+use ureq::http::Response;
+use ureq::{Agent, Body, RequestBuilder};
 
+use super::{READ_TOKEN_VARIABLE, token_in};
 use crate::commands::visible;
 use crate::problems;
 use crate::status::stored::may_be_running;
+
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -74,11 +79,21 @@ impl Target {
     }
 
     fn root(&self) -> Result<Option<Store>> {
-        self.state
-            .as_deref()
-            .map(|location| Store::at(location, Path::new("")).within(|| "--state"))
-            .transpose()
+        self.state.as_deref().map(state_at).transpose()
     }
+}
+
+/// It's easy to give the pipeline's file, since its state has that name too.
+pub fn state_at(location: &str) -> Result<Store> {
+    let path = Path::new(location);
+    if path.is_file() {
+        let usual = path.with_file_name(".inlet").join(path.file_name().unwrap_or_default());
+        return Err(Error::definition(format!("--state: {location} is a file")).with_fix(format!(
+            "give the state's folder, which for a pipeline file is {} by default",
+            usual.display()
+        )));
+    }
+    Store::at(location, Path::new("")).within(|| "--state")
 }
 
 /// The texts in a list.
@@ -101,20 +116,39 @@ pub fn call(address: &str, method: &str, path: &str, body: &[u8], member: &str) 
 }
 
 pub fn send(address: &str, method: &str, path: &str, body: &[u8]) -> Result<Vec<u8>> {
-    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    let agent = config.timeout_connect(Some(Duration::from_secs(10))).build().new_agent();
-    let url = format!("http://{}{path}", host_of(address));
+    let (agent, url) = (agent(None), format!("http://{}{path}", host_of(address)));
     // A refusal then comes before the upload, and isn't lost in a broken pipe.
-    let mut request =
+    let request =
         if method == "PUT" { agent.put(url) } else { agent.post(url) }.header("expect", "100-continue");
-    if let Some(token) = super::token() {
-        request = request.header("authorization", format!("Bearer {token}"));
+    let response = signed(request, super::token()).send(body);
+    body_of(response, address, "or --state if it has stopped. Asking twice does no harm")
+}
+
+/// For the routes that only read, and answer at once.
+pub fn get(address: &str, path: &str) -> Result<Vec<u8>> {
+    let request = agent(Some(PATIENCE)).get(format!("http://{}{path}", host_of(address)));
+    let response = signed(request, super::token().or_else(|| token_in(READ_TOKEN_VARIABLE))).call();
+    body_of(response, address, "or --state if the pipeline is stopped")
+}
+
+fn agent(timeout: Option<Duration>) -> Agent {
+    let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+    config.timeout_connect(Some(PATIENCE)).timeout_global(timeout).build().new_agent()
+}
+
+fn signed<B>(request: RequestBuilder<B>, token: Option<String>) -> RequestBuilder<B> {
+    match token {
+        Some(token) => request.header("authorization", format!("Bearer {token}")),
+        None => request,
     }
+}
+
+fn body_of(response: Result<Response<Body>, ureq::Error>, address: &str, advice: &str) -> Result<Vec<u8>> {
     let unanswered = |cause: ureq::Error| {
         Error::fatal(format!("no answer from {address}: {cause}"))
-            .with_fix("give the address that `inlet run --listen` has, and try again: twice does no harm")
+            .with_fix(format!("give the address that `inlet run --listen` has, {advice}"))
     };
-    let mut response = request.send(body).map_err(unanswered)?;
+    let mut response = response.map_err(unanswered)?;
     let bytes = response.body_mut().with_config().limit(u64::MAX).read_to_vec().map_err(unanswered)?;
     let status = response.status();
     if status.is_success() {

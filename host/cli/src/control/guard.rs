@@ -52,7 +52,12 @@ impl Guard {
         let given =
             given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token);
         let is_given = |token: &String| bool::from(token.as_bytes().ct_eq(given.as_bytes()));
-        let fix = format!("set {TOKEN_VARIABLE} to the pipeline's");
+        let fix = match only_reads && self.read_token.is_some() {
+            true => {
+                format!("set {READ_TOKEN_VARIABLE} to the pipeline's, and unset any other {TOKEN_VARIABLE}")
+            }
+            false => format!("set {TOKEN_VARIABLE} to the pipeline's"),
+        };
         let (status, problem) = match self.read_token.as_ref().is_some_and(is_given) {
             _ if self.token.as_ref().is_none_or(is_given) => return None,
             true if only_reads => return None,

@@ -3,6 +3,7 @@
 pub mod client;
 mod guard;
 mod page;
+pub mod shards;
 mod steering;
 mod views;
 

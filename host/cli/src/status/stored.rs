@@ -15,7 +15,20 @@ pub fn all_in(root: &Store) -> Result<Vec<(String, Result<Status>)>> {
     if states.is_empty() {
         states.push((Shard::WHOLE, StateLog::peek(root.clone())?));
     }
-    Ok(states.iter().map(|(shard, log)| (log.store().describe(""), status(log, *shard))).collect())
+    let count = states.iter().map(|(shard, _)| shard.count).max().unwrap_or(1);
+    let absent = (1..=count).map(|number| Shard { number, count });
+    let absent = absent.filter(|shard| states.iter().all(|(other, _)| other != shard)).map(|shard| {
+        let problem = Error::fatal(format!("the shard {shard} has no state, so nothing writes its tables"));
+        (
+            shards::folder_of(root, shard).describe(""),
+            Err(problem.with_fix(format!("run it, with --shard {shard}"))),
+        )
+    });
+    Ok(states
+        .iter()
+        .map(|(shard, log)| (log.store().describe(""), status(log, *shard)))
+        .chain(absent)
+        .collect())
 }
 
 fn status(log: &StateLog, shard: Shard) -> Result<Status> {

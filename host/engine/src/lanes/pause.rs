@@ -7,7 +7,7 @@ use inlet_core::{
     now_millis,
 };
 
-use super::records::{Lane, Pause, Reader, Records, Resume};
+use super::records::{Lane, Pause, Reader, Records, Resume, advice};
 use super::{Lanes, in_server};
 use crate::owner::PipelineRecord;
 use crate::resnapshot::Request;
@@ -113,10 +113,7 @@ impl Lanes {
         };
         delta.insert(format!("{PAUSED}{id}"), Some(encode_state(&pause)?));
         log.append(delta)?;
-        tracing::warn!(
-            "{first} is paused{others}: {error} (fix: {}. Then `inlet resume {first}`, with --copy to pass over its binlog)",
-            error.fix().unwrap_or("mend that")
-        );
+        tracing::warn!("{first} is paused{others}: {error} (fix: {})", advice(&first, error.fix()));
         Ok(true)
     }
 

@@ -101,6 +101,20 @@ pub struct Waiting {
     pub is_catching_up: bool,
 }
 
+/// For a paused table, from the fix of its error, which was written for a run that stops.
+pub fn advice(table: &TableName, fix: Option<&str>) -> String {
+    match fix {
+        None => format!("`inlet resume {table}`"),
+        Some(fix) if fix.contains("`inlet resume") => fix.to_owned(),
+        Some(fix) if fix.contains("`inlet resnapshot") => {
+            format!(
+                "{fix}. Then `inlet resume {table}`; with --copy or --overwrite, that takes a resnapshot's place"
+            )
+        }
+        Some(fix) => format!("{fix}. Then `inlet resume {table}`"),
+    }
+}
+
 pub fn waiting_tables(log: &StateLog) -> Result<Vec<Waiting>> {
     let Records { paused, lanes } = Records::read(log)?;
     let resumed = lanes

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use inlet_core::{
-    Component, Error, PluginState, PluginVersion, Result, StateDelta, Within, decode_state, encode_state,
+    Component, Error, PluginState, PluginVersion, Result, StateDelta, StateEntries, Within, decode_state,
+    encode_state,
 };
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
@@ -41,6 +42,16 @@ impl Record {
 pub fn saved_versions(state: &StateLog) -> Result<Vec<PluginVersion>> {
     let records = state.entries_under(PLUGINS).into_iter();
     records.map(|(name, record)| Ok(decode_state::<Record>(&record)?.version(name))).collect()
+}
+
+/// The names and digests in a whole state's entries.
+pub fn swapped_in(entries: &StateEntries) -> Result<BTreeSet<(&str, String)>> {
+    let mut all = BTreeSet::new();
+    for (name, record) in entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(PLUGINS)?, value)))
+    {
+        all.extend(decode_state::<Record>(record)?.swapped.map(|digest| (name, digest)));
+    }
+    Ok(all)
 }
 
 pub fn record_key(name: &str) -> String {

@@ -7,15 +7,14 @@ use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state, en
 use super::{COMPONENT, Savepoint};
 use crate::lanes::Lanes;
 use crate::lanes::records::Lane;
+use crate::plugins::swapped_in;
 use crate::routing::Recipe;
 use crate::servers::lane_prefix;
 use crate::state::concerns::about_sinks;
 use crate::state::{LANES, PAUSED, PLUGIN_STATE, PLUGINS, RECIPES, SOURCE, is_unfinished_commit};
 
-/// Whether `merge` can make each of so many shards from these, which are all.
-pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
-    let shard_of = |sink: &TableName| (1..=count).find(|&number| Shard { number, count }.has(sink));
-    let mut readers = BTreeSet::new();
+/// Whether `merge` can make any other count of shards from these, which are all.
+pub fn check_mergeable(parts: &[Savepoint]) -> Result<()> {
     for Savepoint { label, entries, .. } in parts {
         let has_any = |prefix| entries.keys().any(|key| key.starts_with(prefix));
         if has_any(PAUSED) || has_any(LANES) {
@@ -35,6 +34,24 @@ pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
             return Err(Error::definition(format!("the shard {} had uncommitted dead letters", label.shard))
                 .with_fix("run it until it has caught up, and take the savepoint again"));
         }
+        let (first, own) = (swapped_in(&parts[0].entries)?, swapped_in(entries)?);
+        if let Some((plugin, _)) = first.symmetric_difference(&own).next() {
+            return Err(Error::definition(format!(
+                "the shards {} and {} had different versions of the plugin `{plugin}`",
+                parts[0].label.shard, label.shard
+            ))
+            .with_fix("swap the same one into all, as with `inlet plugin swap --state`, and take the savepoint again"));
+        }
+    }
+    Ok(())
+}
+
+/// Whether it can make each of so many.
+pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
+    check_mergeable(parts)?;
+    let shard_of = |sink: &TableName| (1..=count).find(|&number| Shard { number, count }.has(sink));
+    let mut readers = BTreeSet::new();
+    for Savepoint { label, entries, .. } in parts {
         for (source, recipe) in
             entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(RECIPES)?, value)))
         {

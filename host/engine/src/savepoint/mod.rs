@@ -82,13 +82,15 @@ impl Savepoint {
         }
     }
 
-    /// Gives whose it is.
-    pub fn store(bytes: &[u8], folder: &Store) -> Result<Shard> {
-        let shard = Self::decode(bytes)?.label.shard;
-        folder
-            .create_if_absent(&format!("{FILE}{}", suffix_of(shard)), bytes)?
-            .then_some(shard)
-            .ok_or_else(|| taken(folder))
+    /// Takes each shard's. Gives why it can't serve to change their count, if so.
+    pub fn store(all: &[Vec<u8>], folder: &Store) -> Result<Option<Error>> {
+        let parts = all.iter().map(|bytes| Self::decode(bytes)).collect::<Result<Vec<_>>>()?;
+        for (part, bytes) in parts.iter().zip(all) {
+            if !folder.create_if_absent(&format!("{FILE}{}", suffix_of(part.label.shard)), bytes)? {
+                return Err(taken(folder));
+            }
+        }
+        Ok(merge::check_mergeable(&parts).err())
     }
 
     /// Those of all the shards, in order.

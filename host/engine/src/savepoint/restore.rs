@@ -1,5 +1,6 @@
 //! Makes a savepoint the state, unless the sinks have moved on since.
 
+use inlet_core::units::counted;
 use inlet_core::{CommitId, Error, Result, StateEntries, TableName, Within, decode_state, encode_state};
 use inlet_store::Store;
 
@@ -76,8 +77,7 @@ impl Restore {
         for (_, bytes) in entries.extract_if(.., |key, _| key.starts_with(COMPONENT)) {
             Components::of(log).restore(&bytes)?;
         }
-        let checkpoint = lasts.iter().map(|last| last.checkpoint).max().unwrap_or(0);
-        let pipeline = PipelineRecord::renewed(parts[0].pipeline.owner.clone(), checkpoint);
+        let pipeline = parts[0].pipeline.heir(&lasts);
         entries.extend([(PIPELINE.to_owned(), encode_state(&pipeline)?), (RESTORED.to_owned(), mark)]);
         log.append(replacing("", &log.entries_under(""), entries))?;
         tracing::info!("restored the savepoint in {place}");
@@ -123,10 +123,9 @@ fn check_sink(output: &mut Output, entries: &StateEntries, lasts: &[CommitId], t
         ),
         Some([]) => {}
         Some([first, others @ ..]) => {
-            let more = if others.is_empty() {
-                "has".to_owned()
-            } else {
-                format!("and {} more tables have", others.len())
+            let more = match others.len() as u64 {
+                0 => "has".to_owned(),
+                count => format!("and {} have", counted(count, "other table")),
             };
             return Err(Error::definition(format!("{first} {more} later changes")).with_fix(ALLOW));
         }

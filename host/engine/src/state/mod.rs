@@ -125,6 +125,10 @@ impl StateLog {
         self.entries.get(key).map(Packed::value)
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &String> {
+        self.entries.keys()
+    }
+
     /// The entries whose keys start with `prefix`, without it.
     pub(crate) fn entries_under(&self, prefix: &str) -> StateEntries {
         let from_prefix = self.entries.range(prefix.to_owned()..);

@@ -104,8 +104,8 @@ fn unreadable(cause: io::Error) -> Error {
 }
 
 pub fn damaged(how: &str) -> Error {
-    Error::fatal(format!("this file of the state {how}"))
-        .with_fix("restore the state from a backup, or start over with a new --state and empty sink tables")
+    Error::fatal(format!("this file {how}"))
+        .with_fix("go on with a new --state, from a savepoint or by copying again, as \"A damaged state\" in docs/operating.md says")
 }
 
 #[cfg(test)]

@@ -64,7 +64,13 @@ pub fn check_count(root: &Store, shard: Shard, own: &StateLog) -> Result<()> {
             format!("the state in {} was left behind when the count of shards changed", own.describe());
         return Err(Error::definition(problem).with_fix(fix));
     }
-    match (!own.has_progress()).then(|| rivals(root, shard)).transpose()?.into_iter().flatten().next() {
+    let rivals = if own.has_progress() { Vec::new() } else { rivals(root, shard)? };
+    match rivals.into_iter().min_by_key(|(_, rival)| rival.get(RETIRED).is_some()) {
+        Some((_, former)) if former.get(RETIRED).is_some() => Err(Error::definition(format!(
+            "the count of shards in {} has changed, and {shard} has no state",
+            root.describe("")
+        ))
+        .with_fix("give it the count and the -s that the other shards were started with")),
         Some((other, _)) => Err(Error::definition(format!(
             "{} has the state of a run in {}, and this run has {}",
             root.describe(""),

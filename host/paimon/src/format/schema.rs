@@ -98,6 +98,10 @@ impl Schema {
     }
 
     /// `None` when there's no such table.
+    pub fn exists(table: &Store, id: i64) -> Result<bool> {
+        table.exists(&path(id))
+    }
+
     pub fn latest(table: &Store) -> Result<Option<Self>> {
         numbered(table, "schema", "schema-")?.into_iter().max().map(|id| Self::read(table, id)).transpose()
     }

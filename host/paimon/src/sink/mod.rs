@@ -215,6 +215,15 @@ fn missing(warehouse: &Warehouse) -> Error {
     start_over(format!("this state has written the table, but it isn't in {}", warehouse.describe()))
 }
 
+fn unknown_rows(name: &TableName, layout: &Layout) -> Error {
+    let risk = match layout.has_key() && layout.options.merging.why_rows_count().is_none() {
+        true => "any that the source no longer has will stay",
+        false => "any that it copies or reads again will count twice",
+    };
+    Error::fatal(format!("{name} already has rows that this state doesn't know of: {risk}"))
+        .with_fix("if this pipeline has run before, check --state")
+}
+
 impl Sink for PaimonSink {
     fn prepare(&mut self) -> Result<()> {
         self.warehouse
@@ -262,9 +271,7 @@ impl Sink for PaimonSink {
         }
         let look = || layout.store.latest_snapshot().map(|latest| latest.is_some());
         if history == TableHistory::Unknown && !self.is_batch && has_had_rows.map_or_else(look, Ok)? {
-            report.warn(Error::fatal(format!(
-                "{name} already has rows that this state doesn't know of: any that the source no longer has will stay"
-            )));
+            report.warn(unknown_rows(name, &layout));
         }
         let existing = layout.describe(name);
         self.note_merging(name, &layout);
@@ -370,7 +377,7 @@ impl Sink for PaimonSink {
                 .sum(),
         );
         let take = |(name, active): (&TableName, &mut ActiveTable)| {
-            let steps = active.take_steps().within_sink_table(name)?;
+            let steps = active.take_steps(self.author.as_ref()).within_sink_table(name)?;
             let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
             (!steps.is_empty()).then(work).transpose()
         };

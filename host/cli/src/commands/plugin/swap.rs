@@ -31,6 +31,7 @@ pub fn swap(Args { name, file, target }: &Args) -> Result<()> {
             .try_for_each(|state| swap_while_stopped(state, name, &component))?;
         return say("runs from the next start");
     }
+    target.warn_of_other_shards();
     // Each says so for itself, since some may fail.
     let swap = |address: &str| {
         let pause = call(address, "PUT", &format!("/plugins/{segment}"), &component.bytes, "pause_ms");

@@ -2,20 +2,14 @@
 
 mod text;
 
-use std::path::Path;
-use std::time::Duration;
-
-use inlet_core::{Error, Result, Within};
-use inlet_store::Store;
+use inlet_core::{Error, Result};
+use inlet_store::side_by_side;
 use serde_json::{Value, json};
 
-use super::{print, visible};
+use super::print;
 use crate::args::ReportFormat;
-use crate::control::client::host_of;
-use crate::control::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, token_in};
+use crate::control::client::{get, state_at};
 use crate::status::{Status, stored};
-
-const PATIENCE: Duration = Duration::from_secs(10);
 
 pub const EXAMPLES: &str = "Examples:
   inlet status --addr 127.0.0.1:8081
@@ -55,11 +49,11 @@ pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
     let answers = gather(addr, state.as_deref())?;
     let errors = answers.iter().filter_map(|answer| answer.outcome.clone().err());
     let errors = Error::all_of(errors.collect());
-    let text = match (format, &answers[..]) {
-        (_, [Answer { outcome: Err(_), .. }]) => String::new(),
-        (ReportFormat::Json, all) => format!("{:#}\n", together(all)),
-        (ReportFormat::Text, all) => {
-            let texts = all.iter().filter_map(|answer| Some(text::render(&answer.status()?, &answer.from)));
+    let text = match format {
+        ReportFormat::Json => format!("{:#}\n", together(&answers)),
+        ReportFormat::Text => {
+            let texts =
+                answers.iter().filter_map(|answer| Some(text::render(&answer.status()?, &answer.from)));
             texts.collect::<Vec<_>>().join("\n")
         }
     };
@@ -77,7 +71,7 @@ pub fn as_json(addresses: &[String], state: Option<&str>) -> Result<Value> {
 fn gather(addresses: &[String], state: Option<&str>) -> Result<Vec<Answer>> {
     match state {
         Some(state) => read_states(state),
-        None => Ok(ask_all(addresses)),
+        None => ask_all(addresses),
     }
 }
 
@@ -85,8 +79,8 @@ fn gather(addresses: &[String], state: Option<&str>) -> Result<Vec<Answer>> {
 fn together(answers: &[Answer]) -> Value {
     let all: Vec<_> = answers.iter().filter_map(Answer::status).collect();
     let shard = |Answer { from, outcome }: &Answer| match outcome {
-        Ok(status) => json!({ "from": from, "status": status, "error": null }),
-        Err(error) => json!({ "from": from, "status": null, "error": error.message() }),
+        Ok(status) => json!({ "from": from, "status": status, "error": null, "fix": null }),
+        Err(error) => json!({ "from": from, "status": null, "error": error.message(), "fix": error.fix() }),
     };
     let mut worst = json!({
         "phase": if all.len() < answers.len() { None } else { all.iter().map(|it| it.phase).min() }.unwrap_or_default(),
@@ -103,46 +97,23 @@ fn together(answers: &[Answer]) -> Value {
 }
 
 fn read_states(location: &str) -> Result<Vec<Answer>> {
-    let states = stored::all_in(&Store::at(location, Path::new("")).within(|| "--state")?)?;
+    let states = stored::all_in(&state_at(location)?)?;
     let answer = |(from, status): (_, Result<Status>)| Answer { from, outcome: status.map(|it| json!(it)) };
     Ok(states.into_iter().map(answer).collect())
 }
 
 /// At once, so that those that are down are waited for together.
-fn ask_all(addresses: &[String]) -> Vec<Answer> {
-    std::thread::scope(|scope| {
-        let calls: Vec<_> = addresses.iter().map(|address| (address, scope.spawn(|| ask(address)))).collect();
-        let answers = calls.into_iter().map(|(address, call)| Answer {
-            from: address.clone(),
-            outcome: call.join().unwrap_or_else(|_| Err(Error::fatal("a thread panicked"))),
-        });
-        answers.collect()
+fn ask_all(addresses: &[String]) -> Result<Vec<Answer>> {
+    side_by_side(addresses, addresses.len(), |address| {
+        Ok(Answer { from: address.clone(), outcome: ask(address) })
     })
 }
 
 fn ask(address: &str) -> Result<Value> {
-    let config = ureq::Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    let host = host_of(address);
-    let mut request =
-        config.timeout_global(Some(PATIENCE)).build().new_agent().get(format!("http://{host}/status"));
-    if let Some(token) = token_in(TOKEN_VARIABLE).or_else(|| token_in(READ_TOKEN_VARIABLE)) {
-        request = request.header("authorization", format!("Bearer {token}"));
-    }
-    let unanswered = |cause: ureq::Error| {
-        Error::fatal(format!("no answer from {address}: {cause}"))
-            .with_fix("give the address that `inlet run --listen` has, or --state if the pipeline is stopped")
-    };
-    let mut response = request.call().map_err(unanswered)?;
-    let answer: Value =
-        serde_json::from_slice(&response.body_mut().read_to_vec().map_err(unanswered)?).unwrap_or_default();
-    let is_status = answer["phase"].is_string() && serde_json::from_value::<Status>(answer.clone()).is_ok();
-    if response.status().is_success() && is_status {
+    let named = |error: Error| if error.message().contains(address) { error } else { error.within(address) };
+    let answer: Value = serde_json::from_slice(&get(address, "/status").map_err(named)?).unwrap_or_default();
+    if answer["phase"].is_string() && serde_json::from_value::<Status>(answer.clone()).is_ok() {
         return Ok(answer);
     }
-    let problem = answer["error"]
-        .as_str()
-        .map_or(format!("it answered {}, with no status", response.status()), visible);
-    Err(Error::fatal(problem)
-        .within(address)
-        .with_fix(answer["fix"].as_str().map_or("check --addr".to_owned(), visible)))
+    Err(Error::fatal(format!("{address} answered with no status")).with_fix("check --addr"))
 }

@@ -32,7 +32,7 @@ fn figures(status: &Status) -> Lines {
     lines.extend(status.lag_seconds.map(|lag| ("Lag", format!("{bound}{}", span(lag)))));
     lines.extend(status.sources.iter().map(|it| ("Source", source(it, status.sources.len() > 1))));
     lines.extend(status.binlog_expires_in_seconds.map(|left| match left > 0.0 {
-        true => ("Binlog", format!("what's needed is kept for at least {}", span(left))),
+        true => ("Binlog", format!("what's needed expires in {}, unless it's purged", span(left))),
         false => ("Binlog", "what's needed may have expired".to_owned()),
     }));
     let sinks = status.sinks.join(" and ");

@@ -40,8 +40,6 @@ pub enum TableCommand {
     /// Set or remove a table's options.
     #[command(after_help = examples::TABLE_ALTER)]
     Alter(alter::Args),
-    #[command(external_subcommand)]
-    Other(Vec<String>),
 }
 
 pub fn dispatch(command: TableCommand) -> Result<()> {
@@ -55,7 +53,6 @@ pub fn dispatch(command: TableCommand) -> Result<()> {
         TableCommand::Expire(args) => expire::expire(&args),
         TableCommand::Tag(args) => tag::tag(&args),
         TableCommand::Alter(args) => alter::alter(&args),
-        TableCommand::Other(words) => Err(crate::no_such_command("inlet table", &words)),
     }
 }
 

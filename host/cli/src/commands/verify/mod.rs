@@ -60,6 +60,9 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
     if args.repair {
         repair::check_target(args, parts.iter().any(|part| part.onlooker.has_process() == Some(true)))?;
     }
+    if !args.repair && !args.addr.is_empty() {
+        tracing::warn!("--addr has no effect without --repair");
+    }
     let mut found = Verification::default();
     for part in &parts {
         found.absorb(compare(args, &part.pipeline, tables.clone())?);

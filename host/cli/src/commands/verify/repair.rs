@@ -85,8 +85,11 @@ fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) 
         }
     }
     if takers.is_empty() {
-        return Err(Error::fatal("the tables to mend belong to no process at --addr")
-            .with_fix("give the --listen address of each shard, or no --addr if the pipeline is stopped"));
+        let shard = part.pipeline.shard;
+        return Err(Error::fatal(format!(
+            "the tables to mend of shard {shard} belong to no process at --addr"
+        ))
+        .with_fix("give the --listen address of each shard, or no --addr if the pipeline is stopped"));
     }
     tracing::info!("the pipeline is copying the tables again, and goes on if this command is ended");
     let wrong = Vec::from_iter(wrong.iter().cloned());

@@ -160,7 +160,9 @@ fn advice(found: &Verification) -> Option<&'static str> {
             Some("To mend the tables that differ, add --repair and the pipeline's --addr.")
         }
         () if has(Judgement::Different) => Some("To mend the tables that differ, add --repair."),
-        () if has(Judgement::Behind) => Some("The pipeline is stopped. Run it, and it will catch up."),
+        () if has(Judgement::Behind) => {
+            Some("The pipeline, or a shard of it, is stopped. Run it, and it will catch up.")
+        }
         () if !has(Judgement::Equal) => Some("No table could be compared."),
         () => None,
     }
