@@ -187,6 +187,26 @@ def test_a_state_that_was_left_behind_repeats_nothing(db, pipeline, workload, tm
     workload.assert_delivered(pipeline.table().changelog())
 
 
+@pytest.mark.parametrize(
+    "statements",
+    [["TRUNCATE items"], ["DROP TABLE items", "CREATE TABLE items LIKE parts"]],
+    ids=["truncate", "drop"],
+)
+def test_a_state_that_was_left_behind_removes_nothing(db, pipeline, tmp_path, statements):
+    pipeline.settings["schema.change.behavior"] = "evolve"
+    for name in ("items", "parts"):
+        db.create_items(name)
+    pipeline.catch_up()
+    run_inlet("savepoint", tmp_path / "saved", "--state", pipeline.state).succeeded()
+    db.execute(*statements)
+    for name in ("items", "parts"):
+        db.add_items([4], name)
+    pipeline.catch_up("-s", tmp_path / "saved", "--state", tmp_path / "moved")
+
+    pipeline.attempt().failed(2, "left behind")
+    pipeline.assert_in_sync("items", "parts")
+
+
 @pytest.mark.parametrize("has_savepoint", [True, False])
 def test_the_ways_on_from_a_damaged_state(db, pipeline, tmp_path, has_savepoint):
     db.create_items()

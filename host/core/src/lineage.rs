@@ -9,7 +9,8 @@ const BIRTH_LENGTH: usize = 13;
 /// For a state that's made from these at `now`. It's born after them all, whatever the clocks say.
 pub fn heir_of(first: &str, others: &[&str], now: i64, by_chance: u32) -> String {
     let birth = others.iter().chain([&first]).map(|parent| split(parent).1 + 1).fold(now, i64::max);
-    format!("{}-{birth:0BIRTH_LENGTH$}-{by_chance:08x}", split(first).0)
+    // Not `-`: the sink templates take the files that start with an id and that for their own.
+    format!("{}_{birth:0BIRTH_LENGTH$}-{by_chance:08x}", split(first).0)
 }
 
 /// Whether `author` ends in the id of a later state of this one's line.
@@ -32,7 +33,7 @@ mod tests {
         let (first, stranger) =
             ("3e11fa47-71ca-11e1-9e33-c80aa9429562", "0e11fa47-71ca-11e1-9e33-c80aa9429562");
         let second = heir_of(first, &[], 2000, 7);
-        assert_eq!(second, format!("{first}-0000000002000-00000007"));
+        assert_eq!(second, format!("{first}_0000000002000-00000007"));
         let third = heir_of(first, &[&second], 1000, 7);
         let line = [first, &second, &third];
         for (age, id) in line.into_iter().enumerate() {

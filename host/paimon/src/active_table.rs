@@ -9,6 +9,7 @@ use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
 use crate::commit::{Author, last_write};
 use crate::format::schema::Schema;
+use crate::format::snapshot::Snapshot;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::sink_config::WriteMode;
@@ -163,19 +164,26 @@ impl ActiveTable {
         let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
         let mut steps: Vec<_> = std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
-        let rows = self.writer.take_step()?;
-        if published >= 0 && rows.is_some() {
-            self.check_still_ours(published, author)?;
-        }
-        steps.extend(rows);
-        self.table.rest();
+        steps.extend(self.writer.take_step()?);
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
+        if published >= 0 && !steps.is_empty() {
+            let has_looked = steps.iter().any(|step| matches!(step, Step::Append(_) | Step::Overwrite(..)));
+            let latest =
+                if has_looked { self.table.committed() } else { self.table.recent() }?.snapshot.clone();
+            self.check_still_ours(latest, published, author)?;
+        }
+        self.table.rest();
         Ok(steps)
     }
 
-    /// Before a checkpoint depends on it. It goes by the look that the writer has just taken.
-    fn check_still_ours(&mut self, published_schema: i64, author: Option<&Author>) -> Result<()> {
-        let (store, mut latest) = (&self.writer.layout().store, self.table.committed()?.snapshot.clone());
+    /// Before a checkpoint depends on it.
+    fn check_still_ours(
+        &mut self,
+        mut latest: Option<Snapshot>,
+        published_schema: i64,
+        author: Option<&Author>,
+    ) -> Result<()> {
+        let store = &self.writer.layout().store;
         if latest.is_none() && !Schema::exists(store, published_schema)? {
             return Err(start_over(format!("the table has been removed from {}", store.describe(""))));
         }

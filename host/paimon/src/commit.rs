@@ -27,10 +27,11 @@ impl Author {
         snapshot.commit_identifier == self.identifier && snapshot.commit_user.ends_with(&self.pipeline)
     }
 
-    /// Whether a process that has taken over our state has written a later checkpoint. What removes rows must ask.
+    /// Whether a process that has taken over our state, or its savepoint, has written since. What removes rows must ask.
     pub fn is_overtaken(&self, table: &Store, latest: Option<&Snapshot>) -> Result<bool> {
         Ok(last_write(table, latest)?.is_some_and(|last| {
             last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)
+                || lineage::is_by_heir(&last.commit_user, &self.pipeline)
         }))
     }
 
@@ -44,7 +45,7 @@ impl Author {
         Err(Error::definition(
             "this state was left behind: one that came from its savepoint has written the table since",
         )
-        .with_fix("run with the --state that the savepoint was restored to, and remove this one")
+        .with_fix("run with the --state that the savepoint was restored to, and remove this one. If that is lost, restore a savepoint of this one, with --allow-older-savepoint")
         .concerning_all())
     }
 }

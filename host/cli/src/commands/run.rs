@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use inlet_core::{Context, Error, ErrorKind, Progress, Report, Result, Within};
+use inlet_core::{Context, Error, ErrorKind, Progress, Report, Result, Shard, Within};
 use inlet_engine::{Ending, Patience, Pipeline, Restore, StateLog, StopHandle, Swapper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -171,6 +171,8 @@ fn assemble(
         watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
     }
     if let Some(listener) = listener {
+        // A command may ask which shard this is before the run has begun.
+        monitor.progress.outline.lock().shard = (rules.shard != Shard::WHOLE).then_some(rules.shard);
         *api = Some(listener.serve(
             swapper.clone(),
             monitor.clone(),

@@ -9,11 +9,12 @@ use crate::problems;
 /// Each must be there, and once.
 pub fn check_all(given: &[Shard]) -> Result<()> {
     let count = given.iter().map(|shard| shard.count).max().unwrap_or(0);
+    let is_mixed = given.len() > 1 && given.iter().any(|shard| shard.count < count.max(2));
     for shard in (1..=count).map(|number| Shard { number, count }) {
         let problem = match given.iter().filter(|other| **other == shard).count() {
+            _ if is_mixed => "--addr names processes that aren't shards of one pipeline".to_owned(),
             1 => continue,
             0 => format!("the shard {shard} is left out"),
-            _ if count == 1 => "--addr names several processes that aren't shards of one pipeline".to_owned(),
             _ => format!("the shard {shard} is given twice"),
         };
         let fix = "give one --addr for each shard, or --state once each has run";

@@ -97,11 +97,11 @@ impl Schema {
         Ok(schema)
     }
 
-    /// `None` when there's no such table.
     pub fn exists(table: &Store, id: i64) -> Result<bool> {
         table.exists(&path(id))
     }
 
+    /// `None` when there's no such table.
     pub fn latest(table: &Store) -> Result<Option<Self>> {
         numbered(table, "schema", "schema-")?.into_iter().max().map(|id| Self::read(table, id)).transpose()
     }
