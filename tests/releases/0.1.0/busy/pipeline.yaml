@@ -1,7 +1,7 @@
 source:
   type: mysql
   hostname: 127.0.0.1
-  port: 41133
+  port: 60469
   username: cdc
   password: change-me
   tables: kept.\.*

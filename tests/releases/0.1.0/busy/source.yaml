@@ -1,4 +1,4 @@
-gtids: 9b0427f0-03a9-11f2-8a2c-02fc00000001:1-16
+gtids: 8dcf4b8b-0410-11f2-82a9-02fc00000001:1-16
 tables:
   copied_again:
     definition: "CREATE TABLE `copied_again` (\n  `id` int NOT NULL,\n  `name` varchar(200)\
