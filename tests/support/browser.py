@@ -12,6 +12,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
+from .mysql import free_port
 from .tools import UnavailableError
 from .waiting import DEADLINE_SECONDS, wait_until
 
@@ -40,9 +41,11 @@ class Browser:
                 "fix: install them (Debian: apt install chromium chromium-driver)"
             )
         log = folder / "chromedriver.log"
+        # With port 0 it picks one that's free on IPv6, and exits if that's taken on IPv4.
+        command = [driver, f"--port={free_port()}"]
         with log.open("wb") as output:
             self._driver = subprocess.Popen(
-                [driver, "--port=0"], stdout=output, stderr=output, start_new_session=True
+                command, stdout=output, stderr=output, start_new_session=True
             )
         try:
             self._start(program, folder, log)
