@@ -198,12 +198,16 @@ fn quiet_catalog(section: &Options) -> Options {
     copy
 }
 
+pub fn default_state(pipeline: &Path) -> PathBuf {
+    pipeline.with_file_name(".inlet").join(pipeline.file_name().unwrap_or_default())
+}
+
 /// A dry run has a state of its own, so that the real run doesn't take its rows as written.
 fn state(args: &PipelineArgs, storage: &Storage, is_dry_run: bool) -> Result<Store> {
     let Some(location) = &args.state else {
-        let mut name = args.pipeline.file_name().unwrap_or_default().to_owned();
-        name.push(if is_dry_run { ".values" } else { "" });
-        return Ok(Store::folder(args.pipeline.with_file_name(".inlet").join(name)));
+        let mut folder = default_state(&args.pipeline);
+        folder.as_mut_os_string().push(if is_dry_run { ".values" } else { "" });
+        return Ok(Store::folder(folder));
     };
     storage.at(location, Path::new("")).within(|| "--state")
 }

@@ -38,7 +38,7 @@ impl<'a> Checkpoints<'a> {
 
     /// After a run that commits once, so that the next starts afresh.
     pub fn forget(mut self) -> Result<()> {
-        self.append_unless_empty(self.log.entries_under("").into_keys().map(|key| (key, None)).collect())
+        self.append_unless_empty(self.log.keys().map(|key| (key.clone(), None)).collect())
     }
 
     /// Stores `changes` with the sinks' work. Gives the checkpoint's number if it changed a table.

@@ -11,6 +11,7 @@ use ureq::http::Response;
 use ureq::{Agent, Body, RequestBuilder};
 
 use super::{READ_TOKEN_VARIABLE, token_in};
+use crate::assembly::default_state;
 use crate::commands::visible;
 use crate::problems;
 use crate::status::stored::may_be_running;
@@ -87,10 +88,9 @@ impl Target {
 pub fn state_at(location: &str) -> Result<Store> {
     let path = Path::new(location);
     if path.is_file() {
-        let usual = path.with_file_name(".inlet").join(path.file_name().unwrap_or_default());
         return Err(Error::definition(format!("--state: {location} is a file")).with_fix(format!(
             "give the state's folder, which for a pipeline file is {} by default",
-            usual.display()
+            default_state(path).display()
         )));
     }
     Store::at(location, Path::new("")).within(|| "--state")

@@ -9,16 +9,19 @@ use crate::problems;
 /// Each must be there, and once.
 pub fn check_all(given: &[Shard]) -> Result<()> {
     let count = given.iter().map(|shard| shard.count).max().unwrap_or(0);
-    let is_mixed = given.len() > 1 && given.iter().any(|shard| shard.count < count.max(2));
+    let refuse = |problem: String| {
+        Err(Error::definition(problem)
+            .with_fix("give one --addr for each shard, or --state once each has run"))
+    };
+    if given.len() > 1 && given.iter().any(|shard| shard.count == 1 || shard.count != count) {
+        return refuse("--addr names processes that aren't shards of one pipeline".to_owned());
+    }
     for shard in (1..=count).map(|number| Shard { number, count }) {
-        let problem = match given.iter().filter(|other| **other == shard).count() {
-            _ if is_mixed => "--addr names processes that aren't shards of one pipeline".to_owned(),
-            1 => continue,
-            0 => format!("the shard {shard} is left out"),
-            _ => format!("the shard {shard} is given twice"),
-        };
-        let fix = "give one --addr for each shard, or --state once each has run";
-        return Err(Error::definition(problem).with_fix(fix));
+        match given.iter().filter(|other| **other == shard).count() {
+            1 => {}
+            0 => return refuse(format!("the shard {shard} is left out")),
+            _ => return refuse(format!("the shard {shard} is given twice")),
+        }
     }
     Ok(())
 }
