@@ -18,6 +18,7 @@ from xmlrpc.client import ServerProxy
 from xmlrpc.server import SimpleXMLRPCServer
 
 from . import fluss_jars, tools
+from .mysql import free_port
 from .oracle import QUICK_START
 
 KEPT = "INLET_FLUSS_CLUSTER"
@@ -50,8 +51,7 @@ class Server:
         self.log = folder / "server.log"
         self.process: subprocess.Popen[bytes] | None = None
         self._command = command
-        with socket.create_server((host, 0)) as one, socket.create_server((host, 0)) as other:
-            self.port, self.sasl_port = one.getsockname()[1], other.getsockname()[1]
+        self.port, self.sasl_port = free_port(), free_port()
 
     def start(self) -> None:
         with self.log.open("ab") as output:

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import tools
+from . import ports, tools
 
 HOST = "127.0.0.1"
 USER = "cdc"
@@ -28,9 +27,7 @@ class MySqlError(RuntimeError):
 
 
 def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind((HOST, 0))
-        return int(listener.getsockname()[1])
+    return ports.reserve(HOST)
 
 
 class MySqlServer:
