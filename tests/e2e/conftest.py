@@ -1,4 +1,4 @@
-"""Servers and JVMs are shared by all tests. Each test has its own database and folder.
+"""Servers and JVMs are shared by a worker's tests. Each test has its own database and folder.
 
 Tests run on MySQL 8.4, and on the other servers that their markers name. INLET_TEST_SERVER=8.0,
 8.4, 9 or mariadb runs them all on that one instead.
@@ -17,7 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import tools
+from support import skips, tools
 from support.database import Database
 from support.faulty_proxy import FaultyProxy
 from support.fluss import Fluss
@@ -44,15 +44,25 @@ CHOSEN_VERSION = os.environ.get("INLET_TEST_SERVER")
 DEFAULT_VERSION = CHOSEN_VERSION or "8.4"
 
 MARKERS = (
-    "both_servers: run on MySQL 8.0 as well as on 8.4",
-    "all_servers: run on MySQL 8.0, 8.4 and 9, and on MariaDB",
+    "quick: part of `tests/run quick`, so it may need no tool but MySQL 8.4",
+    "both_servers: run on MySQL 8.4, and with --matrix on 8.0 too",
+    "all_servers: run on MySQL 8.4 and MariaDB, and with --matrix on MySQL 8.0 and 9 too",
+    "full_matrix: run as with --matrix, because the servers differ in what this test covers",
     "servers(*versions): run on each of these servers, and skip on any other",
     "only_on(*versions): skip on other servers; the first stands in for a default that isn't named",
     "mysql_only: skip on MariaDB",
     "own_server(*flags): start a server for this test alone",
 )
 
+# These fixtures take long to set up, so the tests that use one all go to the same worker.
+SLOW_FIXTURES = ("fluss", "metastores", "projects")
+
 database_numbers = itertools.count(1)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--matrix", action="store_true", help="run on every version of the server")
+    parser.addoption("--no-java", action="store_true", help="read tables without Java Paimon")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -60,29 +70,40 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError(f"INLET_TEST_SERVER must be one of {', '.join(SERVER_FLAGS)}")
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
+    config.pluginmanager.register(skips)
     # Crash points abort the process.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marked = metafunc.definition.get_closest_marker
+    in_full = metafunc.config.getoption("matrix") or marked("full_matrix")
     if marker := marked("servers"):
         versions = marker.args
     elif marked("all_servers"):
-        versions = tools.SERVERS
+        versions = tools.SERVERS if in_full else ("8.4", tools.MARIADB)
     elif marked("both_servers"):
-        versions = ("8.0", "8.4")
+        versions = ("8.0", "8.4") if in_full else ("8.4",)
     else:
         return
     metafunc.parametrize("server", [CHOSEN_VERSION] if CHOSEN_VERSION else versions, indirect=True)
 
 
+# It goes first because xdist reads the groups in the same hook.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Groups the other tests by file, so that a file's own fixtures are set up once."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        for item in items:
+            slow = (name for name in SLOW_FIXTURES if name in item.fixturenames)
+            item.add_marker(pytest.mark.xdist_group(next(slow, item.path.stem)))
+
+
 @pytest.fixture(scope="session")
-def oracles() -> Iterator[dict[str, Oracle]]:
+def oracles(pytestconfig: pytest.Config) -> Iterator[dict[str, Oracle]]:
+    versions = () if pytestconfig.getoption("no_java") else (*VERSIONS, OLD_VERSION)
     with ExitStack() as stack:
-        yield {
-            v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in (*VERSIONS, OLD_VERSION)
-        }
+        yield {v: stack.enter_context(closing(Oracle.of_paimon(v))) for v in versions}
 
 
 @pytest.fixture(scope="session")
@@ -133,12 +154,6 @@ def version_for(request: pytest.FixtureRequest) -> str:
     version: str = getattr(request, "param", default)
     if version not in allowed:
         pytest.skip(f"only on {', '.join(allowed)}")
-    try:
-        tools.mysql_home(version)
-    except tools.UnavailableError as error:
-        if CHOSEN_VERSION:
-            raise
-        pytest.skip(str(error))
     return version
 
 

@@ -82,6 +82,7 @@ def test_a_binlog_without_whole_rows(db, pipeline, variable, value, wanted):
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_a_purged_binlog(db, pipeline):
     pipeline.catch_up()
     before = db.rows("items")

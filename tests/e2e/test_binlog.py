@@ -69,6 +69,7 @@ def test_a_crash_inside_a_compressed_transaction_doubles_nothing(db, pipeline, f
 
 
 @pytest.mark.both_servers
+@pytest.mark.full_matrix
 def test_the_binlog_rotates_while_running_and_while_stopped(db, pipeline):
     def write_and_rotate():
         for _ in range(3):
@@ -87,6 +88,7 @@ def test_the_binlog_rotates_while_running_and_while_stopped(db, pipeline):
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_the_position_moves_on_while_the_tables_are_quiet(db, pipeline):
     db.create_items()
     db.create_items("other")

@@ -39,6 +39,7 @@ def test_each_change_arrives_once_and_in_order_under_concurrent_writers(db, pipe
 
 
 @pytest.mark.both_servers
+@pytest.mark.full_matrix
 def test_a_copy_that_is_killed_again_and_again_under_writers_is_exact(db, pipeline, link):
     workload = Workload.on_new_table(db, "items", keys=40_000)
     pipeline.set_chunk_size(200)
@@ -154,6 +155,7 @@ def committed_rows(table):
 
 @pytest.mark.both_servers
 @pytest.mark.mysql_only
+@pytest.mark.full_matrix
 def test_a_transaction_that_is_logged_but_not_yet_committed_is_not_missed(db, pipeline):
     db.create_items()
     before = db.position()[:2]

@@ -14,6 +14,7 @@ from support.workload import Workload
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_the_stream_is_cut_in_the_middle_of_transactions(db, pipeline, link):
     db.create_items()
     pipeline.keep_changelog()

@@ -9,6 +9,8 @@ from support.workload import Workload, writing
 
 
 @pytest.mark.both_servers
+@pytest.mark.quick
+@pytest.mark.full_matrix
 def test_tables_are_copied_and_then_followed(db, pipeline):
     db.create_items("items", rows=1500)
     db.create_items("parts", rows=10)
@@ -28,6 +30,7 @@ def test_tables_are_copied_and_then_followed(db, pipeline):
 
 
 @pytest.mark.both_servers
+@pytest.mark.quick
 def test_each_run_takes_only_what_is_new(db, pipeline):
     db.create_items(rows=100)
     first, copied = pipeline.catch_up(), db.rows("items")
@@ -62,6 +65,7 @@ def test_until_caught_up_ends_although_the_writes_go_on(db, pipeline):
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT], ids=lambda how: how.name)
+@pytest.mark.quick
 def test_a_signal_takes_a_last_checkpoint(db, pipeline, how):
     db.create_items(rows=20)
     run = pipeline.follow("-D", "execution.checkpointing.interval=1h")

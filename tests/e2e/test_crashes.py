@@ -38,6 +38,7 @@ def test_crashes_while_following(pipeline, workloads, point):
     pipeline.assert_exactly_once(workloads)
 
 
+@pytest.mark.quick
 def test_crashes_during_expiry(db, pipeline, workloads):
     pipeline.set_table_options({"snapshot.num-retained.min": 1, "snapshot.num-retained.max": 2})
     pipeline.catch_up()
@@ -64,6 +65,7 @@ def test_recovery_finds_its_commit_behind_another_writers(pipeline, workloads):
 
 
 @pytest.mark.both_servers
+@pytest.mark.full_matrix
 def test_kills_at_random_moments_while_following(pipeline, workloads):
     moments = random.Random(1)
     pipeline.catch_up()

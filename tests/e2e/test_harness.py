@@ -66,6 +66,7 @@ def test_a_doubled_row_is_a_difference():
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_each_server_is_the_one_named_and_logs_rows(server, db):
     [(version, binlog_format)] = db.query("SELECT VERSION(), @@binlog_format")
     assert "MariaDB" in version if server.is_mariadb else version.startswith(f"{server.version}.")

@@ -116,6 +116,7 @@ def test_a_crash_around_a_commit_doubles_nothing(db, pipeline, point):
 
 @pytest.mark.both_servers
 @pytest.mark.mysql_only
+@pytest.mark.full_matrix
 def test_a_row_that_is_logged_but_not_yet_committed_arrives_once(db, pipeline, twins):
     before = db.position()[:2]
     # The delay falls between the write to the binlog and the engine's commit.

@@ -36,6 +36,7 @@ def test_a_stop_with_a_savepoint_loses_and_repeats_nothing(pipeline, workload, t
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_another_reader_goes_on_from_the_printed_position(pipeline, workload, tmp_path):
     run, address = pipeline.serve()
     with writing(workload):

@@ -15,6 +15,7 @@ STATEMENTS = 25
 
 @pytest.mark.all_servers
 @pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.full_matrix
 def test_random_ddl_is_tracked(db, pipeline, tmp_path, seed):
     pipeline.document["sink"] = {"type": "values"}
     pipeline.source["debezium.skipped.operations"] = "u,d"

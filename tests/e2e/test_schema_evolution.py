@@ -21,6 +21,7 @@ def change_everything(db):
 
 
 @pytest.mark.both_servers
+@pytest.mark.full_matrix
 def test_evolve_follows_the_source_and_rewrites_no_file(db, pipeline, evolving):
     db.create_items()
     pipeline.catch_up()
@@ -45,6 +46,7 @@ def test_evolve_follows_the_source_and_rewrites_no_file(db, pipeline, evolving):
     table.assert_found_by_key(db.rows("items"))
 
 
+@pytest.mark.quick
 def test_lenient_is_the_default_and_takes_nothing_away(db, pipeline):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(200) NOT NULL, stock INT)")
     db.add_items([1, 2])
@@ -351,6 +353,7 @@ def test_a_start_before_the_create_follows_the_whole_history(db, pipeline, evolv
         "during-drop",
     ],
 )
+@pytest.mark.quick
 def test_a_crash_amid_schema_changes(db, pipeline, evolving, point):
     db.create_items("items")
     db.create_items("parts")

@@ -27,6 +27,7 @@ def start_at_time(pipeline, millis):
 
 @pytest.mark.all_servers
 @pytest.mark.parametrize("kind", ["file", "gtid"])
+@pytest.mark.full_matrix
 def test_specific_offset_takes_what_follows_it(server, db, pipeline, kind):
     if (server.version, kind) == ("8.0", "gtid"):
         pytest.skip("this server has no GTIDs")

@@ -1,8 +1,11 @@
 """Projections, keys and options from `transform`, and the bundled SOFT_DELETE."""
 
+import pytest
+
 from support.values import by_key
 
 
+@pytest.mark.quick
 def test_a_projection_picks_renames_and_orders_columns(db, pipeline):
     db.create_items("items")
     db.create_items("parts")
@@ -46,6 +49,7 @@ def test_an_update_of_the_sinks_own_key_leaves_no_old_row(db, pipeline):
     assert [kind for kind, _ in by_key(table.changelog(), ["name"])["item 1",]] == ["+I", "-D"]
 
 
+@pytest.mark.quick
 def test_soft_delete_keeps_a_deleted_row_with_its_last_values(db, pipeline):
     db.create_items(rows=5)
     pipeline.add_transform(

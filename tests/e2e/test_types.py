@@ -22,6 +22,7 @@ def deliver(request, db, pipeline):
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_every_type_is_copied(db, pipeline):
     type_samples.create(db)
     type_samples.insert(db)
@@ -43,6 +44,7 @@ def test_statistics_hide_no_value_of_any_type(db, pipeline, version):
 
 @pytest.mark.both_servers
 @pytest.mark.parametrize("schema_from", ["catalogue", "create table"])
+@pytest.mark.full_matrix
 def test_every_type_is_followed(db, pipeline, schema_from):
     db.create_items()
     pipeline.keep_changelog()

@@ -42,6 +42,7 @@ def test_rows_arrive_at_the_commit_and_never_after_a_rollback(db, pipeline, xa):
 
 
 @pytest.mark.all_servers
+@pytest.mark.full_matrix
 def test_a_prepared_transaction_waits_through_our_restarts(db, pipeline, xa):
     run = pipeline.follow()
     xa.prepare("'kept'", UPDATE.format(1))

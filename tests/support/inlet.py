@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from . import tools
@@ -14,6 +15,8 @@ from .waiting import DEADLINE_SECONDS, wait_until
 
 TARGET = Path(os.environ.get("CARGO_TARGET_DIR") or tools.cache_dir() / "target").resolve()
 BINARY = Path(os.environ.get("INLET_BIN") or TARGET / "debug" / "inlet").resolve()
+GUEST_TARGET = "wasm32-wasip2"
+GUEST_PACKAGES = ("probe-guest", "probe-sink", "redact")
 
 # Neither UTC nor a server's zone, so that any use of the local zone shows.
 ENVIRONMENT = {
@@ -30,7 +33,20 @@ SUMMARY = re.compile(
 
 
 def guest(name: str) -> Path:
-    return TARGET / "wasm32-wasip2" / "guest" / f"{name}.wasm"
+    return guests() / f"{name}.wasm"
+
+
+@cache
+def guests() -> Path:
+    """Builds the test components, unless INLET_TEST_GUESTS names a folder that has them."""
+    if given := os.environ.get("INLET_TEST_GUESTS"):
+        return Path(given).resolve()
+    rustup = tools.require("rustup", fix="install Rust from https://rustup.rs")
+    tools.run_quietly(rustup, "target", "add", GUEST_TARGET, cwd=tools.REPOSITORY)
+    build = ["cargo", "build", "--locked", "--profile=guest", f"--target={GUEST_TARGET}"]
+    packages = [f"--package={package}" for package in GUEST_PACKAGES]
+    tools.run_quietly(*build, *packages, f"--target-dir={TARGET}", cwd=tools.REPOSITORY)
+    return TARGET / GUEST_TARGET / "guest"
 
 
 @dataclass

@@ -26,6 +26,8 @@ PREFIX = "lake"
 class LakeTable:
     """Methods that name no reader use the newest Java Paimon.
 
+    Without `oracles`, pypaimon reads the rows, and the methods that only Java can serve fail.
+
     Readers open the catalog that `catalog` has the options of, or else the folder `warehouse`.
     Methods that look at the table's files always look in that folder. If the warehouse is in a
     `bucket`, they download the files into it first, and changing them there changes nothing.
@@ -65,6 +67,7 @@ class LakeTable:
 
     def java(self, action: str, version: str = NEWEST_JAVA, **arguments: object) -> Any:
         """Sends one of the requests that tests/oracle/Oracle.java lists."""
+        assert self.oracles, "this test needs Java, so it can't be marked quick"
         table = {"catalog": self.catalog_options, "database": self.database, "table": self.name}
         return self.oracles[version].ask(action=action, **table, **arguments)
 
@@ -79,6 +82,8 @@ class LakeTable:
             return []
         travel = {"scan.snapshot-id": snapshot, "scan.tag-name": tag}
         options = {key: value for key, value in travel.items() if value is not None}
+        if not self.oracles:
+            return self.pypaimon_rows(options)
         return list(self.java("scan", queries=[{}], options=options)[0])
 
     def versions_since(self, snapshot: int) -> list[list[Row]]:
@@ -98,13 +103,16 @@ class LakeTable:
         options = {} if snapshot is None else {"scan.snapshot-id": snapshot}
         return list(self.java("files", options=options))
 
-    def pypaimon_rows(self) -> list[Row]:
+    def pypaimon_rows(self, table_options: Mapping[str, object] | None = None) -> list[Row]:
         options = self.catalog_options
         if options.get("metastore") == "hive":
             # pypaimon has no Hive catalog.
             options["metastore"] = "filesystem"
         catalog = CatalogFactory.create(options)
-        builder = catalog.get_table(f"{self.database}.{self.name}").new_read_builder()
+        table = catalog.get_table(f"{self.database}.{self.name}")
+        if table_options:
+            table = table.copy({key: str(value) for key, value in table_options.items()})
+        builder = table.new_read_builder()
         arrow = builder.new_read().to_arrow(builder.new_scan().plan().splits())
         types = self.types()
         return [
@@ -133,14 +141,16 @@ class LakeTable:
         return rows
 
     def assert_holds(self, expected: Sequence[Row]) -> None:
-        assert_same_rows(self.rows(), expected, f"Java {NEWEST_JAVA}")
+        reader = f"Java {NEWEST_JAVA}" if self.oracles else "pypaimon"
+        assert_same_rows(self.rows(), expected, reader)
 
     def assert_java_sees(self, expected: Sequence[Row]) -> None:
         for version in VERSIONS:
             assert_same_rows(self.select([[]], version)[0], expected, f"Java {version}")
 
     def assert_every_reader_sees(self, expected: Sequence[Row]) -> None:
-        self.assert_java_sees(expected)
+        if self.oracles:
+            self.assert_java_sees(expected)
         assert_same_rows(self.pypaimon_rows(), expected, "pypaimon")
         assert_same_rows(self.inlet_rows(), expected, "inlet table scan")
 

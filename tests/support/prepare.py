@@ -1,16 +1,14 @@
-"""Installs all that the end-to-end tests need, or says which tool is missing."""
+"""Installs the end-to-end tests' tools ahead of time, so that it can overlap with a build."""
 
 import sys
+from contextlib import suppress
 
-from . import deploy_tools, fluss_jars, hive_jars, minio, oracle, rest_catalog, tools
+from . import deploy_tools, fluss_jars, hive_jars, minio, oracle, prometheus, rest_catalog, tools
 
 if __name__ == "__main__":
     try:
         for version in tools.SERVERS:
-            try:
-                tools.mysql_home(version)
-            except tools.UnavailableError as error:
-                print(f"warning: the tests on {version} will be skipped: {error}", file=sys.stderr)
+            tools.mysql_home(version)
         for version in (*oracle.VERSIONS, oracle.OLD_VERSION):
             oracle.classpath(version)
         minio.program()
@@ -18,6 +16,9 @@ if __name__ == "__main__":
         deploy_tools.hadolint()
         deploy_tools.etcd()
         deploy_tools.kubernetes("kube-apiserver")
+        # The tests that need it say so when they skip.
+        with suppress(tools.UnavailableError):
+            prometheus.promtool()
         rest_catalog.classpath()
         fluss_jars.client()
         fluss_jars.server()

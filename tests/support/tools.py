@@ -117,7 +117,7 @@ def mysql_home(version: str) -> Path:
 def _unpack_mariadb(directory: Path) -> None:
     """Unpacks Debian's packages, which needs no root and starts no service."""
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
-        raise UnavailableError(
+        raise ToolError(
             "MariaDB comes from Debian's packages, and this system has no apt-get\n"
             "fix: run the tests on Debian 12, for example in a container"
         )
