@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::options::{Node, choose};
-use inlet_core::{Error, Key, Options, Report, Result, Selection, Source, TableName, Within};
+use inlet_core::{Error, Key, Mention, Options, Report, Result, Selection, Source, Start, TableName, Within};
 use inlet_engine::{
-    Behavior, Definition, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings, shards,
+    Definition, Files, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings, shards,
 };
 use inlet_mysql::MySqlSource;
 use inlet_paimon::{CATALOG_KEYS, PaimonSource, Warehouse};
@@ -36,19 +36,21 @@ pub struct Parts {
 
 impl Parts {
     pub fn assemble(args: &PipelineArgs, patience: Patience, report: &Report) -> Option<Self> {
-        Self::assemble_from(args, None, patience, report)
+        Self::assemble_from(args, None, &Files::default(), patience, report)
     }
 
     /// A draft stands in for the file.
     pub fn assemble_from(
         args: &PipelineArgs,
         draft: Option<Node>,
+        files: &Files,
         patience: Patience,
         report: &Report,
     ) -> Option<Self> {
         let inputs = Inputs {
             draft,
             pipeline: args.pipeline.clone(),
+            files: files.clone(),
             overrides: args.settings.clone(),
             global_config: args.global_config.clone(),
             catalogs: args.catalogs.clone(),
@@ -70,8 +72,8 @@ impl Parts {
         let lakes: Vec<_> = lakes.iter().filter_map(|lake| Warehouse::read(lake, base)).collect();
         let source = BuiltSource::of_all(sources, base, &settings, &lakes);
         if source.as_ref().is_some_and(|source| source.hides_schema_changes) {
-            policy.behavior = Behavior::Ignore;
-            sinks.iter_mut().for_each(|(_, policy)| policy.behavior = Behavior::Ignore);
+            policy.ignore_all();
+            sinks.iter_mut().for_each(|(_, policy)| policy.ignore_all());
         }
         let has_op_ts = source.as_ref().is_some_and(|source| source.has_op_ts);
         let is_dry_run = sinks.iter().all(|(sink, _)| is_of_type(sink, VALUES));
@@ -99,6 +101,10 @@ impl Parts {
             policy,
             has_op_ts,
             accepts_edits: args.accept_edits,
+            skips_deletes: source.as_ref().is_some_and(|source| source.skips_deletes),
+            start: source.as_ref().map_or(Start::Copy, |built| built.source.start()),
+            addresses: source.as_ref().map(|source| source.addresses.clone()).unwrap_or_default(),
+            server_zone: source.as_ref().and_then(|source| source.server_zone.clone()),
             shard: args.shard,
             is_partial: false,
         };
@@ -133,6 +139,9 @@ struct BuiltSource {
     selection: Option<Selection>,
     has_op_ts: bool,
     hides_schema_changes: bool,
+    skips_deletes: bool,
+    addresses: Vec<String>,
+    server_zone: Option<(String, Mention)>,
     /// Its tables that are in a sink's warehouse.
     beside_sinks: Vec<TableName>,
 }
@@ -161,6 +170,9 @@ impl BuiltSource {
             selection: None,
             has_op_ts: built.iter().any(|one| one.has_op_ts),
             hides_schema_changes: built.iter().any(|one| one.hides_schema_changes),
+            skips_deletes: built.iter().any(|one| one.skips_deletes),
+            addresses: built.iter().flat_map(|one| one.addresses.clone()).collect(),
+            server_zone: built.iter().find_map(|one| one.server_zone.clone()),
             beside_sinks: Vec::new(),
             source: Box::new(Servers::new(
                 ids.into_iter().zip(built.into_iter().map(|one| one.source)).collect(),
@@ -178,6 +190,9 @@ impl BuiltSource {
                 selection,
                 has_op_ts: false,
                 hides_schema_changes: false,
+                skips_deletes: false,
+                addresses: Vec::new(),
+                server_zone: None,
             });
         }
         let source = MySqlSource::new(section, base, settings.is_batch)?;
@@ -185,6 +200,9 @@ impl BuiltSource {
             selection: Some(source.selection().clone()),
             has_op_ts: source.has_op_ts(),
             hides_schema_changes: !source.sends_schema_changes(),
+            skips_deletes: source.skips_deletes(),
+            addresses: Vec::from_iter(source.address()),
+            server_zone: source.server_zone(),
             source: Box::new(source),
             beside_sinks: Vec::new(),
         })

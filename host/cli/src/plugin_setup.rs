@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_core::options::OptionValue;
-use inlet_core::{Error, Mention, Options, Report, Result, Severity, Shard, checksum};
+use inlet_core::{Error, Mention, Options, Report, Result, Severity, Shard};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
@@ -163,7 +163,7 @@ impl<'a> PluginSetup<'a> {
             component: config.component.clone(),
             bundled: config.bundled,
             options_checksum: config.options_checksum(),
-            pipeline_checksum: checksum(&std::fs::read(&self.inputs.pipeline).unwrap_or_default()),
+            pipeline_checksum: self.inputs.files.checksum(&self.inputs.pipeline),
             dead_letters,
             loader: self.runtime()?.loader(Arc::new(config)),
         })

@@ -19,15 +19,24 @@ pub enum ErrorKind {
     Rewind,
     /// A source that was streaming has lost its server, and a new start may find it or its successor.
     Interrupted,
+    /// A column needs a wider type, which it gets when the run goes back to its last checkpoint.
+    Widened,
     /// The run stops, and its last checkpoint stands.
     Fatal,
 }
 
 /// The one table that an error concerns, so that the others may go on without it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Culprit {
     Source(TableName),
     Sink(TableName),
+}
+
+impl Culprit {
+    pub fn table(&self) -> &TableName {
+        let (Self::Source(table) | Self::Sink(table)) = self;
+        table
+    }
 }
 
 /// What went wrong and, when we know it, what to do about it.
@@ -43,6 +52,10 @@ struct Details {
     culprit: Option<Culprit>,
     /// Then no table is to blame, whichever met it.
     concerns_all: bool,
+    /// The user may choose to go on with the rows that the table has.
+    may_keep_rows: bool,
+    /// For a summary of errors that are too many to show: the tables that they were about.
+    more_culprits: Vec<Culprit>,
     /// Those that were found with it.
     others: Vec<Error>,
 }
@@ -70,6 +83,8 @@ impl Error {
             place: None,
             culprit: None,
             concerns_all: false,
+            may_keep_rows: false,
+            more_culprits: Vec::new(),
             others: Vec::new(),
         }))
     }
@@ -146,8 +161,35 @@ impl Error {
     }
 
     #[must_use]
+    pub fn offering_to_keep_rows(mut self) -> Self {
+        self.0.may_keep_rows = true;
+        self
+    }
+
+    pub fn offers_to_keep_rows(&self) -> bool {
+        self.0.may_keep_rows
+    }
+
+    #[must_use]
     pub fn for_lack_of_space(self) -> Self {
         self.concerning_all().with_fix("free some space there, and run again")
+    }
+
+    pub(crate) fn blame_too(&mut self, culprit: Culprit) {
+        self.0.more_culprits.push(culprit);
+    }
+
+    /// For a summary of several errors.
+    #[must_use]
+    pub fn about_all(mut self, mut culprits: Vec<Culprit>) -> Self {
+        self.0.culprit = culprits.pop();
+        self.0.more_culprits = culprits;
+        self
+    }
+
+    /// It has several only if it's a summary, and none if it isn't about tables or may pass.
+    pub fn culprits(&self) -> impl Iterator<Item = &Culprit> {
+        self.culprit().into_iter().flat_map(|first| std::iter::once(first).chain(&self.0.more_culprits))
     }
 
     /// `None` for a fault that may pass.

@@ -9,13 +9,16 @@ pub trait Lake: Send + Sync {
     fn open(&self, name: &TableName) -> Result<Option<Box<dyn StoredTable>>>;
 }
 
-pub trait StoredTable {
+pub trait StoredTable: Send {
     fn table(&self) -> &Arc<Table>;
 
     /// Why it isn't meant to hold its sources' rows as they are, such as "its merge engine is aggregation".
     fn why_unlike_sources(&self) -> Option<&'static str>;
 
     fn ignores_deletes(&self) -> bool;
+
+    /// How many rows it has, with the changes that aren't merged yet. It reads only keys.
+    fn count_rows(&self) -> Result<u64>;
 
     /// Its rows come as inserts. Any other kind is a committed change that isn't merged into them yet.
     fn each_batch(&self, take: &mut dyn FnMut(ChangeBatch) -> Result<()>) -> Result<()>;

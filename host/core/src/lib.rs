@@ -6,6 +6,7 @@ mod convert;
 mod crash;
 mod destination;
 mod error;
+mod fix;
 pub mod java_text;
 pub mod json;
 mod lake;
@@ -19,8 +20,8 @@ mod plugin;
 mod plugin_state;
 mod progress;
 mod report;
+mod resnapshot;
 mod schema;
-mod second_copy;
 mod selector;
 mod sink;
 mod source;
@@ -40,6 +41,7 @@ pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use destination::{Destination, Guarantee, TableChange};
 pub use error::{Context, Culprit, Error, ErrorKind, Result, Within};
+pub use fix::{COPY_AGAIN, OVERWRITE, RESUME, SHARED_KEYS};
 pub use lake::{Lake, Obstacle, StoredTable};
 pub use lane::{LaneSource, Shard, Share};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};
@@ -53,12 +55,13 @@ pub use progress::{
     SourceTables, Trouble,
 };
 pub use report::{Problem, Report, Severity};
+pub use resnapshot::{KeptRows, Marker, Publisher, Staging};
 pub use schema::{Column, Table, TableName};
-pub use second_copy::{Need, SecondCopy, SoftDeletes};
 pub use selector::{Selection, Selector};
-pub use sink::{CommitId, PendingWork, Sink, TableHistory, TableRules};
+pub use sink::{Claim, CommitId, Occupant, PendingWork, Sink, TableHistory, TableRules};
 pub use source::{
-    Control, EncodedBatch, Next, Outlet, Remedy, SchemaChange, Source, SourceContext, Unlogged,
+    Control, EncodedBatch, Next, Outlet, Remedy, SchemaChange, Source, SourceContext, Start, Unlogged,
+    WideColumns,
 };
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;

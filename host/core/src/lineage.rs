@@ -13,6 +13,11 @@ pub fn heir_of(first: &str, others: &[&str], now: i64, by_chance: u32) -> String
     format!("{}_{birth:0BIRTH_LENGTH$}-{by_chance:08x}", split(first).0)
 }
 
+/// The id of the first state of this one's line.
+pub fn root_of(id: &str) -> &str {
+    split(id).0
+}
+
 /// Whether `author` ends in the id of a later state of this one's line.
 pub fn is_by_heir(author: &str, id: &str) -> bool {
     let (root, birth) = split(id);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Error, Result};
+use crate::{Culprit, Error, Result};
 
 /// For each severity. Past this they're only counted.
 const MAX_PROBLEMS: usize = 200;
@@ -33,6 +33,8 @@ pub struct Report(Arc<Mutex<Gathered>>);
 struct Gathered {
     problems: Vec<Problem>,
     counts: [usize; 3],
+    /// Of the errors that are only counted. `None` is one about no table.
+    more_culprits: Vec<Option<Culprit>>,
 }
 
 impl Report {
@@ -54,13 +56,19 @@ impl Report {
     }
 
     fn add(&self, severity: Severity, detail: Error) {
-        let Gathered { problems, counts } = &mut *self.0.lock();
-        if problems.iter().any(|known| known.detail.message() == detail.message()) {
+        let Gathered { problems, counts, more_culprits } = &mut *self.0.lock();
+        let culprit = (severity == Severity::Error).then(|| detail.culprit().cloned());
+        if let Some(known) = problems.iter_mut().find(|known| known.detail.message() == detail.message()) {
+            if let Some(Some(culprit)) = culprit.filter(|_| known.detail.culprit().is_some()) {
+                known.detail.blame_too(culprit);
+            }
             return;
         }
         counts[severity as usize] += 1;
         if counts[severity as usize] <= MAX_PROBLEMS {
             problems.push(Problem { severity, detail });
+        } else {
+            more_culprits.extend(culprit);
         }
     }
 
@@ -75,11 +83,14 @@ impl Report {
 
     /// Empties the report. Problems come in the order of their places, and those without one last.
     pub fn take(&self) -> Vec<Problem> {
-        let Gathered { mut problems, counts } = std::mem::take(&mut *self.0.lock());
+        let Gathered { mut problems, counts, mut more_culprits } = std::mem::take(&mut *self.0.lock());
         problems.sort_by_key(|problem| problem.detail.place().map_or(usize::MAX, |place| place.offset));
         for severity in [Severity::Error, Severity::Warning, Severity::Note] {
             if let more @ 1.. = counts[severity as usize].saturating_sub(MAX_PROBLEMS) {
-                problems.push(Problem { severity, detail: Error::definition(format!("and {more} more")) });
+                let culprits = std::mem::take(&mut more_culprits).into_iter().collect::<Option<_>>();
+                let detail =
+                    Error::definition(format!("and {more} more")).about_all(culprits.unwrap_or_default());
+                problems.push(Problem { severity, detail });
             }
         }
         problems

@@ -89,6 +89,16 @@ impl Selector {
         Ok(Self { text: text.trim().to_owned(), entries })
     }
 
+    /// The pattern that matches this name, whatever characters it has.
+    pub fn literal(name: &TableName) -> String {
+        let escaped = |c: char| match c.is_alphanumeric() || matches!(c, '_' | '-') {
+            true => c.to_string(),
+            false => format!("\\x{{{:x}}}", u32::from(c)),
+        };
+        let literal = |text: &str| text.chars().map(escaped).collect::<String>();
+        format!("{}.{}", literal(&name.database), literal(&name.table))
+    }
+
     /// The pattern as its author meant it, if it has a bare `.*` or `.+`.
     pub fn mend_bare_wildcard(pattern: &str) -> Option<String> {
         let mend = |entry: &str| {

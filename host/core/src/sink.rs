@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    Alteration, ChangeBatch, Error, Lake, Report, Result, SecondCopy, Table, TableChange, TableName,
+    Alteration, ChangeBatch, Error, Lake, Publisher, Report, Result, Staging, Table, TableChange, TableName,
 };
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
@@ -33,6 +35,29 @@ pub enum TableHistory {
     Written,
     /// Likewise, and the last run ended before the sink had tidied it.
     OwesUpkeep,
+}
+
+/// Whose rows a sink's table holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occupant {
+    /// The table is empty.
+    Nobody,
+    /// They all came from the sources that the claim names, under this state or a lost one.
+    ThisPipeline,
+    Others,
+    /// The sink can't be read back.
+    Unknown,
+}
+
+/// What a table's commits say of their writer, so that it's still known when the state is lost.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Claim {
+    /// A checksum of the pipeline's name and the table's sources. `None` when the table keeps others' rows.
+    pub sources: Option<u64>,
+    /// The state says that it made the table, which counts where no commit has a claim yet.
+    pub has_made_table: bool,
+    /// After the next commit the table has only these sources' rows, whoever wrote to it before.
+    pub is_whole: bool,
 }
 
 /// What's known of a sink without a connection, such as what its options say of tables.
@@ -131,19 +156,37 @@ pub trait Sink {
         None
     }
 
-    /// Otherwise the next two are never called.
-    fn has_second_copies(&self) -> bool {
+    /// For an open table's commits from here on.
+    fn set_claim(&mut self, _name: &TableName, _claim: Claim) {}
+
+    /// Of an open table, with the rows that aren't committed yet.
+    fn occupant(&mut self, _name: &TableName) -> Result<Occupant> {
+        Ok(Occupant::Unknown)
+    }
+
+    /// Names the table's last commit, for a later run's `check_receipts`. Only the sink reads the bytes.
+    fn receipt(&self, _name: &TableName) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// Fails for each table that has lost the commit, or that another state of this pipeline has written since.
+    fn check_receipts(&mut self, _receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Otherwise `open_staging` and `publish_staging` are never called.
+    fn has_staging(&self) -> bool {
         false
     }
 
     /// Opens or makes a table that no reader sees, for a second copy of an open one. From then on it's written,
     /// committed and dropped like any other.
-    fn open_second_copy(&mut self, _copy: &Table) -> Result<()> {
+    fn open_staging(&mut self, _staging: &Table) -> Result<()> {
         Ok(())
     }
 
     /// Writes what brings the original in step with its copy. Both are committed, and a checkpoint follows.
-    fn publish_second_copy(&mut self, _copy: &SecondCopy) -> Result<()> {
+    fn publish_staging(&mut self, _staging: &Staging, _publisher: &mut dyn Publisher) -> Result<()> {
         Ok(())
     }
 

@@ -1,5 +1,7 @@
 //! Where changes come from.
 
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +22,11 @@ pub trait Source: Send {
         None
     }
 
+    /// Where a run without a state starts.
+    fn start(&self) -> Start {
+        Start::Copy
+    }
+
     /// Otherwise each run starts afresh, and commits only when the source has ended.
     fn is_resumable(&self) -> bool {
         true
@@ -37,7 +44,11 @@ pub trait Source: Send {
 
     /// Makes `run` safe beside the pipeline that has this state: it streams on from there, and copies only what the
     /// outlet wants. Gives the tables whose rows the sinks can't be expected to have.
-    fn stand_by(&mut self, _state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+    fn stand_by(
+        &mut self,
+        _state: &StateEntries,
+        _wide_columns: &WideColumns,
+    ) -> Result<Vec<(TableName, Obstacle)>> {
         Err(Error::definition("only a MySQL source can be compared with the lake")
             .with_fix("verify a pipeline whose source has `type: mysql`"))
     }
@@ -47,6 +58,22 @@ pub trait Source: Send {
     fn run(self: Box<Self>, context: SourceContext) -> Result<()>;
 }
 
+/// In the order of how much a first run reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Start {
+    /// At a place that the user gave, up to which the sink is meant to have everything.
+    Position,
+    /// At one end of the log, wherever that is by now.
+    LogEnd,
+    Copy,
+    /// It copies the tables, and ends.
+    CopyOnly,
+}
+
+/// The boolean columns that have turned out to hold other numbers, by their server's address, their table and their
+/// name. It outlasts a run, since such a value is often found after its batch has left the source.
+pub type WideColumns = Arc<Mutex<BTreeSet<(String, TableName, String)>>>;
+
 pub struct SourceContext {
     /// The sum of the barriers' deltas up to the last stored checkpoint; empty on a first run.
     pub state: StateEntries,
@@ -54,6 +81,9 @@ pub struct SourceContext {
     pub control: Receiver<Control>,
     /// End at the position that the source has reached now.
     pub until_caught_up: bool,
+    /// A change that can't be read leads to a resnapshot, and otherwise to an error.
+    pub backfills: bool,
+    pub wide_columns: WideColumns,
     pub parallelism: usize,
     pub budget: MemoryBudget,
     pub progress: Arc<Progress>,
@@ -76,6 +106,16 @@ pub trait Outlet: Send {
 
     /// How long changes may wait for their batch to fill. `None` is until the next barrier.
     fn max_delay(&self) -> Option<Duration>;
+
+    /// Whether it needs a barrier before a table is truncated or dropped, to see if the sink has rows of it.
+    fn guards_rows(&self) -> bool {
+        false
+    }
+
+    /// `false` for a table that has just been announced, when a resnapshot will bring its rows.
+    fn needs_first_copy(&mut self, _table: &TableName) -> Result<bool> {
+        Ok(true)
+    }
 
     /// After an error, the source may still save its position before the change.
     fn announce(&mut self, change: SchemaChange) -> Result<Next>;
@@ -139,15 +179,20 @@ pub struct Unlogged {
     /// The id of the only column that it concerns.
     pub column: Option<u32>,
     pub remedy: Remedy,
+    /// The table still has every row that it had.
+    #[serde(default)]
+    pub keeps_rows: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Remedy {
-    /// A second copy, if the user asks for it.
+    /// A resnapshot, unless the user has declined backfills. It waits for the change to reach the other shards.
     Backfill,
-    /// A second copy, unless the table would need an overwrite.
+    /// A backfill for what may happen all day, such as a cascade. These are spaced out.
+    Recurring,
+    /// A resnapshot at once, if the source can make one.
     Copy,
-    /// Likewise, but the sink lacks rows without it, so the run stops where there can be none.
+    /// A resnapshot at once, or else an error: the sink lacks rows without it.
     RequiredCopy,
     /// A second copy that may overwrite: the source has every row that it has sent.
     Overwrite,
@@ -155,7 +200,7 @@ pub enum Remedy {
 
 impl Unlogged {
     pub fn new(why: impl Into<String>) -> Self {
-        Self { why: why.into(), column: None, remedy: Remedy::Backfill }
+        Self { why: why.into(), column: None, remedy: Remedy::Backfill, keeps_rows: false }
     }
 }
 

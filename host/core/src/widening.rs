@@ -16,7 +16,7 @@ impl DataType {
             (Time(room), Time(digits))
             | (Timestamp(room), Timestamp(digits))
             | (TimestampLtz(room), TimestampLtz(digits)) => room >= digits,
-            (Timestamp(_), Date) => true,
+            (Timestamp(_), Date) | (TinyInt | SmallInt | Int | BigInt, Boolean) => true,
             (Float, TinyInt | SmallInt) | (Double, TinyInt | SmallInt | Int | Float) => true,
             (TinyInt | SmallInt | Int | BigInt, Decimal { .. }) => false,
             _ => match (self.digits(), narrow.digits()) {
@@ -38,7 +38,7 @@ impl DataType {
     }
 
     /// Flink CDC's rules, so that the merged tables that it made can go on. But two binary types stay binary:
-    /// rows from before a shard's change couldn't be read as base64.
+    /// rows from before a shard's change couldn't be read as base64. And a flag beside a number is a number, as in MySQL.
     pub fn merged_with(self, other: Self) -> Self {
         if self == other {
             return self;
@@ -48,12 +48,14 @@ impl DataType {
 
     fn merged_one_way(self, other: Self) -> Option<Self> {
         Some(match (self, other) {
+            (Decimal { .. }, Boolean) => self,
             (Decimal { .. }, _) => {
                 let ((whole, scale), (its_whole, its_scale)) = (self.digits()?, other.digits()?);
                 let whole = whole.max(its_whole);
                 let scale = scale.max(its_scale).min(MAX_DECIMAL_DIGITS - whole);
                 Decimal { precision: whole + scale, scale }
             }
+            (TinyInt | SmallInt | Int | BigInt, Boolean) => self,
             (SmallInt | Int | BigInt | Float, TinyInt | SmallInt | Int) if self.holds(other) => self,
             (Float | Double, TinyInt | SmallInt | Int | BigInt | Float) => Double,
             (Binary(one) | VarBinary(one), Binary(another) | VarBinary(another)) => {

@@ -3,30 +3,32 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_core::{
     ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Progress, Report, Reservation, Result,
-    SchemaChange, SecondCopy, StateDelta, TableName, Task, Zone,
+    SchemaChange, StateDelta, TableName, Task, Zone,
 };
 
 use crate::check::lint;
-use crate::evolution::Order;
+use crate::evolution::{Meeting, Order, ResnapshotPlan};
 use crate::plugins::{SwapRequest, Swapped};
-use crate::resnapshot::Request;
-use crate::routing::{Course, Job, Router, merge, run_jobs};
+use crate::routing::{Course, Job, Routed, Router, run_jobs};
 use crate::state::SOURCE;
+use crate::sync::Request;
 
 /// How many jobs may wait whose answers only `limits.memory` bounds.
 const UNSIZED_JOBS: usize = 8;
 
 pub enum Delivery {
-    Changes(Task<Vec<ChangeBatch>>, Reservation),
+    Changes(Task<Routed>, Reservation),
+    /// Follows the orders that open tables. The answer has a list for each sink.
+    AskForMeetings(Sender<Vec<Vec<Meeting>>>),
     Orders(Vec<Order>),
     /// Until the next barrier.
     HoldRows,
     Barrier(StateDelta),
-    /// Follows the barrier at which these copies are whole. The delta goes with their checkpoint.
-    Publish(Vec<SecondCopy>, StateDelta),
+    /// Follows the barrier at which these staging tables are whole. The delta goes with their checkpoint.
+    Publish(Vec<ResnapshotPlan>, StateDelta),
     /// Follows the barrier that holds the swap.
     Swapped(Sender<Result<Swapped>>, Swapped),
 }
@@ -36,6 +38,8 @@ pub struct Bus {
     report: Report,
     zone: Arc<Zone>,
     has_checked_names: bool,
+    /// The sinks have carried out orders that the state mustn't hear of.
+    is_spoilt: bool,
     unsaved: StateDelta,
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
@@ -64,6 +68,7 @@ impl Bus {
                 report,
                 zone,
                 has_checked_names: false,
+                is_spoilt: false,
                 unsaved,
                 memory,
                 queue,
@@ -85,8 +90,8 @@ impl Bus {
         let share = if may_grow { self.router.rules.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
         let reservation = self.memory.reserve(bytes.max(share));
         let task = if jobs.iter().any(|job| self.must_run_alone(&job.course)) {
-            let batches = self.run_alone(jobs)?;
-            Task::spawn(move || merge(batches))
+            let routed = self.run_alone(jobs)?;
+            Task::spawn(move || routed.merged())
         } else {
             let zone = self.zone.clone();
             Task::spawn(move || run_jobs(jobs, &zone))
@@ -101,7 +106,7 @@ impl Bus {
     }
 
     /// On the source's thread. Where a plugin's new version fails, the old one comes back and takes all the jobs.
-    fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Vec<ChangeBatch>> {
+    fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Routed> {
         let decode = |Job { batch, .. }| {
             let decoded = (batch.decode)().map_err(|error| error.about_source(&batch.table))?;
             Ok((batch.table, batch.is_second_copy, decoded))
@@ -109,13 +114,14 @@ impl Bus {
         let batches = jobs.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
         let plugins = self.router.rules.plugins.clone();
         loop {
+            let mut routed = Routed::default();
             let carry = |(table, is_second_copy, batch): &(_, _, ChangeBatch)| {
-                self.router.course(table, *is_second_copy)?.carry(batch.clone(), &self.zone)
+                self.router.course(table, *is_second_copy)?.carry_into(batch.clone(), &self.zone, &mut routed)
             };
-            let error = match batches.iter().map(carry).collect::<Result<Vec<_>>>() {
-                Ok(routed) => {
+            let error = match batches.iter().try_for_each(carry) {
+                Ok(()) => {
                     plugins.all().for_each(|slot| slot.accept());
-                    return Ok(routed.into_iter().flatten().collect());
+                    return Ok(routed);
                 }
                 Err(error) => error,
             };
@@ -128,7 +134,7 @@ impl Bus {
     }
 
     fn pass_on(&mut self, orders: Vec<Order>) -> Result<()> {
-        let orders = self.router.with_copies_given_up(orders);
+        let orders = self.router.complete(orders);
         self.report.log_or_fail()?;
         self.unsaved.extend(self.router.take_unsaved());
         self.deliver(Delivery::Orders(orders))
@@ -177,6 +183,17 @@ impl Bus {
         Ok(orders)
     }
 
+    /// Waits until the sinks have opened the tables, since what they hold decides how their rows are to come.
+    fn hear_of_meetings(&mut self, is_resume: bool) -> Result<()> {
+        let (reply, replies) = bounded(1);
+        self.deliver(Delivery::AskForMeetings(reply))?;
+        let meetings = replies.recv().map_err(|_| Error::fatal("the sink has stopped"))?;
+        let outcome = self.router.meet(meetings, is_resume).and_then(|()| self.report.log_or_fail());
+        // A table that's refused must still be unknown to the next run, so no barrier may follow.
+        self.is_spoilt |= outcome.is_err();
+        outcome.and_then(|()| self.pass_on(Vec::new()))
+    }
+
     fn deliver(&self, delivery: Delivery) -> Result<()> {
         self.queue.send(delivery).map_err(|_| Error::fatal("the sink has stopped"))
     }
@@ -207,24 +224,39 @@ impl Outlet for Bus {
     }
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
+        let (is_resume, opens_tables) = (
+            matches!(change, SchemaChange::Resume(_)),
+            matches!(change, SchemaChange::Resume(_) | SchemaChange::Create(_)),
+        );
         let orders = self.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
         // A refused change leaves no trace in the state.
         let unsaved = self.router.take_unsaved();
-        let orders = self.router.with_copies_given_up(orders?);
+        let orders = self.router.complete(orders?);
         self.unsaved.extend(unsaved);
         let needs_barrier = |order: &Order| match order {
-            Order::Open(_) | Order::OpenCopy(_) | Order::DropCopy(_) => false,
             Order::Alter { alterations, .. } => {
                 !alterations.is_empty() && self.router.rules.sink.alters_between_checkpoints()
             }
             Order::Truncate(_) | Order::Drop(_) => true,
+            _ => false,
         };
-        let next = if orders.iter().any(needs_barrier) || self.router.recopies.wants_barrier() {
-            Next::Barrier
-        } else {
-            Next::GoOn
-        };
-        self.deliver(Delivery::Orders(orders)).map(|()| next)
+        let needs_barrier = orders.iter().any(needs_barrier);
+        // The source must stop at a table that a sink refuses, or it would save its position after it.
+        let awaits_answer =
+            opens_tables || orders.iter().any(|order| matches!(order, Order::ExpectEmpty(..)));
+        self.deliver(Delivery::Orders(orders))?;
+        if awaits_answer {
+            self.hear_of_meetings(is_resume)?;
+        }
+        Ok(if needs_barrier || self.router.wants_barrier() { Next::Barrier } else { Next::GoOn })
+    }
+
+    fn guards_rows(&self) -> bool {
+        self.router.rules.policy.asks_about_rows
+    }
+
+    fn needs_first_copy(&mut self, table: &TableName) -> Result<bool> {
+        Ok(self.router.needs_first_copy(table))
     }
 
     fn warn_of_copy(&mut self) -> Result<()> {
@@ -236,10 +268,9 @@ impl Outlet for Bus {
         if self.router.rules.sink.commits_once() {
             return Ok(Vec::new());
         }
-        self.resnapshots.try_iter().for_each(|request| self.router.recopies.take_request(request));
-        let orders = self.router.start_due_copies(is_ending)?;
-        self.report.log_or_fail()?;
-        self.deliver(Delivery::Orders(orders)).map(|()| self.router.recopies.unasked())
+        self.resnapshots.try_iter().for_each(|request| self.router.take_request(request));
+        let orders = self.router.start_due_resnapshots(is_ending)?;
+        self.pass_on(orders).map(|()| self.router.unasked_sources())
     }
 
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
@@ -252,6 +283,9 @@ impl Outlet for Bus {
     }
 
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+        if self.is_spoilt {
+            return Ok(());
+        }
         self.note_state(state, is_between_transactions)?;
         if !self.has_checked_names && !self.router.rules.is_partial {
             let sources = self.router.sources();
@@ -267,15 +301,20 @@ impl Outlet for Bus {
         }
         let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);
+        delta.append(&mut self.router.take_unsaved());
         delta.append(&mut self.router.rules.plugins.take_unsaved()?);
-        delta.append(&mut self.router.recopies.take_unsaved()?);
-        let (whole, ended) = (self.router.recopies.take_whole(), self.router.recopies.take_unsaved()?);
+        delta.append(&mut self.router.take_unsaved_syncs()?);
+        let whole = self.router.take_whole_resnapshots()?;
+        let ended = self.router.take_unsaved_syncs()?.into_iter().chain(self.router.take_unsaved()).collect();
+        // Their tables have only their sources' rows from here on, which that very commit must say.
+        let feedings = Delivery::Orders(self.router.complete(Vec::new()));
         let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
         self.progress.outline.lock().plugins = self.router.rules.plugins.versions();
         self.progress.begin_barrier();
         [Delivery::Barrier(delta)]
             .into_iter()
             .chain(swapped)
+            .chain([feedings])
             .chain(publish)
             .try_for_each(|delivery| self.deliver(delivery))
     }

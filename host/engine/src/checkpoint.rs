@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{CommitId, CrashPoint, Error, PendingWork, Result, StateDelta, TableName, encode_state};
+use inlet_core::{
+    CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, TableName, encode_state,
+};
 
 use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
-use crate::state::{LATE, Late, PENDING, PIPELINE, StateLog, UPKEEP};
+use crate::state::{LATE, Late, PENDING, PIPELINE, RECEIPTS, Scope, StateLog, UPKEEP};
 
 /// Their work is held unpacked while it's done.
 const TABLES_IN_A_CALL: usize = 2048;
@@ -31,9 +33,13 @@ impl<'a> Checkpoints<'a> {
         Ok(checkpoints)
     }
 
-    /// Records what the sinks tidied after the last checkpoint.
-    pub fn finish(mut self, outputs: &mut Outputs) -> Result<()> {
-        self.append_unless_empty(outputs.0.iter_mut().flat_map(tidied).collect())
+    /// Records what has happened since the last checkpoint, such as the sinks' maintenance.
+    pub fn finish(mut self, outputs: &mut Outputs, mut delta: StateDelta) -> Result<()> {
+        for output in &mut outputs.0 {
+            delta.append(&mut tidied(output));
+            delta.append(&mut output.take_unsaved_counts()?);
+        }
+        self.append_unless_empty(delta)
     }
 
     /// After a run that commits once, so that the next starts afresh.
@@ -92,8 +98,9 @@ impl<'a> Checkpoints<'a> {
             work.push(PendingWork { table: TableName::from_key(table)?, steps });
             done.insert(key, None);
         }
-        for ((checkpoint, pipeline), (work, done)) in owed {
+        for ((checkpoint, pipeline), (work, mut done)) in owed {
             sink.commit(&CommitId { pipeline, checkpoint }, &work)?;
+            done.append(&mut receipts(&**sink, scope, work.iter().map(|work| &work.table))?);
             self.log.append(done)?;
         }
         Ok(())
@@ -117,10 +124,24 @@ impl<'a> Checkpoints<'a> {
         }
         CrashPoint::AFTER_COMMITS.pass();
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
-        self.append_unless_empty(tables.iter().map(|table| (scope.key(PENDING, table), None)).collect())?;
+        let mut done = receipts(&**sink, scope, tables.iter())?;
+        done.extend(tables.iter().map(|table| (scope.key(PENDING, table), None)));
+        self.append_unless_empty(done)?;
         CrashPoint::AFTER_COMMITS_RECORDED.pass();
         sink.settle(tables)
     }
+}
+
+/// A table without a new one keeps the receipt that it has, since its steps may only have altered it.
+fn receipts<'a>(
+    sink: &dyn Sink,
+    scope: &Scope,
+    tables: impl Iterator<Item = &'a TableName>,
+) -> Result<StateDelta> {
+    let entry = |table| {
+        Some(sink.receipt(table).transpose()?.map(|receipt| (scope.key(RECEIPTS, table), Some(receipt))))
+    };
+    tables.filter_map(entry).collect()
 }
 
 fn tidied(SinkTables { sink, scope, .. }: &mut SinkTables) -> StateDelta {

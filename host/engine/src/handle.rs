@@ -5,18 +5,19 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use inlet_core::{Control, Error, ErrorKind, Result, Selector, Shard, TableName};
+use inlet_core::{Control, Error, ErrorKind, Progress, Result, Selector, Shard, TableName};
 
 use crate::lanes::records::Resume;
 use crate::lanes::request_resume;
-use crate::resnapshot::{Request, Resnapshot};
 use crate::savepoint::Savepoint;
 use crate::state::StateLog;
+use crate::sync::Request;
+use crate::{Reach, Resnapshot, request_resnapshot};
 
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// Work on the state between two checkpoints. It may pass a request on to the source's end. An error ends the run.
-type Call = Box<dyn FnOnce(&mut StateLog, &Sender<Request>) -> Result<()> + Send>;
+type Call = Box<dyn FnOnce(&mut StateLog, &Sender<Request>, &Reach) -> Result<()> + Send>;
 
 /// It outlasts a run's restarts.
 #[derive(Clone)]
@@ -74,23 +75,30 @@ impl StopHandle {
     pub fn resnapshot(&self, wish: Resnapshot) -> Result<Vec<TableName>> {
         let run = self.clone();
         self.call(move |log, requests| {
-            let request = Request::store(log, &wish)?;
-            let tables = request.tables.iter().cloned().collect();
+            let granted = request_resnapshot(log, &wish)?;
             // If the source has ended, the next run takes it from the state.
-            let _ = requests.send(request);
-            run.request(Control::Checkpoint);
-            Ok(tables)
+            granted.request.iter().for_each(|request| _ = requests.send(request.clone()));
+            if granted.resumed.is_empty() {
+                run.request(Control::Checkpoint)
+            } else {
+                run.restart()
+            }
+            Ok(granted.tables())
         })
     }
 
-    /// Likewise. There are none when no paused table matches.
+    fn restart(&self) {
+        self.restarts.store(true, Ordering::SeqCst);
+        self.request(Control::Stop);
+    }
+
+    /// Returns once the request is stored, with the sink tables. There are none when no paused table matches.
     pub fn resume(&self, pattern: Selector, how: Resume) -> Result<Vec<TableName>> {
         let run = self.clone();
         self.call(move |log, _| {
             let tables = request_resume(log, &pattern, how)?;
             if !tables.is_empty() {
-                run.restarts.store(true, Ordering::SeqCst);
-                run.request(Control::Stop);
+                run.restart();
             }
             Ok(tables)
         })
@@ -109,10 +117,10 @@ impl StopHandle {
         let (reply, replies) = bounded(1);
         let reply = Arc::new(reply);
         let caller: Weak<Sender<Result<T>>> = Arc::downgrade(&reply);
-        let call = move |log: &mut StateLog, requests: &Sender<Request>| {
+        let call = move |log: &mut StateLog, requests: &Sender<Request>, reach: &Reach| {
             // It may have given up.
             let Some(caller) = caller.upgrade() else { return Ok(()) };
-            let outcome = work(log, requests);
+            let outcome = work(log, requests).map_err(|error| reach.advise(error));
             let failure =
                 outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Definition).cloned();
             let _ = caller.send(outcome);
@@ -128,7 +136,15 @@ impl StopHandle {
     }
 
     /// Call it after a checkpoint, so that the state has all the tables.
-    pub(crate) fn answer_calls(&self, log: &mut StateLog, requests: &Sender<Request>) -> Result<()> {
-        self.calls.1.try_iter().try_for_each(|call| call(log, requests))
+    pub(crate) fn answer_calls(
+        &self,
+        log: &mut StateLog,
+        requests: &Sender<Request>,
+        progress: &Progress,
+    ) -> Result<()> {
+        self.calls
+            .1
+            .try_iter()
+            .try_for_each(|call| call(log, requests, &Reach::running(log.store(), progress)))
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a pipeline: reads its file, carries events from the source to the sink, and takes checkpoints.
 
+mod advice;
 pub mod allocator;
 mod bus;
 mod check;
@@ -13,34 +14,38 @@ mod overview;
 mod owner;
 mod plugin_sink;
 mod plugins;
-mod resnapshot;
+
 mod routing;
 mod run;
 mod savepoint;
 mod servers;
 mod sink_side;
 mod state;
+mod supervisor;
+mod sync;
 mod verify;
 
+pub use advice::Reach;
 pub use check::{Check, Plan, PlannedSink, PlannedSource, Preview};
 pub use definition::{
-    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
+    Definition, FILE_KEYS, Files, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
     expand_variables, parse_draft, read_keys,
 };
 pub use evolution::{Behavior, Policy};
 pub use handle::StopHandle;
-pub use lanes::records::{Resume, Waiting, waiting_tables};
+pub use lanes::records::Resume;
 pub use lanes::{confine, request_resume};
 pub use outputs::{JointRules, Output};
 pub use overview::{Overview, shortfalls};
 pub use owner::Owner;
 pub use plugin_sink::{Patience, PluginSink, RETRY_TIMEOUT};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};
-pub use resnapshot::{NO_MATCH, Resnapshot, resnapshot_while_stopped};
 pub use routing::{Edit, Rules, Verdict};
-pub use run::{Ending, Pipeline};
+pub use run::Pipeline;
 pub use savepoint::{Restore, Savepoint};
 pub use servers::{Servers, states_by_server};
 pub use state::StateLog;
 pub use state::shards;
+pub use supervisor::Supervisor;
+pub use sync::{NO_MATCH, Resnapshot, request_resnapshot};
 pub use verify::{Caveat, Comparison, Fault, Finding, Judgement, Onlooker, Verification, Verify};

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{
-    ChangeBatch, Error, PendingWork, Report, Result, Sink, StateDelta, Table, TableName, TableRules,
+    ChangeBatch, Error, PendingWork, Report, Result, Sink, StateDelta, Table, TableName, TableRules, Within,
 };
 
 use crate::definition::Settings;
-use crate::evolution::{Order, Policy, SinkTables};
+use crate::evolution::{Order, Policy, ResnapshotPlan, SinkTables};
 use crate::state::StateLog;
+use crate::sync::Request;
 
 /// One entry of `sink`.
 pub struct Output {
@@ -25,12 +26,13 @@ pub struct Outputs(pub Vec<SinkTables>);
 
 impl Outputs {
     pub fn new(outputs: Vec<Output>, settings: &Settings, state: &StateLog, report: &Report) -> Self {
-        Self(
-            outputs
-                .into_iter()
-                .map(|output| SinkTables::new(output, settings, state, report.clone()))
-                .collect(),
-        )
+        let has_staging_beside = outputs.iter().any(|output| output.sink.has_staging());
+        let mut all: Vec<_> = outputs
+            .into_iter()
+            .map(|output| SinkTables::new(output, settings, state, report.clone()))
+            .collect();
+        all.iter_mut().for_each(|tables| tables.has_staging_beside = has_staging_beside);
+        Self(all)
     }
 
     pub fn carry_out(&mut self, order: &Order) -> Result<()> {
@@ -40,6 +42,27 @@ impl Outputs {
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let copies = std::iter::repeat_n(batch, self.0.len());
         self.0.iter_mut().zip(copies).try_for_each(|(tables, batch)| tables.write(batch))
+    }
+
+    /// The first sink that can stage a table tells the difference to those that can't. Gives whether any is in step.
+    pub fn publish(&mut self, plan: &ResnapshotPlan) -> Result<bool> {
+        let name = plan.staging.original();
+        let (staged, mut others): (Vec<_>, Vec<_>) =
+            self.0.iter_mut().partition(|tables| tables.sink.has_staging());
+        for tables in staged {
+            let mut others = std::mem::take(&mut others);
+            let reports_old_rows = others.iter().any(|other| other.wants_difference(&name));
+            let mut forward = |changes: &ChangeBatch| {
+                others.iter_mut().try_for_each(|other| other.take_difference(changes, plan))
+            };
+            tables.publish(plan, reports_old_rows, &mut forward).within_sink_table(&name)?;
+        }
+        self.0.iter_mut().try_fold(false, |is_in_step, tables| Ok(tables.end_resnapshot(plan)? || is_in_step))
+    }
+
+    /// Gives the resnapshots that merged tables need. See `SinkTables::check_keys`.
+    pub fn check_keys(&mut self, is_ending: bool) -> Result<Vec<Request>> {
+        self.0.iter_mut().filter_map(|tables| tables.check_keys(is_ending).transpose()).collect()
     }
 
     pub fn wants_checkpoint(&self) -> bool {

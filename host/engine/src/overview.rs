@@ -4,38 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use inlet_core::{
-    Attention, Outline, Progress, Result, Shard, StateEntries, TableName, Trouble, decode_state,
-    encode_state, now_millis,
+    Attention, COPY_AGAIN, Outline, Progress, Result, Shard, StateEntries, Trouble, decode_state,
 };
-use serde::{Deserialize, Serialize};
 
-use crate::evolution::TableRecord;
-use crate::lanes::records::{Lane, Records, Waiting, advice, waiting_tables};
+use crate::Reach;
+use crate::lanes::records::{Lane, Records};
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
-use crate::resnapshot::Request;
 use crate::routing::Rules;
 use crate::servers::states_by_server;
-use crate::state::{
-    OUT_OF_STEP, PIPELINE, RECIPES, RECOPIES, RESNAPSHOTS, STALE, Scope, StateLog, TABLES,
-    is_unfinished_commit,
-};
-
-/// Why a sink table differs from its sources. Part of the state's format.
-#[derive(Serialize, Deserialize)]
-pub struct OutOfStep {
-    since: i64,
-    why: String,
-    fix: Option<String>,
-}
-
-impl OutOfStep {
-    pub fn encode(warning: &inlet_core::Error) -> Result<Vec<u8>> {
-        let warning = warning.clone().without_variables();
-        let (why, fix) = (warning.message().to_owned(), warning.fix().map(str::to_owned));
-        encode_state(&Self { since: now_millis(), why, fix })
-    }
-}
+use crate::state::{PIPELINE, RECIPES, Scope, StateLog, TABLES, is_unfinished_commit};
+use crate::sync::{Syncs, TableSync, why_rows_count};
 
 #[derive(Default)]
 pub struct Overview {
@@ -59,7 +38,7 @@ impl Overview {
             outline: Outline { name, sinks, plugins: saved_versions(log)?, checkpoint, ..Outline::default() },
             source_tables: log.entries_under(RECIPES).len(),
             sources: states_by_server(log),
-            attention: attention(log)?,
+            attention: attention(log, &Reach::stopped(log.store()))?,
         }))
     }
 }
@@ -85,7 +64,7 @@ pub fn begin_run(progress: &Progress, rules: &Rules, owner: &Owner, log: &StateL
         checkpoint_interval: rules.settings.checkpoint_interval,
         checkpoint: record.map_or(0, |record| record.checkpoint),
     });
-    *progress.attention.lock() = attention(log)?.into();
+    *progress.attention.lock() = attention(log, &Reach::running(log.store(), progress))?.into();
     // No reader will announce these.
     let routing = rules.routing();
     for source in Records::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
@@ -95,59 +74,38 @@ pub fn begin_run(progress: &Progress, rules: &Rules, owner: &Owner, log: &StateL
 }
 
 /// In the order of their names. It costs nothing for the tables that are well.
-pub fn attention(log: &StateLog) -> Result<Vec<Attention>> {
+pub fn attention(log: &StateLog, reach: &Reach) -> Result<Vec<Attention>> {
     let mut all = BTreeMap::new();
-    for (key, record) in log.entries_under(OUT_OF_STEP) {
-        let (table, OutOfStep { since, why, fix }) = (TableName::from_key(&key)?, decode_state(&record)?);
-        if has_left(log, &table)? {
-            continue;
-        }
-        let (since, reason, fix) = (Some(since), Some(why.into()), fix.map(Into::into));
+    for (table, sync) in Syncs::restore(log)?.iter() {
+        let (trouble, reason, fix) = match (sync, sync.reasons().next()) {
+            (TableSync::OutOfStep(reason), _) => {
+                let fix = reach.fill_in(COPY_AGAIN, Some(table), why_rows_count(log, table)?.is_some());
+                (Trouble::OutOfStep, reason, Some(fix.into()))
+            }
+            (_, Some(reason)) => (Trouble::CopyingAgain, reason, None),
+            (_, None) => continue,
+        };
+        let (since, reason) = (Some(reason.since), Some(reason.why.as_str().into()));
         all.insert(
             table.clone(),
-            Attention { table, trouble: Trouble::OutOfStep, since, position_time: None, reason, fix },
+            Attention { table: table.clone(), trouble, since, position_time: None, reason, fix },
         );
     }
-    let keys = [STALE, RECOPIES].into_iter().flat_map(|prefix| log.entries_under(prefix).into_keys());
-    let mut copied = keys.map(|key| TableName::from_key(&key)).collect::<Result<Vec<_>>>()?;
-    for request in log.entries_under(RESNAPSHOTS).values() {
-        copied.extend(decode_state::<Request>(request)?.tables);
-    }
-    for table in copied {
-        let (since, reason) = all.remove(&table).map(|was| (was.since, was.reason)).unwrap_or_default();
-        all.insert(
-            table.clone(),
-            Attention {
-                table,
-                trouble: Trouble::CopyingAgain,
-                since,
-                position_time: None,
-                reason,
-                fix: None,
-            },
-        );
-    }
-    for Waiting { tables, since, position_time, error, fix, is_catching_up } in waiting_tables(log)? {
-        let reason = Arc::<str>::from(error);
-        let trouble = if is_catching_up { Trouble::CatchingUp } else { Trouble::Paused };
-        for table in tables {
-            let fix = (!is_catching_up).then(|| advice(&table, fix.as_deref()).into());
-            let (since, reason) = (Some(since), Some(reason.clone()));
-            all.insert(
-                table.clone(),
-                Attention { table, trouble, since, position_time: Some(position_time), reason, fix },
-            );
+    for pause in Records::read(log)?.waiting() {
+        let (reason, is_paused) = (Arc::<str>::from(pause.error.as_str()), pause.resume.is_none());
+        for table in &pause.tables {
+            let attention = Attention {
+                table: table.clone(),
+                trouble: if is_paused { Trouble::Paused } else { Trouble::CatchingUp },
+                since: Some(pause.since),
+                position_time: Some(pause.position_time),
+                reason: Some(reason.clone()),
+                fix: is_paused.then(|| reach.for_paused(table, pause).into()),
+            };
+            all.insert(table.clone(), attention);
         }
     }
     Ok(all.into_values().collect())
-}
-
-/// Its record stays, for it's still out of step if it returns.
-fn has_left(log: &StateLog, table: &TableName) -> Result<bool> {
-    let pipeline = log.get(PIPELINE).map(|record| decode_state::<PipelineRecord>(&record)).transpose()?;
-    let sink = pipeline.and_then(|pipeline| pipeline.owner.sinks.into_iter().next());
-    let record = sink.and_then(|sink| log.get(&Scope::of_sink(&sink).key(TABLES, table)));
-    Ok(record.map(|record| decode_state::<TableRecord>(&record)).transpose()?.is_some_and(|it| it.has_left))
 }
 
 /// Why the sinks may lack changes from before the main position.
@@ -159,7 +117,7 @@ pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
     if Records::read(log)?.lanes.values().any(|lane| matches!(lane, Lane::Inherited(_))) {
         all.push("the tables of the former shards aren't at one position yet".to_owned());
     }
-    for Attention { table, trouble, .. } in attention(log)? {
+    for Attention { table, trouble, .. } in attention(log, &Reach::stopped(log.store()))? {
         match trouble {
             Trouble::Paused | Trouble::CatchingUp => {
                 all.push(format!("{table} was paused, and is at an earlier position"))

@@ -1,17 +1,19 @@
 //! One run of a pipeline: the source on a thread of its own, the sink and the checkpoints on the caller's.
 
 use std::sync::Arc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
-use inlet_core::{Context, Control, Error, ErrorKind, Progress, Report, Result, Source, SourceContext};
+use inlet_core::{
+    Context, Control, Error, Progress, Report, Result, Source, SourceContext, Start, WideColumns,
+};
 use inlet_store::Store;
 
 use crate::bus::Bus;
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
-use crate::lanes::records::{Waiting, advice, waiting_tables};
-use crate::lanes::{Lanes, Stage};
+use crate::lanes::{Lanes, Stage, retry_paused};
 use crate::outputs::{Output, Outputs};
 use crate::overview;
 use crate::owner::Owner;
@@ -19,7 +21,8 @@ use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
 use crate::savepoint::Restore;
 use crate::sink_side::{Pace, SinkSide};
-use crate::state::{BATCH, SOURCE, StateLog, shards};
+use crate::state::{BATCH, RESNAPSHOTS, SOURCE, StateLog, shards};
+use crate::sync::Request;
 
 /// Lanes that have caught up in this time will soon do so again, so the main reader may wait for them.
 const SHORT_CATCH_UP: Duration = Duration::from_secs(10);
@@ -37,14 +40,41 @@ pub struct Pipeline {
     pub swaps: Receiver<SwapRequest>,
 }
 
+/// How a run has ended by itself. Another follows at once, unless it's `Finished`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Finished,
-    /// Another run is to follow at once, as it does after the next two.
-    Restart,
-    TablesPaused,
+    TablesResumed,
+    /// Lanes were joined, or are still catching up.
+    LanesMoved,
     LanesAreNear,
+    /// A merged table has fewer rows than its shards have sent, and a resnapshot will say why.
+    KeysInDoubt,
 }
+
+/// What the supervisor knows at a run's start.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub stop: &'a StopHandle,
+    pub progress: &'a Arc<Progress>,
+    pub wide_columns: &'a WideColumns,
+    pub is_first: bool,
+    pub are_lanes_near: bool,
+    pub checks_keys: bool,
+}
+
+/// What a run leaves for the supervisor.
+pub struct Outcome {
+    pub ending: Result<Ending>,
+    pub state: StateLog,
+    pub lanes: Lanes,
+    pub ends_by_itself: bool,
+    pub may_pause: bool,
+    /// After a failure of the sinks: the source's thread, which has been told to stop.
+    pub reader: Option<Reader>,
+}
+
+type Reader = JoinHandle<Result<()>>;
 
 /// What's left of a pipeline once its source is arranged.
 struct Run<'a> {
@@ -56,13 +86,10 @@ struct Run<'a> {
     swaps: Receiver<SwapRequest>,
     /// Another run follows.
     is_interim: bool,
-    may_pause: bool,
 }
 
 impl Pipeline {
-    /// `last` is how the run before it ended. After an error of the kind `Rewind` or `Interrupted` nothing of it runs on,
-    /// and another run may take `stop`.
-    pub fn run(self, stop: &StopHandle, progress: &Arc<Progress>, last: Option<Ending>) -> Result<Ending> {
+    pub(crate) fn run(self, attempt: Attempt<'_>) -> Outcome {
         let Self {
             source,
             mut rules,
@@ -74,76 +101,62 @@ impl Pipeline {
             until_caught_up,
             swaps,
         } = self;
+        let (stop, mut reader) = (attempt.stop, None);
         stop.start_afresh();
+        let ends_by_itself = until_caught_up || rules.settings.is_batch || rules.start == Start::CopyOnly;
         let mut lanes = Lanes::new(source, &rules);
-        let mut may_pause = rules.settings.pauses_tables;
-        if may_pause && (rules.sink.commits_once() || !lanes.can_be_divided()) {
+        let can_pause = !rules.sink.commits_once() && lanes.can_be_divided();
+        if rules.settings.pauses_tables == Some(true) && !can_pause {
             tracing::warn!(
                 "`on-table-error: pause` has no effect on a batch that commits once, or on binlog files"
             );
-            may_pause = false;
         }
-        match savepoint {
-            Some(savepoint) => savepoint.apply(&mut state, &state_root, &owner, &lanes, &mut outputs)?,
-            None => shards::check_count(&state_root, rules.shard, &state)?,
-        }
-        let ends = until_caught_up || rules.settings.is_batch;
-        let attempt = || {
+        let may_pause = can_pause && rules.settings.pauses_tables != Some(false);
+        let run = || {
+            match savepoint {
+                Some(savepoint) => savepoint.apply(&mut state, &state_root, &owner, &lanes, &mut outputs)?,
+                None => shards::check_count(&state_root, rules.shard, &state)?,
+            }
             if state.has_progress() {
                 owner.check_stored(&state)?;
+                if attempt.is_first {
+                    retry_paused(&mut state)?;
+                }
                 lanes.take_up_resumed(&mut state)?;
             }
-            let (arranged, stage) = lanes.arrange(&state, ends || last == Some(Ending::LanesAreNear))?;
+            let (arranged, stage) = lanes.arrange(&state, ends_by_itself || attempt.are_lanes_near)?;
             rules.is_partial = arranged.is_some();
             let source = arranged.unwrap_or_else(|| lanes.take_source());
             let (started, is_interim) = (Instant::now(), !matches!(stage, Stage::Usual));
-            let until_caught_up = ends && !is_interim;
-            Run { source, rules, outputs, owner: &owner, until_caught_up, swaps, is_interim, may_pause }
-                .run(&mut state, stop, progress)?;
-            is_interim.then(|| lanes.join(&mut state)).transpose()?;
+            let until_caught_up = ends_by_itself && !is_interim;
+            let run = Run { source, rules, outputs, owner: &owner, until_caught_up, swaps, is_interim };
+            let doubts_keys = run.run(&mut state, attempt, &mut reader)?;
+            if is_interim {
+                lanes.join(&mut state)?;
+            }
             Ok(match stage {
                 _ if stop.is_stopped() => Ending::Finished,
-                _ if stop.wants_restart() => Ending::Restart,
+                _ if stop.wants_restart() => Ending::TablesResumed,
+                Stage::Usual if doubts_keys => Ending::KeysInDoubt,
                 Stage::Usual => Ending::Finished,
                 Stage::CatchingUp if started.elapsed() < SHORT_CATCH_UP => Ending::LanesAreNear,
-                Stage::CatchingUp | Stage::Joining => Ending::Restart,
+                Stage::CatchingUp | Stage::Joining => Ending::LanesMoved,
             })
         };
-        match attempt() {
-            Err(error)
-                if may_pause
-                    && !stop.is_stopped()
-                    && lanes.pause(&mut state, &error, progress.saved_until())? =>
-            {
-                Ok(Ending::TablesPaused)
-            }
-            Ok(Ending::Finished) if ends && !stop.is_stopped() => {
-                refuse_paused(&state).map(|()| Ending::Finished)
-            }
-            // A run that follows another isn't a first start, and a catch-up within one that ends isn't endless.
-            Err(error) => Err(match error.kind() {
-                ErrorKind::Transient if last.is_some() && !ends => error.with_kind(ErrorKind::Interrupted),
-                ErrorKind::Interrupted if ends => error.with_kind(ErrorKind::Fatal),
-                _ => error,
-            }),
-            outcome => outcome,
-        }
+        Outcome { ending: run(), state, lanes, ends_by_itself, may_pause, reader }
     }
 }
 
-/// A run that was to take everything hasn't.
-fn refuse_paused(state: &StateLog) -> Result<()> {
-    let error = |waiting: Waiting| {
-        let table = waiting.tables.first().cloned().unwrap_or_default();
-        Error::fatal(format!("{table} is paused, and all others have caught up: {}", waiting.error))
-            .with_fix(advice(&table, waiting.fix.as_deref()))
-    };
-    Error::all_of(waiting_tables(state)?.into_iter().map(error).collect()).map_or(Ok(()), Err)
-}
-
 impl Run<'_> {
-    fn run(self, state: &mut StateLog, stop: &StopHandle, progress: &Arc<Progress>) -> Result<()> {
-        let Self { source, mut rules, outputs, owner, until_caught_up, swaps, is_interim, may_pause } = self;
+    /// Gives whether its last check of the merged tables' keys has asked for a resnapshot.
+    fn run(
+        self,
+        state: &mut StateLog,
+        attempt: Attempt<'_>,
+        stray_reader: &mut Option<Reader>,
+    ) -> Result<bool> {
+        let Self { source, mut rules, outputs, owner, until_caught_up, swaps, is_interim } = self;
+        let Attempt { stop, progress, .. } = attempt;
         let settings = rules.settings.clone();
         let label = settings.run_label.clone();
         let commits_once = rules.sink.commits_once() || !source.is_resumable();
@@ -170,7 +183,7 @@ impl Run<'_> {
             tracing::warn!(
                 "the same batch was cut off while it was committing. That's done now, and nothing more is read"
             );
-            return outputs.close(true).and_then(|()| checkpoints.forget());
+            return outputs.close(true).and_then(|()| checkpoints.forget()).map(|()| false);
         }
         let pace = match commits_once {
             true => Pace::Once { alters_between_checkpoints },
@@ -191,6 +204,8 @@ impl Run<'_> {
             outlet: Box::new(bus),
             control: stop.requests.clone(),
             until_caught_up,
+            backfills: settings.backfills && !commits_once,
+            wide_columns: attempt.wide_columns.clone(),
             parallelism: settings.parallelism,
             budget: settings.budget,
             progress: progress.clone(),
@@ -214,16 +229,9 @@ impl Run<'_> {
         let delivered = receiver.deliver(deliveries, pace);
         let outcome = match delivered {
             Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
-            Err(error) if error.kind() == ErrorKind::Rewind || may_pause && is_about_tables(&error) => {
-                stop.request(Control::Stop);
-                // It fails too, for want of a sink.
-                let _ = reader.join();
-                stop.requests.try_iter().for_each(drop);
-                Err(error)
-            }
-            // The source may be deep in a slow query, and the error shouldn't wait for it.
             Err(error) => {
-                stop.stop();
+                stop.request(Control::Stop);
+                *stray_reader = Some(reader);
                 Err(error)
             }
         };
@@ -237,12 +245,16 @@ impl Run<'_> {
         });
         let is_last = !(stop.is_stopped() || stop.wants_restart() || is_interim);
         let closed = outputs.close(outcome.is_ok() && (commits_once || is_last));
-        outcome
-            .and(closed)
-            .and_then(|()| if commits_once { checkpoints.forget() } else { checkpoints.finish(&mut outputs) })
+        outcome.and(closed)?;
+        if commits_once {
+            return checkpoints.forget().map(|()| false);
+        }
+        let requests = if is_last && attempt.checks_keys { outputs.check_keys(true)? } else { Vec::new() };
+        let entries = requests.iter().map(Request::entry).collect::<Result<_>>()?;
+        // The last checkpoint may have asked for one too.
+        let doubts_keys = is_last
+            && attempt.checks_keys
+            && !(requests.is_empty() && checkpoints.log.entries_under(RESNAPSHOTS).is_empty());
+        checkpoints.finish(&mut outputs, entries).map(|()| doubts_keys)
     }
-}
-
-fn is_about_tables(errors: &Error) -> bool {
-    errors.clone().into_all().iter().all(|error| error.culprit().is_some())
 }

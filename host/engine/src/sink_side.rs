@@ -8,18 +8,17 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use inlet_core::units::counted;
 use inlet_core::{
     Checkpoint, Control, Error, ErrorKind, MemoryBudget, MemoryPool, PendingWork, Progress, Report, Result,
-    SecondCopy, StateDelta, TableName, now_millis,
+    StateDelta, TableName, now_millis,
 };
 
-use crate::allocator;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
-use crate::evolution::Order;
+use crate::evolution::{Order, ResnapshotPlan};
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
-use crate::overview;
-use crate::resnapshot::Request;
-use crate::state::{OUT_OF_STEP, key};
+use crate::routing::Routed;
+use crate::sync::Request;
+use crate::{Reach, allocator, overview};
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -71,7 +70,11 @@ impl SinkSide<'_, '_> {
                 "checkpoint {number} committed{what} in {seconds:.2} s"
             );
         }
-        *self.progress.attention.lock() = overview::attention(self.checkpoints.log)?.into();
+        *self.progress.attention.lock() = overview::attention(
+            self.checkpoints.log,
+            &Reach::running(self.checkpoints.log.store(), self.progress),
+        )?
+        .into();
         Ok(())
     }
 
@@ -98,7 +101,20 @@ impl SinkSide<'_, '_> {
             };
             match next {
                 Ok(Delivery::Changes(batches, _reservation)) => {
-                    batches.wait()?.into_iter().try_for_each(|batch| self.outputs.write(batch))?
+                    let Routed { batches, reinserted } = batches.wait()?;
+                    for (name, rows) in reinserted {
+                        self.outputs.0.iter_mut().for_each(|output| output.note_reinserted(&name, rows));
+                    }
+                    batches.into_iter().try_for_each(|batch| self.outputs.write(batch))?
+                }
+                Ok(Delivery::AskForMeetings(reply)) => {
+                    _ = reply.send(
+                        self.outputs
+                            .0
+                            .iter_mut()
+                            .map(|output| std::mem::take(&mut output.meetings))
+                            .collect(),
+                    );
                 }
                 Ok(Delivery::Orders(orders)) => {
                     let alters = |order: &Order| matches!(order, Order::Alter { alterations, .. } if !alterations.is_empty());
@@ -117,8 +133,9 @@ impl SinkSide<'_, '_> {
                 Ok(Delivery::Barrier(mut changes)) => {
                     changes.extend(self.outputs.take_unsaved()?);
                     self.take_checkpoint(changes)?;
+                    self.check_keys()?;
                     self.progress.finish_barrier();
-                    self.stop.answer_calls(self.checkpoints.log, &self.requests)?;
+                    self.stop.answer_calls(self.checkpoints.log, &self.requests, self.progress)?;
                     awaiting_barrier = false;
                 }
                 Ok(Delivery::Publish(copies, changes)) => self.publish(&copies, changes)?,
@@ -145,22 +162,39 @@ impl SinkSide<'_, '_> {
                 outcome => _ = self.report.ok(outcome),
             }
         }
+        for output in &mut self.outputs.0 {
+            match output.check_receipts() {
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                outcome => _ = self.report.ok(outcome),
+            }
+        }
         self.progress.tables.fetch_max(self.outputs.count() as u64, Ordering::Relaxed);
         self.report.log_or_fail()
     }
 
+    fn check_keys(&mut self) -> Result<()> {
+        for request in self.outputs.check_keys(false)? {
+            self.checkpoints.log.append([request.entry()?].into())?;
+            // If the source has ended, the next run takes it from the state.
+            let _ = self.requests.send(request);
+        }
+        Ok(())
+    }
+
     /// In a checkpoint of their own, so that readers see each table change at once.
-    fn publish(&mut self, copies: &[SecondCopy], mut changes: StateDelta) -> Result<()> {
-        let mut in_step = Vec::new();
-        for copy in copies {
-            let outcomes = self.outputs.0.iter_mut().map(|output| output.publish_copy(copy));
-            if outcomes.collect::<Result<Vec<_>>>()?.contains(&true) {
-                in_step.push(copy.original());
+    fn publish(&mut self, plans: &[ResnapshotPlan], mut changes: StateDelta) -> Result<()> {
+        let (mut in_step, mut errors) = (Vec::new(), Vec::new());
+        for plan in plans {
+            match self.outputs.publish(plan) {
+                Ok(is_in_step) => in_step.extend(is_in_step.then(|| plan.staging.original())),
+                Err(error) if error.culprit().is_some() => errors.push(error),
+                Err(error) => return Err(error),
             }
         }
+        Error::all_of(errors).map_or(Ok(()), Err)?;
         changes.extend(self.outputs.take_unsaved()?);
-        changes.extend(in_step.iter().map(|name| (key(OUT_OF_STEP, name), None)));
         self.take_checkpoint(changes)?;
+        self.check_keys()?;
         in_step
             .iter()
             .for_each(|name| tracing::info!(kind = "table", table = %name, "{name} is back in step"));

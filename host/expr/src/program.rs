@@ -33,6 +33,12 @@ pub struct Formula {
     pub uses_source_id: bool,
     /// It may differ between two images of one row.
     pub is_volatile: bool,
+    /// How Flink CDC reads it, where that contradicts what it says. Each is a clause, as in "TRIM removed spaces".
+    pub former_meanings: Vec<String>,
+    /// Like `text`, without what Flink CDC ignores.
+    pub former_text: String,
+    /// An integer in it can leave its type's range, where Flink CDC wraps it round.
+    pub may_overflow: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -12,6 +12,7 @@ use crate::binlog::rows::RawRows;
 use crate::binlog::table_map::{TableMap, read_name};
 use crate::config::Skipped;
 use crate::cursor::Cursor;
+use crate::foreign_keys::Watch;
 use crate::tables::Tables;
 
 /// The server gives a table a new id whenever it opens it again, so old ids pile up.
@@ -35,6 +36,8 @@ struct Mapping {
     body: Vec<u8>,
     /// `None` for a table that isn't captured.
     format: Option<Arc<RowFormat>>,
+    /// For a table whose changes may cascade.
+    watch: Option<Box<Watch>>,
 }
 
 impl Capture {
@@ -112,7 +115,13 @@ impl Capture {
 
 impl Handler for Capture {
     fn selects(&self, table: &TableName) -> bool {
-        self.tables.selects(table)
+        self.tables.needs_events_of(table)
+    }
+
+    fn note_changes(&mut self, rows: &RowsEvent<'_>) {
+        if let Some(watch) = self.maps.get(&rows.table_id).and_then(|mapping| mapping.watch.as_ref()) {
+            watch.look_at(rows, &mut self.tables.foreign_keys);
+        }
     }
 
     fn table_map(&mut self, table_id: u64, body: &[u8], is_mariadb: bool) -> Result<()> {
@@ -126,7 +135,14 @@ impl Handler for Capture {
             let read = self.read_format(&name, columns, is_mariadb);
             format = read.or_else(|error| self.tables.pardon(&name, error).map(|()| None))?.map(Arc::new);
         }
-        self.maps.insert(table_id, Mapping { body: body.to_vec(), format });
+        let watch = self.tables.foreign_keys.is_parent(&name).then(|| {
+            let tracked = self
+                .tables
+                .get(&name)
+                .map(|table| table.definition.columns.iter().map(|it| it.name.to_lowercase()).collect());
+            Box::new(self.tables.foreign_keys.watch(&name, TableMap::read(columns, is_mariadb).ok(), tracked))
+        });
+        self.maps.insert(table_id, Mapping { body: body.to_vec(), format, watch });
         Ok(())
     }
 
@@ -152,6 +168,6 @@ impl Handler for Capture {
     }
 
     fn gap(&mut self, error: Error) -> Result<()> {
-        self.tables.pardon_all(error).map(|()| self.pass_over_adrift())
+        self.tables.heal_all(error).map(|()| self.pass_over_adrift())
     }
 }

@@ -37,7 +37,7 @@ impl Explorer {
     /// `None` for binlog files.
     pub fn new(MySqlSource(config): MySqlSource) -> Option<Self> {
         let Input::Server(server) = config.input else { return None };
-        let mapping = TypeMapping { keeps_comments: true, ..config.mapping };
+        let mapping = TypeMapping { keeps_comments: true, widening: None, ..config.mapping };
         Some(Self { login: server.login, scope: config.selection, narrowed: None, mapping })
     }
 
@@ -46,7 +46,11 @@ impl Explorer {
     pub fn as_seen_by(&self, MySqlSource(config): &MySqlSource) -> Self {
         Self {
             narrowed: Some(config.selection.clone()),
-            mapping: TypeMapping { charsets: self.mapping.charsets.clone(), ..config.mapping.clone() },
+            mapping: TypeMapping {
+                charsets: self.mapping.charsets.clone(),
+                widening: None,
+                ..config.mapping.clone()
+            },
             ..self.clone()
         }
     }

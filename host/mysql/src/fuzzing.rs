@@ -21,6 +21,7 @@ fn all_tables() -> Result<Tables> {
     let selection =
         Selection { include: Selector::parse(r"\.*.\.*")?, exclude: None, mention: Mention::default() };
     let mapping = TypeMapping {
+        widening: None,
         tinyint_as_boolean: true,
         keeps_comments: true,
         as_text: Vec::new(),
@@ -57,6 +58,7 @@ pub fn statements(text: &str) -> Result<()> {
                 changed_catalog: true,
                 has_no_effect: false,
                 has_failed: false,
+                databases: None,
             };
             follow(&query, &mut tables)?;
         }

@@ -6,7 +6,7 @@ use crate::binlog::xa;
 use crate::client::Link;
 use crate::config::{Input, Startup};
 use crate::server::Head;
-use crate::source::{MySqlSource, find_gap};
+use crate::source::{Gap, MySqlSource, find_gap};
 use crate::survey::{SKIP_KEY, Saved};
 use crate::tables::shadows::{self, Shadow};
 use crate::{copy, tables};
@@ -66,7 +66,7 @@ impl LaneSource for MySqlSource {
     fn has_gap(&self, state: &StateEntries) -> Result<bool> {
         match Saved::read(state)? {
             _ if state.contains_key(SKIP_KEY) => Ok(false),
-            Some(saved) => Ok(find_gap(&mut self.link()?, &saved)?.is_some()),
+            Some(saved) => Ok(matches!(find_gap(&mut self.link()?, &saved)?, Some(Gap::Purged(_)))),
             // Where the log ended at the first start is no longer known.
             None => Ok(
                 matches!(&self.0.input, Input::Server(config) if matches!(config.startup, Startup::Latest)),

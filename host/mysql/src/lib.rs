@@ -9,6 +9,7 @@ mod copy;
 mod cursor;
 mod ddl;
 mod explorer;
+mod foreign_keys;
 pub mod fuzzing;
 mod handover;
 mod lane;

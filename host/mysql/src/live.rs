@@ -3,19 +3,20 @@
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use inlet_core::{Error, ErrorKind, Report, Result};
+use inlet_core::{Error, ErrorKind, Report, Result, TableName};
 
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::binlog::search;
 use crate::binlog::spool::Spool;
-use crate::client::{Link, pause_before_retry};
+use crate::client::{Connection, Link, pause_before_retry};
 use crate::copy::Copier;
 use crate::schema::access::Grants;
 use crate::schema::catalog::FoundTable;
 use crate::server::Head;
 use crate::statements::Effect;
+use crate::survey::was_reset;
 use crate::tables::Tables;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +39,8 @@ pub struct Live {
     losses: u32,
     mark_at_loss: Mark,
     is_following: bool,
+    /// The tables whose first copy was added since the stream last looked.
+    pub newly_copied: Vec<TableName>,
 }
 
 impl Live {
@@ -59,7 +62,13 @@ impl Live {
             losses: 0,
             mark_at_loss: Mark::default(),
             is_following: false,
+            newly_copied: Vec::new(),
         }
+    }
+
+    /// Gives whether the foreign keys have changed. Call it between transactions.
+    pub fn settle_foreign_keys(&mut self, tables: &mut Tables, mark: Mark) -> Result<bool> {
+        tables.foreign_keys.settle(&mut self.link, mark)
     }
 
     pub fn has_reached_goal(&self, reader: &Reader, tables: &Tables) -> bool {
@@ -98,6 +107,7 @@ impl Live {
             };
             if let Some(table) = report.ok(table).filter(|_| is_new) {
                 report.ok(self.link.run(|connection| grants.check_readable(connection, &table.table.name)));
+                self.newly_copied.push(table.table.name.clone());
                 self.copier.add(table, estimated_rows, false)?;
             }
         }
@@ -129,16 +139,7 @@ impl Live {
     }
 
     pub fn prepared_events(&mut self, id: &str, mark: Mark, tables: &Tables) -> Result<Option<Spool>> {
-        search::prepared_events(&mut self.link, id, mark, &|name| tables.selects(name))
-    }
-
-    /// A run without an end starts again after a passing failure. Any other says so, and ends.
-    pub fn judge(&self, error: Error) -> Error {
-        match (error.kind(), self.goal) {
-            (ErrorKind::Transient, Goal::FollowForever) => error.with_kind(ErrorKind::Interrupted),
-            (ErrorKind::Interrupted, Goal::CatchUp | Goal::EndOfCopy) => error.with_kind(ErrorKind::Fatal),
-            _ => error,
-        }
+        search::prepared_events(&mut self.link, id, mark, &|name| tables.needs_events_of(name))
     }
 
     /// The time of the start, once the stream has all that was committed by then.
@@ -181,6 +182,11 @@ impl Live {
 
     /// One attempt.
     pub fn reconnect(&mut self, reader: &mut Reader) -> Result<Feed> {
+        self.link.once(Connection::quit)?;
+        if was_reset(&mut self.link, reader.landmark().as_ref())? {
+            // A new run refuses it, as it would after a stop.
+            return Err(Error::fatal("the server's binlog was reset").with_kind(ErrorKind::Interrupted));
+        }
         let (head, feed) = self.link.once(|mut connection| {
             Ok((
                 Head::read(&mut connection)?,

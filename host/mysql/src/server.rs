@@ -54,6 +54,12 @@ impl ServerInfo {
                 );
             }
         }
+        if has_binlog && withholds_replicated_changes(connection)? {
+            let problem = "this server is a replica with log_replica_updates = OFF, so its binlog lacks the changes that it applies";
+            wrong.push(Error::fatal(problem).with_fix(
+                "restart it with --log-slave-updates, or read from its primary. If it no longer replicates, run RESET REPLICA ALL",
+            ));
+        }
         let info = Self {
             has_binlog,
             flavor,
@@ -67,6 +73,35 @@ impl ServerInfo {
         };
         Ok((info, wrong))
     }
+}
+
+/// The value of the first of these global variables that the server has.
+fn variable(connection: &mut Connection, names: &str) -> Result<Option<String>> {
+    let rows = connection.query(&format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ({names})"))?;
+    Ok(rows.first().map(|row| row.text(1).to_owned()))
+}
+
+fn withholds_replicated_changes(connection: &mut Connection) -> Result<bool> {
+    if variable(connection, "'log_replica_updates', 'log_slave_updates'")?.is_none_or(|value| value != "OFF")
+    {
+        return Ok(false);
+    }
+    if !connection.flavor.is_mariadb {
+        let statement = if connection.flavor.is_mysql_from((8, 0, 22)) {
+            "SHOW REPLICA STATUS"
+        } else {
+            "SHOW SLAVE STATUS"
+        };
+        return Ok(!connection.query(statement)?.is_empty());
+    }
+    // There the statement needs a privilege that we don't ask for.
+    let rows = connection.query("SHOW GLOBAL STATUS LIKE 'Slaves_running'")?;
+    Ok(rows.first().is_some_and(|row| row.text(1) != "0"))
+}
+
+/// From 9.6, MySQL carries out foreign keys' actions above the engine, and logs their rows.
+pub fn logs_cascades(connection: &mut Connection) -> Result<bool> {
+    Ok(variable(connection, "'innodb_native_foreign_keys'")?.is_some_and(|value| value == "OFF"))
 }
 
 /// The statement needs the same privilege as reading the binlog, and has no effect.

@@ -5,27 +5,27 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, ErrorKind, LaneSource, Obstacle, Options, Report, Result, SchemaChange, Selection, Shard, Share,
-    Source, SourceContext, StateDelta, StateEntries, Table, TableName, encode_state, now_millis,
+    Error, ErrorKind, LaneSource, Mention, Obstacle, Options, Report, Result, RowKind, SchemaChange,
+    Selection, Shard, Share, Source, SourceContext, StateDelta, StateEntries, Table, TableName, WideColumns,
+    encode_state, now_millis,
 };
 
 use crate::binlog::feed::{self, Feed};
 use crate::binlog::position::Position;
 use crate::binlog::reader::Reader;
 use crate::binlog::xa::Prepared;
-use crate::bystander;
 use crate::capture::Capture;
 use crate::client::Link;
 use crate::config::{Config, Input, ServerConfig, Startup};
 use crate::copy::{Copier, CopySettings};
 use crate::live::{Goal, Live};
-use crate::retention;
 use crate::schema::access::Grants;
-use crate::schema::catalog;
+use crate::schema::{Widening, catalog};
 use crate::server::Head;
 use crate::stream::Stream;
-use crate::survey::{SERVER_KEY, SKIP_KEY, Saved, Survey, check_resumable, survey};
+use crate::survey::{LANDMARK_KEY, SERVER_KEY, SKIP_KEY, Saved, Survey, check_resumable, is_purged, survey};
 use crate::tables::{Server, Tables};
+use crate::{bystander, retention};
 
 struct Start {
     position: Position,
@@ -64,6 +64,14 @@ impl MySqlSource {
         self.0.has_op_ts
     }
 
+    pub fn skips_deletes(&self) -> bool {
+        self.0.skipped.truncates || self.0.skipped.rows.contains(&RowKind::Delete)
+    }
+
+    pub fn server_zone(&self) -> Option<(String, Mention)> {
+        self.0.server_zone.clone()
+    }
+
     pub fn sends_schema_changes(&self) -> bool {
         self.0.sends_schema_changes
     }
@@ -85,6 +93,19 @@ impl Source for MySqlSource {
         Some(format!("{}:{}", config.login.hostname.to_lowercase(), config.login.port))
     }
 
+    fn start(&self) -> inlet_core::Start {
+        use inlet_core::Start;
+        match &self.0.input {
+            Input::Files(_) => Start::Position,
+            Input::Server(config) => match config.startup {
+                Startup::CopyAndFollow => Start::Copy,
+                Startup::CopyOnly => Start::CopyOnly,
+                Startup::Earliest | Startup::Latest => Start::LogEnd,
+                Startup::At(_) | Startup::Time(_) => Start::Position,
+            },
+        }
+    }
+
     fn lanes(&self, share: &Share, shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
         let mut config = Config { share: Some(share.clone()), ..self.0.clone() };
         let Input::Server(server) = &mut config.input else { return Ok(Vec::new()) };
@@ -100,7 +121,7 @@ impl Source for MySqlSource {
         let Survey { info, mut names, stretch } =
             survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
         // It's no error once a new copy of all tables has been asked for.
-        if let Some(Ok(Some(gap))) =
+        if let Some(Ok(Some(Gap::Purged(gap) | Gap::Other(gap)))) =
             saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved))
         {
             report.warn(gap);
@@ -120,12 +141,22 @@ impl Source for MySqlSource {
         Some(tables.take_unannounced())
     }
 
-    fn stand_by(&mut self, state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+    fn stand_by(
+        &mut self,
+        state: &StateEntries,
+        wide_columns: &WideColumns,
+    ) -> Result<Vec<(TableName, Obstacle)>> {
         let names = self.saved_tables(state)?.iter().map(|table| table.name.clone()).collect();
-        bystander::prepare(&mut self.0, state, names)
+        bystander::prepare(&mut self.0, state, names, wide_columns)
     }
 
-    fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
+    fn run(mut self: Box<Self>, mut context: SourceContext) -> Result<()> {
+        if let (Some(address), Some(widening)) = (
+            self.address().or(Some(String::new())),
+            self.0.mapping.widening.as_mut().filter(|it| !it.only_notes),
+        ) {
+            *widening = Widening { address, columns: context.wide_columns.clone(), only_notes: false };
+        }
         context.progress.with_reader(context.server, |shown| shown.address = self.address());
         let mut state = std::mem::take(&mut context.state);
         if self.0.is_bystander {
@@ -133,6 +164,7 @@ impl Source for MySqlSource {
         }
         let saved = Saved::read(&state)?;
         let mut tables = self.restore(&state, context.progress.clone())?;
+        tables.backfills = context.backfills && self.address().is_some();
         let _ = context.outlet.announce(SchemaChange::Resume(tables.take_unannounced()))?;
 
         // No later run could find the binlog's present end again.
@@ -149,6 +181,7 @@ impl Source for MySqlSource {
 
         if saved.as_ref().and_then(|saved| saved.server_uuid.as_ref()) != server_uuid.as_ref() {
             unsaved.insert(SERVER_KEY.to_owned(), server_uuid.as_ref().map(encode_state).transpose()?);
+            unsaved.insert(LANDMARK_KEY.to_owned(), None);
             tables.forget_marks()?;
         }
         let SourceContext { outlet, control, progress, server, budget, .. } = context;
@@ -163,10 +196,12 @@ impl Source for MySqlSource {
             unsaved,
             saved_position: saved.map(|saved| saved.position),
             barrier_wanted_since: None,
+            saved_landmark: None,
             gathered_since: None,
             end: self.0.end,
             stop_by: None,
         };
+        stream.widen_flags()?;
         if save_at_once {
             stream.barrier()?;
         }
@@ -202,13 +237,21 @@ fn start_server(
     let wanted = context.outlet.wanted_copies(false)?;
     tables.pardoned =
         HashSet::from_iter(Copier::unstarted_second_copies(state)?.into_iter().chain(wanted.clone()));
-    let gap = match saved.filter(|_| !tables.pardoned.is_empty()) {
-        _ if state.contains_key(SKIP_KEY) => Some(Error::fatal("its binlog was passed over")),
-        saved => saved.map(|saved| find_gap(&mut link, saved)).transpose()?.flatten(),
+    let gap = match saved {
+        _ if state.contains_key(SKIP_KEY) => Some(Gap::Other(Error::fatal("its binlog was passed over"))),
+        // Any other trouble is the survey's to report.
+        Some(saved)
+            if !tables.pardoned.is_empty()
+                || tables.backfills && is_purged(&mut link, &saved.position).unwrap_or(false) =>
+        {
+            find_gap(&mut link, saved)?
+        }
+        _ => None,
     };
     let (startup, saved) = match gap {
         Some(_) if tables.names().next().is_none() && tables.pardoned.is_empty() => (&Startup::Latest, None),
-        Some(gap) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
+        Some(Gap::Purged(gap)) => tables.heal_all(gap).map(|()| (&Startup::Latest, None))?,
+        Some(Gap::Other(gap)) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
         None => (&config.startup, saved),
     };
     let started_at = now_millis();
@@ -258,16 +301,24 @@ fn start_server(
     Ok(Start { position, feed, live: Some(live), server_uuid, retention })
 }
 
-/// Why the stream can't go on from the saved position, if it can't.
-pub fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Error>> {
+/// Why the stream can't go on from the saved position.
+pub enum Gap {
+    /// It's the state's own server, so a copy from it is what the user wants.
+    Purged(Error),
+    /// It may be the wrong server, or one that was restored.
+    Other(Error),
+}
+
+pub fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Gap>> {
     link.run(Head::read)?;
     let open = |connection| feed::from_server(connection, feed::random_server_id(), &saved.position);
     // A server that's behind may never catch up, as one from a backup. A copy from it is right either way.
     if let Err(gap) = check_resumable(link, saved) {
-        return link.run(Head::read).map(|_| Some(gap));
+        return link.run(Head::read).map(|_| Some(Gap::Other(gap)));
     }
     match link.run_detached(open) {
         Err(error) if error.kind() == ErrorKind::Transient => Err(error),
-        opened => Ok(opened.err()),
+        Err(error) if is_purged(link, &saved.position)? => Ok(Some(Gap::Purged(error))),
+        opened => Ok(opened.err().map(Gap::Other)),
     }
 }

@@ -3,7 +3,7 @@
 use inlet_core::{Error, ErrorKind, Report, Result, Selection, StateEntries, TableName, decode_state};
 
 use crate::COPY_ALL_AGAIN;
-use crate::binlog::position::Position;
+use crate::binlog::position::{Landmark, Mark, Position};
 use crate::binlog::search;
 use crate::client::Link;
 use crate::config::{PATTERN_ADVICE, ServerConfig, Startup};
@@ -16,7 +16,11 @@ pub const SERVER_KEY: &str = "server";
 /// While it's there, the position doesn't count: the tables are to be copied again. Its value is empty.
 pub const SKIP_KEY: &str = "skips-backlog";
 
+/// The last event of that server's binlog that we know by more than its place.
+pub const LANDMARK_KEY: &str = "landmark";
+
 pub struct Saved {
+    pub landmark: Option<Landmark>,
     pub position: Position,
     /// `None` for files.
     pub server_uuid: Option<String>,
@@ -27,7 +31,8 @@ impl Saved {
     pub fn read(state: &StateEntries) -> Result<Option<Self>> {
         let Some(position) = state.get(POSITION_KEY) else { return Ok(None) };
         let server_uuid = state.get(SERVER_KEY).map(|uuid| decode_state(uuid)).transpose()?;
-        Ok(Some(Self { position: decode_state(position)?, server_uuid }))
+        let landmark = state.get(LANDMARK_KEY).map(|landmark| decode_state(landmark)).transpose()?;
+        Ok(Some(Self { position: decode_state(position)?, server_uuid, landmark }))
     }
 }
 
@@ -99,7 +104,7 @@ fn first_position(link: &mut Link, info: &ServerInfo, startup: &Startup) -> Resu
 }
 
 /// A server that lacks transactions may be a replica that's still catching up, so that error is transient.
-pub fn check_resumable(link: &mut Link, Saved { position, server_uuid }: &Saved) -> Result<()> {
+pub fn check_resumable(link: &mut Link, Saved { position, server_uuid, landmark }: &Saved) -> Result<()> {
     let head = link.run(Head::read)?.mark();
     let is_other = server_uuid.is_some() && server_uuid.as_ref() != link.server_uuid();
     let (problem, kind) = match &position.gtids {
@@ -111,9 +116,39 @@ pub fn check_resumable(link: &mut Link, Saved { position, server_uuid }: &Saved)
         None if position.mark() > head => {
             ("the state's position is past the end of this server's binlog", ErrorKind::Fatal)
         }
+        _ if !is_other && was_reset(link, landmark.as_ref())? => (
+            "this server's binlog was reset, and has other transactions in the place of those that the state has read",
+            ErrorKind::Fatal,
+        ),
         _ => return Ok(()),
     };
     Err(Error::fatal(format!("{problem} ({position})")).with_kind(kind).with_fix(format!(
         "connect to the server that this state followed under this `id` or place in the list, or with GTIDs to a replica that has caught up; or {COPY_ALL_AGAIN}"
     )))
+}
+
+pub fn was_reset(link: &mut Link, landmark: Option<&Landmark>) -> Result<bool> {
+    let Some(landmark) = landmark else { return Ok(false) };
+    let files = link.run(server::binlog_files)?;
+    if files.contains(&landmark.file) {
+        return Ok(!search::has_landmark(link, landmark)?);
+    }
+    // Purging takes only older files than the newest. A server that's given another name for them starts at 1 again.
+    let stem = |file: &str| file.rsplit_once('.').map(|(stem, _)| stem.to_owned());
+    Ok(files.last().is_some_and(|newest| {
+        stem(newest) == stem(&landmark.file) && Mark::new(newest, 0) < Mark::new(&landmark.file, 0)
+    }))
+}
+
+/// Whether the server has removed transactions that come after the position.
+pub fn is_purged(link: &mut Link, position: &Position) -> Result<bool> {
+    let (info, _) = link.run(ServerInfo::read)?;
+    if !info.has_binlog {
+        return Ok(false);
+    }
+    let earliest = link.run(|connection| server::earliest_position(connection, &info))?;
+    Ok(match (&position.gtids, &earliest.gtids) {
+        (Some(read), Some(gone)) => !read.contains_all(gone),
+        _ => position.mark() < earliest.mark(),
+    })
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inlet_core::{Alteration, ChangeBatch, Error, Result, TableName};
+use inlet_core::{Alteration, ChangeBatch, Claim, Error, Result, TableName};
 
 use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
@@ -12,6 +12,7 @@ use crate::format::schema::Schema;
 use crate::format::snapshot::Snapshot;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
+use crate::provenance::Receipt;
 use crate::sink_config::WriteMode;
 use crate::table::OpenTable;
 use crate::write::TableWriter;
@@ -29,8 +30,10 @@ pub struct ActiveTable {
     /// Otherwise the last unpublished schema can be replaced, not followed.
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
-    is_dozing: bool,
+    pub is_dozing: bool,
     has_seen_last_write: bool,
+    /// `Committed::generation` when the table was last seen to have our last commit.
+    checked_generation: Option<u64>,
     /// For a distant table.
     schema_seen_at: Option<Instant>,
 }
@@ -50,6 +53,7 @@ impl ActiveTable {
             is_truncated: false,
             is_dozing: false,
             has_seen_last_write: false,
+            checked_generation: None,
             schema_seen_at: None,
         }
     }
@@ -158,19 +162,32 @@ impl ActiveTable {
             || self.is_truncated
     }
 
-    pub fn take_steps(&mut self, author: Option<&Author>) -> Result<Vec<Step>> {
+    pub fn take_steps(
+        &mut self,
+        author: Option<&Author>,
+        claim: Claim,
+        receipt: Option<&Receipt>,
+    ) -> Result<Vec<Step>> {
         let published =
             self.unpublished.first().map_or(self.writer.layout().schema.id, |it| it.schema.id - 1);
         let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
         let mut steps: Vec<_> = std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
-        steps.extend(self.writer.take_step()?);
+        steps.extend(self.writer.take_step(claim)?);
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
         if published >= 0 && !steps.is_empty() {
             let has_looked = steps.iter().any(|step| matches!(step, Step::Append(_) | Step::Overwrite(..)));
             let latest =
                 if has_looked { self.table.committed() } else { self.table.recent() }?.snapshot.clone();
-            self.check_still_ours(latest, published, author)?;
+            self.check_still_ours(latest.clone(), published, author)?;
+            // Our own compactions can't have taken the commit away, and don't count as a generation.
+            let generation = Some(self.table.committed()?.generation);
+            if let Some((receipt, author)) =
+                receipt.zip(author).filter(|_| self.checked_generation != generation)
+            {
+                receipt.check(&self.writer.layout().store, latest.as_ref(), author)?;
+            }
+            self.checked_generation = generation;
         }
         self.table.rest();
         Ok(steps)

@@ -1,9 +1,10 @@
 //! One attempt to add a snapshot.
 
-use inlet_core::{CrashPoint, Error, Result, lineage, now_millis};
+use std::collections::BTreeMap;
+
+use inlet_core::{Claim, CrashPoint, Error, Result, lineage, now_millis};
 use inlet_store::Store;
 
-use crate::announcement;
 use crate::catalog::Outcome;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
@@ -12,6 +13,7 @@ use crate::format::manifest::{self, Entry, Manifest};
 use crate::format::snapshot::{self, Snapshot};
 use crate::layout::Layout;
 use crate::manifest_merge::{self, Merged};
+use crate::{announcement, provenance};
 
 /// Who commits, and for which checkpoint. With the kind, it's the proof that a commit was made.
 #[derive(Debug, Clone)]
@@ -65,11 +67,13 @@ pub struct Change {
     pub changelog: Vec<Entry>,
     /// All of them, when any has changed.
     pub indexes: Option<Indexes>,
+    /// `None` for a commit that adds no rows.
+    pub claim: Option<Claim>,
 }
 
 impl Change {
     pub fn empty(kind: &'static str) -> Self {
-        Self { kind, entries: Vec::new(), changelog: Vec::new(), indexes: None }
+        Self { kind, entries: Vec::new(), changelog: Vec::new(), indexes: None, claim: None }
     }
 
     /// Removes those partitions' files and indexes.
@@ -109,7 +113,17 @@ pub fn try_commit(
     let index_manifest = change.indexes.as_ref().map(|indexes| indexes.write(store)).transpose()?;
 
     let previous = committed.snapshot.as_ref();
+    let index_size =
+        index_manifest.as_ref().map(|file| file.size).or_else(|| previous?.index_manifest_size());
+    let index_manifest = index_manifest.map(|file| file.name);
+    let properties = [
+        (provenance::WRITER, provenance::next_writer(store, previous, author, change.claim)?),
+        (snapshot::INDEX_MANIFEST_SIZE, index_size.map(|size| size.to_string())),
+    ];
+    let properties: BTreeMap<_, _> =
+        properties.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
     let snapshot = Snapshot {
+        properties: Some(properties).filter(|properties| !properties.is_empty()),
         version: Some(snapshot::VERSION),
         id: committed.snapshot_id() + 1,
         schema_id: layout.schema.id,

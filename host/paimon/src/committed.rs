@@ -44,7 +44,10 @@ impl Committed {
             || snapshot.index_manifest.as_ref()
                 != self.snapshot.as_ref().and_then(|old| old.index_manifest.as_ref())
         {
-            let indexes = snapshot.index_manifest.as_ref().map(|name| Indexes::read(table, name));
+            let indexes = snapshot
+                .index_manifest
+                .as_ref()
+                .map(|name| Indexes::read(table, name, snapshot.index_manifest_size()));
             self.indexes = indexes.transpose()?.unwrap_or_default();
         }
         if !is_extension {

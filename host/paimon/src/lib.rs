@@ -15,6 +15,7 @@ mod layout;
 mod manifest_merge;
 mod options;
 mod partition;
+mod provenance;
 mod read;
 mod sink;
 mod sink_config;

@@ -12,6 +12,7 @@ use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::provenance::Receipt;
 use crate::upkeep::{KeyCache, Timers, count_runs};
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
@@ -72,6 +73,11 @@ impl OpenTable {
     /// As last seen; 0 before the first.
     pub fn snapshot_id(&self) -> i64 {
         self.committed.lock().snapshot_id()
+    }
+
+    /// For the snapshot that was last seen.
+    pub fn receipt(&self) -> Option<Receipt> {
+        self.committed.lock().snapshot.as_ref().map(Receipt::of)
     }
 
     /// Call it after each piece of work. The list of files goes if all tables' lists take too much memory.

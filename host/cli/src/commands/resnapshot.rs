@@ -1,7 +1,7 @@
 //! `inlet resnapshot`.
 
 use inlet_core::{Result, Selector};
-use inlet_engine::{NO_MATCH, Resnapshot, resnapshot_while_stopped};
+use inlet_engine::{NO_MATCH, Reach, Resnapshot, request_resnapshot};
 use serde_json::json;
 
 use super::{print, visible};
@@ -26,9 +26,10 @@ pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
     let mut outcomes = target.each_address(|address| {
         Ok(call(address, "POST", "/resnapshot", body.as_bytes(), "tables").map(texts))
     })?;
-    for state in target.open_states()? {
-        let tables = resnapshot_while_stopped(state, &wish);
-        outcomes.push(tables.map(|tables| tables.iter().map(ToString::to_string).collect()));
+    for mut state in target.open_states()? {
+        let granted = request_resnapshot(&mut state, &wish)
+            .map_err(|error| Reach::stopped(state.store()).advise(error));
+        outcomes.push(granted.map(|granted| granted.tables().iter().map(ToString::to_string).collect()));
     }
     // Most shards have none of the tables.
     let is_elsewhere =

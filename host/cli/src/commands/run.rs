@@ -3,11 +3,10 @@
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use inlet_core::{Context, Error, ErrorKind, Progress, Report, Result, Shard, Within};
-use inlet_engine::{Ending, Patience, Pipeline, Restore, StateLog, StopHandle, Swapper};
+use inlet_core::{Context, Error, Progress, Report, Result, Shard, Within};
+use inlet_engine::{Files, Patience, Pipeline, Restore, StateLog, StopHandle, Supervisor, Swapper};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -18,36 +17,10 @@ use crate::display::{Display, summary};
 use crate::status::Monitor;
 use crate::{logging, watch};
 
-/// In a row, with no checkpoint between them.
-const MAX_REWINDS: u32 = 2;
-const REWIND_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// In a row, too. After so many, the fault is hardly the tables' own.
-const MAX_PAUSES: u32 = 20;
-
 /// What outlasts a restart, as those who use it do.
 struct Lasting {
     swapper: Arc<Swapper>,
     api: Option<Api>,
-}
-
-#[derive(Default)]
-struct Pauses {
-    in_a_row: u32,
-    checkpoints: u64,
-}
-
-impl Pauses {
-    fn count(&mut self, progress: &Progress) -> Result<()> {
-        let before = std::mem::replace(&mut self.checkpoints, progress.checkpoints.load(Ordering::Relaxed));
-        self.in_a_row = if self.checkpoints > before { 1 } else { self.in_a_row + 1 };
-        if self.in_a_row < MAX_PAUSES {
-            return Ok(());
-        }
-        Err(Error::fatal(format!("tables were paused {MAX_PAUSES} times with no commit between")).with_fix(
-            r"mend what the log's errors have in common, and run `inlet resume '\.*.\.*' --state DIR`",
-        ))
-    }
 }
 
 pub fn run(args: RunArgs) -> Result<()> {
@@ -58,7 +31,8 @@ pub fn run(args: RunArgs) -> Result<()> {
     logging::start(display.bar());
 
     let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone()), None);
-    let outcome = run_with_rewinds(&args, &stop, &monitor, &mut lasting);
+    let outcome = Supervisor::new(stop.clone(), progress.clone())
+        .run(|files| assemble(&args, files, &stop, &monitor, &mut lasting));
     monitor.note_end(outcome.as_ref().err());
     display.finish();
     lasting.and_then(|lasting| lasting.api).into_iter().for_each(|api| api.finish(&outcome));
@@ -79,59 +53,28 @@ pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
     };
     let stop = StopHandle::default();
     let monitor = Monitor::new(Arc::default(), stop.clone());
-    let outcome = run_with_rewinds(&args, &stop, &monitor, &mut None);
+    let (supervisor, mut lasting) = (Supervisor::new(stop.clone(), monitor.progress.clone()), None);
+    let outcome = supervisor.run(|files| assemble(&args, files, &stop, &monitor, &mut lasting));
     monitor.note_end(outcome.as_ref().err());
     outcome
-}
-
-/// Starts again from the last checkpoint, as a new process would, whenever a sink has lost what it held or a source
-/// its server.
-fn run_with_rewinds(
-    args: &RunArgs,
-    stop: &StopHandle,
-    monitor: &Arc<Monitor>,
-    lasting: &mut Option<Lasting>,
-) -> Result<()> {
-    let progress = &monitor.progress;
-    let (mut failures, mut checkpoints, mut has_streamed) = (0u32, 0, false);
-    let (mut last, mut pauses) = (None, Pauses::default());
-    loop {
-        let error = match assemble(args, stop, monitor, lasting)?.run(stop, progress, last.take()) {
-            Ok(Ending::Finished) => return Ok(()),
-            Ok(ending) => {
-                (ending == Ending::TablesPaused).then(|| pauses.count(progress)).transpose()?;
-                progress.tables_to_copy.store(0, Ordering::Relaxed);
-                last = Some(ending);
-                continue;
-            }
-            Err(error) if !stop.is_stopped() => error,
-            Err(error) => return Err(error),
-        };
-        let before = std::mem::replace(&mut checkpoints, progress.checkpoints.load(Ordering::Relaxed));
-        failures = if checkpoints > before { 1 } else { failures.saturating_add(1) };
-        has_streamed |= error.kind() == ErrorKind::Interrupted;
-        match error.kind() {
-            ErrorKind::Rewind if failures <= MAX_REWINDS => {}
-            ErrorKind::Interrupted | ErrorKind::Transient if has_streamed => {}
-            _ => return Err(error),
-        }
-        tracing::warn!("{error}. Going back to the last checkpoint");
-        if stop.sleep(LONGEST_PAUSE.min(REWIND_PAUSE * failures)) {
-            return if has_streamed { Ok(()) } else { Err(error) };
-        }
-        progress.tables_to_copy.store(0, Ordering::Relaxed);
-    }
 }
 
 /// Checks the whole file before it makes any folder.
 fn assemble(
     args: &RunArgs,
+    files: &Files,
     stop: &StopHandle,
     monitor: &Arc<Monitor>,
     lasting: &mut Option<Lasting>,
 ) -> Result<Pipeline> {
     let report = Report::default();
-    let parts = Parts::assemble(&args.pipeline, Patience::new(stop.clone(), args.until_caught_up), &report);
+    let parts = Parts::assemble_from(
+        &args.pipeline,
+        None,
+        files,
+        Patience::new(stop.clone(), args.until_caught_up),
+        &report,
+    );
     report.log_or_fail()?;
     let Some(Parts {
         rules,

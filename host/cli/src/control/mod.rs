@@ -7,7 +7,7 @@ pub mod shards;
 mod steering;
 mod views;
 
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 
 use axum::Router;
@@ -16,13 +16,14 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::put;
+use guard::Guard;
 use inlet_core::{Component, Context, Error, ErrorKind, Result};
 use inlet_engine::Swapper;
 use inlet_wasm::MAX_COMPONENT_BYTES;
 use serde_json::{Value, json};
 
 use crate::status::Monitor;
-use guard::Guard;
+
 pub use steering::Steering;
 
 pub const TOKEN_VARIABLE: &str = "INLET_TOKEN";
@@ -88,6 +89,7 @@ impl Listener {
             (tokio::sync::oneshot::channel(), std::sync::mpsc::channel());
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let _ = monitor.progress.address.set(reachable(socket.local_addr()?).to_string());
             runtime.spawn(monitor.keep_history());
             socket.set_nonblocking(true)?;
             tracing::info!("listening on {}", socket.local_addr()?);
@@ -100,6 +102,18 @@ impl Listener {
         };
         start().map(|_| Api { steering, closing, has_ended }).context(|| "can't start the control API")
     }
+}
+
+/// The address by which a command on this machine calls the listener.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address
 }
 
 pub struct Api {

@@ -36,6 +36,8 @@ struct ResumeRequest {
     copy: bool,
     #[serde(default)]
     overwrite: bool,
+    #[serde(default)]
+    keep_rows: bool,
 }
 
 #[derive(Deserialize)]
@@ -108,8 +110,9 @@ async fn resume(State(steering): State<Arc<Steering>>, body: Bytes) -> Response 
     answer(move || {
         let asked: ResumeRequest =
             understood(&body, r#"{"tables": "DB.TABLE", "copy": false, "overwrite": false}"#)?;
-        let tables =
-            steering.run.resume(Selector::parse(&asked.tables)?, how(asked.copy, asked.overwrite))?;
+        let tables = steering
+            .run
+            .resume(Selector::parse(&asked.tables)?, how(asked.keep_rows, asked.copy, asked.overwrite)?)?;
         Ok(listed(&tables))
     })
     .await

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use inlet_core::java_text::write_value;
 use inlet_core::{
-    Alteration, ChangeBatch, Column, CommitId, Context, Error, Form, Key, Options, PendingWork, Position,
-    Report, Result, RowKind, Sink, Table, TableHistory, TableName,
+    Alteration, ChangeBatch, Column, CommitId, Context, Error, Form, Key, Occupant, Options, PendingWork,
+    Position, Report, Result, RowKind, Sink, Table, TableHistory, TableName,
 };
 
 pub const KEYS: &[Key] = &[
@@ -71,6 +71,10 @@ fn position_text(position: &Position) -> String {
 }
 
 impl Sink for ValuesSink {
+    /// It only prints, so it has no rows that could be wrong.
+    fn occupant(&mut self, _: &TableName) -> Result<Occupant> {
+        Ok(Occupant::Nobody)
+    }
     fn open_table(&mut self, _: &Table, _: TableHistory, _: &Report) -> Result<Option<Table>> {
         Ok(None)
     }

@@ -5,13 +5,14 @@ mod outline;
 mod tables;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::TableName;
+
 pub use lag::{ReaderProgress, ReaderState};
 pub use outline::{Attention, Checkpoint, Outline, PluginVersion, Trouble};
 pub use tables::{SourceTable, SourceTables};
@@ -19,6 +20,8 @@ pub use tables::{SourceTable, SourceTables};
 /// Counts cover this process alone.
 #[derive(Debug, Default)]
 pub struct Progress {
+    /// Of the control API, if the process has one.
+    pub address: OnceLock<String>,
     /// The sink's.
     pub tables: AtomicU64,
     pub tables_to_copy: AtomicU64,

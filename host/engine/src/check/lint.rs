@@ -21,7 +21,7 @@ pub fn check_examples(rules: &Rules, names: &[TableName], report: &Report) {
     for name in names {
         let is_keyed_by_shard = rules.transform_of(name).is_some_and(TransformRule::may_key_by_shard);
         for sink in rules.sinks_of(name).unwrap_or_default() {
-            if !fed.insert(sink.clone()) && !is_keyed_by_shard {
+            if !fed.insert(sink.clone()) && !is_keyed_by_shard && !rules.allows_shared_keys(&sink) {
                 report.warn(rules.equal_keys(name, &sink));
             }
         }

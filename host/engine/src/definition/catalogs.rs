@@ -5,21 +5,22 @@ use std::path::Path;
 use inlet_core::options::{OptionValue, closest};
 use inlet_core::{Error, Options, Result};
 
-use super::{environment, file};
+use super::environment;
+use crate::Files;
 
 pub const KEY: &str = "using.built-in-catalog";
 
 /// Gives the section the keys of the catalog that it names. Its own beat them.
-pub fn fill_in(section: &mut Options, path: &Path) -> Result<()> {
+pub fn fill_in(section: &mut Options, path: &Path, files: &Files) -> Result<()> {
     let Some(name) = section.text(KEY).filter(|name| !name.is_empty()) else { return Ok(()) };
     let (report, mention) = (section.report.clone(), section.mention(KEY));
-    if !path.exists() {
+    if !files.has(path) {
         let problem = Error::definition(format!("there's no {} to find `{name}` in", path.display()));
         return Err(
             mention.blame(problem.with_fix("put catalogs.yaml beside the pipeline, or give --catalogs FILE"))
         );
     }
-    let mut catalogs = match file::read_raw(path, &report)?.value {
+    let mut catalogs = match files.read_raw(path, &report)?.value {
         OptionValue::Map(catalogs) => catalogs,
         _ => Default::default(),
     };

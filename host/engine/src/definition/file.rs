@@ -1,7 +1,9 @@
 //! A YAML file, read within limits, with the environment filled in.
 
+use parking_lot::Mutex;
+use std::collections::HashMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::options::Node;
@@ -11,21 +13,51 @@ use super::{environment, yaml};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// `${NAME}` is still as written: only the parts that are used need their variables.
-pub fn read_raw(path: &Path, report: &Report) -> Result<Node> {
-    let text = read_text(path).within(|| path.display())?;
-    yaml::parse(&Arc::new(TextFile { name: path.display().to_string(), text }), report)
+/// The texts of the files that a definition was read from, so that a restart within a process doesn't see an edit.
+#[derive(Clone, Default)]
+pub struct Files(Arc<Mutex<HashMap<PathBuf, File>>>);
+
+struct File {
+    text: Arc<TextFile>,
+    checksum: u32,
+}
+
+impl Files {
+    /// Of the file's bytes as they were read.
+    pub fn checksum(&self, path: &Path) -> u32 {
+        self.0.lock().get(path).map_or(0, |file| file.checksum)
+    }
+
+    fn text(&self, path: &Path) -> Result<Arc<TextFile>> {
+        let mut known = self.0.lock();
+        if !known.contains_key(path) {
+            let text = read_text(path).within(|| path.display())?;
+            let checksum = inlet_core::checksum(text.as_bytes());
+            let text = Arc::new(TextFile { name: path.display().to_string(), text: normalized(&text) });
+            known.insert(path.to_owned(), File { text, checksum });
+        }
+        Ok(known[path].text.clone())
+    }
+
+    pub(super) fn has(&self, path: &Path) -> bool {
+        self.0.lock().contains_key(path) || path.exists()
+    }
+
+    /// `${NAME}` is still as written: only the parts that are used need their variables.
+    pub(super) fn read_raw(&self, path: &Path, report: &Report) -> Result<Node> {
+        yaml::parse(&self.text(path)?, report)
+    }
+
+    pub(super) fn read(&self, path: &Path, report: &Report) -> Result<Node> {
+        let mut tree = self.read_raw(path, report)?;
+        environment::substitute(&mut tree, None, report);
+        Ok(tree)
+    }
 }
 
 /// Like `read_raw`, for a text that has no file.
 pub fn parse_draft(text: &str, report: &Report) -> Result<Node> {
     yaml::parse(&Arc::new(TextFile { name: "draft".to_owned(), text: normalized(text) }), report)
-}
-
-pub fn read(path: &Path, report: &Report) -> Result<Node> {
-    let mut tree = read_raw(path, report)?;
-    environment::substitute(&mut tree, None, report);
-    Ok(tree)
 }
 
 fn read_text(path: &Path) -> Result<String> {
@@ -44,7 +76,7 @@ fn read_text(path: &Path) -> Result<String> {
         let line = valid.iter().filter(|&&byte| byte == b'\n').count() + 1;
         Error::definition(format!("line {line} isn't UTF-8 text")).with_fix("save the file as UTF-8")
     })?;
-    Ok(normalized(&text))
+    Ok(text)
 }
 
 fn normalized(text: &str) -> String {

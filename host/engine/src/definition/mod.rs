@@ -19,7 +19,7 @@ use crate::evolution::{self, Policy};
 use crate::plugins::Plugins;
 
 pub use environment::expand_variables;
-pub use file::parse_draft;
+pub use file::{Files, parse_draft};
 pub use route::Route;
 pub use rule::TransformRule;
 pub use settings::Settings;
@@ -64,6 +64,7 @@ pub const FILE_KEYS: &[Key] = &[
 /// The files and flags that make a definition.
 pub struct Inputs {
     pub pipeline: PathBuf,
+    pub files: Files,
     /// Stands in for the file. It isn't the user's own, so it may not read the environment.
     pub draft: Option<Node>,
     /// Keys of the `pipeline` section that beat the file's.
@@ -108,7 +109,7 @@ impl Inputs {
             pipeline.set(settings::MODE.to_owned(), "BATCH".to_owned());
         }
         if let Some(defaults) =
-            self.global_config.as_ref().and_then(|path| report.ok(file::read(path, report)))
+            self.global_config.as_ref().and_then(|path| report.ok(self.files.read(path, report)))
         {
             pipeline.fill_in(Options::new("", defaults, report));
         }
@@ -118,7 +119,7 @@ impl Inputs {
 
 /// A YAML file of keys, under the same rules as a pipeline file.
 pub fn read_keys(path: &Path, report: &Report) -> Option<Options> {
-    Some(Options::new("", report.ok(file::read(path, report))?, report))
+    Some(Options::new("", report.ok(Files::default().read(path, report))?, report))
 }
 
 /// The source, the sink and the plugins read their own sections. A part with a mistake is left out.
@@ -143,7 +144,7 @@ impl Definition {
         load: impl FnOnce(Vec<Options>, &[String]) -> Plugins,
     ) -> Option<Self> {
         let mut tree =
-            inputs.draft.clone().or_else(|| report.ok(file::read_raw(&inputs.pipeline, report)))?;
+            inputs.draft.clone().or_else(|| report.ok(inputs.files.read_raw(&inputs.pipeline, report)))?;
         let time = batch_time::of(inputs, &tree, report);
         inputs.substitute(&mut tree, time, report);
         let run_label = batch_time::label(inputs, &tree);
@@ -158,7 +159,7 @@ impl Definition {
 
         let catalogs = inputs.catalogs.clone().unwrap_or_else(|| inputs.base().join("catalogs.yaml"));
         let connector = |mut section: Options, keys| {
-            report.ok(catalogs::fill_in(&mut section, &catalogs))?;
+            report.ok(catalogs::fill_in(&mut section, &catalogs, &inputs.files))?;
             section.declare(keys);
             Some(section)
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inlet_core::units::{parse_duration, parse_size};
-use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, Zone};
+use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, SHARED_KEYS, Selector, Zone};
 
 use crate::evolution;
 
@@ -26,11 +26,12 @@ pub const KEYS: &[Key] = &[
     )
     .or("1"),
     evolution::BEHAVIOR,
-    Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows.").or("false"),
+    Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows.").or("true"),
+Key::new(SHARED_KEYS, Form::Text, "Patterns of merged sink tables whose shards may hold the same key. The row that's written last then wins."),
     Key::new(
         BACKFILL_DELAY,
         Form::Duration,
-        "How long that waits for the same change to reach a merged table's next shard.",
+        "How long that waits for the same change to reach a merged table's next shard, and the least time between two backfills for cascades.",
     )
     .or("30s"),
     Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's."),
@@ -63,7 +64,7 @@ pub const KEYS: &[Key] = &[
     ),
     Key::refused("model", "there are no AI functions: call the model downstream of the lake"),
     Key::new(
-"on-table-error", Form::Choice(&["fail", "pause"]), "With `pause`, a table that fails waits for `inlet resume`, and the others go on.").or("fail"),
+"on-table-error", Form::Choice(&["fail", "pause"]), "With `pause`, a table that fails waits for `inlet resume` or the next start, and the others go on.").or("pause"),
     Key::needless("", Form::Any, "Inlet doesn't know it, and Flink CDC too lets such keys pass"),
 ];
 
@@ -73,15 +74,17 @@ pub struct Settings {
     /// How many chunks are copied at once.
     pub parallelism: usize,
     pub checkpoint_interval: Duration,
-    /// `None` without backfills.
-    pub backfill_delay: Option<Duration>,
+    pub backfills: bool,
+    pub backfill_delay: Duration,
+    pub shared_keys: Option<Selector>,
     pub budget: MemoryBudget,
     pub zone: Zone,
     /// `None` when the zone is the machine's.
     pub zone_mention: Option<Mention>,
     pub takes_first_route: bool,
     pub is_batch: bool,
-    pub pauses_tables: bool,
+    /// `None` when the file doesn't say.
+    pub pauses_tables: Option<bool>,
     /// Tells one batch run from the next.
     pub run_label: String,
     pub wide_decimals: bool,
@@ -101,9 +104,9 @@ impl Settings {
             checkpoint_interval: options
                 .parsed("execution.checkpointing.interval", parse_interval)
                 .unwrap_or(MAX_INTERVAL),
-            backfill_delay: options
-                .parsed(BACKFILL_DELAY, parse_duration)
-                .filter(|_| options.is_on(BACKFILL)),
+            backfill_delay: options.parsed(BACKFILL_DELAY, parse_duration).unwrap_or_default(),
+            backfills: options.is_on(BACKFILL),
+            shared_keys: options.parsed(SHARED_KEYS, Selector::parse),
             budget: MemoryBudget {
                 bytes: options.parsed("memory.budget", parse_budget).unwrap_or(MIN_BUDGET),
             },
@@ -111,7 +114,7 @@ impl Settings {
             zone: zone.unwrap_or_else(Zone::system),
             takes_first_route: is("route-mode", "FIRST_MATCH"),
             is_batch: is(MODE, "BATCH"),
-            pauses_tables: is("on-table-error", "pause"),
+            pauses_tables: options.contains("on-table-error").then(|| is("on-table-error", "pause")),
             run_label: String::new(),
             wide_decimals: is("transform.decimal.precision.mode", "UP_TO_38"),
         }

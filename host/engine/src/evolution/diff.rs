@@ -1,5 +1,7 @@
 //! The alterations that lead from one version of a table to another.
 
+use std::borrow::Cow;
+
 use inlet_core::{Alteration, Column, Error, Position, Result, Table};
 
 /// Follows each column through its id, and gives the new table exactly. A column never becomes NOT NULL:
@@ -91,6 +93,21 @@ pub fn lenient(old: &Table, new: &Table) -> Result<Vec<Alteration>> {
     let renamed = alterations.iter().try_fold(old.clone(), |table, rename| rename.apply_to(&table))?;
     alterations.extend(growth(&renamed, new));
     Ok(alterations)
+}
+
+/// `table`, with each column named as `model` has it where the two differ only in letter case, as MySQL's may.
+pub fn spelled_as<'a>(model: &Table, table: &'a Table) -> Cow<'a, Table> {
+    let mut spelled = Cow::Borrowed(table);
+    for (index, column) in table.columns.iter().enumerate() {
+        if model.columns.get(index).is_some_and(|theirs| theirs.name == column.name) {
+            continue;
+        }
+        let theirs = model.counterpart(&column.name, table).map(|index| &model.columns[index].name);
+        if let Some(name) = theirs.filter(|&name| spelled.column(name).is_none()) {
+            spelled.to_mut().columns[index].name.clone_from(name);
+        }
+    }
+    spelled
 }
 
 /// The table that holds the rows of both. Its keys, options and comments are those that came first.

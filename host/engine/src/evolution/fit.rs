@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, new_null_array};
-use inlet_core::{ChangeBatch, Column, Conversion, DataType, Error, Misfit, Result, Table, Zone, cell_text};
+use inlet_core::{
+    ChangeBatch, Column, Conversion, DataType, Error, Misfit, OVERWRITE, Result, Table, Zone, cell_text,
+};
 
 use super::existing::widened;
 
-const OVERWRITE: &str = "`inlet resnapshot DB.TABLE --overwrite --state DIR`";
 const SHOWN_CHARACTERS: usize = 60;
 
 /// Columns that `target` lacks are left behind: whoever chose it has said so.
@@ -28,7 +29,8 @@ fn fit_columns(
 ) -> Result<Vec<ArrayRef>> {
     let fill = |(index, column): (usize, &Column)| {
         let in_place = batch.table.columns.get(index).is_some_and(|ours| ours.name == column.name);
-        let values = match in_place.then_some(index).or_else(|| batch.table.column_index(&column.name)) {
+        let values = match in_place.then_some(index).or_else(|| batch.table.counterpart(&column.name, target))
+        {
             Some(source) => convert(batch, source, target, column, zone)?,
             None => new_null_array(&column.data_type.arrow(), batch.len()),
         };

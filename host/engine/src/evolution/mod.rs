@@ -6,7 +6,7 @@ mod fit;
 mod policy;
 mod sink_tables;
 
-pub use diff::{by_id, growth, lenient, merged};
+pub use diff::{by_id, growth, lenient, merged, spelled_as};
 pub use fit::{fit, fit_for_now};
 pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
-pub use sink_tables::{NO_KEY, Order, SinkTables, TableRecord};
+pub use sink_tables::{Acquaintance, Feeding, Meeting, Order, ResnapshotPlan, SinkTables, TableRecord};

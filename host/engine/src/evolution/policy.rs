@@ -19,14 +19,13 @@ pub const INCLUDE: Key =
 pub const EXCLUDE: Key = Key::new(
     "exclude.schema.changes",
     Form::Texts,
-    "The kinds that don't. Under `LENIENT` the default is `truncate.table` and `drop.table`, and any list replaces it.",
+    "The kinds that don't. Under `LENIENT`, `truncate.table` and `drop.table` are among them, unless this is `[]` or the other list names them.",
 );
 pub const EXPANSION: Key = Key::new(
     "existing-table.schema-expansion.mode",
     Form::Choice(&EXPANSIONS),
-    "What to do when the sink's table is already there, with other columns.",
-)
-.or("DISABLED");
+    "What to do when the sink's table is already there, with other columns. By default it gets the columns that it lacks, or else it stops.",
+);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Behavior {
@@ -43,6 +42,8 @@ pub enum Expansion {
     Check,
     TryExpand,
     Expand,
+    /// The file names no mode.
+    AddColumns,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +77,10 @@ pub struct Policy {
     pub expansion: Expansion,
     /// Those that the two lists leave.
     counted: BTreeSet<ChangeKind>,
+    /// With several sinks, those that any of them leaves out.
+    uncounted: BTreeSet<ChangeKind>,
+    /// The file doesn't say what becomes of the rows of a table that's truncated or made again.
+    pub asks_about_rows: bool,
 }
 
 impl Policy {
@@ -92,41 +97,50 @@ impl Policy {
         let behavior =
             behavior.map_or(Lenient, |index| [Exception, Evolve, TryEvolve, Lenient, Ignore][index]);
         let expansion = sink.and_then(|sink| sink.parsed(EXPANSION.name, |text| choose(text, &EXPANSIONS)));
-        let expansion = expansion.map_or(Disabled, |index| [Disabled, Check, TryExpand, Expand][index]);
+        let expansion = expansion.map_or(AddColumns, |index| [Disabled, Check, TryExpand, Expand][index]);
 
         let [included, excluded] = [INCLUDE, EXCLUDE].map(|key| read_kinds(sink?, key.name));
         let guards_by_default = own_behavior.is_none_or(|name| name.trim().eq_ignore_ascii_case("LENIENT"));
-        let has_exclude_list = excluded.is_some();
-        let excluded = excluded.unwrap_or(DESTRUCTIVE.into_iter().filter(|_| guards_by_default).collect());
-        let mut included =
-            included.filter(|kinds| !kinds.is_empty()).unwrap_or(TAGS.map(|(kind, ..)| kind).into());
+        let is_named = |key: Key, kind: ChangeKind| {
+            let texts = sink.and_then(|sink| sink.texts(key.name)).unwrap_or_default();
+            texts
+                .iter()
+                .flat_map(|(text, _)| text.split(','))
+                .any(|word| word.trim().eq_ignore_ascii_case(kind.tag()))
+        };
+        let is_guarded = |kind: &ChangeKind| {
+            guards_by_default
+                && excluded.as_ref().is_none_or(|kinds| !kinds.is_empty())
+                && !is_named(INCLUDE, *kind)
+        };
+        let guarded: Vec<_> = DESTRUCTIVE.into_iter().filter(is_guarded).collect();
+        let keeps_by_choice = pipeline.contains(BEHAVIOR.name) && matches!(behavior, Lenient | Ignore)
+            || excluded.as_ref().is_some_and(|kinds| kinds.contains(&ChangeKind::TruncateTable));
+        let excluded = excluded.unwrap_or_default().into_iter().chain(guarded).collect();
+        let all = BTreeSet::from(TAGS.map(|(kind, ..)| kind));
+        let mut included = included.filter(|kinds| !kinds.is_empty()).unwrap_or(all.clone());
         included.insert(ChangeKind::CreateTable);
-        let mut policy = Self { behavior, expansion, counted: &included - &excluded };
-
+        let counted = &included - &excluded;
+        let asks_about_rows =
+            own_behavior.is_none() && !keeps_by_choice && !counted.contains(&ChangeKind::TruncateTable);
+        let mut policy = Self { behavior, expansion, uncounted: &all - &counted, counted, asks_about_rows };
         if let Some(sink) = sink {
-            policy.warn_of_surprises(sink, guards_by_default && has_exclude_list, is_batch);
+            policy.warn_of_needless_expansion(sink, is_batch);
         }
-        if is_batch {
+        if is_batch && expansion != AddColumns {
             policy.expansion = Disabled;
         }
         policy
     }
 
-    fn warn_of_surprises(&self, sink: &Options, has_lost_guard: bool, is_batch: bool) {
-        let armed: Vec<_> =
-            DESTRUCTIVE.into_iter().filter(|&kind| self.applies(kind)).map(ChangeKind::tag).collect();
-        if has_lost_guard && !armed.is_empty() {
-            let problem = Error::definition(format!(
-                "any list here replaces the default, so a TRUNCATE or DROP TABLE in the source now destroys \
-                 the sink's rows ({})",
-                armed.join(", ")
-            ));
-            let problem =
-                problem.with_fix(format!("add {} to the list, unless you mean that", armed.join(" and ")));
-            sink.report.warn(sink.mention(EXCLUDE.name).blame(problem));
-        }
+    /// For a source that's told to send no schema changes.
+    pub fn ignore_all(&mut self) {
+        (self.behavior, self.asks_about_rows) = (Behavior::Ignore, false);
+    }
+
+    fn warn_of_needless_expansion(&self, sink: &Options, is_batch: bool) {
         let why = match self.expansion {
-            Expansion::Disabled => return,
+            Expansion::Disabled | Expansion::AddColumns => return,
             _ if is_batch => "in BATCH mode".to_owned(),
             Expansion::TryExpand | Expansion::Expand if !self.alters_tables() => {
                 format!("under {}", self.behavior.name())
@@ -140,7 +154,12 @@ impl Policy {
     /// One that passes whatever either does. Both are of one pipeline.
     #[must_use]
     pub fn joined(self, other: Self) -> Self {
-        Self { counted: &self.counted | &other.counted, ..self }
+        Self {
+            counted: &self.counted | &other.counted,
+            uncounted: &self.uncounted | &other.uncounted,
+            asks_about_rows: self.asks_about_rows || other.asks_about_rows,
+            ..self
+        }
     }
 
     /// Whether the run goes on with a column that the source has dropped.
@@ -156,6 +175,10 @@ impl Policy {
     /// Whether such a change is made to the sink's table.
     pub fn applies(&self, kind: ChangeKind) -> bool {
         self.counted.contains(&kind) && (self.alters_tables() || kind == ChangeKind::CreateTable)
+    }
+
+    pub(crate) fn applies_in_every_sink(&self, kind: ChangeKind) -> bool {
+        self.applies(kind) && !self.uncounted.contains(&kind)
     }
 
     pub(crate) fn stops_at(&self, kind: ChangeKind) -> bool {
@@ -196,7 +219,7 @@ impl Behavior {
 
 impl Expansion {
     pub fn name(self) -> &'static str {
-        EXPANSIONS[self as usize]
+        EXPANSIONS.get(self as usize).unwrap_or(&"not set")
     }
 }
 

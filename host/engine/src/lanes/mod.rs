@@ -5,6 +5,7 @@
 
 mod pause;
 pub mod records;
+mod resume;
 
 use std::sync::Arc;
 
@@ -13,8 +14,8 @@ use inlet_core::{Error, LaneSource, Result, Shard, Share, Source, StateDelta, St
 use crate::routing::{Routing, Rules};
 use crate::servers::{Seat, Servers, lane_prefix, prefix_of, state_of};
 use crate::state::{LANES, SOURCE, StateLog, replacing};
-pub use pause::request_resume;
 use records::{Lane, Reader, Records};
+pub use resume::{request_resume, retry_paused};
 
 /// Knows the pipeline's source, and can confine it to any of its tables.
 pub struct Lanes {
@@ -120,20 +121,12 @@ impl Lanes {
     /// Joins the lanes that stand where the main reader does.
     pub fn join(&self, log: &mut StateLog) -> Result<()> {
         for (id, lane) in Records::read(log)?.lanes {
-            let (all, mut joined) = (log.entries_under(SOURCE), Some(StateEntries::new()));
-            for (server, source) in self.confined(|_| true, None)? {
-                let own = source.joined(&state_of(None, server, &all), &state_of(Some(&id), server, &all))?;
-                joined = joined
-                    .zip(own)
-                    .map(|(joined, own)| joined.into_iter().chain(in_server(server, own)).collect());
-            }
-            let Some(joined) = joined else { continue };
+            let all = log.entries_under(SOURCE);
+            let Some(joined) = self.joined((None, &all), (Some(&id), &all))? else { continue };
             let mut delta = self.lane_replaced(log, None, joined);
             delta.append(&mut self.lane_replaced(log, Some(&id), StateEntries::new()));
             delta.insert(format!("{LANES}{id}"), None);
-            if let records::Lane::Resumed(records::Pause { owed_copy: Some(owed), .. }) = &lane {
-                delta.append(&mut pause::copy_request(log, owed.tables.clone(), owed.overwrites)?);
-            }
+
             log.append(delta)?;
             match lane {
                 records::Lane::Resumed(pause) => {
@@ -145,6 +138,21 @@ impl Lanes {
             }
         }
         Ok(())
+    }
+
+    /// All servers' keys of two readers together, if they stand at one position. Each is a lane, and a state that has it.
+    fn joined(
+        &self,
+        ours: (Option<&str>, &StateEntries),
+        theirs: (Option<&str>, &StateEntries),
+    ) -> Result<Option<StateEntries>> {
+        let mut joined = StateEntries::new();
+        for (server, source) in self.confined(|_| true, None)? {
+            let [ours, theirs] = [ours, theirs].map(|(lane, all)| state_of(lane, server, all));
+            let Some(own) = source.joined(&ours, &theirs)? else { return Ok(None) };
+            joined.extend(in_server(server, own));
+        }
+        Ok(Some(joined))
     }
 
     /// All servers' keys of one lane, as `confined` sources would keep them.

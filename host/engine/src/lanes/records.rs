@@ -1,13 +1,14 @@
 //! Paused tables and lanes in the state. These types are part of the state's format.
 
+use inlet_core::Error;
 use std::collections::{BTreeMap, BTreeSet};
 
 use inlet_core::{Result, Shard, TableName, decode_state};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::resnapshot::Request;
 use crate::state::{LANES, PAUSED, StateLog};
+use crate::sync::needs_overwrite;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pause {
@@ -22,17 +23,42 @@ pub struct Pause {
     pub fix: Option<String>,
     /// The next run takes it up.
     pub resume: Option<Resume>,
-    /// For those whose binlog was passed over before they were ever read. It can be asked for only once they have been.
-    pub owed_copy: Option<Request>,
+    /// Why a resnapshot of one of them must overwrite it.
+    #[serde(default)]
+    pub why_rows_count: Option<String>,
+    /// The error leaves the user the choice of `--keep-rows`.
+    #[serde(default)]
+    pub may_keep_rows: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// Each does more than the one before, and takes its place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resume {
-    /// Or else as `Copy`, if the binlog is gone.
+    /// With a resnapshot, if the binlog is gone.
     CatchUp,
+    KeepRows,
     Copy,
     Overwrite,
+}
+
+impl Pause {
+    /// Refuses what can't succeed.
+    pub fn ask_to(&mut self, how: Resume) -> Result<()> {
+        let first = self.tables.first().cloned().unwrap_or_default();
+        match (how, &self.why_rows_count) {
+            (Resume::Copy, Some(why)) if self.resume != Some(Resume::Overwrite) => {
+                return Err(needs_overwrite(&first, why));
+            }
+            (Resume::KeepRows, _) if !self.may_keep_rows => {
+                let problem =
+                    format!("--keep-rows is no way out for {first}, which is paused because {}", self.error);
+                return Err(Error::definition(problem).with_fix("follow its fix, which `inlet status` shows"));
+            }
+            _ => self.resume = self.resume.max(Some(how)),
+        }
+        Ok(())
+    }
 }
 
 /// Tables that are read from a position of their own, until that meets the others'.
@@ -73,6 +99,15 @@ impl Records {
         Ok(Self { paused: all(log, PAUSED)?, lanes: all(log, LANES)? })
     }
 
+    /// The paused tables, and those that are catching up.
+    pub fn waiting(&self) -> impl Iterator<Item = &Pause> {
+        let resumed = self
+            .lanes
+            .values()
+            .filter_map(|lane| if let Lane::Resumed(pause) = lane { Some(pause) } else { None });
+        self.paused.values().chain(resumed)
+    }
+
     /// For a source table that feeds these of this process's sink tables.
     pub fn reader_of(&self, sinks: &[TableName]) -> Reader {
         if sinks.is_empty()
@@ -88,45 +123,4 @@ impl Records {
 
 fn all<T: DeserializeOwned>(log: &StateLog, prefix: &str) -> Result<BTreeMap<String, T>> {
     log.entries_under(prefix).into_iter().map(|(id, value)| Ok((id, decode_state(&value)?))).collect()
-}
-
-/// Sink tables that aren't in step with the others, because of one error.
-pub struct Waiting {
-    pub tables: Vec<TableName>,
-    /// In milliseconds since 1970.
-    pub since: i64,
-    pub position_time: i64,
-    pub error: String,
-    pub fix: Option<String>,
-    pub is_catching_up: bool,
-}
-
-/// For a paused table, from the fix of its error, which was written for a run that stops.
-pub fn advice(table: &TableName, fix: Option<&str>) -> String {
-    match fix {
-        None => format!("`inlet resume {table}`"),
-        Some(fix) if fix.contains("`inlet resume") => fix.to_owned(),
-        Some(fix) if fix.contains("`inlet resnapshot") => {
-            format!(
-                "{fix}. Then `inlet resume {table}`; with --copy or --overwrite, that takes a resnapshot's place"
-            )
-        }
-        Some(fix) => format!("{fix}. Then `inlet resume {table}`"),
-    }
-}
-
-pub fn waiting_tables(log: &StateLog) -> Result<Vec<Waiting>> {
-    let Records { paused, lanes } = Records::read(log)?;
-    let resumed = lanes
-        .into_values()
-        .filter_map(|lane| if let Lane::Resumed(pause) = lane { Some(pause) } else { None });
-    let waiting = |Pause { tables, since, position_time, error, fix, resume, .. }| Waiting {
-        tables: tables.into_iter().collect(),
-        since,
-        position_time,
-        error,
-        fix,
-        is_catching_up: Option::is_some(&resume),
-    };
-    Ok(paused.into_values().chain(resumed).map(waiting).collect())
 }

@@ -16,7 +16,7 @@ use inlet_expr::PluginFunctions;
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
 pub use saved::{Components, saved_versions, swap_while_stopped, swapped_in};
 pub use slot::{Slot, SlotConfig};
-pub use stage::Stage;
+pub use stage::{Deletes, Stage};
 pub use swap::{SwapRequest, Swapped, Swapper};
 pub use version::Version;
 

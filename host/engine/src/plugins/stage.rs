@@ -13,6 +13,16 @@ pub struct Stage {
     pub shape: Shape,
 }
 
+/// What a plugin does with a delete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Deletes {
+    Passed,
+    /// It becomes an insert of the row as it was.
+    Softened,
+    Dropped,
+    Unknown,
+}
+
 impl Stage {
     /// `previous` is the input before a schema change.
     pub fn new(slot: Arc<Slot>, input: Arc<Table>, previous: Option<&Table>) -> Result<Self> {
@@ -26,6 +36,17 @@ impl Stage {
 
     pub fn is_transform(&self) -> bool {
         self.version.plugin.is_transform()
+    }
+
+    /// We know it only of the bundled components.
+    pub fn deletes(&self) -> Deletes {
+        let is_bundled = self.version.component.digest == self.slot.config.component.digest;
+        match self.slot.config.bundled.filter(|_| is_bundled) {
+            Some("mask") => Deletes::Passed,
+            Some("SOFT_DELETE") => Deletes::Softened,
+            Some("IGNORE_DELETE") => Deletes::Dropped,
+            _ => Deletes::Unknown,
+        }
     }
 
     pub fn is_stateful(&self) -> bool {
@@ -45,7 +66,8 @@ impl Stage {
         .map_err(|error| error.with_kind(ErrorKind::Fatal))
     }
 
-    fn call(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
+    /// Unlike `apply`, it makes no dead letters.
+    pub fn call(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
         let plugin = &self.version.plugin;
         self.version.noting(if self.is_stateful() {
             let mut state = self.slot.state.lock();

@@ -1,6 +1,7 @@
 //! What an edit of the pipeline file means for the rows that the sink already has.
 
-use inlet_core::{DataType, Error, Mention, Report, Table, TableName, Zone};
+use Verdict::*;
+use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Table, TableName, Zone};
 use inlet_expr::Clause;
 use serde::Serialize;
 
@@ -8,8 +9,6 @@ use super::plan::TablePlan;
 use super::recipe::{Filling, Ingredient, Recipe};
 use super::{Rules, some_of};
 use crate::definition::TransformRule;
-
-use Verdict::*;
 
 const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
@@ -69,7 +68,8 @@ impl Edits {
         for (ingredient, column) in new.columns.iter().zip(&plan.projected.columns) {
             let mut targets = merged.iter().filter_map(|table| table.column(&column.name));
             let crosses_zone = targets.any(|target| column.data_type.needs_zone_for(target.data_type));
-            comparison.column(ingredient, column.data_type, crosses_zone);
+            let former = plan.formula(&column.name).map(|formula| formula.former_meanings.join("; "));
+            comparison.column(ingredient, column.data_type, crosses_zone, &former.unwrap_or_default());
         }
         comparison.the_rest();
     }
@@ -151,6 +151,7 @@ impl<'a> Comparison<'a> {
         Ingredient(name, type_name, filling): &Ingredient,
         data_type: DataType,
         crosses_zone: bool,
+        former_meaning: &str,
     ) {
         let projection = self.clause(Clause::Projection);
         let Some(Ingredient(_, old_type, old_filling)) = self.old.column(name) else {
@@ -165,7 +166,18 @@ impl<'a> Comparison<'a> {
             false => (NeedsCopy, "the rows so far have the old values"),
         };
         let uses_zone = crosses_zone || matches!(filling, Filling::Computed(digest) if digest.uses_zone);
-        if old_filling != filling {
+        let (is_rewritten, is_corrected) = match (old_filling, filling) {
+            (Filling::Computed(old), Filling::Computed(now)) => (!old.has_text_of(*now), old.predates(*now)),
+            (old, now) => (old != now, false),
+        };
+        // Any other column gets its resnapshot without being asked.
+        if is_corrected && !former_meaning.is_empty() && self.old.has_key(name) {
+            self.add(
+                format!("`{name}` is computed as its expression says, where before {former_meaning}"),
+                judgement,
+                projection,
+            );
+        } else if is_rewritten {
             self.add(format!("the projection computes `{name}` differently"), judgement, projection);
         } else if self.has_new_zone && uses_zone {
             self.add_zone(&format!("`{name}`"), judgement);
@@ -183,7 +195,7 @@ impl<'a> Comparison<'a> {
             self.add(format!("the projection drops `{name}`"), judgement, self.clause(Clause::Projection));
         }
         let judgement = (NeedsCopy, "the rows so far were chosen by the old filter");
-        if old.filter != new.filter {
+        if old.filter.zip(new.filter).map_or(old.filter != new.filter, |(old, now)| !old.has_text_of(now)) {
             self.add("the filter has changed".to_owned(), judgement, self.clause(Clause::Filter));
         } else if self.has_new_zone && new.filter.is_some_and(|digest| digest.uses_zone) {
             self.add_zone("the filter", judgement);
@@ -215,6 +227,10 @@ impl Edit {
             Refused => "is refused",
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
+        let pattern = |fix: String| match &self.tables[..] {
+            [only] => fix.replace("DB.TABLE", only),
+            _ => fix,
+        };
         let problem = Error::definition(format!(
             "since the state's last run, {change} (for {tables}). This edit {verdict}: {reason}"
         ))
@@ -222,10 +238,8 @@ impl Edit {
         match self.verdict {
             Safe => report.note(problem),
             NeedsCopy if is_accepted => report.warn(problem),
-            NeedsCopy => report.error(problem.with_fix(format!(
-                "undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}"
-            ))),
-            Refused => report.error(problem.with_fix(format!("undo the edit; or run `inlet resnapshot DB.TABLE --overwrite --state DIR`, and run again; or, for other partition keys, {START_OVER}"))),
+            NeedsCopy => report.error(problem.with_fix(pattern(format!("undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}")))),
+            Refused => report.error(problem.with_fix(pattern(format!("undo the edit; or run {OVERWRITE}, and run again; or, for other partition keys, {START_OVER}")))),
         }
     }
 }

@@ -1,22 +1,24 @@
 //! From the source's tables to the sink's: transforms, routes, and shards that merge.
 
+mod backfills;
+mod deletion;
 mod edits;
 mod plan;
 mod programs;
 mod recipe;
-mod recopies;
+
 mod router;
 mod rules;
-mod soft_deletes;
+
 mod targets;
 mod work;
 
+pub use deletion::Deletion;
 pub use edits::{Edit, Verdict};
 pub use recipe::Recipe;
-pub use recopies::Recopies;
 pub use router::Router;
 pub use rules::{Routing, Rules};
-pub use work::{Course, Job, merge, run_jobs};
+pub use work::{Course, Job, Routed, merge, run_jobs};
 
 /// The first few, for a message.
 pub fn some_of(names: &[impl ToString]) -> String {

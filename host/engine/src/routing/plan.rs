@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::buffer::BooleanBuffer;
-use inlet_core::{ChangeBatch, DataType, Error, Report, Result, RowKind, Table, TableName};
+use inlet_core::{ChangeBatch, DataType, Error, OVERWRITE, Report, Result, RowKind, Table, TableName};
 use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;
@@ -87,7 +87,7 @@ impl TablePlan {
     /// A computed key gives other values when a column that it reads changes its kind, and then no change
     /// would find its row. `sink` is one of the `altered` plan's.
     pub fn check_keys_survive(&self, altered: &Self, sink: &Table) -> Result<()> {
-        let is_integer = |data_type| DataType::BigInt.holds(data_type);
+        let is_integer = |data_type| data_type != DataType::Boolean && DataType::BigInt.holds(data_type);
         for key in sink.identity() {
             for column in altered
                 .formula(&sink.columns[key].name)
@@ -107,7 +107,7 @@ impl TablePlan {
                          far would no longer be found",
                         sink.name, sink.columns[key].name, column.name
                     ))
-                    .with_fix(format!("run `inlet resnapshot {} --overwrite --state DIR`, and run again", sink.name)));
+                    .with_fix(format!("run {OVERWRITE}, and run again")));
                 }
             }
         }
@@ -124,6 +124,51 @@ impl TablePlan {
                 Origin::Source(index) => is_it(index),
                 Origin::Computed(formula) => reads(formula),
             })
+    }
+
+    /// Whether other values in the source's column of this id may make a row leave the table, or give it another key.
+    pub fn selects_by(&self, id: u32, sink: &Table) -> bool {
+        let is_it = |index: &usize| self.source.columns[*index].id == id;
+        let in_key = |name: &String| {
+            self.projected.column_index(name).is_none_or(|index| self.inputs_of(index).iter().any(is_it))
+        };
+        let filter = self.program.as_ref().and_then(|program| program.filter());
+        // A filter may read it through a computed column.
+        filter.is_some_and(|filter| {
+            filter.reads.iter().any(is_it) || self.reads_column(id) && self.is_computed_from(id)
+        }) || sink.column_names(&sink.identity()).iter().any(in_key)
+    }
+
+    fn is_computed_from(&self, id: u32) -> bool {
+        let mut formulas = self.projected.columns.iter().filter_map(|column| self.formula(&column.name));
+        formulas.any(|formula| formula.reads.iter().any(|&index| self.source.columns[index].id == id))
+    }
+
+    /// The source's columns that fill a projected one, as indexes.
+    pub fn inputs_of(&self, index: usize) -> Vec<usize> {
+        match self.program.as_ref().map(|program| &program.origins()[index]) {
+            None => vec![index],
+            Some(Origin::Source(source)) => vec![*source],
+            Some(Origin::Computed(formula)) => formula.reads.clone(),
+        }
+    }
+
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    pub fn has_plugins_of(&self, other: &Self) -> bool {
+        self.stages
+            .iter()
+            .map(|stage| Arc::as_ptr(&stage.slot))
+            .eq(other.stages.iter().map(|stage| Arc::as_ptr(&stage.slot)))
+    }
+
+    /// Takes projected rows.
+    pub fn ask_plugins(&self, rows: ChangeBatch) -> Result<Vec<ChangeBatch>> {
+        self.stages.iter().try_fold(vec![rows], |parts, stage| {
+            parts.into_iter().filter(|part| !part.is_empty()).map(|part| stage.call(part)).collect()
+        })
     }
 
     pub fn source_key_ids(&self) -> Vec<u32> {
@@ -210,9 +255,14 @@ impl TablePlan {
         self.stages.iter().any(Stage::is_stateful)
     }
 
-    /// Gives the output in order, and adds to `letters` for the rows that plugins fail on.
-    pub fn apply(&self, batch: ChangeBatch, letters: &mut Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
-        let Some(program) = &self.program else { return Ok(vec![batch]) };
+    /// Gives the output in order, and adds to `letters` for the rows that plugins fail on. Also gives how many more
+    /// inserts the plugins have put out than they got, as they do for soft deletes.
+    pub fn apply(
+        &self,
+        batch: ChangeBatch,
+        letters: &mut Vec<ChangeBatch>,
+    ) -> Result<(Vec<ChangeBatch>, usize)> {
+        let Some(program) = &self.program else { return Ok((vec![batch], 0)) };
         // A source doesn't know its own number.
         let batch = ChangeBatch { table: self.source.clone(), ..batch };
         let (columns, passes) = program.run(&batch)?;
@@ -221,11 +271,16 @@ impl TablePlan {
             Some(passes) => keep_passing(projected, &passes)?,
             None => projected,
         };
-        self.stages.iter().try_fold(vec![kept], |parts, stage| {
+        let inserts =
+            |batch: &ChangeBatch| batch.kinds.iter().filter(|kind| **kind == RowKind::Insert).count();
+        let given = inserts(&kept);
+        let parts = self.stages.iter().try_fold(vec![kept], |parts, stage| {
             let answers =
                 parts.into_iter().map(|part| stage.apply(part, letters)).collect::<Result<Vec<_>>>()?;
-            Ok(answers.into_iter().flatten().collect())
-        })
+            Ok::<_, Error>(answers.into_iter().flatten().collect())
+        })?;
+        let surplus = parts.iter().map(inserts).sum::<usize>().saturating_sub(given);
+        Ok((parts, surplus))
     }
 }
 

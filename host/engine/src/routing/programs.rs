@@ -51,6 +51,7 @@ impl Programs {
                     Error::all_of(remarks.iter().map(locate).collect()).unwrap_or_else(mistaken)
                 })?;
             program.differences().iter().for_each(|remark| report.warn(rule.locate(remark)));
+            check_zone(rules, rule, &program)?;
             for column in coarsened(&program, source) {
                 let problem = Error::definition(format!(
                     "`{}` is {}, as in Flink CDC, so a sink may drop the microseconds of the column that it's made of",
@@ -66,6 +67,31 @@ impl Programs {
         let shape =
             Shape { rule: rule.index, columns: source.columns.clone(), former_names: former_names.clone() };
         self.0.entry(shape).or_insert_with(compile).clone()
+    }
+}
+
+/// Whoever names only the server's zone means that one, and the machine's would put a row on another day.
+fn check_zone(rules: &Rules, rule: &TransformRule, program: &Program) -> Result<()> {
+    let computed = program
+        .origins()
+        .iter()
+        .filter_map(|it| if let Origin::Computed(formula) = it { Some(formula) } else { None });
+    let uses_zone = computed.chain(program.filter()).any(|formula| formula.uses_zone);
+    match rules.server_zone.as_ref().filter(|_| uses_zone && rules.settings.zone_mention.is_none()) {
+        Some((name, mention)) if !rules.settings.zone.agrees_with(name) => {
+            let problem = format!(
+                "it has no effect on `transform[{}]`, whose times would be those of this machine's zone, {}",
+                rule.index,
+                rules.settings.zone.name()
+            );
+            Err(mention
+                .blame(
+                    Error::definition(problem)
+                        .with_fix(format!("add `local-time-zone: {name}` under `pipeline`")),
+                )
+                .concerning_all())
+        }
+        _ => Ok(()),
     }
 }
 

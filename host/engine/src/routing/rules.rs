@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Error, Report, Result, Selection, Shard, TableName, TableRules};
+use inlet_core::{Error, Mention, Report, Result, Selection, Shard, Start, TableName, TableRules};
 
 use crate::definition::{Route, Settings, TransformRule};
 use crate::evolution::Policy;
@@ -18,6 +18,13 @@ pub struct Rules {
     pub policy: Policy,
     /// The source lets expressions read it.
     pub has_op_ts: bool,
+    /// The source is told to ignore deletes or truncates.
+    pub skips_deletes: bool,
+    pub start: Start,
+    /// Where the sources are. With the pipeline's name, it tells this pipeline's rows from another's.
+    pub addresses: Vec<String>,
+    /// `server-time-zone`, and where it's written.
+    pub server_zone: Option<(String, Mention)>,
     /// Edits that need a copy go on without one.
     pub accepts_edits: bool,
     pub shard: Shard,
@@ -88,11 +95,15 @@ impl Rules {
         self.routes_of(source).into_iter().find(|route| route.sink_of(source).is_ok_and(|name| name == *sink))
     }
 
+    pub(crate) fn allows_shared_keys(&self, sink: &TableName) -> bool {
+        self.settings.shared_keys.as_ref().is_some_and(|tables| tables.matches(sink))
+    }
+
     /// The warning for a shard whose rows may collide with another's.
     pub(crate) fn equal_keys(&self, source: &TableName, sink: &TableName) -> Error {
         Error::definition(format!(
-            "several tables merge into {sink}, and its key doesn't tell them apart: rows with equal keys (ids) \
-             would overwrite each other"
+            "several tables merge into {sink}, and its key doesn't tell them apart: two rows with equal keys (ids) \
+             would overwrite each other, so they stop the table"
         ))
         .with_fix(
             "unless ids are unique across the shards, project `__schema_name__ AS db, __table_name__ AS shard`, and \

@@ -1,12 +1,13 @@
 //! The sink tables as the pipeline's rows are, and who feeds each. The sink's own tables may differ.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
     Error, Report, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 use super::Rules;
 use super::plan::TablePlan;
@@ -17,6 +18,10 @@ use crate::state::{FEEDERS, StateLog, key};
 pub struct Target {
     pub table: Arc<Table>,
     feeders: Feeders,
+    /// The source tables that feed it now.
+    pub sources: Vec<TableName>,
+    /// Its key doesn't tell their rows apart, and the user hasn't said that this is meant.
+    pub may_share_keys: bool,
 }
 
 /// Part of the state's format. It outlives the sources, as their rows do.
@@ -25,7 +30,7 @@ struct Feeders {
     first: TableName,
     /// It has ever had another.
     is_merged: bool,
-    /// It has kept the rows of a source that has gone.
+    /// It keeps rows that no source has, as after a TRUNCATE that wasn't applied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_orphans: bool,
 }
@@ -37,6 +42,10 @@ pub struct Targets {
     saved: StateEntries,
     /// By the source's list of tables, for the sink tables that several of them lead to.
     expected: HashMap<TableName, Feeders>,
+    /// For each sink table, its source tables that have left while their rows stayed.
+    left: HashMap<TableName, BTreeSet<TableName>>,
+    /// The sink tables whose sources have changed, or that have got or lost rows which no source has.
+    pub changed: BTreeSet<TableName>,
     pub unsaved: StateDelta,
 }
 
@@ -52,15 +61,10 @@ impl Target {
         self.feeders.is_merged
     }
 
-    /// Every row that it has had is from the source that it has now.
-    pub fn has_one_source(&self) -> bool {
-        !self.feeders.is_merged && !self.feeders.has_orphans
-    }
-
     /// The table with room for this shard's rows too.
-    fn widened(&self, plan: &TablePlan, own: &Table, rules: &Rules, report: &Report) -> Result<Arc<Table>> {
-        let (source, table) = (&plan.source.name, &self.table);
-        let [key, own_key] = [table, own].map(|table| table.column_names(&table.identity()));
+    fn widened(&self, own: &Table) -> Result<Arc<Table>> {
+        let (table, own) = (&self.table, &evolution::spelled_as(&self.table, own));
+        let [key, own_key] = [&**table, &**own].map(|table| table.column_names(&table.identity()));
         if table.primary_key.is_empty() {
             return self.grown_by(own);
         }
@@ -73,22 +77,37 @@ impl Target {
             ))
             .with_fix("give it that key with `AS` or `primary-keys` in a transform, or route it elsewhere"));
         }
-        if *source != self.feeders.first && !plan.tells_apart(&key, &self.feeders.first) {
-            report.warn(rules.equal_keys(source, &table.name));
-        }
         self.grown_by(own)
+    }
+
+    fn may_share_keys_with(&self, plan: &TablePlan) -> bool {
+        let key = self.table.column_names(&self.table.identity());
+        // The first source and the last stand for all: a key that has only the database's name misses either.
+        let mut others =
+            self.sources.first().into_iter().chain(self.sources.last()).chain([&self.feeders.first]);
+        !self.table.primary_key.is_empty()
+            && others.any(|other| *other != plan.source.name && !plan.tells_apart(&key, other))
     }
 
     /// Likewise, for a shard that has joined already. Its key may be the first to change.
     pub fn grown_by(&self, own: &Table) -> Result<Arc<Table>> {
-        let merged = evolution::merged(&self.table, own)?;
+        let merged = evolution::merged(&self.table, &evolution::spelled_as(&self.table, own))?;
         Ok(if merged == *self.table { self.table.clone() } else { Arc::new(merged) })
     }
 }
 
 impl Targets {
-    pub fn new(state: &StateLog) -> Self {
+    /// `left` are the source tables that have left.
+    pub fn new<'a>(state: &StateLog, left: impl Iterator<Item = &'a TableName>, rules: &Rules) -> Self {
+        let mut by_sink = HashMap::<_, BTreeSet<_>>::new();
+        for source in left {
+            for sink in rules.sinks_of(source).unwrap_or_default() {
+                by_sink.entry(sink).or_default().insert(source.clone());
+            }
+        }
         Self {
+            left: by_sink,
+            changed: BTreeSet::new(),
             all: HashMap::new(),
             saved: state.entries_under(FEEDERS),
             expected: HashMap::new(),
@@ -131,23 +150,67 @@ impl Targets {
         feeders.is_merged |= self.expects_several(&name);
         // A table that was dropped and made again isn't widened: its columns' ids mean other columns now.
         let table = match target.filter(|_| feeders.is_merged) {
-            Some(target) => target.widened(plan, &own, rules, report)?,
+            Some(target) => target.widened(&own)?,
             _ if own == *plan.output => plan.output.clone(),
             _ => Arc::new(own),
         };
         if known.as_ref() != Some(&feeders) && (feeders.is_merged || feeders.first != name) {
             self.unsaved.insert(key(FEEDERS, &name), Some(encode_state(&feeders)?));
         }
-        self.all.insert(name, Target { table, feeders });
+        let shares_keys =
+            target.is_some_and(|target| target.may_share_keys_with(plan)) && !rules.allows_shared_keys(&name);
+        if shares_keys {
+            report.warn(rules.equal_keys(&plan.source.name, &name));
+        }
+        let (mut sources, shared_keys) =
+            self.all.remove(&name).map(|old| (old.sources, old.may_share_keys)).unwrap_or_default();
+        sources.reserve_exact(usize::from(sources.is_empty()));
+        sources.push(plan.source.name.clone());
+        self.left.get_mut(&name).map(|left| left.remove(&plan.source.name));
+        self.changed.insert(name.clone());
+        self.all.insert(name, Target { table, feeders, sources, may_share_keys: shared_keys || shares_keys });
         Ok(())
     }
 
-    pub fn note_orphans(&mut self, name: &TableName) -> Result<()> {
-        if let Some(Target { feeders, .. }) = self.all.get_mut(name) {
-            feeders.has_orphans = true;
+    /// With `keeps_rows`, the source's rows stay in the table.
+    pub fn leave(&mut self, sink: &TableName, source: &TableName, keeps_rows: bool) {
+        self.all.get_mut(sink).into_iter().for_each(|target| target.sources.retain(|other| other != source));
+        if keeps_rows {
+            self.left.entry(sink.clone()).or_default().insert(source.clone());
+        }
+        self.changed.insert(sink.clone());
+    }
+
+    pub fn set_orphans(&mut self, name: &TableName, has_orphans: bool) -> Result<()> {
+        if let Some(Target { feeders, .. }) =
+            self.all.get_mut(name).filter(|it| it.feeders.has_orphans != has_orphans)
+        {
+            feeders.has_orphans = has_orphans;
             self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
+            self.changed.insert(name.clone());
         }
         Ok(())
+    }
+
+    /// Whether the table keeps rows on purpose that none of its present sources has.
+    pub fn has_orphans(&self, name: &TableName) -> bool {
+        self.all.get(name).is_some_and(|target| target.feeders.has_orphans)
+            || self.left.get(name).is_some_and(|left| !left.is_empty())
+    }
+
+    /// For a table that now has only its sources' rows. Gives the sources whose rows it has lost.
+    pub fn clear_orphans(&mut self, name: &TableName) -> Result<BTreeSet<TableName>> {
+        self.changed.insert(name.clone());
+        self.set_orphans(name, false).map(|()| self.left.remove(name).unwrap_or_default())
+    }
+
+    /// Stands for the pipeline and every source table whose rows the table has. `None` when it has others too.
+    pub fn sources_checksum(&self, name: &TableName, rules: &Rules) -> Option<u64> {
+        let target = self.all.get(name).filter(|target| !target.feeders.has_orphans)?;
+        let checksum = |text: String| XxHash3_128::oneshot(text.as_bytes()) as u64;
+        let sources = target.sources.iter().chain(self.left.get(name).into_iter().flatten());
+        let pipeline = checksum(format!("{}\n{}", rules.settings.name, rules.addresses.join("\n")));
+        Some(sources.fold(pipeline, |sum, source| sum.wrapping_add(checksum(source.key()))))
     }
 
     pub fn replace(&mut self, table: &Arc<Table>) {
@@ -156,6 +219,7 @@ impl Targets {
 
     pub fn remove(&mut self, name: &TableName) {
         self.all.remove(name);
+        self.left.remove(name);
         self.unsaved.insert(key(FEEDERS, name), None);
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::compute::interleave;
-use inlet_core::{ChangeBatch, EncodedBatch, Result, Table, Zone};
+use inlet_core::{ChangeBatch, EncodedBatch, Result, Staging, Table, TableName, Zone};
 
 use super::plan::TablePlan;
 use crate::evolution::fit_for_now;
@@ -32,39 +32,75 @@ pub struct Course {
     pub is_merged: bool,
 }
 
-/// One batch for each sink table that has rows, in the stream's order.
-pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Vec<ChangeBatch>> {
-    let (mut merged, mut batches) = (Vec::new(), Vec::new());
+#[derive(Default)]
+pub struct Routed {
+    pub batches: Vec<ChangeBatch>,
+    /// For a sink table, how many of those inserts are of rows that it has already, such as soft deletes.
+    pub reinserted: Vec<(TableName, usize)>,
+}
+
+impl Routed {
+    /// Leaves one batch for each sink table that has rows, in the stream's order.
+    pub fn merged(self) -> Result<Self> {
+        Ok(Self { batches: merge(self.batches)?, ..self })
+    }
+}
+
+pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Routed> {
+    let (mut merged, mut routed) = (Vec::new(), Routed::default());
     for Job { batch, course } in jobs {
-        batches.append(
-            &mut course.carry((batch.decode)().map_err(|error| error.about_source(&batch.table))?, zone)?,
-        );
-        if batches.len() >= BATCHES_AT_ONCE {
-            merged.append(&mut merge(std::mem::take(&mut batches))?);
+        course.carry_into(
+            (batch.decode)().map_err(|error| error.about_source(&batch.table))?,
+            zone,
+            &mut routed,
+        )?;
+        if routed.batches.len() >= BATCHES_AT_ONCE {
+            merged.append(&mut merge(std::mem::take(&mut routed.batches))?);
         }
     }
-    merged.append(&mut batches);
-    merge(merged)
+    merged.append(&mut routed.batches);
+    Routed { batches: merged, ..routed }.merged()
 }
 
 impl Course {
     /// Gives batches of the sink's tables.
     pub fn carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
-        self.try_carry(batch, zone).map_err(|error| error.about_source(&self.plan.source.name))
+        let mut routed = Routed::default();
+        self.carry_into(batch, zone, &mut routed).map(|()| routed.batches)
     }
 
-    fn try_carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
-        let mut routed = Vec::new();
-        for batch in self.plan.apply(batch, &mut routed)?.into_iter().filter(|batch| !batch.is_empty()) {
+    pub fn carry_into(&self, batch: ChangeBatch, zone: &Zone, routed: &mut Routed) -> Result<()> {
+        self.try_carry(batch, zone, routed).map_err(|error| error.about_source(&self.plan.source.name))
+    }
+
+    fn try_carry(&self, batch: ChangeBatch, zone: &Zone, routed: &mut Routed) -> Result<()> {
+        let (batches, reinserted) = self.plan.apply(batch, &mut routed.batches)?;
+        routed
+            .reinserted
+            .extend(self.sinks.iter().filter(|_| reinserted > 0).map(|sink| (sink.name.clone(), reinserted)));
+        for batch in batches.into_iter().filter(|batch| !batch.is_empty()) {
             let fitted =
-                self.sinks.iter().map(|sink| fit_for_now(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
+                self.sinks.iter().map(|sink| self.fit(&batch, sink, zone)).collect::<Result<Vec<_>>>()?;
             for ((table, columns), batch) in
                 self.sinks.iter().zip(fitted).zip(std::iter::repeat_n(batch, self.sinks.len()))
             {
-                routed.push(ChangeBatch { table: table.clone(), columns, ..batch });
+                routed.batches.push(ChangeBatch { table: table.clone(), columns, ..batch });
             }
         }
-        Ok(routed)
+        Ok(())
+    }
+
+    fn fit(&self, batch: &ChangeBatch, sink: &Arc<Table>, zone: &Zone) -> Result<Vec<ArrayRef>> {
+        if !Staging::has_source_column(sink) {
+            return fit_for_now(batch, sink, zone);
+        }
+        let source = match &self.plan.source.name {
+            name if name.instance == 0 => name.to_string(),
+            name => format!("{name} on server {}", name.instance),
+        };
+        let mut columns = fit_for_now(batch, &Arc::new(Staging::without_source_column(sink)), zone)?;
+        columns.push(Arc::new(StringArray::from(vec![source.as_str(); batch.len()])));
+        Ok(columns)
     }
 }
 

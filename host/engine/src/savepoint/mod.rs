@@ -67,8 +67,12 @@ impl Savepoint {
 
     fn decode(bytes: &[u8]) -> Result<Self> {
         let mut entries = StateEntries::new();
-        record::Record::open(bytes, 0)?
-            .read_entries(|key, value| entries.extend(value.map(|value| (key, value))))?;
+        let record = record::Record::open(bytes, 0)?;
+        let is_old = record.version < record::VERSION;
+        record.read_entries(|key, value| entries.extend(value.map(|value| (key, value))))?;
+        if is_old {
+            crate::state::migration::from_format_1(&mut entries)?;
+        }
         let mut take = |key| entries.remove(key).ok_or_else(|| record::damaged("is damaged"));
         Ok(Self { label: decode_state(&take(LABEL)?)?, pipeline: decode_state(&take(PIPELINE)?)?, entries })
     }

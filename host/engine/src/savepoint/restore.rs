@@ -11,7 +11,9 @@ use crate::outputs::Output;
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::Components;
 use crate::state::shards::rivals;
-use crate::state::{Late, PIPELINE, RESTORED, RETIRED, Scope, StateLog, TABLES, replacing, unparked};
+use crate::state::{
+    Late, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, Scope, StateLog, TABLES, replacing, unparked,
+};
 
 const ALLOW: &str = "use a newer savepoint, or go on from the state without -s. With --allow-older-savepoint, the \
                      changes since are applied again: right in the end only for tables with a key and no aggregation";
@@ -71,6 +73,11 @@ impl Restore {
         for output in outputs.iter_mut().filter(|_| !self.allows_older) {
             check_sink(output, &entries, &lasts, taken_at)
                 .within(|| format!("the savepoint in {place} is too old"))?;
+        }
+        if self.allows_older {
+            // The user knows that the tables have later commits, and so other rows.
+            let is_stale = |rest: &str| rest.starts_with(RECEIPTS) || rest.starts_with(ROW_COUNTS);
+            entries.retain(|key, _| !Scope::split(unparked(key)).is_some_and(|(_, rest)| is_stale(rest)));
         }
         rivals.into_iter().try_for_each(|(_, rival)| retire(rival))?;
 

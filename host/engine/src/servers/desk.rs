@@ -68,8 +68,16 @@ impl Desk {
     }
 
     pub fn outlet_for(self: &Arc<Self>, place: Place) -> Box<dyn Outlet> {
-        let max_delay = self.shared.lock().outlet.max_delay();
-        Box::new(Turn { desk: self.clone(), place, max_delay, is_holding: false, owes_barrier: false })
+        let shared = self.shared.lock();
+        let (max_delay, guards_rows) = (shared.outlet.max_delay(), shared.outlet.guards_rows());
+        Box::new(Turn {
+            desk: self.clone(),
+            place,
+            max_delay,
+            guards_rows,
+            is_holding: false,
+            owes_barrier: false,
+        })
     }
 
     /// Waits until it's free, or this server's.
@@ -121,6 +129,7 @@ struct Turn {
     desk: Arc<Desk>,
     place: Place,
     max_delay: Option<Duration>,
+    guards_rows: bool,
     is_holding: bool,
     /// Nobody's rows may come before its next barrier.
     owes_barrier: bool,
@@ -252,6 +261,15 @@ impl Outlet for Turn {
         let next = self.take()?.outlet.announce(change)?;
         self.owes_barrier |= next == Next::Barrier;
         Ok(next)
+    }
+
+    fn guards_rows(&self) -> bool {
+        self.guards_rows
+    }
+
+    fn needs_first_copy(&mut self, table: &TableName) -> Result<bool> {
+        let table = table.with_instance(self.place.server);
+        self.take()?.outlet.needs_first_copy(&table)
     }
 
     fn warn_of_copy(&mut self) -> Result<()> {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{after, never, select, unbounded};
+use desk::{Desk, Place};
 use inlet_core::{
     Context, Control, Error, LaneSource, MemoryBudget, Obstacle, Report, Result, SchemaChange, Shard, Share,
-    Source, SourceContext, StateEntries, Table, TableName,
+    Source, SourceContext, Start, StateEntries, Table, TableName, WideColumns,
 };
 
 use crate::state::{SOURCE, StateLog};
-use desk::{Desk, Place};
 
 /// How long a checkpoint waits for a server that doesn't answer. It then has that one's last known state.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -109,6 +109,10 @@ impl Source for Servers {
         Ok(tables)
     }
 
+    fn start(&self) -> Start {
+        self.seats.iter().map(|seat| seat.source.start()).min().unwrap_or(Start::Copy)
+    }
+
     fn lanes(&self, share: &Share, shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
         let mut all = Vec::new();
         for seat in &self.seats {
@@ -128,10 +132,14 @@ impl Source for Servers {
         listed.into_iter().collect::<Option<Vec<_>>>().map(|lists| lists.concat())
     }
 
-    fn stand_by(&mut self, state: &StateEntries) -> Result<Vec<(TableName, Obstacle)>> {
+    fn stand_by(
+        &mut self,
+        state: &StateEntries,
+        wide_columns: &WideColumns,
+    ) -> Result<Vec<(TableName, Obstacle)>> {
         let mut all = Vec::new();
         for Seat { server, lane, source, .. } in &mut self.seats {
-            let own = source.stand_by(&state_of(lane.as_deref(), *server, state))?;
+            let own = source.stand_by(&state_of(lane.as_deref(), *server, state), wide_columns)?;
             all.extend(own.into_iter().map(|(name, obstacle)| (name.with_instance(*server), obstacle)));
         }
         Ok(all)
@@ -163,6 +171,8 @@ impl Source for Servers {
                 outlet: desk.outlet_for(Place { number, server, prefix, share, shared_address }),
                 control,
                 until_caught_up: context.until_caught_up,
+                backfills: context.backfills,
+                wide_columns: context.wide_columns.clone(),
                 parallelism: context.parallelism,
                 budget: MemoryBudget { bytes: context.budget.bytes / count },
                 progress: context.progress.clone(),

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
 
 use super::keys::*;
-use crate::resnapshot::Request;
 use crate::routing::Recipe;
+use crate::sync::Request;
 
-const BY_SINK_TABLE: [&str; 4] = [FEEDERS, OUT_OF_STEP, STALE, RECOPIES];
+const BY_SINK_TABLE: [&str; 3] = [FEEDERS, SYNC, KEEP_ROWS];
 
 /// Those of the entries that are about the chosen sink tables alone, cut down to them. The source's keys aren't among them.
 /// `sinks_of` routes a source table.
@@ -51,13 +51,29 @@ fn sink_table_of(key: &str) -> Result<Option<TableName>> {
     Ok(name.filter(|name| *name != TableName::default()).map(|name| name.with_instance(0)))
 }
 
-/// These sink tables, and all that share a source table with them, or with those.
-pub fn with_relatives(recipes: &StateEntries, mut sinks: BTreeSet<TableName>) -> Result<BTreeSet<TableName>> {
-    let names = |bytes| Ok(decode_state::<Recipe>(bytes)?.sinks.into_iter().map(|sink| sink.name).collect());
-    let mut families = recipes.values().map(|bytes| names(bytes)).collect::<Result<Vec<Vec<_>>>>()?;
-    families.retain(|family| family.len() > 1);
-    while let Some(at) = families.iter().position(|family| family.iter().any(|sink| sinks.contains(sink))) {
-        sinks.extend(families.swap_remove(at));
+/// The sink tables that share a source table, and so are read together.
+pub struct Families(Vec<Vec<TableName>>);
+
+impl Families {
+    pub fn read(recipes: &StateEntries) -> Result<Self> {
+        let names =
+            |bytes| Ok(decode_state::<Recipe>(bytes)?.sinks.into_iter().map(|sink| sink.name).collect());
+        let mut families = recipes.values().map(|bytes| names(bytes)).collect::<Result<Vec<Vec<_>>>>()?;
+        families.retain(|family| family.len() > 1);
+        Ok(Self(families))
     }
-    Ok(sinks)
+
+    /// These sink tables, and all that share a source table with them, or with those. Each family is given once.
+    pub fn take_with(&mut self, mut sinks: BTreeSet<TableName>) -> BTreeSet<TableName> {
+        while let Some(at) = self.0.iter().position(|family| family.iter().any(|sink| sinks.contains(sink))) {
+            sinks.extend(self.0.swap_remove(at));
+        }
+        sinks
+    }
+}
+
+/// Whether it's the key of pending work on a table, and not on its staging table.
+pub fn is_late_commit_of_original(key: &str) -> bool {
+    let table = Late::split(key).and_then(|(_, pending)| Scope::split(pending)?.1.split_once('/'));
+    table.is_some_and(|(_, table)| TableName::from_key(table).is_ok_and(|name| name.instance == 0))
 }

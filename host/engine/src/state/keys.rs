@@ -9,18 +9,16 @@ pub const BATCH: &str = "batch";
 pub const SOURCE: &str = "source/";
 /// For each source table, how its rows were written.
 pub const RECIPES: &str = "recipes/";
-/// The source tables that have left, while their rows stayed. The values are empty.
+/// The source tables that have left, while their rows stayed. The value is empty, unless the table was only deselected.
 pub const LEFT: &str = "left/";
 /// For each sink table that a route leads to, which source tables have fed it.
 pub const FEEDERS: &str = "feeders/";
 /// Goes on with an id: a call of `inlet resnapshot` that no run has taken up yet.
 pub const RESNAPSHOTS: &str = "resnapshots/";
-/// For each sink table that lacks a change which the stream didn't hold, until it's copied again.
-pub const OUT_OF_STEP: &str = "out-of-step/";
-/// For each sink table that's to be copied again, why and when.
-pub const STALE: &str = "stale/";
-/// For each sink table that's being copied again, how far that is.
-pub const RECOPIES: &str = "recopies/";
+/// For each sink table that isn't in sync, its `TableSync`.
+pub const SYNC: &str = "sync/";
+/// The sink tables for which the user has chosen `--keep-rows`, until that's acted on. The values are empty.
+pub const KEEP_ROWS: &str = "keep-rows/";
 /// Goes on with a plugin's name: which version of it runs.
 pub const PLUGINS: &str = "plugins/";
 /// Goes on with a plugin's name, and a key of its own.
@@ -81,6 +79,10 @@ pub const TABLES: &str = "tables/";
 pub const SHAPES: &str = "shapes/";
 /// For each sink table, the steps that the stored checkpoint still owes.
 pub const PENDING: &str = "pending/";
+/// For each sink table, what names its last commit.
+pub const RECEIPTS: &str = "receipts/";
+/// For each merged table whose shards may share keys, how many rows it should have.
+pub const ROW_COUNTS: &str = "row-counts/";
 /// The sink tables that have had a commit since the sink last tidied them. The values are empty.
 pub const UPKEEP: &str = "upkeep/";
 

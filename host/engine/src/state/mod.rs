@@ -2,6 +2,7 @@
 
 pub(crate) mod concerns;
 mod keys;
+pub(crate) mod migration;
 mod packed;
 pub(crate) mod record;
 pub mod shards;
@@ -40,6 +41,8 @@ pub struct StateLog {
     base: u64,
     base_bytes: usize,
     delta_bytes: usize,
+    /// Its records are of an older format, so the next must be a base.
+    is_migrated: bool,
     _lock: Option<Lock>,
 }
 
@@ -89,6 +92,7 @@ impl StateLog {
             base: 0,
             base_bytes: 0,
             delta_bytes: 0,
+            is_migrated: false,
             _lock: lock,
         };
         let mut first = newest.max(1);
@@ -103,11 +107,17 @@ impl StateLog {
         }
         for number in first..=newest {
             let record = log.open_record(number)?;
+            log.is_migrated = record.version < record::VERSION;
             let (is_base, size) = (record.is_base, record.read_entries(|key, value| log.set(key, value)));
             match (is_base, size.within(|| log.store.describe(&file_name(number)))?) {
                 (true, size) => (log.base, log.base_bytes) = (number, size),
                 (false, size) => log.delta_bytes += size,
             }
+        }
+        if log.is_migrated {
+            let (old, mut new) = (log.entries_under(""), log.entries_under(""));
+            migration::from_format_1(&mut new).within(|| log.describe())?;
+            log.apply(replacing("", &old, new));
         }
         Ok(log)
     }
@@ -158,6 +168,7 @@ impl StateLog {
         let number = self.newest + 1;
         let deltas = self.newest - self.base;
         let is_base = self.newest == 0
+            || std::mem::take(&mut self.is_migrated)
             || deltas >= if self.store.is_remote() { MAX_REMOTE_DELTAS } else { MAX_DELTAS }
             || (deltas >= MIN_DELTAS && self.delta_bytes > self.base_bytes);
         let created = if is_base {

@@ -10,12 +10,13 @@ use inlet_core::{Error, Result};
 
 const MAGIC: &[u8; 4] = b"INLT";
 /// Covers the values too: raise it, and migrate, when a source or a sink changes what it stores.
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 const REMOVED: u32 = u32::MAX;
 
 /// Reads a record in pieces. Nothing that it says is sure until `read_entries` has succeeded.
 pub struct Record<R> {
     file: R,
+    pub version: u32,
     pub is_base: bool,
     expected_checksum: u32,
     checksum: crc32fast::Hasher,
@@ -53,8 +54,14 @@ pub fn write<'a>(
 
 impl<R: BufRead> Record<R> {
     pub fn open(file: R, number: u64) -> Result<Self> {
-        let mut record =
-            Self { file, is_base: false, expected_checksum: 0, checksum: crc32fast::Hasher::new(), size: 0 };
+        let mut record = Self {
+            file,
+            version: 0,
+            is_base: false,
+            expected_checksum: 0,
+            checksum: crc32fast::Hasher::new(),
+            size: 0,
+        };
         let (magic, version) = (record.take(4)?, record.take_u32()?);
         if magic == MAGIC && version > VERSION {
             return Err(Error::fatal(format!(
@@ -62,7 +69,7 @@ impl<R: BufRead> Record<R> {
             ))
             .with_fix("run the newer release of Inlet that wrote it"));
         }
-        record.expected_checksum = record.take_u32()?;
+        (record.version, record.expected_checksum) = (version, record.take_u32()?);
         record.checksum.reset();
         if magic != MAGIC || version == 0 || record.take(8)? != number.to_le_bytes() {
             return Err(corrupt());

@@ -51,7 +51,7 @@ pub fn write(subject: &Subject, batch: &ChangeBatch, side: Side, records: &mut V
     let batch = ChangeBatch { columns, ..batch.clone() };
     let labels = (!subject.label.is_empty()).then(|| batch.comparable(&subject.label)).transpose()?;
     let cells = subject.compared.iter().map(|&index| batch.comparable(&[index]));
-    let (cells, marks) = (cells.collect::<Result<Vec<_>>>()?, subject.soft_deletes.marks(&batch));
+    let (cells, marks) = (cells.collect::<Result<Vec<_>>>()?, subject.kept_rows.marks(&batch));
     let (mut key, mut hashes, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..batch.len() {
         hashes.clear();

@@ -19,12 +19,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
+use fingerprints::Side;
 use inlet_core::{
     Context, Error, Lake, Obstacle, Progress, Report, Result, SchemaChange, Selector, Severity, Source,
-    SourceContext, StateEntries, TableName,
+    SourceContext, StateEntries, TableName, WideColumns,
 };
 use inlet_store::Store;
+use listener::{Listener, News};
 use parking_lot::Mutex;
+use piles::Piles;
+use subject::{Expectation, Sources, Subject};
 
 use crate::definition::Settings;
 use crate::lanes::confine;
@@ -32,12 +36,9 @@ use crate::outputs::Output;
 use crate::owner::Owner;
 use crate::routing::{Router, Rules};
 use crate::state::{PENDING, SOURCE, Scope, StateLog};
-use fingerprints::Side;
-use listener::{Listener, News};
+
 pub use onlooker::Onlooker;
 pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
-use piles::Piles;
-use subject::{Expectation, Sources, Subject};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -52,6 +53,8 @@ pub struct Verify {
     pub ignored_columns: Vec<String>,
     /// How many keys to keep for each table.
     pub limit: usize,
+    /// The source adds those that it finds, and the comparison is then to be made again.
+    pub wide_columns: WideColumns,
 }
 
 /// One sink's table, before it's read. Its comparison has the same number.
@@ -63,7 +66,8 @@ struct Candidate<'a> {
 
 impl Verify {
     pub fn run(self) -> Result<Verification> {
-        let Self { mut rules, source, outputs, state, owner, tables, ignored_columns, limit } = self;
+        let Self { mut rules, source, outputs, state, owner, tables, ignored_columns, limit, wide_columns } =
+            self;
         let settings = rules.settings.clone();
         let (lakes, other_sinks) = lakes_of(outputs)?;
         let onlooker = Onlooker::new(state, settings.checkpoint_interval);
@@ -71,7 +75,7 @@ impl Verify {
         owner.record_in(&state)?;
         let mut source = confine(source, &mut rules, &state)?;
         let position = state.entries_under(SOURCE);
-        let obstacles: HashMap<_, _> = source.stand_by(&position)?.into_iter().collect();
+        let obstacles: HashMap<_, _> = source.stand_by(&position, &wide_columns)?.into_iter().collect();
         let router = resume(rules, &state, &*source, &position)?;
         let stragglers = stragglers::all_in(&state)?;
         drop(state);
@@ -114,7 +118,7 @@ impl Verify {
         let subjects = read_lake(&candidates, &mut comparisons, &mut piles, settings.parallelism);
         let listener = Listener::new(router, &subjects, tables.clone());
         let (mut hindered, mut copied) = (BTreeMap::new(), Sources::new());
-        read_source(source, position.clone(), listener, &settings, |news| {
+        read_source(source, position.clone(), listener, &settings, wide_columns, |news| {
             match news {
                 News::Rows(task, _reservation) => {
                     let (prints, failures) = task.wait()?;
@@ -208,7 +212,7 @@ fn read_lake(
         if let Some(stored) = stored {
             stored.each_batch(&mut |batch| {
                 let mut prints = Vec::new();
-                fingerprints::write(&subject, &subject.narrowed(batch), Side::Lake, &mut prints)?;
+                fingerprints::write(&subject, &subject.narrowed(batch)?, Side::Lake, &mut prints)?;
                 piles.lock().deal(&prints)
             })?;
         }
@@ -238,6 +242,7 @@ fn read_source(
     state: StateEntries,
     (listener, news): (Listener, Receiver<News>),
     settings: &Settings,
+    wide_columns: WideColumns,
     mut receive: impl FnMut(News) -> Result<()>,
 ) -> Result<()> {
     tracing::info!("reading the source");
@@ -249,6 +254,8 @@ fn read_source(
         outlet: Box::new(listener),
         control,
         until_caught_up: true,
+        backfills: false,
+        wide_columns,
         parallelism: settings.parallelism,
         budget: settings.budget,
         progress: progress.clone(),

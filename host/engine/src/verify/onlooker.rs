@@ -7,8 +7,8 @@ use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state};
 use inlet_store::Store;
 
 use crate::owner::PipelineRecord;
-use crate::routing::Recopies;
 use crate::state::{LATE, Late, PARKED, PENDING, PIPELINE, RETIRED, SOURCE, Scope, StateLog, shards};
+use crate::sync::Syncs;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -94,9 +94,9 @@ impl Onlooker {
     /// Until none of these sink tables is being copied again, or waits for that. `check` may end it with an error.
     pub fn await_copies(&self, tables: &[TableName], check: impl Fn() -> Result<()>) -> Result<()> {
         self.poll(|state| {
-            let recopies = Recopies::restore(state)?;
+            let syncs = Syncs::restore(state)?;
             // One that's paused meanwhile has left these, and the next comparison says so.
-            let is_done = !tables.iter().any(|table| recopies.concern(table));
+            let is_done = !tables.iter().any(|table| syncs.is_requested(table));
             if is_done { Ok(true) } else { check().map(|()| false) }
         })
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use inlet_core::{Error, Obstacle, Result, TableName, decode_state};
 
 use super::subject::Sources;
+use crate::Reach;
 use crate::lanes::records::{Reader, Records};
 use crate::routing::Recipe;
 use crate::state::{RECIPES, StateLog};
@@ -35,7 +36,7 @@ pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, Straggler>> {
             let error = Error::fatal(format!("it's paused: {}", pause.error));
             let why = match pause.resume {
                 Some(_) => catching_up(),
-                None => Err(error.with_fix(format!("mend that, and run `inlet resume {table}`"))),
+                None => Err(error.with_fix(Reach::stopped(state.store()).for_paused(table, pause))),
             };
             all.insert(table.clone(), Straggler { sources: pause.sources.clone(), why });
         }

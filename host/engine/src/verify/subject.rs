@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inlet_core::{
-    ChangeBatch, Column, Obstacle, Result, SecondCopy, SoftDeletes, StoredTable, Table, TableName,
+    ChangeBatch, Column, DataType, KeptRows, Obstacle, Result, Staging, StoredTable, Table, TableName,
 };
 
 use super::Caveat;
@@ -20,14 +20,15 @@ pub struct Expectation {
     pub table: Arc<Table>,
     pub sources: Sources,
     pub obstacle: Option<Obstacle>,
-    soft_deletes: SoftDeletes,
+    kept_rows: KeptRows,
     volatile: BTreeSet<String>,
     ignored: Vec<String>,
 }
 
 impl Expectation {
     pub fn of(router: &Router, sink: &TableName, sources: Sources, ignored: &[String]) -> Result<Self> {
-        let SecondCopy { table, soft_deletes, .. } = router.describe_copy(sink, &sources, false)?;
+        let Staging { table, kept_rows, .. } = router.plan_resnapshot(sink)?.staging;
+        let table = Arc::new(Table { name: sink.clone(), ..Table::clone(&table) });
         let (mut obstacle, mut volatile) = (None, BTreeSet::new());
         for source in &sources {
             let plan = router.course(source, false)?.plan;
@@ -40,10 +41,10 @@ impl Expectation {
                 obstacle = Some(Obstacle::lasting("its filter depends on when or how a row was written"));
             }
         }
-        if obstacle.is_none() && router.recopies.concern(sink) {
+        if obstacle.is_none() && router.syncs.is_pending(sink) {
             obstacle = Some(Obstacle::passing("it's being copied again, or waits for that"));
         }
-        Ok(Self { table, sources, obstacle, soft_deletes, volatile, ignored: ignored.to_vec() })
+        Ok(Self { table, sources, obstacle, kept_rows, volatile, ignored: ignored.to_vec() })
     }
 }
 
@@ -59,7 +60,7 @@ pub struct Subject {
     pub compared: Vec<usize>,
     /// What a row is shown by: its key, or else its first column.
     pub label: Vec<usize>,
-    pub soft_deletes: SoftDeletes,
+    pub kept_rows: KeptRows,
     /// Any row that no source has may be one that was kept on purpose.
     pub keeps_rows: bool,
     pub is_absent: bool,
@@ -75,12 +76,12 @@ impl Subject {
         if let Some(why) = stored.and_then(StoredTable::why_unlike_sources) {
             return Err(Obstacle::lasting(why));
         }
-        let (wanted, mut soft_deletes) = (&expected.table, expected.soft_deletes.clone());
+        let (wanted, mut kept_rows) = (&expected.table, expected.kept_rows.clone());
         let actual = stored.map_or(wanted, StoredTable::table);
         let identity = if actual.primary_key.is_empty() { Vec::new() } else { actual.identity() };
         let mut shape = Table::new(wanted.name.clone(), Vec::new(), Vec::new());
         let (mut places, mut compared, mut caveats) = (Vec::new(), Vec::new(), Vec::new());
-        for Column { name, .. } in &wanted.columns {
+        for Column { name, data_type, .. } in &wanted.columns {
             let mut leave_out = |why| caveats.push(Caveat { column: Some(name.clone()), why });
             let Some(place) = actual.counterpart(name, wanted) else {
                 leave_out("the lake's table lacks it");
@@ -95,11 +96,14 @@ impl Subject {
                 _ if expected.ignored.contains(name) => leave_out("--ignore-columns names it"),
                 _ => compared.push(places.len()),
             }
-            shape.columns.push(Column {
-                name: name.clone(),
-                nullable: true,
-                ..actual.columns[place].clone()
-            });
+            let stored = &actual.columns[place];
+            // In the lake's type, a TINYINT(1)'s 2 would pass for its `true`.
+            let data_type = if stored.data_type == DataType::Boolean && data_type.holds(stored.data_type) {
+                *data_type
+            } else {
+                stored.data_type
+            };
+            shape.columns.push(Column { name: name.clone(), data_type, nullable: true, ..stored.clone() });
             places.push(place);
         }
         if shape.primary_key.len() < identity.len() {
@@ -108,13 +112,13 @@ impl Subject {
         if identity.is_empty() && compared.is_empty() {
             return Err(Obstacle::lasting("it has no column that can be compared"));
         }
-        if matches!(&soft_deletes, SoftDeletes::Marked { column, .. } if shape.column(column).is_none()) {
-            soft_deletes = SoftDeletes::Unmarked;
+        if kept_rows.marker.as_ref().is_some_and(|marker| shape.column(&marker.column).is_none()) {
+            kept_rows = KeptRows { marker: None, are_all: true };
         }
         // Without a key, a soft delete is one more row, and the deleted one stays as it was.
         let keeps_rows = stored.is_some_and(StoredTable::ignores_deletes)
-            || soft_deletes == SoftDeletes::Unmarked
-            || identity.is_empty() && soft_deletes != SoftDeletes::None;
+            || kept_rows.are_all
+            || identity.is_empty() && !kept_rows.are_none();
         if keeps_rows {
             caveats.push(Caveat { column: None, why: "deleted rows may stay, and no column marks them" });
         }
@@ -126,7 +130,7 @@ impl Subject {
             shape: Arc::new(shape),
             places,
             compared,
-            soft_deletes,
+            kept_rows,
             keeps_rows,
             is_absent: stored.is_none(),
             caveats,
@@ -138,8 +142,12 @@ impl Subject {
     }
 
     /// Takes a batch of the lake's table.
-    pub fn narrowed(&self, batch: ChangeBatch) -> ChangeBatch {
-        let columns = self.places.iter().map(|&place| batch.columns[place].clone()).collect();
-        ChangeBatch { table: self.shape.clone(), columns, ..batch }
+    pub fn narrowed(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
+        let values = |(&place, column): (&usize, &Column)| match batch.table.columns[place].data_type {
+            DataType::Boolean => arrow::compute::cast(&batch.columns[place], &column.data_type.arrow()),
+            _ => Ok(batch.columns[place].clone()),
+        };
+        let columns = self.places.iter().zip(&self.shape.columns).map(values).collect::<Result<_, _>>()?;
+        Ok(ChangeBatch { table: self.shape.clone(), columns, ..batch })
     }
 }

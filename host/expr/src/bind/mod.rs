@@ -12,14 +12,15 @@ use arrow::array::{ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int32A
 use arrow::datatypes::DataType as ArrowType;
 use inlet_core::{Column, DataType};
 
-pub(crate) use outputs::{Output, project};
-pub(crate) use site::{Site, Want};
-
+use crate::bind::types::is_integer;
 use crate::decimal::MAX_DIGITS;
 use crate::eval::{Node, Nulls, Operation, Values};
-use crate::functions::{Function, converted};
-use crate::syntax::{Expr, Form, Literal, canonical_text};
+use crate::functions::{Function, converted, is_not_zero};
+use crate::syntax::{Expr, Form, Literal, Reading, canonical_text};
 use crate::{Clause, Formula, Remark, Settings};
+
+pub(crate) use outputs::{Output, project};
+pub(crate) use site::{Site, Want};
 
 pub(crate) struct Binder<'a> {
     pub clause: Clause,
@@ -67,6 +68,9 @@ impl<'a> Binder<'a> {
         if node.is_bare_null() || node.data_type == DataType::Boolean {
             return Some((converted(node, DataType::Boolean), formula));
         }
+        if is_integer(node.data_type) {
+            return Some((is_not_zero(node), formula));
+        }
         let message = format!("a filter must be BOOLEAN, but this is {}", node.data_type);
         self.refuse(self.remark(expr.offset, message).with_fix("compare it with something"))
     }
@@ -74,8 +78,9 @@ impl<'a> Binder<'a> {
     fn whole(&mut self, expr: &Expr) -> Option<(Node, Formula)> {
         (self.formula, self.has_capped_decimal) = Default::default();
         let node = self.bind(expr)?;
-        let text = canonical_text(expr, &|name| self.spell_out(name));
-        Some((node, Formula { text, ..self.formula.clone() }))
+        let [text, former_text] = [Reading::Ours, Reading::Former]
+            .map(|reading| canonical_text(expr, reading, &|name| self.spell_out(name, reading)));
+        Some((node, Formula { text, former_text, ..self.formula.clone() }))
     }
 
     fn refuse<T>(&mut self, mistake: Remark) -> Option<T> {

@@ -6,6 +6,7 @@ use super::{Binder, Output};
 use crate::Origin;
 use crate::eval::{Input, Node, Nulls, Operation, Values};
 use crate::remark::closest;
+use crate::syntax::Reading;
 
 const METADATA: [&str; 5] =
     ["__namespace_name__", "__schema_name__", "__table_name__", "__source_id__", "__data_event_type__"];
@@ -40,10 +41,11 @@ impl<'a> Binder<'a> {
     }
 
     /// The canonical text of a column.
-    pub(super) fn spell_out(&self, name: &str) -> Option<String> {
+    pub(super) fn spell_out(&self, name: &str, reading: Reading) -> Option<String> {
         let origin = self.output(name).map(|(_, output)| output.origin.clone());
         Some(match origin.or_else(|| self.source_index(name).map(Origin::Source))? {
             Origin::Source(index) => format!("#{}", self.source[index].id),
+            Origin::Computed(formula) if reading == Reading::Former => format!("({})", formula.former_text),
             Origin::Computed(formula) => format!("({})", formula.text),
         })
     }
@@ -56,6 +58,8 @@ impl<'a> Binder<'a> {
                 self.formula.uses_source_id |= formula.uses_source_id;
                 self.formula.uses_table_name |= formula.uses_table_name;
                 self.formula.is_volatile |= formula.is_volatile;
+                self.formula.may_overflow |= formula.may_overflow;
+                self.formula.former_meanings.extend_from_slice(&formula.former_meanings);
             }
             (Input::Projected(index), output.column.data_type, output.node.as_ref()?.nulls)
         } else if let Some(index) = self.source_index(name) {

@@ -8,7 +8,7 @@ use super::types::{Family, family, is_integer};
 use super::{Binder, bare_null};
 use crate::Remark;
 use crate::eval::{Compute, Node, Nulls, Values};
-use crate::functions::converted;
+use crate::functions::{converted, is_not_zero};
 use crate::remark::Checked;
 use crate::syntax::Expr;
 
@@ -52,6 +52,44 @@ impl Site<'_, '_> {
         self.binder.differences.push(difference);
     }
 
+    /// For a call whose result in Flink CDC contradicts it. `former` is a way to write what that gave.
+    pub fn note_correction(&mut self, meaning: &str, former: &str) {
+        self.binder.formula.former_meanings.push(format!("{meaning}, which is written {former}"));
+        self.note_difference(
+            format!("this means what it says; in Flink CDC, {meaning}"),
+            format!("nothing, unless you want that result: then write {former}"),
+        );
+    }
+
+    /// For a call that stops where its result leaves the range of its integer type.
+    pub fn note_overflow(&mut self) {
+        self.binder.formula.may_overflow |=
+            self.arguments.iter().any(|argument| argument.constant().is_none());
+    }
+
+    /// The pipeline's zone, for a TIMESTAMP_LTZ that Flink CDC reads in UTC.
+    pub fn zone_of_instant(&mut self) -> Zone {
+        let zone = self.zone();
+        if !zone.agrees_with("UTC") {
+            let meaning =
+                format!("`{}` read a TIMESTAMP_LTZ in UTC, and not in `local-time-zone`", self.name);
+            self.note_correction(&meaning, "CAST(DATE_FORMAT_TZ(t, 'yyyy-MM-dd''T''HH:mm:ss.SSSSSS', 'UTC') AS TIMESTAMP(6)) for the time t");
+        }
+        zone
+    }
+
+    /// Makes a TIMESTAMP_LTZ the TIMESTAMP that the pipeline's clocks show.
+    pub fn localize(&mut self, index: usize) {
+        let DataType::TimestampLtz(precision) = self.type_of(index) else { return };
+        let zone = self.zone_of_instant();
+        self.replace(index, |node| {
+            Node::apply(DataType::Timestamp(precision), node.nulls, vec![node], true, move |call| {
+                let instant = call.arguments[0].micros();
+                call.longs(|row| Ok(Some(zone.to_local(instant(row)))))
+            })
+        });
+    }
+
     pub fn wrong_type(&self, index: usize, wanted: &str) -> Box<Remark> {
         let message = format!("`{}` needs {wanted} here, but this is {}", self.name, self.type_of(index));
         Box::new(self.remark(index, message).with_fix("convert it, with CAST, TO_DATE or TO_TIMESTAMP"))
@@ -79,6 +117,12 @@ impl Site<'_, '_> {
             }
             Want::AnyTime => ("a date or a time", &[Date, Time, Timestamp, Instant], DataType::Timestamp(3)),
         };
+        match (want, self.type_of(index)) {
+            // A TINYINT(1) is either, by the values that it has held.
+            (Want::Boolean, from) if is_integer(from) => self.replace(index, is_not_zero),
+            (Want::Integer | Want::Number, DataType::Boolean) => self.convert(index, DataType::TinyInt),
+            _ => {}
+        }
         let is_null = self.arguments[index].is_bare_null();
         let suits = families.contains(&self.family_of(index))
             && (!matches!(want, Want::Integer) || is_integer(self.type_of(index)));
@@ -92,6 +136,9 @@ impl Site<'_, '_> {
     }
 
     pub fn convert(&mut self, index: usize, target: DataType) {
+        if family(target) == Family::Text {
+            self.localize(index);
+        }
         self.replace(index, |node| converted(node, target));
     }
 

@@ -1,4 +1,4 @@
-//! `+ - * / %`, with Calcite's types and Java's values.
+//! `+ - * / %`, with Calcite's types and Java's values, but for an overflow, which is an error.
 
 use inlet_core::{DataType, Error, Result};
 
@@ -8,6 +8,7 @@ use crate::bind::types::{digits, is_decimal, is_integer};
 use crate::bind::{Site, Want};
 use crate::decimal::{Decimal, MAX_DIGITS};
 use crate::eval::Node;
+use crate::functions::conversions::exact;
 use crate::remark::Checked;
 use crate::syntax::Expr;
 
@@ -43,6 +44,12 @@ pub(super) fn operation(mut site: Site, operator: Operator) -> Checked<Node> {
 
 fn negation(site: Site) -> Checked<Node> {
     let data_type = site.type_of(0);
+    if is_integer(data_type) {
+        return site.strict(data_type, move |call| {
+            let value = call.arguments[0].integers();
+            call.longs(|row| exact(-i128::from(value(row)), data_type).map(Some))
+        });
+    }
     site.strict(data_type, |call| {
         Ok(arrow::compute::kernels::numeric::neg_wrapping(&call.arguments[0].array)?)
     })
@@ -55,24 +62,47 @@ fn divisor<T: Default + PartialEq>(value: T) -> Result<T> {
     Err(Error::fatal("division by zero").with_fix("make a zero divisor NULL, as in a / NULLIF(b, 0)"))
 }
 
-fn of_integers(site: Site, operator: Operator) -> Checked<Node> {
+fn of_integers(mut site: Site, operator: Operator) -> Checked<Node> {
     let data_type = match (site.type_of(0), site.type_of(1)) {
         (_, right) if operator == Operator::Remainder => right,
         (DataType::BigInt, _) | (_, DataType::BigInt) => DataType::BigInt,
         _ => DataType::Int,
     };
+    let bits = |index: usize| match (site.constant(index), site.type_of(index)) {
+        (Some(value), _) => 64 - value.integers()(0).unsigned_abs().leading_zeros(),
+        (None, data_type) => magnitude_bits(data_type),
+    };
+    let needed = match operator {
+        Operator::Plus | Operator::Minus => bits(0).max(bits(1)) + 1,
+        Operator::Times => bits(0) + bits(1),
+        Operator::Divide | Operator::Remainder => 0,
+    };
+    if needed > magnitude_bits(data_type) {
+        site.note_overflow();
+    }
     site.strict(data_type, move |call| {
         let (left, right) = (call.arguments[0].integers(), call.arguments[1].integers());
         call.longs(|row| {
-            Ok(Some(match operator {
-                Operator::Plus => left(row).wrapping_add(right(row)),
-                Operator::Minus => left(row).wrapping_sub(right(row)),
-                Operator::Times => left(row).wrapping_mul(right(row)),
-                Operator::Divide => left(row).wrapping_div(divisor(right(row))?),
-                Operator::Remainder => left(row).wrapping_rem(divisor(right(row))?),
-            }))
+            let (left, right) = (left(row), right(row));
+            let result = match operator {
+                Operator::Plus => i128::from(left) + i128::from(right),
+                Operator::Minus => i128::from(left) - i128::from(right),
+                Operator::Times => i128::from(left) * i128::from(right),
+                Operator::Divide => left.checked_div(divisor(right)?).map_or(-i128::from(left), i128::from),
+                Operator::Remainder => left.wrapping_rem(divisor(right)?).into(),
+            };
+            exact(result, data_type).map(Some)
         })
     })
+}
+
+fn magnitude_bits(integer: DataType) -> u32 {
+    match integer {
+        DataType::TinyInt => 7,
+        DataType::SmallInt => 15,
+        DataType::Int => 31,
+        _ => 63,
+    }
 }
 
 /// Working in DOUBLE and rounding once gives the same as working in FLOAT.

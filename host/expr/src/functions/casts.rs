@@ -10,9 +10,10 @@ use inlet_core::{DataType, Error, Zone, java_text};
 use super::conversions::overflow;
 use super::strings::push_lossy;
 use crate::bind::Site;
-use crate::bind::types::{Family, digits, family, within_calcite};
+use crate::bind::types::{Family, digits, family, is_integer, within_calcite};
 use crate::decimal::{Decimal, power_of_ten};
 use crate::eval::{Call, Node, Nulls, Outcome};
+use crate::functions::conversions::exact;
 use crate::patterns::{parse_iso_timestamp, quoted};
 use crate::remark::Checked;
 use crate::syntax::Literal;
@@ -40,6 +41,9 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
         DataType::Decimal { precision, scale } => (site.binder.decimal(precision, scale), target),
         _ => (within_calcite(target), target),
     };
+    if family(target) == Text {
+        site.localize(index);
+    }
     let from = site.type_of(index);
     let mut zone = Zone::utc();
     match (family(from), family(target)) {
@@ -67,8 +71,12 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
     }
     let may_overflow = matches!(target, DataType::Decimal { .. })
         && digits(from).zip(digits(target)).is_none_or(|(from, to)| from.0 + u8::from(from.1 > to.1) > to.0);
+    let narrows = is_integer(target) && from != DataType::Boolean && !target.holds(from);
+    if narrows && !is_try {
+        site.note_overflow();
+    }
     let may_be_null = match family(target) {
-        Number => digits(from).is_none() || (is_try && may_overflow),
+        Number => digits(from).is_none() || (is_try && (may_overflow || narrows)),
         _ => is_try && family(from) == Text,
     };
     site.replace(index, |node| {
@@ -109,40 +117,33 @@ fn to_boolean(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
     })
 }
 
-/// As in Java, a value saturates at INT's or BIGINT's range and then wraps to the target's; a decimal
-/// only wraps.
+/// A fraction is dropped.
 pub(super) fn to_integer(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
     let value = &call.arguments[0];
-    let saturate = |value: i64| match call.result_type {
-        DataType::BigInt => value,
-        _ => value.clamp(i32::MIN.into(), i32::MAX.into()),
+    let fit = |value: Option<i128>| match value.map(|value| exact(value, call.result_type)).transpose() {
+        Err(_) if is_try => Ok(None),
+        fitting => {
+            fitting.map_err(|error| error.with_fix("CAST to a wider type, or use TRY_CAST to get NULL"))
+        }
     };
     match value.array.data_type() {
-        ArrowType::Utf8 if is_try => {
-            let text = value.texts();
-            let fits = |value: &i64| match call.result_type {
-                DataType::TinyInt => i8::try_from(*value).is_ok(),
-                DataType::SmallInt => i16::try_from(*value).is_ok(),
-                _ => saturate(*value) == *value,
-            };
-            call.longs(|row| Ok(java_trim(text(row)).parse().ok().filter(fits)))
-        }
         ArrowType::Utf8 => {
             let text = value.texts();
-            let parse = |text: &str| text.parse().ok().or_else(|| Some(parse_floating::<f64>(text)? as i64));
-            call.longs(|row| Ok(parse(text(row)).map(saturate)))
+            let with_fraction =
+                |text: &str| parse_floating::<f64>(text).filter(|_| !is_try).map(|number| number as i128);
+            call.longs(|row| fit(java_trim(text(row)).parse().ok().or_else(|| with_fraction(text(row)))))
         }
         ArrowType::Decimal128(..) => {
             let (unit, value) = (power_of_ten(value.scale()).unwrap_or(1), value.decimals());
-            call.longs(|row| Ok(Some((value(row).unscaled / unit) as i64)))
+            call.longs(|row| fit(Some(value(row).unscaled / unit)))
         }
         ArrowType::Float32 | ArrowType::Float64 => {
             let value = value.doubles();
-            call.longs(|row| Ok(Some(saturate(value(row) as i64))))
+            call.longs(|row| fit(Some(value(row) as i128)))
         }
         _ => {
             let value = value.integers();
-            call.longs(|row| Ok(Some(saturate(value(row)))))
+            call.longs(|row| fit(Some(value(row).into())))
         }
     }
 }

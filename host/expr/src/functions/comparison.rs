@@ -10,9 +10,10 @@ use inlet_core::DataType;
 use super::casts::cast_node;
 use super::ordering::{Relation, rows_where};
 use crate::Clause;
+use crate::bind::Site;
 use crate::bind::types::{Family, digits, family, is_decimal};
-use crate::bind::{Site, bare_null};
 use crate::eval::{Node, Nulls, Outcome, Values};
+use crate::functions::coercion::coerce_as_in_where;
 use crate::remark::Checked;
 use crate::syntax::Literal;
 
@@ -104,26 +105,18 @@ pub(super) fn null_if(mut site: Site) -> Checked<Node> {
     })
 }
 
-/// For comparing the first of these arguments with each of the others. In Flink CDC's filters, values of
-/// unlike types are never equal.
+/// For comparing the first of these arguments with each of the others.
 pub(super) fn prepare_equality(site: &mut Site, indexes: &[usize]) -> Checked<()> {
     note_equality_by_value(site, indexes);
-    let known = site.known_types(indexes);
-    if let (Clause::Filter, [(_, subject), others @ ..]) = (site.binder.clause, known.as_slice()) {
-        for &(index, other) in others.iter().filter(|other| family(other.1) != family(*subject)) {
-            site.note_difference(
-                format!("a {subject} never equals a {other} in a filter, here or in Flink CDC"),
-                "convert one side, with CAST, TO_DATE or TO_TIMESTAMP; compare a BOOLEAN with TRUE or FALSE",
-            );
-            site.arguments[index] = bare_null();
-        }
-    }
     make_comparable(site, indexes)
 }
 
 fn make_comparable(site: &mut Site, indexes: &[usize]) -> Checked<()> {
     let mut known = site.known_types(indexes);
-    if let Some(target) = coercion(&known).filter(|_| site.binder.clause == Clause::Projection) {
+    if site.binder.clause == Clause::Filter {
+        coerce_as_in_where(site, &known)?;
+        known = site.known_types(indexes);
+    } else if let Some(target) = coercion(&known) {
         for (index, _) in known.into_iter().filter(|each| family(each.1) != family(target)) {
             cast_node(site, index, target, false)?;
         }
@@ -158,6 +151,11 @@ fn coercion(known: &[(usize, DataType)]) -> Option<DataType> {
 fn note_equality_by_value(site: &mut Site, indexes: &[usize]) {
     let known = site.known_types(indexes);
     let [(first, subject), others @ ..] = known.as_slice() else { return };
+    if let (Clause::Filter, Some((_, other))) =
+        (site.binder.clause, others.iter().find(|other| family(other.1) != family(*subject)))
+    {
+        site.note_correction(&format!("a {subject} never equalled a {other} in a filter"), "FALSE");
+    }
     let differs =
         |&&(index, other): &&(usize, DataType)| match (java_type(site, *first), java_type(site, index)) {
             _ if family(other) != family(*subject) => false,

@@ -2,7 +2,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use inlet_core::{DataType, Error, java_text};
+use inlet_core::{DataType, Error, Result, java_text};
 
 use super::casts::{to_floating, to_integer, to_text};
 use crate::bind::types::{Family, family, is_decimal};
@@ -28,6 +28,38 @@ pub(crate) fn converted(node: Node, target: DataType) -> Node {
         }
     })
     .folded()
+}
+
+/// An integer as a condition.
+pub(crate) fn is_not_zero(node: Node) -> Node {
+    Node::apply(DataType::Boolean, node.nulls, vec![node], true, |call| {
+        let value = call.arguments[0].integers();
+        call.booleans(|row| Ok(Some(value(row) != 0)))
+    })
+    .folded()
+}
+
+/// The value, if the integer type holds it.
+#[inline]
+pub(super) fn exact(value: i128, target: DataType) -> Result<i64> {
+    let unused_bits = match target {
+        DataType::TinyInt => 120,
+        DataType::SmallInt => 112,
+        DataType::Int => 96,
+        _ => 64,
+    };
+    if value << unused_bits >> unused_bits == value {
+        Ok(value as i64)
+    } else {
+        Err(integer_overflow(value, target))
+    }
+}
+
+#[cold]
+fn integer_overflow(value: i128, target: DataType) -> Error {
+    let wider = if target == DataType::BigInt { "DOUBLE" } else { "BIGINT" };
+    Error::fatal(format!("{value} overflows {target}"))
+        .with_fix(format!("compute it in a wider type, as in CAST(a AS {wider}) * b"))
 }
 
 /// Makes the values exactly of the node's type, which only a decimal's may not be.

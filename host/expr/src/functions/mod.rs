@@ -3,6 +3,7 @@
 mod arithmetic;
 mod casts;
 mod clock;
+mod coercion;
 mod collections;
 mod comparison;
 mod constructors;
@@ -22,7 +23,7 @@ use std::ops::RangeInclusive;
 
 use inlet_core::{Error, Result};
 
-pub(crate) use conversions::{converted, fitted, overflow_fix};
+pub(crate) use conversions::{converted, fitted, is_not_zero, overflow_fix};
 pub(crate) use literal_checks::{literal_difference, literal_mistakes};
 pub(crate) use ordering::{Relation, rows_where};
 
@@ -85,7 +86,7 @@ static FUNCTIONS: &[Function] = &[
     function("CONCAT_WS", 2..=MANY, strings::concat_ws),
     function("UPPER", 1..=1, strings::upper),
     function("LOWER", 1..=1, strings::lower),
-    function("TRIM", 1..=1, strings::trim),
+    function("TRIM", 1..=3, strings::trim),
     function("LTRIM", 1..=2, strings::trim_characters),
     function("RTRIM", 1..=2, strings::trim_characters),
     function("BTRIM", 1..=2, strings::trim_characters),

@@ -7,6 +7,7 @@ use crate::bind::types::is_integer;
 use crate::bind::{Site, Want};
 use crate::decimal::{Decimal, MAX_DIGITS, power_of_ten};
 use crate::eval::Node;
+use crate::functions::conversions::exact;
 use crate::remark::Checked;
 
 /// More places than any DOUBLE has, on either side of the point.
@@ -30,7 +31,7 @@ pub(super) fn abs(mut site: Site) -> Checked<Node> {
             }
             _ => {
                 let integers = value.integers();
-                call.longs(|row| Ok(Some(integers(row).wrapping_abs())))
+                call.longs(|row| exact(i128::from(integers(row)).abs(), data_type).map(Some))
             }
         }
     })
@@ -95,9 +96,11 @@ pub(super) fn round(mut site: Site) -> Checked<Node> {
             _ => {
                 let value = value.decimals();
                 call.longs(|row| {
-                    Ok(Some(
-                        value(row).round(places(row)).rescale(0).map_or(0, |whole| whole.unscaled as i64),
-                    ))
+                    exact(
+                        value(row).round(places(row)).rescale(0).map_or(0, |whole| whole.unscaled),
+                        data_type,
+                    )
+                    .map(Some)
                 })
             }
         }

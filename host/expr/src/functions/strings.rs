@@ -4,13 +4,13 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use inlet_core::{DataType, Error, Result};
 
-use super::casts::java_trim;
 use super::substrings::{push_units, units};
 use crate::bind::types::{Family, MAX_BINARY_LENGTH};
 use crate::bind::{Site, Want};
 use crate::eval::{Node, Nulls, Values, ensure_room};
 use crate::patterns::quoted;
 use crate::remark::Checked;
+use crate::syntax::Expr;
 
 const MAX_FILLED_MIB: usize = 16;
 
@@ -96,10 +96,28 @@ fn change_case(mut site: Site, ascii: fn(&mut str), general: fn(&mut String, &st
 pub(super) fn trim(mut site: Site) -> Checked<Node> {
     site.expect(&[Want::Text])?;
     site.upstream_fails_on_null(0);
-    site.strict(DataType::STRING, |call| {
-        let text = call.arguments[0].texts();
-        call.written(|row, out| out.push_str(java_trim(text(row))))
+    let side = site.exprs.get(1).and_then(Expr::as_text);
+    if side.is_some() {
+        site.note_correction(
+            "TRIM removed blanks from both ends, whatever side and characters it was given",
+            "TRIM(s)",
+        );
+    }
+    let (trims_start, trims_end) = (side != Some("TRAILING"), side != Some("LEADING"));
+    site.strict(DataType::STRING, move |call| {
+        let (text, characters) = (call.arguments[0].texts(), call.arguments.get(2).map(Values::texts));
+        call.written(|row, out| {
+            let is_trimmed = |character: char| {
+                characters.as_ref().map_or(character <= ' ', |characters| characters(row).contains(character))
+            };
+            out.push_str(trimmed(text(row), trims_start, trims_end, is_trimmed));
+        })
     })
+}
+
+fn trimmed(text: &str, trims_start: bool, trims_end: bool, is_trimmed: impl Fn(char) -> bool) -> &str {
+    let rest = if trims_start { text.trim_start_matches(&is_trimmed) } else { text };
+    if trims_end { rest.trim_end_matches(is_trimmed) } else { rest }
 }
 
 /// LTRIM, RTRIM and BTRIM.
@@ -110,9 +128,9 @@ pub(super) fn trim_characters(mut site: Site) -> Checked<Node> {
     site.strict(DataType::STRING, move |call| {
         let (text, characters) = (call.arguments[0].texts(), call.arguments[1].texts());
         call.written(|row, out| {
-            let is_trimmed = |character: char| characters(row).contains(character);
-            let rest = if trims_start { text(row).trim_start_matches(is_trimmed) } else { text(row) };
-            out.push_str(if trims_end { rest.trim_end_matches(is_trimmed) } else { rest });
+            out.push_str(trimmed(text(row), trims_start, trims_end, |character| {
+                characters(row).contains(character)
+            }));
         })
     })
 }

@@ -7,6 +7,7 @@ use crate::bind::types::Family;
 use crate::bind::{Site, Want};
 use crate::calendar::{DAY, Date, HOUR, MILLI, MINUTE, SECOND, add_months, within_range};
 use crate::eval::Node;
+use crate::functions::conversions::exact;
 use crate::patterns::{Dialect, TimePattern, legacy_instant, quoted};
 use crate::remark::Checked;
 use crate::syntax::Literal;
@@ -121,12 +122,16 @@ pub(super) fn shift_by_interval(mut site: Site, is_backward: bool) -> Checked<No
         (Some(Literal::Months(months)), family) if family != Family::Time => (sign * months, 0),
         _ => (0, 0),
     };
+    let zone = (months != 0 && site.family_of(0) == Family::Instant).then(|| site.zone_of_instant());
     site.strict(data_type, move |call| {
         let time = call.arguments[0].micros();
         call.longs(|row| match months {
             0 => within_range(millis.checked_mul(MILLI).and_then(|micros| micros.checked_add(time(row))))
                 .map(Some),
-            _ => add_months(time(row), months).map(Some),
+            _ => {
+                let local = add_months(to_local(zone.as_ref(), time(row)), months)?;
+                Ok(Some(zone.as_ref().map_or(local, |zone| zone.to_instant(local))))
+            }
         })
     })
 }
@@ -135,6 +140,9 @@ pub(super) fn timestamp_add(mut site: Site) -> Checked<Node> {
     let unit = unit_of(&site, Unit::named)?;
     site.expect(&[Want::Text, Want::Integer, Want::Timestamp])?;
     let (data_type, zone) = (site.type_of(2), zone_for(&mut site, 2, Family::Timestamp));
+    let moves_clock = matches!(unit, Unit::Micros(DAY) | Unit::Months(_));
+    let zone_of_instant =
+        (moves_clock && site.family_of(2) == Family::Instant).then(|| site.zone_of_instant());
     site.strict(data_type, move |call| {
         let (amount, time, zone) = (call.arguments[1].integers(), call.arguments[2].micros(), zone.as_ref());
         call.longs(|row| {
@@ -143,15 +151,18 @@ pub(super) fn timestamp_add(mut site: Site) -> Checked<Node> {
                 within_range(amount(row).checked_mul(length).and_then(|span| span.checked_add(micros)))
             };
             // Days and months move the wall clock; shorter units move the instant.
+            let local_start = to_local(zone.or(zone_of_instant.as_ref()), start);
             let wall_clock = match unit {
-                Unit::Micros(DAY) => add(to_local(zone, start), DAY)?,
+                Unit::Micros(DAY) => add(local_start, DAY)?,
                 Unit::Micros(length) => return Ok(Some(to_local(zone, add(start, length)?))),
-                Unit::Months(length) => add_months(
-                    to_local(zone, start),
-                    amount(row).clamp(i32::MIN.into(), i32::MAX.into()) * length,
-                )?,
+                Unit::Months(length) => {
+                    add_months(local_start, amount(row).clamp(i32::MIN.into(), i32::MAX.into()) * length)?
+                }
             };
-            Ok(Some(zone.map_or(wall_clock, |zone| zone.to_local(legacy_instant(zone, wall_clock)))))
+            Ok(Some(
+                zone.or(zone_of_instant.as_ref())
+                    .map_or(wall_clock, |clocks| to_local(zone, legacy_instant(clocks, wall_clock))),
+            ))
         })
     })
 }
@@ -160,6 +171,9 @@ pub(super) fn timestamp_add(mut site: Site) -> Checked<Node> {
 pub(super) fn timestamp_diff(mut site: Site) -> Checked<Node> {
     let unit = unit_of(&site, Unit::named)?;
     site.expect(&[Want::Text, Want::Timestamp])?;
+    if matches!(unit, Unit::Months(_)) {
+        [1, 2].into_iter().for_each(|index| site.localize(index));
+    }
     let zones = [1, 2].map(|index| zone_for(&mut site, index, Family::Timestamp));
     site.partial(DataType::Int, move |call| {
         let times = [1, 2].map(|index| call.arguments[index].micros());
@@ -168,7 +182,7 @@ pub(super) fn timestamp_diff(mut site: Site) -> Checked<Node> {
             Ok(match unit {
                 Unit::Micros(length) => {
                     let seconds = instant(1).saturating_sub(instant(0)) / SECOND;
-                    (seconds <= i32::MAX.into()).then(|| i64::from(seconds as i32) / (length / SECOND))
+                    Some(exact((seconds / (length / SECOND)).into(), DataType::Int)?)
                 }
                 Unit::Months(length) => {
                     let [from, to] =

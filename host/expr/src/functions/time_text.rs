@@ -124,6 +124,7 @@ pub(super) fn to_date(mut site: Site) -> Checked<Node> {
     if site.arguments.len() == 1
         && matches!(site.family_of(0), Family::Date | Family::Timestamp | Family::Instant)
     {
+        site.localize(0);
         return site.strict(DataType::Date, |call| {
             let time = call.arguments[0].micros();
             call.longs(|row| Ok(Some(time(row))))

@@ -4,15 +4,27 @@ use inlet_core::{DataType, java_text};
 
 use super::{Expr, Form, Literal};
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reading {
+    Ours,
+    /// Flink CDC's, and that of the states of release 0.1.0: TRIM has no side and no characters.
+    Former,
+}
+
 /// `spell_out` gives the text that stands for a column, when that isn't just its name.
-pub(crate) fn canonical_text(expr: &Expr, spell_out: &dyn Fn(&str) -> Option<String>) -> String {
-    let mut writer = Writer { out: String::new(), spell_out };
+pub(crate) fn canonical_text(
+    expr: &Expr,
+    reading: Reading,
+    spell_out: &dyn Fn(&str) -> Option<String>,
+) -> String {
+    let mut writer = Writer { out: String::new(), reading, spell_out };
     writer.expr(expr, false);
     writer.out
 }
 
 struct Writer<'a> {
     out: String,
+    reading: Reading,
     spell_out: &'a dyn Fn(&str) -> Option<String>,
 }
 
@@ -25,6 +37,9 @@ impl Writer<'_> {
                 self.out.push_str(if is_operand { "(" } else { "" });
                 self.operation(function.name, arguments);
                 self.out.push_str(if is_operand { ")" } else { "" });
+            }
+            Form::Call(function, arguments) if function.name == "TRIM" && self.reading == Reading::Former => {
+                self.call(function.name, &arguments[..1])
             }
             Form::Call(function, arguments) => self.call(function.name, arguments),
         }

@@ -150,17 +150,22 @@ impl Parser<'_> {
         self.expect(&Token::RParen)
     }
 
-    /// Flink CDC ignores the side and the characters, so only the string is kept.
+    /// The arguments become the string, the side and the characters, or only the string when it has both ends' blanks trimmed.
     fn trim(&mut self, arguments: &mut Vec<Expr>) -> Checked<()> {
-        ["BOTH", "LEADING", "TRAILING"].iter().any(|side| self.accept_keyword(side));
+        let offset = self.offset();
+        let side = ["BOTH", "LEADING", "TRAILING"]
+            .into_iter()
+            .find(|side| self.accept_keyword(side))
+            .unwrap_or("BOTH");
         if self.keyword(0) != "FROM" {
             self.push_argument(arguments, Precedence::Any)?;
         }
-        if self.accept_keyword("FROM") {
-            arguments.clear();
-            self.push_argument(arguments, Precedence::Any)?;
+        self.push_after("FROM", arguments)?;
+        arguments.reverse();
+        if side != "BOTH" || arguments.len() > 1 {
+            arguments.insert(1, Expr::literal(offset, Literal::Text(side.into())));
         }
-        self.rest(&[], arguments)
+        self.expect(&Token::RParen)
     }
 
     fn push_before(&mut self, keyword: &str, arguments: &mut Vec<Expr>) -> Checked<()> {

@@ -13,7 +13,7 @@ mod tokens;
 
 use inlet_core::DataType;
 
-pub(crate) use canonical::canonical_text;
+pub(crate) use canonical::{Reading, canonical_text};
 pub(crate) use parser::Parser;
 
 use crate::functions::Function;

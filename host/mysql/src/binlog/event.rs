@@ -84,6 +84,8 @@ pub struct RowsEvent<'a> {
     /// The kind of the first image: `UpdateBefore` for updates.
     pub kind: RowKind,
     pub is_partial_json: bool,
+    /// Otherwise the session had `foreign_key_checks = 0`, and nothing cascaded.
+    pub checks_foreign_keys: bool,
     pub columns: usize,
     /// For each image of a row, which columns it has.
     pub present: &'a [u8],
@@ -100,7 +102,8 @@ impl<'a> RowsEvent<'a> {
             DELETE_ROWS | DELETE_ROWS_V1 => RowKind::Delete,
             _ => return Ok(None),
         };
-        let (table_id, _flags) = (body.le(6)?, body.take(2)?);
+        const NO_FOREIGN_KEY_CHECKS: u64 = 2;
+        let (table_id, flags) = (body.le(6)?, body.le(2)?);
         if code >= WRITE_ROWS {
             let extra = body.le(2)?.checked_sub(2).ok_or(Malformed)?;
             body.take(extra as usize)?;
@@ -111,6 +114,7 @@ impl<'a> RowsEvent<'a> {
             table_id,
             kind,
             is_partial_json: code == PARTIAL_UPDATE_ROWS,
+            checks_foreign_keys: flags & NO_FOREIGN_KEY_CHECKS == 0,
             columns,
             present,
             images: body.0,

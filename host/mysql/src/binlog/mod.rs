@@ -6,6 +6,7 @@ pub mod event;
 pub mod feed;
 mod files;
 pub mod gtid;
+pub mod images;
 mod inflate;
 pub mod position;
 pub mod query;

@@ -18,6 +18,28 @@ pub struct Position {
     /// How many bytes of an unfinished transaction's row images are delivered, by its GTID; by "" without
     /// GTIDs. Bytes, because a replica may group the rows into other events.
     pub partly_read: BTreeMap<String, u64>,
+    /// Until the first transaction has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip: Option<Skip>,
+}
+
+/// How much of a transaction Flink CDC had read when it stopped. Part of the state's format.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Skip {
+    /// From its BEGIN on.
+    pub events: u64,
+    /// Of the first row event after those.
+    pub rows: u64,
+}
+
+/// An event that the stream has read. A binlog that was reset has other events at the same places, and with the same
+/// GTIDs. Part of the state's format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Landmark {
+    pub file: String,
+    pub offset: u64,
+    /// Of its transaction's commit, or of its file's start, in milliseconds since 1970.
+    pub time: i64,
 }
 
 impl Position {

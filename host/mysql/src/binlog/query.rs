@@ -3,7 +3,7 @@
 use inlet_core::Result;
 
 use super::event::{self, Event};
-use crate::cursor::{Cursor, Parsed};
+use crate::cursor::{Cursor, Malformed, Parsed};
 use crate::ddl::{Dialect, Session};
 use crate::values::Charsets;
 use crate::values::charset::charset_of_id;
@@ -40,6 +40,8 @@ pub struct Query {
     pub has_no_effect: bool,
     /// It ended in an error, after some of its effects.
     pub has_failed: bool,
+    /// Those of every table that it has used, through triggers and functions too. `None` when the log doesn't say.
+    pub databases: Option<Vec<String>>,
 }
 
 impl<'a> LoggedQuery<'a> {
@@ -57,6 +59,7 @@ impl<'a> LoggedQuery<'a> {
     pub fn decode(&self, is_mariadb: bool, charsets: &Charsets) -> Result<Query> {
         let (mut sql_mode, mut collations, mut changed_catalog) = (0, 0, false);
         let (mut status, mut has_old_timestamps, mut has_no_effect) = (self.status, false, false);
+        let mut databases = None;
         // Variables carry no length, so each that may come before ours must be known.
         while !status.is_empty() && !changed_catalog {
             match status.u8()? {
@@ -76,7 +79,7 @@ impl<'a> LoggedQuery<'a> {
                 9 | 129 => _ = status.take(8)?,
                 5 | 6 => _ = status.prefixed(1)?,
                 11 => _ = (status.prefixed(1)?, status.prefixed(1)?),
-                12 => skip_database_names(&mut status)?,
+                12 => databases = read_database_names(&mut status)?,
                 _ => break,
             }
         }
@@ -103,14 +106,16 @@ impl<'a> LoggedQuery<'a> {
             changed_catalog,
             has_no_effect,
             has_failed: self.has_failed,
+            databases,
         })
     }
 }
 
-fn skip_database_names(status: &mut Cursor<'_>) -> Parsed<()> {
+fn read_database_names(status: &mut Cursor<'_>) -> Parsed<Option<Vec<String>>> {
     let count = status.u8()?;
-    for _ in 0..if count == TOO_MANY_DATABASES { 0 } else { count } {
-        while status.u8()? != 0 {}
-    }
-    Ok(())
+    let name = |_| {
+        let length = status.0.iter().position(|byte| *byte == 0).ok_or(Malformed)?;
+        Ok(String::from_utf8_lossy(&status.take(length + 1)?[..length]).into_owned())
+    };
+    (count != TOO_MANY_DATABASES).then(|| (0..count).map(name).collect()).transpose()
 }

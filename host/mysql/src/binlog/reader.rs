@@ -1,6 +1,8 @@
 //! Follows the events: where transactions start and end, what position that makes, and which events carry changes.
 
-use inlet_core::{Error, Result, TableName};
+use std::collections::HashMap;
+
+use inlet_core::{Error, Result, RowKind, TableName};
 
 use super::event::{self, Event, RowsEvent};
 use super::gtid::{Announcement, Gtid, GtidSet};
@@ -10,6 +12,9 @@ use super::spool::Spool;
 use super::table_map::read_name;
 use super::xa::{self, Prepared};
 use crate::COPY_ALL_AGAIN;
+use crate::binlog::images::length_of_rows;
+use crate::binlog::position::{Landmark, Skip};
+use crate::binlog::table_map::TableMap;
 use crate::cursor::Cursor;
 
 /// Takes what the reader finds. When it refuses something, the position stays before it.
@@ -17,6 +22,9 @@ pub trait Handler {
     fn selects(&self, table: &TableName) -> bool;
     fn table_map(&mut self, table_id: u64, body: &[u8], is_mariadb: bool) -> Result<()>;
     fn is_captured(&self, table_id: u64) -> Result<bool>;
+    /// For every table's updates and deletes, before `rows`.
+    fn note_changes(&mut self, _rows: &RowsEvent<'_>) {}
+
     /// Only for captured tables.
     fn rows(&mut self, rows: RowsEvent<'_>, commit_time: i64) -> Result<()>;
     /// Changes to any table may be lost here. It gives the error back, unless the run can go on.
@@ -46,6 +54,10 @@ pub struct Reader {
     has_had_heartbeat: bool,
     is_mariadb: bool,
     pub prepared: Prepared,
+    /// The last one's offset and time. It's in the position's file.
+    landmark: Option<(u64, i64)>,
+    /// That of the server whose binlog it is.
+    server_id: Option<u32>,
 }
 
 #[derive(Default)]
@@ -58,8 +70,22 @@ struct Transaction {
     /// An earlier connection has delivered this many.
     delivered_before: u64,
     has_captured_rows: bool,
+    /// What's left of the position's skip, and the table maps that it needs.
+    skipping: Option<Box<(Skip, HashMap<u64, TableMap>)>>,
     /// For the first phase of an XA transaction: the selected tables' ids, and their events.
     preparing: Option<Box<(Vec<u64>, Spool)>>,
+}
+
+impl Transaction {
+    /// How much of this event Flink CDC has delivered.
+    fn skipped_bytes(&mut self, rows: &RowsEvent<'_>) -> Result<usize> {
+        match self.skipping.take_if(|skipping| skipping.0.events == 0) {
+            Some(last) => {
+                Ok(last.1.get(&rows.table_id).map_or(Ok(0), |map| length_of_rows(map, rows, last.0.rows))?)
+            }
+            None => Ok(if self.skipping.is_some() { rows.images.len() } else { 0 }),
+        }
+    }
 }
 
 impl Reader {
@@ -85,6 +111,14 @@ impl Reader {
 
     pub fn describe_position(&self) -> String {
         self.position.to_string()
+    }
+
+    pub fn landmark(&self) -> Option<Landmark> {
+        self.landmark.map(|(offset, time)| Landmark { file: self.position.file.clone(), offset, time })
+    }
+
+    pub fn server_id(&self) -> Option<u32> {
+        self.server_id
     }
 
     pub fn mark(&self) -> Mark {
@@ -140,11 +174,17 @@ impl Reader {
             _ if self.read_change(&event, bytes, handler)? => {}
             event::QUERY | event::EXECUTE_LOAD_QUERY => found = self.query(&event, handler)?,
             event::GTID | event::ANONYMOUS_GTID | event::TAGGED_GTID | event::MARIADB_GTID => {
-                self.announce(Announcement::read(&event)?)?
+                let announced = Announcement::read(&event)?;
+                self.landmark =
+                    Some((self.offset.saturating_sub(event.length as u64), announced.commit_time));
+                self.announce(announced)?
             }
             event::XID => self.finish_transaction(),
             event::XA_PREPARE => found = self.prepare(&event)?,
-            event::ROTATE => self.rotate(event.body)?,
+            event::ROTATE => {
+                self.server_id = Some(event.server_id).filter(|id| *id > 0).or(self.server_id);
+                self.rotate(event.body)?
+            }
             event::HEARTBEAT => (self.last_commit_time, self.has_had_heartbeat) = (None, true),
             event::INCIDENT => {
                 let problem =
@@ -153,6 +193,7 @@ impl Reader {
                 self.finish_transaction();
             }
             event::FORMAT_DESCRIPTION => {
+                self.landmark.get_or_insert((Position::FIRST_OFFSET, i64::from(event.seconds) * 1000));
                 self.is_mariadb = event.body.0.windows(7).any(|word| word == b"MariaDB")
             }
             event::COMPRESSED_TRANSACTION => {}
@@ -161,6 +202,9 @@ impl Reader {
                 return Err(Error::fatal(format!("an event of type {kind} isn't understood"))
                     .with_fix("use a binlog of a server that docs/mysql.md lists"));
             }
+        }
+        if let Some(Transaction { skipping: Some(skipping), is_explicit: true, .. }) = &mut self.open {
+            skipping.0.events = skipping.0.events.saturating_sub((event.kind != event::HEARTBEAT).into());
         }
         self.settle();
         Ok(found)
@@ -200,7 +244,7 @@ impl Reader {
     fn rotate(&mut self, mut body: Cursor<'_>) -> Result<()> {
         self.expect_no_transaction()?;
         self.offset = body.le(8)?;
-        self.position.file = String::from_utf8_lossy(body.0).into_owned();
+        (self.position.file, self.landmark) = (String::from_utf8_lossy(body.0).into_owned(), None);
         self.mark = Mark::new(&self.position.file, self.offset);
         Ok(())
     }
@@ -240,7 +284,8 @@ impl Reader {
         } else {
             partly_read.get(&self.key_of(gtid.as_ref())).copied().unwrap_or(0)
         };
-        Transaction { gtid, commit_time, delivered_before, ..Transaction::default() }
+        let skipping = self.position.skip.map(|skip| Box::new((skip, HashMap::new())));
+        Transaction { gtid, commit_time, delivered_before, skipping, ..Transaction::default() }
     }
 
     /// A start offset that the user gave may lie after the transaction's first events.
@@ -253,6 +298,7 @@ impl Reader {
 
     fn finish_transaction(&mut self) {
         let Some(finished) = self.open.take() else { return };
+        self.position.skip.take_if(|_| finished.is_explicit);
         if finished.delivered_before > 0 {
             self.position.partly_read.remove(&self.key_of(finished.gtid.as_ref()));
         }
@@ -278,10 +324,21 @@ impl Reader {
                 }
                 selected.contains(&table_id).then(|| events.push(bytes)).transpose()?;
             }
-            (None, None) => handler.table_map(table_id, body.0, is_mariadb)?,
+            (None, None) => {
+                if let Some(skipping) = &mut open.skipping {
+                    let mut columns = body;
+                    read_name(&mut columns)?;
+                    skipping.1.extend(TableMap::read(columns, is_mariadb).ok().map(|map| (table_id, map)));
+                }
+                handler.table_map(table_id, body.0, is_mariadb)?
+            }
             (None, Some(rows)) => {
                 let is_captured = handler.is_captured(table_id)?;
-                let delivered = open.delivered_before.saturating_sub(open.image_bytes) as usize;
+                if rows.kind != RowKind::Insert {
+                    handler.note_changes(&rows);
+                }
+                let delivered = (open.delivered_before.saturating_sub(open.image_bytes) as usize)
+                    .max(open.skipped_bytes(&rows)?);
                 if let Some(images @ [_, ..]) = rows.images.get(delivered..).filter(|_| is_captured) {
                     handler.rows(RowsEvent { images, ..rows }, open.commit_time)?;
                 }

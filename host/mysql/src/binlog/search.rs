@@ -1,8 +1,8 @@
-//! Looks through a server's binlog on a connection of its own: for a time, or for an XA transaction's rows.
+//! Looks through a server's binlog on a connection of its own: for a time, an event, DDL, or an XA transaction's rows.
 
 use std::ops::ControlFlow;
 
-use inlet_core::{Error, Result, TableName};
+use inlet_core::{Error, ErrorKind, Result, TableName};
 
 use super::event::{self, Event, RowsEvent};
 use super::feed;
@@ -10,8 +10,11 @@ use super::position::{Mark, Position};
 use super::reader::{Found, Handler, Reader};
 use super::spool::Spool;
 use super::xa::Prepared;
+use crate::binlog::position::Landmark;
+use crate::binlog::query::{LoggedQuery, Query};
 use crate::client::Link;
 use crate::server::{self, Head};
+use crate::values::Charsets;
 
 /// Takes no rows.
 struct Bystander<'a>(&'a dyn Fn(&TableName) -> bool);
@@ -43,6 +46,16 @@ fn scan(
     link: &Link,
     start: &Position,
     selects: &dyn Fn(&TableName) -> bool,
+    look: impl FnMut(&Reader, &Event<'_>) -> ControlFlow<()>,
+) -> Result<Reader> {
+    scan_statements(link, start, selects, |_, _| Ok(()), look)
+}
+
+fn scan_statements(
+    link: &Link,
+    start: &Position,
+    selects: &dyn Fn(&TableName) -> bool,
+    mut see: impl FnMut(&Reader, &LoggedQuery<'_>) -> Result<()>,
     mut look: impl FnMut(&Reader, &Event<'_>) -> ControlFlow<()>,
 ) -> Result<Reader> {
     link.run_detached(|connection| {
@@ -51,7 +64,10 @@ fn scan(
         for block in feed::from_server(connection, feed::random_server_id(), &by_file)? {
             for event in block?.events() {
                 match reader.read(event, &mut Bystander(selects))? {
-                    Some(Found::Statement(query)) => reader.pass_statement(query.sql),
+                    Some(Found::Statement(query)) => {
+                        see(&reader, &query)?;
+                        reader.pass_statement(query.sql)
+                    }
                     Some(Found::Commit(id)) => {
                         reader.prepared.take(&id);
                         reader.pass_commit();
@@ -103,6 +119,39 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
         tracing::warn!("that time is still to come: starting at the binlog's end");
     }
     Ok(reader.position())
+}
+
+/// Whether the binlog still has that very event.
+pub fn has_landmark(link: &Link, landmark: &Landmark) -> Result<bool> {
+    let start = Position { offset: landmark.offset, ..Position::start_of(&landmark.file) };
+    let is_file_start = landmark.offset == Position::FIRST_OFFSET;
+    let is_it = |_: &Reader, event: &Event<'_>| {
+        stop_if(event.kind != event::ROTATE && (is_file_start || event.kind != event::FORMAT_DESCRIPTION))
+    };
+    match scan(link, &start, &|_| false, is_it) {
+        Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Interrupted) => Err(error),
+        // In another binlog, the offset may be in the middle of an event.
+        scanned => Ok(scanned.is_ok_and(|reader| reader.landmark().as_ref() == Some(landmark))),
+    }
+}
+
+/// Hands over each statement from `start` to `end`, with the place at which it starts.
+pub fn each_statement(
+    link: &mut Link,
+    start: Mark,
+    end: Mark,
+    charsets: &Charsets,
+    mut take: impl FnMut(Mark, Query),
+) -> Result<()> {
+    let files = link.run(server::binlog_files)?;
+    let file = files.iter().find(|file| Mark::new(file, start.offset) == start);
+    let file = file
+        .ok_or_else(|| Error::fatal("the binlog that's being read has been purged").with_fix("run again"))?;
+    let see = |reader: &Reader, logged: &LoggedQuery<'_>| {
+        logged.decode(reader.is_mariadb(), charsets).map(|query| take(reader.mark(), query))
+    };
+    let from = Position { offset: start.offset, ..Position::start_of(file) };
+    scan_statements(link, &from, &|_| false, see, |reader, _| stop_if(reader.mark() >= end)).map(drop)
 }
 
 /// The selected tables' events of an XA transaction that was prepared before `end`, if the binlog still has them.

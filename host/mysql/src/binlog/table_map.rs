@@ -166,6 +166,27 @@ impl LoggedColumn {
         }
     }
 
+    /// Takes one value's bytes off a row's image.
+    pub fn take_value<'a>(&self, image: &mut Cursor<'a>) -> Parsed<&'a [u8]> {
+        use code::*;
+        let [first, second] = self.metadata.map(usize::from);
+        let decimal = |digits: usize| digits / 9 * 4 + (digits % 9).div_ceil(2);
+        image.take(match self.code {
+            TINY | YEAR => 1,
+            SHORT => 2,
+            INT24 | DATE | OLD_TIME => 3,
+            LONG | FLOAT | OLD_TIMESTAMP => 4,
+            LONGLONG | DOUBLE | OLD_DATETIME => 8,
+            TIME => 3 + first.div_ceil(2),
+            TIMESTAMP => 4 + first.div_ceil(2),
+            DATETIME => 5 + first.div_ceil(2),
+            BIT => second + usize::from(first > 0),
+            DECIMAL => decimal(first.saturating_sub(second)) + decimal(second),
+            ENUM | SET => self.prefix_bytes(),
+            _ => return image.prefixed(self.prefix_bytes()),
+        })
+    }
+
     /// With what the log leaves out taken from the tracked column.
     pub fn completed_by(&self, tracked: &ColumnDefinition) -> Self {
         let is_unsigned = matches!(tracked.kind, ColumnKind::Integer { unsigned: true, .. });

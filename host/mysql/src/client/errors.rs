@@ -36,6 +36,11 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
             "GRANT REPLICATION CLIENT ON *.* to this user"
         }
         1227 => "GRANT REPLICATION SLAVE ON *.* to this user",
+        1690 if text.contains("server_id") => {
+            return Error::fatal("another server than the one whose binlog we read has answered the copy's SELECT, and may lag behind it")
+                .with_fix("connect to the server itself, or have the proxy send all of this account's statements to one server")
+                .concerning_all();
+        }
         3159 => "set `jdbc.properties.sslMode: VERIFY_CA`, or `REQUIRED`, under `source`",
         1236 | 4052 if text.contains("server_id") => {
             return Error::fatal(format!("another reader of this server has the same server id: {message}"))

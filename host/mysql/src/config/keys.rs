@@ -10,6 +10,8 @@ pub const CHUNK_SIZE: &str = "scan.incremental.snapshot.chunk.size";
 pub const FILES: &str = "binlog.files";
 pub const AS_TEXT: &str = "columns-as-text";
 pub const TINYINT_AS_BOOLEAN: &str = "treat-tinyint1-as-boolean.enabled";
+pub const TINYINT_AS_BIT: &str = "jdbc.properties.tinyInt1isBit";
+pub const SERVER_ZONE: &str = "server-time-zone";
 pub const TIMESTAMP: &str = "scan.startup.timestamp-millis";
 pub const ROW_RATE: &str = "scan.snapshot.max-rows-per-second";
 pub const SKIPPED: &str = "debezium.skipped.operations";
@@ -69,8 +71,16 @@ pub const KEYS: &[Key] = &[
         Form::Text,
         "For `specific-offset`: the transactions to skip. It beats the file and the offset.",
     ),
-    Key::new(SKIPS[0], Form::Number(0, 0), "For `specific-offset`: a run starts only between transactions."),
-    Key::new(SKIPS[1], Form::Number(0, 0), "Likewise."),
+    Key::new(
+        SKIPS[0],
+        Form::Number(0, i64::MAX),
+        "For `specific-offset`: how many events of the first transaction to skip, from its BEGIN on, as Flink CDC counts them.",
+    ),
+    Key::new(
+        SKIPS[1],
+        Form::Number(0, i64::MAX),
+        "For `specific-offset`: how many rows of the next event to skip.",
+    ),
     Key::new(TIMESTAMP, Form::Number(0, i64::MAX), "For `timestamp`: milliseconds since 1970."),
     Key::new(
         ROW_RATE,
@@ -91,7 +101,12 @@ pub const KEYS: &[Key] = &[
         "For each query. A run without an end keeps trying to get its binlog connection back.",
     )
     .or("3"),
-    Key::new(TINYINT_AS_BOOLEAN, Form::Switch, "Whether TINYINT(1) becomes BOOLEAN.").or("true"),
+    Key::new(
+        TINYINT_AS_BOOLEAN,
+        Form::Switch,
+        "Whether TINYINT(1) becomes BOOLEAN. By default it does, until it holds another value than 0 or 1. With `true`, such a value is `true`.",
+    ),
+    Key::new(TINYINT_AS_BIT, Form::Switch, "`false` makes TINYINT(1) a TINYINT too."),
     Key::new(
         "include-comments.enabled",
         Form::Switch,
@@ -121,7 +136,7 @@ pub const KEYS: &[Key] = &[
         Form::Choice(SSL_MODES),
         "Whether to use TLS, and what to verify. It beats the next three.",
     ),
-    Key::new(USE_SSL, Form::Switch, "`true` is PREFERRED, and `false` is DISABLED, the default."),
+    Key::new(USE_SSL, Form::Switch, "`true` is PREFERRED, the default, and `false` is DISABLED."),
     Key::new(REQUIRE_SSL, Form::Switch, "`true` is REQUIRED."),
     Key::new(VERIFY_CERTIFICATE, Form::Switch, "`true` is VERIFY_CA."),
     Key::new(DEBEZIUM_SSL_MODE, Form::Choice(SSL_MODES), "Like `sslMode`. The stricter of the two counts."),
@@ -147,11 +162,7 @@ pub const KEYS: &[Key] = &[
         Form::Text,
         "a table is cut by its whole primary key, and one without a key is read in one scan",
     ),
-    Key::needless(
-        "server-time-zone",
-        Form::Text,
-        "TIMESTAMP values are read in UTC, whatever the server's zone",
-    ),
+    Key::needless(SERVER_ZONE, Form::Text, "TIMESTAMP values are read in UTC, whatever the server's zone"),
     Key::needless("scan.snapshot.fetch.size", COUNT, "a chunk's rows are streamed"),
     Key::needless("chunk-meta.group.size", COUNT, OWN_CHUNKS),
     Key::needless("chunk-key.even-distribution.factor.", Form::Text, OWN_CHUNKS),

@@ -13,12 +13,13 @@ use inlet_core::units::{number_in, parse_duration, split_list};
 use inlet_core::{
     Error, Mention, Options, Place, Result, RowKind, Selection, Selector, Shard, Share, TableName,
 };
+use keys::*;
 
 use crate::binlog::feed::random_server_id;
-use crate::binlog::position::{Mark, Position};
+use crate::binlog::position::{Mark, Position, Skip};
 use crate::client::Login;
+use crate::schema::Widening;
 use crate::values::Charsets;
-use keys::*;
 
 pub const PATTERN_ADVICE: &str =
     r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
@@ -31,6 +32,7 @@ pub struct Config {
     pub has_op_ts: bool,
     pub sends_schema_changes: bool,
     pub skipped: Skipped,
+    pub server_zone: Option<(String, Mention)>,
     /// It reads beside the pipeline whose state it has.
     pub is_bystander: bool,
     /// For a lane: its tables, and where it ends.
@@ -87,6 +89,8 @@ impl Startup {
 #[derive(Clone)]
 pub struct TypeMapping {
     pub tinyint_as_boolean: bool,
+    /// `None` when the user has said what TINYINT(1) is.
+    pub widening: Option<Widening>,
     pub keeps_comments: bool,
     /// Each pattern's columns, by name.
     pub as_text: Vec<(Selector, String)>,
@@ -104,7 +108,10 @@ impl Config {
         let (include, exclude) =
             (options.parsed("tables", Selector::parse), options.parsed("tables.exclude", Selector::parse));
         let mapping = TypeMapping {
-            tinyint_as_boolean: options.is_on(TINYINT_AS_BOOLEAN),
+            tinyint_as_boolean: [TINYINT_AS_BOOLEAN, TINYINT_AS_BIT]
+                .iter()
+                .all(|key| !options.contains(key) || options.is_on(key)),
+            widening: (!options.contains(TINYINT_AS_BOOLEAN)).then(Widening::default),
             keeps_comments: options.is_on("include-comments.enabled"),
             as_text: options.parsed(AS_TEXT, parse_columns).unwrap_or_default(),
             charsets: Arc::new(Charsets::new(match &input {
@@ -115,6 +122,7 @@ impl Config {
         Some(Self {
             skipped: options.parsed(SKIPPED, parse_skipped).unwrap_or_default(),
             has_op_ts: lists_op_ts(options),
+            server_zone: options.text(SERVER_ZONE).map(|zone| (zone, options.mention(SERVER_ZONE))),
             sends_schema_changes: options.is_on("schema-change.enabled"),
             selection: Selection { include: include?, exclude, mention: options.mention("tables") },
             input: input?,
@@ -165,7 +173,10 @@ fn read_files(options: &Options, base: &Path) -> Option<Input> {
     let server_keys =
         ["port", "username", "password", "server-id", "connect.timeout", "connect.max-retries", CHUNK_SIZE];
     let is_for_server = |key: &&str| {
-        server_keys.contains(key) || *key == ROW_RATE || key.contains(".ssl.") || key.starts_with("jdbc.")
+        server_keys.contains(key)
+            || *key == ROW_RATE
+            || key.contains(".ssl.")
+            || key.starts_with("jdbc.") && *key != TINYINT_AS_BIT
     };
     for key in options.names().filter(is_for_server) {
         note_no_effect(options, key, "`binlog.files` needs no server");
@@ -242,6 +253,9 @@ fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {
         let problem = Error::definition(format!("it needs `{STARTUP_MODE}: specific-offset`"));
         options.refuse(key, problem.with_fix("set that mode, or remove the key"));
     }
+    for key in SKIPS.into_iter().filter(|key| options.contains(key) && mode != "specific-offset") {
+        note_no_effect(options, key, "the mode isn't `specific-offset`");
+    }
     if options.contains(TIMESTAMP) && mode != "timestamp" {
         note_no_effect(options, TIMESTAMP, "the mode isn't `timestamp`");
     }
@@ -258,7 +272,11 @@ fn read_startup(options: &Options, is_batch: bool) -> Option<Startup> {
         }
         "earliest-offset" => return Some(Startup::Earliest),
         "latest-offset" => return Some(Startup::Latest),
-        "specific-offset" => return read_offset(options).map(Startup::At),
+        "specific-offset" => {
+            let [events, rows] = SKIPS.map(|key| options.number(key).unwrap_or(0));
+            let skip = (events > 0 || rows > 0).then_some(Skip { events, rows });
+            return read_offset(options).map(|position| Startup::At(Position { skip, ..position }));
+        }
         _ => {
             options.require(TIMESTAMP);
             return options.number(TIMESTAMP).map(Startup::Time);

@@ -10,7 +10,7 @@ use super::note_no_effect;
 use crate::client::tls::{Contents, Mode, Tls, read_store};
 
 pub fn read(options: &Options, base: &Path) -> Option<Tls> {
-    let mode = jdbc_mode(options).max(named_mode(options, DEBEZIUM_SSL_MODE).unwrap_or(Mode::Disabled));
+    let mode = jdbc_mode(options).max(named_mode(options, DEBEZIUM_SSL_MODE)).unwrap_or(Mode::Preferred);
     let store = |keys: [(&str, &str); 2], needed: Mode| {
         let mut written = keys.into_iter().filter(|(key, _)| options.contains(key));
         if mode < needed {
@@ -34,13 +34,12 @@ fn named_mode(options: &Options, key: &str) -> Option<Mode> {
 }
 
 /// As the driver reads its older switches.
-fn jdbc_mode(options: &Options) -> Mode {
-    named_mode(options, SSL_MODE).unwrap_or(match options.text(USE_SSL).as_deref() {
-        Some("false") => Mode::Disabled,
-        _ if options.is_on(VERIFY_CERTIFICATE) => Mode::VerifyCa,
-        _ if options.is_on(REQUIRE_SSL) => Mode::Required,
-        Some(_) => Mode::Preferred,
-        None => Mode::Disabled,
+fn jdbc_mode(options: &Options) -> Option<Mode> {
+    named_mode(options, SSL_MODE).or(match options.text(USE_SSL).as_deref() {
+        Some("false") => Some(Mode::Disabled),
+        _ if options.is_on(VERIFY_CERTIFICATE) => Some(Mode::VerifyCa),
+        _ if options.is_on(REQUIRE_SSL) => Some(Mode::Required),
+        written => written.map(|_| Mode::Preferred),
     })
 }
 

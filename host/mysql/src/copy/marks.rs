@@ -20,6 +20,8 @@ pub struct LowMark {
     transactions: u64,
     gtids: Option<GtidSet>,
     last_start: Option<Mark>,
+    /// That of the server whose binlog the stream reads.
+    pub server_id: Option<u32>,
 }
 
 /// What the stream and the workers know of each other's progress.
@@ -48,6 +50,7 @@ impl Marks {
             transactions: reader.transactions_started(),
             gtids: reader.started_gtids(),
             last_start: reader.last_start(),
+            server_id: reader.server_id(),
         }
     }
 

@@ -26,17 +26,19 @@ use crossbeam_channel::{Receiver, Sender};
 use inlet_core::{
     ChangeBatch, Error, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state,
 };
+use marks::Marks;
+use method::{Extent, Limits, Method};
 use serde::{Deserialize, Serialize};
+use worker::{Job, News};
 
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::client::Link;
+use crate::copy::throttle::Throttle;
 use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
-use marks::Marks;
+
 pub use method::Delivery;
-use method::{Extent, Limits, Method};
-use worker::{Job, News};
 pub use worker::{Report, select};
 
 pub const COPIES: &str = "copy/";
@@ -75,6 +77,7 @@ pub struct Copier {
     /// For comparing text keys.
     link: Link,
     marks: Arc<Marks>,
+    throttle: Arc<Throttle>,
     progress: Arc<Progress>,
     tables: HashMap<TableName, TableCopy>,
     /// The unfinished tables, in the order of copying. Only the first few have open jobs.
@@ -93,6 +96,7 @@ impl Copier {
     pub fn new(settings: CopySettings, link: Link, progress: Arc<Progress>) -> Self {
         let marks = Arc::new(Marks::new(settings.commits_in_log_order));
         Self {
+            throttle: Arc::new(Throttle::new(settings.rows_a_second)),
             settings,
             link,
             marks,
@@ -258,7 +262,7 @@ impl Copier {
             };
             let (jobs, _) = match &mut self.workers {
                 Some(running) => running,
-                none => none.insert(worker::start(workers, &self.link, &self.marks, rows_a_second)?),
+                none => none.insert(worker::start(workers, &self.link, &self.marks, &self.throttle)?),
             };
             // A worker that has failed has reported why.
             let _ = jobs.send(Job { id: self.next_job, work, low_mark: Marks::low_mark(reader) });

@@ -213,11 +213,17 @@ impl Scan {
 
     fn spool(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<News> {
         let mut rows = Box::new(BatchSpool::new(self.table.table.clone())?);
-        select(&self.table, "", self.batch_rows, connection, |batch| {
-            worker.throttle.take(batch.len() as u64);
-            self.is_wanted.upgrade().ok_or_else(|| Error::fatal("the scan was given up"))?;
-            rows.push(batch)
-        })?;
+        select(
+            &self.table,
+            &format!("WHERE {}", worker.on_own_server()),
+            self.batch_rows,
+            connection,
+            |batch| {
+                worker.throttle.take(batch.len() as u64);
+                self.is_wanted.upgrade().ok_or_else(|| Error::fatal("the scan was given up"))?;
+                rows.push(batch)
+            },
+        )?;
         Ok(News::Spooled(rows))
     }
 }

@@ -86,10 +86,10 @@ pub fn start(
     count: usize,
     link: &Link,
     marks: &Arc<Marks>,
-    rows_a_second: Option<u64>,
+    throttle: &Arc<Throttle>,
 ) -> Result<(Sender<Job>, Receiver<Report>)> {
     let ((job_sender, jobs), (report_sender, reports)) = (unbounded::<Job>(), unbounded());
-    let throttle = Arc::new(Throttle::new(rows_a_second));
+
     for _ in 0..count {
         let (jobs, reports, mut link) = (jobs.clone(), report_sender.clone(), link.sibling());
         let (marks, throttle) = (marks.clone(), throttle.clone());
@@ -114,6 +114,8 @@ pub fn start(
 
 impl Worker<'_> {
     fn run(&self, link: &mut Link) {
+        // The last table's rows may still have to be paid for.
+        self.throttle.take(0);
         let outcome = match &self.job.work {
             Work::Chunk(range) => self.read_chunk(range, link),
             Work::Whole(scan) => scan.run(self, link),
@@ -133,6 +135,15 @@ impl Worker<'_> {
         let _ = self.reports.send(Report { table: self.table.clone(), job: self.job.id, news });
     }
 
+    /// A condition that makes a SELECT fail on any other server than the stream's, even if it has no rows. A proxy may
+    /// send it to a replica that lags, whatever it does with the statements around it.
+    pub fn on_own_server(&self) -> String {
+        self.job
+            .low_mark
+            .server_id
+            .map_or("TRUE".to_owned(), |id| format!("EXP(1000 * (@@server_id <> {id})) > 0"))
+    }
+
     pub fn wait_for_low_mark(&self, connection: &mut Connection) -> Result<()> {
         self.marks.wait_until_committed(&self.job.low_mark, connection)
     }
@@ -144,7 +155,8 @@ impl Worker<'_> {
             self.report(News::Upper(upper.clone()));
         }
         let clause = format!(
-            "{BY_KEY} {}",
+            "{BY_KEY} {} AND {}",
+            self.on_own_server(),
             ChunkKey::of(&range.table).condition(range.lower.as_ref(), upper.as_ref())
         );
         let mut has_given_up = false;

@@ -4,8 +4,9 @@ use inlet_core::TableName;
 
 use super::Session;
 use super::column::WrittenColumn;
-use super::create::{CONSTRAINTS, Options, cascades, key_names};
+use super::create::{CONSTRAINTS, Options, key_names};
 use super::lexer::{Token, Tokens};
+use crate::ddl::ForeignKey;
 
 /// The starts of clauses that change neither columns, keys nor rows.
 const HARMLESS: &[&str] = &[
@@ -98,7 +99,8 @@ pub struct Alter {
     pub partner: Option<TableName>,
     /// How it changes rows without logging them.
     pub row_change: Option<&'static str>,
-    pub cascades: bool,
+    /// Those that it adds.
+    pub foreign_keys: Vec<ForeignKey>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -129,7 +131,7 @@ impl Alter {
             new_name: None,
             partner: None,
             row_change: None,
-            cascades: false,
+            foreign_keys: Vec::new(),
         }
     }
 }
@@ -146,10 +148,18 @@ pub fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Alter> {
     }
     let clauses =
         Some(Vec::from_iter((session.is_mariadb && tokens.contains("UNIQUE")).then_some(Clause::Unique)));
-    let mut alter = Alter { name, clauses, new_name: None, partner: None, row_change, cascades: false };
+    let mut alter =
+        Alter { name, clauses, new_name: None, partner: None, row_change, foreign_keys: Vec::new() };
     let mut rest = tokens.before("PARTITION BY").before("REMOVE PARTITIONING");
     for mut clause in rest.split_at_commas() {
-        alter.cascades |= cascades(clause);
+        let mut items = clause;
+        items.accept_any(&["ADD COLUMN", "ADD"]);
+        alter.foreign_keys.extend(
+            items.group().unwrap_or(items).split_at_commas().into_iter().filter_map(ForeignKey::parse),
+        );
+        if moves_rows_away(clause) {
+            alter.row_change = Some("its rows are now those of other tables, or of none");
+        }
         let renames_a_part =
             ["RENAME COLUMN", "RENAME INDEX", "RENAME KEY"].iter().any(|it| clause.starts_with(it));
         if clause.accept_any(LISTS) {
@@ -172,6 +182,17 @@ pub fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Alter> {
         }
     }
     Some(alter)
+}
+
+/// Whether it gives the table an engine that doesn't keep the rows itself.
+fn moves_rows_away(mut clause: Tokens<'_>) -> bool {
+    let is_union = clause.starts_with("UNION") || clause.starts_with("CONNECTION");
+    let names_engine = clause.skip_past("ENGINE");
+    clause.accept_symbol('=');
+    let is_hollow = |engine: &str| {
+        ["BLACKHOLE", "MERGE", "MRG_MYISAM", "FEDERATED"].iter().any(|it| it.eq_ignore_ascii_case(engine))
+    };
+    is_union || names_engine && clause.name().is_some_and(is_hollow)
 }
 
 fn parse_clause(mut tokens: Tokens<'_>, session: &Session) -> Option<Vec<Clause>> {

@@ -40,7 +40,8 @@ pub fn apply<'a>(
             Clause::Rename(from, to) => index(from).map(|index| table.columns[index].name = to.clone())?,
             Clause::Replace(name, written) => {
                 let index = index(name)?;
-                table.columns[index] = written.define(table.columns[index].id, default.as_ref(), decode)?;
+                let new = written.define(table.columns[index].id, default.as_ref(), decode)?;
+                table.columns[index] = new.succeeding(&table.columns[index]);
             }
             Clause::SetInvisible(name, is_invisible) => {
                 index(name).into_iter().for_each(|index| table.columns[index].is_invisible = *is_invisible)

@@ -14,7 +14,7 @@ pub struct WrittenColumn {
     pub is_key: bool,
     /// Other than NULL.
     pub has_default: bool,
-    pub is_generated: bool,
+
     /// `Last` when none is written.
     pub position: Position,
     is_unsigned: bool,
@@ -53,7 +53,9 @@ impl WrittenColumn {
                 continue;
             } else if tokens.accept_any(&["UNSIGNED", "ZEROFILL"]) {
                 self.is_unsigned = true;
-            } else if tokens.accept_any(&["NOT NULL", "AUTO_INCREMENT", "SERIAL DEFAULT VALUE"]) {
+            } else if tokens.accept_any(&["AUTO_INCREMENT", "SERIAL DEFAULT VALUE"]) {
+                (column.nullable, column.is_auto_increment) = (false, true);
+            } else if tokens.accept("NOT NULL") {
                 column.nullable = false;
             } else if tokens.accept_any(&["PRIMARY KEY", "KEY"]) {
                 self.is_key = true;
@@ -86,7 +88,7 @@ impl WrittenColumn {
                 self.has_default = true;
                 tokens.skip();
             } else if tokens.accept("AS") {
-                self.is_generated = true;
+                column.is_generated = true;
             } else {
                 tokens.skip();
             }
@@ -162,11 +164,12 @@ pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> 
         definition: ColumnDefinition::new(column, ColumnKind::Text, !implies_not_null),
         is_key: false,
         has_default: false,
-        is_generated: false,
+
         position: Position::Last,
         is_unsigned: false,
         raw_labels: Vec::new(),
     };
+    written.definition.is_auto_increment = name == "serial";
     written.read_attributes(tokens);
     let number = |index: usize| arguments.get(index).copied()?.name()?.parse::<u32>().ok();
     let small = |index: usize, default: u8, max: u8| {

@@ -5,6 +5,7 @@ use inlet_core::TableName;
 use super::column::{Decode, WrittenColumn, read_collation};
 use super::lexer::Tokens;
 use super::{Session, versioning_column};
+use crate::ddl::ForeignKey;
 use crate::schema::TableDefinition;
 
 pub const CONSTRAINTS: &[&str] = &[
@@ -27,7 +28,7 @@ pub struct WrittenTable {
     options: Options,
     is_versioned: bool,
     may_have_hashes: bool,
-    pub cascades: bool,
+    pub foreign_keys: Vec<ForeignKey>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -71,7 +72,7 @@ impl WrittenTable {
             ..Self::default()
         };
         for item in body.split_at_commas() {
-            table.cascades |= cascades(item);
+            table.foreign_keys.extend(ForeignKey::parse(item));
             if CONSTRAINTS.iter().any(|word| item.starts_with(word)) {
                 table.key.extend(key_names(item)?);
                 continue;
@@ -81,6 +82,11 @@ impl WrittenTable {
             table.columns.push(column);
         }
         Some(table).filter(|table| !table.columns.is_empty())
+    }
+
+    /// In lower case.
+    pub fn column_names(&self) -> Vec<String> {
+        self.columns.iter().map(|column| column.definition.name.to_lowercase()).collect()
     }
 
     /// `default` is the database's collation.
@@ -109,9 +115,4 @@ pub fn key_names(mut constraint: Tokens<'_>) -> Option<Vec<String>> {
     }
     while constraint.name().is_some() {}
     constraint.group()?.split_at_commas().iter_mut().map(|part| part.name().map(str::to_owned)).collect()
-}
-
-/// Whether it defines a foreign key that changes this table's rows.
-pub fn cascades(item: Tokens<'_>) -> bool {
-    item.contains("REFERENCES") && (item.contains("CASCADE") || item.contains("SET NULL"))
 }

@@ -5,6 +5,7 @@ mod alter;
 mod apply;
 mod column;
 mod create;
+mod foreign_key;
 mod lexer;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use lexer::{Tokens, tokenize};
 pub use alter::{Alter, Clause};
 pub use apply::apply as apply_clauses;
 pub use create::WrittenTable;
+pub use foreign_key::{Action, ForeignKey};
 pub use write::Target;
 
 /// What decides how a statement reads.
@@ -65,6 +67,7 @@ pub enum Statement {
     DropDatabase(String),
     /// Writes rows that the binlog doesn't hold.
     Write(Vec<Target>),
+    Repair(Vec<TableName>),
     /// A stored function that writes, in statement format. The log doesn't say to which tables.
     FunctionCall,
     Harmless,
@@ -138,6 +141,10 @@ fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Statement> {
     } else if tokens.accept_any(&["DROP DATABASE", "DROP SCHEMA"]) {
         tokens.accept("IF EXISTS");
         Some(Statement::DropDatabase(tokens.name()?.to_owned()))
+    } else if tokens.accept_any(&["REPAIR TABLE", "REPAIR TABLES"]) {
+        // It leaves out the rows that it can't mend.
+        let tables = tokens.split_at_commas().into_iter().filter_map(|mut part| part.table_name(database));
+        Some(Statement::Repair(tables.collect()))
     } else if tokens.accept_any(&["SELECT", "DO"]) {
         Some(Statement::FunctionCall)
     } else {

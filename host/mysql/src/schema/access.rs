@@ -6,7 +6,7 @@ use inlet_core::{ErrorKind, Result, TableName};
 
 use crate::client::{Connection, quote_table};
 
-const NO_SUCH_TABLE: &str = "(MySQL error 1146)";
+pub const NO_SUCH_TABLE: &str = "(MySQL error 1146)";
 
 /// For each database that was asked about, whether a grant covers all of its tables.
 #[derive(Default)]

@@ -8,6 +8,7 @@ use inlet_core::{Column, DataType, Error, Progress, Result, Table, TableName, Wi
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::config::TypeMapping;
 use crate::config::keys::AS_TEXT;
+use crate::schema::Widening;
 use crate::values::Charsets;
 
 const MAX_DECIMAL_PRECISION: u8 = 38;
@@ -17,6 +18,8 @@ pub struct CapturedTable {
     pub table: Arc<Table>,
     pub progress: Arc<Progress>,
     pub charsets: Arc<Charsets>,
+    /// `None` when a TINYINT(1) is a boolean whatever it holds.
+    widening: Option<Widening>,
     /// One for each column: a lossy value is reported once.
     warned: Vec<AtomicBool>,
 }
@@ -29,6 +32,7 @@ pub struct CapturedColumn<'a> {
     pub data_type: DataType,
     pub is_key: bool,
     pub warned: &'a AtomicBool,
+    pub widening: Option<&'a Widening>,
 }
 
 impl CapturedTable {
@@ -64,7 +68,14 @@ impl CapturedTable {
             ..Table::new(name.clone(), columns, definition.primary_key.clone())
         };
         let warned = table.columns.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { definition, table: Arc::new(table), progress, charsets: mapping.charsets.clone(), warned })
+        Ok(Self {
+            definition,
+            table: Arc::new(table),
+            progress,
+            charsets: mapping.charsets.clone(),
+            widening: mapping.widening.clone(),
+            warned,
+        })
     }
 
     pub fn column(&self, index: usize) -> CapturedColumn<'_> {
@@ -74,6 +85,7 @@ impl CapturedTable {
             data_type: self.table.columns[index].data_type,
             is_key: self.table.primary_key.contains(&index),
             warned: &self.warned[index],
+            widening: self.widening.as_ref(),
         }
     }
 }
@@ -92,7 +104,11 @@ fn map_type(column: &ColumnDefinition, mapping: &TypeMapping, as_text: bool) -> 
             ))
             .with_fix("take this one out of it"));
         }
-        ColumnKind::TinyFlag if mapping.tinyint_as_boolean => DataType::Boolean,
+        ColumnKind::TinyFlag
+            if mapping.tinyint_as_boolean && !(column.holds_numbers && mapping.widening.is_some()) =>
+        {
+            DataType::Boolean
+        }
         ColumnKind::TinyFlag | ColumnKind::Integer { bytes: 1, unsigned: false } => DataType::TinyInt,
         ColumnKind::Integer { bytes: 1, .. } | ColumnKind::Integer { bytes: 2, unsigned: false } => {
             DataType::SmallInt

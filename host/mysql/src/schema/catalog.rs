@@ -99,7 +99,7 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         },
     )?;
     tables.retain(|_, table| !table.definition.columns.is_empty());
-    warn_of_cascades(connection, &filter, &tables)?;
+
     for FoundTable { definition, .. } in tables.values_mut() {
         for column in &mut definition.columns {
             mend_labels(connection, &definition.name, column)?;
@@ -108,45 +108,12 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
     Ok(tables.into_values().collect())
 }
 
-fn warn_of_cascades(
-    connection: &mut Connection,
-    filter: &str,
-    tables: &BTreeMap<TableName, FoundTable>,
-) -> Result<()> {
-    if connection.flavor.is_mariadb {
-        return tables.keys().try_for_each(|table| warn_of_written_cascades(connection, table));
-    }
-    let sql = format!(
-        "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
-         WHERE (DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')) AND {}",
-        filter.replace("TABLE_SCHEMA", "CONSTRAINT_SCHEMA")
-    );
-    for row in connection.query(&sql)?.iter().filter(|row| tables.contains_key(&name_in(row))) {
-        warn_of_cascade(&name_in(row), &format!("the foreign key {}", quote_name(row.text(2))));
-    }
-    Ok(())
-}
-
-/// MariaDB's catalog shows the rules only to those who may write, and its KEY_COLUMN_USAGE can crash 10.11.
-fn warn_of_written_cascades(connection: &mut Connection, table: &TableName) -> Result<()> {
-    let cascades = |line: &str| {
-        line.starts_with("  CONSTRAINT ")
-            && line.contains(" REFERENCES ")
-            && (line.contains(" CASCADE") || line.contains(" SET NULL"))
-    };
-    match connection.query_row(&format!("SHOW CREATE TABLE {}", quote_table(table))) {
-        Ok(row) if row.text(1).lines().any(cascades) => warn_of_cascade(table, "a foreign key"),
-        Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-        _ => {}
-    }
-    Ok(())
-}
-
-pub fn warn_of_cascade(table: &TableName, key: &str) {
-    tracing::warn!(
-        "{table}: {key} cascades. MySQL before 9.6 doesn't log the rows that this changes, so the sink will \
-         miss them (fix: `inlet resnapshot` brings the table back in step)"
-    );
+/// The tables that have a foreign key with an action. `None` where the catalog shows that only to those who may write.
+pub fn tables_with_actions(connection: &mut Connection) -> Result<Option<Vec<TableName>>> {
+    let sql = "SELECT DISTINCT CONSTRAINT_SCHEMA, TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS \
+               WHERE DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION') OR UPDATE_RULE NOT IN ('RESTRICT', 'NO ACTION')";
+    let rows = connection.flavor.is_mysql_from((8, 0, 0)).then(|| connection.query(sql)).transpose()?;
+    Ok(rows.map(|rows| rows.iter().map(name_in).collect()))
 }
 
 fn name_in(row: &TextRow) -> TableName {
@@ -158,6 +125,8 @@ fn column_in(row: &TextRow) -> ColumnDefinition {
         collation: unless_empty(row.text(5)),
         comment: unless_empty(row.text(6)),
         is_invisible: row.text(7).contains("INVISIBLE"),
+        is_auto_increment: row.text(7).contains("auto_increment"),
+        is_generated: ["VIRTUAL GENERATED", "STORED GENERATED"].iter().any(|kind| row.text(7).contains(kind)),
         ..ColumnDefinition::new(
             row.text(2).to_owned(),
             ddl::parse_column_type(row.text(3)),

@@ -3,6 +3,7 @@
 pub mod access;
 mod captured;
 pub mod catalog;
+mod widening;
 
 use inlet_core::TableName;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::binlog::position::Mark;
 use crate::values::charset;
 
 pub use captured::{CapturedColumn, CapturedTable};
+pub use widening::Widening;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableDefinition {
@@ -38,6 +40,9 @@ pub struct TableDefinition {
     /// The stream has seen it made without a key, and the sink has had no row that it lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_await_key: bool,
+    /// Every row that the sink has of it came through a release that notices a TINYINT(1) with other values than 0 and 1.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub are_flags_checked: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +58,13 @@ pub struct ColumnDefinition {
     pub comment: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_invisible: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_auto_increment: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_generated: bool,
+    /// It has had other values than 0 and 1, so as a TINYINT(1) it's no boolean.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_numbers: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -110,7 +122,26 @@ impl ColumnKind {
 
 impl ColumnDefinition {
     pub fn new(name: String, kind: ColumnKind, nullable: bool) -> Self {
-        Self { id: 0, name, kind, nullable, collation: None, comment: None, is_invisible: false }
+        Self {
+            id: 0,
+            name,
+            kind,
+            nullable,
+            collation: None,
+            comment: None,
+            is_invisible: false,
+            is_auto_increment: false,
+            is_generated: false,
+            holds_numbers: false,
+        }
+    }
+
+    /// As the column that `old` has become.
+    pub fn succeeding(self, old: &Self) -> Self {
+        // The sink has a number for it, which can't become a boolean again.
+        let holds_numbers =
+            self.kind == ColumnKind::TinyFlag && (old.holds_numbers || old.kind != ColumnKind::TinyFlag);
+        Self { id: old.id, holds_numbers, ..self }
     }
 
     /// Gives a text column this collation, with all that it means for the type.
@@ -156,6 +187,7 @@ impl TableDefinition {
             may_have_hashes: false,
             is_adrift: false,
             may_await_key: false,
+            are_flags_checked: false,
         }
     }
 
@@ -174,8 +206,12 @@ impl TableDefinition {
         (self.name, self.next_id) = (old.name.clone(), old.next_id);
         for index in 0..self.columns.len() {
             let earlier = old.find_column(&self.columns[index].name);
-            self.columns[index].id =
-                earlier.map_or_else(|| self.take_id(), |earlier| old.columns[earlier].id);
+            match earlier {
+                Some(earlier) => {
+                    self.columns[index] = self.columns[index].clone().succeeding(&old.columns[earlier])
+                }
+                None => self.columns[index].id = self.take_id(),
+            }
         }
         self
     }

@@ -7,7 +7,7 @@ use crate::COPY_AGAIN;
 use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
 use crate::ddl::{self, Alter, Clause};
-use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition, catalog};
+use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
 use crate::values::charset::charset_in;
@@ -18,16 +18,11 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
     let (mut effects, mut altered) = (Vec::new(), None);
     if let Some(old) = tables.find(&written).map(|table| table.definition.clone()) {
         let name = old.name.clone();
-        let keeps_columns = |clause: &Clause| {
-            matches!(
-                clause,
-                Clause::Options(_) | Clause::Unique | Clause::SetDefault(_) | Clause::SetInvisible(..)
-            )
-        };
+
         let is_in_description = old.described_at.is_some_and(|described_at| mark < described_at);
         match apply(&old, alter, query, tables) {
-            _ if is_in_description && !alter.clauses.iter().flatten().all(keeps_columns) => {
-                tables.pardon(&name, by(query, misread(&name))).map_err(Refusal::AndEarlierRows)?
+            _ if is_in_description && !keeps_columns(alter) => {
+                tables.heal(&name, by(query, misread(&name))).map_err(Refusal::AndEarlierRows)?
             }
             Some((new, _)) if garbles_labels(&old, &new, alter) => {
                 let why = "its ENUM or SET labels have kept their bytes in another character set";
@@ -40,15 +35,12 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
                 altered = Some(new);
             }
             None if alter.clauses.is_none() => {
-                tables.pardon(&name, by(query, not_followed(&name, "the statement isn't understood")))?
+                tables.heal(&name, by(query, not_followed(&name, "the statement isn't understood")))?
             }
-            None => tables.pardon(
+            None => tables.heal(
                 &name,
                 by(query, not_followed(&name, "that doesn't fit its columns as we know them")),
             )?,
-        }
-        if alter.cascades {
-            catalog::warn_of_cascade(&name, "a foreign key");
         }
     } else if let Some(old) = tables.shadows.get(&written.key()) {
         let shadow =
@@ -71,6 +63,16 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
         effects.extend(renamed);
     }
     Ok(effects)
+}
+
+pub fn keeps_columns(alter: &Alter) -> bool {
+    let keeps = |clause: &Clause| {
+        matches!(
+            clause,
+            Clause::Options(_) | Clause::Unique | Clause::SetDefault(_) | Clause::SetInvisible(..)
+        )
+    };
+    alter.clauses.as_ref().is_some_and(|clauses| clauses.iter().all(keeps))
 }
 
 /// Also gives how the rows have changed without a log.

@@ -4,7 +4,7 @@ use inlet_core::{Result, TableName, Unlogged};
 
 use super::{Effect, known};
 use crate::ddl::CreateBody;
-use crate::schema::{TableDefinition, catalog};
+use crate::schema::TableDefinition;
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
 
@@ -41,9 +41,6 @@ pub fn follow(
             defined.zip(tables.find(&base).map(|base| &base.definition)).map(shadow),
         )]);
     }
-    if matches!(body, CreateBody::Defined(written) if written.cascades) {
-        catalog::warn_of_cascade(&name, "a foreign key");
-    }
 
     let mut effects = Vec::new();
     match (tables.get(&name).map(|known| &known.definition), &defined) {
@@ -69,10 +66,13 @@ pub fn follow(
     }
     // The server logs IF NOT EXISTS even when the table was there, with rows that only a copy finds.
     let is_new = !(may_have_existed && tables.server.is_some()) && tables.adrift(&name).is_none();
-    match defined
-        .filter(|_| is_new)
-        .map(|new| tables.capture(TableDefinition { may_await_key: new.primary_key.is_empty(), ..new }))
-    {
+    match defined.filter(|_| is_new).map(|new| {
+        tables.capture(TableDefinition {
+            may_await_key: new.primary_key.is_empty(),
+            are_flags_checked: true,
+            ..tables.widened(new)
+        })
+    }) {
         Some(Ok(table)) => effects.push(Effect::Create(table)),
         // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
         Some(Err(error)) => tables.note_stranger(&name).then_some(()).ok_or(error)?,

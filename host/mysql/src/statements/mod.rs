@@ -12,7 +12,8 @@ use inlet_core::{Error, Result, TableName, Unlogged};
 use crate::COPY_AGAIN;
 use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
-use crate::ddl::{self, Statement, Target};
+use crate::ddl::{self, Alter, CreateBody, ForeignKey, Statement, Target};
+use crate::foreign_keys::Change;
 use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
@@ -50,7 +51,9 @@ impl From<Error> for Refusal {
 
 /// `mark` is where the statement starts.
 pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
-    match ddl::parse_statement(&query.sql, &query.session) {
+    let statement = ddl::parse_statement(&query.sql, &query.session);
+    follow_foreign_keys(&statement, tables)?;
+    match statement {
         // MariaDB has dropped the old table, and made no new one.
         Statement::Create { name, or_replace: true, .. } if query.has_failed => {
             return Ok(Vec::from_iter(drop_table(name, tables)));
@@ -100,14 +103,71 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             let leave = |name| Effect::Leave(name, "was dropped with its database".to_owned());
             return Ok(tables.names().filter_map(inside).map(leave).collect());
         }
-        Statement::Write(targets) => targets.iter().try_for_each(|target| refuse_write(target, tables))?,
-        Statement::FunctionCall => tracing::warn!(
-            "a stored function's writes were logged as a statement. If they were to a \
-             captured table, the sink has missed them"
+        Statement::Write(targets) => {
+            targets.iter().try_for_each(|target| note_write(target, tables))?;
+            // Only those who may make triggers can see them.
+            let named = targets.iter().map(|target| target.table.database.clone());
+            let databases = query.databases.clone().unwrap_or_else(|| named.collect());
+            if tables.backfills {
+                tables.note_unseen_write(
+                    Some(&databases),
+                    "a write was logged as a statement, and a trigger or a function may have passed it on",
+                );
+            }
+        }
+        Statement::FunctionCall => tables.note_unseen_write(
+            query.databases.as_deref(),
+            "a stored function's writes were logged as a statement",
         ),
+        Statement::Repair(names) => {
+            let repaired = names.iter().filter_map(|name| known(tables, name));
+            return Ok(repaired
+                .map(|name| Effect::OutOfStep(name, Unlogged::new("it was repaired")))
+                .collect());
+        }
         Statement::Harmless => {}
     }
     Ok(Vec::new())
+}
+
+fn follow_foreign_keys(statement: &Statement, tables: &mut Tables) -> Result<()> {
+    // A helper of an online schema change takes a selected table's name in the end.
+    let is_selected = |tables: &Tables, name| tables.selects(name) || tables.base_of(name).is_some();
+    let mut note = |name, added: &[ForeignKey]| {
+        let is_selected = is_selected(tables, name);
+        tables.foreign_keys.note_ddl(name, added, is_selected)
+    };
+    let renames = match statement {
+        Statement::Create { name, body: CreateBody::Defined(written), .. } => {
+            return note(name, &written.foreign_keys);
+        }
+        Statement::Create { name, .. } => return note(name, &[]),
+        Statement::Drop(names) => return names.iter().try_for_each(|name| note(name, &[])),
+        Statement::Alter(Alter { name, foreign_keys, new_name, .. }) => {
+            note(name, foreign_keys)?;
+            new_name.iter().map(|new| (name, new)).collect()
+        }
+        Statement::Rename(pairs) => pairs.iter().map(|(from, to)| (from, to)).collect(),
+        _ => Vec::new(),
+    };
+    for (from, to) in renames {
+        let is_selected = is_selected(tables, to);
+        tables.foreign_keys.note_rename(from, to, is_selected)?;
+    }
+    Ok(())
+}
+
+/// The tables whose rows may be laid out otherwise after it.
+pub fn reshaped_by(query: &Query) -> Vec<TableName> {
+    match ddl::parse_statement(&query.sql, &query.session) {
+        Statement::Alter(alter) if alter::keeps_columns(&alter) => Vec::from_iter(alter.new_name),
+        Statement::Alter(Alter { name, new_name, .. }) => new_name.into_iter().chain([name]).collect(),
+        Statement::Create { name, if_not_exists, .. } if !if_not_exists || query.changed_catalog => {
+            vec![name]
+        }
+        Statement::Rename(pairs) => pairs.into_iter().map(|(_, new)| new).collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// The captured table's own spelling.
@@ -121,7 +181,7 @@ fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
         return Some(Effect::Drop(name));
     }
     if !tables.copies() && tables.selects(&name) {
-        tracing::warn!(
+        tracing::info!(
             "{name} was dropped before any of its rows came: a sink table of it keeps what it has"
         );
     }
@@ -129,7 +189,9 @@ fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
     tables.shadows.get(&name.key()).map(|_| Effect::Shadow(name, None))
 }
 
-fn refuse_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Result<()> {
+fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Result<()> {
+    tables.foreign_keys.note_change(table, Change::Delete);
+    tables.foreign_keys.note_change(table, Change::Update(Vec::new()));
     let name = match tables.find(table).cloned().as_ref().map(|known| &known.definition) {
         Some(known) if if_it_has.as_ref().is_none_or(|column| known.find_column(column).is_some()) => {
             known.name.clone()
@@ -144,6 +206,10 @@ fn refuse_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Re
         _ => return Ok(()),
     };
     let problem = Error::fatal(format!("a write to {name} was logged as a statement, without its rows"));
+    if tables.backfills && tables.get(&name).is_some() {
+        tables.note_recurring(name, problem.message());
+        return Ok(());
+    }
     tables.pardon(
         &name,
         problem.with_fix(format!("set binlog_format = ROW in every session, and {COPY_AGAIN}")),

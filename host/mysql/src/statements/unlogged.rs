@@ -14,14 +14,19 @@ pub fn changes(
     is_strict: bool,
 ) -> Vec<Unlogged> {
     let mut found = Vec::new();
+    // A generated column may read it.
+    let has_retyped_any = new
+        .columns
+        .iter()
+        .any(|column| old.column_with_id(column.id).is_some_and(|was| was.kind != column.kind));
     for column in &new.columns {
         let is_it = |name: &String| name.to_lowercase() == column.name.to_lowercase();
-        let (mut has_default, mut is_generated) = (false, false);
+        let (mut has_default, mut is_written) = (false, false);
         for clause in clauses {
             match clause {
                 Clause::Add(written) | Clause::Replace(_, written) if is_it(&written.definition.name) => {
                     has_default |= written.has_default;
-                    is_generated = written.is_generated;
+                    is_written = true;
                 }
                 Clause::SetDefault(name) => has_default |= is_it(name),
                 _ => {}
@@ -30,7 +35,7 @@ pub fn changes(
         let (name, of_column) =
             (&column.name, |why| Unlogged { column: Some(column.id), ..Unlogged::new(why) });
         match old.column_with_id(column.id) {
-            None if has_default || is_generated || !column.nullable => found
+            None if has_default || column.is_generated || !column.nullable => found
                 .push(of_column(format!("MySQL gave the old rows a value for `{name}` without logging it"))),
             None if old
                 .find_column(name)
@@ -40,8 +45,14 @@ pub fn changes(
                     "`{name}` was dropped and added again, and the sink may keep its old values"
                 )))
             }
-            Some(was) if is_generated || !keeps_values(was, column, is_strict) => found
-                .push(of_column(format!("MySQL may have changed the values of `{name}` without logging it"))),
+            Some(was)
+                if column.is_generated && (is_written || has_retyped_any)
+                    || !keeps_values(was, column, is_written, is_strict) =>
+            {
+                found.push(of_column(format!(
+                    "MySQL may have changed the values of `{name}` without logging it"
+                )))
+            }
             _ => {}
         }
     }
@@ -54,22 +65,34 @@ pub fn changes(
                 .collect::<Vec<_>>()
                 .join(", ")
         });
-        found.push(Unlogged::new(format!("its primary key was ({was}), and is now ({now})")));
+        found.push(Unlogged {
+            keeps_rows: true,
+            ..Unlogged::new(format!("its primary key was ({was}), and is now ({now})"))
+        });
     }
     found
 }
 
-/// Whether every value is what the sink makes of the old one.
-fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_strict: bool) -> bool {
+/// Whether every value is known to be what the sink makes of the old one. `is_written` says that the statement has
+/// defined the column anew.
+fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_written: bool, is_strict: bool) -> bool {
     use ColumnKind::*;
     let charsets = [old, new].map(|column| column.collation.as_deref().map(charset_in));
     let keeps_characters =
         is_strict || charsets[0] == charsets[1] || matches!(charsets[1], None | Some("utf8mb4"));
-    let keeps_nulls = is_strict || new.nullable || !old.nullable;
+    // Even in strict mode, these put a value in the place of NULL, and the second in that of 0.
+    let keeps_nulls = (is_strict && !matches!(new.kind, Timestamp(_)) || new.nullable || !old.nullable)
+        && (old.is_auto_increment || !new.is_auto_increment);
     let as_integer = |kind: &ColumnKind| {
         if *kind == TinyFlag { Integer { bytes: 1, unsigned: false } } else { kind.clone() }
     };
     let keeps_kind = match (as_integer(&old.kind), as_integer(&new.kind)) {
+        // We don't track these types' sizes and signs.
+        (Text | Blob | Decimal { .. } | Float { .. } | Double | RoundedDouble(_), _)
+            if is_written && !is_strict && old.kind == new.kind =>
+        {
+            false
+        }
         _ if old.kind == new.kind => true,
         // The sink may have only `true` for the numbers so far.
         _ if old.kind == TinyFlag => false,
@@ -77,7 +100,7 @@ fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_strict: bool)
             is_strict || if unsigned == now { wider >= bytes } else { unsigned && wider > bytes }
         }
         (Integer { .. }, Decimal { .. }) => is_strict,
-        (Integer { .. } | Decimal { .. }, VarChar(_) | Text) => is_strict,
+
         (Decimal { precision, scale }, Decimal { precision: digits, scale: finer }) => {
             finer >= scale && (is_strict || digits - finer >= precision - scale)
         }
@@ -85,12 +108,15 @@ fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_strict: bool)
         (Time(digits), Time(finer))
         | (DateTime(digits), DateTime(finer))
         | (Timestamp(digits), Timestamp(finer)) => finer >= digits,
-        (Char(_) | VarChar(_) | Enum(_) | Set(_), Text) | (Binary(_) | VarBinary(_), Blob) => true,
+        (Char(_) | VarChar(_) | Enum(_) | Set(_), Text) | (Binary(_) | VarBinary(_), Blob) => is_strict,
+        // Strict mode too cuts spaces off a text's end.
+        (VarChar(length), VarChar(longer)) => longer >= length,
         (Char(length), Char(longer))
-        | (Char(length) | VarChar(length), VarChar(longer))
+        | (Char(length), VarChar(longer))
         | (Binary(length) | VarBinary(length), VarBinary(longer)) => is_strict || longer >= length,
-        (Text | Enum(_) | Set(_), VarChar(_)) | (Blob, VarBinary(_)) => is_strict,
-        (Enum(labels), Enum(now)) => is_strict || labels.iter().all(|label| now.contains(label)),
+        (Enum(_) | Set(_), VarChar(_)) | (Blob, VarBinary(_)) => is_strict,
+        // A label that's gone may have matched a new one under the column's collation.
+        (Enum(labels), Enum(now)) => labels.iter().all(|label| now.contains(label)),
         (Set(labels), Set(now)) => now.starts_with(&labels),
         _ => false,
     };

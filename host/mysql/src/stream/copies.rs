@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use inlet_core::{EncodedBatch, Next, ReaderProgress, Result, SchemaChange, TableName};
+use inlet_core::{EncodedBatch, ErrorKind, Next, ReaderProgress, Result, SchemaChange, TableName};
 
 use super::Stream;
 
@@ -21,7 +21,16 @@ impl Stream {
         };
         self.capture.forget_table_ids();
         self.send_gathered()?;
-        if self.carry_out_all(effects)? == Next::Barrier { self.barrier() } else { Ok(()) }
+        let mut next = self.carry_out_all(effects)?;
+        if let Some(live) = &mut self.live {
+            for name in std::mem::take(&mut live.newly_copied) {
+                if !self.outlet.needs_first_copy(&name)? {
+                    live.copier.stop(&name);
+                    next = Next::Barrier;
+                }
+            }
+        }
+        if next == Next::Barrier { self.barrier() } else { Ok(()) }
     }
 
     /// Whether the engine wants any table copied again. Call it with nothing gathered.
@@ -43,8 +52,15 @@ impl Stream {
             // Sending may discard the chunk, so then we ask again.
             if self.capture.gathered_bytes() > 0 { self.send_gathered()? } else { self.deliver(table)? }
         }
+        while let Some(Err(error)) =
+            self.live.as_ref().map(|live| live.copier.check_failures(self.reader.mark()))
+        {
+            // No row with such a value has left the source, so the run needn't go back.
+            if error.kind() != ErrorKind::Widened || self.reader.in_transaction() || !self.widen_flags()? {
+                return Err(error);
+            }
+        }
         if let Some(live) = &mut self.live {
-            live.copier.check_failures(self.reader.mark())?;
             live.start_second_copies(&mut self.capture.tables, self.reader.mark())?;
             live.copier.open_jobs(&self.reader, is_caught_up)?;
             live.announce_following(&self.reader, &self.capture.tables);

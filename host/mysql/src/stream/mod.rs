@@ -10,17 +10,17 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, Outlet, Progress, ReaderProgress, Result, RowKind,
+    ChangeBatch, Control, EncodedBatch, Error, ErrorKind, Outlet, Progress, ReaderProgress, Result, RowKind,
     SchemaChange, StateDelta, Within, encode_state,
 };
 
 use crate::binlog::feed::{Block, Feed};
-use crate::binlog::position::{Mark, Position};
+use crate::binlog::position::{Landmark, Mark, Position};
 use crate::binlog::reader::{Found, Reader};
 use crate::capture::Capture;
 use crate::config::PATTERN_ADVICE;
 use crate::live::Live;
-use crate::survey::POSITION_KEY;
+use crate::survey::{LANDMARK_KEY, POSITION_KEY};
 
 /// A barrier waits this long for the open transaction to end, so that readers seldom see half of one.
 const TRANSACTION_GRACE: Duration = Duration::from_secs(1);
@@ -38,6 +38,7 @@ pub struct Stream {
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
+    pub saved_landmark: Option<Landmark>,
     pub barrier_wanted_since: Option<Instant>,
     /// The commit time of the oldest change that waits for its batch.
     pub gathered_since: Option<i64>,
@@ -52,7 +53,11 @@ impl Stream {
         self.tell_position();
         let outcome = self.follow_feed(feed, control);
         self.tell_end(&outcome);
-        outcome.map_err(|error| self.live.iter().fold(error, |error, live| live.judge(error)))
+        // The supervisor decides whether to look for a server that we've had.
+        outcome.map_err(|error| match error.kind() {
+            ErrorKind::Transient if self.live.is_some() => error.with_kind(ErrorKind::Interrupted),
+            _ => error,
+        })
     }
 
     fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
@@ -120,7 +125,9 @@ impl Stream {
             }
             self.note_first_gathered();
             if !self.reader.in_transaction() {
+                self.capture.tables.mark = self.reader.mark();
                 self.capture.forget_old_table_ids();
+                self.settle_foreign_keys()?;
                 self.adopt_strangers()?;
                 self.barrier_if_due()?;
                 if self.is_at_its_end() {
@@ -130,6 +137,17 @@ impl Stream {
         }
         self.tell_position();
         if self.capture.has_gathered_enough(self.gathering_limit) { self.send_gathered() } else { Ok(()) }
+    }
+
+    fn settle_foreign_keys(&mut self) -> Result<()> {
+        if let Some(live) = self.live.as_mut().filter(|_| !self.capture.tables.foreign_keys.is_settled()) {
+            // What has cascaded so far did so through the keys as they were.
+            self.capture.tables.resolve_cascades();
+            if live.settle_foreign_keys(&mut self.capture.tables, self.reader.mark())? {
+                self.capture.forget_table_ids();
+            }
+        }
+        Ok(())
     }
 
     /// Its rows enter the stream here, where other sessions first see them.
@@ -148,10 +166,12 @@ impl Stream {
                     Ok(())
                 }
             })?,
-            None => tracing::warn!(
-                "the XA transaction {id} was committed, and its rows are in an older binlog file than we have. A \
-                 captured table that it wrote is out of step (fix: `inlet resnapshot`)"
-            ),
+            None => {
+                let why = format!(
+                    "the XA transaction {id} was committed, and its rows are in an older binlog file than we have"
+                );
+                self.capture.tables.note_unseen_write(None, &why);
+            }
         }
         self.reader.pass_commit();
         Ok(())
@@ -252,6 +272,9 @@ impl Stream {
         self.outlet.send(batches)?;
         self.gathered_since = None;
         self.tell(ReaderProgress::note_sent);
+        for (table, unlogged) in self.capture.tables.take_unlogged() {
+            let _ = self.outlet.announce(SchemaChange::OutOfStep(table, unlogged))?;
+        }
         self.tell_of_adrift()
     }
 
@@ -283,6 +306,12 @@ impl Stream {
         delta.extend(self.live.iter_mut().flat_map(|live| live.copier.take_unsaved()));
         let position = self.reader.position();
         let is_between_transactions = position.partly_read.is_empty();
+        if let Some(landmark) =
+            self.reader.landmark().filter(|landmark| self.saved_landmark.as_ref() != Some(landmark))
+        {
+            delta.insert(LANDMARK_KEY.to_owned(), Some(encode_state(&landmark)?));
+            self.saved_landmark = Some(landmark);
+        }
         if self.saved_position.as_ref() != Some(&position) {
             delta.insert(POSITION_KEY.to_owned(), Some(encode_state(&position)?));
             self.saved_position = Some(position);

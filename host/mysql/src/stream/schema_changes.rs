@@ -4,7 +4,7 @@ use inlet_core::{Next, ReaderProgress, Remedy, Result, SchemaChange, TableName, 
 
 use super::Stream;
 use crate::binlog::query::LoggedQuery;
-use crate::schema::TableDefinition;
+use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::statements::{self, Effect, Refusal};
 
 impl Stream {
@@ -16,6 +16,11 @@ impl Stream {
             Err(Refusal::Statement(error)) => return self.refuse_here(error),
             Err(Refusal::AndEarlierRows(error)) => return Err(error),
         };
+        let removes_rows =
+            |effect: &Effect| matches!(effect, Effect::Truncate(_) | Effect::Drop(_) | Effect::Leave(..));
+        if self.outlet.guards_rows() && effects.iter().any(removes_rows) {
+            self.barrier()?;
+        }
         if !effects.is_empty() {
             self.send_gathered()?;
             self.capture.forget_table_ids();
@@ -27,6 +32,20 @@ impl Stream {
             self.carry_out_all(effects).or_else(|error| self.refuse_here(statements::by(&query, error)))?;
         self.reader.pass_statement(logged.sql);
         if next == Next::Barrier { self.barrier() } else { Ok(()) }
+    }
+
+    /// Makes numbers of the TINYINT(1) columns that have turned out to hold them. Gives whether there were any.
+    pub fn widen_flags(&mut self) -> Result<bool> {
+        let due = self.capture.tables.due_for_widening();
+        if due.is_empty() {
+            return Ok(false);
+        }
+        self.send_gathered()?;
+        self.capture.forget_table_ids();
+        if self.carry_out_all(due.into_iter().map(Effect::Alter).collect())? == Next::Barrier {
+            self.barrier()?;
+        }
+        Ok(true)
     }
 
     pub(super) fn carry_out_all(&mut self, effects: Vec<Effect>) -> Result<Next> {
@@ -82,11 +101,30 @@ impl Stream {
             self.capture.tables.note_stranger(&definition.name);
             return Ok(Next::GoOn);
         }
-        self.carry_out(Effect::Create(self.capture.tables.capture(definition)?))
+        self.carry_out(Effect::Create(self.capture.tables.capture(self.capture.tables.widened(definition))?))
     }
 
-    fn alter(&mut self, mut definition: TableDefinition) -> Result<Next> {
+    fn alter(&mut self, definition: TableDefinition) -> Result<Next> {
         let (tables, name) = (&mut self.capture.tables, definition.name.clone());
+        let was_flag = |id| {
+            tables
+                .get(&name)
+                .and_then(|old| old.definition.column_with_id(id))
+                .is_some_and(|old| old.kind == ColumnKind::TinyFlag && !old.holds_numbers)
+        };
+        let mut definition = tables.widened(definition);
+        let widened = definition
+            .columns
+            .iter()
+            .filter(|column| column.holds_numbers && was_flag(column.id) && !definition.are_flags_checked);
+        let doubt = |column: &ColumnDefinition| {
+            let why = format!(
+                "`{}` holds other numbers than 0 and 1, and the sink may have `true` for them",
+                column.name
+            );
+            Unlogged { column: Some(column.id), ..Unlogged::new(why) }
+        };
+        let doubts: Vec<_> = widened.map(doubt).collect();
         if self.live.as_ref().is_some_and(|live| live.copier.is_copying(&name)) {
             tables.prepare_to_copy(std::slice::from_mut(&mut definition))?;
         }
@@ -107,6 +145,9 @@ impl Stream {
         next = next.max(self.outlet.announce(SchemaChange::Alter(table.table.clone()))?);
         self.capture.tables.replace(table)?;
         self.read_again(&name);
+        for doubt in doubts {
+            next = next.max(self.outlet.announce(SchemaChange::OutOfStep(name.clone(), doubt))?);
+        }
         Ok(next)
     }
 

@@ -32,7 +32,21 @@ impl Tables {
         }
     }
 
-    /// Likewise, for what may concern any table.
+    /// Like `pardon`, for what a resnapshot gets past for good, so that nobody need ask for one.
+    pub fn heal(&mut self, name: &TableName, error: Error) -> Result<()> {
+        if self.backfills { self.set_adrift(name, error.to_string()) } else { self.pardon(name, error) }
+    }
+
+    pub fn heal_all(&mut self, error: Error) -> Result<()> {
+        let names: Vec<_> = self.names().cloned().collect();
+        if self.backfills {
+            names.iter().try_for_each(|name| self.heal(name, error.clone()))
+        } else {
+            self.pardon_all(error)
+        }
+    }
+
+    /// Like `pardon`, for what may concern any table.
     pub fn pardon_all(&mut self, error: Error) -> Result<()> {
         let names: Vec<_> = self.names().cloned().collect();
         match names.iter().filter(|name| !self.pardoned.contains(name)).min() {

@@ -1,17 +1,28 @@
 //! What the server's catalog adds to the binlog's account of the tables.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{ErrorKind, Result, TableName};
+use inlet_core::{Error, ErrorKind, Result, TableName};
 
 use super::{Server, Tables};
 use crate::binlog::position::Mark;
+use crate::binlog::search;
 use crate::client::Link;
-use crate::schema::access;
 use crate::schema::catalog::{self, FoundTable};
-use crate::schema::{CapturedTable, TableDefinition};
+use crate::schema::{CapturedTable, TableDefinition, access};
 use crate::server::Head;
+use crate::tables::lower_case;
 use crate::values::charset::charset_in;
+use crate::{COPY_AGAIN, statements};
+
+/// The DDL between the stream and the catalog's account of the tables.
+#[derive(Default)]
+pub struct Lookahead {
+    read_until: Mark,
+    /// By each table's name in lower case: where the last statement starts that has changed its columns.
+    last_changes: HashMap<TableName, Mark>,
+}
 
 impl Tables {
     /// Takes a stranger as the catalog has it, though the stream is behind that.
@@ -19,7 +30,35 @@ impl Tables {
         self.describe_strangers()?;
         let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
         let Some((found, head)) = found else { return Ok(None) };
-        self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some)
+        if !self.changes_before(name, head)? {
+            return self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some);
+        }
+        // Its rows could be read with the wrong columns, and no check would notice.
+        let problem = Error::fatal(format!(
+            "{name} is changed further on in the binlog, and nothing that we read says what it was before"
+        ));
+        let problem =
+            problem.with_fix(format!("start before its CREATE TABLE or after that change, or {COPY_AGAIN}"));
+        if !self.backfills && !self.pardoned.contains(name) {
+            return Err(problem.about_source(name));
+        }
+        let table = self.add(found.definition)?;
+        self.set_adrift(name, problem.to_string()).map(|()| Some(table))
+    }
+
+    /// Whether a statement between the stream and `head` changes the table's columns.
+    fn changes_before(&mut self, name: &TableName, head: Mark) -> Result<bool> {
+        let (Lookahead { read_until, last_changes }, charsets) =
+            (&mut self.lookahead, &self.mapping.charsets);
+        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| self.mark.max(*read_until) < head)
+        {
+            search::each_statement(link, self.mark.max(*read_until), head, charsets, |mark, query| {
+                last_changes
+                    .extend(statements::reshaped_by(&query).iter().map(|name| (lower_case(name), mark)));
+            })?;
+            *read_until = head;
+        }
+        Ok(last_changes.get(&lower_case(name)).is_some_and(|mark| *mark > self.mark))
     }
 
     /// As the catalog has it, though the stream may be behind that.

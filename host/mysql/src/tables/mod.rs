@@ -2,27 +2,30 @@
 
 mod adrift;
 mod from_catalog;
-mod saved_map;
+pub mod saved_map;
 pub mod shadows;
 mod strangers;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, Progress, Result, Selection, Share, StateDelta, StateEntries, Table, TableName, decode_state,
-    encode_state,
+    Error, Progress, Remedy, Result, Selection, Share, StateDelta, StateEntries, Table, TableName, Unlogged,
+    decode_state, encode_state,
 };
-
-use crate::binlog::table_map::TableMap;
-use crate::client::Link;
-use crate::config::{TypeMapping, selects};
-use crate::schema::{CapturedTable, TableDefinition, catalog};
-use crate::server::{NameCase, ServerInfo};
-use crate::values::Charsets;
 use saved_map::SavedMap;
 use shadows::Shadow;
 use strangers::Strangers;
+
+use crate::binlog::position::Mark;
+use crate::binlog::table_map::TableMap;
+use crate::client::Link;
+use crate::config::{TypeMapping, selects};
+use crate::foreign_keys::{Change, ForeignKeys};
+use crate::schema::{CapturedTable, TableDefinition, Widening, catalog};
+use crate::server::{NameCase, ServerInfo};
+use crate::tables::from_catalog::Lookahead;
+use crate::values::Charsets;
 
 pub const STATE_PREFIX: &str = "table/";
 
@@ -54,6 +57,14 @@ pub struct Tables {
     pub newly_adrift: Vec<(TableName, String)>,
     /// A second copy will cover all that happened to them before this run.
     pub pardoned: HashSet<TableName>,
+    /// What the binlog can't give leads to a resnapshot, and otherwise to an error.
+    pub backfills: bool,
+    pub foreign_keys: ForeignKeys,
+    /// Changes without rows that the engine hasn't been told of.
+    unlogged: BTreeMap<(TableName, Option<u32>), Unlogged>,
+    /// Where the stream's next or present transaction starts.
+    pub mark: Mark,
+    lookahead: Lookahead,
     /// By the helper's key.
     pub shadows: SavedMap<Shadow>,
     /// Each database's default.
@@ -78,6 +89,11 @@ impl Tables {
             adrift: HashMap::new(),
             newly_adrift: Vec::new(),
             pardoned: HashSet::new(),
+            backfills: false,
+            foreign_keys: ForeignKeys::new(),
+            unlogged: BTreeMap::new(),
+            mark: Mark::default(),
+            lookahead: Lookahead::default(),
             shadows: SavedMap::new(shadows::STATE_PREFIX),
             collations: SavedMap::new("database/"),
             known: HashMap::new(),
@@ -90,9 +106,16 @@ impl Tables {
     pub fn restore(&mut self, state: &StateEntries) -> Result<()> {
         self.shadows.restore(state)?;
         self.collations.restore(state)?;
+        self.foreign_keys.restore(state)?;
         let mut dropped = Vec::new();
         for (key, value) in state.iter().filter(|(key, _)| key.starts_with(STATE_PREFIX)) {
-            let definition: TableDefinition = decode_state(value)?;
+            let mut definition: TableDefinition = decode_state(value)?;
+            // The pipeline must hear of such a change as it happens, and a comparison only needs the numbers.
+            self.mapping
+                .widening
+                .iter()
+                .filter(|it| it.only_notes)
+                .for_each(|widening| widening.apply_to(&mut definition));
             if selects(&self.selection, &definition.name) && self.is_in_share(&definition.name) {
                 let table = self.capture(definition)?;
                 self.unannounced.push(table.table.clone());
@@ -121,6 +144,70 @@ impl Tables {
         selects(&self.selection, name)
             && self.is_in_share(name)
             && (self.known.contains_key(name) || self.base_of(name).is_none() && !helps_an_outsider())
+    }
+
+    /// Those of a selected table, or of one whose changes may cascade.
+    pub fn needs_events_of(&self, name: &TableName) -> bool {
+        self.selects(name) || self.foreign_keys.is_parent(name)
+    }
+
+    /// With the TINYINT(1) columns that have turned out to hold numbers.
+    pub fn widened(&self, mut definition: TableDefinition) -> TableDefinition {
+        self.mapping.widening.iter().for_each(|widening| widening.apply_to(&mut definition));
+        definition
+    }
+
+    /// The captured tables that have such a column, and still call it a boolean.
+    pub fn due_for_widening(&self) -> Vec<TableDefinition> {
+        let names = BTreeSet::from_iter(self.mapping.widening.iter().flat_map(Widening::tables));
+        let definitions = names.iter().filter_map(|name| Some(&self.get(name)?.definition));
+        definitions.filter(|old| self.widened((*old).clone()) != **old).cloned().collect()
+    }
+
+    /// For a write that the binlog has without its rows, and that may have been to any of these databases' tables.
+    pub fn note_unseen_write(&mut self, databases: Option<&[String]>, why: &str) {
+        let is_in = |name: &&TableName| {
+            databases.is_none_or(|all| all.iter().any(|it| it.eq_ignore_ascii_case(&name.database)))
+        };
+        let names: Vec<_> = self.names().filter(is_in).cloned().collect();
+        names.into_iter().for_each(|name| self.note_recurring(name, why));
+    }
+
+    pub fn note_recurring(&mut self, name: TableName, why: &str) {
+        self.foreign_keys.note_change(&name, Change::Delete);
+        self.foreign_keys.note_change(&name, Change::Update(Vec::new()));
+        self.unlogged.insert((name, None), Unlogged { remedy: Remedy::Recurring, ..Unlogged::new(why) });
+    }
+
+    /// With what has cascaded to the captured tables.
+    pub fn take_unlogged(&mut self) -> Vec<(TableName, Unlogged)> {
+        self.resolve_cascades();
+        let all = std::mem::take(&mut self.unlogged).into_iter();
+        all.filter(|((name, _), _)| self.known.contains_key(name))
+            .map(|((name, _), unlogged)| (name, unlogged))
+            .collect()
+    }
+
+    /// Turns the parents' changes so far into their captured descendants'.
+    pub fn resolve_cascades(&mut self) {
+        for ((child, change), origin) in self.foreign_keys.take_cascades() {
+            let Some(table) =
+                self.get(&child).or_else(|| self.get(self.by_lower_case.get(&lower_case(&child))?))
+            else {
+                continue;
+            };
+            let id_of =
+                |name: &String| Some(table.definition.columns[table.definition.find_column(name)?].id);
+            let columns = match &change {
+                Change::Update(names) if !names.is_empty() => names.iter().map(id_of).collect(),
+                _ => vec![None],
+            };
+            let why = format!("a change to {origin} may have cascaded to it, which MySQL doesn't log");
+            let unlogged = |column| Unlogged { column, remedy: Remedy::Recurring, ..Unlogged::new(&why) };
+            let name = table.definition.name.clone();
+            self.unlogged
+                .extend(columns.into_iter().map(|column| ((name.clone(), column), unlogged(column))));
+        }
     }
 
     fn is_in_share(&self, name: &TableName) -> bool {
@@ -169,6 +256,11 @@ impl Tables {
                 self.collations.set(database, Some(collation))?;
             }
         }
+        let is_new = |name: &TableName| !self.known.contains_key(name);
+        for child in self.foreign_keys.connect(&mut server.link, names, is_new)? {
+            let why = "it has a foreign key that cascades, and the release that wrote it didn't follow those";
+            self.note_recurring(child, why);
+        }
         self.server = Some(server);
         names.iter().chain(&self.adrift_names()).for_each(|name| _ = self.note_stranger(name));
         self.describe_strangers()
@@ -207,7 +299,8 @@ impl Tables {
     }
 
     pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
-        let table = self.capture(definition)?;
+        let table =
+            self.capture(TableDefinition { are_flags_checked: self.copies(), ..self.widened(definition) })?;
         self.unannounced.push(table.table.clone());
         self.replace(table.clone()).map(|()| table)
     }
@@ -244,6 +337,7 @@ impl Tables {
     pub fn take_unsaved(&mut self) -> StateDelta {
         self.unsaved.append(&mut self.shadows.unsaved);
         self.unsaved.append(&mut self.collations.unsaved);
+        self.unsaved.append(&mut self.foreign_keys.take_unsaved());
         std::mem::take(&mut self.unsaved)
     }
 
@@ -267,7 +361,7 @@ impl Tables {
         };
         match self.adopt_early(name)? {
             None => self.add(map.definition(name, self.charsets())?.ok_or_else(unknown)?).map(Some),
-            adopted => Ok(adopted),
+            adopted => Ok(adopted.filter(|_| self.known.contains_key(name))),
         }
     }
 

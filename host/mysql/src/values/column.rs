@@ -9,13 +9,13 @@ use arrow::array::{
 };
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType as ArrowType};
-use inlet_core::{DataType, Error, Result};
+use inlet_core::{DataType, Error, ErrorKind, OVERWRITE, Result};
 
 use super::charset::{Charset, Decoded};
 use super::temporal::Moment;
 use crate::config::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::cursor::Parsed;
-use crate::schema::{CapturedColumn, ColumnKind};
+use crate::schema::{CapturedColumn, ColumnKind, Widening};
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
@@ -101,6 +101,9 @@ impl<'a> ColumnBuilder<'a> {
 
     pub fn push_flag(&mut self, value: i64) {
         if self.column.data_type == DataType::Boolean && !matches!(value, 0 | 1) {
+            if let Some(widening) = self.column.widening {
+                return self.widen(widening, value);
+            }
             if self.column.is_key {
                 let problem = format!("the key's value {value} would become `true`, like 1");
                 return self.fail(
@@ -110,6 +113,16 @@ impl<'a> ColumnBuilder<'a> {
             self.has_lossy_values = true;
         }
         self.push_integer(value);
+    }
+
+    #[cold]
+    fn widen(&mut self, widening: &Widening, value: i64) {
+        widening.note(self.column.table, &self.column.definition.name);
+        if widening.only_notes && !self.column.is_key {
+            return self.push_integer(value);
+        }
+        let problem = Error::fatal(format!("the TINYINT(1) holds {value}, so it becomes a TINYINT"));
+        self.fail(problem.with_kind(ErrorKind::Widened).with_fix("run again"));
     }
 
     /// A FLOAT(M,D) or a DOUBLE(M,D) becomes the double that a SELECT shows, without its own tail of digits.
@@ -293,7 +306,5 @@ fn not_text() -> Error {
 
 /// The value stays in the binlog, or the column's type changes, so the run can't simply go on.
 fn copy_again(first: &str) -> String {
-    format!(
-        "{first}; if the sink's table is already made, only `inlet resnapshot DB.TABLE --overwrite --state DIR` then gives it that type"
-    )
+    format!("{first}; if the sink's table is already made, only {OVERWRITE} then gives it that type")
 }

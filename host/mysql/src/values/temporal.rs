@@ -37,7 +37,7 @@ impl Moment {
     }
 
     pub fn is_zero_date(&self) -> bool {
-        self.month == 0 || self.day == 0
+        (self.year, self.month, self.day) == (0, 0, 0) && self.micros_since_midnight() == 0
     }
 
     /// As a SELECT shows it: with a date or not, and with a time of so many fraction digits or none.

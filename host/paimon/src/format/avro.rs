@@ -1,7 +1,7 @@
 //! The Avro files of the `manifest` folder: building their schemas and rows, and reading fields by name.
 
 use apache_avro::types::Value;
-use inlet_core::{Error, Result, Within};
+use inlet_core::{COPY_AGAIN, Error, Result, Within};
 use inlet_store::Store;
 use serde_json::{Value as Json, json};
 
@@ -65,9 +65,25 @@ impl AvroFile {
     }
 }
 
-pub fn read<T>(table: &Store, name: &str, mut parse: impl FnMut(Fields) -> Result<T>) -> Result<Vec<T>> {
-    let mut rows = Vec::new();
-    let read = for_each_row(&table.read(&path(name))?, |row| {
+/// `size` is the one that the file was written with, where that's recorded.
+pub fn read<T>(
+    table: &Store,
+    name: &str,
+    size: Option<i64>,
+    mut parse: impl FnMut(Fields) -> Result<T>,
+) -> Result<Vec<T>> {
+    let (mut rows, bytes) = (Vec::new(), table.read(&path(name))?);
+    if let Some(size) = size.filter(|size| *size != bytes.len() as i64) {
+        let problem = format!(
+            "{} is damaged: it has {} bytes, and was written with {size}",
+            table.describe(&path(name)),
+            bytes.len()
+        );
+        return Err(Error::fatal(problem).with_fix(format!(
+            "restore that file from a backup; or remove the table, and run {COPY_AGAIN}"
+        )));
+    }
+    let read = for_each_row(&bytes, |row| {
         rows.push(parse(Fields::from_avro(bare(row)).ok_or_else(|| Error::fatal("a row isn't a record"))?)?);
         Ok(())
     });

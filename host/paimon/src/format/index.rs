@@ -15,6 +15,7 @@ use super::binary_row::StoredRow;
 use super::deletion_vectors::{DeletionFile, Range};
 use super::manifest::BucketId;
 use super::unique_name;
+use crate::format::manifest::WrittenFile;
 
 const HASHES_IN_A_PIECE: usize = 1 << 20;
 const HASH: &str = "HASH";
@@ -135,7 +136,7 @@ impl Indexes {
     }
 
     /// Gives the manifest's name.
-    pub fn write(&self, table: &Store) -> Result<String> {
+    pub fn write(&self, table: &Store) -> Result<WrittenFile> {
         let row = |bucket: &BucketId, kind: &str, name: &str, size, rows, ranges| {
             avro::row([
                 ("_VERSION", Value::Int(1)),
@@ -167,10 +168,10 @@ impl Indexes {
                 row(bucket, DELETION_VECTORS, &file.name, file.size, file.ranges.len() as i64, Some(ranges))
             })
         });
-        Ok(INDEX_MANIFEST.write(table, "index-manifest", hashes.chain(deletions))?.name)
+        INDEX_MANIFEST.write(table, "index-manifest", hashes.chain(deletions))
     }
 
-    pub fn read(table: &Store, name: &str) -> Result<Self> {
+    pub fn read(table: &Store, name: &str, size: Option<i64>) -> Result<Self> {
         let range = |mut fields: Fields| {
             Ok(Range {
                 data_file: fields.take("f0")?,
@@ -180,7 +181,7 @@ impl Indexes {
             })
         };
         let mut indexes = Self::default();
-        avro::read(table, name, |mut fields: Fields| {
+        avro::read(table, name, size, |mut fields: Fields| {
             let bucket = BucketId {
                 partition: StoredRow(fields.take("_PARTITION")?),
                 number: fields.take("_BUCKET")?,

@@ -260,7 +260,7 @@ impl Manifest {
     }
 
     pub fn entries(&self, table: &Store) -> Result<Vec<Entry>> {
-        avro::read(table, &self.name, Entry::from_avro)
+        avro::read(table, &self.name, Some(self.size), Entry::from_avro)
     }
 
     pub fn write_list(table: &Store, manifests: &[Self]) -> Result<WrittenFile> {
@@ -282,8 +282,8 @@ impl Manifest {
         MANIFEST_LIST.write(table, "manifest-list", manifests.iter().map(row))
     }
 
-    pub fn read_list(table: &Store, name: &str) -> Result<Vec<Self>> {
-        avro::read(table, name, |mut fields| {
+    pub fn read_list(table: &Store, name: &str, size: Option<i64>) -> Result<Vec<Self>> {
+        avro::read(table, name, size, |mut fields| {
             Ok(Self {
                 name: fields.take("_FILE_NAME")?,
                 size: fields.take("_FILE_SIZE")?,

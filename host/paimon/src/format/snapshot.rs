@@ -1,5 +1,7 @@
 //! Snapshots: creating `snapshot/snapshot-N` is the commit.
 
+use std::collections::BTreeMap;
+
 use inlet_core::{Context, Result};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,8 @@ pub const VERSION: i32 = 3;
 pub const APPEND: &str = "APPEND";
 pub const COMPACT: &str = "COMPACT";
 pub const OVERWRITE: &str = "OVERWRITE";
+/// A property of ours. The format has no other place for it, and a file that's cut between two blocks reads well.
+pub const INDEX_MANIFEST_SIZE: &str = "inlet.index-manifest-size";
 pub const LATEST_HINT: &str = "snapshot/LATEST";
 pub const EARLIEST_HINT: &str = "snapshot/EARLIEST";
 
@@ -40,6 +44,8 @@ pub struct Snapshot {
     pub watermark: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub statistics: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub properties: Option<BTreeMap<String, String>>,
 }
 
 pub fn path(id: i64) -> String {
@@ -89,14 +95,27 @@ impl Snapshot {
             || table.read_if_exists(&path(self.id))? == Some(json))
     }
 
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.properties.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn index_manifest_size(&self) -> Option<i64> {
+        self.property(INDEX_MANIFEST_SIZE)?.parse().ok()
+    }
+
     pub fn manifest_lists(&self) -> impl Iterator<Item = &String> {
         [&self.base_manifest_list, &self.delta_manifest_list].into_iter().chain(&self.changelog_manifest_list)
     }
 
     /// The manifests that make up the table at this snapshot, oldest first.
     pub fn manifests(&self, table: &Store) -> Result<Vec<Manifest>> {
-        let mut manifests = Manifest::read_list(table, &self.base_manifest_list)?;
-        manifests.extend(Manifest::read_list(table, &self.delta_manifest_list)?);
+        let mut manifests =
+            Manifest::read_list(table, &self.base_manifest_list, self.base_manifest_list_size)?;
+        manifests.extend(Manifest::read_list(
+            table,
+            &self.delta_manifest_list,
+            self.delta_manifest_list_size,
+        )?);
         Ok(manifests)
     }
 }

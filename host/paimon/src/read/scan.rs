@@ -37,9 +37,9 @@ pub struct ScanOptions {
 }
 
 pub struct Scan {
-    pub(super) layout: Layout,
+    pub(crate) layout: Layout,
     table: Arc<Table>,
-    pub(super) snapshot: Option<Snapshot>,
+    pub(crate) snapshot: Option<Snapshot>,
     partitions: PartitionFilter,
 }
 
@@ -136,14 +136,15 @@ impl Scan {
         for id in first..=last {
             let snapshot =
                 Snapshot::read(store, id)?.ok_or_else(|| no_snapshot(store, id).within(&self.table.name))?;
-            let list = match layout.options.changelog {
-                Changelog::None => {
-                    Some(snapshot.delta_manifest_list).filter(|_| snapshot.commit_kind == APPEND)
-                }
-                _ => snapshot.changelog_manifest_list,
+            let (list, size) = match layout.options.changelog {
+                Changelog::None => (
+                    Some(snapshot.delta_manifest_list).filter(|_| snapshot.commit_kind == APPEND),
+                    snapshot.delta_manifest_list_size,
+                ),
+                _ => (snapshot.changelog_manifest_list, snapshot.changelog_manifest_list_size),
             };
             for manifest in
-                list.map(|list| Manifest::read_list(store, &list)).transpose()?.unwrap_or_default()
+                list.map(|list| Manifest::read_list(store, &list, size)).transpose()?.unwrap_or_default()
             {
                 let mut entries = manifest.entries(store)?;
                 entries.retain(|entry| {

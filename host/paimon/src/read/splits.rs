@@ -62,6 +62,15 @@ impl Split {
         self.section.iter().flatten().map(|file| file.rows).sum()
     }
 
+    /// How many rows it has, where the manifests tell.
+    pub fn known_rows(&self) -> Option<i64> {
+        let [run] = &self.section[..] else { return None };
+        run.iter()
+            .map(|file| Some(file.rows - file.retractions?))
+            .sum::<Option<i64>>()
+            .filter(|_| self.deletions.is_empty())
+    }
+
     /// Hands over its rows for as long as `take` asks for more, and gives that last answer.
     pub fn read(&self, layout: &Layout, take: &mut dyn FnMut(Records) -> Result<bool>) -> Result<bool> {
         let masks = DeletionFile::read_all(&layout.store, &self.deletions)?;

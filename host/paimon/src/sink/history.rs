@@ -1,15 +1,72 @@
-//! Whether tables have changed since a savepoint.
+//! What has happened to tables behind a state's back: whose rows they hold, and whether they still have its commits.
 
+use inlet_core::Error;
 use std::collections::BTreeSet;
 
-use inlet_core::{CommitId, Result, TableName, Within};
+use inlet_core::{CommitId, Occupant, Result, TableName, Within, decode_state};
 use rayon::prelude::*;
 
 use super::PaimonSink;
 use crate::catalog::Home;
 use crate::format::snapshot::{COMPACT, Snapshot};
+use crate::sink::{IDLE, missing};
+use crate::{Scan, provenance};
 
 impl PaimonSink {
+    pub(super) fn find_occupant(&mut self, name: &TableName) -> Result<Occupant> {
+        let has_uncommitted_rows = self.lobby.has_rows_of(name)
+            || self.active.get(name).is_some_and(|active| active.writer.has_uncommitted_rows());
+        let vacant = if has_uncommitted_rows { Occupant::ThisPipeline } else { Occupant::Nobody };
+        if self.untouched.contains(name) || !self.warehouse.has(name)? {
+            return Ok(vacant);
+        }
+        let scan = Scan::open(&self.warehouse, name, &Default::default())?;
+        if !scan.has_rows()? {
+            return Ok(vacant);
+        }
+        let claim = self.claims.get(name).copied().unwrap_or_default();
+        let is_claimed =
+            |author| provenance::is_claimed(&scan.layout.store, scan.snapshot.as_ref(), author, claim);
+        Ok(if self.author.as_ref().map_or(Ok(false), is_claimed)? {
+            Occupant::ThisPipeline
+        } else {
+            Occupant::Others
+        })
+    }
+
+    pub(super) fn take_up_receipts(&mut self, receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
+        for (name, receipt) in receipts {
+            self.receipts.insert(name.clone(), decode_state(receipt)?);
+        }
+        self.check_receipts_of(&receipts.iter().map(|(name, _)| name).collect::<Vec<_>>())
+    }
+
+    /// On S3 without a catalog, Java may overwrite a snapshot just after we've made it, and no later commit may notice.
+    pub(super) fn check_idle_tables(&self) -> Result<()> {
+        let idle = self
+            .active
+            .iter()
+            .filter(|(_, active)| !active.is_dozing && active.last_commit.elapsed() >= IDLE);
+        let names = idle.map(|(name, _)| name).filter(|name| !self.upkeep.is_busy_with(name));
+        self.check_receipts_of(&names.collect::<Vec<_>>())
+    }
+
+    fn check_receipts_of(&self, names: &[&TableName]) -> Result<()> {
+        let Some(author) = self.author.as_ref().filter(|_| !names.is_empty()) else { return Ok(()) };
+        let check = |name: &TableName| {
+            let Some(receipt) = self.receipts.get(name) else { return Ok(()) };
+            let home = match self.active.get(name) {
+                Some(active) => active.writer.layout().store.clone(),
+                None => self.warehouse.home(name)?.ok_or_else(|| missing(&self.warehouse))?,
+            };
+            let latest = home.latest_snapshot()?;
+            latest.iter().try_for_each(|latest| author.check_no_heir_made(latest))?;
+            receipt.check(&home, latest.as_ref(), author)
+        };
+        let errors =
+            names.par_iter().with_max_len(1).filter_map(|name| check(name).within_sink_table(name).err());
+        Error::all_of(self.commit_pool.install(|| errors.collect())).map_or(Ok(()), Err)
+    }
     pub(super) fn tables_changed_since(
         &self,
         tables: &[TableName],

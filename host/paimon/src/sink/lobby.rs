@@ -50,6 +50,10 @@ impl Lobby {
         self.bytes
     }
 
+    pub fn has_rows_of(&self, name: &TableName) -> bool {
+        self.waiting.get(name).is_some_and(|waiting| !waiting.batches.is_empty())
+    }
+
     pub fn forget(&mut self, name: &TableName) {
         self.take(name);
     }

@@ -3,18 +3,21 @@
 mod difference;
 mod history;
 mod lobby;
+mod matching;
+mod resnapshot;
 mod room;
-mod second_copy;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inlet_core::{
-    Alteration, ChangeBatch, CommitId, Context, CrashPoint, Error, Lake, MemoryBudget, PendingWork, Report,
-    Result, SecondCopy, Sink, Table, TableHistory, TableName, Within, decode_state, encode_state,
+    Alteration, ChangeBatch, Claim, CommitId, Context, CrashPoint, Error, Lake, MemoryBudget, Occupant,
+    PendingWork, Publisher, Report, Result, Sink, Staging, Table, TableHistory, TableName, Within,
+    decode_state, encode_state,
 };
 use inlet_store::{Crowd, Store};
+use lobby::{Found, Lobby};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -25,11 +28,11 @@ use crate::commit::Author;
 use crate::data::durability::CROWD;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::provenance::Receipt;
 use crate::sink_config::{SinkConfig, WriteMode, unused_option};
 use crate::table::OpenTable;
 use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
-use lobby::{Found, Lobby};
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
@@ -54,6 +57,11 @@ pub struct PaimonSink {
     reported_options: BTreeSet<String>,
     /// For the open tables that have such a reason.
     why_rows_count: HashMap<TableName, &'static str>,
+    claims: HashMap<TableName, Claim>,
+    /// Of each table's last commit, in this run or before it.
+    receipts: HashMap<TableName, Receipt>,
+    /// The tables that had never had rows when they were opened, until their first commit.
+    untouched: HashSet<TableName>,
     /// The most that comparing a table with its second copy may take.
     comparison_bytes: usize,
     /// The last checkpoint's.
@@ -94,6 +102,9 @@ impl PaimonSink {
             buffered_bytes: 0,
             reported_options: BTreeSet::new(),
             why_rows_count: HashMap::new(),
+            claims: HashMap::new(),
+            receipts: HashMap::new(),
+            untouched: HashSet::new(),
             comparison_bytes: budget.copy(),
             author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
@@ -171,7 +182,8 @@ impl PaimonSink {
         }
     }
 
-    fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<()> {
+    /// Gives the receipt for the commit that they end in, if any.
+    fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<Option<Receipt>> {
         let (name, active) = (&work.table, self.active.get(&work.table));
         let home = || match active {
             Some(active) => Ok(Some(active.writer.layout().store.clone())),
@@ -182,6 +194,11 @@ impl PaimonSink {
             None => required_layout(&self.warehouse, name)
                 .map(|layout| Arc::new(OpenTable::new(Arc::new(layout), &self.allowance))),
         };
+        let commit = |commit: &dyn Fn(&OpenTable) -> Result<()>| {
+            let table = open()?;
+            commit(&table).map(|()| table.receipt())
+        };
+        let mut receipt = None;
         for step in decode_state::<Vec<Step>>(&work.steps)? {
             match step {
                 Step::Publish(schema) => {
@@ -192,14 +209,19 @@ impl PaimonSink {
                     home()?.map_or_else(new, Ok)?.publish_schema(&schema)?;
                     CrashPoint::AFTER_SCHEMA.pass();
                 }
-                Step::Append(append) => append.commit(&*open()?, author)?,
-                Step::Overwrite(files, partitions) => files.overwrite(&*open()?, author, &partitions)?,
-                Step::Truncate => pending::truncate(&*open()?, author)?,
-                Step::Drop => home()?.map_or(Ok(()), |home| pending::drop_table(&home, author))?,
+                Step::Append(append) => receipt = commit(&|table| append.commit(table, author))?,
+                Step::Overwrite(files, partitions) => {
+                    receipt = commit(&|table| files.overwrite(table, author, &partitions))?
+                }
+                Step::Truncate => receipt = commit(&|table| pending::truncate(table, author))?,
+                Step::Drop => {
+                    home()?.map_or(Ok(()), |home| pending::drop_table(&home, author))?;
+                    receipt = None;
+                }
             }
         }
         self.active.get(&work.table).inspect(|active| active.table.rest());
-        Ok(())
+        Ok(receipt.filter(|_| name.instance == 0))
     }
 }
 
@@ -213,15 +235,6 @@ fn required_layout(warehouse: &Warehouse, name: &TableName) -> Result<Layout> {
 
 fn missing(warehouse: &Warehouse) -> Error {
     start_over(format!("this state has written the table, but it isn't in {}", warehouse.describe()))
-}
-
-fn unknown_rows(name: &TableName, layout: &Layout) -> Error {
-    let risk = match layout.has_key() && layout.options.merging.why_rows_count().is_none() {
-        true => "any that the source no longer has will stay",
-        false => "any that it copies or reads again will count twice",
-    };
-    Error::fatal(format!("{name} already has rows that this state doesn't know of: {risk}"))
-        .with_fix("if this pipeline has run before, check --state")
 }
 
 impl Sink for PaimonSink {
@@ -269,10 +282,7 @@ impl Sink for PaimonSink {
                 )).with_fix("change it with `inlet table alter DB.TABLE --set KEY=VALUE`"));
             }
         }
-        let look = || layout.store.latest_snapshot().map(|latest| latest.is_some());
-        if history == TableHistory::Unknown && !self.is_batch && has_had_rows.map_or_else(look, Ok)? {
-            report.warn(unknown_rows(name, &layout));
-        }
+        self.untouched.extend((has_had_rows == Some(false)).then(|| name.clone()));
         let existing = layout.describe(name);
         self.note_merging(name, &layout);
         self.upkeep.watch_clock(name, &layout);
@@ -307,6 +317,7 @@ impl Sink for PaimonSink {
             )));
         }
         self.note_merging(&table.name, &layout);
+        self.untouched.insert(table.name.clone());
         if has_place {
             return self.activate(&table.name, layout, true);
         }
@@ -333,6 +344,7 @@ impl Sink for PaimonSink {
         // A table's copies are within its folder.
         self.to_drop.retain(|copy| copy.with_instance(0) != *name);
         self.to_drop.push(name.clone());
+        self.receipts.remove(name);
         self.forget(name)
     }
 
@@ -344,16 +356,32 @@ impl Sink for PaimonSink {
         Some(Arc::new(self.warehouse.clone()))
     }
 
-    fn has_second_copies(&self) -> bool {
+    fn set_claim(&mut self, name: &TableName, claim: Claim) {
+        self.claims.insert(name.clone(), claim);
+    }
+
+    fn occupant(&mut self, name: &TableName) -> Result<Occupant> {
+        self.find_occupant(name)
+    }
+
+    fn receipt(&self, name: &TableName) -> Result<Option<Vec<u8>>> {
+        self.receipts.get(name).map(encode_state).transpose()
+    }
+
+    fn check_receipts(&mut self, receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
+        self.take_up_receipts(receipts)
+    }
+
+    fn has_staging(&self) -> bool {
         true
     }
 
-    fn open_second_copy(&mut self, copy: &Table) -> Result<()> {
-        self.open_copy(copy)
+    fn open_staging(&mut self, staging: &Table) -> Result<()> {
+        self.open_staging_table(staging)
     }
 
-    fn publish_second_copy(&mut self, copy: &SecondCopy) -> Result<()> {
-        self.publish_copy(copy)
+    fn publish_staging(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()> {
+        self.publish(staging, publisher)
     }
 
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
@@ -377,7 +405,10 @@ impl Sink for PaimonSink {
                 .sum(),
         );
         let take = |(name, active): (&TableName, &mut ActiveTable)| {
-            let steps = active.take_steps(self.author.as_ref()).within_sink_table(name)?;
+            let claim = self.claims.get(name).copied().unwrap_or_default();
+            let steps = active
+                .take_steps(self.author.as_ref(), claim, self.receipts.get(name))
+                .within_sink_table(name)?;
             let work = || Ok(PendingWork { table: name.clone(), steps: encode_state(&steps)? });
             (!steps.is_empty()).then(work).transpose()
         };
@@ -385,6 +416,9 @@ impl Sink for PaimonSink {
         let work = changed.into_par_iter().with_max_len(1).map(take).filter_map(Result::transpose);
         let mut work: Vec<_> = self.commit_pool.install(|| work.collect::<Result<_>>())?;
         self.buffered_bytes = 0;
+        for PendingWork { table, .. } in &work {
+            self.claims.entry(table.clone()).and_modify(|claim| claim.is_whole = false);
+        }
         for table in self.to_drop.drain(..) {
             work.push(PendingWork { table, steps: encode_state(&[Step::Drop])? });
         }
@@ -399,7 +433,15 @@ impl Sink for PaimonSink {
         };
         self.expect_writes(work.len());
         let commit = |work: &PendingWork| self.run_steps(work, &author).within_sink_table(&work.table);
-        self.commit_pool.install(|| work.par_iter().with_max_len(1).try_for_each(commit))?;
+        let receipts: Vec<_> = self
+            .commit_pool
+            .install(|| work.par_iter().with_max_len(1).map(commit).collect::<Result<_>>())?;
+        for (PendingWork { table, .. }, receipt) in work.iter().zip(receipts) {
+            if let Some(receipt) = receipt {
+                self.untouched.remove(table);
+                self.receipts.insert(table.clone(), receipt);
+            }
+        }
         self.author = Some(author.clone());
         self.upkeep.commit_as(author);
         Ok(())
@@ -429,6 +471,7 @@ impl Sink for PaimonSink {
         }
         self.upkeep.tend()?;
         self.crowd.take_if(|_| self.upkeep.count() < CROWD);
+        self.check_idle_tables()?;
         self.active.retain(|name, active| {
             let is_needed = self.upkeep.is_busy_with(name)
                 || active.writer.is_overwriting()

@@ -68,11 +68,11 @@ pub fn lacks_metadata(store: &Store, snapshot: &Snapshot) -> Result<bool> {
 }
 
 pub fn remaining_manifests(store: &Store, list: &str) -> Result<Vec<Manifest>> {
-    remaining(store, list, || Manifest::read_list(store, list))
+    remaining(store, list, || Manifest::read_list(store, list, None))
 }
 
 pub fn remaining_indexes(store: &Store, name: &str) -> Result<Indexes> {
-    remaining(store, name, || Indexes::read(store, name))
+    remaining(store, name, || Indexes::read(store, name, None))
 }
 
 pub fn remaining_entries<'a>(

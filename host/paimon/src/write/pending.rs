@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{Error, Result, millis_ago};
+use inlet_core::{COPY_AGAIN, Claim, Error, Result, millis_ago};
 use inlet_store::side_by_side;
 use serde::{Deserialize, Serialize};
 
@@ -58,9 +58,13 @@ pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
 }
 
 pub fn drop_table(home: &Home, author: &Author) -> Result<()> {
-    // A half-removed table may not be readable.
-    let is_overtaken = || author.is_overtaken(home, home.latest_snapshot()?.as_ref());
-    if is_overtaken().unwrap_or(false) { Ok(()) } else { home.drop_table() }
+    // A half-removed table has lost its schemas first, and the rest may not be readable.
+    let is_whole = !home.list("schema")?.is_empty();
+    if is_whole && author.is_overtaken(home, home.latest_snapshot()?.as_ref())? {
+        Ok(())
+    } else {
+        home.drop_table()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -70,6 +74,8 @@ pub struct Append {
     pub data: Vec<Arc<DataFile>>,
     pub changelog: Vec<Arc<DataFile>>,
     pub indexes: Vec<IndexUpdate>,
+    #[serde(default)]
+    pub claim: Option<Claim>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -107,6 +113,7 @@ impl Append {
                 kind: APPEND,
                 entries: additions(&self.data),
                 changelog: additions(&self.changelog),
+                claim: self.claim,
                 indexes,
             }))
         };
@@ -126,6 +133,7 @@ impl Append {
                 return Ok(None);
             }
             let mut change = Change::clearing(committed, |partition| partitions.passes(layout, partition));
+            change.claim = self.claim;
             change.entries.extend(visible.iter().cloned().map(Entry::add));
             for IndexUpdate { file, .. } in &self.indexes {
                 let indexes = change.indexes.get_or_insert_with(|| committed.indexes.clone());
@@ -256,8 +264,7 @@ fn undecided(why: String) -> Error {
 }
 
 pub fn start_over(problem: String) -> Error {
-    Error::fatal(problem).with_fix(
-        "restore the warehouse that this state belongs to, or copy again with a new --state and an empty table. \
-         For a table that's gone, `inlet resnapshot DB.TABLE --state DIR` is enough",
-    )
+    Error::fatal(problem).with_fix(format!(
+        "copy it again with {COPY_AGAIN}; or restore the warehouse that this state belongs to"
+    ))
 }

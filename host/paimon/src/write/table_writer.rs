@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inlet_core::{ChangeBatch, Result, Task, now_millis};
+use inlet_core::{ChangeBatch, Claim, Result, Task, now_millis};
 
 use super::admit::{admit, rejoin_moves};
 use super::dynamic_index::DynamicIndex;
@@ -194,7 +194,7 @@ impl TableWriter {
     }
 
     /// What the next commit does with rows, if anything. Call `start_spill` first.
-    pub fn take_step(&mut self) -> Result<Option<Step>> {
+    pub fn take_step(&mut self, claim: Claim) -> Result<Option<Step>> {
         let mut indexes = Vec::new();
         for Partition { values, index, .. } in &mut self.placement.partitions {
             if let Some(index) = index {
@@ -217,8 +217,13 @@ impl TableWriter {
         if data.is_empty() && replaced.is_none() {
             return Ok(None);
         }
-        let append =
-            Append { base_snapshot: self.table.protect_later_snapshots()?, data, changelog, indexes };
+        let append = Append {
+            base_snapshot: self.table.protect_later_snapshots()?,
+            data,
+            changelog,
+            indexes,
+            claim: Some(claim),
+        };
         Ok(Some(match replaced {
             Some(partitions) => Step::Overwrite(append, partitions),
             None => Step::Append(append),

@@ -6,8 +6,8 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use inlet_core::{Error, Problem, Report, Result, Severity, Source};
-use inlet_engine::{Check, Patience, Plan, Rules, StateLog, StopHandle, confine, shards, waiting_tables};
+use inlet_core::{Attention, Error, Problem, Report, Result, Severity, Source, Trouble};
+use inlet_engine::{Check, Overview, Patience, Plan, Rules, StateLog, StopHandle, confine, shards};
 
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
@@ -74,9 +74,10 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
     // A run with -s may well change the count.
     shards::check_count(&state_root, rules.shard, &state).unwrap_or_else(|error| report.warn(error));
-    for waiting in report.ok(waiting_tables(&state)).unwrap_or_default() {
-        for table in waiting.tables {
-            report.warn(Error::fatal(format!("{table} was paused, and isn't checked: {}", waiting.error)));
+    let attention = report.ok(Overview::of(&state)).flatten().map(|overview| overview.attention);
+    for Attention { table, trouble, reason, .. } in attention.unwrap_or_default() {
+        if let (Trouble::Paused | Trouble::CatchingUp, Some(reason)) = (trouble, reason) {
+            report.warn(Error::fatal(format!("{table} was paused, and isn't checked: {reason}")));
         }
     }
     let source = source.and_then(|source| report.ok(confine(source, &mut rules, &state)));

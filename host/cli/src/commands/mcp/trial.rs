@@ -6,7 +6,7 @@ use inlet_core::json::to_json;
 use inlet_core::{
     ChangeBatch, Error, Report, Result, Severity, Source, SourceContext, StateEntries, Table, TableName,
 };
-use inlet_engine::{Patience, Preview, StateLog, StopHandle, parse_draft};
+use inlet_engine::{Files, Patience, Preview, StateLog, StopHandle, parse_draft};
 use inlet_mysql::Explorer;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -49,8 +49,13 @@ impl Trial {
         let tree = report.ok(parse_draft(yaml, report))?;
         let Confined { tree, source } = confine(tree, &reach.args.server, &nowhere, report)?;
         let args = PipelineArgs::of(nowhere.join("draft.yaml"));
-        let parts =
-            Parts::assemble_from(&args, Some(tree), Patience::new(StopHandle::default(), true), report)?;
+        let parts = Parts::assemble_from(
+            &args,
+            Some(tree),
+            &Files::default(),
+            Patience::new(StopHandle::default(), true),
+            report,
+        )?;
         let explorer = reach.explorer.as_ref().zip(source).map(|(ours, source)| ours.as_seen_by(&source));
         Some(Self { parts, explorer })
     }

@@ -65,6 +65,7 @@ fn read(catalog: Options, base: &Path) -> Result<Warehouse> {
 fn warehouse_of(file: &Path) -> Result<Warehouse> {
     let inputs = Inputs {
         draft: None,
+        files: Default::default(),
         pipeline: file.to_owned(),
         overrides: Vec::new(),
         global_config: None,

@@ -7,13 +7,13 @@ mod text;
 use std::process::ExitCode;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report, Result, Selector, Severity, Shard, Within};
-use inlet_engine::{Onlooker, Patience, StopHandle, Verification, Verify, shards};
+use inlet_core::{Error, Report, Result, Selector, Severity, Shard, WideColumns, Within};
+use inlet_engine::{Onlooker, Patience, Reach, StopHandle, Verification, Verify, shards};
+use repair::Aftermath;
 
 use crate::args::{PipelineArgs, ReportFormat};
 use crate::assembly::Parts;
 use crate::logging;
-use repair::Aftermath;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -106,9 +106,28 @@ fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
 }
 
 fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Result<Verification> {
-    let Parts { rules, source, outputs, state, owner, .. } = assemble(pipeline)?;
-    let (source, ignored_columns) = (source.ok_or_else(incomplete)?, args.ignore_columns.clone());
-    Verify { rules, source, outputs, state, owner, tables, ignored_columns, limit: args.limit }.run()
+    let wide_columns = WideColumns::default();
+    // A TINYINT(1) that turns out to hold numbers is compared as one in the next pass.
+    loop {
+        let Parts { rules, source, outputs, state, owner, .. } = assemble(pipeline)?;
+        let (source, ignored_columns) = (source.ok_or_else(incomplete)?, args.ignore_columns.clone());
+        let (known, reach, tables) = (wide_columns.lock().len(), Reach::stopped(&state), tables.clone());
+        let verify = Verify {
+            rules,
+            source,
+            outputs,
+            state,
+            owner,
+            tables,
+            ignored_columns,
+            limit: args.limit,
+            wide_columns: wide_columns.clone(),
+        };
+        let outcome = verify.run();
+        if wide_columns.lock().len() == known {
+            return outcome.map_err(|error| reach.advise(error));
+        }
+    }
 }
 
 fn assemble(pipeline: &PipelineArgs) -> Result<Parts> {

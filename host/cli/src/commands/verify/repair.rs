@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::TcpStream;
 
 use inlet_core::{Error, Result, Selector, TableName};
-use inlet_engine::{Judgement, NO_MATCH, Resnapshot, StateLog, Verification, resnapshot_while_stopped};
+use inlet_engine::{Judgement, NO_MATCH, Resnapshot, StateLog, Verification, request_resnapshot};
 use serde_json::json;
 
 use super::{Args, Part, assemble, compare};
@@ -66,9 +66,9 @@ pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<After
 
 fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {
     if !wrong.is_empty() {
-        let state = StateLog::open(assemble(&part.pipeline)?.state)?;
+        let mut state = StateLog::open(assemble(&part.pipeline)?.state)?;
         let pattern = Selector::parse(&pattern_of(wrong))?;
-        resnapshot_while_stopped(state, &Resnapshot { pattern, only_sinks: true, overwrites: false })?;
+        request_resnapshot(&mut state, &Resnapshot { pattern, only_sinks: true, overwrites: false })?;
     }
     tracing::info!("running the pipeline until it has caught up");
     run::catch_up(part.pipeline.clone())
@@ -105,11 +105,5 @@ fn check_alive(address: &str) -> Result<()> {
 
 /// Matches these names, whatever characters they have.
 fn pattern_of(names: &BTreeSet<TableName>) -> String {
-    let escaped = |c: char| match c.is_ascii_alphanumeric() || c == '_' {
-        true => c.to_string(),
-        false => format!("\\x{{{:x}}}", u32::from(c)),
-    };
-    let literal = |text: &str| text.chars().map(escaped).collect::<String>();
-    let entry = |name: &TableName| format!("{}.{}", literal(&name.database), literal(&name.table));
-    names.iter().map(entry).collect::<Vec<_>>().join(",")
+    names.iter().map(Selector::literal).collect::<Vec<_>>().join(",")
 }

@@ -1,25 +1,29 @@
 //! The sink's tables in one run: altering and removing them, and fitting rows to what they really are.
 
 mod opening;
-mod second_copies;
+mod resnapshots;
+mod row_counts;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, ChangeBatch, DataType, Error, ErrorKind, Report, Result, SecondCopy, Sink, StateDelta,
-    StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
+    Alteration, COPY_AGAIN, ChangeBatch, Claim, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant,
+    Report, Result, Sink, StateDelta, StateEntries, Table, TableChange, TableName, TableRules, Within, Zone,
+    encode_state,
 };
 
 use super::existing::{Difference, differences, widened};
-use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit, growth};
+use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit};
 use crate::definition::Settings;
+use crate::evolution::sink_tables::resnapshots::Copying;
+use crate::evolution::sink_tables::row_counts::RowCounts;
+use crate::evolution::spelled_as;
 use crate::outputs::Output;
-use crate::routing::Recopies;
-use crate::state::{SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
-pub use opening::TableRecord;
-use second_copies::Copying;
-pub use second_copies::NO_KEY;
+use crate::state::{RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
+
+pub use opening::{Acquaintance, Meeting, TableRecord};
+pub use resnapshots::ResnapshotPlan;
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
 #[derive(Clone)]
@@ -35,9 +39,27 @@ pub enum Order {
     },
     Truncate(TableName),
     Drop(TableName),
-    OpenCopy(SecondCopy),
-    /// By the copy's own name.
-    DropCopy(TableName),
+    /// It comes before the table is opened, and whenever it has changed.
+    Feed(TableName, Feeding),
+    /// The source has lost all rows of the table, as the text says. A sink that has any, and whose policy doesn't say
+    /// what becomes of them, stops it.
+    ExpectEmpty(TableName, String),
+    OpenStaging(Box<ResnapshotPlan>),
+    /// By the staging table's own name.
+    DropStaging(TableName),
+}
+
+/// What the router knows of a table beside its columns.
+#[derive(Clone, Copy, Default)]
+pub struct Feeding {
+    /// As a `Claim` has them.
+    pub sources: Option<u64>,
+    /// Its shards may have rows with one key, which must then be noticed.
+    pub may_share_keys: bool,
+    /// It's known to differ from its sources, and a resnapshot is to mend that or has been declined.
+    pub is_out_of_step: bool,
+    /// The user has asked for a resnapshot, so it doesn't matter what has become of the table.
+    pub is_requested: bool,
 }
 
 pub struct SinkTables {
@@ -46,15 +68,22 @@ pub struct SinkTables {
     rules: Arc<dyn TableRules>,
     policy: Policy,
     zone: Zone,
-    /// In a batch run, columns match in any letter case.
+
     is_batch: bool,
     report: Report,
     /// As the sink has them. One that's just as the pipeline wants it is the router's own copy.
     open: HashMap<TableName, Arc<Table>>,
     /// Those that this pipeline made.
     made: HashSet<TableName>,
-    /// Those that were to be copied again when the run began.
-    stale: HashSet<TableName>,
+    feedings: HashMap<TableName, Feeding>,
+    /// What the router must hear of the tables that were opened since it last asked.
+    pub meetings: Vec<Meeting>,
+    row_counts: RowCounts,
+    /// Those of the state, until their tables are opened, and then until they're checked.
+    receipts: StateEntries,
+    unchecked_receipts: Vec<(TableName, Vec<u8>)>,
+    /// Another sink can take a staging table, and so tell this one the difference.
+    pub has_staging_beside: bool,
     /// By the original's name.
     copying: HashMap<TableName, Copying>,
     /// The state's tables that haven't been opened.
@@ -73,8 +102,9 @@ impl SinkTables {
         report: Report,
     ) -> Self {
         let scope = Scope::of_sink(&id);
-        let [unopened, owing_upkeep, shapes] =
-            [TABLES, UPKEEP, SHAPES].map(|kind| state.entries_under(&scope.prefix(kind)));
+        let [unopened, owing_upkeep, shapes, receipts, counts] =
+            [TABLES, UPKEEP, SHAPES, RECEIPTS, ROW_COUNTS]
+                .map(|kind| state.entries_under(&scope.prefix(kind)));
         Self {
             sink,
             scope,
@@ -85,8 +115,12 @@ impl SinkTables {
             report,
             open: HashMap::new(),
             made: HashSet::new(),
-            // The router reports what's wrong with that part of the state.
-            stale: Recopies::restore(state).unwrap_or_default().stale.into_keys().collect(),
+            feedings: HashMap::new(),
+            meetings: Vec::new(),
+            row_counts: RowCounts::new(counts),
+            receipts,
+            unchecked_receipts: Vec::new(),
+            has_staging_beside: false,
             copying: HashMap::new(),
             unopened,
             owing_upkeep,
@@ -100,9 +134,7 @@ impl SinkTables {
         match order {
             Order::Open(wanted) => match self.open.get(&wanted.name) {
                 // It was dropped and made again, and only another sink followed the drop.
-                Some(kept) => {
-                    self.alter(&wanted, growth(kept, &wanted), true).within_sink_table(&wanted.name)
-                }
+                Some(kept) => self.reopen(&kept.clone(), &wanted).within_sink_table(&wanted.name),
                 None => self.open(&wanted).map(drop),
             },
             Order::Alter { table, overwrites: Some(overwrites), .. }
@@ -110,8 +142,12 @@ impl SinkTables {
             {
                 Ok(())
             }
-            Order::OpenCopy(copy) => self.open_copy(&copy).within_sink_table(&copy.original()),
-            Order::DropCopy(name) => self.drop_copy(&name).within_sink_table(&name),
+            Order::Feed(name, feeding) => self.feed(&name, feeding).within_sink_table(&name),
+            Order::ExpectEmpty(name, what) => {
+                self.expect_empty(&name, &what).map_err(|error| error.about_sink(&name))
+            }
+            Order::OpenStaging(plan) => self.open_staging(&plan).within_sink_table(&plan.staging.original()),
+            Order::DropStaging(name) => self.drop_staging(&name).within_sink_table(&name),
             Order::Alter { table, alterations, only_grows, .. } => {
                 self.alter(&table, alterations, only_grows).within_sink_table(&table.name)
             }
@@ -122,23 +158,57 @@ impl SinkTables {
         }
     }
 
+    fn feed(&mut self, name: &TableName, feeding: Feeding) -> Result<()> {
+        self.feedings.insert(name.clone(), feeding);
+        if self.open.contains_key(name) { self.take_up_feeding(name, false) } else { Ok(()) }
+    }
+
+    fn feeding(&self, name: &TableName) -> Feeding {
+        self.feedings.get(name).copied().unwrap_or_default()
+    }
+
+    fn take_up_feeding(&mut self, name: &TableName, is_new: bool) -> Result<()> {
+        self.claim(name, false);
+        // A table that merges its rows by a rule is meant to get several with one key.
+        let is_guarded = self.feeding(name).may_share_keys && self.sink.why_rows_count(name).is_none();
+        match self.sink.lake().filter(|_| is_guarded) {
+            Some(lake) => self.row_counts.watch(name, &*lake, is_new),
+            None => {
+                self.row_counts.unwatch(name);
+                Ok(())
+            }
+        }
+    }
+
+    fn claim(&mut self, name: &TableName, is_whole: bool) {
+        let claim =
+            Claim { sources: self.feeding(name).sources, has_made_table: self.made.contains(name), is_whole };
+        self.sink.set_claim(name, claim);
+    }
+
+    fn expect_empty(&mut self, name: &TableName, what: &str) -> Result<()> {
+        if !self.policy.asks_about_rows || self.sink.occupant(name)? == Occupant::Nobody {
+            return Ok(());
+        }
+        let command = if self.open.get(name).and_then(|it| self.why_rows_count(it)).is_some() {
+            OVERWRITE
+        } else {
+            COPY_AGAIN
+        };
+        let problem =
+            format!("{what}, and {name} still has the old rows. The file doesn't say what becomes of them");
+        Err(Error::fatal(problem).offering_to_keep_rows().with_fix(format!(
+            "mirror it, with {command}, or for good with `exclude.schema.changes: []` under `sink`; or keep the old \
+             rows for good, with `schema.change.behavior: LENIENT` under `pipeline`"
+        )))
+    }
+
     /// The router has added them already, unless there are several sinks.
     fn with_own_keys(&self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
         let mut table = Table::clone(wanted);
         self.rules.add_keys(&mut table)?;
         table.forbid_null_keys();
         Ok(if table == **wanted { wanted.clone() } else { Arc::new(table) })
-    }
-
-    fn spelled_as(&self, actual: &Table, wanted: &Arc<Table>) -> Arc<Table> {
-        let mut table = wanted.clone();
-        for (index, column) in wanted.columns.iter().enumerate().filter(|_| self.is_batch) {
-            let theirs = actual.counterpart(&column.name, wanted).map(|index| &actual.columns[index].name);
-            if let Some(name) = theirs.filter(|&name| table.column(name).is_none()) {
-                Arc::make_mut(&mut table).columns[index].name.clone_from(name);
-            }
-        }
-        table
     }
 
     fn remove_rows(&mut self, name: &TableName, kind: ChangeKind) -> Result<()> {
@@ -150,7 +220,7 @@ impl SinkTables {
             false => {
                 let problem =
                     format!("{name} keeps its rows in one sink, which doesn't apply {}", kind.tag());
-                self.report.warn(Error::fatal(problem));
+                self.report.note(Error::fatal(problem));
                 return Ok(());
             }
         };
@@ -158,9 +228,13 @@ impl SinkTables {
             return self.forgive(error.within(format!("can't {change}")), kind, name, false);
         }
         tracing::info!(kind = "schema", table = %name, "{name}: {}", if is_drop { "dropping the table" } else { "removing all its rows" });
+        self.row_counts.forget(name);
         if is_drop {
+            self.row_counts.unwatch(name);
             self.open.remove(name);
-            self.unsaved.extend([TABLES, UPKEEP, SHAPES].map(|prefix| (self.scope.key(prefix, name), None)));
+            self.unsaved.extend(
+                [TABLES, UPKEEP, SHAPES, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)),
+            );
         }
         Ok(())
     }
@@ -175,6 +249,10 @@ impl SinkTables {
         alterations.retain(|alteration| self.policy.applies(ChangeKind::of(alteration)));
         let name = &wanted.name;
         let mut actual = self.sink.describe_table(name)?;
+        if only_grows {
+            let spelled = spelled_as(&actual, wanted);
+            alterations.iter_mut().for_each(|alteration| respell(alteration, wanted, &spelled));
+        }
         for alteration in alterations {
             for step in steps_for(alteration, &actual, only_grows) {
                 match check_merging(&step, &actual, only_grows)
@@ -194,7 +272,7 @@ impl SinkTables {
                 actual = self.sink.describe_table(name)?;
             }
         }
-        self.warn_of(&actual, &differences(&actual, wanted));
+        self.warn_of(&actual, &differences(&actual, &spelled_as(&actual, wanted)));
         self.note_open(shared_if_alike(actual, wanted))
     }
 
@@ -262,9 +340,8 @@ impl SinkTables {
                 Error::fatal(format!("{} in the sink: {}, so {effect}", actual.name, difference.describe()));
             let can_expand = fix && !self.is_batch && self.policy.expansion != Expansion::Expand;
             let fix = can_expand.then(|| format!("alter the table, or set `{}: EXPAND`", EXPANSION.name));
-            let fix = fix.or(self.is_batch.then(|| {
-                "a batch alters no table: alter it in Flink or Spark, or route to a new one".into()
-            }));
+            let fix =
+                fix.or(self.is_batch.then(|| "alter it in Flink or Spark, or route to a new one".into()));
             self.report.warn(fix.into_iter().fold(warning, Error::with_fix));
         }
     }
@@ -301,7 +378,14 @@ impl SinkTables {
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let table = batch.table.clone();
         let fitted = self.fitted(batch).map_err(|error| error.about_sink(&table.name))?;
-        fitted.map_or(Ok(()), |batch| self.sink.write(batch))
+        let Some(batch) = fitted else { return Ok(()) };
+        self.row_counts.note(&batch);
+        self.sink.write(batch)
+    }
+
+    /// Call it after the orders that open tables.
+    pub fn check_receipts(&mut self) -> Result<()> {
+        self.sink.check_receipts(&std::mem::take(&mut self.unchecked_receipts))
     }
 
     fn fitted(&mut self, batch: ChangeBatch) -> Result<Option<ChangeBatch>> {
@@ -316,8 +400,7 @@ impl SinkTables {
         let unopened = || Error::fatal(format!("rows of {} came before its schema", batch.table.name));
         let actual = self.open.get(&batch.table.name).ok_or_else(unopened)?;
         if !Arc::ptr_eq(actual, &batch.table) || has_stray_nulls {
-            batch.table = self.spelled_as(actual, &batch.table);
-            let wanted = batch.table.clone();
+            let wanted = spelled_as(actual, &batch.table).into_owned();
             batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
             let is_split =
                 |index: usize| wanted.column_names(&wanted.identity()).contains(&actual.columns[index].name);
@@ -329,14 +412,26 @@ impl SinkTables {
     }
 
     pub fn count(&self) -> usize {
-        self.open.len() - self.copying.keys().filter(|original| self.has_own_table(original)).count()
+        self.open.len() - self.copying.values().filter(|copying| copying.has_staging()).count()
     }
 
     pub fn take_unsaved(&mut self) -> Result<StateDelta> {
         if !std::mem::replace(&mut self.has_checkpointed, true) {
             self.note_those_that_left()?;
         }
-        Ok(std::mem::take(&mut self.unsaved))
+        let counts = self.take_unsaved_counts()?;
+        Ok(std::mem::take(&mut self.unsaved).into_iter().chain(counts).collect())
+    }
+}
+
+/// A merged table's columns are spelled as its first shard's, and that may be another than the sink's table was made for.
+fn respell(alteration: &mut Alteration, wanted: &Table, spelled: &Table) {
+    use Alteration::*;
+    if let Add(Column { name, .. }, _) | Retype(name, _) | AllowNull(name) | CommentColumn(name, _) =
+        alteration
+        && let Some(index) = wanted.column_index(name)
+    {
+        name.clone_from(&spelled.columns[index].name);
     }
 }
 

@@ -1,16 +1,18 @@
 //! A sink table's first moment in a run: making it, or adopting and expanding the one that's there.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use inlet_core::{
-    Column, Error, ErrorKind, Result, Table, TableHistory, TableName, Within, decode_state, encode_state,
+    Alteration, Column, DataType, Error, ErrorKind, Occupant, Result, Table, TableHistory, TableName, Within,
+    decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
-use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion};
-use crate::state::{SavedTable, TABLES, UPKEEP};
+use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion, growth, spelled_as};
+use crate::state::{RECEIPTS, SavedTable, TABLES, UPKEEP};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +28,26 @@ pub struct TableRecord {
     pub why_rows_count: Option<String>,
 }
 
+/// A table that had rows when it was opened, which may not be all that its sources have.
+pub struct Meeting {
+    pub table: TableName,
+    pub occupant: Occupant,
+    pub history: Acquaintance,
+    /// Why a row that's written again would count twice.
+    pub why_rows_count: Option<String>,
+    /// It has got columns in which its rows have no value.
+    pub was_expanded: bool,
+}
+
+/// What the state knew of a table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Acquaintance {
+    None,
+    /// It had left the pipeline.
+    Lapsed,
+    Current,
+}
+
 impl SinkTables {
     /// Call it before many are opened.
     pub fn expect<'a>(&mut self, names: impl Iterator<Item = &'a TableName>) -> Result<()> {
@@ -39,6 +61,12 @@ impl SinkTables {
         let wanted = &self.with_own_keys(wanted)?;
         let name = &wanted.name;
         let saved = self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
+        let acquaintance = match &saved {
+            None => Acquaintance::None,
+            Some(TableRecord { has_left: true, .. }) => Acquaintance::Lapsed,
+            Some(_) => Acquaintance::Current,
+        };
+        let is_requested = self.feeding(name).is_requested;
         let record = saved.unwrap_or(TableRecord { has_left: true, ..TableRecord::default() });
         let history = match (record.has_left, self.owing_upkeep.remove(&name.key())) {
             (true, _) => TableHistory::Unknown,
@@ -52,14 +80,17 @@ impl SinkTables {
             |history| self.sink.open_table(remembered.as_ref().unwrap_or(wanted), history, &self.report);
         let existing = match open(history) {
             // One that's gone is made again, since its rows will be.
-            Err(_) if self.stale.remove(name) => open(TableHistory::Unknown),
+            Err(_) if is_requested => open(TableHistory::Unknown),
             opened => opened,
         };
         let existing = existing.within_sink_table(name)?;
         let is_new = existing.is_none();
+        let columns = existing.as_ref().map(|existing| existing.columns.len());
         let actual = match existing {
             Some(existing) => {
-                let wanted = self.spelled_as(&existing, wanted);
+                let spelled = spelled_as(&existing, wanted);
+                let wanted =
+                    if let Cow::Owned(spelled) = spelled { Arc::new(spelled) } else { wanted.clone() };
                 self.adopt(existing, &wanted, &record)
             }
             None => self.create(wanted),
@@ -77,7 +108,42 @@ impl SinkTables {
         }
         self.made.extend(updated.was_made.then(|| name.clone()));
         self.note_open(actual.clone())?;
+        match self.receipts.remove(&name.key()) {
+            Some(receipt) if acquaintance == Acquaintance::Current && !is_requested => {
+                self.unchecked_receipts.push((name.clone(), receipt));
+            }
+            Some(_) => _ = self.unsaved.insert(self.scope.key(RECEIPTS, name), None),
+            None => {}
+        }
+        let was_expanded = columns.is_some_and(|columns| columns < actual.columns.len());
+        // `check` opens tables without hearing how they're fed.
+        if self.feedings.contains_key(name) {
+            self.meet(&actual, acquaintance, is_new, was_expanded).within_sink_table(name)?;
+        }
         Ok((actual, is_new))
+    }
+
+    fn meet(
+        &mut self,
+        actual: &Table,
+        history: Acquaintance,
+        is_new: bool,
+        was_expanded: bool,
+    ) -> Result<()> {
+        let table = actual.name.clone();
+        self.take_up_feeding(&table, is_new)?;
+        if !is_new && (history != Acquaintance::Current || was_expanded) {
+            let (occupant, why_rows_count) = (self.sink.occupant(&table)?, self.why_rows_count(actual));
+            if occupant != Occupant::Nobody {
+                self.meetings.push(Meeting { table, occupant, history, why_rows_count, was_expanded });
+            }
+        }
+        Ok(())
+    }
+
+    /// For a table that was dropped and made again, while this sink kept it.
+    pub(super) fn reopen(&mut self, kept: &Table, wanted: &Arc<Table>) -> Result<()> {
+        self.alter(wanted, growth(kept, wanted), true)
     }
 
     fn create(&mut self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
@@ -104,18 +170,18 @@ impl SinkTables {
             return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
         }
         if !found.is_empty()
-            && (was_made || matches!(self.policy.expansion, Expansion::TryExpand | Expansion::Expand))
+            && (was_made || !matches!(self.policy.expansion, Expansion::Disabled | Expansion::Check))
         {
             actual = self.expand(actual, &found, record)?;
         }
 
-        let left = differences(&actual, wanted);
+        let (left, feeding) = (differences(&actual, wanted), self.feeding(&actual.name));
         let is_fatal = |difference: &&Difference| match difference {
-            // The source's key has changed since, and the table was said to be out of step.
-            Difference::Key { .. } => is_first_meeting && !keeps_rows_apart(&actual, wanted),
+            Difference::Key { .. } => !feeding.is_out_of_step && !keeps_rows_apart(&actual, wanted),
             Difference::Unfilled(column) => {
                 is_first_meeting || !actual.column_names(&actual.primary_key).contains(&column.name)
             }
+            Difference::Missing(_) => is_first_meeting && self.policy.expansion == Expansion::AddColumns,
             _ => false,
         };
         if left.iter().any(|difference| is_fatal(&difference)) {
@@ -142,7 +208,13 @@ impl SinkTables {
         let policy = self.policy.clone();
         let is_tried = |difference: &&Difference| match difference {
             Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
-            Difference::Narrow { .. } => policy.applies(ChangeKind::AlterColumnType),
+            Difference::Narrow { theirs, ours } => {
+                // A TINYINT(1) that holds numbers widens the column that was made for its flags.
+                let is_wanted = was_made
+                    || policy.expansion != Expansion::AddColumns
+                    || (theirs.data_type, *ours) == (DataType::Boolean, DataType::TinyInt);
+                is_wanted && policy.applies(ChangeKind::AlterColumnType)
+            }
             Difference::NotNull(_) | Difference::Unfilled(_) => {
                 was_made && policy.applies(ChangeKind::AlterColumnType)
             }
@@ -152,7 +224,9 @@ impl SinkTables {
         if must_succeed && tried.iter().any(|difference| difference.safe_repair(&actual).is_none()) {
             return Err(refusal(&actual, &tried));
         }
-        if tried.iter().any(|difference| matches!(difference, Difference::Key { .. })) {
+        if policy.expansion != Expansion::AddColumns
+            && tried.iter().any(|difference| matches!(difference, Difference::Key { .. }))
+        {
             return Ok(actual);
         }
         // Told only at the end, because after an error none is made.
@@ -170,6 +244,16 @@ impl SinkTables {
                         EXPANSION.name
                     );
                     return Err(error.within(format!("can't {repair}")).with_fix(fix));
+                }
+                Err(error)
+                    if policy.expansion == Expansion::AddColumns
+                        && policy.behavior != Behavior::TryEvolve
+                        && matches!(repair, Alteration::Add(..)) =>
+                {
+                    return Err(error.within(format!("can't {repair}")).with_fix(format!(
+                        "add the column yourself, or set `{}: DISABLED` to leave its values out",
+                        EXPANSION.name
+                    )));
                 }
                 Err(error) => self.report.warn(error.within(format!("{}: can't {repair}", actual.name))),
             }

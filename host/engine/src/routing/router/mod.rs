@@ -1,26 +1,32 @@
 //! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
 
-mod second_copies;
+mod meetings;
+mod removals;
+mod resnapshots;
 mod swaps;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Unlogged,
-    Within, decode_state, encode_state,
+    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within,
+    decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};
 use super::plan::{FormerNames, TablePlan};
 use super::programs::Programs;
 use super::recipe::Recipe;
-use super::recopies::Recopies;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
-use crate::state::{LEFT, OUT_OF_STEP, RECIPES, StateLog, key};
+use crate::lanes::records::Records;
+use crate::routing::backfills;
+use crate::routing::router::removals::Departure;
+use crate::routing::router::resnapshots::Resnapshots;
+use crate::state::{KEEP_ROWS, LEFT, RECIPES, StateLog, key};
+use crate::sync::{Event, Initiator, Reason, Syncs, Urgency};
 
 pub struct Router {
     pub rules: Rules,
@@ -28,12 +34,19 @@ pub struct Router {
     programs: Programs,
     flows: HashMap<TableName, Flow>,
     targets: Targets,
-    pub recopies: Recopies,
+    pub syncs: Syncs,
+    resnapshots: Resnapshots,
     /// From the state, until the tables are resumed.
     recipes: StateEntries,
     edits: Edits,
-    /// The source tables that have left, while their rows stayed. By their keys.
-    left: BTreeSet<String>,
+    /// The source tables that have left, while their rows stayed.
+    left: BTreeMap<TableName, Departure>,
+    /// The sink tables for which the user has chosen `--keep-rows`.
+    keeping_rows: BTreeSet<TableName>,
+    /// The sink tables that were paused, and are reading their backlog in this run.
+    catching_up: BTreeSet<TableName>,
+    /// The sink tables whose sources the last `Create` has brought back. What they hold needs no second look.
+    rejoined: BTreeSet<TableName>,
     /// The source tables that a version on trial has reshaped.
     on_trial: BTreeSet<TableName>,
     unsaved: StateDelta,
@@ -56,16 +69,30 @@ struct Newcomer {
 
 impl Router {
     pub fn new(rules: Rules, state: &StateLog, report: Report) -> Self {
+        let name = |key: &String| report.ok(TableName::from_key(key));
+        let left = state.entries_under(LEFT);
+        let left: BTreeMap<_, _> =
+            left.iter().filter_map(|(key, how)| Some((name(key)?, Departure::decode(how)))).collect();
+        let waiting = report.ok(Records::read(state));
         Self {
-            recopies: report.ok(Recopies::restore(state)).unwrap_or_default(),
+            syncs: report.ok(Syncs::restore(state)).unwrap_or_default(),
+            resnapshots: Resnapshots::new(rules.settings.backfill_delay),
+            targets: Targets::new(state, left.keys(), &rules),
+            keeping_rows: state.entries_under(KEEP_ROWS).keys().filter_map(name).collect(),
+            catching_up: waiting
+                .iter()
+                .flat_map(Records::waiting)
+                .flat_map(|pause| pause.tables.clone())
+                .collect(),
+            rejoined: BTreeSet::new(),
+            left,
             rules,
             report,
             programs: Programs::default(),
             flows: HashMap::new(),
-            targets: Targets::new(state),
             recipes: state.entries_under(RECIPES),
             edits: Edits::default(),
-            left: state.entries_under(LEFT).into_keys().collect(),
+
             on_trial: BTreeSet::new(),
             unsaved: StateDelta::new(),
         }
@@ -91,16 +118,12 @@ impl Router {
                 Ok(Vec::new())
             }
             SchemaChange::Create(tables) => {
-                let names = tables.iter().map(|table| table.name.clone());
-                let returning: Vec<_> = names.filter(|name| self.left.remove(&name.key())).collect();
+                let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
                 let newcomers = self.plan_all(tables)?;
-                let (orders, why) = (
-                    self.admit(newcomers)?,
-                    Unlogged::new("the sink has rows from an earlier table of its name"),
-                );
-                for name in returning {
-                    self.unsaved.insert(key(LEFT, &name), None);
-                    self.flows.contains_key(&name).then(|| self.note_out_of_step(&name, &why)).transpose()?;
+                let mut orders = self.admit(newcomers)?;
+                self.rejoined.clear();
+                for name in names {
+                    orders.append(&mut self.rejoin(&name)?);
                 }
                 Ok(orders)
             }
@@ -108,22 +131,20 @@ impl Router {
             SchemaChange::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable),
             SchemaChange::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable),
             SchemaChange::Leave(name, how) => {
-                self.report.warn(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
-                self.left.insert(name.key());
-                self.unsaved.insert(key(LEFT, &name), Some(Vec::new()));
-                self.forget(&name)
+                self.report.note(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
+                Ok(self.forget(&name, Some(Departure::Dropped)))
             }
             SchemaChange::OutOfStep(name, unlogged) => {
-                self.note_out_of_step(&name, &unlogged).map(|()| Vec::new())
+                self.note_unlogged(&name, &unlogged).map(|()| Vec::new())
             }
             SchemaChange::CopyingAgain(names) => {
                 names
-                    .iter()
-                    .for_each(|name| self.for_each_sink(name, |all, sink| all.note_started(name, sink)));
+                    .into_iter()
+                    .for_each(|name| self.note_progress(&name.clone(), &Event::SourceStarted(name)));
                 Ok(Vec::new())
             }
             SchemaChange::CopiedAgain(name) => {
-                self.for_each_sink(&name, |all, sink| all.note_ended(&name, sink));
+                self.note_progress(&name.clone(), &Event::SourceEnded(name));
                 Ok(Vec::new())
             }
         }
@@ -135,9 +156,15 @@ impl Router {
         newcomers.sort_by_key(|newcomer| Reverse(newcomer.plan.output.identity().len()));
         let mut orders = self.admit(newcomers)?;
         orders.extend(self.rules.plugins.dead_letter_tables().into_iter().map(Order::Open));
-        orders.append(&mut self.resume_copies()?);
-        let left = std::mem::take(&mut self.recipes).into_keys();
-        self.unsaved.extend(left.map(|table| (format!("{RECIPES}{table}"), None)));
+        for (key, recipe) in std::mem::take(&mut self.recipes) {
+            let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
+            orders.append(&mut self.leave(
+                &TableName::from_key(&key)?,
+                sinks.collect(),
+                Some(Departure::Deselected),
+            ));
+        }
+        orders.append(&mut self.resume_resnapshots()?);
         self.edits.all.iter().for_each(|edit| edit.report(self.rules.accepts_edits, &self.report));
         Ok(orders)
     }
@@ -195,10 +222,14 @@ impl Router {
     }
 
     /// An edit does no harm to a table that's about to be copied again.
-    fn judge_edits(&mut self, plan: &TablePlan, old: &Recipe, new: &Recipe, own: &[Table]) {
+    fn judge_edits(&mut self, plan: &TablePlan, old: &Recipe, new: &Recipe, own: &[Table]) -> Result<()> {
         let merged: Vec<_> =
             own.iter().filter_map(|own| Some(&*self.targets.get(&own.name)?.table)).collect();
-        let will_overwrite = own.iter().map(|own| self.recopies.will_overwrite(&own.name)).min().flatten();
+        let will_overwrite = own
+            .iter()
+            .map(|own| self.syncs.will_overwrite(&own.name).filter(|_| self.syncs.is_requested(&own.name)))
+            .min()
+            .flatten();
         let is_made_good = will_overwrite.is_some_and(|overwrites| {
             let mut found = Edits::default();
             found.compare(plan, old, new, &merged, &self.rules);
@@ -207,10 +238,20 @@ impl Router {
         if !is_made_good {
             self.edits.compare(plan, old, new, &merged, &self.rules);
         }
-        for own in own.iter().filter(|own| self.recopies.running.contains_key(&own.name)).collect::<Vec<_>>()
-        {
-            self.recopies.urge(&own.name);
+        let corrected = old.corrected_since(plan);
+        for own in own {
+            // The former converters may have kept rows that these wouldn't.
+            if !old.converters.is_empty() && old.converters != new.converters {
+                self.targets.set_orphans(&own.name, true)?;
+            }
+            if let Some(reason) = corrected.clone().filter(|_| !self.rules.accepts_edits) {
+                self.report_cause(&own.name, reason, None)?;
+            } else if let Some(running) = self.syncs.get(&own.name).running() {
+                let reason = Reason { urgency: Urgency::Now, ..running.reason.clone() };
+                self.syncs.apply(&own.name, Event::Reported(reason, None));
+            }
         }
+        Ok(())
     }
 
     fn admit(&mut self, newcomers: Vec<Newcomer>) -> Result<Vec<Order>> {
@@ -232,7 +273,7 @@ impl Router {
         for Newcomer { plan, own, saved } in newcomers {
             let (name, recipe) = (plan.source.name.clone(), Recipe::of(&plan, &own, &self.rules));
             if saved.as_ref() != Some(&recipe) {
-                saved.inspect(|saved| self.judge_edits(&plan, saved, &recipe, &own));
+                saved.map_or(Ok(()), |saved| self.judge_edits(&plan, &saved, &recipe, &own))?;
                 self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&recipe)?));
             }
             self.flows.insert(
@@ -267,9 +308,9 @@ impl Router {
     /// Replaces a table's plan. `own` is as a newcomer's.
     fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
         let name = plan.source.name.clone();
-        let (was, mut orders) = (self.flow(&name)?.plan.clone(), Vec::new());
+        let (was, mut orders, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
         for own in own {
-            if self.recopies.will_overwrite(&own.name) != Some(true) {
+            if self.syncs.will_overwrite(&own.name) != Some(true) {
                 was.check_keys_survive(&plan, own)?;
             }
             let target = self.target(&own.name)?;
@@ -283,18 +324,43 @@ impl Router {
                 Behavior::Lenient => evolution::lenient(old, &new)?,
                 _ => evolution::by_id(old, &new),
             };
+            let policy = &self.rules.policy;
+            let applied: Vec<_> =
+                alterations.iter().filter(|it| policy.applies(ChangeKind::of(it))).cloned().collect();
+            let cause = backfills::after_replanning(
+                &was,
+                &plan,
+                &new,
+                &applied,
+                policy.applies(ChangeKind::AddColumn),
+            );
+            causes.extend(cause.map(|cause| (own.name.clone(), cause)));
+            // Rows under the old key would be wrong, so this waits for nothing.
+            let has_new_key =
+                !is_merged && was.source_key_ids() != plan.source_key_ids() && !own.primary_key.is_empty();
+            let is_key_retyped = new.identity().into_iter().map(|index| &new.columns[index]).any(|column| {
+                old.column(&column.name).is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
+            });
+            if self.rules.settings.backfills
+                && self.resnapshots.are_possible
+                && (has_new_key || is_key_retyped)
+            {
+                causes.push((
+                    own.name.clone(),
+                    Reason::new(format!("{name}: its key has changed"), Initiator::Backfill, Urgency::Now),
+                ));
+            }
             if !Arc::ptr_eq(old, &new) {
                 orders.push(self.order_alterations(alterations, new, is_merged)?);
             }
         }
-        let backfills = self.rules.settings.backfill_delay.is_some() && self.recopies.are_possible;
+        // A plugin's swap changes no source column.
+        for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {
+            self.report_cause(&sink, cause, Some(&name))?;
+        }
         for order in &mut orders {
-            if let Order::Alter { table, only_grows, overwrites, .. } = order {
-                // Rows under the old key would be wrong, so this waits for nothing.
-                if backfills && !*only_grows && was.source_key_ids() != plan.source_key_ids() {
-                    self.recopies.urge(&table.name);
-                }
-                *overwrites = self.recopies.will_overwrite(&table.name);
+            if let Order::Alter { table, overwrites, .. } = order {
+                *overwrites = self.syncs.will_overwrite(&table.name);
             }
         }
         for order in &orders {
@@ -323,49 +389,6 @@ impl Router {
         Ok(Order::Alter { table, alterations, only_grows, overwrites: None })
     }
 
-    fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
-        let is_drop = kind == ChangeKind::DropTable;
-        let (done, to_do) =
-            if is_drop { ("dropped", "drop the table") } else { ("truncated", "remove all its rows") };
-        let (policy, mut affected) = (&self.rules.policy, Vec::new());
-        for sink in &self.flow(source)?.sinks {
-            let why = match self.target(sink)?.is_merged() || self.targets.expects_several(sink) {
-                true => "it doesn't know which shard a row came from".to_owned(),
-                false if policy.stops_at(kind) => return Err(exception(sink, to_do)),
-                false if policy.applies(kind) => {
-                    affected.push(sink.clone());
-                    continue;
-                }
-                false => format!("{} isn't applied", kind.tag()),
-            };
-            self.report.warn(Error::fatal(format!("{source} was {done}, and {sink} keeps its rows: {why}")));
-        }
-        if policy.applies(kind) && affected.len() < self.flow(source)?.sinks.len() {
-            self.note_out_of_step(
-                source,
-                &Unlogged::new(format!("it was {done}, and it's one of several shards")),
-            )?;
-        }
-        self.unsaved.extend(affected.iter().map(|sink| (key(OUT_OF_STEP, sink), None)));
-        let mut orders = Vec::new();
-        if is_drop {
-            orders = self.forget(source)?;
-            affected.iter().for_each(|sink| self.targets.remove(sink));
-        }
-        orders.extend(affected.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
-        Ok(orders)
-    }
-
-    /// A second copy that it fed starts over, without its rows.
-    fn forget(&mut self, source: &TableName) -> Result<Vec<Order>> {
-        self.unsaved.insert(key(RECIPES, source), None);
-        let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
-        let unfed = sinks.iter().filter(|sink| self.targets.get(sink).is_some_and(|it| !it.is_merged()));
-        self.unsaved.extend(unfed.map(|sink| (key(OUT_OF_STEP, sink), None)));
-        sinks.iter().try_for_each(|sink| self.targets.note_orphans(sink))?;
-        Ok(sinks.iter().filter_map(|sink| self.recopies.give_up(sink)).map(Order::DropCopy).collect())
-    }
-
     pub fn is_routed_alike(&self, source: &TableName, other: &TableName) -> Result<bool> {
         let Flow { plan, sinks } = self.flow(source)?;
         let [rule, others] =
@@ -392,7 +415,7 @@ impl Router {
         let targets = flow.sinks.iter().map(|sink| self.target(sink)).collect::<Result<Vec<_>>>()?;
         let originals = targets.iter().map(|target| &target.table).filter(|_| !is_second_copy);
         let copies =
-            flow.sinks.iter().filter_map(|sink| self.recopies.table_for(source, sink, is_second_copy));
+            flow.sinks.iter().filter_map(|sink| self.staging_table_for(source, sink, is_second_copy));
         Ok(Course {
             plan: flow.plan.clone(),
             sinks: originals.chain(copies).cloned().collect(),
@@ -444,4 +467,5 @@ fn exception(sink: &TableName, change: impl std::fmt::Display) -> Error {
         "{sink}: the source's change would {change}, and `schema.change.behavior` is EXCEPTION"
     ))
     .with_fix("choose LENIENT, EVOLVE, TRY_EVOLVE or IGNORE, and run again: nothing is lost")
+    .concerning_all()
 }

@@ -1,0 +1,165 @@
+//! What becomes of a sink table's rows when a source table is truncated, leaves the pipeline, or comes back.
+
+use inlet_core::{Error, Result, TableName};
+
+use super::{Router, exception};
+use crate::evolution::{ChangeKind, Order};
+use crate::state::{LEFT, RECIPES, key};
+use crate::sync::{Event, Initiator, Reason, Urgency};
+
+/// How a source table has left, while its rows stayed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Departure {
+    /// By any statement, or by a rename.
+    Dropped,
+    /// It's still there, and changes unseen.
+    Deselected,
+}
+
+impl Departure {
+    const DESELECTED: &[u8] = b"deselected";
+
+    pub fn decode(value: &[u8]) -> Self {
+        if value == Self::DESELECTED { Self::Deselected } else { Self::Dropped }
+    }
+
+    fn encode(self) -> Vec<u8> {
+        if self == Self::Deselected { Self::DESELECTED.to_vec() } else { Vec::new() }
+    }
+}
+
+impl Router {
+    pub(super) fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
+        let is_drop = kind == ChangeKind::DropTable;
+        let (done, to_do) =
+            if is_drop { ("dropped", "drop the table") } else { ("truncated", "remove all its rows") };
+        let (what, policy) = (format!("{source} was {done}"), self.rules.policy.clone());
+        let (mut orders, mut emptied) = (Vec::new(), Vec::new());
+        for sink in self.flow(source)?.sinks.clone() {
+            let is_merged = self.target(&sink)?.is_merged() || self.targets.expects_several(&sink);
+            if !is_merged && policy.stops_at(kind) {
+                return Err(exception(&sink, to_do));
+            }
+            if !policy.applies_in_every_sink(kind) {
+                match is_drop {
+                    true => self.report.note(Error::fatal(format!(
+                        "{what}, and {sink} keeps its rows: {} isn't applied",
+                        kind.tag()
+                    ))),
+                    false => orders.extend(self.keep_or_ask(&sink, &what)?),
+                }
+            }
+            if policy.applies(kind) && is_merged {
+                let reason = Reason::new(
+                    format!("{what}, and it's one of several shards"),
+                    Initiator::Backfill,
+                    Urgency::Rolling,
+                );
+                self.report_cause(&sink, Reason { deletes: true, ..reason }, Some(source))?;
+            } else if policy.applies(kind) {
+                emptied.push(sink);
+            }
+        }
+        for sink in emptied.iter().filter(|_| policy.applies_in_every_sink(kind)) {
+            self.syncs.apply(sink, Event::Emptied);
+            self.clear_orphans(sink)?;
+        }
+        if is_drop {
+            orders.append(
+                &mut self.forget(source, (!policy.applies_in_every_sink(kind)).then_some(Departure::Dropped)),
+            );
+            emptied.iter().for_each(|sink| self.targets.remove(sink));
+        }
+        orders.extend(emptied.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
+        Ok(orders)
+    }
+
+    /// For rows that their source has lost all at once, and that the sink's policy doesn't remove.
+    fn keep_or_ask(&mut self, sink: &TableName, what: &str) -> Result<Option<Order>> {
+        if self.syncs.is_requested(sink) {
+            // The user has asked for the table as the source has it.
+            self.syncs.apply(sink, Event::Reported(Reason::requested(false), None));
+        } else if self.rules.policy.asks_about_rows && !self.takes_choice_to_keep(sink) {
+            return Ok(Some(Order::ExpectEmpty(sink.clone(), what.to_owned())));
+        } else {
+            self.report.note(Error::fatal(format!(
+                "{what}, and {sink} keeps its rows: {} isn't applied",
+                ChangeKind::TruncateTable.tag()
+            )));
+            self.targets.set_orphans(sink, true)?;
+        }
+        Ok(None)
+    }
+
+    /// For a source table that has just joined, and may have been here before.
+    pub(super) fn rejoin(&mut self, source: &TableName) -> Result<Vec<Order>> {
+        let Some(sinks) = self.flows.get(source).map(|flow| flow.sinks.clone()) else {
+            return Ok(Vec::new());
+        };
+        let Some(departure) = self.left.remove(source) else { return Ok(Vec::new()) };
+        self.unsaved.insert(key(LEFT, source), None);
+        let (mut orders, made_again) = (Vec::new(), format!("{source} was dropped and made again"));
+        let mirrors = [ChangeKind::TruncateTable, ChangeKind::DropTable]
+            .iter()
+            .any(|kind| self.rules.policy.applies_in_every_sink(*kind));
+        for sink in sinks {
+            match departure {
+                Departure::Deselected => self.report_cause(
+                    &sink,
+                    Reason::missed_changes(format!("{source} is selected again")),
+                    None,
+                )?,
+                Departure::Dropped if mirrors => {
+                    self.report_cause(&sink, Reason::missed_changes(&made_again), None)?
+                }
+                Departure::Dropped => orders.extend(self.keep_or_ask(&sink, &made_again)?),
+            }
+            self.rejoined.insert(sink);
+        }
+        Ok(orders)
+    }
+
+    /// With a `departure`, its rows stay in the sink.
+    pub(super) fn forget(&mut self, source: &TableName, departure: Option<Departure>) -> Vec<Order> {
+        let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
+        self.leave(source, sinks, departure)
+    }
+
+    /// A resnapshot that it fed starts over without it.
+    pub(super) fn leave(
+        &mut self,
+        source: &TableName,
+        sinks: Vec<TableName>,
+        departure: Option<Departure>,
+    ) -> Vec<Order> {
+        self.unsaved.insert(key(RECIPES, source), None);
+        if let Some(departure) = departure {
+            self.left.insert(source.clone(), departure);
+            self.unsaved.insert(key(LEFT, source), Some(departure.encode()));
+        }
+        let mut orders = Vec::new();
+        for sink in &sinks {
+            self.targets.leave(sink, source, departure.is_some());
+            orders.extend(self.give_up_resnapshot(sink));
+            // A request may be for the table that takes its name, as after a dump is restored.
+            if self.targets.get(sink).is_none_or(|target| target.sources.is_empty())
+                && !self.syncs.is_requested(sink)
+            {
+                self.syncs.apply(sink, Event::Abandoned);
+            }
+        }
+        orders
+    }
+
+    /// For a table that has only its present sources' rows from here on.
+    pub(super) fn clear_orphans(&mut self, sink: &TableName) -> Result<()> {
+        for source in self.targets.clear_orphans(sink)? {
+            // Any other sink table of its keeps them.
+            if self.rules.sinks_of(&source)?.len() == 1 {
+                self.left.remove(&source);
+                self.unsaved.insert(key(LEFT, &source), None);
+            }
+        }
+        Ok(())
+    }
+}

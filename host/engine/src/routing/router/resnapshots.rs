@@ -1,0 +1,434 @@
+//! Turns what happens to source tables into events of their sink tables' sync, and that into orders for the sinks.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use inlet_core::{
+    COPY_AGAIN, Error, OVERWRITE, Remedy, Result, Staging, Start, StateDelta, Table, TableName, Unlogged,
+};
+
+use super::{Flow, Router};
+use crate::evolution::{Feeding, Order, ResnapshotPlan};
+use crate::routing::Deletion;
+use crate::state::{KEEP_ROWS, key};
+use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
+
+/// What this run knows of resnapshots, beside what the state does.
+pub struct Resnapshots {
+    schedule: Schedule,
+    /// The running ones' staging tables, as the pipeline's rows are. By the original's name.
+    staging: HashMap<TableName, Arc<Table>>,
+    /// The source can copy tables again.
+    pub are_possible: bool,
+    /// One can start or be published, since the source last asked.
+    has_news: bool,
+    /// Of the tables that were last opened, those that have rows in every sink.
+    pub replacing: BTreeSet<TableName>,
+}
+
+impl Resnapshots {
+    pub fn new(delay: Duration) -> Self {
+        let (staging, replacing) = Default::default();
+        Self { schedule: Schedule::new(delay), staging, are_possible: false, has_news: false, replacing }
+    }
+}
+
+impl Router {
+    pub(super) fn note_unlogged(&mut self, source: &TableName, unlogged: &Unlogged) -> Result<()> {
+        let (Unlogged { why, column, remedy, keeps_rows }, Flow { plan, sinks }) =
+            (unlogged, self.flow(source)?.clone());
+        let why = format!("{source} is out of step: {why}");
+        if *remedy == Remedy::RequiredCopy && !self.resnapshots.are_possible {
+            return Err(
+                Error::fatal(why).with_fix("this run can't copy it again, and commits nothing: run it again")
+            );
+        }
+        for sink in sinks.into_iter().filter(|_| column.is_none_or(|id| plan.reads_column(id))) {
+            let table = self.target(&sink)?.table.clone();
+            let (initiator, urgency) = match remedy {
+                Remedy::Backfill => (Initiator::Backfill, Urgency::Rolling),
+                Remedy::Recurring => (Initiator::Backfill, Urgency::Recurring),
+                // The rest is left to the backfill that a new key has anyway.
+                Remedy::Overwrite
+                    if !table.primary_key.is_empty()
+                        || self.targets.has_orphans(&sink)
+                        || self.target(&sink)?.is_merged() =>
+                {
+                    continue;
+                }
+                Remedy::Copy | Remedy::RequiredCopy | Remedy::Overwrite => {
+                    (Initiator::Automatic, Urgency::Now)
+                }
+            };
+            let deletes = !keeps_rows && column.is_none_or(|id| plan.selects_by(id, &table));
+            self.report_cause(
+                &sink,
+                Reason { deletes, ..Reason::new(&why, initiator, urgency) },
+                Some(source),
+            )?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn report_cause(
+        &mut self,
+        sink: &TableName,
+        reason: Reason,
+        source: Option<&TableName>,
+    ) -> Result<()> {
+        let (why, was_known) = (reason.why.clone(), *self.syncs.get(sink) != TableSync::InSync);
+        let is_recurring = reason.urgency == Urgency::Recurring;
+        self.resnapshots.has_news |= reason.urgency == Urgency::Now;
+        self.syncs.apply(sink, Event::Reported(reason, source.cloned()));
+        self.apply_choices(sink)?;
+        match self.syncs.get(sink) {
+            _ if was_known && is_recurring => {}
+            TableSync::OutOfStep(_) => {
+                let command =
+                    if self.target(sink)?.table.primary_key.is_empty() { OVERWRITE } else { COPY_AGAIN };
+                let command = command.replace("DB.TABLE", &sink.to_string()).replace(" --state DIR", "");
+                self.report.warn(
+                    Error::fatal(why)
+                        .with_fix(format!("{command}, with --addr or --state, since backfills are off")),
+                );
+            }
+            // Binlog files have no server to copy from.
+            _ if !self.resnapshots.are_possible
+                && self.rules.start == Start::Position
+                && self.rules.addresses.is_empty() =>
+            {
+                let fix = "set `schema.change.backfill: false` under `pipeline`, if the rows so far may stay as they are";
+                return Err(
+                    Error::fatal(format!("{why}, and a replay of files can't copy it again")).with_fix(fix)
+                );
+            }
+            _ => tracing::info!(kind = "table", table = %sink, "{why}. It will be copied again"),
+        }
+        Ok(())
+    }
+
+    /// Lets what the user has chosen decide on a resnapshot that's due.
+    fn apply_choices(&mut self, sink: &TableName) -> Result<()> {
+        let backfills = self.rules.settings.backfills;
+        self.syncs.apply(sink, if backfills { Event::BackfillsAccepted } else { Event::BackfillsDeclined });
+        if self.syncs.is_pending(sink) && !self.syncs.is_requested(sink) && self.takes_choice_to_keep(sink) {
+            let deletes = self.syncs.get(sink).reasons().any(|reason| reason.deletes);
+            self.syncs.apply(sink, Event::RowsKept);
+            if deletes {
+                self.targets.set_orphans(sink, true)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A choice holds for the backlog of the table that it was made for, or else once.
+    pub(super) fn takes_choice_to_keep(&mut self, sink: &TableName) -> bool {
+        let is_chosen = if self.catching_up.contains(sink) {
+            self.keeping_rows.contains(sink)
+        } else {
+            self.keeping_rows.remove(sink)
+        };
+        if is_chosen {
+            self.unsaved.insert(key(KEEP_ROWS, sink), None);
+        }
+        is_chosen
+    }
+
+    pub fn take_request(&mut self, request: Request) {
+        self.targets.changed.extend(request.tables.iter().cloned());
+        self.syncs.take_request(request);
+    }
+
+    pub(super) fn note_progress(&mut self, source: &TableName, event: &Event) {
+        for sink in self.flows.get(source).into_iter().flat_map(|flow| &flow.sinks) {
+            self.syncs.apply(sink, event.clone());
+            self.resnapshots.has_news |= self.syncs.get(sink).can_be_published();
+        }
+    }
+
+    pub fn wants_barrier(&mut self) -> bool {
+        std::mem::take(&mut self.resnapshots.has_news) && self.resnapshots.are_possible
+    }
+
+    /// Gives the order that drops its staging table.
+    pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<Order> {
+        let instance = self.syncs.get(sink).running()?.instance;
+        self.syncs.apply(sink, Event::GivenUp);
+        self.resnapshots.staging.remove(sink);
+        self.resnapshots.schedule.forget(sink);
+        self.resnapshots.has_news = true;
+        Some(Order::DropStaging(sink.with_instance(instance)))
+    }
+
+    /// Adds what follows from these orders, and from all else that has happened since the last ones.
+    pub fn complete(&mut self, orders: Vec<Order>) -> Vec<Order> {
+        let feed = |sink: TableName| {
+            let feeding = Feeding {
+                sources: self
+                    .targets
+                    .sources_checksum(&sink, &self.rules)
+                    .filter(|_| !self.rules.sink.commits_once()),
+                may_share_keys: self.targets.get(&sink)?.may_share_keys
+                    && !self.rules.addresses.is_empty()
+                    && !self.rules.sink.commits_once(),
+                is_out_of_step: *self.syncs.get(&sink) != TableSync::InSync,
+                is_requested: self.syncs.is_requested(&sink),
+            };
+            Some(Order::Feed(sink, feeding))
+        };
+        let mut all: Vec<_> = self.targets.changed.iter().cloned().filter_map(feed).collect();
+        self.targets.changed.clear();
+        for order in orders {
+            // A staging table has the columns that it started with.
+            let changed = match &order {
+                Order::Alter { table, .. } => Some(&table.name),
+                Order::Truncate(name) | Order::Drop(name) => Some(name),
+                _ => None,
+            };
+            all.extend(changed.and_then(|sink| self.give_up_resnapshot(sink)));
+            all.push(order);
+        }
+        all
+    }
+
+    fn sources_of(&self, sink: &TableName) -> BTreeSet<TableName> {
+        self.targets.get(sink).into_iter().flat_map(|target| target.sources.iter().cloned()).collect()
+    }
+
+    /// The state's resnapshots go on, unless their tables' sources have changed.
+    pub(super) fn resume_resnapshots(&mut self) -> Result<Vec<Order>> {
+        let mut orders = Vec::new();
+        for sink in self.syncs.names(|_| true) {
+            if self.sources_of(&sink).is_empty() && matches!(self.syncs.get(&sink), TableSync::OutOfStep(_)) {
+                continue;
+            }
+            self.apply_choices(&sink)?;
+            let (sync, sources) = (self.syncs.get(&sink), self.sources_of(&sink));
+            let Some(running) = sync.running() else { continue };
+            // Publishing it may be what has paused the table, and the user may have mended the source since.
+            let has_failed =
+                sync.can_be_published() && self.catching_up.contains(&sink) && !running.reason.is_optional;
+            let has_its_sources = !sources.is_empty()
+                && running.unasked.iter().chain(&running.under_way).all(|it| sources.contains(it));
+            match has_its_sources && !has_failed && !sync.must_start_over() {
+                true => orders.push(self.open_staging(&sink)?),
+                false => orders.extend(self.give_up_resnapshot(&sink)),
+            }
+        }
+        Ok(orders)
+    }
+
+    /// With `is_ending`, none waits for more shards.
+    pub fn start_due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<Order>> {
+        let (mut orders, mut due) = (Vec::new(), Vec::new());
+        for sink in self.syncs.names(TableSync::must_start_over) {
+            orders.extend(self.give_up_resnapshot(&sink));
+        }
+        let waiting = self.syncs.names(|sync| matches!(sync, TableSync::Due(_)));
+        let mut room = Schedule::room(self.resnapshots.staging.len(), waiting.len());
+        for sink in waiting {
+            let Some(wanted) =
+                self.syncs.get(&sink).due().filter(|due| room > 0 || due.reason.urgency == Urgency::Now)
+            else {
+                continue;
+            };
+            let Some(target) = self.targets.get(&sink).filter(|target| !target.sources.is_empty()) else {
+                // Its source may still be announced.
+                if is_ending {
+                    self.syncs.apply(&sink, Event::Abandoned);
+                    self.report.warn(Error::fatal(format!(
+                        "{sink} isn't copied again: it has no source table any more"
+                    )));
+                }
+                continue;
+            };
+            // A key is often dropped only to be replaced by the next statement.
+            let has_key =
+                |source| self.flows.get(source).is_some_and(|flow| !flow.plan.output.primary_key.is_empty());
+            let has_reached_all =
+                target.sources.iter().all(|source| wanted.reported.contains(source) && has_key(source));
+            if self.resnapshots.schedule.is_ripe(&sink, wanted, has_reached_all, is_ending) {
+                room = room.saturating_sub(1);
+                due.push(sink);
+            }
+        }
+        // A source table starts from its first row, which would count twice in a staging table that it's under way for.
+        let mut next = 0;
+        while let Some(sink) = due.get(next).cloned() {
+            for source in self.sources_of(&sink) {
+                for other in self.flow(&source)?.sinks.clone() {
+                    if self
+                        .syncs
+                        .get(&other)
+                        .running()
+                        .is_some_and(|running| running.under_way.contains(&source))
+                    {
+                        orders.extend(self.give_up_resnapshot(&other));
+                        due.push(other);
+                    }
+                }
+            }
+            next += 1;
+        }
+        for sink in due {
+            self.syncs.apply(
+                &sink,
+                if self.rules.settings.backfills {
+                    Event::BackfillsAccepted
+                } else {
+                    Event::BackfillsDeclined
+                },
+            );
+            if self.syncs.is_pending(&sink) {
+                let started = self.start_resnapshot(&sink, is_ending);
+                orders.extend(self.report.ok(started.map_err(|error| error.about_sink(&sink))));
+            }
+        }
+        (self.resnapshots.are_possible, self.resnapshots.has_news) = (true, false);
+        Ok(orders)
+    }
+
+    fn start_resnapshot(&mut self, sink: &TableName, is_ending: bool) -> Result<Order> {
+        let sources = self.sources_of(sink);
+        self.take_shards_key(sink, &sources)?;
+        self.syncs.apply(sink, Event::Started(sources));
+        self.resnapshots.schedule.note_start(sink, is_ending);
+        tracing::info!(kind = "table", table = %sink, "{sink}: copying again");
+        self.open_staging(sink)
+    }
+
+    fn open_staging(&mut self, sink: &TableName) -> Result<Order> {
+        let plan = self.plan_resnapshot(sink)?;
+        let rows = Table::clone(&plan.staging.table);
+        let rows = if plan.may_share_keys { Staging::with_source_column(rows) } else { rows };
+        self.resnapshots.staging.insert(sink.clone(), Arc::new(rows));
+        Ok(Order::OpenStaging(Box::new(plan)))
+    }
+
+    /// A merged table keeps its key while a new one rolls over the shards, and then takes the one that fits them all.
+    fn take_shards_key(&mut self, sink: &TableName, sources: &BTreeSet<TableName>) -> Result<()> {
+        let key_of = |source| {
+            let own = self.own_table(&self.flow(source)?.plan, sink.clone())?;
+            Ok(own.column_names(&own.primary_key))
+        };
+        let keys = sources.iter().map(key_of).collect::<Result<BTreeSet<_>>>()?;
+        let mut table = Table::clone(&self.target(sink)?.table);
+        let has_all_of = |key: &[String], other: &Vec<String>| {
+            other.iter().all(|name| key.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        };
+        let fits_all = |key: &[String]| keys.iter().all(|other| has_all_of(key, other));
+        let present = table.column_names(&table.primary_key);
+        match keys.iter().find(|key| !key.is_empty() && fits_all(key)) {
+            Some(key) if keys.len() == 1 && *key != present || !fits_all(&present) => {
+                let place = |name: &String| {
+                    table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+                };
+                table.primary_key = key.iter().filter_map(place).collect();
+                table.forbid_null_keys();
+                self.targets.replace(&Arc::new(table));
+            }
+            None if !fits_all(&present) => {
+                let keys: Vec<_> = keys.iter().map(|key| format!("({})", key.join(", "))).collect();
+                return Err(Error::fatal(format!(
+                    "{sink}: its shards have the keys {}, so their rows would overwrite each other",
+                    keys.join(" and ")
+                ))
+                .with_fix(format!(
+                    "give them one key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
+                )));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For the running resnapshot, or as one that the user would ask for.
+    pub fn plan_resnapshot(&self, sink: &TableName) -> Result<ResnapshotPlan> {
+        let (target, running) = (self.target(sink)?, self.syncs.get(sink).running());
+        let name = sink.with_instance(running.map_or(0, |running| running.instance));
+        let table = Table { name, ..Table::clone(&target.table) };
+        let plans =
+            target.sources.iter().map(|source| Ok(&self.flow(source)?.plan)).collect::<Result<Vec<_>>>()?;
+        let names = || table.columns.iter().map(|column| column.name.clone());
+        let is_volatile = |name: &String| {
+            plans.iter().any(|plan| {
+                plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
+            })
+        };
+        let is_filled =
+            |name: &String| plans.iter().all(|plan| plan.output.counterpart(name, &table).is_some());
+        let deletion = plans
+            .iter()
+            .map(|plan| Deletion::of(plan, &self.rules))
+            .reduce(Deletion::and)
+            .unwrap_or(Deletion::Removes);
+        let reason = running.map_or_else(|| Reason::requested(false), |running| running.reason.clone());
+        Ok(ResnapshotPlan {
+            may_share_keys: target.may_share_keys
+                && target.sources.len() > 1
+                && !table.primary_key.is_empty(),
+            staging: Staging {
+                overwrites: reason.overwrites,
+                writes_updates: reason.initiator < Initiator::Requested,
+                reports_old_rows: false,
+                kept_rows: deletion.kept_rows(),
+                volatile_columns: names().filter(is_volatile).collect(),
+                filled_columns: names().filter(is_filled).collect(),
+                table: Arc::new(table),
+            },
+            reason,
+            deletion,
+            has_orphans: self.targets.has_orphans(sink),
+            has_stateful_plugin: plans.iter().any(|plan| plan.is_stateful()),
+        })
+    }
+
+    pub fn unasked_sources(&self) -> Vec<TableName> {
+        let running = self.resnapshots.staging.keys().filter_map(|sink| self.syncs.get(sink).running());
+        Vec::from_iter(running.flat_map(|running| &running.unasked).cloned().collect::<BTreeSet<_>>())
+    }
+
+    /// The staging table that a source table's batch belongs in. Until its resnapshot has ended, the source sends that
+    /// table's share of the changes by itself.
+    pub(super) fn staging_table_for(
+        &self,
+        source: &TableName,
+        sink: &TableName,
+        is_second_copy: bool,
+    ) -> Option<&Arc<Table>> {
+        let running = self.syncs.get(sink).running().filter(|running| !running.unasked.contains(source))?;
+        self.resnapshots.staging.get(sink).filter(|_| running.under_way.contains(source) == is_second_copy)
+    }
+
+    /// Those that have every row of their sources. They count as published from here on.
+    pub fn take_whole_resnapshots(&mut self) -> Result<Vec<ResnapshotPlan>> {
+        let mut whole: Vec<_> = self
+            .resnapshots
+            .staging
+            .keys()
+            .filter(|sink| self.syncs.get(sink).can_be_published())
+            .cloned()
+            .collect();
+        whole.sort();
+        let mut plans = Vec::new();
+        for sink in whole {
+            let plan = self.plan_resnapshot(&sink)?;
+            if plan.reason.overwrites
+                || plan.reason.initiator == Initiator::Requested && !plan.staging.kept_rows.are_all
+            {
+                self.clear_orphans(&sink)?;
+            }
+            self.syncs.apply(&sink, Event::Published);
+            self.resnapshots.staging.remove(&sink);
+            self.resnapshots.schedule.note_end(&sink);
+            self.targets.changed.insert(sink);
+            plans.push(plan);
+        }
+        Ok(plans)
+    }
+
+    pub fn take_unsaved_syncs(&mut self) -> Result<StateDelta> {
+        self.syncs.take_unsaved()
+    }
+}

@@ -1,0 +1,282 @@
+//! Starts one run after another, and alone decides what follows when one ends or fails.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use inlet_core::{Error, ErrorKind, Progress, Result, WideColumns};
+
+use crate::advice::Reach;
+use crate::definition::Files;
+use crate::handle::StopHandle;
+use crate::lanes::records::Records;
+use crate::run::{Attempt, Ending, Outcome, Pipeline};
+use crate::state::StateLog;
+
+/// In a row, with no checkpoint between them.
+const MAX_REWINDS: u32 = 2;
+const BACKOFF_STEP: Duration = Duration::from_millis(250);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+
+pub struct Supervisor {
+    stop: StopHandle,
+    progress: Arc<Progress>,
+    files: Files,
+    /// The files as they were before a resume read them again, until the new ones have had a checkpoint.
+    former_files: Option<Files>,
+    wide_columns: WideColumns,
+    history: History,
+}
+
+enum State {
+    /// The first run of the process, which also tries the paused tables again.
+    Starting,
+    /// With how the last run ended, if it did so by itself.
+    Restarting(Option<Ending>),
+    BackingOff(Error),
+    Ended(Result<()>),
+}
+
+/// What the runs so far say of the next failure.
+#[derive(Clone, Copy, Default)]
+struct History {
+    /// Since the last checkpoint.
+    failures: u32,
+    checkpoints: u64,
+    /// A wrong address isn't waited for as a restart is, so only then is a lost server sought again.
+    has_streamed: bool,
+    /// The merged tables' keys have had their last check, which a busy source could otherwise fail for ever.
+    has_checked_keys: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Circumstances {
+    is_stopped: bool,
+    ends_by_itself: bool,
+    may_pause: bool,
+    /// A sink has done its own retrying by then.
+    is_in_sink: bool,
+}
+
+#[derive(Debug, PartialEq)]
+enum Recovery {
+    /// From the last checkpoint, at once.
+    Restart,
+    /// From the last checkpoint, after a while.
+    Retry,
+    Pause,
+    Stop,
+}
+
+fn recovery(error: &Error, now: Circumstances, history: History) -> Recovery {
+    let is_about_tables = || error.clone().into_all().iter().all(|error| error.culprit().is_some());
+    let may_reconnect = !now.ends_by_itself && !now.is_in_sink;
+    match error.kind() {
+        _ if now.is_stopped => Recovery::Stop,
+        ErrorKind::Widened => Recovery::Restart,
+        ErrorKind::Rewind if history.failures <= MAX_REWINDS => Recovery::Retry,
+        ErrorKind::Interrupted if may_reconnect => Recovery::Retry,
+        ErrorKind::Transient if may_reconnect && history.has_streamed => Recovery::Retry,
+        _ if now.may_pause && is_about_tables() => Recovery::Pause,
+        _ => Recovery::Stop,
+    }
+}
+
+impl Supervisor {
+    pub fn new(stop: StopHandle, progress: Arc<Progress>) -> Self {
+        let (files, former_files, wide_columns, history) = Default::default();
+        Self { stop, progress, files, former_files, wide_columns, history }
+    }
+
+    /// `assemble` makes each run's parts. The files that it reads through its argument are read from disk only once.
+    pub fn run(mut self, mut assemble: impl FnMut(&Files) -> Result<Pipeline>) -> Result<()> {
+        let mut state = State::Starting;
+        loop {
+            state = match state {
+                State::Starting => self.attempt(&mut assemble, None, true),
+                State::Restarting(last) => self.attempt(&mut assemble, last, false),
+                State::BackingOff(error) => self.back_off(error),
+                State::Ended(outcome) => return outcome,
+            };
+        }
+    }
+
+    fn attempt(
+        &mut self,
+        assemble: &mut dyn FnMut(&Files) -> Result<Pipeline>,
+        last: Option<Ending>,
+        is_first: bool,
+    ) -> State {
+        self.progress.tables_to_copy.store(0, Ordering::Relaxed);
+        let attempt = Attempt {
+            stop: &self.stop,
+            progress: &self.progress,
+            wide_columns: &self.wide_columns,
+            is_first,
+            are_lanes_near: last == Some(Ending::LanesAreNear),
+            checks_keys: !self.history.has_checked_keys,
+        };
+        let outcome = match assemble(&self.files) {
+            Ok(pipeline) => pipeline.run(attempt),
+            Err(error) => {
+                let now = Circumstances { is_stopped: self.stop.is_stopped(), ..Circumstances::default() };
+                self.history.failures += 1;
+                return match recovery(&error, now, self.history) {
+                    Recovery::Retry => State::BackingOff(error),
+                    _ => self.give_up(error),
+                };
+            }
+        };
+        let checkpoints = self.progress.checkpoints.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.history.checkpoints, checkpoints) < checkpoints {
+            (self.history.failures, self.former_files) = (0, None);
+        }
+        self.after(outcome).unwrap_or_else(|error| State::Ended(Err(error)))
+    }
+
+    fn after(&mut self, mut outcome: Outcome) -> Result<State> {
+        let error = match outcome.ending.clone() {
+            Ok(Ending::Finished) if outcome.ends_by_itself && !self.stop.is_stopped() => {
+                return Ok(State::Ended(refuse_paused(&outcome.state)));
+            }
+            Ok(Ending::Finished) => return Ok(State::Ended(Ok(()))),
+            Ok(ending) => {
+                self.history.has_streamed = true;
+                self.history.has_checked_keys |= ending == Ending::KeysInDoubt;
+                if ending == Ending::TablesResumed {
+                    // The user may have mended the file.
+                    self.former_files = Some(std::mem::take(&mut self.files));
+                }
+                return Ok(State::Restarting(Some(ending)));
+            }
+            Err(error) => error,
+        };
+        self.history.failures = self.history.failures.saturating_add(1);
+        self.history.has_streamed |= error.kind() == ErrorKind::Interrupted;
+        let now = Circumstances {
+            is_stopped: self.stop.is_stopped(),
+            ends_by_itself: outcome.ends_by_itself,
+            may_pause: outcome.may_pause,
+            is_in_sink: outcome.reader.is_some(),
+        };
+        let recovery = recovery(&error, now, self.history);
+        let (store, reverts) = (outcome.state.store().clone(), self.reverts_for(&error));
+        // The source may be deep in a slow query, and an error that ends the process shouldn't wait for it.
+        if let Some(reader) = outcome.reader.take().filter(|_| recovery != Recovery::Stop || reverts) {
+            drop(reader.join());
+        }
+        let reach = if outcome.ends_by_itself {
+            Reach::stopped(&store)
+        } else {
+            Reach::running(&store, &self.progress)
+        };
+        Ok(match recovery {
+            Recovery::Restart => {
+                tracing::info!("{error}. Going back to the last checkpoint");
+                self.history.failures = 0;
+                State::Restarting(None)
+            }
+            Recovery::Retry => State::BackingOff(error),
+            Recovery::Pause
+                if outcome.lanes.pause(
+                    &mut outcome.state,
+                    &error,
+                    self.progress.saved_until(),
+                    &reach,
+                )? =>
+            {
+                (self.history.failures, self.history.has_streamed) = (0, true);
+                State::Restarting(None)
+            }
+            Recovery::Pause | Recovery::Stop => {
+                self.give_up(if reverts { reach } else { Reach::stopped(&store) }.advise(error))
+            }
+        })
+    }
+
+    fn reverts_for(&self, error: &Error) -> bool {
+        self.former_files.is_some() && error.kind() == ErrorKind::Definition && !self.stop.is_stopped()
+    }
+
+    /// A file that was read again for a resume mustn't take the other tables down.
+    fn give_up(&mut self, error: Error) -> State {
+        if !self.reverts_for(&error) {
+            return State::Ended(Err(error));
+        }
+        for error in error.into_all() {
+            let fix = error.fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
+            tracing::warn!(
+                "the edited pipeline file is refused, so the run goes on with the one that it had: {error}{fix}"
+            );
+        }
+        self.files = self.former_files.take().unwrap_or_default();
+        State::Restarting(None)
+    }
+
+    fn back_off(&self, error: Error) -> State {
+        tracing::warn!("{error}. Going back to the last checkpoint");
+        match self.stop.sleep(LONGEST_BACKOFF.min(BACKOFF_STEP * self.history.failures)) {
+            true if error.kind() == ErrorKind::Rewind => State::Ended(Err(error)),
+            true => State::Ended(Ok(())),
+            false => State::Restarting(None),
+        }
+    }
+}
+
+/// A run that was to take everything hasn't.
+fn refuse_paused(state: &StateLog) -> Result<()> {
+    let (reach, mut errors) = (Reach::stopped(state.store()), Vec::new());
+    for pause in Records::read(state)?.waiting() {
+        let table = pause.tables.first().cloned().unwrap_or_default();
+        let problem = format!("{table} is paused, and all others have caught up: {}", pause.error);
+        errors.push(Error::fatal(problem).with_fix(reach.for_paused(&table, pause)));
+    }
+    Error::all_of(errors).map_or(Ok(()), Err)
+}
+
+#[cfg(test)]
+mod tests {
+    use inlet_core::TableName;
+
+    use super::*;
+
+    fn of_kind(kind: ErrorKind) -> Error {
+        Error::fatal("it failed").with_kind(kind).about_sink(&TableName::new("shop", "orders"))
+    }
+
+    #[test]
+    fn only_a_lasting_fault_of_tables_pauses_them() {
+        let (now, history) =
+            (Circumstances { may_pause: true, ..Circumstances::default() }, History::default());
+        assert_eq!(recovery(&of_kind(ErrorKind::Fatal), now, history), Recovery::Pause);
+        assert_eq!(recovery(&of_kind(ErrorKind::Transient), now, history), Recovery::Stop);
+        assert_eq!(recovery(&of_kind(ErrorKind::Fatal).concerning_all(), now, history), Recovery::Stop);
+        assert_eq!(recovery(&of_kind(ErrorKind::Fatal), Circumstances::default(), history), Recovery::Stop);
+    }
+
+    #[test]
+    fn a_lost_server_is_sought_only_by_a_run_without_an_end_that_has_had_it() {
+        let (endless, streamed) =
+            (Circumstances::default(), History { has_streamed: true, ..History::default() });
+        let lost = of_kind(ErrorKind::Transient);
+        assert_eq!(recovery(&lost, endless, streamed), Recovery::Retry);
+        assert_eq!(recovery(&lost, endless, History::default()), Recovery::Stop);
+        assert_eq!(
+            recovery(&lost, Circumstances { ends_by_itself: true, ..endless }, streamed),
+            Recovery::Stop
+        );
+        assert_eq!(recovery(&lost, Circumstances { is_in_sink: true, ..endless }, streamed), Recovery::Stop);
+    }
+
+    #[test]
+    fn a_sink_that_keeps_losing_its_rows_ends_the_process() {
+        let after = |failures| {
+            recovery(
+                &of_kind(ErrorKind::Rewind),
+                Circumstances::default(),
+                History { failures, ..History::default() },
+            )
+        };
+        assert_eq!((after(MAX_REWINDS), after(MAX_REWINDS + 1)), (Recovery::Retry, Recovery::Stop));
+    }
+}

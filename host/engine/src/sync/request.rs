@@ -1,0 +1,115 @@
+//! A resnapshot that's asked for outside the router, as by `inlet resnapshot`. It waits in the state for a run.
+
+use std::collections::BTreeSet;
+
+use inlet_core::{Error, OVERWRITE, Result, Selector, TableName, decode_state, encode_state};
+use serde::{Deserialize, Serialize};
+
+use super::{Reason, Syncs};
+use crate::evolution::TableRecord;
+use crate::lanes::records::{Records, Resume};
+use crate::owner::PipelineRecord;
+use crate::routing::Recipe;
+use crate::state::{PAUSED, PIPELINE, RECIPES, RESNAPSHOTS, Scope, StateLog, TABLES};
+
+pub const NO_MATCH: &str = "no table that this pipeline has written matches";
+
+/// What a user asks for.
+#[derive(Clone)]
+pub struct Resnapshot {
+    pub pattern: Selector,
+    /// Otherwise a source table stands for all its sink tables.
+    pub only_sinks: bool,
+    pub overwrites: bool,
+}
+
+/// Part of the state's format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    pub tables: BTreeSet<TableName>,
+    pub reason: Reason,
+}
+
+/// What came of a user's wish.
+pub struct Granted {
+    /// For the tables that stream.
+    pub request: Option<Request>,
+    /// These were paused, and a run must start for them.
+    pub resumed: Vec<TableName>,
+}
+
+impl Granted {
+    pub fn tables(&self) -> Vec<TableName> {
+        self.request.iter().flat_map(|request| &request.tables).chain(&self.resumed).cloned().collect()
+    }
+}
+
+impl Request {
+    pub fn new(tables: BTreeSet<TableName>, reason: Reason) -> Self {
+        Self { id: uuid::Uuid::new_v4().to_string(), tables, reason }
+    }
+
+    pub fn key(&self) -> String {
+        format!("{RESNAPSHOTS}{}", self.id)
+    }
+
+    pub fn entry(&self) -> Result<(String, Option<Vec<u8>>)> {
+        Ok((self.key(), Some(encode_state(self)?)))
+    }
+}
+
+/// Stores the wish. It refuses the tables that would count rows twice.
+pub fn request_resnapshot(
+    log: &mut StateLog,
+    Resnapshot { pattern, only_sinks, overwrites }: &Resnapshot,
+) -> Result<Granted> {
+    let (mut tables, syncs) = (BTreeSet::new(), Syncs::restore(log)?);
+    for (key, recipe) in log.entries_under(RECIPES) {
+        let is_source = !only_sinks && pattern.matches(&TableName::from_key(&key)?);
+        let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
+        tables.extend(sinks.filter(|sink| is_source || pattern.matches(sink)));
+    }
+    for table in tables.iter().filter(|table| !overwrites && syncs.will_overwrite(table) != Some(true)) {
+        why_rows_count(log, table)?.map_or(Ok(()), |why| Err(needs_overwrite(table, &why)))?;
+    }
+    let (mut entries, mut resumed) = (Vec::new(), Vec::new());
+    for (id, mut pause) in Records::read(log)?.paused {
+        if pause
+            .tables
+            .iter()
+            .chain(pause.sources.iter().filter(|_| !only_sinks))
+            .any(|name| pattern.matches(name))
+        {
+            pause.ask_to(if *overwrites { Resume::Overwrite } else { Resume::Copy })?;
+            entries.push((format!("{PAUSED}{id}"), Some(encode_state(&pause)?)));
+            resumed.extend(pause.tables);
+        }
+    }
+    let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(*overwrites)));
+    entries.extend(request.as_ref().map(Request::entry).transpose()?);
+    if entries.is_empty() {
+        return Err(Error::definition(format!("{NO_MATCH} `{}`", pattern.text()))
+            .with_fix("name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them"));
+    }
+    log.append(entries.into_iter().collect()).map(|()| Granted { request, resumed })
+}
+
+/// Why a resnapshot of the table must overwrite it, if it must.
+pub fn why_rows_count(log: &StateLog, table: &TableName) -> Result<Option<String>> {
+    let Some(pipeline) = log.get(PIPELINE) else { return Ok(None) };
+    for sink in decode_state::<PipelineRecord>(&pipeline)?.owner.sinks {
+        let record =
+            log.get(&Scope::of_sink(&sink).key(TABLES, table)).as_deref().map(decode_state::<TableRecord>);
+        if let Some(why) = record.transpose()?.and_then(|record| record.why_rows_count) {
+            return Ok(Some(why));
+        }
+    }
+    Ok(None)
+}
+
+pub fn needs_overwrite(table: &TableName, why: &str) -> Error {
+    Error::definition(format!("{table} can't be copied again as a difference: {why}, so rows would count twice"))
+        .with_fix(format!("{OVERWRITE} replaces all its rows with those that the sources have now. A pattern may then include it"))
+        .about_sink(table)
+}
