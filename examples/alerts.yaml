@@ -41,14 +41,16 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: MySQL may soon remove binlog that Inlet needs. Raise binlog_expire_logs_seconds.
+          summary: MySQL may soon remove binlog that Inlet needs, and tables would be copied again. Raise binlog_expire_logs_seconds.
 
+      # No other rule sees this at once: the run goes on, and its lag leaves paused tables out.
       - alert: InletTablesPaused
         expr: inlet_tables_needing_attention{state="paused"} > 0
-        labels: {severity: warning}
+        labels: {severity: critical}
         annotations:
-          summary: "Tables have failed, and wait for `inlet resume`: {{ $value }}."
+          summary: "Paused tables get no changes: {{ $value }}. `inlet status` shows each cause and its fix."
 
+      # Only with `schema.change.backfill: false`.
       - alert: InletTablesOutOfStep
         expr: inlet_tables_needing_attention{state="out-of-step"} > 0
         labels: {severity: warning}

@@ -5,7 +5,7 @@
       fields: color STRING, price DECIMAL(10, 2), size.width INT
 
 A dot goes into a nested object, and becomes `_` in the column's name. A missing member is NULL.
-Invalid JSON, or a member that doesn't suit its type, stops the run.
+Invalid JSON, or a member that doesn't suit its type, pauses the table.
 """
 
 import json
