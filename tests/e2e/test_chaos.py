@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from support.chaos import Chaos, SmallDisk
+from support.mishaps import Mishaps
 from support.mysql import GTID_FLAGS
 from support.pipeline import Pipeline
 from support.seeds import seeds
@@ -40,3 +41,14 @@ def test_on_a_disk(db, oracles, tmp_path, seed):
 def test_in_a_bucket(pipeline, bucket, proxy, seed):
     pipeline.use_bucket(bucket, through=proxy)
     endure(Chaos(pipeline, 1000 + seed, proxy, None))
+
+
+@pytest.mark.parametrize("seed", seeds(2))
+def test_with_no_option_set_each_table_is_equal_or_its_fix_makes_it_so(pipeline, seed):
+    with closing(Mishaps(pipeline, seed)) as mishaps:
+        try:
+            mishaps.strike(FAULTS)
+        except BaseException:
+            print(*mishaps.history, sep="\n")
+            raise
+        print(f"\n{dict(sorted(mishaps.counts.items()))}")
