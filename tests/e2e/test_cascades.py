@@ -292,3 +292,30 @@ def test_a_parent_that_is_deleted_from_all_day_costs_few_copies(db, pipeline):
 
     pipeline.catch_up()
     pipeline.assert_in_sync("orders")
+
+
+def test_a_generated_column_follows_the_column_that_an_action_sets(db, pipeline):
+    db.create_items("users")
+    create_child(db, "orders", "users", "ON DELETE SET NULL")
+    db.execute("ALTER TABLE orders ADD next INT AS (up + 1) VIRTUAL")
+    pipeline.add_transform("orders", {"projection": "id, next"})
+    pipeline.catch_up()
+    db.execute("DELETE FROM users WHERE id = 1")
+    pipeline.catch_up()
+    assert_selects(pipeline, "orders", "id next")
+
+
+def test_a_child_follows_while_its_parent_is_paused(db, pipeline, family):
+    pipeline.add_transform("users", {"projection": r"\*, 100 / stock AS share"})
+    pipeline.catch_up()
+    db.execute("UPDATE users SET stock = 0 WHERE id = 3", "DELETE FROM users WHERE id = 1")
+    pipeline.attempt().failed(1, "users is paused")
+    pipeline.assert_in_sync(*FAMILY[1:])
+
+
+def test_the_parent_may_belong_to_another_process(db, pipeline, family):
+    for _ in range(2):
+        for shard in ("1/2", "2/2"):
+            pipeline.catch_up("--shard", shard)
+        db.execute("DELETE FROM users WHERE id = 1")
+    pipeline.assert_in_sync(*FAMILY)

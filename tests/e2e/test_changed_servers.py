@@ -97,3 +97,15 @@ def test_a_start_in_the_middle_of_a_transaction(db, pipeline, events, rows, firs
     start_at(pipeline, file, begin, skip_events=events, skip_rows=rows)
     pipeline.catch_up()
     assert_selects(pipeline, "visits", "page", f"SELECT page FROM visits WHERE page >= {first}")
+
+
+@pytest.mark.own_server
+def test_a_chunk_that_another_server_answers_is_noticed(db, pipeline):
+    """To the copy, a new server_id looks as a proxy's other server does."""
+    db.create_items(rows=200)
+    pipeline.set_chunk_size(10)
+    pipeline.cap_copy(20)
+    run = pipeline.start()
+    run.wait_for_checkpoints()
+    db.execute("SET GLOBAL server_id = 7")
+    run.wait_until(lambda: "proxy" in run.log, "the copy to notice")

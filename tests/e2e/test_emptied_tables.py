@@ -1,5 +1,6 @@
 """When a source table loses all its rows at once, only the user can say what the lake should do."""
 
+import signal
 import subprocess
 
 import pytest
@@ -145,3 +146,29 @@ def test_a_drop_goes_through_when_it_is_asked_for(db, pipeline, old_rows, key, k
     db.execute("DROP TABLE items")
     pipeline.catch_up()
     assert pipeline.lake_tables() == {"parts"}
+
+
+def test_a_table_whose_last_snapshot_cannot_be_read_is_not_dropped(db, pipeline, old_rows):
+    """That snapshot says whether another state has taken the table over."""
+    pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    db.create_items("parts")
+    run = pipeline.follow()
+    table = pipeline.table()
+    path = table.path / "snapshot" / f"snapshot-{table.snapshot_ids()[-1]}"
+    whole = path.read_bytes()
+    path.write_bytes(whole[:20])
+    db.execute("DROP TABLE items")
+    run.wait_until(lambda: path.name in run.log, "the error")
+    run.send(signal.SIGKILL)
+    run.wait()
+
+    path.write_bytes(whole)
+    table.assert_holds(old_rows)
+
+
+def test_exception_stops_every_table(db, pipeline, old_rows):
+    pipeline.settings["schema.change.behavior"] = "EXCEPTION"
+    db.create_items("parts")
+    run = pipeline.follow()
+    db.execute("TRUNCATE items")
+    assert "paused" not in run.wait().failed(1, "items", "EXCEPTION").stderr

@@ -4,8 +4,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from support.outcomes import assert_selects, assert_settled, follow_fix
+from support.outcomes import assert_selects, assert_settled, follow_fix, paste
 from support.resnapshot import back_in_step, copying_again, out_of_step, unreadable
+from support.status import wait_for_status
 from support.verify import Verification
 
 COLUMNS = (
@@ -259,3 +260,35 @@ def test_a_write_in_statement_format_leads_to_a_new_copy(db, pipeline, statement
         db.execute(statement)
     pipeline.catch_up()
     pipeline.assert_in_sync()
+
+
+def test_a_table_that_has_lost_its_key_is_not_copied_under_the_old_one(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items DROP PRIMARY KEY", "INSERT INTO items VALUES (1, 'twin', 1)")
+    paste(pipeline.attempt().failed(1, "items", "key").stderr, "resnapshot")
+    if (result := pipeline.attempt()).code:
+        result.failed(1, "items", "key")
+    else:
+        pipeline.assert_in_sync()
+
+
+def test_a_rule_that_fits_again_after_ddl_ends_equal(db, pipeline):
+    create(db, "t")
+    pipeline.add_transform("t", {"filter": "a < 10"})
+    pipeline.catch_up()
+    change(db, "t", ["DROP a", "RENAME COLUMN b TO a"])
+    if (result := pipeline.attempt()).code:
+        follow_fix(pipeline, result, "resnapshot")
+    assert_selects(pipeline, "t", "id a", "SELECT id, a FROM t WHERE a < 10")
+
+
+def test_the_status_shows_a_table_that_is_being_healed(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items ADD n INT DEFAULT 6")
+    with unreadable(db, "items"):
+        run, _ = pipeline.serve(until=copying_again(db))
+        wait_for_status(run, lambda status: "a value for `n`" in str(status), "the cause")
+    wait_for_status(run, lambda status: "a value for `n`" not in str(status), "the end")
+    pipeline.wait_in_sync()

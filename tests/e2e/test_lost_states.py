@@ -295,3 +295,27 @@ def test_a_removed_warehouse_stops_with_a_fix_that_works(db, pipeline, copied):
     change(db, 1)
     follow_every_fix(pipeline, pipeline.attempt())
     pipeline.assert_in_sync(*TABLES)
+
+
+@pytest.mark.parametrize("kept_by", ["--keep-rows", "LENIENT"])
+def test_a_new_state_keeps_rows_that_were_kept_after_a_truncate(db, pipeline, kept_by):
+    db.create_items()
+    if kept_by == "LENIENT":
+        pipeline.settings["schema.change.behavior"] = kept_by
+    pipeline.catch_up()
+    rows = db.rows("items")
+    db.execute("TRUNCATE items")
+    if (result := pipeline.attempt()).code:
+        follow_fix(pipeline, result, kept_by)
+    shutil.rmtree(pipeline.state)
+    pipeline.attempt()
+    pipeline.table().assert_holds(rows)
+
+
+def test_a_pipeline_with_another_filter_is_another_writer(db, pipeline, tmp_path):
+    db.create_items()
+    pipeline.add_transform("items", {"filter": "id = 1"})
+    pipeline.catch_up()
+    pipeline.document["transform"][0]["filter"] = "id = 2"
+    pipeline.attempt("--state", tmp_path / "other")
+    assert db.rows("items")[0] in pipeline.table().rows()
