@@ -52,7 +52,7 @@ pub enum Command {
     Stop(stop::Args),
     /// Write a copy of the state, to move or re-shard a pipeline with `run -s`. It's good until the lake changes.
     Savepoint(savepoint::Args),
-    /// Let a paused table catch up.
+    /// Let a paused table catch up, or keep the rows that it was paused over.
     Resume(resume::Args),
     /// Copy tables again, and bring their sink tables back in step while the others stream.
     #[command(after_help = examples::RESNAPSHOT)]
@@ -158,10 +158,10 @@ pub enum SchemaFormat {
 pub struct RunArgs {
     #[command(flatten)]
     pub pipeline: PipelineArgs,
-    /// Commit everything up to the source's position at the start, then exit.
+    /// Commit everything up to the source's position at the start, finish any backfills, and exit: with 1 if a table is paused.
     #[arg(long)]
     pub until_caught_up: bool,
-    /// Serve the status page, metrics and the control API, such as on 127.0.0.1:8081. Off loopback it needs a token in INLET_TOKEN.
+    /// Serve the status page, metrics and the control API, such as on 127.0.0.1:8081. Off loopback, or for another account to steer it, it needs a token in INLET_TOKEN.
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
     /// Make this savepoint the state. A state that came from it goes on from its own checkpoint.

@@ -41,7 +41,7 @@ pub struct Marker {
 pub trait Publisher {
     /// Takes rows that no source has, and that aren't kept. It gives them back in order: as a delete to remove
     /// one, as an update to replace it, and as an insert to leave it alone.
-    fn judge_extra_rows(&mut self, rows: ChangeBatch) -> Result<ChangeBatch>;
+    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch>;
 
     /// Hears each part of the difference that's written.
     fn observe(&mut self, changes: &ChangeBatch) -> Result<()>;

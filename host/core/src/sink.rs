@@ -54,7 +54,7 @@ pub enum Occupant {
 pub struct Claim {
     /// A checksum of the pipeline's name and the table's sources. `None` when the table keeps others' rows.
     pub sources: Option<u64>,
-    /// The state says that it made the table, which counts where no commit has a claim yet.
+    /// The state made the table, and can have kept no rows in it. That counts where no commit has a claim yet.
     pub has_made_table: bool,
     /// After the next commit the table has only these sources' rows, whoever wrote to it before.
     pub is_whole: bool,

@@ -190,6 +190,8 @@ pub enum Remedy {
     Backfill,
     /// A backfill for what may happen all day, such as a cascade. These are spaced out.
     Recurring,
+    /// None: the user has chosen to keep the rows that are gone.
+    KeepRows,
     /// A resnapshot at once, if the source can make one.
     Copy,
     /// A resnapshot at once, or else an error: the sink lacks rows without it.

@@ -25,7 +25,7 @@ pub struct Formula {
     /// The same for spellings that differ in spaces, quoting or the case of keywords. Source columns stand
     /// as their ids, and a filter's has the computed columns that it reads spelled out.
     pub text: String,
-    /// The source columns that it names itself, as indexes.
+    /// The source columns that it reads, as indexes.
     pub reads: Vec<usize>,
     pub uses_zone: bool,
     pub uses_database_name: bool,
@@ -33,6 +33,7 @@ pub struct Formula {
     pub uses_source_id: bool,
     /// It may differ between two images of one row.
     pub is_volatile: bool,
+    pub reads_clock: bool,
     /// How Flink CDC reads it, where that contradicts what it says. Each is a clause, as in "TRIM removed spaces".
     pub former_meanings: Vec<String>,
     /// Like `text`, without what Flink CDC ignores.

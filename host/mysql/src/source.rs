@@ -65,7 +65,7 @@ impl MySqlSource {
     }
 
     pub fn skips_deletes(&self) -> bool {
-        self.0.skipped.truncates || self.0.skipped.rows.contains(&RowKind::Delete)
+        self.0.skipped.rows.contains(&RowKind::Delete)
     }
 
     pub fn server_zone(&self) -> Option<(String, Mention)> {

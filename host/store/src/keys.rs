@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use inlet_core::options::closest;
 use inlet_core::{Error, Form, Key, Options};
 
-use crate::settings::{self, Meaning, SINGLE_WRITER};
+use crate::settings::{self, Meaning, SINGLE_WRITER, Service};
 
 const PREFIX: &str = "catalog.properties.";
 
@@ -22,7 +22,9 @@ pub const KEYS: &[Key] = &[
     ),
     Key::new("catalog.properties.s3.connection.timeout", Form::Duration, "The longest silence in one request.")
         .or("30s"),
-    Key::new("catalog.properties.s3.", Form::Text, "Hadoop's other spellings. Its tuning keys have no effect."),
+    Key::new("catalog.properties.s3.encryption.algorithm", Form::Text, "Server-side encryption: `AES256`, `SSE-KMS`, `DSSE-KMS` or `SSE-C`."),
+Key::new("catalog.properties.s3.encryption.key", Form::Text, "The KMS key's id, or for `SSE-C` the key in Base64."),
+Key::new("catalog.properties.s3.", Form::Text, "Hadoop's other spellings. Its tuning keys have no effect."),
     Key::new("catalog.properties.s3a.", Form::Text, "The same as `s3.`."),
     Key::new("catalog.properties.fs.s3a.", Form::Text, "The same as `s3.`."),
     Key::new("catalog.properties.hadoop.fs.s3a.", Form::Text, "The same as `s3.`."),
@@ -30,6 +32,9 @@ pub const KEYS: &[Key] = &[
     Key::new("catalog.properties.fs.oss.accessKeyId", Form::Text, "By default, `OSS_ACCESS_KEY_ID`."),
     Key::new("catalog.properties.fs.oss.accessKeySecret", Form::Text, "Goes with the key's id."),
     Key::new("catalog.properties.fs.oss.securityToken", Form::Text, "For temporary keys."),
+Key::new("catalog.properties.fs.oss.server-side-encryption", Form::Text, "`AES256`, `SM4` or `KMS`."),
+Key::new("catalog.properties.fs.oss.server-side-encryption-key-id", Form::Text, "The KMS key's id."),
+Key::new("catalog.properties.fs.oss.server-side-data-encryption", Form::Text, "`SM4`, for KMS."),
     Key::new(
         "catalog.properties.fs.oss.",
         Form::Text,
@@ -72,6 +77,12 @@ pub fn read(options: &Options) -> BTreeMap<String, String> {
                     None => options.report.note(note),
                 }
             }
+        }
+    }
+    for service in [Service::S3, Service::Oss] {
+        let first = kept.keys().find(|name| settings::is_about_encryption(service, name));
+        if let (Some(name), Err(error)) = (first, settings::encryption_in(service, &[&kept])) {
+            options.refuse(&format!("{PREFIX}{name}"), error);
         }
     }
     kept

@@ -1,6 +1,7 @@
 //! Durable files in a folder or a bucket, with the create-if-absent that commits and fences need.
 
 mod bucket;
+mod encryption;
 mod keys;
 mod local;
 mod settings;

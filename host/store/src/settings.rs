@@ -6,6 +6,8 @@ use std::time::Duration;
 use inlet_core::units::{parse_bool, parse_duration};
 use inlet_core::{Error, Result};
 
+use crate::encryption::Encryption;
+
 pub const SINGLE_WRITER: &str = "single-writer";
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -26,10 +28,13 @@ enum Setting {
     PathStyle,
     Tls,
     Timeout,
+    EncryptionMethod,
+    EncryptionKey,
+    DataEncryption,
 }
 
 /// Each setting's names without their prefix, in lower case and with `.` for `-`; then its variables.
-const SETTINGS: [(Setting, &[&str], &[&str]); 8] = [
+const SETTINGS: [(Setting, &[&str], &[&str]); 11] = [
     (
         Setting::Endpoint,
         &["endpoint"],
@@ -54,6 +59,17 @@ const SETTINGS: [(Setting, &[&str], &[&str]); 8] = [
     (Setting::PathStyle, &["path.style.access", "sld.enabled"], &[]),
     (Setting::Tls, &["connection.ssl.enabled", "connection.secure.enabled"], &[]),
     (Setting::Timeout, &["connection.timeout"], &[]),
+    (
+        Setting::EncryptionMethod,
+        &["server.side.encryption", "encryption.algorithm", "server.side.encryption.algorithm"],
+        &[],
+    ),
+    (
+        Setting::EncryptionKey,
+        &["server.side.encryption.key.id", "encryption.key", "server.side.encryption.key"],
+        &[],
+    ),
+    (Setting::DataEncryption, &["server.side.data.encryption"], &[]),
 ];
 
 /// Parts of names that would change who writes, or what's stored, each with what to do instead.
@@ -79,6 +95,7 @@ pub struct Settings {
     pub keys: Option<Keys>,
     pub is_path_style: bool,
     pub timeout: Duration,
+    pub encryption: Encryption,
 }
 
 pub struct Keys {
@@ -147,19 +164,7 @@ impl Service {
 impl Settings {
     /// An earlier layer beats a later one, and all beat the environment. The keys come from one place together.
     pub fn of(service: Service, layers: &[&BTreeMap<String, String>]) -> Result<Self> {
-        let in_layer = |layer: Option<&BTreeMap<String, String>>, wanted: Setting| {
-            let (_, names, variables) = SETTINGS.iter().find(|(setting, ..)| *setting == wanted)?;
-            let is_named =
-                |key: &str| split(key).is_some_and(|(of, name)| of == service && names.contains(&&*name));
-            let value = match layer {
-                Some(layer) => layer.iter().find(|(key, _)| is_named(key)).map(|(_, value)| value.clone()),
-                None => variables
-                    .iter()
-                    .filter(|name| name.starts_with("AWS_") == (service == Service::S3))
-                    .find_map(|name| std::env::var(name).ok()),
-            };
-            value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-        };
+        let in_layer = |layer, wanted| setting_in(service, layer, wanted);
         let places = || layers.iter().copied().map(Some).chain([None]);
         let get = |wanted| places().find_map(|layer| in_layer(layer, wanted));
         let switch = |wanted| get(wanted).map(|value| parse_bool(&value)).transpose();
@@ -184,9 +189,54 @@ impl Settings {
             is_path_style: switch(Setting::PathStyle)?.unwrap_or(false)
                 || host.is_some_and(has_no_subdomains),
             timeout: get(Setting::Timeout).map_or(Ok(TIMEOUT), |text| parse_duration(&text))?,
+            encryption: encryption_in(service, layers)?,
             endpoint,
         })
     }
+}
+
+/// `None` stands for the environment.
+fn setting_in(service: Service, layer: Option<&BTreeMap<String, String>>, wanted: Setting) -> Option<String> {
+    let (_, names, variables) = SETTINGS.iter().find(|(setting, ..)| *setting == wanted)?;
+    let is_named =
+        |key: &str, wanted: &str| split(key).is_some_and(|(of, name)| of == service && name == wanted);
+    let value = match layer {
+        Some(layer) => names
+            .iter()
+            .find_map(|name| {
+                layer.iter().find(|(key, value)| is_named(key, name) && !value.trim().is_empty())
+            })
+            .map(|(_, value)| value.clone()),
+        None => variables
+            .iter()
+            .filter(|name| name.starts_with("AWS_") == (service == Service::S3))
+            .find_map(|name| std::env::var(name).ok()),
+    };
+    value.map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// That of the first layer which asks for any.
+pub fn encryption_in(service: Service, layers: &[&BTreeMap<String, String>]) -> Result<Encryption> {
+    for (key, value) in layers
+        .iter()
+        .copied()
+        .flatten()
+        .filter(|(key, value)| is_about_encryption(service, key) && !value.trim().is_empty())
+    {
+        if let Some(Meaning::Refused(error)) =
+            meaning(key).filter(|_| !key.contains(".bucket.")).map(|meaning| meaning(value))
+        {
+            return Err(error.within(format!("the setting `{key}`")));
+        }
+    }
+    let parts = [Setting::EncryptionMethod, Setting::EncryptionKey, Setting::DataEncryption];
+    let mut each = layers.iter().map(|layer| parts.map(|part| setting_in(service, Some(layer), part)));
+    let [method, key, cipher] = each.find(|parts| parts.iter().any(Option::is_some)).unwrap_or_default();
+    Encryption::of(service, method, key, cipher)
+}
+
+pub fn is_about_encryption(service: Service, key: &str) -> bool {
+    split(key).is_some_and(|(of, name)| of == service && name.contains("encryption"))
 }
 
 fn endpoint(text: &str, uses_tls: bool) -> Result<String> {

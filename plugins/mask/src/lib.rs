@@ -42,8 +42,13 @@ impl Plugin for Mask {
             None => Ok(default),
         };
         let salted = match options.get("salt") {
-            Some("") => return Err("`salt` is empty; give it a value, or remove it".into()),
-            salt => salt.map(|salt| Hmac::new_from_slice(salt.as_bytes())).transpose()?,
+            None if options.get("hash").is_some() => {
+                return Err("`hash` needs a `salt`, or a value such as a phone number can be found again; add `salt: \"${MASK_SALT}\"` with a long random secret, or `salt: \"\"` for plain SHA-256".into());
+            }
+            salt => salt
+                .filter(|salt| !salt.is_empty())
+                .map(|salt| Hmac::new_from_slice(salt.as_bytes()))
+                .transpose()?,
         };
         Ok(Self {
             targets: targets(options)?,

@@ -12,7 +12,7 @@ pub struct Args {
     /// A sink table or a source table, as DATABASE.TABLE, or a pattern as in `source.tables`.
     #[arg(value_name = "PATTERN")]
     table: String,
-    /// Replace all its rows, soft-deleted ones too. Append tables and aggregations need it.
+    /// Replace all its rows, also soft-deleted ones, a plugin's history and the values of dropped columns. Append tables and aggregations need it.
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]

@@ -10,6 +10,7 @@ use crate::control::client::{Target, call, texts};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   inlet resume shop.orders --addr 127.0.0.1:8081
+  inlet resume shop.orders --keep-rows --addr 127.0.0.1:8081
   inlet resume shop.orders --copy --state .inlet/pipeline.yaml")]
 pub struct Args {
     /// A paused sink table or its source table, as DATABASE.TABLE, or a pattern as in `source.tables`.

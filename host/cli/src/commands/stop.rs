@@ -97,7 +97,7 @@ pub fn stop(Args { savepoint, format, target }: &Args) -> Result<()> {
     for (shard, state) in states {
         let mut stopped = Stopped::at(&state, shard, folder.is_some())?;
         if may_be_running(&state) {
-            stopped.caveats.push("its last run has noted no end, so it's running or was killed".to_owned());
+            stopped.caveats.push("its last run has noted no end, so it was killed".to_owned());
         }
         all.push(stopped);
     }

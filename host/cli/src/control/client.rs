@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use inlet_core::{Error, Result, Severity, Shard, Within};
+use inlet_core::{Error, Result, Shard, Within};
 use inlet_engine::{StateLog, shards};
 use inlet_store::{Store, side_by_side};
 use serde_json::Value;
@@ -13,8 +13,7 @@ use ureq::{Agent, Body, RequestBuilder};
 use super::{READ_TOKEN_VARIABLE, token_in};
 use crate::assembly::default_state;
 use crate::commands::visible;
-use crate::problems;
-use crate::status::stored::may_be_running;
+use crate::status::note::has_heartbeat;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -51,37 +50,30 @@ impl Target {
         })
     }
 
-    /// Likewise, but it refuses those that a process on this machine has.
+    /// Likewise, but it refuses those that a process has.
     pub fn peek_stopped_states(&self) -> Result<Vec<(Shard, StateLog)>> {
         let states = self.peek_states()?;
-        for store in states.iter().map(|(_, state)| state.store()) {
-            if store.try_lock(StateLog::LOCK)?.is_none() {
-                return Err(Error::fatal(format!(
-                    "another process is running on the state in {}",
-                    store.describe("")
-                ))
-                .with_fix("use --addr with its --listen address, or stop that process first"));
-            }
-        }
+        side_by_side(&states, states.len(), |(_, state)| ensure_stopped(state.store()))?;
         Ok(states)
     }
 
     pub fn open_states(&self) -> Result<Vec<StateLog>> {
         let states = self.peek_stopped_states()?;
-        // It can't be refused: one that keeps being killed looks the same.
-        for (_, state) in states.iter().filter(|(_, state)| may_be_running(state)) {
-            let doubt =
-                format!("a process may be running on {}, and would now end", state.store().describe(""));
-            let doubt =
-                Error::fatal(doubt).with_fix("start it again if it does, and use --addr while one runs");
-            eprint!("{}", problems::render(Severity::Warning, &doubt));
-        }
+
         states.into_iter().map(|(_, state)| StateLog::open(state.store().clone())).collect()
     }
 
     fn root(&self) -> Result<Option<Store>> {
         self.state.as_deref().map(state_at).transpose()
     }
+}
+
+pub fn ensure_stopped(store: &Store) -> Result<()> {
+    if store.try_lock(StateLog::LOCK)?.is_some() && !(store.is_remote() && has_heartbeat(store)?) {
+        return Ok(());
+    }
+    Err(Error::fatal(format!("another process is running on the state in {}", store.describe("")))
+        .with_fix("use --addr with its --listen address, or stop that process first"))
 }
 
 /// It's easy to give the pipeline's file, since its state has that name too.

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
@@ -12,26 +12,48 @@ use inlet_core::Error;
 use subtle::ConstantTimeEq;
 
 use super::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, page, refusal, views};
+use crate::control::SocketAddr;
 
 pub struct Guard {
     pub token: Option<String>,
     /// For Prometheus and the page, which shouldn't hold a token that loads code.
     pub read_token: Option<String>,
+    pub port: u16,
 }
 
-pub async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+pub async fn admit(
+    State(guard): State<Arc<Guard>>,
+    ConnectInfo(caller): ConnectInfo<SocketAddr>,
+    request: Request,
+    next: Next,
+) -> Response {
     let (path, is_get) = (request.uri().path(), matches!(*request.method(), Method::GET | Method::HEAD));
     // A probe has no token and calls us by any name, and a link to the page may be on any site.
     if is_get && (views::PROBES.contains(&path) || page::has(path)) {
         return next.run(request).await;
     }
-    match guard.objection(request.headers(), is_get && views::READINGS.contains(&path)) {
+    let only_reads = is_get && views::READINGS.contains(&path);
+    let stranger = || (!only_reads).then(|| guard.objection_to_account(caller))?;
+    match guard.objection(request.headers(), only_reads).or_else(stranger) {
         Some((status, error)) => refusal(status, &error),
         None => next.run(request).await,
     }
 }
 
 impl Guard {
+    /// Every account of the machine can reach loopback.
+    fn objection_to_account(&self, caller: SocketAddr) -> Option<(StatusCode, Error)> {
+        if self.token.is_some() || account_of(caller, self.port) == Some(rustix::process::geteuid().as_raw())
+        {
+            return None;
+        }
+        let problem =
+            Error::definition("without a token, only the account that runs the pipeline may steer it")
+                .with_fix(format!(
+                    "call it from that account, or set {TOKEN_VARIABLE} for both the run and the command"
+                ));
+        Some((StatusCode::FORBIDDEN, problem))
+    }
     fn objection(&self, headers: &HeaderMap, only_reads: bool) -> Option<(StatusCode, Error)> {
         let header = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header("host").unwrap_or_default();
@@ -66,6 +88,21 @@ impl Guard {
         };
         Some((status, Error::definition(problem).with_fix(fix)))
     }
+}
+
+/// The user id of the socket that calls this port.
+fn account_of(caller: SocketAddr, port: u16) -> Option<u32> {
+    let plain = |address: SocketAddr| (address.ip().to_canonical(), address.port());
+    let mut sockets =
+        [procfs::net::tcp, procfs::net::tcp6].into_iter().filter_map(|read| read().ok()).flatten();
+    // A socket that was closed has no inode, and is listed as root's.
+    sockets
+        .find(|socket| {
+            plain(socket.local_address) == plain(caller)
+                && socket.remote_address.port() == port
+                && socket.inode != 0
+        })
+        .map(|socket| socket.uid)
 }
 
 fn is_loopback(host: &str) -> bool {

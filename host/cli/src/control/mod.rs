@@ -72,7 +72,8 @@ impl Listener {
         let socket = TcpListener::bind(&*addresses).map_err(|cause| {
             Error::fatal(format!("can't listen on {address}: {cause}")).with_fix("choose another port")
         })?;
-        Ok(Self { socket, guard: Guard { token, read_token } })
+        let port = socket.local_addr().context(|| format!("can't listen on {address}"))?.port();
+        Ok(Self { socket, guard: Guard { token, read_token, port } })
     }
 
     pub fn serve(self, swapper: Arc<Swapper>, monitor: Arc<Monitor>, steering: Arc<Steering>) -> Result<Api> {
@@ -95,7 +96,8 @@ impl Listener {
             tracing::info!("listening on {}", socket.local_addr()?);
             let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
             let serve = move || {
-                let server = axum::serve(socket, routes).with_graceful_shutdown(async { _ = closed.await });
+                let server = axum::serve(socket, routes.into_make_service_with_connect_info::<SocketAddr>())
+                    .with_graceful_shutdown(async { _ = closed.await });
                 let _ = serving.send(runtime.block_on(server.into_future()));
             };
             std::thread::Builder::new().name("control".into()).spawn(serve)

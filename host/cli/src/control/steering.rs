@@ -108,8 +108,10 @@ async fn stop(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
 
 async fn resume(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
     answer(move || {
-        let asked: ResumeRequest =
-            understood(&body, r#"{"tables": "DB.TABLE", "copy": false, "overwrite": false}"#)?;
+        let asked: ResumeRequest = understood(
+            &body,
+            r#"{"tables": "DB.TABLE", "copy": false, "overwrite": false, "keep_rows": false}"#,
+        )?;
         let tables = steering
             .run
             .resume(Selector::parse(&asked.tables)?, how(asked.keep_rows, asked.copy, asked.overwrite)?)?;

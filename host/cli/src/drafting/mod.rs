@@ -67,7 +67,7 @@ pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Resul
     warnings.extend(left_out.iter().take(text::MAX_NAMED).map(name_it));
     if !keyless.is_empty() {
         let problem =
-            format!("no primary key in {}: an update or a delete stops the run", names::some(&keyless));
+            format!("no primary key in {}: an update or a delete stops the table", names::some(&keyless));
         warnings
             .push(Error::definition(problem).with_fix("name a unique key in a transform's `primary-keys`"));
     }

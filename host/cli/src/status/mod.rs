@@ -3,7 +3,7 @@
 pub mod events;
 mod history;
 pub mod metrics;
-mod note;
+pub mod note;
 mod report;
 mod running;
 pub mod stored;

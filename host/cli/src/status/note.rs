@@ -4,7 +4,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use inlet_core::{Error, now_millis, variables};
+use inlet_core::{Error, Result, now_millis, variables};
 use inlet_store::Store;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,12 @@ use super::{Monitor, Phase, Time};
 
 const FILE: &str = "status.json";
 const NOTE_EVERY: Duration = Duration::from_secs(60);
+/// A bucket has no locks, so there the note also shows that the run lives.
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(4);
+/// A run that has missed this many heartbeats is taken for dead.
+const MISSED_HEARTBEATS: u32 = 3;
+/// Two machines' clocks are taken to agree within this.
+const CLOCK_SKEW: Duration = Duration::from_secs(300);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The store may be what has failed.
 const LAST_NOTE_PATIENCE: Duration = Duration::from_secs(3);
@@ -27,6 +33,8 @@ pub struct Note {
     pub binlog_expires_at: Option<Time>,
     pub last_checkpoint: Option<LastCheckpoint>,
     pub last_error: Option<Failure>,
+    /// When a run that hasn't ended wrote it.
+    heartbeat: Option<Time>,
 }
 
 impl Note {
@@ -35,6 +43,26 @@ impl Note {
         let bytes = store.read_if_exists(FILE).ok().flatten();
         bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
     }
+}
+
+/// Whether a run is writing notes. It waits to see the next, unless the last is long past.
+pub fn has_heartbeat(store: &Store) -> Result<bool> {
+    let read = || {
+        let note = store.read_if_exists(FILE)?.and_then(|bytes| serde_json::from_slice::<Note>(&bytes).ok());
+        Ok::<_, Error>(note.and_then(|note| note.heartbeat).map(|Time(time)| time))
+    };
+    let Some(first) = read()?.filter(|time| now_millis() - time < CLOCK_SKEW.as_millis() as i64) else {
+        return Ok(false);
+    };
+    let deadline = Instant::now() + HEARTBEAT_EVERY * MISSED_HEARTBEATS;
+    while Instant::now() < deadline {
+        std::thread::sleep(LOOK_EVERY / 2);
+        match read()? {
+            Some(time) if time == first => {}
+            other => return Ok(other.is_some()),
+        }
+    }
+    Ok(false)
 }
 
 #[derive(Default)]
@@ -87,7 +115,7 @@ impl Monitor {
         let write = |note: &Note| _ = serde_json::to_vec(note).map(|bytes| store.write_hint(FILE, &bytes));
         write(&self.note());
         // The first checkpoint is noted at once, in case this run is soon killed.
-        let mut due = Instant::now();
+        let (mut due, mut last_heartbeat) = (Instant::now(), Instant::now());
         let failure = loop {
             match ending.recv_timeout(LOOK_EVERY) {
                 Ok(failure) => break failure,
@@ -98,11 +126,17 @@ impl Monitor {
                     write(&self.note());
                     due = Instant::now() + NOTE_EVERY;
                 }
+                Err(RecvTimeoutError::Timeout)
+                    if store.is_remote() && last_heartbeat.elapsed() >= HEARTBEAT_EVERY =>
+                {
+                    write(&self.note());
+                    last_heartbeat = Instant::now();
+                }
                 Err(RecvTimeoutError::Timeout) => {}
             }
         };
         let (note, phase) = (self.note(), if failure.is_some() { Phase::Failed } else { Phase::Stopped });
-        write(&Note { phase, last_error: failure.or(note.last_error.clone()), ..note });
+        write(&Note { phase, heartbeat: None, last_error: failure.or(note.last_error.clone()), ..note });
     }
 
     /// `None` until this run has got anywhere.
@@ -111,8 +145,12 @@ impl Monitor {
     }
 
     fn note(&self) -> Note {
-        let earlier =
-            Note { phase: Phase::Unknown, last_checkpoint: self.last_checkpoint(), ..self.notes.earlier() };
+        let earlier = Note {
+            phase: Phase::Unknown,
+            heartbeat: Some(Time(now_millis())),
+            last_checkpoint: self.last_checkpoint(),
+            ..self.notes.earlier()
+        };
         match self.delivered_until() {
             Some(time) => Note {
                 delivered_until: Some(Time(time)),

@@ -26,7 +26,7 @@ pub const KEYS: &[Key] = &[
     )
     .or("1"),
     evolution::BEHAVIOR,
-    Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows.").or("true"),
+    Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows, such as a cascade, or a stretch of the binlog that is gone.").or("true"),
 Key::new(SHARED_KEYS, Form::Text, "Patterns of merged sink tables whose shards may hold the same key. The row that's written last then wins."),
     Key::new(
         BACKFILL_DELAY,
@@ -34,7 +34,7 @@ Key::new(SHARED_KEYS, Form::Text, "Patterns of merged sink tables whose shards m
         "How long that waits for the same change to reach a merged table's next shard, and the least time between two backfills for cascades.",
     )
     .or("30s"),
-    Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's."),
+    Key::new(ZONE, Form::Text, "The zone of expressions, such as `Asia/Shanghai`. The default is the machine's, unless `server-time-zone` differs from that: then an expression that uses a zone needs this key."),
     Key::new("route-mode", Form::Choice(&["ALL_MATCH", "FIRST_MATCH"]), "Whether a table takes every route that matches it.")
         .or("ALL_MATCH"),
     Key::new(MODE, Form::Choice(&["STREAMING", "BATCH"]), "`BATCH` copies the tables and exits.")

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{Alteration, Column, DataType, Error, Position, Table};
+use inlet_core::{Alteration, Column, DataType, Error, OVERWRITE, Position, Table};
 
 pub enum Difference {
     /// The pipeline's column has no place.
@@ -131,7 +131,7 @@ pub fn refusal(theirs: &Table, differences: &[&Difference]) -> Error {
         ));
     }
     let keys = is_beyond_repair.then(|| {
-        "a key can't be changed in place: make the transform's keys and types agree with the table's, or route to a new table".to_owned()
+        format!("a key can't be changed in place: make the transform's keys and types agree with the table's, or route to a new table, or replace its primary key and all its rows with {OVERWRITE}")
     });
     let repairs = (!statements.is_empty()).then(|| format!("in Flink SQL, run\n{}", statements.join("\n")));
     let all: Vec<_> = differences.iter().map(|difference| difference.describe()).collect();

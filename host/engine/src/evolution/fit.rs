@@ -1,4 +1,4 @@
-//! Gives a batch another table's columns, by name. A value that has no room there stops the run.
+//! Gives a batch another table's columns, by name. A value that has no room there stops the table.
 
 use std::sync::Arc;
 

@@ -11,11 +11,14 @@ const EXPANSIONS: [&str; 4] = ["DISABLED", "CHECK", "TRY_EXPAND", "EXPAND"];
 pub const BEHAVIOR: Key = Key::new(
     "schema.change.behavior",
     Form::Choice(&BEHAVIORS),
-    "What a change to a source table does to the sink's.",
+    "What a change to a source table does to the sink's. Unless it's written, a TRUNCATE, or a table that's dropped and made again, pauses a table that has rows.",
 )
 .or("LENIENT");
-pub const INCLUDE: Key =
-    Key::new("include.schema.changes", Form::Texts, "The kinds of change that count. The default is all.");
+pub const INCLUDE: Key = Key::new(
+    "include.schema.changes",
+    Form::Texts,
+    "The kinds of change that count. The default is `all`, which under `LENIENT` leaves out `truncate.table` and `drop.table`.",
+);
 pub const EXCLUDE: Key = Key::new(
     "exclude.schema.changes",
     Form::Texts,

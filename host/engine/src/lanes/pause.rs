@@ -113,12 +113,17 @@ impl Lanes {
             let stored = error.clone().without_variables();
             let why_rows_count =
                 tables.iter().find_map(|table| why_rows_count(log, table).transpose()).transpose()?;
+            // Whoever shows it names the table.
+            let text = stored.to_string();
+            let unnamed = tables.first().and_then(|first| {
+                text.strip_prefix(&format!("{first}: {first}")).map(|rest| format!("{first}{rest}"))
+            });
             let pause = Pause {
                 tables: tables.clone(),
                 sources: names,
                 since,
                 position_time,
-                error: stored.to_string(),
+                error: unnamed.unwrap_or(text),
                 fix: stored.fix().map(str::to_owned),
                 resume: None,
                 why_rows_count,

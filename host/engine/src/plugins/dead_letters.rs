@@ -13,8 +13,12 @@ use serde_json::Value;
 use crate::state::shards::suffix_of;
 
 pub const KEYS: &[Key] = &[
-    Key::new("on-error", Form::Choice(&["stop", "dead-letter"]), "What happens when it fails on a batch.")
-        .or("stop"),
+    Key::new(
+        "on-error",
+        Form::Choice(&["stop", "dead-letter"]),
+        "What happens when it fails on a batch: its table stops, or the changes become dead letters.",
+    )
+    .or("stop"),
     Key::new("dead-letter.table", Form::Text, "The sink table for the changes that it fails on.")
         .or("inlet.dead_letters"),
     Key::new("dead-letter.rows", Form::Switch, "Keep whole rows there, not only keys. They may be unmasked.")

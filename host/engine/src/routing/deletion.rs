@@ -18,6 +18,8 @@ pub enum Deletion {
     Marks(Marker),
     /// Only the plugins know. A row that the lake has can be put to them as a delete.
     ByPlugins(Arc<TablePlan>, Option<Marker>),
+    /// The row goes, but one that no source has may also have left a filter that reads the clock, and then it stays.
+    Unknown(Option<Marker>),
     /// The row stays, or we can't tell that it wouldn't.
     Keeps(Option<Marker>),
 }
@@ -28,12 +30,16 @@ impl Deletion {
         let identity = plan.projected.column_names(&plan.projected.identity());
         let has_volatile_key =
             identity.iter().any(|name| plan.formula(name).is_some_and(|it| it.is_volatile));
-        let has_volatile_filter =
-            plan.program.as_ref().and_then(|it| it.filter()).is_some_and(|it| it.is_volatile);
+        let filter = plan.program.as_ref().and_then(|it| it.filter());
+        let has_volatile_filter = filter.is_some_and(|it| it.is_volatile);
         let treatments: Vec<_> =
             plan.stages().iter().map(|stage| stage.deletes()).filter(|it| *it != Deletes::Passed).collect();
         match treatments.first() {
-            _ if rules.skips_deletes || has_volatile_key || has_volatile_filter => Self::Keeps(marker),
+            _ if rules.skips_deletes || has_volatile_key => Self::Keeps(marker),
+            None | Some(Deletes::Softened) if filter.is_some_and(|it| it.reads_clock) => {
+                Self::Unknown(marker)
+            }
+            _ if has_volatile_filter => Self::Keeps(marker),
             _ if treatments.contains(&Deletes::Unknown) => {
                 let has_inputs =
                     plan.projected.columns.iter().all(|column| plan.output.column(&column.name).is_some());
@@ -52,7 +58,7 @@ impl Deletion {
     #[must_use]
     pub fn and(self, other: Self) -> Self {
         match (&self, &other) {
-            (Self::Removes, Self::Removes) => self,
+            (Self::Removes, Self::Removes) | (Self::Unknown(_), Self::Unknown(_)) => self,
             (Self::Marks(ours), Self::Marks(theirs)) if ours == theirs => self,
             (Self::ByPlugins(ours, _), Self::ByPlugins(theirs, _)) if ours.has_plugins_of(theirs) => self,
             _ => Self::Keeps(self.marker().or(other.marker()).cloned()),
@@ -63,16 +69,13 @@ impl Deletion {
         match self {
             Self::Removes => None,
             Self::Marks(marker) => Some(marker),
-            Self::ByPlugins(_, marker) | Self::Keeps(marker) => marker.as_ref(),
+            Self::ByPlugins(_, marker) | Self::Unknown(marker) | Self::Keeps(marker) => marker.as_ref(),
         }
     }
 
     /// Where we can't know what a plugin meant, rows were kept on purpose.
     pub fn kept_rows(&self) -> KeptRows {
-        KeptRows {
-            marker: self.marker().cloned(),
-            are_all: matches!(self, Self::ByPlugins(..) | Self::Keeps(_)),
-        }
+        KeptRows { marker: self.marker().cloned(), are_all: !matches!(self, Self::Removes | Self::Marks(_)) }
     }
 
     /// Takes rows of the lake that the source has deleted unseen, and answers as a `Publisher` does.
@@ -81,7 +84,7 @@ impl Deletion {
             Self::Removes => rows.kinds.fill(RowKind::Delete),
             Self::Marks(marker) => rows = marked(rows, marker, zone)?,
             Self::ByPlugins(plan, marker) => return by_plugins(rows, plan, marker.as_ref(), zone),
-            Self::Keeps(_) => {}
+            Self::Unknown(_) | Self::Keeps(_) => {}
         }
         Ok(rows)
     }

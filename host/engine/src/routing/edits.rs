@@ -9,6 +9,7 @@ use super::plan::TablePlan;
 use super::recipe::{Filling, Ingredient, Recipe};
 use super::{Rules, some_of};
 use crate::definition::TransformRule;
+use crate::plugins::Deletes;
 
 const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
@@ -49,6 +50,7 @@ struct Comparison<'a> {
     rules: &'a Rules,
     rule: Option<&'a TransformRule>,
     has_new_zone: bool,
+    keeps_deleted_rows: bool,
 }
 
 impl Edits {
@@ -63,7 +65,17 @@ impl Edits {
     ) {
         let (table, has_new_zone) = (&plan.source.name, self.zone_differs(&old.zone, &rules.settings.zone));
         let rule = rules.transform_of(table);
-        let mut comparison = Comparison { edits: &mut self.all, table, old, new, rules, rule, has_new_zone };
+        let keeps_deleted_rows = plan.stages().iter().any(|stage| stage.deletes() != Deletes::Passed);
+        let mut comparison = Comparison {
+            edits: &mut self.all,
+            table,
+            old,
+            new,
+            rules,
+            rule,
+            has_new_zone,
+            keeps_deleted_rows,
+        };
         comparison.sinks();
         for (ingredient, column) in new.columns.iter().zip(&plan.projected.columns) {
             let mut targets = merged.iter().filter_map(|table| table.column(&column.name));
@@ -205,7 +217,13 @@ impl<'a> Comparison<'a> {
             let judgement = (Refused, "changes would miss the rows so far");
             self.add("the plugins give the table another key".to_owned(), judgement, plugins);
         } else if old.masks != new.masks {
-            let judgement = (NeedsCopy, "the rows so far are masked in the old way, or not at all");
+            let judgement = match self.keeps_deleted_rows {
+                true => (
+                    Refused,
+                    "the deleted rows that the table keeps are masked in the old way, or not at all",
+                ),
+                false => (NeedsCopy, "the rows so far are masked in the old way, or not at all"),
+            };
             self.add("the masking has changed".to_owned(), judgement, plugins);
         } else if old.converters != new.converters {
             let mention = self.rule.map(|rule| &rule.converters.mention);

@@ -133,15 +133,8 @@ impl TablePlan {
             self.projected.column_index(name).is_none_or(|index| self.inputs_of(index).iter().any(is_it))
         };
         let filter = self.program.as_ref().and_then(|program| program.filter());
-        // A filter may read it through a computed column.
-        filter.is_some_and(|filter| {
-            filter.reads.iter().any(is_it) || self.reads_column(id) && self.is_computed_from(id)
-        }) || sink.column_names(&sink.identity()).iter().any(in_key)
-    }
-
-    fn is_computed_from(&self, id: u32) -> bool {
-        let mut formulas = self.projected.columns.iter().filter_map(|column| self.formula(&column.name));
-        formulas.any(|formula| formula.reads.iter().any(|&index| self.source.columns[index].id == id))
+        filter.is_some_and(|filter| filter.reads.iter().any(is_it))
+            || sink.column_names(&sink.identity()).iter().any(in_key)
     }
 
     /// The source's columns that fill a projected one, as indexes.

@@ -33,6 +33,9 @@ struct Feeders {
     /// It keeps rows that no source has, as after a TRUNCATE that wasn't applied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_orphans: bool,
+    /// The columns in which the table may keep values that their source has dropped.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    dropped_columns: BTreeSet<String>,
 }
 
 #[derive(Clone)]
@@ -51,7 +54,12 @@ pub struct Targets {
 
 impl Feeders {
     fn with(known: Option<Self>, source: &TableName) -> Self {
-        let known = known.unwrap_or(Self { first: source.clone(), is_merged: false, has_orphans: false });
+        let known = known.unwrap_or(Self {
+            first: source.clone(),
+            is_merged: false,
+            has_orphans: false,
+            dropped_columns: BTreeSet::new(),
+        });
         Self { is_merged: known.is_merged || known.first != *source, ..known }
     }
 }
@@ -59,6 +67,11 @@ impl Feeders {
 impl Target {
     pub fn is_merged(&self) -> bool {
         self.feeders.is_merged
+    }
+
+    /// Whether the table may have old values under this name.
+    pub fn has_dropped(&self, column: &str) -> bool {
+        self.feeders.dropped_columns.contains(&column.to_lowercase())
     }
 
     /// The table with room for this shard's rows too.
@@ -188,6 +201,20 @@ impl Targets {
             feeders.has_orphans = has_orphans;
             self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
             self.changed.insert(name.clone());
+        }
+        Ok(())
+    }
+
+    pub fn note_dropped<'a>(
+        &mut self,
+        name: &TableName,
+        columns: impl Iterator<Item = &'a String>,
+    ) -> Result<()> {
+        let Some(Target { feeders, .. }) = self.all.get_mut(name) else { return Ok(()) };
+        let known = feeders.dropped_columns.len();
+        feeders.dropped_columns.extend(columns.map(|column| column.to_lowercase()));
+        if feeders.dropped_columns.len() > known {
+            self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
         }
         Ok(())
     }

@@ -49,6 +49,9 @@ impl Fate {
         let Self { lake, log, source } = self;
         let flaw_of = |row: &Account| match (&row.values, &source.values) {
             (None, Some(_)) => Some((Fault::Missing, Vec::new())),
+            (Some(_), Some(_)) if source.is_doubled && subject.forbids_shared_keys => {
+                Some((Fault::Missing, Vec::new()))
+            }
             (Some(_), None) if !subject.keeps_rows => Some((Fault::Extra, Vec::new())),
             (Some(ours), Some(theirs)) if ours != theirs && !source.is_doubled => {
                 Some((Fault::Different, fingerprints::differing_columns(subject, ours, theirs)))

@@ -8,6 +8,7 @@ use inlet_core::{
 };
 
 use super::Caveat;
+use crate::evolution::ResnapshotPlan;
 use crate::routing::Router;
 
 pub type Sources = BTreeSet<TableName>;
@@ -21,13 +22,18 @@ pub struct Expectation {
     pub sources: Sources,
     pub obstacle: Option<Obstacle>,
     kept_rows: KeptRows,
+    forbids_shared_keys: bool,
     volatile: BTreeSet<String>,
     ignored: Vec<String>,
 }
 
 impl Expectation {
     pub fn of(router: &Router, sink: &TableName, sources: Sources, ignored: &[String]) -> Result<Self> {
-        let Staging { table, kept_rows, .. } = router.plan_resnapshot(sink)?.staging;
+        let ResnapshotPlan {
+            staging: Staging { table, kept_rows, .. },
+            may_share_keys: forbids_shared_keys,
+            ..
+        } = router.plan_resnapshot(sink)?;
         let table = Arc::new(Table { name: sink.clone(), ..Table::clone(&table) });
         let (mut obstacle, mut volatile) = (None, BTreeSet::new());
         for source in &sources {
@@ -44,7 +50,15 @@ impl Expectation {
         if obstacle.is_none() && router.syncs.is_pending(sink) {
             obstacle = Some(Obstacle::passing("it's being copied again, or waits for that"));
         }
-        Ok(Self { table, sources, obstacle, kept_rows, volatile, ignored: ignored.to_vec() })
+        Ok(Self {
+            table,
+            sources,
+            obstacle,
+            kept_rows,
+            forbids_shared_keys,
+            volatile,
+            ignored: ignored.to_vec(),
+        })
     }
 }
 
@@ -63,6 +77,8 @@ pub struct Subject {
     pub kept_rows: KeptRows,
     /// Any row that no source has may be one that was kept on purpose.
     pub keeps_rows: bool,
+    /// Nobody has said that either of two shards' rows may win.
+    pub forbids_shared_keys: bool,
     pub is_absent: bool,
     pub caveats: Vec<Caveat>,
 }
@@ -132,6 +148,7 @@ impl Subject {
             compared,
             kept_rows,
             keeps_rows,
+            forbids_shared_keys: expected.forbids_shared_keys,
             is_absent: stored.is_none(),
             caveats,
         })

@@ -52,12 +52,17 @@ impl<'a> Binder<'a> {
 
     pub(super) fn column(&mut self, name: &str, offset: usize) -> Option<Node> {
         let (input, data_type, nulls) = if let Some((index, output)) = self.output(name) {
+            match &output.origin {
+                Origin::Source(index) => self.formula.reads.push(*index),
+                Origin::Computed(formula) => self.formula.reads.extend(&formula.reads),
+            }
             if let Origin::Computed(formula) = &output.origin {
                 self.formula.uses_zone |= formula.uses_zone;
                 self.formula.uses_database_name |= formula.uses_database_name;
                 self.formula.uses_source_id |= formula.uses_source_id;
                 self.formula.uses_table_name |= formula.uses_table_name;
                 self.formula.is_volatile |= formula.is_volatile;
+                self.formula.reads_clock |= formula.reads_clock;
                 self.formula.may_overflow |= formula.may_overflow;
                 self.formula.former_meanings.extend_from_slice(&formula.former_meanings);
             }

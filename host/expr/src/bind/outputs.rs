@@ -92,7 +92,7 @@ impl Binder<'_> {
             && node.constant().is_none()
         {
             let message =
-                format!("a result that overflows {} stops the run; Flink CDC writes NULL", node.data_type);
+                format!("a result that overflows {} stops the table; Flink CDC writes NULL", node.data_type);
             let fix = overflow_fix(self.settings.wide_decimals);
             self.differences.push(self.remark(expr.offset, message).with_fix(fix));
         }

@@ -61,7 +61,7 @@ pub(super) fn apply(
     }
 }
 
-/// In each loop, `compute` gives a row's value, or `None` for NULL, or the error that stops the run.
+/// In each loop, `compute` gives a row's value, or `None` for NULL, or the error that stops the table.
 impl Call<'_> {
     /// `None` for all rows.
     pub fn wanted(&self) -> Option<&BooleanBuffer> {

@@ -93,7 +93,7 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
     });
     if may_overflow && !is_try && site.arguments[index].constant().is_none() {
         site.note_difference(
-            format!("a value that overflows {target} stops the run; Flink CDC gives NULL"),
+            format!("a value that overflows {target} stops the table; Flink CDC gives NULL"),
             "for NULL, use TRY_CAST",
         );
     }

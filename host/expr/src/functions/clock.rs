@@ -9,6 +9,7 @@ use crate::remark::Checked;
 
 fn volatile(site: &mut Site, input: Input, data_type: DataType) -> Node {
     site.binder.formula.is_volatile = true;
+    site.binder.formula.reads_clock |= matches!(input, Input::Now);
     Node { data_type, nulls: Nulls::Never, operation: Operation::Input(input) }
 }
 

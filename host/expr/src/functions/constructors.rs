@@ -58,7 +58,7 @@ pub(super) fn map(mut site: Site) -> Checked<Node> {
     let value = members(&mut site, (0..width).map(|entry| 2 * entry + 1))?;
     if site.arguments.iter().step_by(2).any(|key| key.nulls != Nulls::Never) {
         site.note_difference(
-            "a NULL key stops the run; Flink CDC passes it on to the sink",
+            "a NULL key stops the table; Flink CDC passes it on to the sink",
             "give the key a default, with IFNULL",
         );
     }

@@ -13,6 +13,7 @@ use super::xa::Prepared;
 use crate::binlog::position::Landmark;
 use crate::binlog::query::{LoggedQuery, Query};
 use crate::client::Link;
+use crate::config::keys;
 use crate::server::{self, Head};
 use crate::values::Charsets;
 
@@ -105,10 +106,13 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
         if began_at(&files[middle])? + 1000 <= millis { low = middle } else { high = middle }
     }
     let file = files.get(low).ok_or_else(|| Error::fatal("the server has no binlog file"))?;
-    if began_at(file)? > millis {
-        tracing::warn!(
-            "the oldest binlog file, {file}, began after that time: any changes before it are gone"
+    // Nothing can have been purged before a server's first file.
+    if began_at(file)? > millis && !file.ends_with(".000001") {
+        let problem = format!(
+            "the oldest binlog file, {file}, began after `{}`, so the changes before it are gone",
+            keys::TIMESTAMP
         );
+        return Err(Error::fatal(problem).with_fix("set `scan.startup.mode: initial` to copy the tables, or `earliest-offset` to do without those changes"));
     }
     let gtids =
         uses_gtids.then(|| link.run(|connection| server::gtids_before(connection, file))).transpose()?;

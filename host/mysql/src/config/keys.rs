@@ -134,7 +134,7 @@ pub const KEYS: &[Key] = &[
     Key::new(
         SSL_MODE,
         Form::Choice(SSL_MODES),
-        "Whether to use TLS, and what to verify. It beats the next three.",
+        "Whether to use TLS, and what to verify. It beats the next three. By default, TLS is used if the server offers it.",
     ),
     Key::new(USE_SSL, Form::Switch, "`true` is PREFERRED, the default, and `false` is DISABLED."),
     Key::new(REQUIRE_SSL, Form::Switch, "`true` is REQUIRED."),

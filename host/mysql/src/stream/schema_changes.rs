@@ -64,12 +64,12 @@ impl Stream {
             Effect::Truncate(name) => {
                 tables.stop_awaiting_key(&name)?;
                 self.read_again(&name);
-                let is_skipped = self.capture.skipped.truncates;
-                return if is_skipped {
-                    Ok(Next::GoOn)
-                } else {
-                    self.outlet.announce(SchemaChange::Truncate(name))
-                };
+                let skipped =
+                    Unlogged { remedy: Remedy::KeepRows, ..Unlogged::new("its TRUNCATE was skipped") };
+                return self.outlet.announce(match self.capture.skipped.truncates {
+                    true => SchemaChange::OutOfStep(name, skipped),
+                    false => SchemaChange::Truncate(name),
+                });
             }
             Effect::OutOfStep(table, why) => {
                 self.read_again(&table);

@@ -18,6 +18,8 @@ use crate::layout::Layout;
 use crate::options::Changelog;
 use crate::partition::filter::{PartitionFilter, PartitionNames};
 
+const QUERY_AUTH: &str = "query-auth.enabled";
+
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Version {
     #[default]
@@ -37,6 +39,7 @@ pub struct ScanOptions {
 }
 
 pub struct Scan {
+    needs_authorization: bool,
     pub(crate) layout: Layout,
     table: Arc<Table>,
     pub(crate) snapshot: Option<Snapshot>,
@@ -45,7 +48,12 @@ pub struct Scan {
 
 impl Scan {
     pub fn open(warehouse: &Warehouse, name: &TableName, options: &ScanOptions) -> Result<Self> {
-        let store = warehouse.find(name)?.0;
+        let (store, latest) = warehouse.find(name)?;
+        let needs_authorization = store.is_registered()
+            && latest
+                .options
+                .get(QUERY_AUTH)
+                .is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"));
         let snapshot = options.version.find(&store).within(|| name)?;
         // After the snapshot, so that none of its files has a newer schema.
         let mut schema = match &snapshot {
@@ -57,7 +65,26 @@ impl Scan {
         let partitions =
             options.partitions.as_ref().map(|names| names.bind(&layout)).transpose().within(|| name)?;
         let table = Arc::new(layout.describe(name));
-        Ok(Self { layout, table, snapshot, partitions: partitions.unwrap_or_else(PartitionFilter::all) })
+        Ok(Self {
+            needs_authorization,
+            layout,
+            table,
+            snapshot,
+            partitions: partitions.unwrap_or_else(PartitionFilter::all),
+        })
+    }
+
+    /// For a reader that hands rows on. The catalog's row filters and column masks are ones that Inlet can't apply.
+    pub(super) fn check_readable(&self) -> Result<()> {
+        if !self.needs_authorization {
+            return Ok(());
+        }
+        let problem = format!(
+            "{} has `{QUERY_AUTH}`, and Inlet can't apply the catalog's row filters and column masks",
+            self.table.name
+        );
+        Err(Error::fatal(problem)
+            .with_fix("read it with Flink or Spark, or have its owner unset that option"))
     }
 
     pub fn table(&self) -> &Arc<Table> {
@@ -66,6 +93,7 @@ impl Scan {
 
     /// With `needs_rows`, a table that only looks empty is an error.
     pub(super) fn splits(&self, needs_rows: bool) -> Result<Vec<Split>> {
+        self.check_readable()?;
         let committed = Committed::at(&self.layout.store, self.snapshot.clone())?;
         let mut files =
             committed.all_files().filter(|file| self.partitions.passes(&self.layout, &file.bucket.partition));
@@ -117,6 +145,7 @@ impl Scan {
         after: Option<&Version>,
         mut take: impl FnMut(i64, ChangeBatch) -> Result<bool>,
     ) -> Result<()> {
+        self.check_readable()?;
         let (layout, store) = (&self.layout, &self.layout.store);
         let first = match after {
             Some(Version::Snapshot(id)) => id + 1,

@@ -119,6 +119,7 @@ impl StoredTable for Scan {
     }
 
     fn each_batch(&self, take: &mut dyn FnMut(ChangeBatch) -> Result<()>) -> Result<()> {
+        self.check_readable()?;
         let (layout, (splits, postponed)) = (&self.layout, self.all_parts()?);
         for split in splits {
             split.read(layout, &mut |records| take(self.batch(&records)?).map(|()| true))?;

@@ -312,7 +312,7 @@ impl Sink for PaimonSink {
         }
         if !layout.has_key() && !self.is_batch && !layout.options.merging.ignores_deletes {
             report.note(Error::fatal(format!(
-                "{} has no primary key, so it's an append table: an update or a delete that reaches it stops the run",
+                "{} has no primary key, so it's an append table: an update or a delete that reaches it stops the table",
                 table.name
             )));
         }

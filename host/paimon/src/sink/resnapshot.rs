@@ -93,6 +93,8 @@ impl PaimonSink {
     pub(super) fn publish(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()> {
         let name = staging.original();
         let (mut old, mut new) = (self.settled_rows(&name)?, self.settled_rows(&staging.table.name)?);
+        let receipt = self.with_table(&name, |active| Ok(active.table.receipt()))?;
+        self.receipts.extend(receipt.map(|receipt| (name.clone(), receipt)));
         let superseded = superseded_rows(&new, staging, self.comparison_bytes)?;
         let staged = Table { name: name.clone(), ..Staging::without_source_column(&new.shape) };
         let rebuilt = rebuilt(&old.layout, &staged)?;
@@ -129,7 +131,7 @@ impl PaimonSink {
             added.len()
         );
         old.for_chosen(extra, |rows| {
-            let judged = publisher.judge_extra_rows(rows)?;
+            let judged = publisher.judge_extra_rows(rows, new.all().is_empty())?;
             let kinds = judged.kinds.clone();
             let mut changes = judged.filter(|row| kinds[row] != RowKind::Insert)?;
             // A converter gives a soft delete as an insert, too.
@@ -162,7 +164,7 @@ impl PaimonSink {
         // These come first, so that a row which a source has takes the place of its soft-deleted self.
         old.for_chosen(kept, |rows| self.write_old_rows(rows))?;
         old.for_chosen(extra, |rows| {
-            let judged = publisher.judge_extra_rows(rows)?;
+            let judged = publisher.judge_extra_rows(rows, new.all().is_empty())?;
             let kinds = judged.kinds.clone();
             publisher.observe(&judged.clone().filter(|row| kinds[row] != RowKind::Insert)?)?;
             self.write_old_rows(judged.filter(|row| kinds[row] != RowKind::Delete)?)

@@ -46,6 +46,8 @@ struct Lease {
 
 pub struct Clients {
     pub usual: AmazonS3,
+    /// For the requests that make an object, which say how it's to be encrypted.
+    pub creating: AmazonS3,
     /// For OSS, which has no `If-None-Match`: all its writes forbid an overwrite.
     pub forbidding: Option<AmazonS3>,
     pub has_keys: bool,
@@ -91,12 +93,17 @@ impl Access {
         let layers: Vec<_> = grant.iter().map(|grant| &grant.settings).chain(&*self.layers).collect();
         let settings = Settings::of(self.service, &layers)?;
         let forbidding = || {
-            let mut headers = HeaderMap::new();
+            let mut headers = settings.encryption.headers.clone();
             headers.insert("x-oss-forbid-overwrite", HeaderValue::from_static("true"));
             self.client(&settings, headers)
         };
+        let usual = self.client(&settings, HeaderMap::new())?;
         let clients = Arc::new(Clients {
-            usual: self.client(&settings, HeaderMap::new())?,
+            creating: match settings.encryption.headers.is_empty() {
+                true => usual.clone(),
+                false => self.client(&settings, settings.encryption.headers.clone())?,
+            },
+            usual,
             forbidding: (self.service == Service::Oss).then(forbidding).transpose()?,
             has_keys: settings.keys.is_some(),
         });
@@ -121,6 +128,9 @@ impl Access {
         if let Some(endpoint) = &settings.endpoint {
             let with_bucket = endpoint.replacen("://", &format!("://{}.", self.bucket), 1);
             builder = builder.with_endpoint(if is_path_style { endpoint } else { &with_bucket });
+        }
+        for (name, value) in &settings.encryption.options {
+            builder = builder.with_config(name.parse().context(|| "can't make a client")?, value);
         }
         builder = match &settings.keys {
             Some(keys) => {

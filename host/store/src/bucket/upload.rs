@@ -42,7 +42,7 @@ impl Prefix {
 
     pub(super) fn put(&self, name: &str, bytes: Bytes) -> Result<()> {
         let path = self.path(name)?;
-        let put = async |clients: &super::Clients| clients.usual.put(&path, bytes.clone().into()).await;
+        let put = async |clients: &super::Clients| clients.creating.put(&path, bytes.clone().into()).await;
         self.bucket.must("write", path.as_ref(), put).map(drop)
     }
 
@@ -53,7 +53,7 @@ impl Prefix {
         }
         let (bucket, path) = (&self.bucket, &self.path(name)?);
         let (key, part_bytes) = (path.as_ref(), PIECE_BYTES.max(file.size.div_ceil(MOST_PARTS)));
-        let id = bucket.must("write", key, async |clients| clients.usual.create_multipart(path).await)?;
+        let id = bucket.must("write", key, async |clients| clients.creating.create_multipart(path).await)?;
         let send_part = |number: u64| {
             let _room = IN_FLIGHT.reserve(part_bytes as usize);
             let bytes = file.read(number * part_bytes..file.size.min((number + 1) * part_bytes))?;

@@ -37,7 +37,7 @@ pub struct Args {
     limit: usize,
     #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
     format: ReportFormat,
-    /// Copy the tables that differ again, which also deletes the rows that MySQL lacks, and compare them once more. A
+    /// Copy the tables that differ again, which also deletes the rows that MySQL lacks and no plugin keeps, and compare them once more. A
     /// stopped pipeline is run until it has caught up.
     #[arg(long, conflicts_with = "ignore_columns")]
     repair: bool,

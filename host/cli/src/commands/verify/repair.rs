@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{Args, Part, assemble, compare};
 use crate::commands::run;
-use crate::control::client::{call, host_of};
+use crate::control::client::{call, ensure_stopped, host_of};
 
 #[derive(Default)]
 pub struct Aftermath {
@@ -65,8 +65,10 @@ pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<After
 }
 
 fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {
+    let store = assemble(&part.pipeline)?.state;
+    ensure_stopped(&store)?;
     if !wrong.is_empty() {
-        let mut state = StateLog::open(assemble(&part.pipeline)?.state)?;
+        let mut state = StateLog::open(store)?;
         let pattern = Selector::parse(&pattern_of(wrong))?;
         request_resnapshot(&mut state, &Resnapshot { pattern, only_sinks: true, overwrites: false })?;
     }

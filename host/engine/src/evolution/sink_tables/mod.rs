@@ -75,6 +75,8 @@ pub struct SinkTables {
     open: HashMap<TableName, Arc<Table>>,
     /// Those that this pipeline made.
     made: HashSet<TableName>,
+    /// Others, that have had its primary key.
+    keyed_by_pipeline: HashSet<TableName>,
     feedings: HashMap<TableName, Feeding>,
     /// What the router must hear of the tables that were opened since it last asked.
     pub meetings: Vec<Meeting>,
@@ -115,6 +117,7 @@ impl SinkTables {
             report,
             open: HashMap::new(),
             made: HashSet::new(),
+            keyed_by_pipeline: HashSet::new(),
             feedings: HashMap::new(),
             meetings: Vec::new(),
             row_counts: RowCounts::new(counts),
@@ -181,8 +184,9 @@ impl SinkTables {
     }
 
     fn claim(&mut self, name: &TableName, is_whole: bool) {
-        let claim =
-            Claim { sources: self.feeding(name).sources, has_made_table: self.made.contains(name), is_whole };
+        // Release 0.1.0 made no note of the rows that it kept through a TRUNCATE.
+        let has_made_table = self.made.contains(name) && self.policy.applies(ChangeKind::TruncateTable);
+        let claim = Claim { sources: self.feeding(name).sources, has_made_table, is_whole };
         self.sink.set_claim(name, claim);
     }
 
@@ -198,7 +202,7 @@ impl SinkTables {
         let problem =
             format!("{what}, and {name} still has the old rows. The file doesn't say what becomes of them");
         Err(Error::fatal(problem).offering_to_keep_rows().with_fix(format!(
-            "mirror it, with {command}, or for good with `exclude.schema.changes: []` under `sink`; or keep the old \
+            "mirror it, with {command}, or for good with `include.schema.changes: [all, truncate.table]` under `sink`; or keep the old \
              rows for good, with `schema.change.behavior: LENIENT` under `pipeline`"
         )))
     }
@@ -287,7 +291,7 @@ impl SinkTables {
         Ok(())
     }
 
-    /// Whether no value is lost when the table goes on without the step. One that doesn't fit stops the run.
+    /// Whether no value is lost when the table goes on without the step. One that doesn't fit stops the table.
     fn can_do_without(&self, step: &Alteration, actual: &Table) -> bool {
         let lacks_kind = || self.sink.lacks(&TableChange::Alter(step.clone()));
         match step {
@@ -314,12 +318,22 @@ impl SinkTables {
             }
             ErrorKind::Unsupported => {
                 let is_guard = matches!(kind, ChangeKind::TruncateTable | ChangeKind::DropTable);
+                let rebuild = if is_guard || !self.sink.has_staging() {
+                    String::new()
+                } else {
+                    format!("rebuild the table from its sources, with {OVERWRITE}; or, ")
+                };
                 Err(error.with_fix(format!(
-                    "to go on with the table as it is, add {} to `exclude.schema.changes`{}, or use \
+                    "{rebuild}to go on with the table as it is, add {} to `exclude.schema.changes`{}, or use \
                      `schema.change.behavior: TRY_EVOLVE`. Then run again: nothing is lost",
                     kind.tag(),
                     if is_guard { "" } else { ", beside truncate.table and drop.table" }
                 )))
+            }
+            ErrorKind::Fatal | ErrorKind::Definition
+                if kind == ChangeKind::RenameColumn && error.fix().is_none() =>
+            {
+                Err(error.with_fix(format!("rebuild the table, with {OVERWRITE}")))
             }
             _ => Err(error),
         }
@@ -330,9 +344,9 @@ impl SinkTables {
             let (effect, fix) = match difference {
                 Difference::Missing(_) => ("the column's values are left out", true),
                 Difference::Narrow { theirs, .. } if theirs.data_type == DataType::STRING => continue,
-                Difference::Narrow { .. } => ("a value that doesn't fit will stop the run", true),
+                Difference::Narrow { .. } => ("a value that doesn't fit will stop the table", true),
                 Difference::NotNull(_) | Difference::Unfilled(_) => {
-                    ("a row without a value will stop the run", false)
+                    ("a row without a value will stop the table", false)
                 }
                 Difference::Key { .. } => ("its own key is used", false),
             };

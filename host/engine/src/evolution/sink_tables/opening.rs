@@ -19,6 +19,9 @@ use crate::state::{RECEIPTS, SavedTable, TABLES, UPKEEP};
 pub struct TableRecord {
     /// By this pipeline. One that was there before is altered at a start only when the user asks.
     was_made: bool,
+    /// It was there before, with the pipeline's primary key, so it has none of its own on purpose.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    had_our_key: bool,
     /// Or has never been in the pipeline. By its return it may be stale, or removed.
     pub has_left: bool,
     /// The pipeline's, when fitting rows to the table has used it.
@@ -37,6 +40,8 @@ pub struct Meeting {
     pub why_rows_count: Option<String>,
     /// It has got columns in which its rows have no value.
     pub was_expanded: bool,
+    /// Those that the pipeline lacks.
+    pub unfilled_columns: Vec<String>,
 }
 
 /// What the state knew of a table.
@@ -97,8 +102,14 @@ impl SinkTables {
         };
         let actual = actual.within_sink_table(name)?;
         let zone = self.check_zone(&actual, wanted, &record).within_sink_table(name)?;
+        let was_made = record.was_made || is_new;
+        let has_our_key = || {
+            !wanted.primary_key.is_empty()
+                && actual.column_names(&actual.primary_key) == wanted.column_names(&wanted.primary_key)
+        };
         let updated = TableRecord {
-            was_made: record.was_made || is_new,
+            was_made,
+            had_our_key: !was_made && (record.had_our_key || has_our_key()),
             has_left: false,
             zone,
             why_rows_count: self.why_rows_count(&actual),
@@ -107,6 +118,7 @@ impl SinkTables {
             self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
         }
         self.made.extend(updated.was_made.then(|| name.clone()));
+        self.keyed_by_pipeline.extend(updated.had_our_key.then(|| name.clone()));
         self.note_open(actual.clone())?;
         match self.receipts.remove(&name.key()) {
             Some(receipt) if acquaintance == Acquaintance::Current && !is_requested => {
@@ -118,7 +130,7 @@ impl SinkTables {
         let was_expanded = columns.is_some_and(|columns| columns < actual.columns.len());
         // `check` opens tables without hearing how they're fed.
         if self.feedings.contains_key(name) {
-            self.meet(&actual, acquaintance, is_new, was_expanded).within_sink_table(name)?;
+            self.meet(&actual, wanted, acquaintance, is_new, was_expanded).within_sink_table(name)?;
         }
         Ok((actual, is_new))
     }
@@ -126,16 +138,27 @@ impl SinkTables {
     fn meet(
         &mut self,
         actual: &Table,
+        wanted: &Table,
         history: Acquaintance,
         is_new: bool,
         was_expanded: bool,
     ) -> Result<()> {
         let table = actual.name.clone();
         self.take_up_feeding(&table, is_new)?;
-        if !is_new && (history != Acquaintance::Current || was_expanded) {
+        let names = actual.columns.iter().map(|column| &column.name);
+        let unfilled_columns: Vec<_> =
+            names.filter(|name| wanted.counterpart(name, actual).is_none()).cloned().collect();
+        if !is_new && (history != Acquaintance::Current || was_expanded || !unfilled_columns.is_empty()) {
             let (occupant, why_rows_count) = (self.sink.occupant(&table)?, self.why_rows_count(actual));
             if occupant != Occupant::Nobody {
-                self.meetings.push(Meeting { table, occupant, history, why_rows_count, was_expanded });
+                self.meetings.push(Meeting {
+                    table,
+                    occupant,
+                    history,
+                    why_rows_count,
+                    was_expanded,
+                    unfilled_columns,
+                });
             }
         }
         Ok(())
@@ -179,7 +202,8 @@ impl SinkTables {
         let is_fatal = |difference: &&Difference| match difference {
             Difference::Key { .. } => !feeding.is_out_of_step && !keeps_rows_apart(&actual, wanted),
             Difference::Unfilled(column) => {
-                is_first_meeting || !actual.column_names(&actual.primary_key).contains(&column.name)
+                is_first_meeting && !feeding.is_requested
+                    || !actual.column_names(&actual.primary_key).contains(&column.name)
             }
             Difference::Missing(_) => is_first_meeting && self.policy.expansion == Expansion::AddColumns,
             _ => false,
@@ -285,6 +309,7 @@ impl SinkTables {
     pub(super) fn save_record(&mut self, actual: &Table, wanted: &Table) -> Result<()> {
         let fresh = TableRecord {
             was_made: self.made.contains(&actual.name),
+            had_our_key: self.keyed_by_pipeline.contains(&actual.name),
             why_rows_count: self.why_rows_count(actual),
             ..TableRecord::default()
         };

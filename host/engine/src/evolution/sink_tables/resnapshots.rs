@@ -1,17 +1,17 @@
 //! A table's resnapshot in one sink: whether it can have one without harm, and what becomes of the rows that no source has.
 
-use inlet_core::ErrorKind;
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Error, OVERWRITE, Occupant, Publisher, Result, RowKind,
-    Staging, Table, TableName, Zone,
+    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Publisher, Result,
+    RowKind, Staging, Table, TableName, Zone,
 };
 
 use super::SinkTables;
+use crate::evolution::ChangeKind;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
 use crate::routing::Deletion;
-use crate::state::UPKEEP;
+use crate::state::{RECEIPTS, UPKEEP};
 use crate::sync::{Initiator, Reason, Urgency, needs_overwrite};
 
 const NO_KEY: &str = "it has no primary key";
@@ -58,19 +58,30 @@ struct Judge<'a> {
     zone: &'a Zone,
     /// The table may have rows that only the lake has, and nobody has said that they may go.
     asks: bool,
+    /// A TRUNCATE that the stream didn't show may be why the sources are empty, and the user hasn't said to mirror one.
+    asks_if_emptied: bool,
     forward: Forward<'a>,
 }
 
 impl Publisher for Judge<'_> {
-    fn judge_extra_rows(&mut self, rows: ChangeBatch) -> Result<ChangeBatch> {
+    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch> {
         let deletion = if self.plan.reason.deletes { &self.plan.deletion } else { &Deletion::Removes };
+        if let Deletion::Unknown(_) = deletion {
+            let obstacle = format!(
+                "its filter reads the clock, so the row with {} may have been deleted, or have left the filter",
+                rows.describe_key(0)
+            );
+            return Err(refusal(&self.plan.reason, &obstacle).offering_to_keep_rows());
+        }
         let judged = deletion.apply(rows, self.zone)?;
-        let Some(row) = judged.kinds.iter().position(|kind| self.asks && *kind != RowKind::Insert) else {
+        let asks = self.asks || self.asks_if_emptied && are_sources_empty;
+        let Some(row) = judged.kinds.iter().position(|kind| asks && *kind != RowKind::Insert) else {
             return Ok(judged);
         };
-        let whose = match self.plan.has_orphans {
-            true => "kept on purpose, as a dropped shard's are",
-            false => "another writer's",
+        let whose = match (self.plan.has_orphans, self.asks) {
+            (true, _) => "kept on purpose, as a dropped shard's are",
+            (false, true) => "another writer's, or ones that were kept through a TRUNCATE",
+            (false, false) => "all that's left of a table that was truncated or replaced",
         };
         let problem = format!(
             "{}, and it has rows that no source has, such as the one with {}. They may have been deleted, or be {whose}",
@@ -111,13 +122,20 @@ impl SinkTables {
         Ok(self.rebuilt(actual, &*self.with_own_keys(wanted)?, overwrites).is_some())
     }
 
+    /// Whether the table's primary key is one that the pipeline has had, and has no more.
+    fn has_lost_key(&self, actual: &Table, wanted: &Table) -> bool {
+        let was_ours = self.made.contains(&actual.name) || self.keyed_by_pipeline.contains(&actual.name);
+        was_ours && wanted.primary_key.is_empty() && !actual.primary_key.is_empty()
+    }
+
     /// The table's next shape, if the pipeline's rows can't go into the one that it has.
     fn rebuilt(&self, actual: &Table, wanted: &Table, overwrites: bool) -> Option<Table> {
         let is_reason = |difference: &Difference| match difference {
             // A table that was there before may have a key of its own on purpose.
-            Difference::Key { kind: "primary", ours, .. } => {
-                !ours.is_empty() && (self.made.contains(&actual.name) || !keeps_rows_apart(actual, wanted))
-            }
+            Difference::Key { kind: "primary", ours, .. } => match ours.is_empty() {
+                true => overwrites && self.has_lost_key(actual, wanted),
+                false => self.made.contains(&actual.name) || !keeps_rows_apart(actual, wanted),
+            },
             Difference::Narrow { theirs, ours } => {
                 let is_key = actual.column_names(&actual.identity()).contains(&theirs.name);
                 overwrites
@@ -146,6 +164,8 @@ impl SinkTables {
             let missing: Vec<_> =
                 partitions.filter(|index| !table.primary_key.contains(index)).copied().collect();
             table.primary_key.extend(missing);
+        } else if overwrites && self.has_lost_key(actual, wanted) {
+            table.primary_key.clear();
         }
         table.forbid_null_keys();
         Some(table)
@@ -223,20 +243,14 @@ impl SinkTables {
                 }
             };
         }
-        if wanted.primary_key.is_empty()
-            && !actual.primary_key.is_empty()
-            && self.made.contains(&actual.name)
-            && !is_requested
-        {
+        if self.has_lost_key(actual, wanted) && !reason.overwrites {
             let error = refusal(
                 reason,
                 "it has no primary key any more, and rows that share the old one would overwrite each other",
             );
-            return refuse(
-                error.with_fix(format!(
-                    "give it a key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
-                )),
-            );
+            return Err(error.with_fix(format!(
+        "make it an append table, with {OVERWRITE}; or give it a key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
+    )));
         }
         let Some(why) = why_rows_count.filter(|_| !reason.overwrites) else {
             return Ok(Copying::Beside { overwrites: reason.overwrites });
@@ -371,13 +385,23 @@ impl SinkTables {
         let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
         let mut kept_rows = plan.deletion.kept_rows();
         kept_rows.are_all = !judges_rows
-            || kept_rows.are_all && !(reason.deletes && matches!(plan.deletion, Deletion::ByPlugins(..)));
+            || kept_rows.are_all
+                && !(reason.deletes
+                    && matches!(plan.deletion, Deletion::ByPlugins(..) | Deletion::Unknown(_)));
+        let asks_if_emptied = !is_requested
+            && reason.urgency == Urgency::Now
+            && !self.policy.applies(ChangeKind::TruncateTable);
         self.claim(&original, overwrites || judges_rows);
         let staging = Staging { overwrites, kept_rows, reports_old_rows, ..plan.staging.clone() };
-        self.sink.publish_staging(&staging, &mut Judge { plan, zone: &self.zone, asks, forward })?;
+        self.sink.publish_staging(
+            &staging,
+            &mut Judge { plan, zone: &self.zone, asks, asks_if_emptied, forward },
+        )?;
         let actual = self.sink.describe_table(&original)?;
         self.save_record(&actual, &staging.table)?;
         self.row_counts.forget(&original);
+        // A table that needed no change has no commit to bring one.
+        self.unsaved.insert(self.scope.key(RECEIPTS, &original), self.sink.receipt(&original)?);
         self.note_open(Arc::new(actual))
     }
 

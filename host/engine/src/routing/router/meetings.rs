@@ -20,6 +20,7 @@ impl Router {
                 continue;
             }
             *occupied.entry(table.clone()).or_default() += 1;
+            self.targets.note_dropped(table, meeting.unfilled_columns.iter())?;
             if meeting.was_expanded && !self.rules.accepts_edits {
                 let why = format!("{table} has got columns that its old rows have no value in");
                 self.report_cause(table, Reason::new(why, Initiator::Backfill, Urgency::Now), None)?;

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within,
-    decode_state, encode_state,
+    Alteration, Error, OVERWRITE, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName,
+    Within, decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};
@@ -321,7 +321,8 @@ impl Router {
             };
             let alterations = match self.rules.policy.behavior {
                 _ if is_merged => evolution::growth(old, &new),
-                Behavior::Lenient => evolution::lenient(old, &new)?,
+                Behavior::Lenient => evolution::lenient(old, &new)
+                    .map_err(|error| error.with_fix(format!("rebuild the table, with {OVERWRITE}")))?,
                 _ => evolution::by_id(old, &new),
             };
             let policy = &self.rules.policy;
@@ -335,6 +336,20 @@ impl Router {
                 policy.applies(ChangeKind::AddColumn),
             );
             causes.extend(cause.map(|cause| (own.name.clone(), cause)));
+            let mut added =
+                plan.output.columns.iter().filter(|column| was.output.column(&column.name).is_none());
+            if let Some(column) = added.find(|column| target.has_dropped(&column.name)) {
+                let why = format!(
+                    "{name}: `{}` has the name of a column that was dropped, whose values the lake kept",
+                    column.name
+                );
+                causes.push((own.name.clone(), Reason::new(why, Initiator::Backfill, Urgency::Rolling)));
+            }
+            let keeps_columns = is_merged
+                || policy.behavior == Behavior::Lenient
+                || ![ChangeKind::DropColumn, ChangeKind::RenameColumn]
+                    .into_iter()
+                    .all(|kind| policy.applies_in_every_sink(kind));
             // Rows under the old key would be wrong, so this waits for nothing.
             let has_new_key =
                 !is_merged && was.source_key_ids() != plan.source_key_ids() && !own.primary_key.is_empty();
@@ -353,6 +368,13 @@ impl Router {
             if !Arc::ptr_eq(old, &new) {
                 orders.push(self.order_alterations(alterations, new, is_merged)?);
             }
+            let dropped = was
+                .output
+                .columns
+                .iter()
+                .map(|column| &column.name)
+                .filter(|name| keeps_columns && plan.output.column(name).is_none());
+            self.targets.note_dropped(&own.name, dropped)?;
         }
         // A plugin's swap changes no source column.
         for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {

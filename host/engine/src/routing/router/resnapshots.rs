@@ -47,6 +47,10 @@ impl Router {
         for sink in sinks.into_iter().filter(|_| column.is_none_or(|id| plan.reads_column(id))) {
             let table = self.target(&sink)?.table.clone();
             let (initiator, urgency) = match remedy {
+                Remedy::KeepRows => {
+                    self.targets.set_orphans(&sink, true)?;
+                    continue;
+                }
                 Remedy::Backfill => (Initiator::Backfill, Urgency::Rolling),
                 Remedy::Recurring => (Initiator::Backfill, Urgency::Recurring),
                 // The rest is left to the backfill that a new key has anyway.
