@@ -17,6 +17,17 @@ def start_at(pipeline, file, offset, **more):
     pipeline.source.update({f"{OFFSET}.{key.replace('_', '-')}": keys[key] for key in keys})
 
 
+def reset_and_write(db, ids):
+    # A binlog file's start is dated to the second.
+    second = int(time.time())
+    wait_until(lambda: time.time() > second + 1.02, "the next second")
+    is_old = db.server.is_mariadb or db.server.version == "8.0"
+    db.execute("RESET MASTER" if is_old else "RESET BINARY LOGS AND GTIDS")
+    db.execute("DELETE FROM items WHERE id = 1")
+    for number in ids:
+        db.add_items([number])
+
+
 @pytest.mark.parametrize(
     "ids",
     [
@@ -28,20 +39,24 @@ def start_at(pipeline, file, offset, **more):
 def test_a_binlog_that_was_reset_loses_no_transaction(db, pipeline, ids):
     db.create_items()
     pipeline.catch_up()
-    # A binlog file's start is dated to the second.
-    second = int(time.time())
-    wait_until(lambda: time.time() > second + 1.02, "the next second")
-    is_old = db.server.is_mariadb or db.server.version == "8.0"
-    db.execute("RESET MASTER" if is_old else "RESET BINARY LOGS AND GTIDS")
-    db.execute("DELETE FROM items WHERE id = 1")
-    for number in ids:
-        db.add_items([number])
+    reset_and_write(db, ids)
     if (result := pipeline.attempt()).code:
         follow_fix(pipeline, result, "resnapshot")
     pipeline.assert_in_sync()
 
     db.add_items([99])
     assert pipeline.catch_up().copied == 0
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.own_server(*GTID_FLAGS)
+def test_nor_does_one_that_is_reset_while_it_is_read(db, pipeline):
+    db.create_items()
+    run = pipeline.follow()
+    reset_and_write(db, range(10, 40))
+    run.wait_until(lambda: run.has_ended or "back in step" in run.log, "a stop or a new copy")
+    if run.has_ended:
+        follow_fix(pipeline, run.wait(), "resnapshot")
     pipeline.assert_in_sync()
 
 
@@ -82,6 +97,7 @@ def test_a_start_before_a_swap_of_columns_commits_no_swapped_row(db, pipeline, c
         assert_selects(pipeline, "t", "id a b")
 
 
+@pytest.mark.mysql_only
 @pytest.mark.parametrize(
     ("events", "rows", "first"), [(0, 0, 1), (2, 2, 3), (2, 3, 4), (4, 1, 5), (4, 2, 6)]
 )
@@ -99,6 +115,7 @@ def test_a_start_in_the_middle_of_a_transaction(db, pipeline, events, rows, firs
     assert_selects(pipeline, "visits", "page", f"SELECT page FROM visits WHERE page >= {first}")
 
 
+@pytest.mark.mysql_only
 @pytest.mark.own_server
 def test_a_chunk_that_another_server_answers_is_noticed(db, pipeline):
     """To the copy, a new server_id looks as a proxy's other server does."""

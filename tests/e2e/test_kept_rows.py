@@ -156,3 +156,24 @@ def test_a_cascade_asks_before_it_removes_a_dropped_shards_rows(db, pipeline):
 
     assert (1, 2) in stocks(pipeline)
     assert result.code == 1 or stocks(pipeline) == [(1, 2)]
+
+
+@pytest.mark.parametrize("how", ["dropped", "excluded", "rerouted"])
+def test_a_shard_that_has_left_keeps_its_rows_through_a_heal(db, pipeline, how):
+    db.create_items("items_0")
+    db.create_items("items_1", rows=0)
+    db.add_items([7], "items_1")
+    pipeline.add_route("items_[01]", "items")
+    pipeline.catch_up()
+    if how == "dropped":
+        db.execute("DROP TABLE items_1")
+    elif how == "excluded":
+        pipeline.source["tables.exclude"] = f"{db.name}.items_1"
+    else:
+        pipeline.document["route"][0]["source-table"] = f"{db.name}.items_0"
+    pipeline.catch_up("--accept-edits")
+    with db.setting("binlog_format", "STATEMENT"):
+        db.execute("UPDATE items_0 SET stock = 0")
+    if (result := pipeline.attempt()).code:
+        follow_fix(pipeline, result, "--keep-rows")
+    assert stocks(pipeline) == [(1, 0), (2, 0), (3, 0), (7, 70)]

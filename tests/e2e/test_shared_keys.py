@@ -3,7 +3,7 @@
 import pytest
 
 from support.outcomes import assert_selects, assert_settled, follow_fix
-from support.resnapshot import copying_again
+from support.resnapshot import copying_again, resnapshot, unlogged
 
 SHARDS = ("items_0", "items_1")
 MERGED = "SELECT * FROM items_0 UNION ALL SELECT * FROM items_1"
@@ -179,3 +179,14 @@ def test_a_key_may_be_spelled_in_two_ways(db, pipeline):
     db.execute("ALTER TABLE items_1 RENAME COLUMN id TO ID")
     pipeline.catch_up()
     assert_selects(pipeline, "items", " ".join(pipeline.table().types()), MERGED)
+
+
+def test_a_new_copy_brings_null_to_a_column_that_only_some_shards_have(db, pipeline):
+    db.execute("ALTER TABLE items_0 ADD n INT DEFAULT 6")
+    pipeline.catch_up()
+    unlogged(db, "UPDATE items_0 SET n = NULL WHERE id = 1")
+    resnapshot(pipeline).succeeded()
+    pipeline.catch_up()
+
+    query = "SELECT id, n FROM items_0 UNION ALL SELECT id, NULL FROM items_1"
+    assert_selects(pipeline, "items", "id n", query)
