@@ -319,3 +319,17 @@ def test_a_pipeline_with_another_filter_is_another_writer(db, pipeline, tmp_path
     pipeline.document["transform"][0]["filter"] = "id = 2"
     pipeline.attempt("--state", tmp_path / "other")
     assert db.rows("items")[0] in pipeline.table().rows()
+
+
+def test_a_new_state_keeps_the_kept_rows_of_a_truncated_shard(db, pipeline):
+    db.create_items("items_0")
+    db.create_items("items_1", rows=0)
+    db.add_items([7], "items_1")
+    pipeline.add_route("items_[01]", "items")
+    pipeline.catch_up()
+    rows = pipeline.table().rows()
+    db.execute("TRUNCATE items_1")
+    follow_fix(pipeline, pipeline.attempt(), "--keep-rows")
+    shutil.rmtree(pipeline.state)
+    pipeline.attempt()
+    pipeline.table().assert_holds(rows)
