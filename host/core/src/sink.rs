@@ -157,7 +157,9 @@ pub trait Sink {
     }
 
     /// For an open table's commits from here on.
-    fn set_claim(&mut self, _name: &TableName, _claim: Claim) {}
+    fn set_claim(&mut self, _name: &TableName, _claim: Claim) -> Result<()> {
+        Ok(())
+    }
 
     /// Of an open table, with the rows that aren't committed yet.
     fn occupant(&mut self, _name: &TableName) -> Result<Occupant> {

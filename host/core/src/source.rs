@@ -68,6 +68,8 @@ pub enum Start {
     Copy,
     /// It copies the tables, and ends.
     CopyOnly,
+    /// Each run is a batch of its own, which is meant to add to what the sink has.
+    Batch,
 }
 
 /// The boolean columns that have turned out to hold other numbers, by their server's address, their table and their
@@ -194,6 +196,8 @@ pub enum Remedy {
     KeepRows,
     /// A resnapshot at once, if the source can make one.
     Copy,
+    /// Likewise, for a table without a key that another has replaced. It's declined where the old rows are to stay.
+    Replacement,
     /// A resnapshot at once, or else an error: the sink lacks rows without it.
     RequiredCopy,
     /// A second copy that may overwrite: the source has every row that it has sent.

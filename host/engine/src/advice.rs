@@ -79,7 +79,8 @@ fn root_of(state: &Store) -> String {
     root.map_or(own, |(root, _)| root).to_owned()
 }
 
-fn quoted(word: &str) -> String {
+/// For a shell.
+pub(crate) fn quoted(word: &str) -> String {
     match word.chars().all(|c| c.is_alphanumeric() || "_-./:@".contains(c)) {
         true => word.to_owned(),
         false => format!("'{}'", word.replace('\'', r"'\''")),

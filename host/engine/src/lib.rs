@@ -34,7 +34,7 @@ pub use definition::{
 pub use evolution::{Behavior, Policy};
 pub use handle::StopHandle;
 pub use lanes::records::Resume;
-pub use lanes::{confine, request_resume};
+pub use lanes::{confine, confine_with_unopened, request_resume};
 pub use outputs::{JointRules, Output};
 pub use overview::{Overview, shortfalls};
 pub use owner::Owner;

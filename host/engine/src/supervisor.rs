@@ -1,10 +1,11 @@
 //! Starts one run after another, and alone decides what follows when one ends or fails.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use inlet_core::{Error, ErrorKind, Progress, Result, WideColumns};
+use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, WideColumns};
 
 use crate::advice::Reach;
 use crate::definition::Files;
@@ -156,7 +157,7 @@ impl Supervisor {
         let now = Circumstances {
             is_stopped: self.stop.is_stopped(),
             ends_by_itself: outcome.ends_by_itself,
-            may_pause: outcome.may_pause,
+            may_pause: outcome.may_pause && !self.refuses_file(&error, &outcome),
             is_in_sink: outcome.reader.is_some(),
         };
         let recovery = recovery(&error, now, self.history);
@@ -192,6 +193,20 @@ impl Supervisor {
                 self.give_up(if reverts { reach } else { Reach::stopped(&store) }.advise(error))
             }
         })
+    }
+
+    /// A file that has never run and fits none of its tables is a mistake, and pausing them would leave nothing to do.
+    fn refuses_file(&self, errors: &Error, outcome: &Outcome) -> bool {
+        let errors = errors.clone().into_all();
+        if outcome.state.has_progress() || errors.iter().any(|error| error.kind() != ErrorKind::Definition) {
+            return false;
+        }
+        let culprits: BTreeSet<_> = errors.iter().flat_map(Error::culprits).map(Culprit::table).collect();
+        let has_failed = |source| {
+            culprits.contains(source)
+                || outcome.lanes.sinks_of(source).iter().any(|sink| culprits.contains(sink))
+        };
+        self.progress.source_tables.with_all(|tables| tables.keys().all(has_failed))
     }
 
     fn reverts_for(&self, error: &Error) -> bool {

@@ -103,7 +103,12 @@ impl Live {
                     effects.push(Effect::Alter(definition.clone()));
                     (tables.capture(definition), false)
                 }
-                None => (tables.add(definition), tables.copies()),
+                None => {
+                    if let Some(widening) = tables.widening().filter(|_| tables.copies()) {
+                        self.link.run(|connection| widening.sample(connection, &definition))?;
+                    }
+                    (tables.add(definition), tables.copies())
+                }
             };
             if let Some(table) = report.ok(table).filter(|_| is_new) {
                 report.ok(self.link.run(|connection| grants.check_readable(connection, &table.table.name)));
@@ -183,7 +188,7 @@ impl Live {
     /// One attempt.
     pub fn reconnect(&mut self, reader: &mut Reader) -> Result<Feed> {
         self.link.once(Connection::quit)?;
-        if was_reset(&mut self.link, reader.landmark().as_ref())? {
+        if was_reset(&mut self.link, reader.landmark().as_ref(), &reader.position())? {
             // A new run refuses it, as it would after a stop.
             return Err(Error::fatal("the server's binlog was reset").with_kind(ErrorKind::Interrupted));
         }

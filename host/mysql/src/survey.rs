@@ -116,7 +116,7 @@ pub fn check_resumable(link: &mut Link, Saved { position, server_uuid, landmark 
         None if position.mark() > head => {
             ("the state's position is past the end of this server's binlog", ErrorKind::Fatal)
         }
-        _ if !is_other && was_reset(link, landmark.as_ref())? => (
+        _ if !is_other && was_reset(link, landmark.as_ref(), position)? => (
             "this server's binlog was reset, and has other transactions in the place of those that the state has read",
             ErrorKind::Fatal,
         ),
@@ -127,11 +127,11 @@ pub fn check_resumable(link: &mut Link, Saved { position, server_uuid, landmark 
     )))
 }
 
-pub fn was_reset(link: &mut Link, landmark: Option<&Landmark>) -> Result<bool> {
+pub fn was_reset(link: &mut Link, landmark: Option<&Landmark>, position: &Position) -> Result<bool> {
     let Some(landmark) = landmark else { return Ok(false) };
     let files = link.run(server::binlog_files)?;
     if files.contains(&landmark.file) {
-        return Ok(!search::has_landmark(link, landmark)?);
+        return Ok(!search::has_landmark(link, landmark, position)?);
     }
     // Purging takes only older files than the newest. A server that's given another name for them starts at 1 again.
     let stem = |file: &str| file.rsplit_once('.').map(|(stem, _)| stem.to_owned());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Home;
 use crate::commit::{Author, last_write};
-use crate::format::snapshot::{COMPACT, Snapshot};
+use crate::format::snapshot::{APPEND, COMPACT, Snapshot};
 
 pub const WRITER: &str = "inlet.writer";
 const SHARED: &str = "shared";
@@ -111,7 +111,10 @@ impl Receipt {
         let is_twin =
             |state: &str| state != lineage::root_of(&author.pipeline) && Some(checksum(state)) != self.state;
         let is_later = |last: Snapshot| {
-            last.commit_user.ends_with(&author.pipeline) && last.commit_identifier > author.identifier
+            // Upkeep commits without a receipt, but appends nothing.
+            let is_unknown =
+                last.id > id && last.commit_kind == APPEND || last.commit_identifier > author.identifier;
+            last.commit_user.ends_with(&author.pipeline) && is_unknown
         };
         if deciding(table, Some(latest))?.as_ref().and_then(state_in).is_some_and(is_twin)
             || last_write(table, Some(latest))?.is_some_and(is_later)

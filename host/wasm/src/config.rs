@@ -85,7 +85,10 @@ impl PluginConfig {
     }
 
     pub fn options_checksum(&self) -> u32 {
-        inlet_core::checksum(serde_json::json!(self.options).to_string().as_bytes())
+        // An empty salt is none.
+        let options: Vec<_> =
+            self.options.iter().filter(|(key, value)| key != "salt" || !value.is_empty()).collect();
+        inlet_core::checksum(serde_json::json!(options).to_string().as_bytes())
     }
 
     /// The bundled webhook must be allowed to reach its `url`. Only the plugin knows what another's options mean.

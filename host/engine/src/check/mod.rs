@@ -7,7 +7,7 @@ mod preview;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{ErrorKind, Report, SchemaChange, Source, Table, TableName};
+use inlet_core::{ErrorKind, Report, SchemaChange, Source, StateEntries, Table, TableName};
 
 use crate::outputs::{Output, Outputs};
 use crate::owner::Owner;
@@ -20,6 +20,8 @@ pub struct Check<'a> {
     pub rules: Rules,
     /// `None` when its section has a mistake. Such a sink is left out.
     pub source: Option<&'a dyn Source>,
+    /// For the tables that were paused before they had a state.
+    pub unopened: Option<&'a dyn Source>,
     pub outputs: Vec<Output>,
     pub state: StateLog,
     pub owner: Owner,
@@ -52,13 +54,17 @@ pub struct PlannedSink {
 
 impl Check<'_> {
     pub fn run(self, report: &Report) -> Plan {
-        let Self { rules, source, outputs, state, owner, is_offline } = self;
+        let Self { rules, source, unopened, outputs, state, owner, is_offline } = self;
         report.ok(owner.record_in(&state));
         report.ok(rules.plugins.restore(&state));
         let source_state = state.entries_under(SOURCE);
         let resumed =
             source.and_then(|source| report.ok(source.saved_tables(&source_state))).unwrap_or_default();
-        let listed = source.filter(|_| !is_offline).and_then(|source| source.inspect(&source_state, report));
+        let mut listed =
+            source.filter(|_| !is_offline).and_then(|source| source.inspect(&source_state, report));
+        if let Some((listed, source)) = listed.as_mut().zip(unopened) {
+            listed.extend(source.inspect(&StateEntries::new(), report).unwrap_or_default());
+        }
 
         let mut names: Vec<_> =
             resumed.iter().chain(listed.iter().flatten()).map(|table| table.name.clone()).collect();

@@ -41,7 +41,18 @@ fn substitute_by(
             items.iter_mut().for_each(|item| substitute_by(lookup, item, time, report))
         }
         OptionValue::Map(entries) => {
-            entries.values_mut().for_each(|entry| substitute_by(lookup, entry, time, report))
+            for (key, entry) in entries.iter_mut() {
+                let is_blank =
+                    |entry: &Node| matches!(&entry.value, OptionValue::Text(text) if text.is_empty());
+                let was_blank = is_blank(entry);
+                substitute_by(lookup, entry, time, report);
+                // A written "" asks for no salt, and a secret that was left blank mustn't.
+                if key == "salt" && !was_blank && is_blank(entry) {
+                    let error = Error::definition("the variable that gives `salt` is empty")
+                        .with_fix("set it to a long random text");
+                    report.error(error.at(entry.place.clone()));
+                }
+            }
         }
     }
 }

@@ -58,6 +58,10 @@ pub struct TransformRule {
 }
 
 impl TransformRule {
+    /// All that decides which rows a table has.
+    pub(crate) fn choice_of_rows(&self) -> String {
+        self.plugin_names().fold(self.filter_text.value.clone(), |text, name| text + "\n" + name)
+    }
     /// `functions` are those of the plugins, in upper case.
     pub(super) fn read(index: usize, options: &Options, functions: &[String]) -> Option<Self> {
         let text =

@@ -7,14 +7,16 @@ mod pause;
 pub mod records;
 mod resume;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inlet_core::{Error, LaneSource, Result, Shard, Share, Source, StateDelta, StateEntries, TableName};
+use records::{Lane, Reader, Records};
 
 use crate::routing::{Routing, Rules};
 use crate::servers::{Seat, Servers, lane_prefix, prefix_of, state_of};
-use crate::state::{LANES, SOURCE, StateLog, replacing};
-use records::{Lane, Reader, Records};
+use crate::state::{LANES, PARKED, RECIPES, SOURCE, StateLog, replacing};
+
 pub use resume::{request_resume, retry_paused};
 
 /// Knows the pipeline's source, and can confine it to any of its tables.
@@ -183,6 +185,30 @@ fn upcast((server, source): (u32, Box<dyn LaneSource>)) -> (u32, Box<dyn Source>
 
 fn in_server(server: u32, state: StateEntries) -> impl Iterator<Item = (String, Vec<u8>)> {
     state.into_iter().map(move |(key, value)| (format!("{}{key}", prefix_of(server)), value))
+}
+
+pub struct CheckedSources {
+    pub main: Box<dyn Source>,
+    /// For the paused tables that no run has got as far as opening.
+    pub unopened: Option<Box<dyn Source>>,
+}
+
+/// Like `confine`, for `check`.
+pub fn confine_with_unopened(
+    source: Box<dyn Source>,
+    rules: &mut Rules,
+    log: &StateLog,
+) -> Result<CheckedSources> {
+    let lanes = Lanes::new(source, rules);
+    let is_unopened = |id: &String| log.entries_under(&format!("{PARKED}{id}/{RECIPES}")).is_empty();
+    let paused = Records::read(log)?.paused.into_iter().filter(|(id, _)| is_unopened(id));
+    let tables: BTreeSet<_> = paused.flat_map(|(_, pause)| pause.tables).collect();
+    let unopened = (!tables.is_empty())
+        .then(|| lanes.confined(move |sinks| sinks.iter().any(|sink| tables.contains(sink)), None))
+        .transpose()?;
+    let unopened = unopened
+        .map(|servers| Box::new(Servers::new(servers.into_iter().map(upcast).collect())) as Box<dyn Source>);
+    Ok(CheckedSources { main: confine(lanes.source, rules, log)?, unopened })
 }
 
 /// Confines a source, and its rules, to the tables that a run's main reader would have.

@@ -1,17 +1,20 @@
 //! What an edit of the pipeline file means for the rows that the sink already has.
 
 use Verdict::*;
-use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Table, TableName, Zone};
+use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone};
 use inlet_expr::Clause;
 use serde::Serialize;
 
 use super::plan::TablePlan;
 use super::recipe::{Filling, Ingredient, Recipe};
 use super::{Rules, some_of};
+use crate::advice::quoted;
 use crate::definition::TransformRule;
 use crate::plugins::Deletes;
 
 const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
+const CORRECTED: &str = "is computed as its expression says, where before";
+const MAX_TABLES_IN_A_FIX: usize = 64;
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,6 +34,9 @@ pub struct Edit {
     pub tables: Vec<String>,
     #[serde(skip)]
     mention: Option<Mention>,
+    /// Likewise, as patterns.
+    #[serde(skip)]
+    patterns: Vec<String>,
 }
 
 /// Edits, each with all the tables that it touches.
@@ -98,12 +104,16 @@ impl<'a> Comparison<'a> {
     fn add(&mut self, change: String, (verdict, reason): (Verdict, &'static str), mention: Option<&Mention>) {
         let table = self.table.to_string();
         match self.edits.iter_mut().find(|edit| edit.change == change && edit.verdict == verdict) {
-            Some(edit) => edit.tables.push(table),
+            Some(edit) => {
+                edit.tables.push(table);
+                edit.patterns.push(Selector::literal(self.table));
+            }
             None => self.edits.push(Edit {
                 change,
                 verdict,
                 reason,
                 tables: vec![table],
+                patterns: vec![Selector::literal(self.table)],
                 mention: mention.cloned(),
             }),
         }
@@ -184,17 +194,15 @@ impl<'a> Comparison<'a> {
         };
         // Any other column gets its resnapshot without being asked.
         if is_corrected && !former_meaning.is_empty() && self.old.has_key(name) {
-            self.add(
-                format!("`{name}` is computed as its expression says, where before {former_meaning}"),
-                judgement,
-                projection,
-            );
+            self.add(format!("`{name}` {CORRECTED} {former_meaning}"), judgement, projection);
         } else if is_rewritten {
             self.add(format!("the projection computes `{name}` differently"), judgement, projection);
         } else if self.has_new_zone && uses_zone {
             self.add_zone(&format!("`{name}`"), judgement);
         } else if old_type != type_name {
-            let is_wider = judgement.0 != Refused && old_type.parse().is_ok_and(|old| data_type.holds(old));
+            // A `true` may have stood for any number.
+            let is_wider = judgement.0 != Refused
+                && old_type.parse().is_ok_and(|old| old != DataType::Boolean && data_type.holds(old));
             let judgement = if is_wider { (Safe, "the new type holds the old values") } else { judgement };
             self.add(format!("`{name}` was {old_type}, and is now {type_name}"), judgement, None);
         }
@@ -245,10 +253,11 @@ impl Edit {
             Refused => "is refused",
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
-        let pattern = |fix: String| match &self.tables[..] {
-            [only] => fix.replace("DB.TABLE", only),
-            _ => fix,
+        let pattern = |fix: String| match self.patterns.len() {
+            ..=MAX_TABLES_IN_A_FIX => fix.replace("DB.TABLE", &quoted(&self.patterns.join(","))),
+            _ => format!("{fix}. For DB.TABLE, write a pattern of those tables"),
         };
+        let undo = if change.contains(CORRECTED) { "write that out" } else { "undo the edit" };
         let problem = Error::definition(format!(
             "since the state's last run, {change} (for {tables}). This edit {verdict}: {reason}"
         ))
@@ -257,7 +266,7 @@ impl Edit {
             Safe => report.note(problem),
             NeedsCopy if is_accepted => report.warn(problem),
             NeedsCopy => report.error(problem.with_fix(pattern(format!("undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}")))),
-            Refused => report.error(problem.with_fix(pattern(format!("undo the edit; or run {OVERWRITE}, and run again; or, for other partition keys, {START_OVER}")))),
+            Refused => report.error(problem.with_fix(pattern(format!("{undo}; or run {OVERWRITE}, and run again; or, for other partition keys, {START_OVER}")))),
         }
     }
 }

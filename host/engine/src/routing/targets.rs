@@ -11,8 +11,8 @@ use twox_hash::XxHash3_128;
 
 use super::Rules;
 use super::plan::TablePlan;
-use crate::evolution;
 use crate::state::{FEEDERS, StateLog, key};
+use crate::{TransformRule, evolution};
 
 #[derive(Clone)]
 pub struct Target {
@@ -237,7 +237,11 @@ impl Targets {
         let checksum = |text: String| XxHash3_128::oneshot(text.as_bytes()) as u64;
         let sources = target.sources.iter().chain(self.left.get(name).into_iter().flatten());
         let pipeline = checksum(format!("{}\n{}", rules.settings.name, rules.addresses.join("\n")));
-        Some(sources.fold(pipeline, |sum, source| sum.wrapping_add(checksum(source.key()))))
+        // Under another filter or other plugins, the same sources give other rows.
+        let with_rule = |source: &TableName| {
+            source.key() + &rules.transform_of(source).map(TransformRule::choice_of_rows).unwrap_or_default()
+        };
+        Some(sources.fold(pipeline, |sum, source| sum.wrapping_add(checksum(with_rule(source)))))
     }
 
     pub fn replace(&mut self, table: &Arc<Table>) {

@@ -154,7 +154,7 @@ fn note_equality_by_value(site: &mut Site, indexes: &[usize]) {
     if let (Clause::Filter, Some((_, other))) =
         (site.binder.clause, others.iter().find(|other| family(other.1) != family(*subject)))
     {
-        site.note_correction(&format!("a {subject} never equalled a {other} in a filter"), "FALSE");
+        site.note_correction(&format!("{subject} never equalled {other} in a filter"), "FALSE");
     }
     let differs =
         |&&(index, other): &&(usize, DataType)| match (java_type(site, *first), java_type(site, index)) {

@@ -8,7 +8,7 @@ use inlet_core::{Error, MemoryPool, Reservation, Result};
 
 use super::event::{self, END_AT, Event, HEADER_LENGTH};
 use super::inflate;
-use super::rollbacks::{Landmark, Savepoints};
+use super::rollbacks::{Boundary, Savepoints};
 use crate::cursor::Malformed;
 
 const BLOCK_BYTES: usize = 256 << 10;
@@ -85,10 +85,10 @@ impl BlockWriter {
 
     /// The server logs rolled-back rows when their transaction also wrote a table that can't roll back.
     fn sift(&mut self, event: &[u8]) -> Result<()> {
-        match Landmark::of(event)? {
+        match Boundary::of(event)? {
             None if self.savepoints.is_empty() => self.push(event),
             None => self.savepoints.hold(event),
-            Some(Landmark::Begin { may_roll_back }) => {
+            Some(Boundary::Begin { may_roll_back }) => {
                 self.push(event)?;
                 self.changes_from = Some(self.block.ends.len());
                 if may_roll_back {
@@ -96,13 +96,13 @@ impl BlockWriter {
                 }
                 Ok(())
             }
-            Some(Landmark::Savepoint(name)) => {
+            Some(Boundary::Savepoint(name)) => {
                 self.savepoints.set(name);
                 Ok(())
             }
-            Some(Landmark::RollbackTo(name)) if self.savepoints.roll_back_to(&name)? => Ok(()),
-            Some(Landmark::RollbackTo(_)) => self.release().and_then(|()| self.push(event)),
-            Some(Landmark::End { is_rollback }) => {
+            Some(Boundary::RollbackTo(name)) if self.savepoints.roll_back_to(&name)? => Ok(()),
+            Some(Boundary::RollbackTo(_)) => self.release().and_then(|()| self.push(event)),
+            Some(Boundary::End { is_rollback }) => {
                 if is_rollback {
                     self.retract();
                 }

@@ -9,14 +9,14 @@ use super::spool::Spool;
 use crate::cursor::Parsed;
 
 /// An event that gives a transaction its shape.
-pub enum Landmark {
+pub enum Boundary {
     Begin { may_roll_back: bool },
     Savepoint(String),
     RollbackTo(String),
     End { is_rollback: bool },
 }
 
-impl Landmark {
+impl Boundary {
     #[inline]
     pub fn of(bytes: &[u8]) -> Parsed<Option<Self>> {
         let event = Event::parse(bytes)?;

@@ -125,10 +125,13 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
     Ok(reader.position())
 }
 
-/// Whether the binlog still has that very event.
-pub fn has_landmark(link: &Link, landmark: &Landmark) -> Result<bool> {
-    let start = Position { offset: landmark.offset, ..Position::start_of(&landmark.file) };
+/// Whether the binlog still has that very event. `position` is later in its file.
+pub fn has_landmark(link: &Link, landmark: &Landmark, position: &Position) -> Result<bool> {
     let is_file_start = landmark.offset == Position::FIRST_OFFSET;
+    // A file's first event is sent wherever the dump starts, so what lies between needn't be.
+    let offset =
+        if is_file_start && position.file == landmark.file { position.offset } else { landmark.offset };
+    let start = Position { offset, ..Position::start_of(&landmark.file) };
     let is_it = |_: &Reader, event: &Event<'_>| {
         stop_if(event.kind != event::ROTATE && (is_file_start || event.kind != event::FORMAT_DESCRIPTION))
     };

@@ -36,7 +36,7 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
             "GRANT REPLICATION CLIENT ON *.* to this user"
         }
         1227 => "GRANT REPLICATION SLAVE ON *.* to this user",
-        1690 if text.contains("server_id") => {
+        1690 if text.to_lowercase().contains("exp((1000 *") || text.to_lowercase().contains("exp(1000 *") => {
             return Error::fatal("another server than the one whose binlog we read has answered the copy's SELECT, and may lag behind it")
                 .with_fix("connect to the server itself, or have the proxy send all of this account's statements to one server")
                 .concerning_all();

@@ -1,8 +1,9 @@
 //! A TINYINT(1) is a boolean until it turns out to hold another number.
 
-use inlet_core::{TableName, WideColumns};
+use inlet_core::{ErrorKind, Result, TableName, WideColumns};
 
 use super::{ColumnKind, TableDefinition};
+use crate::client::{Connection, quote_name, quote_table};
 
 /// One server's share of the columns that have.
 #[derive(Clone, Default)]
@@ -16,6 +17,34 @@ pub struct Widening {
 impl Widening {
     pub fn note(&self, table: &TableName, column: &str) {
         self.columns.lock().insert((self.address.clone(), table.clone(), column.to_lowercase()));
+    }
+
+    /// Looks at a table's first rows, so that most such columns are numbers from the start: some sinks can't retype one.
+    pub fn sample(&self, connection: &mut Connection, table: &TableDefinition) -> Result<()> {
+        const ROWS: usize = 10_000;
+        let flags: Vec<_> =
+            table.columns.iter().filter(|column| column.kind == ColumnKind::TinyFlag).collect();
+        if flags.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<_> = flags.iter().map(|column| quote_name(&column.name)).collect();
+        let tests: Vec<_> = names.iter().map(|name| format!("MAX({name} NOT IN (0, 1))")).collect();
+        let sql = format!(
+            "SELECT {} FROM (SELECT {} FROM {} LIMIT {ROWS}) AS sample",
+            tests.join(", "),
+            names.join(", "),
+            quote_table(&table.name)
+        );
+        match connection.query_row(&sql) {
+            Ok(row) => {
+                let wide = flags.iter().enumerate().filter(|(index, _)| row.text(*index) == "1");
+                wide.for_each(|(_, column)| self.note(&table.name, &column.name));
+                Ok(())
+            }
+            Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+            // The copy meets the same error, or the same values.
+            Err(_) => Ok(()),
+        }
     }
 
     pub fn tables(&self) -> Vec<TableName> {

@@ -206,10 +206,7 @@ fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Resu
         _ => return Ok(()),
     };
     let problem = Error::fatal(format!("a write to {name} was logged as a statement, without its rows"));
-    if tables.backfills && tables.get(&name).is_some() {
-        tables.note_recurring(name, problem.message());
-        return Ok(());
-    }
+
     tables.pardon(
         &name,
         problem.with_fix(format!("set binlog_format = ROW in every session, and {COPY_AGAIN}")),

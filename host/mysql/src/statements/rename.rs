@@ -84,13 +84,15 @@ fn replace(
     let has_key = tables.get(name).is_some_and(|old| !old.definition.primary_key.is_empty());
     let (remedy, definition) = match (tables.copies(), definition) {
         (true, _) if has_key => return Ok(vec![Effect::Replace(name.clone(), why)]),
-        // An append table can't be copied again, so no row from here on may be passed over.
-        (true, None) => (Remedy::Copy, tables.describe_now(name)?),
-        (true, known) => (Remedy::Copy, known),
+        // An append table may get no resnapshot, so no row from here on may be passed over.
+        (true, None) => (Remedy::Replacement, tables.describe_now(name)?),
+        (true, known) => (Remedy::Replacement, known),
         (false, known) => (Remedy::Backfill, known),
     };
     let out_of_step = Effect::OutOfStep(name.clone(), Unlogged { remedy, ..Unlogged::new(why) });
-    Ok([out_of_step].into_iter().chain(take_over(name, definition, tables)?).collect())
+    let emptied =
+        (remedy == Remedy::Replacement && tables.get(name).is_some()).then(|| Effect::Truncate(name.clone()));
+    Ok(emptied.into_iter().chain([out_of_step]).chain(take_over(name, definition, tables)?).collect())
 }
 
 /// From here on, the name's rows are another table's, with no copy of those that it has.

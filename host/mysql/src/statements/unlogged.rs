@@ -108,6 +108,8 @@ fn keeps_values(old: &ColumnDefinition, new: &ColumnDefinition, is_written: bool
         (Time(digits), Time(finer))
         | (DateTime(digits), DateTime(finer))
         | (Timestamp(digits), Timestamp(finer)) => finer >= digits,
+        // Even a TINYTEXT has room for these.
+        (Char(..=63) | VarChar(..=63), Text) | (Binary(..=255) | VarBinary(..=255), Blob) => true,
         (Char(_) | VarChar(_) | Enum(_) | Set(_), Text) | (Binary(_) | VarBinary(_), Blob) => is_strict,
         // Strict mode too cuts spaces off a text's end.
         (VarChar(length), VarChar(longer)) => longer >= length,

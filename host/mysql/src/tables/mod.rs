@@ -151,6 +151,11 @@ impl Tables {
         self.selects(name) || self.foreign_keys.is_parent(name)
     }
 
+    /// `None` when a TINYINT(1) is a boolean whatever it holds, or never one.
+    pub fn widening(&self) -> Option<&Widening> {
+        self.mapping.widening.as_ref()
+    }
+
     /// With the TINYINT(1) columns that have turned out to hold numbers.
     pub fn widened(&self, mut definition: TableDefinition) -> TableDefinition {
         self.mapping.widening.iter().for_each(|widening| widening.apply_to(&mut definition));
@@ -198,8 +203,11 @@ impl Tables {
             };
             let id_of =
                 |name: &String| Some(table.definition.columns[table.definition.find_column(name)?].id);
+            let has_generated = table.definition.columns.iter().any(|column| column.is_generated);
             let columns = match &change {
-                Change::Update(names) if !names.is_empty() => names.iter().map(id_of).collect(),
+                Change::Update(names) if !names.is_empty() && !has_generated => {
+                    names.iter().map(id_of).collect()
+                }
                 _ => vec![None],
             };
             let why = format!("a change to {origin} may have cascaded to it, which MySQL doesn't log");
@@ -299,8 +307,10 @@ impl Tables {
     }
 
     pub fn add(&mut self, definition: TableDefinition) -> Result<Arc<CapturedTable>> {
-        let table =
-            self.capture(TableDefinition { are_flags_checked: self.copies(), ..self.widened(definition) })?;
+        let table = self.capture(TableDefinition {
+            are_flags_checked: self.copies() && self.widening().is_some(),
+            ..self.widened(definition)
+        })?;
         self.unannounced.push(table.table.clone());
         self.replace(table.clone()).map(|()| table)
     }

@@ -98,6 +98,10 @@ impl Source for PaimonSource {
         Ok(Vec::new())
     }
 
+    fn start(&self) -> inlet_core::Start {
+        inlet_core::Start::Batch
+    }
+
     fn is_resumable(&self) -> bool {
         false
     }

@@ -54,7 +54,15 @@ impl Rows {
                         let values = forms::for_pipeline(&records.columns[index], &self.layout.types[index])?;
                         let is_retyped = self.stored.columns[index].data_type != column.data_type;
                         Ok(if is_retyped {
-                            cast_with_options(&values, &column.data_type.arrow(), &strictly)?
+                            cast_with_options(&values, &column.data_type.arrow(), &strictly).map_err(
+                                |cause| {
+                                    Error::fatal(format!(
+                                        "an old row's `{}` doesn't fit its new type: {cause}",
+                                        column.name
+                                    ))
+                                    .with_fix(format!("replace all its rows, with {}", inlet_core::OVERWRITE))
+                                },
+                            )?
                         } else {
                             values
                         })

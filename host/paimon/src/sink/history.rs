@@ -65,7 +65,10 @@ impl PaimonSink {
         };
         let errors =
             names.par_iter().with_max_len(1).filter_map(|name| check(name).within_sink_table(name).err());
-        Error::all_of(self.commit_pool.install(|| errors.collect())).map_or(Ok(()), Err)
+        let errors: Vec<_> = self.commit_pool.install(|| errors.collect());
+        // Each table would say the same of a state that was left behind.
+        let about_all = errors.iter().find(|error| error.culprit().is_none()).cloned();
+        about_all.or_else(|| Error::all_of(errors)).map_or(Ok(()), Err)
     }
     pub(super) fn tables_changed_since(
         &self,

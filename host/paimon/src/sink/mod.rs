@@ -356,8 +356,20 @@ impl Sink for PaimonSink {
         Some(Arc::new(self.warehouse.clone()))
     }
 
-    fn set_claim(&mut self, name: &TableName, claim: Claim) {
-        self.claims.insert(name.clone(), claim);
+    fn set_claim(&mut self, name: &TableName, claim: Claim) -> Result<()> {
+        let before = self.claims.insert(name.clone(), claim);
+        // The lake must say that it keeps rows which no source has, even if no more rows come.
+        if before.is_some_and(|before| before.sources.is_some())
+            && claim.sources.is_none()
+            && self.find_occupant(name)? != Occupant::Nobody
+        {
+            self.admit(std::slice::from_ref(name))?;
+            self.with_table(name, |active| {
+                active.has_lost_claim = true;
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     fn occupant(&mut self, name: &TableName) -> Result<Occupant> {

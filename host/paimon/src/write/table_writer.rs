@@ -194,7 +194,7 @@ impl TableWriter {
     }
 
     /// What the next commit does with rows, if anything. Call `start_spill` first.
-    pub fn take_step(&mut self, claim: Claim) -> Result<Option<Step>> {
+    pub fn take_step(&mut self, claim: Claim, is_claim_new: bool) -> Result<Option<Step>> {
         let mut indexes = Vec::new();
         for Partition { values, index, .. } in &mut self.placement.partitions {
             if let Some(index) = index {
@@ -214,7 +214,7 @@ impl TableWriter {
             replaced =
                 (!data.is_empty()).then(|| PartitionFilter::exactly(&self.layout, written)).transpose()?;
         }
-        if data.is_empty() && replaced.is_none() {
+        if data.is_empty() && replaced.is_none() && !is_claim_new {
             return Ok(None);
         }
         let append = Append {

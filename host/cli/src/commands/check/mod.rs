@@ -7,7 +7,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use inlet_core::{Attention, Error, Problem, Report, Result, Severity, Source, Trouble};
-use inlet_engine::{Check, Overview, Patience, Plan, Rules, StateLog, StopHandle, confine, shards};
+use inlet_engine::{
+    Check, Overview, Patience, Plan, Rules, StateLog, StopHandle, confine_with_unopened, shards,
+};
 
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
@@ -57,7 +59,7 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
 pub fn of_draft(parts: Option<Parts>, source: Option<&dyn Source>, report: &Report) -> serde_json::Value {
     let plan = parts.and_then(|Parts { rules, outputs, state, owner, .. }| {
         let state = report.ok(StateLog::peek(state))?;
-        Some(Check { rules, source, outputs, state, owner, is_offline: false }.run(report))
+        Some(Check { rules, source, unopened: None, outputs, state, owner, is_offline: false }.run(report))
     });
     json::render(&Findings::new(Vec::new(), plan.unwrap_or_default(), report))
 }
@@ -77,12 +79,13 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
     let attention = report.ok(Overview::of(&state)).flatten().map(|overview| overview.attention);
     for Attention { table, trouble, reason, .. } in attention.unwrap_or_default() {
         if let (Trouble::Paused | Trouble::CatchingUp, Some(reason)) = (trouble, reason) {
-            report.warn(Error::fatal(format!("{table} was paused, and isn't checked: {reason}")));
+            report.warn(Error::fatal(format!("{table} was paused, and a run tries it again: {reason}")));
         }
     }
-    let source = source.and_then(|source| report.ok(confine(source, &mut rules, &state)));
-    let source = source.as_deref();
-    Check { rules, source, outputs, state, owner, is_offline: args.offline }.run(report)
+    let sources = source.and_then(|source| report.ok(confine_with_unopened(source, &mut rules, &state)));
+    let (source, unopened) =
+        (sources.as_ref().map(|it| &*it.main), sources.as_ref().and_then(|it| it.unopened.as_deref()));
+    Check { rules, source, unopened, outputs, state, owner, is_offline: args.offline }.run(report)
 }
 
 fn settings(Rules { settings, policy, .. }: &Rules) -> Vec<Setting> {

@@ -171,7 +171,7 @@ impl SinkTables {
     }
 
     fn take_up_feeding(&mut self, name: &TableName, is_new: bool) -> Result<()> {
-        self.claim(name, false);
+        self.claim(name, false)?;
         // A table that merges its rows by a rule is meant to get several with one key.
         let is_guarded = self.feeding(name).may_share_keys && self.sink.why_rows_count(name).is_none();
         match self.sink.lake().filter(|_| is_guarded) {
@@ -183,11 +183,11 @@ impl SinkTables {
         }
     }
 
-    fn claim(&mut self, name: &TableName, is_whole: bool) {
+    fn claim(&mut self, name: &TableName, is_whole: bool) -> Result<()> {
         // Release 0.1.0 made no note of the rows that it kept through a TRUNCATE.
         let has_made_table = self.made.contains(name) && self.policy.applies(ChangeKind::TruncateTable);
         let claim = Claim { sources: self.feeding(name).sources, has_made_table, is_whole };
-        self.sink.set_claim(name, claim);
+        self.sink.set_claim(name, claim)
     }
 
     fn expect_empty(&mut self, name: &TableName, what: &str) -> Result<()> {

@@ -195,7 +195,8 @@ impl SinkTables {
         if !found.is_empty()
             && (was_made || !matches!(self.policy.expansion, Expansion::Disabled | Expansion::Check))
         {
-            actual = self.expand(actual, &found, record)?;
+            let is_ours = was_made || self.has_only_our_rows(&actual.name)?;
+            actual = self.expand(actual, &found, record, is_ours)?;
         }
 
         let (left, feeding) = (differences(&actual, wanted), self.feeding(&actual.name));
@@ -211,7 +212,9 @@ impl SinkTables {
         if left.iter().any(|difference| is_fatal(&difference)) {
             return Err(refusal(&actual, &left.iter().collect::<Vec<_>>()));
         }
-        self.warn_of(&actual, &left);
+        if !feeding.is_out_of_step {
+            self.warn_of(&actual, &left);
+        }
         let unfilled =
             actual.columns.iter().filter(|column| is_first_meeting && wanted.column(&column.name).is_none());
         for column in unfilled {
@@ -224,23 +227,37 @@ impl SinkTables {
         Ok(shared_if_alike(actual, wanted))
     }
 
+    /// Or soon will have. A lost state doesn't know that it has made the table.
+    fn has_only_our_rows(&mut self, name: &TableName) -> Result<bool> {
+        if !self.feedings.contains_key(name) || !self.sink.has_staging() {
+            return Ok(false);
+        }
+        self.claim(name, false)?;
+        Ok(self.feeding(name).is_requested || self.sink.occupant(name)? == Occupant::ThisPipeline)
+    }
+
     /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
     /// later, the differences may be those that the policy has left.
-    fn expand(&mut self, actual: Table, found: &[Difference], record: &TableRecord) -> Result<Table> {
-        let (must_succeed, was_made) =
-            (self.policy.expansion == Expansion::Expand && record.has_left, record.was_made);
+    fn expand(
+        &mut self,
+        actual: Table,
+        found: &[Difference],
+        record: &TableRecord,
+        is_ours: bool,
+    ) -> Result<Table> {
+        let must_succeed = self.policy.expansion == Expansion::Expand && record.has_left;
         let policy = self.policy.clone();
         let is_tried = |difference: &&Difference| match difference {
             Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
             Difference::Narrow { theirs, ours } => {
                 // A TINYINT(1) that holds numbers widens the column that was made for its flags.
-                let is_wanted = was_made
+                let is_wanted = is_ours
                     || policy.expansion != Expansion::AddColumns
                     || (theirs.data_type, *ours) == (DataType::Boolean, DataType::TinyInt);
                 is_wanted && policy.applies(ChangeKind::AlterColumnType)
             }
             Difference::NotNull(_) | Difference::Unfilled(_) => {
-                was_made && policy.applies(ChangeKind::AlterColumnType)
+                is_ours && policy.applies(ChangeKind::AlterColumnType)
             }
             Difference::Key { .. } => !matches!(policy.behavior, Behavior::Exception | Behavior::Ignore),
         };

@@ -96,6 +96,12 @@ impl Publisher for Judge<'_> {
     }
 }
 
+/// Whether only the sink may have the column's values.
+fn is_kept(plan: &ResnapshotPlan, column: &String) -> bool {
+    !plan.staging.filled_columns.iter().any(|name| name.eq_ignore_ascii_case(column))
+        && !plan.reason.renamed.contains(column)
+}
+
 fn refusal(reason: &Reason, obstacle: &str) -> Error {
     Error::fatal(format!("{}, and it can't be copied again by itself: {obstacle}", reason.why))
         .with_fix(format!("replace all its rows with those that the sources have now, with {OVERWRITE}"))
@@ -218,6 +224,14 @@ impl SinkTables {
         if !self.sink.has_staging() {
             let obstacle = match &why_rows_count {
                 Some(why) => Some(format!("a sink that isn't Paimon would get its rows twice, since {why}")),
+                None if let Some(column) =
+                    actual.columns.iter().find(|column| is_kept(plan, &column.name)) =>
+                {
+                    Some(format!(
+                        "a sink that isn't Paimon would lose the values that only it has, in `{}`",
+                        column.name
+                    ))
+                }
                 None if reason.deletes && !self.has_staging_beside => Some(
                     "a sink that isn't Paimon can't be read back, to find the rows that are gone".to_owned(),
                 ),
@@ -226,14 +240,19 @@ impl SinkTables {
             return match obstacle {
                 Some(obstacle) if !is_requested && self.sink.occupant(&actual.name)? != Occupant::Nobody => {
                     refuse(refusal(reason, &obstacle).with_fix(
-                        "remove such rows from that sink yourself; `schema.change.backfill: false` under `pipeline` lets every such change pass",
+                        "`schema.change.backfill: false` under `pipeline` lets every such change pass",
                     ))
                 }
                 _ if why_rows_count.is_some() => {
-                    self.report.warn(Error::fatal(format!("{}: a sink that isn't Paimon doesn't get the second copy: {NO_KEY}", actual.name)));
+                    self.report.warn(Error::fatal(format!(
+                        "{}: a sink that isn't Paimon doesn't get the second copy: {NO_KEY}",
+                        actual.name
+                    )));
                     Ok(Copying::Declined)
                 }
-                _ if reason.urgency == Urgency::Recurring && self.has_staging_beside => Ok(Copying::ByDifference),
+                _ if reason.urgency == Urgency::Recurring && self.has_staging_beside => {
+                    Ok(Copying::ByDifference)
+                }
                 _ => {
                     if is_requested && !self.has_staging_beside {
                         let note = "a sink that isn't Paimon gets every row again, and keeps those that no source has";
@@ -273,11 +292,9 @@ impl SinkTables {
         let Some(stored) = lake.map(|lake| lake.open(&plan.staging.original())).transpose()?.flatten() else {
             return Ok(());
         };
-        let is_kept = |name: &String| {
-            !plan.staging.filled_columns.contains(name) && !plan.reason.renamed.contains(name)
-        };
+
         let columns = &stored.table().columns;
-        let kept: Vec<_> = (0..columns.len()).filter(|&index| is_kept(&columns[index].name)).collect();
+        let kept: Vec<_> = (0..columns.len()).filter(|&index| is_kept(plan, &columns[index].name)).collect();
         if kept.is_empty() && !stored.ignores_deletes() {
             return Ok(());
         }
@@ -391,7 +408,7 @@ impl SinkTables {
         let asks_if_emptied = !is_requested
             && reason.urgency == Urgency::Now
             && !self.policy.applies(ChangeKind::TruncateTable);
-        self.claim(&original, overwrites || judges_rows);
+        self.claim(&original, overwrites || judges_rows)?;
         let staging = Staging { overwrites, kept_rows, reports_old_rows, ..plan.staging.clone() };
         self.sink.publish_staging(
             &staging,

@@ -16,7 +16,10 @@ impl Router {
         for meeting in meetings.into_iter().flatten() {
             let table = &meeting.table;
             // Dead letters have no source, and a batch that commits once says by its write mode what it means.
-            if self.targets.get(table).is_none() || self.rules.sink.commits_once() {
+            if self.targets.get(table).is_none()
+                || self.rules.sink.commits_once()
+                || self.rules.start == Start::Batch
+            {
                 continue;
             }
             *occupied.entry(table.clone()).or_default() += 1;
@@ -68,6 +71,8 @@ impl Router {
                 Err(Error::fatal(format!("{what}, and any that it reads again would count twice"))
                     .with_fix("run with the --state that has written them, or remove the table"))
             }
+            // A table that can't be read may well be empty.
+            (Occupant::Unknown, _) => Ok(()),
             (_, _) if !copies => Ok(()),
             (Occupant::Others, None) => self.report_cause(table, Reason::missed_changes(what), None),
             (_, Some(why)) => {
@@ -77,7 +82,7 @@ impl Router {
                     ))
                     .offering_to_keep_rows())
             }
-            (_, None) => Ok(()),
+            (Occupant::Nobody, None) => Ok(()),
         }
     }
 

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Error, OVERWRITE, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName,
-    Within, decode_state, encode_state,
+    Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Report, Result, SchemaChange, StateDelta, StateEntries,
+    Table, TableName, Within, decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};
@@ -238,6 +238,9 @@ impl Router {
         if !is_made_good {
             self.edits.compare(plan, old, new, &merged, &self.rules);
         }
+        for left in old.sinks.iter().filter(|was| own.iter().all(|own| own.name != was.name)) {
+            self.targets.set_orphans(&left.name, true)?;
+        }
         let corrected = old.corrected_since(plan);
         for own in own {
             // The former converters may have kept rows that these wouldn't.
@@ -297,7 +300,11 @@ impl Router {
         let was = self.flow(&name)?.plan.clone();
         let (plan, own) = self
             .plan(source.clone(), was.former_names_in(&source), Some(&was))
-            .within(|| format!("the rules wouldn't fit {name} after this"))?;
+            .within(|| format!("the rules wouldn't fit {name} after this"))
+.map_err(|error| {
+    let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {COPY_AGAIN}"));
+    fix.into_iter().fold(error, Error::with_fix)
+})?;
         self.adopt(plan, &own)
     }
 

@@ -11,6 +11,7 @@ use inlet_core::{
 use super::{Flow, Router};
 use crate::evolution::{Feeding, Order, ResnapshotPlan};
 use crate::routing::Deletion;
+use crate::routing::router::TablePlan;
 use crate::state::{KEEP_ROWS, key};
 use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
 
@@ -61,14 +62,15 @@ impl Router {
                 {
                     continue;
                 }
-                Remedy::Copy | Remedy::RequiredCopy | Remedy::Overwrite => {
+                Remedy::Copy | Remedy::Replacement | Remedy::RequiredCopy | Remedy::Overwrite => {
                     (Initiator::Automatic, Urgency::Now)
                 }
             };
             let deletes = !keeps_rows && column.is_none_or(|id| plan.selects_by(id, &table));
+            let is_optional = *remedy == Remedy::Replacement && self.targets.has_orphans(&sink);
             self.report_cause(
                 &sink,
-                Reason { deletes, ..Reason::new(&why, initiator, urgency) },
+                Reason { deletes, is_optional, ..Reason::new(&why, initiator, urgency) },
                 Some(source),
             )?;
         }
@@ -360,8 +362,11 @@ impl Router {
                 plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
             })
         };
-        let is_filled =
-            |name: &String| plans.iter().all(|plan| plan.output.counterpart(name, &table).is_some());
+        // A shard that has never had a column has no old values in it.
+        let is_filled = |name: &String| {
+            let has_it = |plan: &&Arc<TablePlan>| plan.output.counterpart(name, &table).is_some();
+            plans.iter().all(has_it) || plans.iter().any(has_it) && !target.has_dropped(name)
+        };
         let deletion = plans
             .iter()
             .map(|plan| Deletion::of(plan, &self.rules))
