@@ -202,7 +202,7 @@ impl Supervisor {
             return false;
         }
         let culprits: BTreeSet<_> = errors.iter().flat_map(Error::culprits).map(Culprit::table).collect();
-        let has_failed = |source| {
+        let has_failed = |source: &TableName| {
             culprits.contains(source)
                 || outcome.lanes.sinks_of(source).iter().any(|sink| culprits.contains(sink))
         };

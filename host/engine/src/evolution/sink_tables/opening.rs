@@ -107,9 +107,9 @@ impl SinkTables {
             !wanted.primary_key.is_empty()
                 && actual.column_names(&actual.primary_key) == wanted.column_names(&wanted.primary_key)
         };
-        let updated = TableRecord {
-            was_made,
-            had_our_key: !was_made && (record.had_our_key || has_our_key()),
+        // A lost state can't tell whether the source has had the table's key.
+let may_have_lost_key = acquaintance == Acquaintance::None && wanted.primary_key.is_empty() && !actual.primary_key.is_empty() && self.has_only_our_rows(name)?;
+let updated = TableRecord { was_made, had_our_key: !was_made && (record.had_our_key || may_have_lost_key || has_our_key()),
             has_left: false,
             zone,
             why_rows_count: self.why_rows_count(&actual),
@@ -195,7 +195,7 @@ impl SinkTables {
         if !found.is_empty()
             && (was_made || !matches!(self.policy.expansion, Expansion::Disabled | Expansion::Check))
         {
-            let is_ours = was_made || self.has_only_our_rows(&actual.name)?;
+            let is_ours = was_made || self.feeding(&actual.name).is_requested || self.has_only_our_rows(&actual.name)?;
             actual = self.expand(actual, &found, record, is_ours)?;
         }
 
@@ -227,13 +227,13 @@ impl SinkTables {
         Ok(shared_if_alike(actual, wanted))
     }
 
-    /// Or soon will have. A lost state doesn't know that it has made the table.
+    /// A lost state doesn't know that it has made the table.
     fn has_only_our_rows(&mut self, name: &TableName) -> Result<bool> {
         if !self.feedings.contains_key(name) || !self.sink.has_staging() {
             return Ok(false);
         }
         self.claim(name, false)?;
-        Ok(self.feeding(name).is_requested || self.sink.occupant(name)? == Occupant::ThisPipeline)
+        Ok(self.sink.occupant(name)? == Occupant::ThisPipeline)
     }
 
     /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
