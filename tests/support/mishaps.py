@@ -9,7 +9,9 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import Any
 
+from . import tools
 from .chaos import CRASH_POINTS
 from .ddl_with_rows import DdlWithRows, attempt
 from .inlet import Process
@@ -17,10 +19,12 @@ from .pipeline import Pipeline
 from .printed_fixes import PrintedFix, printed_fixes
 from .related_tables import RelatedTables
 from .source_judge import assert_equals_source, base_tables
-from .status import status_command
+from .status import status_command, wait_for_status
 
 # So that a run that's soon killed has checkpoints.
 OFTEN = ("-D", "execution.checkpointing.interval=50ms")
+# Random DDL leaves broken views, which --force skips.
+DUMP_FLAGS = ("--force", "--hex-blob", "--set-gtid-purged=OFF", "--column-statistics=0")
 # A table may have more than one cause, of which a run tells the first.
 ROUNDS_OF_FIXES = 3
 
@@ -36,6 +40,7 @@ class Steps:
         self._folders = {"state": pipeline.state, "warehouse": pipeline.warehouse}
         self._run: Process | None = None
         self._in_lake: set[Path] = set()
+        self._as_text: set[str] = set()
         pipeline.source["tables"] = ", ".join(rf"{name}.\.*" for name in databases)
         del pipeline.document["pipeline"]
 
@@ -60,9 +65,11 @@ class Steps:
 
     def dump(self, database: str, *flags: str) -> None:
         server = self._db.server
-        own = [] if server.is_mariadb else ["--set-gtid-purged=OFF"]
-        # Random DDL leaves broken views, which it complains of and skips.
-        command = [*server.client("mysqldump"), "--force", "--hex-blob", *own, *flags]
+        program, *login = server.client("mysqldump")
+        if server.is_mariadb:
+            # Its packages here have none.
+            program = str(tools.mysql_home("8.4") / "bin" / "mysqldump")
+        command = [program, *login, *DUMP_FLAGS, *flags]
         done = subprocess.run([*command, "--databases", database], capture_output=True, check=False)
         assert b"CREATE DATABASE" in done.stdout, done.stderr
         (self._backups / database).write_bytes(done.stdout)
@@ -72,6 +79,15 @@ class Steps:
         dump = (self._backups / database).read_bytes()
         subprocess.run(command, input=dump, capture_output=True, check=False)
         self._db.execute(f"USE {self._db.name}")
+
+    def transplant(self, database: str, source: str, target: str) -> None:
+        """Gives a table the rows of another, by its tablespace."""
+        db, folder = self._db, self._db.server.data_dir / database
+        db.execute(f"ALTER TABLE {database}.{target} DISCARD TABLESPACE")
+        db.execute(f"FLUSH TABLES {database}.{source} FOR EXPORT")
+        for suffix in ("ibd", "cfg"):
+            shutil.copy(folder / f"{source}.{suffix}", folder / f"{target}.{suffix}")
+        db.execute("UNLOCK TABLES", f"ALTER TABLE {database}.{target} IMPORT TABLESPACE")
 
     def back_up(self) -> None:
         for name, folder in self._folders.items():
@@ -112,11 +128,31 @@ class Steps:
                 return
             for fix in fixes:
                 assert fix not in followed, f"the fix didn't help: {fix}"
-                fix.follow()
+                self._follow(fix)
                 followed.append(fix)
                 self.counts["a fix"] += 1
             fixes = self.judge()
         assert not fixes, f"still paused: {fixes}\nafter {followed}"
+
+    def mend_while_running(self) -> None:
+        """Follows the fixes that a run's status gives, and leaves it running."""
+        run = self._run = self._pipeline.serve(*OFTEN)[0]
+
+        def has_retried(status: Any) -> bool:
+            return all(table["state"] != "catching-up" for table in status["attention"]["tables"])
+
+        status = wait_for_status(run, has_retried, "the paused tables to be tried again")
+        for table in status["attention"]["tables"]:
+            if table["state"] == "paused":
+                self._follow(PrintedFix(table["reason"], table["fix"]))
+                self.counts["a fix while running"] += 1
+
+    def _follow(self, fix: PrintedFix) -> None:
+        if column := fix.column_as_text:
+            self._as_text.add(column)
+            self._pipeline.source["columns-as-text"] = ",".join(sorted(self._as_text))
+            self._pipeline.write()
+        fix.follow()
 
     def _paused(self) -> set[str]:
         tables = status_command("--state", self._pipeline.state)["attention"]["tables"]
@@ -156,6 +192,7 @@ class Mishaps:
             self._random_ddl: 10,
             self._cascades: 4,
             self._unlogged_change: 2,
+            self._imported_tablespace: 1,
             self._dump_restore: 2,
             self._lost_state: 1,
             self._older_state: 1,
@@ -175,8 +212,13 @@ class Mishaps:
                 point = dice.choice(list(CRASH_POINTS))
                 self._do(steps.crash, f"{point}:{dice.randint(1, CRASH_POINTS[point])}")
             # Otherwise the next event meets tables that are behind, or paused.
-            if (roll := dice.random()) < 0.6:
-                self._do(steps.mend if roll < 0.45 else steps.judge)
+            if (roll := dice.random()) < 0.4:
+                self._do(steps.mend)
+            elif roll < 0.65:
+                self._do(steps.judge)
+                if roll < 0.55:
+                    self._do(steps.mend_while_running)
+                    self._kill()
             if dice.random() < 0.25:
                 self._do(steps.back_up)
         self._do(steps.mend)
@@ -197,7 +239,10 @@ class Mishaps:
             self._do(self._steps.start)
         work()
         if is_running:
-            self._do(self._steps.kill, round(self._dice.uniform(0, 0.8), 2))
+            self._kill()
+
+    def _kill(self) -> None:
+        self._do(self._steps.kill, round(self._dice.uniform(0, 0.8), 2))
 
     def _write(self) -> None:
         self._ddl.write(3)
@@ -217,6 +262,12 @@ class Mishaps:
 
     def _unlogged_change(self) -> None:
         self._maybe_while_running(lambda: self._execute(self._related.change_unlogged()))
+
+    def _imported_tablespace(self) -> None:
+        self._execute(self._related.cascade())
+        self._maybe_while_running(
+            lambda: self._do(self._steps.transplant, self._own, "prices", "old_prices")
+        )
 
     def _dump_restore(self) -> None:
         database = self._dice.choice(self._databases)

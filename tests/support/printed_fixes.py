@@ -8,12 +8,19 @@ from .inlet import Result, run_inlet
 
 _ERROR = re.compile(r"^error: (.*?)^ *fix: (.*?)(?=^error: |\Z)", re.MULTILINE | re.DOTALL)
 _COMMAND = re.compile(r"`inlet ((?:'[^']*'|\\'|[^`'])+)`")
+_AS_TEXT = re.compile(r"add (.+) to `columns-as-text`")
 
 
 @dataclass
 class PrintedFix:
     problem: str
     fix: str
+
+    @property
+    def column_as_text(self) -> str | None:
+        """The column that the file must first name, for a value that no other type can hold."""
+        match = _AS_TEXT.search(self.fix)
+        return match[1] if match else None
 
     def follow(self) -> None:
         """Runs its first command. A later one is another choice, such as to keep the old rows."""

@@ -28,6 +28,8 @@ _TABLES = [
     f" FOREIGN KEY (customer) REFERENCES customers (id) {_BOTH})",
     f"CREATE TABLE {{own}}.days (id INT PRIMARY KEY, total INT) {_RANGES.format(rest=_REST)}",
     "CREATE TABLE {own}.spare (id INT PRIMARY KEY, total INT)",
+    "CREATE TABLE {own}.prices (id INT PRIMARY KEY, price INT)",
+    "CREATE TABLE {own}.old_prices LIKE {own}.prices",
 ]
 _ROWS = [
     "INSERT IGNORE INTO {other}.regions VALUES ({a}), ({b})",
@@ -38,6 +40,8 @@ _ROWS = [
     "INSERT IGNORE INTO {own}.staff VALUES ({a}, NULL), ({b}, {a}), ({n}, {b})",
     "INSERT IGNORE INTO {own}.visits VALUES ({a}), ({a})",
     "INSERT IGNORE INTO {own}.days VALUES ({a}, {n}), ({b}, {n})",
+    "REPLACE INTO {own}.prices VALUES ({a}, {n})",
+    "REPLACE INTO {own}.old_prices VALUES ({b}, {n})",
 ]
 _CASCADES = [
     ["DELETE FROM {other}.regions WHERE id = {a}"],

@@ -62,7 +62,7 @@ def _selected(name: str, kind: str) -> str:
 
 
 def _of_source(value: Any, kind: str) -> object:
-    if value is None or (_MOMENT.match(kind) and value.startswith("0000-00-00")):
+    if value is None:
         return None
     if geometry.is_spatial(kind):
         return geometry.document(value)
@@ -88,5 +88,9 @@ def _meaning(value: Any, kind: str) -> object:
         except InvalidOperation:
             return value
     if _MOMENT.match(kind):
-        return re.sub(r"\.0*$|(\.\d*[1-9])0*$", r"\1", str(value).removesuffix("Z"))
+        if str(value).startswith("0000-00-00"):
+            return None
+        text = re.sub(r"\.0*$|(\.\d*[1-9])0*$", r"\1", str(value).removesuffix("Z"))
+        # In a column that has stayed text, a time is as Java prints it.
+        return f"{text}:00" if re.fullmatch(r"\d\d:\d\d", text) else text
     return value
