@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, WideColumns};
+use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, TableName, WideColumns};
 
 use crate::advice::Reach;
 use crate::definition::Files;

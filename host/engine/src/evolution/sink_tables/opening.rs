@@ -108,8 +108,13 @@ impl SinkTables {
                 && actual.column_names(&actual.primary_key) == wanted.column_names(&wanted.primary_key)
         };
         // A lost state can't tell whether the source has had the table's key.
-let may_have_lost_key = acquaintance == Acquaintance::None && wanted.primary_key.is_empty() && !actual.primary_key.is_empty() && self.has_only_our_rows(name)?;
-let updated = TableRecord { was_made, had_our_key: !was_made && (record.had_our_key || may_have_lost_key || has_our_key()),
+        let may_have_lost_key = acquaintance == Acquaintance::None
+            && wanted.primary_key.is_empty()
+            && !actual.primary_key.is_empty()
+            && self.has_only_our_rows(name)?;
+        let updated = TableRecord {
+            was_made,
+            had_our_key: !was_made && (record.had_our_key || may_have_lost_key || has_our_key()),
             has_left: false,
             zone,
             why_rows_count: self.why_rows_count(&actual),
@@ -195,7 +200,9 @@ let updated = TableRecord { was_made, had_our_key: !was_made && (record.had_our_
         if !found.is_empty()
             && (was_made || !matches!(self.policy.expansion, Expansion::Disabled | Expansion::Check))
         {
-            let is_ours = was_made || self.feeding(&actual.name).is_requested || self.has_only_our_rows(&actual.name)?;
+            let is_ours = was_made
+                || self.feeding(&actual.name).is_requested
+                || self.has_only_our_rows(&actual.name)?;
             actual = self.expand(actual, &found, record, is_ours)?;
         }
 
