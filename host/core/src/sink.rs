@@ -181,9 +181,9 @@ pub trait Sink {
         false
     }
 
-    /// Opens or makes a table that no reader sees, for a second copy of an open one. From then on it's written,
+    /// Opens, or with `is_new` makes, a table that no reader sees, for a second copy of an open one. From then on it's written,
     /// committed and dropped like any other.
-    fn open_staging(&mut self, _staging: &Table) -> Result<()> {
+    fn open_staging(&mut self, _staging: &Table, _is_new: bool) -> Result<()> {
         Ok(())
     }
 

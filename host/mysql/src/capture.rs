@@ -156,6 +156,10 @@ impl Handler for Capture {
         if let Err(error) = format.check_whole_rows(&event) {
             return self.tables.pardon(&format.table.table.name, error).map(|()| self.pass_over_adrift());
         }
+        if format.lacks_labels {
+            let why = "a label of an ENUM or a SET may have a character that the catalog shows as `?`, and binlog_row_metadata isn't FULL";
+            self.tables.note_recurring(format.table.table.name.clone(), why);
+        }
         let last = self.last_gathered.entry(Arc::as_ptr(&format.table).addr()).or_insert(usize::MAX);
         if !self.gathered.get(*last).is_some_and(|rows| Arc::ptr_eq(&rows.format, &format)) {
             *last = self.gathered.len();

@@ -79,6 +79,7 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
         Number => digits(from).is_none() || (is_try && (may_overflow || narrows)),
         _ => is_try && family(from) == Text,
     };
+    let is_constant = site.arguments[index].constant().is_some();
     site.replace(index, |node| {
         let nulls = if may_be_null { Nulls::Anywhere } else { node.nulls };
         Node::apply(data_type, nulls, vec![node], true, move |call| match target {
@@ -87,7 +88,9 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
             DataType::Decimal { precision, scale } => to_decimal(call, precision, scale, is_try),
             DataType::Timestamp(_) => to_timestamp(call, from, &zone, is_try),
             DataType::VarChar(_) => to_text(call, from),
-            _ => to_integer(call, is_try),
+            _ if is_try => to_integer(call, Overflow::IsNull),
+            _ if is_constant => to_integer(call, Overflow::Narrows),
+            _ => to_integer(call, Overflow::Fails),
         })
         .folded()
     });
@@ -117,15 +120,30 @@ fn to_boolean(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
     })
 }
 
+/// What becomes of a number that an integer type has no room for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Overflow {
+    Fails,
+    IsNull,
+    /// As Flink CDC's specs have it, for a constant, which misstates no value of the source.
+    Narrows,
+}
+
 /// A fraction is dropped.
-pub(super) fn to_integer(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
-    let value = &call.arguments[0];
-    let fit = |value: Option<i128>| match value.map(|value| exact(value, call.result_type)).transpose() {
-        Err(_) if is_try => Ok(None),
-        fitting => {
-            fitting.map_err(|error| error.with_fix("CAST to a wider type, or use TRY_CAST to get NULL"))
-        }
-    };
+pub(super) fn to_integer(call: &Call, overflow: Overflow) -> Outcome<ArrayRef> {
+    let (value, is_try) = (&call.arguments[0], overflow == Overflow::IsNull);
+    let widest = if call.result_type == DataType::BigInt { i64::MAX } else { i32::MAX.into() };
+    let fit =
+        |value: Option<i128>| match (value.map(|value| exact(value, call.result_type)).transpose(), overflow)
+        {
+            (Err(_), Overflow::IsNull) => Ok(None),
+            (Err(_), Overflow::Narrows) => {
+                Ok(value.map(|value| value.clamp((-widest - 1).into(), widest.into()) as i64))
+            }
+            (fitting, _) => {
+                fitting.map_err(|error| error.with_fix("CAST to a wider type, or use TRY_CAST to get NULL"))
+            }
+        };
     match value.array.data_type() {
         ArrowType::Utf8 => {
             let text = value.texts();

@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use inlet_core::{DataType, Error, Result, java_text};
 
-use super::casts::{to_floating, to_integer, to_text};
+use super::casts::{Overflow, to_floating, to_integer, to_text};
 use crate::bind::types::{Family, family, is_decimal};
 use crate::decimal::{Decimal, MAX_DIGITS};
 use crate::eval::{Call, Node, Outcome, Values};
@@ -20,7 +20,7 @@ pub(crate) fn converted(node: Node, target: DataType) -> Node {
     Node::apply(target, node.nulls, vec![node], true, move |call| match target {
         DataType::Decimal { scale, .. } => rescaled(call, MAX_DIGITS, scale, |_| too_many_digits()),
         DataType::Float | DataType::Double => to_floating(call),
-        _ if family(target) == Family::Number => to_integer(call, false),
+        _ if family(target) == Family::Number => to_integer(call, Overflow::Fails),
         _ if family(target) == Family::Text => to_text(call, from),
         _ => {
             let checked = CastOptions { safe: false, ..CastOptions::default() };

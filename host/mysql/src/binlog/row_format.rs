@@ -19,6 +19,8 @@ pub struct RowFormat {
     cells: Vec<Cell>,
     /// MariaDB adds a hidden BIGINT for each UNIQUE key that it keeps as a hash.
     hidden_hashes: usize,
+    /// Neither the catalog nor the binlog gives every label of an ENUM or a SET, so only a SELECT shows its values.
+    pub lacks_labels: bool,
 }
 
 enum Cell {
@@ -87,7 +89,13 @@ impl RowFormat {
                 .within(|| format!("{}, column `{}`", table.table.name, column.definition.name))
         };
         let cells = map.columns[..tracked].iter().enumerate().map(cell).collect::<Result<_>>()?;
-        Ok(Self { cells, hidden_hashes, table })
+        let lacks_labels = table
+            .definition
+            .columns
+            .iter()
+            .zip(&map.columns)
+            .any(|(tracked, logged)| tracked.has_unsure_labels && logged.name.is_none());
+        Ok(Self { cells, hidden_hashes, lacks_labels, table })
     }
 
     pub fn columns(&self) -> usize {

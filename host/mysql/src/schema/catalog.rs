@@ -162,11 +162,12 @@ fn mend_labels(connection: &mut Connection, table: &TableName, column: &mut Colu
         match connection.query_row(&sql) {
             Ok(row) if is_shown_as(row.text(0), label) => row.text(0).clone_into(label),
             Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-            _ => tracing::warn!(
-                "{table}.{}: a label has `?`. If that stands for an emoji or the like, set \
-                 binlog_row_metadata = FULL, or changes will carry the `?`",
-                column.name
-            ),
+            // No other character set has characters that the catalog's lacks.
+            _ => {
+                column.has_unsure_labels = column.collation.as_deref().is_none_or(|name| {
+                    ["utf8mb4", "utf16", "utf32", "gb18030"].iter().any(|set| name.starts_with(set))
+                })
+            }
         }
     }
     Ok(())

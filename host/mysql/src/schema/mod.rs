@@ -65,6 +65,9 @@ pub struct ColumnDefinition {
     /// It has had other values than 0 and 1, so as a TINYINT(1) it's no boolean.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_numbers: bool,
+    /// A `?` in one of its labels may stand for another character.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unsure_labels: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -133,6 +136,7 @@ impl ColumnDefinition {
             is_auto_increment: false,
             is_generated: false,
             holds_numbers: false,
+            has_unsure_labels: false,
         }
     }
 

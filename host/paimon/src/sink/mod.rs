@@ -221,7 +221,7 @@ impl PaimonSink {
             }
         }
         self.active.get(&work.table).inspect(|active| active.table.rest());
-        Ok(receipt.filter(|_| name.instance == 0))
+        Ok(receipt)
     }
 }
 
@@ -388,8 +388,8 @@ impl Sink for PaimonSink {
         true
     }
 
-    fn open_staging(&mut self, staging: &Table) -> Result<()> {
-        self.open_staging_table(staging)
+    fn open_staging(&mut self, staging: &Table, is_new: bool) -> Result<()> {
+        self.open_staging_table(staging, is_new)
     }
 
     fn publish_staging(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()> {

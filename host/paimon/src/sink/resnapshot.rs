@@ -43,11 +43,14 @@ impl PaimonSink {
         self.why_rows_count.extend(layout.options.merging.why_rows_count().map(|why| (name.clone(), why)));
     }
 
-    pub(super) fn open_staging_table(&mut self, copy: &Table) -> Result<()> {
+    pub(super) fn open_staging_table(&mut self, copy: &Table, is_new: bool) -> Result<()> {
         let name = &copy.name;
         self.admit(&[name.with_instance(0)])?;
-        if let Some(layout) = existing_layout(&self.warehouse, name)? {
-            return self.activate(name, layout, false);
+        match existing_layout(&self.warehouse, name)? {
+            // Another state has left it behind, or a restore has brought it back.
+            Some(layout) if is_new => layout.store.drop_table()?,
+            Some(layout) => return self.activate(name, layout, false),
+            None => {}
         }
         let original = self.original_for(&Staging::without_source_column(copy))?;
         let mut options = original.schema.options.clone();

@@ -28,6 +28,8 @@ pub struct ResnapshotPlan {
     /// Its staging table keeps the shards' rows apart, to find a key that two of them have.
     pub may_share_keys: bool,
     pub has_stateful_plugin: bool,
+    /// It starts now, and didn't in an earlier run.
+    pub is_new: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -203,7 +205,13 @@ impl SinkTables {
         {
             staged = Staging::with_source_column(staged);
         }
-        self.sink.open_staging(&staged)?;
+        let receipt =
+            self.receipts.remove(&name.key()).filter(|_| !plan.is_new).map(|receipt| (name.clone(), receipt));
+        self.sink.check_receipts(receipt.as_slice()).map_err(|error| match error.kind() {
+            ErrorKind::Fatal => error.with_fix(format!("start its copy over, with {COPY_AGAIN}")),
+            _ => error,
+        })?;
+        self.sink.open_staging(&staged, plan.is_new)?;
         let staged = self.sink.describe_table(&name)?;
         self.open.insert(name, Arc::new(staged));
         self.copying.insert(original, copying);
@@ -316,7 +324,7 @@ impl SinkTables {
     pub(super) fn drop_staging(&mut self, name: &TableName) -> Result<()> {
         self.copying.remove(&name.with_instance(0));
         self.open.remove(name);
-        self.unsaved.insert(self.scope.key(UPKEEP, name), None);
+        self.unsaved.extend([UPKEEP, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)));
         if self.sink.has_staging() { self.sink.drop_table(name) } else { Ok(()) }
     }
 

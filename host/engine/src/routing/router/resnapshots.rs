@@ -218,7 +218,7 @@ impl Router {
             let has_its_sources = !sources.is_empty()
                 && running.unasked.iter().chain(&running.under_way).all(|it| sources.contains(it));
             match has_its_sources && !has_failed && !sync.must_start_over() {
-                true => orders.push(self.open_staging(&sink)?),
+                true => orders.push(self.open_staging(&sink, false)?),
                 false => orders.extend(self.give_up_resnapshot(&sink)),
             }
         }
@@ -301,11 +301,11 @@ impl Router {
         self.syncs.apply(sink, Event::Started(sources));
         self.resnapshots.schedule.note_start(sink, is_ending);
         tracing::info!(kind = "table", table = %sink, "{sink}: copying again");
-        self.open_staging(sink)
+        self.open_staging(sink, true)
     }
 
-    fn open_staging(&mut self, sink: &TableName) -> Result<Order> {
-        let plan = self.plan_resnapshot(sink)?;
+    fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<Order> {
+        let plan = ResnapshotPlan { is_new, ..self.plan_resnapshot(sink)? };
         let rows = Table::clone(&plan.staging.table);
         let rows = if plan.may_share_keys { Staging::with_source_column(rows) } else { rows };
         self.resnapshots.staging.insert(sink.clone(), Arc::new(rows));
@@ -388,6 +388,7 @@ impl Router {
             },
             reason,
             deletion,
+            is_new: false,
             has_orphans: self.targets.has_orphans(sink),
             has_stateful_plugin: plans.iter().any(|plan| plan.is_stateful()),
         })
