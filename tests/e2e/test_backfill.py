@@ -1,4 +1,4 @@
-"""DDL that logs no rows puts a table out of step, and `schema.change.backfill` repairs it."""
+"""DDL that logs no rows puts a table out of step, and a backfill repairs it."""
 
 import pytest
 
@@ -23,7 +23,6 @@ ROWLESS = {
 
 @pytest.fixture
 def backfilling(pipeline):
-    pipeline.settings["schema.change.backfill"] = True
     pipeline.settings["schema.change.backfill.delay"] = "1h"
 
 
@@ -58,7 +57,8 @@ def merged(db, shards):
     return [{"n": None, **row} for shard in shards for row in db.rows(shard)]
 
 
-def test_without_the_option_each_change_is_a_warning(db, pipeline, rowless_changes):
+def test_with_backfills_declined_each_change_is_a_warning(db, pipeline, rowless_changes):
+    pipeline.settings["schema.change.backfill"] = False
     log = pipeline.catch_up().stderr
 
     assert [name for name in ROWLESS if out_of_step(db, name) not in log] == []
@@ -73,7 +73,7 @@ def test_without_the_option_each_change_is_a_warning(db, pipeline, rowless_chang
 
 
 @pytest.mark.all_servers
-def test_with_the_option_each_table_is_copied_again(db, pipeline, backfilling, rowless_changes):
+def test_each_table_is_copied_again(db, pipeline, backfilling, rowless_changes):
     log = pipeline.catch_up().stderr
 
     assert {name: log.count(copying_again(db, name)) for name in ROWLESS} == dict.fromkeys(
@@ -219,7 +219,8 @@ def test_a_crash_after_the_ddl_does_not_forget_the_copy(db, pipeline, backfillin
     pipeline.assert_in_sync()
 
 
-def test_a_table_that_needs_overwrite_is_only_warned_of(db, pipeline, backfilling):
+def test_the_warning_names_overwrite_for_a_table_that_needs_it(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     db.execute("CREATE TABLE visits (page INT)", "INSERT INTO visits VALUES (1), (1)")
     pipeline.catch_up()
     db.execute(ADD_DEFAULT.format("visits"))

@@ -83,7 +83,8 @@ def test_a_binlog_without_whole_rows(db, pipeline, variable, value, wanted):
 
 @pytest.mark.all_servers
 @pytest.mark.full_matrix
-def test_a_purged_binlog(db, pipeline):
+def test_a_purged_binlog_with_backfills_declined(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     pipeline.catch_up()
     before = db.rows("items")
     db.add_items([4])

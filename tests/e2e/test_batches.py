@@ -129,6 +129,7 @@ def test_columns_match_in_any_case_or_by_a_projection(batch):
     table = batch.table()
     table.create_in_java({"NOTE": "STRING", "ID": "BIGINT", "when": "STRING"}, [], {})
     batch.add_transform("events", {"projection": "id, Note, `day` AS `when`, `day`, `hour`"})
+    batch.sink["existing-table.schema-expansion.mode"] = "DISABLED"
     run(batch).succeeded()
     table.assert_holds([{"NOTE": row["Note"], "ID": row["id"], "when": row["day"]} for row in ROWS])
 

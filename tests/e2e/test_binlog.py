@@ -176,10 +176,13 @@ def test_checksums_are_turned_off_and_on_again(db, pipeline):
 
 def test_an_event_that_is_damaged_on_its_way_is_never_delivered(db, pipeline, link, followed):
     db.execute("INSERT INTO items VALUES (4, 'damage this', 0)")
+    pipeline.source["jdbc.properties.sslMode"] = "DISABLED"
     link.damage(b"damage this")
 
-    assert "checksum" in pipeline.attempt().stderr
-    assert link.damaged == 1
+    run = pipeline.start("--until-caught-up")
+    run.wait_for_log("checksum")
+    link.damage(None)
+    run.wait()
     pipeline.catch_up()
     assert_same_rows(replay(followed.changelog(), ["id"]), db.rows("items"))
 

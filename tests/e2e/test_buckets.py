@@ -7,9 +7,11 @@ from itertools import pairwise
 
 import pytest
 
+from support.encryption import ENCRYPTIONS
 from support.faulty_proxy import Fault
 from support.inlet import run_inlet
 from support.mysql import HOST, free_port
+from support.resnapshot import unlogged
 from support.workload import Workload, writing
 
 TABLES = ("items", "parts")
@@ -204,17 +206,36 @@ def test_listings_are_paged_for_every_command(db, in_bucket, proxy, bucket):
     assert any("continuation-token" in request.query for request in proxy.requests)
 
 
-def test_a_position_from_a_state_that_may_be_in_use_has_a_caveat(db, in_bucket, bucket):
-    def position():
-        words = ("stop", "--state", in_bucket.state_url)
-        return run_inlet(*words, env=bucket.environment()).succeeded().stdout
+def on_state(pipeline, *words):
+    return run_inlet(*words, "--state", pipeline.state_url, env=pipeline.bucket.environment())
 
+
+def test_a_command_on_the_state_is_refused_while_the_pipeline_runs(db, in_bucket):
+    db.create_items()
+    name = f"{db.name}.items"
+    run = in_bucket.follow()
+    run.wait_for_log("checkpoint 1 committed")
+    for words in (["resnapshot", name], ["resume", name], ["stop"]):
+        on_state(in_bucket, *words).failed(1, "another process", "--addr")
+    on_state(in_bucket, "status").succeeded()
+
+    db.add_items([4])
+    in_bucket.wait_in_sync()
+    run.stop()
+    assert "was killed" not in on_state(in_bucket, "stop").succeeded().stdout
+
+
+def test_after_a_kill_it_works_and_a_position_has_a_caveat(db, in_bucket):
     db.create_items()
     run = in_bucket.follow()
     run.wait_for_log("checkpoint 1 committed")
-    assert "running or was killed" in position()
-    run.stop()
-    assert "running or was killed" not in position()
+    run.kill()
+    assert "was killed" in on_state(in_bucket, "stop").succeeded().stdout
+
+    unlogged(db, "DELETE FROM items WHERE id = 1")
+    on_state(in_bucket, "resnapshot", f"{db.name}.items").succeeded()
+    in_bucket.catch_up()
+    in_bucket.assert_in_sync()
 
 
 def test_a_table_is_copied_again_through_its_state_in_the_bucket(db, in_bucket, bucket):
@@ -222,8 +243,7 @@ def test_a_table_is_copied_again_through_its_state_in_the_bucket(db, in_bucket, 
     in_bucket.catch_up()
     with db.setting("sql_log_bin", 0):
         db.execute("DELETE FROM items WHERE id = 1")
-    words = ("resnapshot", f"{db.name}.items", "--state", in_bucket.state_url)
-    run_inlet(*words, env=bucket.environment()).succeeded()
+    on_state(in_bucket, "resnapshot", f"{db.name}.items").succeeded()
     in_bucket.catch_up()
 
     in_bucket.assert_in_sync()
@@ -259,9 +279,8 @@ def test_temporary_keys_from_the_environment_and_hadoops_spellings(db, pipeline,
 
 def use_oss(pipeline, bucket, proxy):
     pipeline.use_bucket(bucket)
-    settings = {"endpoint": proxy.endpoint, "region": "us-east-1"}
-    settings |= {"accessKeyId": bucket.access_key, "accessKeySecret": bucket.secret_key}
-    pipeline.sink.update({f"catalog.properties.fs.oss.{k}": v for k, v in settings.items()})
+    settings = bucket.through(proxy).oss_properties()
+    pipeline.sink.update({f"catalog.properties.{k}": v for k, v in settings.items()})
     pipeline.sink["catalog.properties.warehouse"] = f"oss://{bucket.name}/lake"
     pipeline.state_url = f"oss://{bucket.name}/state"
 
@@ -277,6 +296,26 @@ def test_oss_gets_its_own_condition(db, pipeline, bucket, proxy):
     assert not any("if-none-match" in request.headers for request in proxy.requests)
     assert pipeline.table().snapshot_ids() == [1]
     pipeline.assert_in_sync()
+
+
+@pytest.mark.parametrize("kind", ENCRYPTIONS)
+def test_each_object_is_encrypted_as_the_file_asks(db, in_bucket, bucket, proxy, kind):
+    encryption, noise = ENCRYPTIONS[kind], random.Random(1)
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, body LONGBLOB)")
+    db.insert("items", [(n, noise.randbytes(1 << 20)) for n in range(10)])
+    in_bucket.settings["execution.checkpointing.interval"] = "1h"
+    if encryption.is_oss:
+        proxy.oss = True
+        use_oss(in_bucket, bucket, proxy)
+    in_bucket.sink.update({f"catalog.properties.{k}": v for k, v in encryption.options.items()})
+    in_bucket.catch_up()
+    db.execute("DELETE FROM items WHERE id > 0")
+    in_bucket.catch_up()
+
+    encryption.assert_asked_for(proxy.requests)
+    assert proxy.counts("/state/")["PUT"]
+    assert any("uploads" in request.query for request in proxy.requests)
+    in_bucket.assert_in_sync()
 
 
 @pytest.mark.parametrize("store", ["ignores", "refuses", "versioned OSS"])
@@ -337,6 +376,8 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
         ("security.kerberos.login.keytab", "a.keytab", "Kerberos"),
         ("hadoop.hadoop.security.authentication", "kerberos", "Kerberos"),
         ("s3.encryption.key", "hunter2", "default encryption"),
+        ("s3.encryption.algorithm", "CSE-KMS", "SSE-KMS"),
+        ("fs.oss.server-side-encryption", "DES", "AES256"),
         ("s3.secert-key", "hunter2", "s3.secret-key"),
         ("tokn", "hunter2", "properties.token"),
         ("metastor", "rest", "properties.metastore"),

@@ -143,7 +143,6 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     pipeline.add_route("orders_[0-9]", "orders")
     pipeline.add_route("order_items_[0-9]+", "order_items")
     pipeline.add_route("orders_.*", "all")
-    pipeline.sink["exclude.schema.changes"] = ["drop.column"]
     pipeline.settings["include.schema.changes"] = ["add"]
     findings = pipeline.check(*flags)
 
@@ -153,7 +152,6 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     findings.one("warning", "route[2]", "a bare `.`", r"orders_\.*`")
     findings.one("warning", "overwrite each other")
     findings.one("warning", "transform[1]", "hides")
-    findings.one("warning", "DROP TABLE")
     findings.one("warning", "move it under `sink`")
     findings.one("warning", "SQL's LIKE")
 

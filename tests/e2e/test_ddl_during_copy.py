@@ -4,6 +4,7 @@ import pytest
 
 from support.inlet import FOLLOWING
 from support.migrations import finish, gh_ost, pt_osc
+from support.outcomes import paste
 
 ROWS = 3000
 CAP = "scan.snapshot.max-rows-per-second"
@@ -89,9 +90,12 @@ def test_a_change_while_the_copy_is_stopped(db, pipeline, copying, change):
     ids=["summed"],
     indirect=True,
 )
-def test_a_reordered_key_stops_a_copy_whose_rows_would_count_twice(db, copying):
+def test_a_reordered_key_pauses_a_copy_whose_rows_would_count_twice(db, pipeline, copying):
     db.execute(*CHANGES["key's order"])
-    copying.wait().failed(1, "items", "--overwrite")
+    copying.wait_for_log("items is paused")
+    paste(copying.stop().stderr, "--overwrite")
+    finish_the_copy(pipeline)
+    pipeline.assert_in_sync()
 
 
 @pytest.mark.parametrize("tool", [gh_ost, pt_osc])

@@ -14,6 +14,7 @@ def table(db, pipeline):
 
 def test_disabled_names_each_column_that_has_no_room(pipeline, table):
     table.create_in_java(NARROW, ["id"], {})
+    pipeline.sink[MODE] = "DISABLED"
     log = pipeline.catch_up().stderr
 
     assert "no column `name`" in log

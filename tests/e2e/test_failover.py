@@ -125,6 +125,7 @@ def test_a_replica_that_lacks_our_place_ends_a_run_with_an_end(server, db, pipel
     replica.catch_up()
     db.add_items([4])
     pipeline.source["connect.max-retries"] = 1
+    pipeline.settings["schema.change.backfill"] = False
     pipeline.catch_up()
     link.redirect(replica.server.port)
     pipeline.attempt().failed(1, "lacks transactions")

@@ -136,6 +136,14 @@ def test_every_type_is_copied_and_followed(db, to_fluss):
     to_fluss.assert_in_sync("samples")
 
 
+def test_a_tinyint1_that_holds_another_number_is_a_tinyint(db, to_fluss):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, flag TINYINT(1))")
+    db.insert("items", [(1, 1), (2, 5)])
+    to_fluss.catch_up()
+    assert to_fluss.fluss_table().types()["flag"] == "TINYINT"
+    to_fluss.fluss_table().assert_holds([{"id": 1, "flag": 1}, {"id": 2, "flag": 5}])
+
+
 def test_an_indexed_table_takes_every_type_but_no_value_that_it_would_cut(db, to_fluss):
     type_samples.create(db)
     type_samples.insert(db)

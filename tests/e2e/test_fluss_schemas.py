@@ -101,6 +101,9 @@ def test_lenient_works_round_all_but_a_value_that_does_not_fit(db, to_fluss):
         "ALTER TABLE items DROP old, RENAME COLUMN name TO title, MODIFY stock BIGINT",
         "INSERT INTO items VALUES (2, 'two', 20)",
     )
+    # A backfill of `title` would lose the values of `old`.
+    to_fluss.attempt().failed(1, "`old`", "schema.change.backfill: false")
+    to_fluss.settings["schema.change.backfill"] = False
     assert warned(to_fluss.catch_up(), "`stock`")
 
     table = to_fluss.fluss_table()

@@ -235,7 +235,6 @@ def test_a_purged_stretch_of_the_binlog_leads_to_a_new_copy(db, pipeline):
 @pytest.mark.parametrize(
     "statement",
     [
-        "UPDATE items SET stock = 0 WHERE id = 1",
         "SELECT take(1)",
         "DO take(1)",
         "INSERT INTO orders VALUES (take(1))",
@@ -243,7 +242,7 @@ def test_a_purged_stretch_of_the_binlog_leads_to_a_new_copy(db, pipeline):
         "DELETE FROM shown WHERE id = 1",
     ],
 )
-def test_a_write_in_statement_format_leads_to_a_new_copy(db, pipeline, statement):
+def test_an_indirect_write_in_statement_format_leads_to_a_new_copy(db, pipeline, statement):
     db.create_items()
     db.execute(
         "CREATE TABLE orders (id INT PRIMARY KEY)",

@@ -1,6 +1,8 @@
-"""Writes that the binlog holds without their whole rows stop the run, if they are ours."""
+"""Writes that the binlog holds without their whole rows pause their table, if it is ours."""
 
 import pytest
+
+from support.outcomes import follow_fix
 
 SETTINGS = [
     ("binlog_format", "STATEMENT"),
@@ -21,7 +23,7 @@ def copied(db, pipeline):
 
 
 @pytest.mark.parametrize(("variable", "value"), SETTINGS)
-def test_the_run_stops_after_what_came_before(db, pipeline, variable, value):
+def test_the_table_stops_after_what_came_before(db, pipeline, variable, value):
     db.insert("items", [(3, b"three", 30)])
     before = db.rows("items")
     with db.setting(variable, value):
@@ -29,14 +31,17 @@ def test_the_run_stops_after_what_came_before(db, pipeline, variable, value):
     db.insert("items", [(4, b"four", 40)])
 
     for _ in range(2):
-        pipeline.attempt().failed(1, "items", variable)
+        stopped = pipeline.attempt().failed(1, "items", variable)
         pipeline.table().assert_holds(before)
+
+    follow_fix(pipeline, stopped)
+    pipeline.assert_in_sync()
 
 
 @pytest.mark.parametrize(
     "statement", ["INSERT INTO items (id) VALUES (3)", "DELETE FROM items WHERE id = 1"]
 )
-def test_a_minimal_insert_or_delete_stops_the_run(db, pipeline, statement):
+def test_a_minimal_insert_or_delete_stops_the_table(db, pipeline, statement):
     with db.setting("binlog_row_image", "MINIMAL"):
         db.execute(statement)
     pipeline.attempt().failed(1, "items", "binlog_row_image")
@@ -66,7 +71,7 @@ def test_each_form_of_statement_is_recognised(db, pipeline, statement):
     pipeline.attempt().failed(1, "items", "binlog_format")
 
 
-def test_a_statement_in_an_xa_transaction_stops_the_run(db, pipeline):
+def test_a_statement_in_an_xa_transaction_stops_the_table(db, pipeline):
     with db.setting("binlog_format", "STATEMENT"):
         db.execute("XA START 'x'", "DELETE FROM items", "XA END 'x'", "XA PREPARE 'x'")
         db.execute("XA COMMIT 'x'")

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from support.database import Database
-from support.resnapshot import back_in_step, out_of_step, resnapshot
+from support.resnapshot import back_in_step, resnapshot
 from support.values import assert_same_rows, replay
 from support.waiting import wait_until
 from support.workload import Appender, Workload, writing
@@ -201,7 +201,8 @@ def test_with_a_key_from_the_transform_each_change_arrives_once(db, pipeline):
     assert_same_rows(replay(pipeline.table().changelog(), ["id"]), db.rows("items"))
 
 
-def test_a_log_that_is_rotated_keeps_its_old_rows(db, pipeline, twins):
+def test_a_log_that_is_rotated_keeps_its_old_rows_under_lenient(db, pipeline, twins):
+    pipeline.settings["schema.change.behavior"] = "LENIENT"
     pipeline.source["tables"] = f"{db.name}.visits"
     pipeline.catch_up()
     db.execute(
@@ -217,7 +218,7 @@ def test_a_key_that_comes_later_does_not_take_away_ignored_deletes(db, pipeline,
     pipeline.source["debezium.skipped.operations"] = "u,d"
     pipeline.catch_up()
     db.execute("DELETE FROM visits LIMIT 1", "ALTER TABLE visits ADD PRIMARY KEY (page)")
-    assert out_of_step(db, "visits") in pipeline.catch_up().stderr
+    pipeline.attempt().failed(1, "visits is paused", "--overwrite")
     pipeline.table("visits").assert_holds([{"page": 1}] * 2)
 
     resnapshot(pipeline, "visits").failed(2, "--overwrite")

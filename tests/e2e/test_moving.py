@@ -223,10 +223,6 @@ def test_the_ways_on_from_a_damaged_state(db, pipeline, tmp_path, has_savepoint)
     new = ("--state", tmp_path / "new")
     if has_savepoint:
         pipeline.catch_up(*new, "-s", tmp_path / "saved", "--allow-older-savepoint")
-    else:
-        assert "will count twice" in pipeline.catch_up(*new).stderr
-    run_inlet("resnapshot", f"{db.name}.log", "--overwrite", *new).succeeded()
-    if not has_savepoint:
-        run_inlet("resnapshot", r"\.*.\.*", *new).succeeded()
+        run_inlet("resnapshot", f"{db.name}.log", "--overwrite", *new).succeeded()
     pipeline.catch_up(*new)
     pipeline.assert_in_sync("items", "log")

@@ -1,4 +1,4 @@
-"""DDL that changes rows without logging them is warned of, and other DDL isn't."""
+"""DDL that changes rows without logging them puts its table out of step, and other DDL doesn't."""
 
 import re
 
@@ -105,6 +105,7 @@ def test_changes_that_keep_every_value_leave_the_table_in_step(db, pipeline):
 
 
 def test_changes_go_on_arriving_in_a_table_that_is_out_of_step(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     db.create_items()
     pipeline.catch_up()
     db.execute(
@@ -141,6 +142,7 @@ def test_one_shards_truncate_leaves_the_merged_table_out_of_step(db, pipeline):
     db.add_items([4], "items_2")
     pipeline.add_route("items_[0-9]", "items")
     pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    pipeline.settings["schema.change.backfill"] = False
     pipeline.catch_up()
     db.execute("TRUNCATE items_2")
 
@@ -167,7 +169,8 @@ def test_the_ways_in_which_only_mariadb_loses_rows(db, pipeline):
 
 @pytest.mark.servers("8.4", "mariadb")
 @pytest.mark.parametrize("known_from", ["catalog", "create", "alter"])
-def test_foreign_keys_that_cascade_are_warned_of(db, pipeline, known_from):
+def test_with_backfills_declined_a_cascade_is_warned_of(db, pipeline, known_from):
+    pipeline.settings["schema.change.backfill"] = False
     cascading = {
         "deleted": "ON DELETE CASCADE",
         "updated": "ON DELETE RESTRICT ON UPDATE CASCADE",
@@ -184,6 +187,8 @@ def test_foreign_keys_that_cascade_are_warned_of(db, pipeline, known_from):
             db.execute(f"{create})", f"ALTER TABLE {table} ADD CONSTRAINT of_{table} {key}")
         else:
             db.execute(f"{create}, {key})")
+    assert warned_of(pipeline.catch_up().stderr) == set()
 
-    log = pipeline.catch_up().stderr
-    assert set(re.findall(rf"{db.name}\.(\w+).* cascades", log)) == set(cascading)
+    db.execute("DELETE FROM items WHERE id = 1", "UPDATE items SET id = 9 WHERE id = 2")
+    result = pipeline.catch_up()
+    assert (warned_of(result.stderr), result.copied) == (set(cascading), 0)

@@ -1,7 +1,9 @@
 """Swapping plugins while rows flow, and the control API that it comes through."""
 
 import http.client
+import os
 import random
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,6 +16,7 @@ from support.plugins import LISTEN, PROBE, address, probe_version, use_plugin
 from support.workload import PAUSE_SECONDS
 
 FAILS_ON_ROWS, FAILS_TO_OPEN = 9999, 9998
+NOBODY = 65534
 
 
 @pytest.fixture
@@ -196,6 +199,42 @@ def test_the_api_turns_web_pages_away(stamping):
     assert put(process, {"Origin": "null"}) == 403
     assert put(process, {"Host": "example.com", "Origin": "http://example.com"}) == 403
     assert put(process, {"Origin": f"http://{address(process)}"}) == 400
+
+
+def ask_as_nobody(process, method, path, headers=None):
+    """A socket belongs to the account that made it."""
+    os.seteuid(NOBODY)
+    try:
+        theirs = socket.socket()
+    finally:
+        os.seteuid(0)
+    with closing(http.client.HTTPConnection(address(process))) as connection:
+        connection.sock = theirs
+        theirs.settimeout(60)
+        theirs.connect((connection.host, connection.port))
+        connection.request(method, path, None if method == "GET" else b"{}", headers or {})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another account")
+def test_another_account_reads_the_status_but_steers_only_with_a_token(stamping):
+    process = stamping.follow(*LISTEN)
+    posts = [("POST", path) for path in ("/stop", "/savepoint", "/resume", "/resnapshot")]
+    for method, path in [*posts, ("PUT", "/plugins/custom")]:
+        status, text = ask_as_nobody(process, method, path)
+        assert (status, "INLET_TOKEN" in text) == (403, True), path
+    assert ask_as_nobody(process, "GET", "/status")[0] == 200
+    expect_next_row_by(stamping, 0)
+    run_inlet("stop", "--addr", address(process)).succeeded()
+    process.wait().succeeded()
+
+    process = stamping.follow(*LISTEN, env={"INLET_TOKEN": "open-sesame"})
+    assert ask_as_nobody(process, "POST", "/stop")[0] == 401
+    assert (
+        ask_as_nobody(process, "POST", "/stop", {"Authorization": "Bearer open-sesame"})[0] == 200
+    )
+    process.wait().succeeded()
 
 
 def test_the_api_wants_a_token_off_loopback_and_checks_one_that_is_set(stamping):

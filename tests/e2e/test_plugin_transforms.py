@@ -1,6 +1,7 @@
 """Transforms, functions, state, dead letters and the bundled plugins, in a pipeline."""
 
 import hashlib
+import hmac
 import json
 import random
 
@@ -134,7 +135,7 @@ def test_ignore_delete_keeps_deleted_rows(db, pipeline):
 def test_mask_hides_columns_and_stops_at_a_rename(db, pipeline, more):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, email TEXT, pin INT, card TEXT)")
     db.insert("items", [(1, "a@example.com", 1234, "4111222233334444"), (2, None, None, None)])
-    options = {"hash": "email", "redact": "pin", "partial": "card"}
+    options = {"hash": "email", "salt": "", "redact": "pin", "partial": "card"}
     pipeline.document["plugins"] = [{"name": "mask", "options": options}]
     pipeline.add_transform("items", {"plugins": ["mask"]})
     pipeline.catch_up()
@@ -159,10 +160,28 @@ def test_mask_hides_columns_and_stops_at_a_rename(db, pipeline, more):
     }
 
 
+def test_a_hash_needs_a_salt_and_an_empty_variable_is_none(db, pipeline):
+    db.create_items(rows=1)
+    options = {"hash": "name"}
+    pipeline.document["plugins"] = [{"name": "mask", "options": options}]
+    pipeline.add_transform("items", {"plugins": ["mask"]})
+    pipeline.check().one("error", "needs a `salt`")
+    pipeline.attempt().failed(1, "needs a `salt`", 'salt: ""')
+
+    options["salt"] = "${MASK_SALT}"
+    pipeline.attempt().failed(2, "MASK_SALT")
+    pipeline.attempt(env={"MASK_SALT": ""}).failed(2, "`salt` is empty")
+    assert not pipeline.lake_tables()
+
+    assert "sesame" not in pipeline.catch_up(env={"MASK_SALT": "sesame"}).stderr
+    digest = hmac.new(b"sesame", b"item 1", "sha256").hexdigest()
+    pipeline.table().assert_holds([{"id": 1, "name": digest, "stock": 10}])
+
+
 def test_masking_a_key_later_is_refused(db, pipeline):
     db.create_items()
     pipeline.catch_up()
-    pipeline.document["plugins"] = [{"name": "mask", "options": {"hash": "id"}}]
+    pipeline.document["plugins"] = [{"name": "mask", "options": {"hash": "id", "salt": ""}}]
     pipeline.add_transform("items", {"plugins": ["mask"]})
     pipeline.check("--accept-edits").one("error", "another key")
 

@@ -10,6 +10,7 @@ import yaml
 
 from support.database import Database
 from support.ecs_metadata import FOLDER, ROLE, EcsMetadata
+from support.encryption import ENCRYPTIONS
 from support.faulty_proxy import Fault, FaultyProxy
 from support.inlet import run_inlet
 from support.lake import LakeTable
@@ -18,6 +19,7 @@ from support.production import SHARDED_ORDERS, create_order_shards
 from support.receiver import Receiver, self_signed
 from support.rest_catalog import NAME, REGION, RestCatalog, RestError
 from support.values import assert_same_rows
+from support.verify import verify
 from support.workload import Workload, writing
 
 # In every secret of the tests.
@@ -84,7 +86,8 @@ def test_a_copy_and_its_changes_are_committed_by_the_server(db, pipeline, front,
 
     run = pipeline.follow()
     pipeline.wait_in_sync()
-    db.execute("UPDATE items SET stock = 0 WHERE id = 1", "DELETE FROM items WHERE id = 2")
+    with db.transaction():
+        db.execute("UPDATE items SET stock = 0 WHERE id = 1", "DELETE FROM items WHERE id = 2")
     pipeline.wait_in_sync()
     assert_no_secret(pipeline, run.stop())
 
@@ -287,6 +290,32 @@ def test_table_commands(db, pipeline, front, rest_catalog):
     table_command(pipeline, "show", f"{db.name}.absent").failed(1, "absent")
 
 
+def test_a_table_with_query_authorization_is_written_but_not_read_out(db, pipeline, front):
+    db.create_items()
+    pipeline.keep_changelog()
+    pipeline.catch_up()
+    name = f"{db.name}.items"
+    table_command(pipeline, "alter", name, "--set", "query-auth.enabled=true").succeeded()
+    db.execute("DELETE FROM items WHERE id = 1")
+    pipeline.catch_up()
+
+    refused = [
+        table_command(pipeline, "scan", name),
+        # This snapshot's own schema is older than the option.
+        table_command(pipeline, "scan", name, "--snapshot", "1"),
+        table_command(pipeline, "changes", name),
+    ]
+    for result in refused:
+        assert "item 2" not in result.failed(1, name, "query-auth.enabled").stdout
+    compared = verify(pipeline)
+    assert compared.code == 1
+    assert "query-auth.enabled" in compared.stdout + compared.stderr
+
+    table_command(pipeline, "alter", name, "--set", "query-auth.enabled=false").succeeded()
+    assert "item 2" in table_command(pipeline, "scan", name).succeeded().stdout
+    pipeline.assert_in_sync()
+
+
 def test_listings_are_paged(db, pipeline, front, rest_catalog):
     names = [f"t{number:03}" for number in range(103)]
     fields = [{"id": 0, "name": "id", "type": "INT"}]
@@ -432,6 +461,30 @@ def test_storage_tokens_are_used_and_renewed(db, pipeline, bucket, proxy, tmp_pa
         pipeline.catalog.clear()
         pipeline.catalog.update(catalog.options())
         assert_others_read(pipeline.table(), db.rows("items"))
+
+
+def test_the_encryption_that_a_storage_token_names_is_used(db, pipeline, bucket, proxy, tmp_path):
+    db.create_items()
+    with RestCatalog(tmp_path / "catalog", bucket) as catalog:
+        pipeline.bucket = bucket
+        pipeline.use_catalog(catalog.options())
+        # Readers get no token, so that the proxy sees only Inlet.
+        pipeline.catalog.clear()
+        pipeline.catalog.update({"warehouse": bucket.url(NAME), **bucket.properties()})
+        for encryption in ENCRYPTIONS.values():
+            proxy.oss = encryption.is_oss
+            proxy.requests.clear()
+            catalog.hand_out(bucket.through(proxy), as_oss=proxy.oss, more=encryption.options)
+            db.execute("UPDATE items SET stock = stock + 1")
+            pipeline.catch_up()
+            encryption.assert_asked_for(proxy.requests)
+        pipeline.assert_in_sync()
+
+        proxy.requests.clear()
+        catalog.hand_out(bucket.through(proxy), more={"s3.encryption.algorithm": "CSE-KMS"})
+        db.add_items([4])
+        pipeline.attempt().failed(1, "encryption")
+        assert not proxy.counts()["PUT"]
 
 
 @pytest.mark.parametrize("fault", [Fault.LOST_REPLY, Fault.ERROR_AFTERWARDS, Fault.SLOW_DOWN])

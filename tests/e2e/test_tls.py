@@ -9,6 +9,7 @@ import pytest
 from support import certificates
 from support.certificates import AUTHORITY, STORE_PASSWORD, THIS_HOST, Identity, issue, joined
 from support.mysql import GRANTS, GTID_FLAGS, HOST, PASSWORD, MySqlServer
+from support.verify import Verification
 
 JDBC = "jdbc.properties."
 DEBEZIUM = "debezium.database.ssl."
@@ -151,9 +152,20 @@ def test_the_copy_and_the_stream_run_over_a_verified_connection(db, pipeline, li
     assert STORE_PASSWORD not in result.stderr
 
 
+@pytest.mark.all_servers
+def test_with_no_option_the_copy_the_stream_and_each_command_use_tls(db, pipeline):
+    assert not pipeline.check().errors
+    assert pipeline.catch_up().copied == 3
+    db.add_items([4])
+    assert pipeline.catch_up().applied == 1
+    pipeline.assert_in_sync()
+    Verification(pipeline).assert_equal()
+
+
 @pytest.mark.parametrize(
     "options",
     [
+        {},
         {f"{JDBC}useSSL": True},
         {f"{JDBC}useSSL": "true", f"{JDBC}requireSSL": "true"},
         {f"{JDBC}useSSL": True, f"{JDBC}verifyServerCertificate": False},
@@ -279,7 +291,7 @@ def test_an_unknown_mode_is_refused(pipeline):
     assert_refused(pipeline, jdbc("VERIFY"), "sslMode", "VERIFY_CA", code=2)
 
 
-@pytest.mark.parametrize("options", [{}, jdbc("DISABLED"), {f"{JDBC}useSSL": False}], ids=str)
+@pytest.mark.parametrize("options", [jdbc("DISABLED"), {f"{JDBC}useSSL": False}], ids=str)
 def test_a_server_that_insists_on_tls_names_the_option(db, pipeline, account, options):
     db.execute(f"ALTER USER {account} REQUIRE NONE")
     with db.setting("require_secure_transport", True, "GLOBAL"):
@@ -305,6 +317,9 @@ def test_only_a_preference_falls_back_to_no_encryption(db, pipeline, account):
     del pipeline.source[f"{JDBC}useSSL"], pipeline.source[f"{JDBC}requireSSL"]
     assert_refused(pipeline, jdbc("REQUIRED"), "TLS")
     assert_connects(pipeline, jdbc("PREFERRED"))
+    del pipeline.source[f"{JDBC}sslMode"]
+    db.add_items([4])
+    assert pipeline.catch_up().applied == 1
 
 
 def test_other_driver_options_are_said_to_have_no_effect(pipeline):

@@ -80,7 +80,8 @@ def test_a_timestamp_is_an_instant_and_a_datetime_is_not(db, pipeline, deliver):
     )
 
 
-def test_tinyint1_is_a_boolean_and_other_numbers_are_warned_of(db, pipeline, deliver):
+def test_a_tinyint1_that_must_be_a_boolean_warns_of_other_numbers(db, pipeline, deliver):
+    pipeline.source["treat-tinyint1-as-boolean.enabled"] = True
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, level TINYINT(1))")
     result = deliver("INSERT INTO items VALUES (1, 5), (2, 0)").succeeded()
     assert "treat-tinyint1-as-boolean.enabled" in result.stderr

@@ -76,7 +76,11 @@ public final class RestServer extends Dispatcher {
                 Identifier table = Identifier.create(path.get(3), path.get(5));
                 server.setDataToken(table, new RESTToken(texts("token"), end));
             }
-            return paimon.dispatch(request);
+            MockResponse response = paimon.dispatch(request);
+            if (settings.path("asOss").asBoolean() && response.getBody() != null) {
+                response.setBody(response.getBody().readUtf8().replace("s3://", "oss://"));
+            }
+            return response;
         } catch (IOException | InterruptedException | RuntimeException failure) {
             // Otherwise the client would wait for ever.
             failure.printStackTrace();

@@ -16,7 +16,6 @@ class Link:
         self.received = 0
         self.cuts = 0
         self.connections = 0
-        self.damaged = 0
         # The first piece that has one of these is lost, with its connection.
         self.to_lose: set[bytes] = set()
         self._server_port = server_port
@@ -34,8 +33,8 @@ class Link:
         with self._lock:
             self._cut_at = self.received + more_bytes
 
-    def damage(self, text: bytes) -> None:
-        """Flips a bit of `text` the next time that it passes in one piece."""
+    def damage(self, text: bytes | None) -> None:
+        """Flips a bit of `text` each time that it passes in one piece. None ends that."""
         self._to_damage = text
 
     def go_silent(self) -> None:
@@ -88,8 +87,6 @@ class Link:
     def _with_damage(self, data: bytes) -> bytes:
         if not ((text := self._to_damage) and text in data):
             return data
-        self._to_damage = None
-        self.damaged += 1
         return data.replace(text, bytes([text[0] ^ 1]) + text[1:], 1)
 
     def _admit(self, size: int) -> int:

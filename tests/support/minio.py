@@ -1,5 +1,6 @@
 """A throwaway MinIO on the loopback interface, and its buckets. Standard library only."""
 
+import base64
 import hashlib
 import itertools
 import os
@@ -21,6 +22,7 @@ RELEASE = "2025.01.20.14.49.07"
 REGION = "us-east-1"
 ACCESS_KEY = "inlet-test-key"
 SECRET_KEY = "minio-s3cret-never-printed"
+KMS_KEY_ID = "lake-key"
 
 START_SECONDS = 180
 REPLY_SECONDS = 120
@@ -88,6 +90,7 @@ class Minio:
             "HOME": str(self._folder),
             "MINIO_ROOT_USER": ACCESS_KEY,
             "MINIO_ROOT_PASSWORD": SECRET_KEY,
+            "MINIO_KMS_SECRET_KEY": f"{KMS_KEY_ID}:{base64.b64encode(bytes(32)).decode()}",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",
             "MINIO_BROWSER": "off",
@@ -156,6 +159,15 @@ class Bucket:
             "s3.path.style.access": "true",
             "s3.region": REGION,
             **token,
+        }
+
+    def oss_properties(self) -> dict[str, str]:
+        """The same for `oss://`, which needs a proxy that acts as OSS."""
+        return {
+            "fs.oss.endpoint": self.endpoint,
+            "fs.oss.region": REGION,
+            "fs.oss.accessKeyId": self.access_key,
+            "fs.oss.accessKeySecret": self.secret_key,
         }
 
     def environment(self) -> dict[str, str]:

@@ -120,9 +120,20 @@ class RestCatalog:
     def revoke(self, key: Mapping[str, str]) -> None:
         self._change(keys=[other for other in self._settings["keys"] if other != key])
 
-    def hand_out(self, bucket: Bucket, seconds: float = 7200) -> None:
-        """Storage tokens have these credentials from now on, and say that they last so long."""
-        self._change(token=bucket.properties(), tokenMillis=int(seconds * 1000))
+    def hand_out(
+        self,
+        bucket: Bucket,
+        seconds: float = 7200,
+        *,
+        as_oss: bool = False,
+        more: Mapping[str, str] | None = None,
+    ) -> None:
+        """Storage tokens have these credentials from now on, and say that they last so long.
+
+        With `as_oss`, the tables' paths and the tokens are spelled as for OSS.
+        """
+        token = {**(bucket.oss_properties() if as_oss else bucket.properties()), **(more or {})}
+        self._change(token=token, tokenMillis=int(seconds * 1000), asOss=as_oss)
 
     def lack(self, call: str | None) -> None:
         """Acts as a server without one kind of call on a table, such as `tags`."""

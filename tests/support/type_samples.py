@@ -54,7 +54,7 @@ _INSTANTS = (
 _LABELS = [f"'v{number}'" for number in range(300)]
 
 SAMPLES = {
-    "bool": Sample("BOOL", "BOOLEAN", ["0", "1", "5"]),
+    "bool": Sample("BOOL", "BOOLEAN", ["0", "1"]),
     "bit1": Sample("BIT(1)", "BOOLEAN", ["0", "1"]),
     "bit12": Sample("BIT(12)", "BINARY(2)", ["0", "0x0A01", "0x0FFF"]),
     "bit64": Sample("BIT(64)", "BINARY(8)", ["1", "0x8000000000000102", "0xFFFFFFFFFFFFFFFF"]),
