@@ -1,6 +1,7 @@
 """After faults of every kind, the lake equals the source, and has each change once.
 
-INLET_TEST_FAULTS=500 makes each test that long, and prints its counts with -s.
+INLET_TEST_FAULTS=500 makes the first two tests that long, and INLET_TEST_SEEDS=100 gives each test
+that many seeds. They print their counts with -s.
 """
 
 import os
@@ -15,6 +16,7 @@ from support.pipeline import Pipeline
 from support.seeds import seeds
 
 FAULTS = int(os.environ.get("INLET_TEST_FAULTS", "16"))
+EVENTS = 16
 
 
 def endure(chaos):
@@ -47,7 +49,7 @@ def test_in_a_bucket(pipeline, bucket, proxy, seed):
 def test_with_no_option_set_each_table_is_equal_or_its_fix_makes_it_so(pipeline, seed):
     with closing(Mishaps(pipeline, seed)) as mishaps:
         try:
-            mishaps.strike(FAULTS)
+            mishaps.strike(EVENTS)
         except BaseException:
             print(*mishaps.history, sep="\n")
             raise

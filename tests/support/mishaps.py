@@ -67,7 +67,7 @@ class Steps:
         server = self._db.server
         program, *login = server.client("mysqldump")
         if server.is_mariadb:
-            # Its packages here have none.
+            # The packages that it's unpacked from have no such program.
             program = str(tools.mysql_home("8.4") / "bin" / "mysqldump")
         command = [program, *login, *DUMP_FLAGS, *flags]
         done = subprocess.run([*command, "--databases", database], capture_output=True, check=False)
