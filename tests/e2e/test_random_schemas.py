@@ -14,6 +14,8 @@ TABLES = 3
 ROWS = 16
 # Filled before the first run; filled after it; made and filled after it.
 WAYS = ("copied", "followed", "created")
+# Only text can hold these.
+NO_SUCH_DATES = ["'2024-00-09'", "'2024-01-00'"]
 
 
 class RandomTable:
@@ -45,6 +47,8 @@ class RandomTable:
         if sample.mysql.split("(")[0] in ("DATE", "TIME", "DATETIME") and chance.random() < 0.3:
             self.types[name] = "STRING"
             self.as_text.append(name)
+            if sample.mysql.startswith("DATE") and f"{name}_again" not in self.types:
+                self.literals[name] += NO_SUCH_DATES
 
     def create(self, name):
         self.db.execute(f"CREATE TABLE {name} ({', '.join(self.definitions)})")

@@ -69,9 +69,6 @@ def test_shards_finish_all_that_they_were_doing(kept, server, oracles, start):
         db.execute("UPDATE plain SET name = 'since'")
 
         runs = [run_inlet("run", busy / "pipeline.yaml", *flags, *shard) for shard in SHARDS]
-        assert "kept.paused is paused, and all others" in "".join(run.stderr for run in runs)
-        run_inlet("resume", "kept.paused", *state).succeeded()
-        for shard in SHARDS:
-            run_inlet("run", busy / "pipeline.yaml", *flags, *shard).succeeded()
+        assert "kept.paused is resumed" in "".join(run.succeeded().stderr for run in runs)
         for name in source["tables"]:
             LakeTable(busy / "lake", "kept", name, oracles).assert_holds(db.rows(name))

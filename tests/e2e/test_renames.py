@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.outcomes import follow_fix
+
 
 @pytest.mark.all_servers
 def test_every_form_of_rename_while_following(db, pipeline):
@@ -97,7 +99,7 @@ def test_a_table_is_rotated_out_and_an_empty_one_takes_its_name(db, pipeline):
     pipeline.assert_in_sync()
 
 
-def test_a_rotated_log_without_a_key_keeps_its_old_rows(db, pipeline):
+def test_a_rotated_log_without_a_key_can_keep_its_old_rows(db, pipeline):
     db.execute("CREATE TABLE log (n INT)", "INSERT INTO log VALUES (1), (1)")
     pipeline.source["tables"] = f"{db.name}.log"
     pipeline.catch_up()
@@ -107,7 +109,7 @@ def test_a_rotated_log_without_a_key_keeps_its_old_rows(db, pipeline):
         "RENAME TABLE log TO archive, next TO log",
         "INSERT INTO log VALUES (3)",
     )
-    assert f"{db.name}.log" in pipeline.catch_up().stderr
+    follow_fix(pipeline, pipeline.attempt().failed(1, f"{db.name}.log"), "--keep-rows")
     pipeline.table("log").assert_holds([{"n": n} for n in (1, 1, 2, 3)])
 
 
@@ -137,11 +139,8 @@ def test_a_table_that_was_away_for_a_while_misses_nothing_in_silence(db, pipelin
         "DELETE FROM away WHERE id = 1",
         "RENAME TABLE away TO items",
     )
-    log = pipeline.catch_up().stderr
-
-    rows = pipeline.table().rows()
-    assert all(row in rows for row in db.rows("items"))
-    assert len(rows) == 2 or "items is out of step" in log
+    follow_fix(pipeline, pipeline.attempt().failed(1, "items is paused"), "resnapshot")
+    pipeline.assert_in_sync()
 
 
 @pytest.mark.parametrize("behaviour", ["LENIENT", "EVOLVE"])

@@ -361,7 +361,8 @@ def test_a_table_larger_than_the_memory_budget(db, pipeline):
 
 
 @pytest.mark.all_servers
-def test_it_is_the_way_out_after_a_purged_binlog(db, pipeline):
+def test_with_backfills_declined_it_is_the_way_out_after_a_purged_binlog(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     db.create_items("items")
     db.create_items("parts")
     pipeline.catch_up()

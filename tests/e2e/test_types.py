@@ -109,7 +109,7 @@ def test_zero_dates_become_null_with_a_warning(db, pipeline, deliver):
     result = deliver(
         "SET sql_mode = ''",
         "INSERT INTO items VALUES (1, '0000-00-00', '0000-00-00', '0000-00-00'),"
-        " (2, '2024-00-09', '2024-01-00 01:02:03', NULL)",
+        " (2, '0000-00-00', '0000-00-00 00:00:00', NULL)",
     ).succeeded()
 
     assert "born" in result.stderr

@@ -83,11 +83,13 @@ def _temporals(chance: Random) -> Iterator[Sample]:
         return ":".join(f"{part:02}" for part in parts) + f".{fraction}0"
 
     dates = ["0001-01-01", "1582-10-10", "1969-12-31", "2024-02-29", "9999-12-31", *days(1, 9999)]
-    dates += ["0000-01-01", "0000-00-00", "2024-00-09", "2024-01-00"]
-    yield Sample("DATE", "DATE", [f"'{day}'" for day in dates])
+    dates += ["0000-01-01"]
+    zero = "'0000-00-00'"
+    yield Sample("DATE", "DATE", [*(f"'{day}'" for day in dates), zero])
     for n in chance.sample(range(7), 3):
         yield Sample(f"TIME({n})", f"TIME({n})", [f"'{clock(min(n, 3))}'" for _ in range(8)])
-        yield Sample(f"DATETIME({n})", f"TIMESTAMP({n})", [f"'{d} {clock(n)}'" for d in dates])
+        moments = [f"'{day} {clock(n)}'" for day in dates]
+        yield Sample(f"DATETIME({n})", f"TIMESTAMP({n})", [*moments, zero])
         instants = [f"{day} {clock(n)}" for day in days(1971, 2037)]
         instants += ["1970-01-01 00:00:01", f"2038-01-19 03:14:07.{'9' * n}0", "0000-00-00"]
         paimon = f"TIMESTAMP({n}) WITH LOCAL TIME ZONE"

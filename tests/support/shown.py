@@ -61,7 +61,10 @@ def _reading(data_type: str, column_type: str, as_text: bool) -> tuple[str, Call
         zone = "Z" if data_type == "timestamp" else ""
         if as_text or data_type == "time":
             return "CAST({} AS CHAR)", str
-        return "CAST({} AS CHAR)", lambda text: None if "-00" in text[:10] else text + zone
+        return (
+            "CAST({} AS CHAR)",
+            lambda text: None if text.startswith("0000-00-00") else text + zone,
+        )
     return "{}", lambda value: value
 
 
