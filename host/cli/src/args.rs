@@ -6,9 +6,8 @@ use clap::{Parser, Subcommand, ValueEnum};
 use inlet_core::Shard;
 
 use crate::commands::plugin::PluginCommand;
-use crate::commands::status;
 use crate::commands::table::TableCommand;
-use crate::commands::{completions, init, mcp, resnapshot, resume, savepoint, stop};
+use crate::commands::{completions, init, mcp, resnapshot, resume, savepoint, status, stop};
 use crate::examples;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.

@@ -15,6 +15,8 @@ pub struct Staging {
     pub writes_updates: bool,
     /// The publisher wants each changed row as it was, too.
     pub reports_old_rows: bool,
+    /// The publisher wants to hear of the rows that go, even in an overwrite.
+    pub reports_extra_rows: bool,
     pub kept_rows: KeptRows,
     /// Their values say when or how a row was written, so a difference in them is none.
     pub volatile_columns: Vec<String>,

@@ -1,11 +1,11 @@
 //! Where changes come from.
 
-use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -6,7 +6,7 @@ use inlet_store::Store;
 use crate::lanes::records::Pause;
 use crate::state::shards::shard_in;
 
-const KEEP_ROWS: &str = "`inlet resume DB.TABLE --keep-rows --state DIR`";
+const RESUME_KEEPING_ROWS: &str = "`inlet resume DB.TABLE --keep-rows --state DIR`";
 
 /// How a command gets to the pipeline.
 #[derive(Clone)]
@@ -60,9 +60,10 @@ impl Reach {
             Some(fix) => format!("{fix}. A new start tries it again, and so does {RESUME}"),
         };
         if pause.may_keep_rows {
-            fix += &format!("; or keep the rows that it has, with {KEEP_ROWS}");
+            fix += &format!("; or keep the rows that it has, with {RESUME_KEEPING_ROWS}");
         }
-        self.fill_in(&fix, Some(table), pause.why_rows_count.is_some())
+        let table = pause.culprit_for(Some(table));
+        self.fill_in(&fix, Some(&table), pause.why_rows_count.iter().any(|(counted, _)| *counted == table))
     }
 }
 

@@ -44,20 +44,20 @@ impl Outputs {
         self.0.iter_mut().zip(copies).try_for_each(|(tables, batch)| tables.write(batch))
     }
 
-    /// The first sink that can stage a table tells the difference to those that can't. Gives whether any is in step.
+    /// The first sink that can stage a table tells the difference to those that can't. Gives whether all are in step.
     pub fn publish(&mut self, plan: &ResnapshotPlan) -> Result<bool> {
         let name = plan.staging.original();
         let (staged, mut others): (Vec<_>, Vec<_>) =
             self.0.iter_mut().partition(|tables| tables.sink.has_staging());
         for tables in staged {
             let mut others = std::mem::take(&mut others);
-            let reports_old_rows = others.iter().any(|other| other.wants_difference(&name));
+            let reports = (others.iter().any(|other| other.wants_difference(&name)), !others.is_empty());
             let mut forward = |changes: &ChangeBatch| {
                 others.iter_mut().try_for_each(|other| other.take_difference(changes, plan))
             };
-            tables.publish(plan, reports_old_rows, &mut forward).within_sink_table(&name)?;
+            tables.publish(plan, reports, &mut forward).within_sink_table(&name)?;
         }
-        self.0.iter_mut().try_fold(false, |is_in_step, tables| Ok(tables.end_resnapshot(plan)? || is_in_step))
+        self.0.iter_mut().try_fold(true, |is_in_step, tables| Ok(tables.end_resnapshot(plan)? && is_in_step))
     }
 
     /// Gives the resnapshots that merged tables need. See `SinkTables::check_keys`.

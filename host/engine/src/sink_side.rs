@@ -17,6 +17,7 @@ use crate::evolution::{Order, ResnapshotPlan};
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
 use crate::routing::Routed;
+use crate::state::{RESNAPSHOTS, SYNC};
 use crate::sync::Request;
 use crate::{Reach, allocator, overview};
 
@@ -45,6 +46,7 @@ pub struct SinkSide<'a, 'log> {
 impl SinkSide<'_, '_> {
     pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
         let started = Instant::now();
+        let changes_syncs = changes.keys().any(|key| key.starts_with(SYNC) || key.starts_with(RESNAPSHOTS));
         let works = self.outputs.flush()?;
         // A sink plugin's work is for the sink as a whole.
         let count =
@@ -70,11 +72,10 @@ impl SinkSide<'_, '_> {
                 "checkpoint {number} committed{what} in {seconds:.2} s"
             );
         }
-        *self.progress.attention.lock() = overview::attention(
-            self.checkpoints.log,
-            &Reach::running(self.checkpoints.log.store(), self.progress),
-        )?
-        .into();
+        if changes_syncs {
+            let reach = Reach::running(self.checkpoints.log.store(), self.progress);
+            *self.progress.attention.lock() = overview::attention(self.checkpoints.log, &reach)?.into();
+        }
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use crate::lanes::records::Records;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
 use crate::state::StateLog;
 
-/// In a row, with no checkpoint between them.
+/// A rewind that comes more often than this, with no checkpoint between, won't pass.
 const MAX_REWINDS: u32 = 2;
 const BACKOFF_STEP: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -41,9 +41,11 @@ enum State {
 /// What the runs so far say of the next failure.
 #[derive(Clone, Copy, Default)]
 struct History {
-    /// Since the last checkpoint.
+    /// How many runs have failed since the last checkpoint.
     failures: u32,
-    checkpoints: u64,
+    last_checkpoint: Option<i64>,
+    /// How many boolean columns were known to hold numbers at the last restart for one.
+    wide_columns: usize,
     /// A wrong address isn't waited for as a restart is, so only then is a lost server sought again.
     has_streamed: bool,
     /// The merged tables' keys have had their last check, which a busy source could otherwise fail for ever.
@@ -55,15 +57,17 @@ struct Circumstances {
     is_stopped: bool,
     ends_by_itself: bool,
     may_pause: bool,
+    /// A boolean column has turned out to hold numbers, so the next run won't fail in the same way.
+    has_widened: bool,
     /// A sink has done its own retrying by then.
     is_in_sink: bool,
 }
 
 #[derive(Debug, PartialEq)]
 enum Recovery {
-    /// From the last checkpoint, at once.
+    /// The next run starts from the last checkpoint at once.
     Restart,
-    /// From the last checkpoint, after a while.
+    /// The next run starts from the last checkpoint after a while.
     Retry,
     Pause,
     Stop,
@@ -74,7 +78,7 @@ fn recovery(error: &Error, now: Circumstances, history: History) -> Recovery {
     let may_reconnect = !now.ends_by_itself && !now.is_in_sink;
     match error.kind() {
         _ if now.is_stopped => Recovery::Stop,
-        ErrorKind::Widened => Recovery::Restart,
+        ErrorKind::Widened if now.has_widened => Recovery::Restart,
         ErrorKind::Rewind if history.failures <= MAX_REWINDS => Recovery::Retry,
         ErrorKind::Interrupted if may_reconnect => Recovery::Retry,
         ErrorKind::Transient if may_reconnect && history.has_streamed => Recovery::Retry,
@@ -128,8 +132,8 @@ impl Supervisor {
                 };
             }
         };
-        let checkpoints = self.progress.checkpoints.load(Ordering::Relaxed);
-        if std::mem::replace(&mut self.history.checkpoints, checkpoints) < checkpoints {
+        let last_checkpoint = self.progress.last_barrier_finished_at();
+        if std::mem::replace(&mut self.history.last_checkpoint, last_checkpoint) != last_checkpoint {
             (self.history.failures, self.former_files) = (0, None);
         }
         self.after(outcome).unwrap_or_else(|error| State::Ended(Err(error)))
@@ -154,7 +158,9 @@ impl Supervisor {
         };
         self.history.failures = self.history.failures.saturating_add(1);
         self.history.has_streamed |= error.kind() == ErrorKind::Interrupted;
+        let wide_columns = self.wide_columns.lock().len();
         let now = Circumstances {
+            has_widened: wide_columns > self.history.wide_columns,
             is_stopped: self.stop.is_stopped(),
             ends_by_itself: outcome.ends_by_itself,
             may_pause: outcome.may_pause && !self.refuses_file(&error, &outcome),
@@ -174,7 +180,7 @@ impl Supervisor {
         Ok(match recovery {
             Recovery::Restart => {
                 tracing::info!("{error}. Going back to the last checkpoint");
-                self.history.failures = 0;
+                (self.history.failures, self.history.wide_columns) = (0, wide_columns);
                 State::Restarting(None)
             }
             Recovery::Retry => State::BackingOff(error),
@@ -242,7 +248,7 @@ impl Supervisor {
 fn refuse_paused(state: &StateLog) -> Result<()> {
     let (reach, mut errors) = (Reach::stopped(state.store()), Vec::new());
     for pause in Records::read(state)?.waiting() {
-        let table = pause.tables.first().cloned().unwrap_or_default();
+        let table = pause.culprit_for(None);
         let problem = format!("{table} is paused, and all others have caught up: {}", pause.error);
         errors.push(Error::fatal(problem).with_fix(reach.for_paused(&table, pause)));
     }

@@ -30,8 +30,8 @@ pub struct ActiveTable {
     /// Otherwise the last unpublished schema can be replaced, not followed.
     has_rows_in_last_schema: bool,
     pub is_truncated: bool,
-    /// Its next commit must say so, though it may have no rows.
-    pub has_lost_claim: bool,
+    /// Its next commit must say whose rows it has, though it may add none.
+    pub has_new_claim: bool,
     pub is_dozing: bool,
     has_seen_last_write: bool,
     /// `Committed::generation` when the table was last seen to have our last commit.
@@ -53,7 +53,7 @@ impl ActiveTable {
             unpublished,
             has_rows_in_last_schema: false,
             is_truncated: false,
-            has_lost_claim: false,
+            has_new_claim: false,
             is_dozing: false,
             has_seen_last_write: false,
             checked_generation: None,
@@ -163,7 +163,7 @@ impl ActiveTable {
             || self.writer.is_overwriting()
             || !self.unpublished.is_empty()
             || self.is_truncated
-            || self.has_lost_claim
+            || self.has_new_claim
     }
 
     pub fn take_steps(
@@ -177,7 +177,7 @@ impl ActiveTable {
         let publish = |layout: Arc<Layout>| Step::Publish(layout.schema.clone());
         let mut steps: Vec<_> = std::mem::take(&mut self.unpublished).into_iter().map(publish).collect();
         self.writer.start_spill()?;
-        steps.extend(self.writer.take_step(claim, std::mem::take(&mut self.has_lost_claim))?);
+        steps.extend(self.writer.take_step(claim, std::mem::take(&mut self.has_new_claim))?);
         steps.extend(std::mem::take(&mut self.is_truncated).then_some(Step::Truncate));
         if published >= 0 && !steps.is_empty() {
             let has_looked = steps.iter().any(|step| matches!(step, Step::Append(_) | Step::Overwrite(..)));

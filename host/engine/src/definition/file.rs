@@ -1,6 +1,5 @@
 //! A YAML file, read within limits, with the environment filled in.
 
-use parking_lot::Mutex;
 use std::collections::HashMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -8,6 +7,7 @@ use std::sync::Arc;
 
 use inlet_core::options::Node;
 use inlet_core::{Error, Report, Result, TextFile, Within};
+use parking_lot::Mutex;
 
 use super::{environment, yaml};
 

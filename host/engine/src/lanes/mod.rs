@@ -15,9 +15,9 @@ use records::{Lane, Reader, Records};
 
 use crate::routing::{Routing, Rules};
 use crate::servers::{Seat, Servers, lane_prefix, prefix_of, state_of};
-use crate::state::{LANES, PARKED, RECIPES, SOURCE, StateLog, replacing};
+use crate::state::{KEEP_ROWS, LANES, PARKED, RECIPES, SOURCE, StateLog, key, replacing};
 
-pub use resume::{request_resume, retry_paused};
+pub use resume::{ask_to_resume, meant_by, request_resume, retry_paused};
 
 /// Knows the pipeline's source, and can confine it to any of its tables.
 pub struct Lanes {
@@ -128,6 +128,17 @@ impl Lanes {
             let mut delta = self.lane_replaced(log, None, joined);
             delta.append(&mut self.lane_replaced(log, Some(&id), StateEntries::new()));
             delta.insert(format!("{LANES}{id}"), None);
+            if let records::Lane::Resumed(pause) = &lane {
+                // A choice that the backlog didn't need mustn't answer a later question.
+                let kept = log.entries_under(KEEP_ROWS);
+                delta.extend(
+                    pause
+                        .tables
+                        .iter()
+                        .filter(|table| kept.contains_key(&table.key()))
+                        .map(|table| (key(KEEP_ROWS, table), None)),
+                );
+            }
 
             log.append(delta)?;
             match lane {

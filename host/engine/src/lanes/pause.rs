@@ -10,7 +10,6 @@ use inlet_core::{
 use super::Lanes;
 use super::records::{Lane, Pause, Reader, Records};
 use crate::advice::Reach;
-
 use crate::owner::PipelineRecord;
 use crate::state::concerns::{Families, about_sinks, is_about_tables};
 use crate::state::{LANES, Late, PARKED, PAUSED, PIPELINE, RECIPES, SOURCE, StateLog, replacing};
@@ -38,10 +37,7 @@ impl Lanes {
             // The tables that one error is about may have several readers.
             let mut own = BTreeMap::<_, BTreeSet<_>>::new();
             for culprit in error.culprits() {
-                let sinks = match culprit {
-                    Culprit::Source(name) => self.sinks_of(name),
-                    Culprit::Sink(name) => vec![name.with_instance(0)],
-                };
+                let sinks = self.sinks_behind(culprit);
                 match records.reader_of(&sinks) {
                     Reader::Nobody => {}
                     Reader::Main => own.entry(None).or_default().extend(sinks),
@@ -58,7 +54,7 @@ impl Lanes {
         }
         for (lane, groups) in &by_lane {
             for pause in self.park(log, lane.as_deref(), groups, saved_until.unwrap_or_else(now_millis))? {
-                let first = pause.tables.first().cloned().unwrap_or_default();
+                let first = pause.culprit_for(None);
                 let others = if pause.tables.len() > 1 {
                     format!(", with {} more", pause.tables.len() - 1)
                 } else {
@@ -100,19 +96,24 @@ impl Lanes {
         }
         delta.append(&mut self.lane_replaced(log, lane, position));
 
-        // The whole state is walked once, however many groups there are.
-        let (all, sources) = self.part_of(&failed, true, &all, (lane, &sources))?;
-        let mut pauses = Vec::new();
-        for Group { tables, error } in groups {
-            let (taken, position) = self.part_of(tables, true, &all, (None, &sources))?;
+        let (mut pauses, mut parts) = (Vec::new(), Vec::new());
+        self.deal_out(groups, &all, (lane, &sources), &mut parts)?;
+        for (Group { tables, error }, (taken, position)) in groups.iter().zip(parts) {
             let names = taken.keys().filter_map(|key| key.strip_prefix(RECIPES)).map(TableName::from_key);
             let mut names = names.collect::<Result<BTreeSet<_>>>()?;
             names.extend(
                 error.culprits().filter(|it| matches!(it, Culprit::Source(_))).map(|it| it.table().clone()),
             );
             let stored = error.clone().without_variables();
-            let why_rows_count =
-                tables.iter().find_map(|table| why_rows_count(log, table).transpose()).transpose()?;
+            let counted = |table: &TableName| {
+                why_rows_count(log, table).map(|why| Some((table.clone(), why?))).transpose()
+            };
+            let why_rows_count = tables.iter().filter_map(counted).collect::<Result<_>>()?;
+            let culprits = error
+                .culprits()
+                .flat_map(|culprit| self.sinks_behind(culprit))
+                .filter(|table| tables.contains(table))
+                .collect();
             // Whoever shows it names the table.
             let text = stored.to_string();
             let unnamed = tables.first().and_then(|first| {
@@ -126,13 +127,42 @@ impl Lanes {
                 error: unnamed.unwrap_or(text),
                 fix: stored.fix().map(str::to_owned),
                 resume: None,
+                culprits,
                 why_rows_count,
+                copied: BTreeSet::new(),
+                overwritten: BTreeSet::new(),
                 may_keep_rows: error.offers_to_keep_rows(),
             };
             delta.append(&mut parked(log, &pause, taken, position)?);
             pauses.push(pause);
         }
         log.append(delta).map(|()| pauses)
+    }
+
+    fn sinks_behind(&self, culprit: &Culprit) -> Vec<TableName> {
+        match culprit {
+            Culprit::Source(name) => self.sinks_of(name),
+            Culprit::Sink(name) => vec![name.with_instance(0)],
+        }
+    }
+
+    /// Adds each group's part to `parts`. It goes by halves, since each of thousands of tables may be a group.
+    fn deal_out(
+        &self,
+        groups: &[Group],
+        entries: &StateEntries,
+        sources: (Option<&str>, &StateEntries),
+        parts: &mut Vec<(StateEntries, StateEntries)>,
+    ) -> Result<()> {
+        let tables = groups.iter().flat_map(|group| &group.tables).cloned().collect();
+        let (entries, sources) = self.part_of(&tables, true, entries, sources)?;
+        if groups.len() <= 1 {
+            parts.push((entries, sources));
+            return Ok(());
+        }
+        groups
+            .chunks(groups.len().div_ceil(2))
+            .try_for_each(|half| self.deal_out(half, &entries, (None, &sources), parts))
     }
 
     /// The engine's keys and a reader's, for these sink tables or for all others.

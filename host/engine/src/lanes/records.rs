@@ -1,9 +1,8 @@
 //! Paused tables and lanes in the state. These types are part of the state's format.
 
-use inlet_core::Error;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use inlet_core::{Result, Shard, TableName, decode_state};
+use inlet_core::{Error, Result, Shard, TableName, decode_state};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -17,15 +16,24 @@ pub struct Pause {
     pub sources: BTreeSet<TableName>,
     /// In milliseconds since 1970.
     pub since: i64,
-    /// Likewise: about when the log was at their position.
+    /// In milliseconds since 1970: about when the log was at their position.
     pub position_time: i64,
     pub error: String,
     pub fix: Option<String>,
     /// The next run takes it up.
     pub resume: Option<Resume>,
-    /// Why a resnapshot of one of them must overwrite it.
+    /// The tables that the error is about. The others share a source table with them.
     #[serde(default)]
-    pub why_rows_count: Option<String>,
+    pub culprits: BTreeSet<TableName>,
+    /// The tables whose resnapshot must overwrite them, each with the reason.
+    #[serde(default)]
+    pub why_rows_count: Vec<(TableName, String)>,
+    /// The tables that the user has named for a resnapshot.
+    #[serde(default)]
+    pub copied: BTreeSet<TableName>,
+    /// The tables that the user has named for a resnapshot that overwrites.
+    #[serde(default)]
+    pub overwritten: BTreeSet<TableName>,
     /// The error leaves the user the choice of `--keep-rows`.
     #[serde(default)]
     pub may_keep_rows: bool,
@@ -43,20 +51,31 @@ pub enum Resume {
 }
 
 impl Pause {
-    /// Refuses what can't succeed.
-    pub fn ask_to(&mut self, how: Resume) -> Result<()> {
-        let first = self.tables.first().cloned().unwrap_or_default();
-        match (how, &self.why_rows_count) {
-            (Resume::Copy, Some(why)) if self.resume != Some(Resume::Overwrite) => {
-                return Err(needs_overwrite(&first, why));
-            }
+    /// The table that a message or a fix should name in the place of this one.
+    pub fn culprit_for(&self, table: Option<&TableName>) -> TableName {
+        let own = table.filter(|table| self.culprits.is_empty() || self.culprits.contains(table));
+        own.or(self.culprits.first()).or(self.tables.first()).cloned().unwrap_or_default()
+    }
+
+    /// `named` are the tables that the user means. It refuses what can't succeed.
+    pub fn ask_to(&mut self, how: Resume, named: BTreeSet<TableName>) -> Result<()> {
+        let first = self.culprit_for(None);
+        let counted = self
+            .why_rows_count
+            .iter()
+            .find(|(table, _)| named.contains(table) && !self.overwritten.contains(table));
+        match (how, counted) {
+            (Resume::Copy, Some((table, why))) => return Err(needs_overwrite(table, why)),
+            (Resume::Copy, None) => self.copied.extend(named),
+            (Resume::Overwrite, _) => self.overwritten.extend(named),
             (Resume::KeepRows, _) if !self.may_keep_rows => {
                 let problem =
                     format!("--keep-rows is no way out for {first}, which is paused because {}", self.error);
                 return Err(Error::definition(problem).with_fix("follow its fix, which `inlet status` shows"));
             }
-            _ => self.resume = self.resume.max(Some(how)),
+            _ => {}
         }
+        self.resume = self.resume.max(Some(how));
         Ok(())
     }
 }
@@ -65,7 +84,7 @@ impl Pause {
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Lane {
-    Resumed(Pause),
+    Resumed(Box<Pause>),
     /// Those that a shard of the former count had.
     Inherited(Shard),
 }
@@ -84,6 +103,7 @@ impl Lane {
 pub struct Records {
     pub paused: BTreeMap<String, Pause>,
     pub lanes: BTreeMap<String, Lane>,
+    paused_tables: HashSet<TableName>,
 }
 
 /// Who reads a source table.
@@ -96,7 +116,9 @@ pub enum Reader {
 
 impl Records {
     pub fn read(log: &StateLog) -> Result<Self> {
-        Ok(Self { paused: all(log, PAUSED)?, lanes: all(log, LANES)? })
+        let paused = all::<Pause>(log, PAUSED)?;
+        let paused_tables = paused.values().flat_map(|pause| pause.tables.iter().cloned()).collect();
+        Ok(Self { paused, lanes: all(log, LANES)?, paused_tables })
     }
 
     /// The paused tables, and those that are catching up.
@@ -104,15 +126,13 @@ impl Records {
         let resumed = self
             .lanes
             .values()
-            .filter_map(|lane| if let Lane::Resumed(pause) = lane { Some(pause) } else { None });
+            .filter_map(|lane| if let Lane::Resumed(pause) = lane { Some(&**pause) } else { None });
         self.paused.values().chain(resumed)
     }
 
     /// For a source table that feeds these of this process's sink tables.
     pub fn reader_of(&self, sinks: &[TableName]) -> Reader {
-        if sinks.is_empty()
-            || self.paused.values().any(|pause| sinks.iter().any(|sink| pause.tables.contains(sink)))
-        {
+        if sinks.is_empty() || sinks.iter().any(|sink| self.paused_tables.contains(sink)) {
             return Reader::Nobody;
         }
         let lanes = self.lanes.iter().filter(|(_, lane)| sinks.iter().any(|sink| lane.has(sink)));

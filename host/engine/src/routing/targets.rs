@@ -33,6 +33,9 @@ struct Feeders {
     /// It keeps rows that no source has, as after a TRUNCATE that wasn't applied.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     has_orphans: bool,
+    /// How many source tables have left their rows in it. An edit may take away the routes that tell which.
+    #[serde(default)]
+    departed: usize,
     /// The columns in which the table may keep values that their source has dropped.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     dropped_columns: BTreeSet<String>,
@@ -58,6 +61,7 @@ impl Feeders {
             first: source.clone(),
             is_merged: false,
             has_orphans: false,
+            departed: 0,
             dropped_columns: BTreeSet::new(),
         });
         Self { is_merged: known.is_merged || known.first != *source, ..known }
@@ -161,6 +165,7 @@ impl Targets {
         };
         let mut feeders = Feeders::with(known.clone(), &plan.source.name);
         feeders.is_merged |= self.expects_several(&name);
+        feeders.has_orphans |= feeders.departed > self.left.get(&name).map_or(0, BTreeSet::len);
         // A table that was dropped and made again isn't widened: its columns' ids mean other columns now.
         let table = match target.filter(|_| feeders.is_merged) {
             Some(target) => target.widened(&own)?,
@@ -181,28 +186,51 @@ impl Targets {
         sources.push(plan.source.name.clone());
         self.left.get_mut(&name).map(|left| left.remove(&plan.source.name));
         self.changed.insert(name.clone());
-        self.all.insert(name, Target { table, feeders, sources, may_share_keys: shared_keys || shares_keys });
+        self.all.insert(
+            name.clone(),
+            Target { table, feeders, sources, may_share_keys: shared_keys || shares_keys },
+        );
+        self.count_departed(&name)
+    }
+
+    fn count_departed(&mut self, name: &TableName) -> Result<()> {
+        let departed = self.left.get(name).map_or(0, BTreeSet::len);
+        self.change_feeders(name, |feeders| feeders.departed = departed)
+    }
+
+    /// Also for a table that has no source at present.
+    fn change_feeders(&mut self, name: &TableName, change: impl FnOnce(&mut Feeders)) -> Result<()> {
+        let known = match self.all.get(name) {
+            Some(target) => Some(target.feeders.clone()),
+            None => self.saved.get(&name.key()).map(|bytes| decode_state(bytes)).transpose()?,
+        };
+        let Some(old) = known else { return Ok(()) };
+        let mut new = old.clone();
+        change(&mut new);
+        if new != old {
+            let bytes = encode_state(&new)?;
+            self.unsaved.insert(key(FEEDERS, name), Some(bytes.clone()));
+            self.changed.insert(name.clone());
+            match self.all.get_mut(name) {
+                Some(target) => target.feeders = new,
+                None => _ = self.saved.insert(name.key(), bytes),
+            }
+        }
         Ok(())
     }
 
     /// With `keeps_rows`, the source's rows stay in the table.
-    pub fn leave(&mut self, sink: &TableName, source: &TableName, keeps_rows: bool) {
+    pub fn leave(&mut self, sink: &TableName, source: &TableName, keeps_rows: bool) -> Result<()> {
         self.all.get_mut(sink).into_iter().for_each(|target| target.sources.retain(|other| other != source));
         if keeps_rows {
             self.left.entry(sink.clone()).or_default().insert(source.clone());
         }
         self.changed.insert(sink.clone());
+        self.count_departed(sink)
     }
 
     pub fn set_orphans(&mut self, name: &TableName, has_orphans: bool) -> Result<()> {
-        if let Some(Target { feeders, .. }) =
-            self.all.get_mut(name).filter(|it| it.feeders.has_orphans != has_orphans)
-        {
-            feeders.has_orphans = has_orphans;
-            self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
-            self.changed.insert(name.clone());
-        }
-        Ok(())
+        self.change_feeders(name, |feeders| feeders.has_orphans = has_orphans)
     }
 
     pub fn note_dropped<'a>(
@@ -210,13 +238,9 @@ impl Targets {
         name: &TableName,
         columns: impl Iterator<Item = &'a String>,
     ) -> Result<()> {
-        let Some(Target { feeders, .. }) = self.all.get_mut(name) else { return Ok(()) };
-        let known = feeders.dropped_columns.len();
-        feeders.dropped_columns.extend(columns.map(|column| column.to_lowercase()));
-        if feeders.dropped_columns.len() > known {
-            self.unsaved.insert(key(FEEDERS, name), Some(encode_state(feeders)?));
-        }
-        Ok(())
+        self.change_feeders(name, |feeders| {
+            feeders.dropped_columns.extend(columns.map(|column| column.to_lowercase()))
+        })
     }
 
     /// Whether the table keeps rows on purpose that none of its present sources has.
@@ -228,7 +252,8 @@ impl Targets {
     /// For a table that now has only its sources' rows. Gives the sources whose rows it has lost.
     pub fn clear_orphans(&mut self, name: &TableName) -> Result<BTreeSet<TableName>> {
         self.changed.insert(name.clone());
-        self.set_orphans(name, false).map(|()| self.left.remove(name).unwrap_or_default())
+        self.change_feeders(name, |feeders| (feeders.has_orphans, feeders.departed) = (false, 0))?;
+        Ok(self.left.remove(name).unwrap_or_default())
     }
 
     /// Stands for the pipeline and every source table whose rows the table has. `None` when it has others too.
@@ -238,10 +263,17 @@ impl Targets {
         let sources = target.sources.iter().chain(self.left.get(name).into_iter().flatten());
         let pipeline = checksum(format!("{}\n{}", rules.settings.name, rules.addresses.join("\n")));
         // Under another filter or other plugins, the same sources give other rows.
-        let with_rule = |source: &TableName| {
-            source.key() + &rules.transform_of(source).map(TransformRule::choice_of_rows).unwrap_or_default()
-        };
-        Some(sources.fold(pipeline, |sum, source| sum.wrapping_add(checksum(with_rule(source)))))
+        let rule = sources
+            .clone()
+            .min()
+            .and_then(|source| rules.transform_of(source))
+            .map(TransformRule::choice_of_rows);
+        Some(
+            sources
+                .map(TableName::key)
+                .chain(rule)
+                .fold(pipeline, |sum, text| sum.wrapping_add(checksum(text))),
+        )
     }
 
     pub fn replace(&mut self, table: &Arc<Table>) {

@@ -12,8 +12,10 @@ use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::Components;
 use crate::state::shards::rivals;
 use crate::state::{
-    Late, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, Scope, StateLog, TABLES, replacing, unparked,
+    Late, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, SYNC, Scope, StateLog, TABLES, replacing,
+    unparked,
 };
+use crate::sync::{Event, TableSync};
 
 const ALLOW: &str = "use a newer savepoint, or go on from the state without -s. With --allow-older-savepoint, the \
                      changes since are applied again: right in the end only for tables with a key and no aggregation";
@@ -78,6 +80,10 @@ impl Restore {
             // The user knows that the tables have later commits, and so other rows.
             let is_stale = |rest: &str| rest.starts_with(RECEIPTS) || rest.starts_with(ROW_COUNTS);
             entries.retain(|key, _| !Scope::split(unparked(key)).is_some_and(|(_, rest)| is_stale(rest)));
+            // Their staging tables may be gone.
+            for (_, sync) in entries.iter_mut().filter(|(key, _)| unparked(key).starts_with(SYNC)) {
+                *sync = encode_state(&decode_state::<TableSync>(sync)?.after(Event::GivenUp))?;
+            }
         }
         rivals.into_iter().try_for_each(|(_, rival)| retire(rival))?;
 

@@ -72,7 +72,17 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
             let OldRequest { id, tables, overwrites } = decode_state(value)?;
             *value = encode_state(&Request { id, tables, reason: Reason::requested(overwrites) })?;
         } else if key.starts_with(PAUSED) || key.starts_with(LANES) {
-            let record: Value = decode_state(value)?;
+            let mut record: Value = decode_state(value)?;
+            // A resume then stood for all the tables of its pause.
+            let named = match record["resume"].as_str() {
+                Some("copy") => Some("copied"),
+                Some("overwrite") => Some("overwritten"),
+                _ => None,
+            };
+            if let Some(named) = named {
+                record[named] = record["tables"].clone();
+                *value = encode_state(&record)?;
+            }
             let copy = record.get("resumed").unwrap_or(&record).get("owed_copy").cloned();
             let prefix = key.strip_prefix(PAUSED).map(|id| format!("{PARKED}{id}/")).unwrap_or_default();
             owed.extend(copy.and_then(|copy| OldRequest::deserialize(copy).ok()).map(|copy| (prefix, copy)));

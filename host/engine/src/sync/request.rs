@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Reason, Syncs};
 use crate::evolution::TableRecord;
-use crate::lanes::records::{Records, Resume};
+use crate::lanes::records::Resume;
+use crate::lanes::{ask_to_resume, meant_by};
 use crate::owner::PipelineRecord;
 use crate::routing::Recipe;
-use crate::state::{PAUSED, PIPELINE, RECIPES, RESNAPSHOTS, Scope, StateLog, TABLES};
+use crate::state::{PIPELINE, RECIPES, RESNAPSHOTS, Scope, StateLog, TABLES};
 
 pub const NO_MATCH: &str = "no table that this pipeline has written matches";
 
@@ -64,35 +65,24 @@ pub fn request_resnapshot(
     log: &mut StateLog,
     Resnapshot { pattern, only_sinks, overwrites }: &Resnapshot,
 ) -> Result<Granted> {
-    let (mut tables, syncs) = (BTreeSet::new(), Syncs::restore(log)?);
+    let (mut tables, syncs, is_meant) = (BTreeSet::new(), Syncs::restore(log)?, meant_by(pattern, log)?);
     for (key, recipe) in log.entries_under(RECIPES) {
-        let is_source = !only_sinks && pattern.matches(&TableName::from_key(&key)?);
+        let is_source = !only_sinks && is_meant(&TableName::from_key(&key)?);
         let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
-        tables.extend(sinks.filter(|sink| is_source || pattern.matches(sink)));
+        tables.extend(sinks.filter(|sink| is_source || is_meant(sink)));
     }
     for table in tables.iter().filter(|table| !overwrites && syncs.will_overwrite(table) != Some(true)) {
         why_rows_count(log, table)?.map_or(Ok(()), |why| Err(needs_overwrite(table, &why)))?;
     }
-    let (mut entries, mut resumed) = (Vec::new(), Vec::new());
-    for (id, mut pause) in Records::read(log)?.paused {
-        if pause
-            .tables
-            .iter()
-            .chain(pause.sources.iter().filter(|_| !only_sinks))
-            .any(|name| pattern.matches(name))
-        {
-            pause.ask_to(if *overwrites { Resume::Overwrite } else { Resume::Copy })?;
-            entries.push((format!("{PAUSED}{id}"), Some(encode_state(&pause)?)));
-            resumed.extend(pause.tables);
-        }
-    }
+    let (mut entries, resumed) =
+        ask_to_resume(log, pattern, *only_sinks, if *overwrites { Resume::Overwrite } else { Resume::Copy })?;
     let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(*overwrites)));
     entries.extend(request.as_ref().map(Request::entry).transpose()?);
     if entries.is_empty() {
         return Err(Error::definition(format!("{NO_MATCH} `{}`", pattern.text()))
             .with_fix("name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them"));
     }
-    log.append(entries.into_iter().collect()).map(|()| Granted { request, resumed })
+    log.append(entries).map(|()| Granted { request, resumed })
 }
 
 /// Why a resnapshot of the table must overwrite it, if it must.

@@ -33,7 +33,7 @@ impl Schedule {
     }
 
     /// `has_reached_all` says that the change has no shard left to wait for.
-    pub fn is_ripe(&self, sink: &TableName, due: &Due, has_reached_all: bool, is_ending: bool) -> bool {
+    pub fn may_start(&self, sink: &TableName, due: &Due, has_reached_all: bool, is_ending: bool) -> bool {
         match (due.reason.urgency, self.turns.get(sink)) {
             (Urgency::Now, _) | (Urgency::Recurring, None) => true,
             (Urgency::Recurring, Some(turn)) => {
@@ -86,15 +86,15 @@ mod tests {
         let (mut schedule, sink) =
             (Schedule::new(Duration::from_secs(3600)), TableName::new("shop", "lines"));
         let due = Due::new(Reason::new("a cascade", Initiator::Backfill, Urgency::Recurring), None);
-        assert!(schedule.is_ripe(&sink, &due, true, false));
+        assert!(schedule.may_start(&sink, &due, true, false));
 
         schedule.note_start(&sink, false);
         schedule.note_end(&sink);
-        assert!(!schedule.is_ripe(&sink, &due, true, false));
-        assert!(schedule.is_ripe(&sink, &due, true, true));
+        assert!(!schedule.may_start(&sink, &due, true, false));
+        assert!(schedule.may_start(&sink, &due, true, true));
 
         schedule.note_start(&sink, true);
         schedule.note_end(&sink);
-        assert!(!schedule.is_ripe(&sink, &due, true, true));
+        assert!(!schedule.may_start(&sink, &due, true, true));
     }
 }

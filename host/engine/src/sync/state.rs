@@ -36,6 +36,8 @@ pub struct Reason {
     pub overwrites: bool,
     /// The user has chosen to keep its rows as they are, where they can't be mended.
     pub is_optional: bool,
+    /// The table can take its changes meanwhile, so even an urgent resnapshot waits its turn.
+    pub can_queue: bool,
     /// The columns whose values are now under another name, so that nothing is lost with them.
     pub renamed: BTreeSet<String>,
 }
@@ -191,6 +193,7 @@ impl Reason {
             deletes: false,
             overwrites: false,
             is_optional: false,
+            can_queue: urgency < Urgency::Now,
             renamed,
         }
     }
@@ -201,7 +204,7 @@ impl Reason {
 
     /// For a table that has missed changes of any kind.
     pub fn missed_changes(why: impl AsRef<str>) -> Self {
-        Self { deletes: true, ..Self::new(why, Initiator::Automatic, Urgency::Now) }
+        Self { deletes: true, can_queue: true, ..Self::new(why, Initiator::Automatic, Urgency::Now) }
     }
 
     fn and(mut self, other: Self) -> Self {
@@ -215,6 +218,7 @@ impl Reason {
             deletes: self.deletes || other.deletes,
             overwrites: self.overwrites || other.overwrites,
             is_optional: self.is_optional && other.is_optional,
+            can_queue: self.can_queue && other.can_queue,
             renamed: self.renamed,
         }
     }

@@ -9,9 +9,8 @@ use inlet_core::json::row_to_json;
 use inlet_core::{ChangeBatch, Column, DataType, Result, RowKind, cell_text};
 use twox_hash::XxHash3_128;
 
-use super::piles;
 use super::subject::Subject;
-use super::{Fault, Finding};
+use super::{Fault, Finding, piles};
 
 const NUMBER_BYTES: usize = 4;
 const HASH_BYTES: usize = 8;

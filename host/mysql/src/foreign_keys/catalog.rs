@@ -50,8 +50,12 @@ impl ForeignKeys {
     pub fn settle(&mut self, link: &mut Link, mark: Mark) -> Result<bool> {
         let was_stale = !self.stale.is_empty();
         self.describe_stale(link)?;
+        if mark < self.first_described_at {
+            return Ok(was_stale);
+        }
         let reached: Vec<_> =
             self.described.extract_if(.., |_, (_, described_at)| *described_at <= mark).collect();
+        self.first_described_at = self.described.values().map(|(_, mark)| *mark).min().unwrap_or_default();
         let has_changed = was_stale || !reached.is_empty();
         for (name, (node, _)) in reached {
             // A parent that's gone keeps an empty node, or it would be asked about again and again.

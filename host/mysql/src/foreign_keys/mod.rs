@@ -50,6 +50,8 @@ pub struct ForeignKeys {
     stale: BTreeSet<TableName>,
     /// As the catalog has them, which holds once the stream has reached the mark. `None` is a table that's gone.
     described: BTreeMap<TableName, (Option<Node>, Mark)>,
+    /// No later than the first place in `described`, which saves a search after each transaction.
+    first_described_at: Mark,
     /// The parents whose rows have changed since the engine was last told.
     changed: BTreeSet<(TableName, Change)>,
     /// The server logs the children's rows itself.
@@ -64,6 +66,7 @@ impl ForeignKeys {
         let (children, hidden, stale, described, changed) = Default::default();
         let nodes = SavedMap::new(STATE_PREFIX);
         Self {
+            first_described_at: Mark::default(),
             nodes,
             children,
             hidden,

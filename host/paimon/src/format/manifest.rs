@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::avro::{self, AvroFile, Fields, array, nullable, optional};
-pub use super::avro::{WrittenFile, path};
 use super::binary_row::StoredRow;
 use super::stats::Stats;
+
+pub use super::avro::{WrittenFile, path};
 
 const VERSION: i32 = 2;
 /// About 8 MB, Paimon's usual size for a manifest.

@@ -1,9 +1,8 @@
 //! What has happened to tables behind a state's back: whose rows they hold, and whether they still have its commits.
 
-use inlet_core::Error;
 use std::collections::BTreeSet;
 
-use inlet_core::{CommitId, Occupant, Result, TableName, Within, decode_state};
+use inlet_core::{CommitId, Error, Occupant, Result, TableName, Within, decode_state};
 use rayon::prelude::*;
 
 use super::PaimonSink;

@@ -357,15 +357,20 @@ impl Sink for PaimonSink {
     }
 
     fn set_claim(&mut self, name: &TableName, claim: Claim) -> Result<()> {
-        let before = self.claims.insert(name.clone(), claim);
-        // The lake must say that it keeps rows which no source has, even if no more rows come.
-        if before.is_some_and(|before| before.sources.is_some())
-            && claim.sources.is_none()
-            && self.find_occupant(name)? != Occupant::Nobody
-        {
+        let before = self.claims.insert(name.clone(), Claim { is_whole: false, ..claim });
+        // The lake must say whose rows it has, even if no more of them come.
+        let is_new = match claim.sources {
+            Some(_) => claim.is_whole && self.find_occupant(name)? == Occupant::Others,
+            None => {
+                before.is_some_and(|before| before.sources.is_some())
+                    && self.find_occupant(name)? != Occupant::Nobody
+            }
+        };
+        if is_new {
+            self.claims.insert(name.clone(), claim);
             self.admit(std::slice::from_ref(name))?;
             self.with_table(name, |active| {
-                active.has_lost_claim = true;
+                active.has_new_claim = true;
                 Ok(())
             })?;
         }

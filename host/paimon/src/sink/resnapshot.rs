@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use inlet_core::{
-    ChangeBatch, Column, Error, ErrorKind, Publisher, Result, RowKind, Sink, Staging, Table, TableName,
+    ChangeBatch, Column, Error, ErrorKind, KeptRows, Publisher, Result, RowKind, Sink, Staging, Table,
+    TableName,
 };
 use roaring::RoaringTreemap;
 
@@ -102,7 +103,8 @@ impl PaimonSink {
         let staged = Table { name: name.clone(), ..Staging::without_source_column(&new.shape) };
         let rebuilt = rebuilt(&old.layout, &staged)?;
         let old_key = old.shape.column_names(&old.shape.identity());
-        let is_rewritten = staging.overwrites || rebuilt.is_some();
+        let keeps_shape = rebuilt.is_none();
+        let is_rewritten = staging.overwrites || !keeps_shape;
         if is_rewritten {
             old.shape = Arc::new(staged);
             self.upkeep.forget(&name)?;
@@ -112,10 +114,19 @@ impl PaimonSink {
             })?;
         }
         new.shape = old.shape.clone();
+        let key = || old_key.iter().map(|name| old.shape.require_column(name)).collect::<Result<Vec<_>>>();
         if staging.overwrites {
+            if staging.reports_extra_rows && keeps_shape && !old_key.is_empty() {
+                let staging = &Staging { kept_rows: KeptRows::default(), ..staging.clone() };
+                let difference =
+                    Difference::between(&old, &new, &key()?, &superseded, staging, self.comparison_bytes)?;
+                old.for_chosen(&difference.extra, |rows| {
+                    publisher.observe(&ChangeBatch { kinds: vec![RowKind::Delete; rows.len()], ..rows })
+                })?;
+            }
             return new.for_chosen(&(new.all() - superseded), |batch| self.write(batch));
         }
-        let key = old_key.iter().map(|name| old.shape.require_column(name)).collect::<Result<Vec<_>>>()?;
+        let key = key()?;
         let difference = Difference::between(&old, &new, &key, &superseded, staging, self.comparison_bytes)?;
         let comparison = Comparison { old, new, key, difference, staging };
         match is_rewritten {

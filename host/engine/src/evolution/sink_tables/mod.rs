@@ -1,24 +1,25 @@
 //! The sink's tables in one run: altering and removing them, and fitting rows to what they really are.
 
+mod altering;
 mod opening;
+mod publishing;
 mod resnapshots;
 mod row_counts;
+mod writing;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, ChangeBatch, Claim, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant,
-    Report, Result, Sink, StateDelta, StateEntries, Table, TableChange, TableName, TableRules, Within, Zone,
-    encode_state,
+    Alteration, COPY_AGAIN, Claim, Error, OVERWRITE, Occupant, Report, Result, Sink, StateDelta,
+    StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
-use super::existing::{Difference, differences, widened};
-use super::{Behavior, ChangeKind, EXPANSION, Expansion, Policy, fit};
+use super::existing::{differences, widened};
+use super::{ChangeKind, Policy};
 use crate::definition::Settings;
-use crate::evolution::sink_tables::resnapshots::Copying;
+use crate::evolution::sink_tables::resnapshots::Method;
 use crate::evolution::sink_tables::row_counts::RowCounts;
-use crate::evolution::spelled_as;
 use crate::outputs::Output;
 use crate::state::{RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
 
@@ -60,6 +61,7 @@ pub struct Feeding {
     pub is_out_of_step: bool,
     /// The user has asked for a resnapshot, so it doesn't matter what has become of the table.
     pub is_requested: bool,
+    pub will_overwrite: bool,
 }
 
 pub struct SinkTables {
@@ -87,7 +89,7 @@ pub struct SinkTables {
     /// Another sink can take a staging table, and so tell this one the difference.
     pub has_staging_beside: bool,
     /// By the original's name.
-    copying: HashMap<TableName, Copying>,
+    copying: HashMap<TableName, Method>,
     /// The state's tables that haven't been opened.
     unopened: StateEntries,
     owing_upkeep: StateEntries,
@@ -243,43 +245,6 @@ impl SinkTables {
         Ok(())
     }
 
-    fn alter(
-        &mut self,
-        wanted: &Arc<Table>,
-        mut alterations: Vec<Alteration>,
-        only_grows: bool,
-    ) -> Result<()> {
-        let wanted = &self.with_own_keys(wanted)?;
-        alterations.retain(|alteration| self.policy.applies(ChangeKind::of(alteration)));
-        let name = &wanted.name;
-        let mut actual = self.sink.describe_table(name)?;
-        if only_grows {
-            let spelled = spelled_as(&actual, wanted);
-            alterations.iter_mut().for_each(|alteration| respell(alteration, wanted, &spelled));
-        }
-        for alteration in alterations {
-            for step in steps_for(alteration, &actual, only_grows) {
-                match check_merging(&step, &actual, only_grows)
-                    .and_then(|()| self.sink.alter_table(name, &step))
-                {
-                    Ok(()) => tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}"),
-                    Err(error) => {
-                        let is_needless = self.can_do_without(&step, &actual);
-                        self.forgive(
-                            error.within(format!("can't {step}")),
-                            ChangeKind::of(&step),
-                            name,
-                            is_needless,
-                        )?
-                    }
-                }
-                actual = self.sink.describe_table(name)?;
-            }
-        }
-        self.warn_of(&actual, &differences(&actual, &spelled_as(&actual, wanted)));
-        self.note_open(shared_if_alike(actual, wanted))
-    }
-
     fn note_open(&mut self, actual: Arc<Table>) -> Result<()> {
         if !self.sink.has_catalog() {
             let shape = Some(encode_state(&SavedTable::of(&actual))?);
@@ -291,138 +256,9 @@ impl SinkTables {
         Ok(())
     }
 
-    /// Whether no value is lost when the table goes on without the step. One that doesn't fit stops the table.
-    fn can_do_without(&self, step: &Alteration, actual: &Table) -> bool {
-        let lacks_kind = || self.sink.lacks(&TableChange::Alter(step.clone()));
-        match step {
-            Alteration::Retype(name, narrow)
-                if actual.column(name).is_some_and(|column| column.data_type.holds(*narrow)) =>
-            {
-                true
-            }
-            Alteration::Retype(..) | Alteration::AllowNull(_) => {
-                self.policy.behavior == Behavior::Lenient && lacks_kind()
-            }
-            Alteration::Move(..) | Alteration::CommentColumn(..) | Alteration::CommentTable(_) => {
-                lacks_kind()
-            }
-            Alteration::Add(..) | Alteration::Drop(_) | Alteration::Rename { .. } => false,
-        }
-    }
-
-    fn forgive(&self, error: Error, kind: ChangeKind, name: &TableName, is_needless: bool) -> Result<()> {
-        match error.kind() {
-            ErrorKind::Unsupported if is_needless || self.policy.behavior == Behavior::TryEvolve => {
-                self.report.warn(Error::fatal(format!("{name}: {error}. The table stays as it is")));
-                Ok(())
-            }
-            ErrorKind::Unsupported => {
-                let is_guard = matches!(kind, ChangeKind::TruncateTable | ChangeKind::DropTable);
-                let rebuild = if is_guard || !self.sink.has_staging() {
-                    String::new()
-                } else {
-                    format!("rebuild the table from its sources, with {OVERWRITE}; or, ")
-                };
-                Err(error.with_fix(format!(
-                    "{rebuild}to go on with the table as it is, add {} to `exclude.schema.changes`{}, or use \
-                     `schema.change.behavior: TRY_EVOLVE`. Then run again: nothing is lost",
-                    kind.tag(),
-                    if is_guard { "" } else { ", beside truncate.table and drop.table" }
-                )))
-            }
-            ErrorKind::Fatal | ErrorKind::Definition
-                if kind == ChangeKind::RenameColumn && error.fix().is_none() =>
-            {
-                Err(error.with_fix(format!("rebuild the table, with {OVERWRITE}")))
-            }
-            _ => Err(error),
-        }
-    }
-
-    fn warn_of(&self, actual: &Table, differences: &[Difference]) {
-        for difference in differences {
-            let (effect, fix) = match difference {
-                Difference::Missing(_) => ("the column's values are left out", true),
-                Difference::Narrow { theirs, .. } if theirs.data_type == DataType::STRING => continue,
-                Difference::Narrow { .. } => ("a value that doesn't fit will stop the table", true),
-                Difference::NotNull(_) | Difference::Unfilled(_) => {
-                    ("a row without a value will stop the table", false)
-                }
-                Difference::Key { .. } => ("its own key is used", false),
-            };
-            let warning =
-                Error::fatal(format!("{} in the sink: {}, so {effect}", actual.name, difference.describe()));
-            let can_expand = fix && !self.is_batch && self.policy.expansion != Expansion::Expand;
-            let fix = can_expand.then(|| format!("alter the table, or set `{}: EXPAND`", EXPANSION.name));
-            let fix =
-                fix.or(self.is_batch.then(|| "alter it in Flink or Spark, or route to a new one".into()));
-            self.report.warn(fix.into_iter().fold(warning, Error::with_fix));
-        }
-    }
-
-    /// A zero date becomes NULL even in a NOT NULL column, so the sink's column must give way.
-    fn allow_nulls_of(&mut self, batch: &ChangeBatch) -> Result<()> {
-        let name = &batch.table.name;
-        for (column, _) in batch
-            .table
-            .columns
-            .iter()
-            .zip(&batch.columns)
-            .filter(|(column, values)| !column.nullable && values.null_count() > 0)
-        {
-            let refuses_null =
-                |actual: &Arc<Table>| actual.column(&column.name).is_some_and(|theirs| !theirs.nullable);
-            let can_alter =
-                self.policy.applies(ChangeKind::AlterColumnType) && !self.rules.alters_between_checkpoints();
-            if can_alter && self.open.get(name).is_some_and(refuses_null) {
-                self.allow_null(name, &column.name)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn allow_null(&mut self, name: &TableName, column: &str) -> Result<()> {
-        let step = Alteration::AllowNull(column.to_owned());
-        self.sink.alter_table(name, &step).within(|| format!("{name}: can't {step}"))?;
-        tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}");
-        let actual = self.sink.describe_table(name)?;
-        self.note_open(Arc::new(actual))
-    }
-
-    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
-        let table = batch.table.clone();
-        let fitted = self.fitted(batch).map_err(|error| error.about_sink(&table.name))?;
-        let Some(batch) = fitted else { return Ok(()) };
-        self.row_counts.note(&batch);
-        self.sink.write(batch)
-    }
-
     /// Call it after the orders that open tables.
     pub fn check_receipts(&mut self) -> Result<()> {
         self.sink.check_receipts(&std::mem::take(&mut self.unchecked_receipts))
-    }
-
-    fn fitted(&mut self, batch: ChangeBatch) -> Result<Option<ChangeBatch>> {
-        let Some(mut batch) = self.divert(batch)? else { return Ok(None) };
-        self.allow_nulls_of(&batch)?;
-        let has_stray_nulls = batch
-            .table
-            .columns
-            .iter()
-            .zip(&batch.columns)
-            .any(|(column, values)| !column.nullable && values.null_count() > 0);
-        let unopened = || Error::fatal(format!("rows of {} came before its schema", batch.table.name));
-        let actual = self.open.get(&batch.table.name).ok_or_else(unopened)?;
-        if !Arc::ptr_eq(actual, &batch.table) || has_stray_nulls {
-            let wanted = spelled_as(actual, &batch.table).into_owned();
-            batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
-            let is_split =
-                |index: usize| wanted.column_names(&wanted.identity()).contains(&actual.columns[index].name);
-            batch.split_updates_of(
-                &actual.identity().into_iter().filter(|&index| !is_split(index)).collect::<Vec<_>>(),
-            )?;
-        }
-        Ok(Some(batch))
     }
 
     pub fn count(&self) -> usize {
@@ -435,49 +271,6 @@ impl SinkTables {
         }
         let counts = self.take_unsaved_counts()?;
         Ok(std::mem::take(&mut self.unsaved).into_iter().chain(counts).collect())
-    }
-}
-
-/// A merged table's columns are spelled as its first shard's, and that may be another than the sink's table was made for.
-fn respell(alteration: &mut Alteration, wanted: &Table, spelled: &Table) {
-    use Alteration::*;
-    if let Add(Column { name, .. }, _) | Retype(name, _) | AllowNull(name) | CommentColumn(name, _) =
-        alteration
-        && let Some(index) = wanted.column_index(name)
-    {
-        name.clone_from(&spelled.columns[index].name);
-    }
-}
-
-/// What the alteration comes to on the table as it really is, which may be ahead of the source or behind it.
-fn steps_for(alteration: Alteration, actual: &Table, only_grows: bool) -> Vec<Alteration> {
-    let grow = |name: &str, ours| {
-        let theirs = actual.column(name)?.data_type;
-        let wide = widened(theirs, ours).unwrap_or(theirs.merged_with(ours));
-        Some(Alteration::Retype(name.to_owned(), wide))
-    };
-    let steps = match alteration {
-        Alteration::Add(column, _) if actual.column(&column.name).is_some() => {
-            let allow_null = column.nullable.then(|| Alteration::AllowNull(column.name.clone()));
-            grow(&column.name, column.data_type).into_iter().chain(allow_null).collect()
-        }
-        Alteration::Retype(name, ours) if only_grows => Vec::from_iter(grow(&name, ours)),
-        other => vec![other],
-    };
-    let has_effect = |step: &Alteration| {
-        step.subject().is_none_or(|name| actual.column(name).is_some())
-            && !step.apply_to(actual).is_ok_and(|altered| altered == *actual)
-    };
-    steps.into_iter().filter(has_effect).collect()
-}
-
-fn check_merging(step: &Alteration, actual: &Table, only_grows: bool) -> Result<()> {
-    let is_binary = |name| actual.column(name).is_some_and(|column| column.data_type.is_binary());
-    match step {
-        Alteration::Retype(name, new) if only_grows && is_binary(name) && !new.is_binary() => {
-            Err(Error::unsupported("new binary values would be in base64, and the old ones wouldn't"))
-        }
-        _ => Ok(()),
     }
 }
 

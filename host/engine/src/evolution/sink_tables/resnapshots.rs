@@ -1,14 +1,13 @@
-//! A table's resnapshot in one sink: whether it can have one without harm, and what becomes of the rows that no source has.
+//! A table's resnapshot in one sink: whether it can have one without harm, and where its rows go meanwhile.
 
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Publisher, Result,
-    RowKind, Staging, Table, TableName, Zone,
+    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Result, RowKind,
+    Staging, Table, TableName,
 };
 
 use super::SinkTables;
-use crate::evolution::ChangeKind;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
 use crate::routing::Deletion;
 use crate::state::{RECEIPTS, UPKEEP};
@@ -33,7 +32,7 @@ pub struct ResnapshotPlan {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Copying {
+pub enum Method {
     /// Into a staging table, while the original goes on.
     Beside { overwrites: bool },
     /// Into a staging table of a shape that the original lacks, so that stands still until it's replaced.
@@ -46,65 +45,19 @@ pub enum Copying {
     Declined,
 }
 
-impl Copying {
+impl Method {
     pub fn has_staging(self) -> bool {
         matches!(self, Self::Beside { .. } | Self::Rebuilding { .. })
     }
 }
 
-/// Hands the difference on to the sinks that can't find it themselves.
-pub type Forward<'a> = &'a mut dyn FnMut(&ChangeBatch) -> Result<()>;
-
-struct Judge<'a> {
-    plan: &'a ResnapshotPlan,
-    zone: &'a Zone,
-    /// The table may have rows that only the lake has, and nobody has said that they may go.
-    asks: bool,
-    /// A TRUNCATE that the stream didn't show may be why the sources are empty, and the user hasn't said to mirror one.
-    asks_if_emptied: bool,
-    forward: Forward<'a>,
-}
-
-impl Publisher for Judge<'_> {
-    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch> {
-        let deletion = if self.plan.reason.deletes { &self.plan.deletion } else { &Deletion::Removes };
-        if let Deletion::Unknown(_) = deletion {
-            let obstacle = format!(
-                "its filter reads the clock, so the row with {} may have been deleted, or have left the filter",
-                rows.describe_key(0)
-            );
-            return Err(refusal(&self.plan.reason, &obstacle).offering_to_keep_rows());
-        }
-        let judged = deletion.apply(rows, self.zone)?;
-        let asks = self.asks || self.asks_if_emptied && are_sources_empty;
-        let Some(row) = judged.kinds.iter().position(|kind| asks && *kind != RowKind::Insert) else {
-            return Ok(judged);
-        };
-        let whose = match (self.plan.has_orphans, self.asks) {
-            (true, _) => "kept on purpose, as a dropped shard's are",
-            (false, true) => "another writer's, or ones that were kept through a TRUNCATE",
-            (false, false) => "all that's left of a table that was truncated or replaced",
-        };
-        let problem = format!(
-            "{}, and it has rows that no source has, such as the one with {}. They may have been deleted, or be {whose}",
-            self.plan.reason.why,
-            judged.describe_key(row)
-        );
-        Err(Error::fatal(problem).with_fix(format!("delete them, with {COPY_AGAIN}")).offering_to_keep_rows())
-    }
-
-    fn observe(&mut self, changes: &ChangeBatch) -> Result<()> {
-        (self.forward)(changes)
-    }
-}
-
 /// Whether only the sink may have the column's values.
-fn is_kept(plan: &ResnapshotPlan, column: &String) -> bool {
+pub(super) fn is_kept(plan: &ResnapshotPlan, column: &String) -> bool {
     !plan.staging.filled_columns.iter().any(|name| name.eq_ignore_ascii_case(column))
         && !plan.reason.renamed.contains(column)
 }
 
-fn refusal(reason: &Reason, obstacle: &str) -> Error {
+pub(super) fn refusal(reason: &Reason, obstacle: &str) -> Error {
     Error::fatal(format!("{}, and it can't be copied again by itself: {obstacle}", reason.why))
         .with_fix(format!("replace all its rows with those that the sources have now, with {OVERWRITE}"))
 }
@@ -187,18 +140,15 @@ impl SinkTables {
             ..Table::clone(&plan.staging.table)
         }))?;
         let overwrites = match self.choose_method(plan, &actual, &wanted)? {
-            Copying::Beside { overwrites } => overwrites,
+            Method::Beside { overwrites } => overwrites,
             unstaged => {
                 self.copying.insert(original, unstaged);
                 return Ok(());
             }
         };
         let rebuilt = self.rebuilt(&actual, &wanted, plan.reason.overwrites);
-        let copying = if rebuilt.is_some() {
-            Copying::Rebuilding { overwrites }
-        } else {
-            Copying::Beside { overwrites }
-        };
+        let copying =
+            if rebuilt.is_some() { Method::Rebuilding { overwrites } } else { Method::Beside { overwrites } };
         let mut staged = Table { name: name.clone(), ..rebuilt.unwrap_or(Table::clone(&actual)) };
         if plan.may_share_keys
             && self.why_rows_count(&staged).or(self.sink.why_rows_count(&original)).is_none()
@@ -219,11 +169,16 @@ impl SinkTables {
     }
 
     /// What the user hasn't asked for must neither count a row twice nor destroy what only the lake has.
-    fn choose_method(&mut self, plan: &ResnapshotPlan, actual: &Table, wanted: &Table) -> Result<Copying> {
+    fn choose_method(&mut self, plan: &ResnapshotPlan, actual: &Table, wanted: &Table) -> Result<Method> {
         let (reason, why_rows_count) = (&plan.reason, self.why_rows_count(actual));
         let is_requested = reason.initiator == Initiator::Requested;
+        let report = self.report.clone();
         let refuse = |error: Error| {
-            if reason.is_optional { Ok(Copying::Declined) } else { Err(error.offering_to_keep_rows()) }
+            if !reason.is_optional {
+                return Err(error.offering_to_keep_rows());
+            }
+            report.warn(error.within(format!("{} keeps its rows as they are, as was chosen", actual.name)));
+            Ok(Method::Declined)
         };
         if plan.has_stateful_plugin && !is_requested {
             let error = refusal(reason, "a plugin with state would count its rows twice");
@@ -256,17 +211,17 @@ impl SinkTables {
                         "{}: a sink that isn't Paimon doesn't get the second copy: {NO_KEY}",
                         actual.name
                     )));
-                    Ok(Copying::Declined)
+                    Ok(Method::Declined)
                 }
                 _ if reason.urgency == Urgency::Recurring && self.has_staging_beside => {
-                    Ok(Copying::ByDifference)
+                    Ok(Method::ByDifference)
                 }
                 _ => {
                     if is_requested && !self.has_staging_beside {
                         let note = "a sink that isn't Paimon gets every row again, and keeps those that no source has";
                         self.report.warn(Error::fatal(format!("{}: {note}", actual.name)));
                     }
-                    Ok(Copying::InPlace)
+                    Ok(Method::InPlace)
                 }
             };
         }
@@ -280,45 +235,18 @@ impl SinkTables {
     )));
         }
         let Some(why) = why_rows_count.filter(|_| !reason.overwrites) else {
-            return Ok(Copying::Beside { overwrites: reason.overwrites });
+            return Ok(Method::Beside { overwrites: reason.overwrites });
         };
         let is_mirror =
             actual.primary_key.is_empty() && !plan.has_orphans && plan.deletion.kept_rows().are_none();
         match self.sink.occupant(&actual.name)? {
-            Occupant::Nobody => Ok(Copying::Beside { overwrites: true }),
+            Occupant::Nobody => Ok(Method::Beside { overwrites: true }),
             Occupant::ThisPipeline if is_mirror && !reason.is_optional => {
-                Ok(Copying::Beside { overwrites: true })
+                Ok(Method::Beside { overwrites: true })
             }
             _ if is_requested => Err(needs_overwrite(&actual.name, &why).with_kind(ErrorKind::Fatal)),
             _ => refuse(refusal(reason, &format!("{why}, so rows would count twice"))),
         }
-    }
-
-    /// An overwrite that nobody has asked for may lose nothing. Only now is everything committed that tells.
-    fn check_overwrite(&self, plan: &ResnapshotPlan) -> Result<()> {
-        let lake = self.sink.lake();
-        let Some(stored) = lake.map(|lake| lake.open(&plan.staging.original())).transpose()?.flatten() else {
-            return Ok(());
-        };
-
-        let columns = &stored.table().columns;
-        let kept: Vec<_> = (0..columns.len()).filter(|&index| is_kept(plan, &columns[index].name)).collect();
-        if kept.is_empty() && !stored.ignores_deletes() {
-            return Ok(());
-        }
-        stored.each_batch(&mut |batch| match kept
-            .iter()
-            .find(|&&index| batch.columns[index].null_count() < batch.len())
-        {
-            Some(&index) => Err(refusal(
-                &plan.reason,
-                &format!("only the lake has the values of `{}`", columns[index].name),
-            )),
-            None if stored.ignores_deletes() => {
-                Err(refusal(&plan.reason, "it keeps the rows that were deleted"))
-            }
-            None => Ok(()),
-        })
     }
 
     pub(super) fn drop_staging(&mut self, name: &TableName) -> Result<()> {
@@ -335,16 +263,16 @@ impl SinkTables {
         }
         let (original, is_copy) = (batch.table.name.with_instance(0), batch.table.name.instance > 0);
         Ok(match (self.copying.get(&original), is_copy) {
-            (Some(Copying::Rebuilding { .. }), false)
-            | (Some(Copying::Declined | Copying::ByDifference), true) => None,
+            (Some(Method::Rebuilding { .. }), false)
+            | (Some(Method::Declined | Method::ByDifference), true) => None,
             // An append table can't take a retraction, and its copy will overwrite it.
-            (Some(Copying::Beside { .. }), false)
+            (Some(Method::Beside { .. }), false)
                 if self.open.get(&original).is_some_and(|actual| actual.primary_key.is_empty()) =>
             {
                 let kinds = batch.kinds.clone();
                 Some(batch.filter(|row| kinds[row] == RowKind::Insert)?).filter(|batch| !batch.is_empty())
             }
-            (Some(Copying::InPlace), true) => {
+            (Some(Method::InPlace), true) => {
                 // The original has had the changes already.
                 let copied = batch.clone().filter(|row| batch.is_copied(row))?;
                 let table =
@@ -355,84 +283,5 @@ impl SinkTables {
             }
             _ => Some(batch),
         })
-    }
-
-    /// Takes a part of the difference that another sink has found.
-    pub fn take_difference(&mut self, changes: &ChangeBatch, plan: &ResnapshotPlan) -> Result<()> {
-        let is_gone = plan.staging.kept_rows.marks(changes).unwrap_or(vec![false; changes.len()]);
-        let wanted = match self.copying.get(&changes.table.name) {
-            Some(Copying::ByDifference) => changes.clone(),
-            // It has had the source's rows already. A retraction that an insert follows is a changed row.
-            Some(Copying::InPlace) if changes.kinds.iter().all(|kind| *kind == RowKind::Delete) => {
-                changes.clone()
-            }
-            Some(Copying::InPlace) => {
-                changes.clone().filter(|row| is_gone[row] && changes.kinds[row] == RowKind::Insert)?
-            }
-            _ => return Ok(()),
-        };
-        if wanted.is_empty() { Ok(()) } else { self.write(wanted) }
-    }
-
-    pub fn wants_difference(&self, name: &TableName) -> bool {
-        self.copying.get(name) == Some(&Copying::ByDifference)
-    }
-
-    /// Writes what brings the table in step. A checkpoint follows, and `end_resnapshot` must come before it.
-    pub fn publish(
-        &mut self,
-        plan: &ResnapshotPlan,
-        reports_old_rows: bool,
-        forward: Forward<'_>,
-    ) -> Result<()> {
-        let (original, reason) = (plan.staging.original(), &plan.reason);
-        let (overwrites, is_rebuilt) = match self.copying.get(&original) {
-            Some(Copying::Beside { overwrites }) => (*overwrites, false),
-            Some(Copying::Rebuilding { overwrites }) => (*overwrites, true),
-            _ => return Ok(()),
-        };
-        let (Some(staged), Some(actual)) =
-            (self.open.get(&plan.staging.table.name), self.open.get(&original))
-        else {
-            return Ok(());
-        };
-        for difference in differences(actual, staged).iter().filter(|_| !is_rebuilt) {
-            if let Difference::NotNull(column) = difference {
-                self.allow_null(&original, &column.name)?;
-            }
-        }
-        if overwrites && !reason.overwrites {
-            self.check_overwrite(plan)?;
-        }
-        let is_requested = reason.initiator == Initiator::Requested;
-        let asks = !is_requested && (plan.has_orphans || self.sink.occupant(&original)? == Occupant::Others);
-        // Under another key, an old row that stayed would stand beside its new self.
-        let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
-        let mut kept_rows = plan.deletion.kept_rows();
-        kept_rows.are_all = !judges_rows
-            || kept_rows.are_all
-                && !(reason.deletes
-                    && matches!(plan.deletion, Deletion::ByPlugins(..) | Deletion::Unknown(_)));
-        let asks_if_emptied = !is_requested
-            && reason.urgency == Urgency::Now
-            && !self.policy.applies(ChangeKind::TruncateTable);
-        self.claim(&original, overwrites || judges_rows)?;
-        let staging = Staging { overwrites, kept_rows, reports_old_rows, ..plan.staging.clone() };
-        self.sink.publish_staging(
-            &staging,
-            &mut Judge { plan, zone: &self.zone, asks, asks_if_emptied, forward },
-        )?;
-        let actual = self.sink.describe_table(&original)?;
-        self.save_record(&actual, &staging.table)?;
-        self.row_counts.forget(&original);
-        // A table that needed no change has no commit to bring one.
-        self.unsaved.insert(self.scope.key(RECEIPTS, &original), self.sink.receipt(&original)?);
-        self.note_open(Arc::new(actual))
-    }
-
-    /// Gives whether the table is in step once that's committed.
-    pub fn end_resnapshot(&mut self, plan: &ResnapshotPlan) -> Result<bool> {
-        let is_declined = self.copying.get(&plan.staging.original()) == Some(&Copying::Declined);
-        self.drop_staging(&plan.staging.table.name).map(|()| !is_declined)
     }
 }

@@ -1,8 +1,10 @@
 //! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
 
+mod altering;
 mod meetings;
 mod removals;
 mod resnapshots;
+mod staging;
 mod swaps;
 
 use std::cmp::Reverse;
@@ -10,8 +12,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Report, Result, SchemaChange, StateDelta, StateEntries,
-    Table, TableName, Within, decode_state, encode_state,
+    Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within, decode_state,
+    encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};
@@ -20,13 +22,12 @@ use super::programs::Programs;
 use super::recipe::Recipe;
 use super::targets::{Target, Targets};
 use super::{Course, Rules};
-use crate::evolution::{self, Behavior, ChangeKind, Order};
+use crate::evolution::{self, ChangeKind, Order};
 use crate::lanes::records::Records;
-use crate::routing::backfills;
 use crate::routing::router::removals::Departure;
 use crate::routing::router::resnapshots::Resnapshots;
 use crate::state::{KEEP_ROWS, LEFT, RECIPES, StateLog, key};
-use crate::sync::{Event, Initiator, Reason, Syncs, Urgency};
+use crate::sync::{Event, Reason, Syncs, Urgency};
 
 pub struct Router {
     pub rules: Rules,
@@ -132,7 +133,7 @@ impl Router {
             SchemaChange::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable),
             SchemaChange::Leave(name, how) => {
                 self.report.note(Error::fatal(format!("{name} {how}, and the sink keeps its rows")));
-                Ok(self.forget(&name, Some(Departure::Dropped)))
+                self.forget(&name, Some(Departure::Dropped))
             }
             SchemaChange::OutOfStep(name, unlogged) => {
                 self.note_unlogged(&name, &unlogged).map(|()| Vec::new())
@@ -162,7 +163,7 @@ impl Router {
                 &TableName::from_key(&key)?,
                 sinks.collect(),
                 Some(Departure::Deselected),
-            ));
+            )?);
         }
         orders.append(&mut self.resume_resnapshots()?);
         self.edits.all.iter().for_each(|edit| edit.report(self.rules.accepts_edits, &self.report));
@@ -293,129 +294,6 @@ impl Router {
             }
         };
         before.into_iter().filter_map(order).collect()
-    }
-
-    fn alter(&mut self, source: Arc<Table>) -> Result<Vec<Order>> {
-        let name = source.name.clone();
-        let was = self.flow(&name)?.plan.clone();
-        let (plan, own) = self
-            .plan(source.clone(), was.former_names_in(&source), Some(&was))
-            .within(|| format!("the rules wouldn't fit {name} after this"))
-.map_err(|error| {
-    let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {COPY_AGAIN}"));
-    fix.into_iter().fold(error, Error::with_fix)
-})?;
-        self.adopt(plan, &own)
-    }
-
-    fn set_plan(&mut self, plan: TablePlan) {
-        self.flows.entry(plan.source.name.clone()).and_modify(|flow| flow.plan = Arc::new(plan));
-    }
-
-    /// Replaces a table's plan. `own` is as a newcomer's.
-    fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
-        let name = plan.source.name.clone();
-        let (was, mut orders, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
-        for own in own {
-            if self.syncs.will_overwrite(&own.name) != Some(true) {
-                was.check_keys_survive(&plan, own)?;
-            }
-            let target = self.target(&own.name)?;
-            let (old, is_merged) = (&target.table, target.is_merged());
-            let new = match is_merged {
-                true => target.grown_by(own).within(|| &name)?,
-                false => Arc::new(own.clone()),
-            };
-            let alterations = match self.rules.policy.behavior {
-                _ if is_merged => evolution::growth(old, &new),
-                Behavior::Lenient => evolution::lenient(old, &new)
-                    .map_err(|error| error.with_fix(format!("rebuild the table, with {OVERWRITE}")))?,
-                _ => evolution::by_id(old, &new),
-            };
-            let policy = &self.rules.policy;
-            let applied: Vec<_> =
-                alterations.iter().filter(|it| policy.applies(ChangeKind::of(it))).cloned().collect();
-            let cause = backfills::after_replanning(
-                &was,
-                &plan,
-                &new,
-                &applied,
-                policy.applies(ChangeKind::AddColumn),
-            );
-            causes.extend(cause.map(|cause| (own.name.clone(), cause)));
-            let mut added =
-                plan.output.columns.iter().filter(|column| was.output.column(&column.name).is_none());
-            if let Some(column) = added.find(|column| target.has_dropped(&column.name)) {
-                let why = format!(
-                    "{name}: `{}` has the name of a column that was dropped, whose values the lake kept",
-                    column.name
-                );
-                causes.push((own.name.clone(), Reason::new(why, Initiator::Backfill, Urgency::Rolling)));
-            }
-            let keeps_columns = is_merged
-                || policy.behavior == Behavior::Lenient
-                || ![ChangeKind::DropColumn, ChangeKind::RenameColumn]
-                    .into_iter()
-                    .all(|kind| policy.applies_in_every_sink(kind));
-            // Rows under the old key would be wrong, so this waits for nothing.
-            let has_new_key =
-                !is_merged && was.source_key_ids() != plan.source_key_ids() && !own.primary_key.is_empty();
-            let is_key_retyped = new.identity().into_iter().map(|index| &new.columns[index]).any(|column| {
-                old.column(&column.name).is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
-            });
-            if self.rules.settings.backfills
-                && self.resnapshots.are_possible
-                && (has_new_key || is_key_retyped)
-            {
-                causes.push((
-                    own.name.clone(),
-                    Reason::new(format!("{name}: its key has changed"), Initiator::Backfill, Urgency::Now),
-                ));
-            }
-            if !Arc::ptr_eq(old, &new) {
-                orders.push(self.order_alterations(alterations, new, is_merged)?);
-            }
-            let dropped = was
-                .output
-                .columns
-                .iter()
-                .map(|column| &column.name)
-                .filter(|name| keeps_columns && plan.output.column(name).is_none());
-            self.targets.note_dropped(&own.name, dropped)?;
-        }
-        // A plugin's swap changes no source column.
-        for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {
-            self.report_cause(&sink, cause, Some(&name))?;
-        }
-        for order in &mut orders {
-            if let Order::Alter { table, overwrites, .. } = order {
-                *overwrites = self.syncs.will_overwrite(&table.name);
-            }
-        }
-        for order in &orders {
-            if let Order::Alter { table, .. } = order {
-                self.targets.replace(table);
-            }
-        }
-        self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&Recipe::of(&plan, own, &self.rules))?));
-        self.set_plan(plan);
-        Ok(orders)
-    }
-
-    fn order_alterations(
-        &self,
-        mut alterations: Vec<Alteration>,
-        table: Arc<Table>,
-        only_grows: bool,
-    ) -> Result<Order> {
-        let policy = &self.rules.policy;
-        if let Some(refused) =
-            alterations.iter().find(|alteration| policy.stops_at(ChangeKind::of(alteration)))
-        {
-            return Err(exception(&table.name, refused));
-        }
-        alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
-        Ok(Order::Alter { table, alterations, only_grows, overwrites: None })
     }
 
     pub fn is_routed_alike(&self, source: &TableName, other: &TableName) -> Result<bool> {

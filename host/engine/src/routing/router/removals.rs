@@ -31,8 +31,12 @@ impl Departure {
 impl Router {
     pub(super) fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
         let is_drop = kind == ChangeKind::DropTable;
-        let (done, to_do) =
-            if is_drop { ("dropped", "drop the table") } else { ("truncated", "remove all its rows") };
+        let (done, to_do) = match (is_drop, self.flow(source)?.plan.source.primary_key.is_empty()) {
+            (true, _) => ("dropped", "drop the table"),
+            // The source says the same of such a table when a rename puts another in its place.
+            (false, true) => ("truncated or replaced", "remove all its rows"),
+            (false, false) => ("truncated", "remove all its rows"),
+        };
         let (what, policy) = (format!("{source} was {done}"), self.rules.policy.clone());
         let (mut orders, mut emptied) = (Vec::new(), Vec::new());
         for sink in self.flow(source)?.sinks.clone() {
@@ -51,7 +55,7 @@ impl Router {
             }
             if policy.applies(kind) && is_merged {
                 let reason = Reason::new(
-                    format!("{what}, and it's one of several shards"),
+                    format!("{sink} is out of step: {what}, and it's one of several shards"),
                     Initiator::Backfill,
                     Urgency::Rolling,
                 );
@@ -66,7 +70,8 @@ impl Router {
         }
         if is_drop {
             orders.append(
-                &mut self.forget(source, (!policy.applies_in_every_sink(kind)).then_some(Departure::Dropped)),
+                &mut self
+                    .forget(source, (!policy.applies_in_every_sink(kind)).then_some(Departure::Dropped))?,
             );
             emptied.iter().for_each(|sink| self.targets.remove(sink));
         }
@@ -98,7 +103,8 @@ impl Router {
         };
         let Some(departure) = self.left.remove(source) else { return Ok(Vec::new()) };
         self.unsaved.insert(key(LEFT, source), None);
-        let (mut orders, made_again) = (Vec::new(), format!("{source} was dropped and made again"));
+        let (mut orders, made_again) =
+            (Vec::new(), format!("{source} was dropped and made again, or renamed and put back"));
         let mirrors = [ChangeKind::TruncateTable, ChangeKind::DropTable]
             .iter()
             .any(|kind| self.rules.policy.applies_in_every_sink(*kind));
@@ -120,7 +126,7 @@ impl Router {
     }
 
     /// With a `departure`, its rows stay in the sink.
-    pub(super) fn forget(&mut self, source: &TableName, departure: Option<Departure>) -> Vec<Order> {
+    pub(super) fn forget(&mut self, source: &TableName, departure: Option<Departure>) -> Result<Vec<Order>> {
         let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
         self.leave(source, sinks, departure)
     }
@@ -131,7 +137,7 @@ impl Router {
         source: &TableName,
         sinks: Vec<TableName>,
         departure: Option<Departure>,
-    ) -> Vec<Order> {
+    ) -> Result<Vec<Order>> {
         self.unsaved.insert(key(RECIPES, source), None);
         if let Some(departure) = departure {
             self.left.insert(source.clone(), departure);
@@ -139,7 +145,7 @@ impl Router {
         }
         let mut orders = Vec::new();
         for sink in &sinks {
-            self.targets.leave(sink, source, departure.is_some());
+            self.targets.leave(sink, source, departure.is_some())?;
             orders.extend(self.give_up_resnapshot(sink));
             // A request may be for the table that takes its name, as after a dump is restored.
             if self.targets.get(sink).is_none_or(|target| target.sources.is_empty())
@@ -148,7 +154,7 @@ impl Router {
                 self.syncs.apply(sink, Event::Abandoned);
             }
         }
-        orders
+        Ok(orders)
     }
 
     /// For a table that has only its present sources' rows from here on.

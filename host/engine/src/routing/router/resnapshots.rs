@@ -5,13 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{
-    COPY_AGAIN, Error, OVERWRITE, Remedy, Result, Staging, Start, StateDelta, Table, TableName, Unlogged,
+    COPY_AGAIN, Error, OVERWRITE, Remedy, Result, Start, StateDelta, Table, TableName, Unlogged,
 };
 
 use super::{Flow, Router};
 use crate::evolution::{Feeding, Order, ResnapshotPlan};
-use crate::routing::Deletion;
-use crate::routing::router::TablePlan;
 use crate::state::{KEEP_ROWS, key};
 use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
 
@@ -19,7 +17,7 @@ use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgenc
 pub struct Resnapshots {
     schedule: Schedule,
     /// The running ones' staging tables, as the pipeline's rows are. By the original's name.
-    staging: HashMap<TableName, Arc<Table>>,
+    pub(super) staging: HashMap<TableName, Arc<Table>>,
     /// The source can copy tables again.
     pub are_possible: bool,
     /// One can start or be published, since the source last asked.
@@ -68,9 +66,10 @@ impl Router {
             };
             let deletes = !keeps_rows && column.is_none_or(|id| plan.selects_by(id, &table));
             let is_optional = *remedy == Remedy::Replacement && self.targets.has_orphans(&sink);
+            let can_queue = matches!(remedy, Remedy::Backfill | Remedy::Recurring | Remedy::Copy);
             self.report_cause(
                 &sink,
-                Reason { deletes, is_optional, ..Reason::new(&why, initiator, urgency) },
+                Reason { deletes, is_optional, can_queue, ..Reason::new(&why, initiator, urgency) },
                 Some(source),
             )?;
         }
@@ -180,6 +179,7 @@ impl Router {
                     && !self.rules.sink.commits_once(),
                 is_out_of_step: *self.syncs.get(&sink) != TableSync::InSync,
                 is_requested: self.syncs.is_requested(&sink),
+                will_overwrite: self.syncs.will_overwrite(&sink) == Some(true),
             };
             Some(Order::Feed(sink, feeding))
         };
@@ -198,7 +198,7 @@ impl Router {
         all
     }
 
-    fn sources_of(&self, sink: &TableName) -> BTreeSet<TableName> {
+    pub(super) fn sources_of(&self, sink: &TableName) -> BTreeSet<TableName> {
         self.targets.get(sink).into_iter().flat_map(|target| target.sources.iter().cloned()).collect()
     }
 
@@ -234,8 +234,7 @@ impl Router {
         let waiting = self.syncs.names(|sync| matches!(sync, TableSync::Due(_)));
         let mut room = Schedule::room(self.resnapshots.staging.len(), waiting.len());
         for sink in waiting {
-            let Some(wanted) =
-                self.syncs.get(&sink).due().filter(|due| room > 0 || due.reason.urgency == Urgency::Now)
+            let Some(wanted) = self.syncs.get(&sink).due().filter(|due| room > 0 || !due.reason.can_queue)
             else {
                 continue;
             };
@@ -254,7 +253,7 @@ impl Router {
                 |source| self.flows.get(source).is_some_and(|flow| !flow.plan.output.primary_key.is_empty());
             let has_reached_all =
                 target.sources.iter().all(|source| wanted.reported.contains(source) && has_key(source));
-            if self.resnapshots.schedule.is_ripe(&sink, wanted, has_reached_all, is_ending) {
+            if self.resnapshots.schedule.may_start(&sink, wanted, has_reached_all, is_ending) {
                 room = room.saturating_sub(1);
                 due.push(sink);
             }
@@ -304,111 +303,9 @@ impl Router {
         self.open_staging(sink, true)
     }
 
-    fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<Order> {
-        let plan = ResnapshotPlan { is_new, ..self.plan_resnapshot(sink)? };
-        let rows = Table::clone(&plan.staging.table);
-        let rows = if plan.may_share_keys { Staging::with_source_column(rows) } else { rows };
-        self.resnapshots.staging.insert(sink.clone(), Arc::new(rows));
-        Ok(Order::OpenStaging(Box::new(plan)))
-    }
-
-    /// A merged table keeps its key while a new one rolls over the shards, and then takes the one that fits them all.
-    fn take_shards_key(&mut self, sink: &TableName, sources: &BTreeSet<TableName>) -> Result<()> {
-        let key_of = |source| {
-            let own = self.own_table(&self.flow(source)?.plan, sink.clone())?;
-            Ok(own.column_names(&own.primary_key))
-        };
-        let keys = sources.iter().map(key_of).collect::<Result<BTreeSet<_>>>()?;
-        let mut table = Table::clone(&self.target(sink)?.table);
-        let has_all_of = |key: &[String], other: &Vec<String>| {
-            other.iter().all(|name| key.iter().any(|own| own.eq_ignore_ascii_case(name)))
-        };
-        let fits_all = |key: &[String]| keys.iter().all(|other| has_all_of(key, other));
-        let present = table.column_names(&table.primary_key);
-        match keys.iter().find(|key| !key.is_empty() && fits_all(key)) {
-            Some(key) if keys.len() == 1 && *key != present || !fits_all(&present) => {
-                let place = |name: &String| {
-                    table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
-                };
-                table.primary_key = key.iter().filter_map(place).collect();
-                table.forbid_null_keys();
-                self.targets.replace(&Arc::new(table));
-            }
-            None if !fits_all(&present) => {
-                let keys: Vec<_> = keys.iter().map(|key| format!("({})", key.join(", "))).collect();
-                return Err(Error::fatal(format!(
-                    "{sink}: its shards have the keys {}, so their rows would overwrite each other",
-                    keys.join(" and ")
-                ))
-                .with_fix(format!(
-                    "give them one key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
-                )));
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// For the running resnapshot, or as one that the user would ask for.
-    pub fn plan_resnapshot(&self, sink: &TableName) -> Result<ResnapshotPlan> {
-        let (target, running) = (self.target(sink)?, self.syncs.get(sink).running());
-        let name = sink.with_instance(running.map_or(0, |running| running.instance));
-        let table = Table { name, ..Table::clone(&target.table) };
-        let plans =
-            target.sources.iter().map(|source| Ok(&self.flow(source)?.plan)).collect::<Result<Vec<_>>>()?;
-        let names = || table.columns.iter().map(|column| column.name.clone());
-        let is_volatile = |name: &String| {
-            plans.iter().any(|plan| {
-                plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
-            })
-        };
-        // A shard that has never had a column has no old values in it.
-        let is_filled = |name: &String| {
-            let has_it = |plan: &&Arc<TablePlan>| plan.output.counterpart(name, &table).is_some();
-            plans.iter().all(has_it) || plans.iter().any(has_it) && !target.has_dropped(name)
-        };
-        let deletion = plans
-            .iter()
-            .map(|plan| Deletion::of(plan, &self.rules))
-            .reduce(Deletion::and)
-            .unwrap_or(Deletion::Removes);
-        let reason = running.map_or_else(|| Reason::requested(false), |running| running.reason.clone());
-        Ok(ResnapshotPlan {
-            may_share_keys: target.may_share_keys
-                && target.sources.len() > 1
-                && !table.primary_key.is_empty(),
-            staging: Staging {
-                overwrites: reason.overwrites,
-                writes_updates: reason.initiator < Initiator::Requested,
-                reports_old_rows: false,
-                kept_rows: deletion.kept_rows(),
-                volatile_columns: names().filter(is_volatile).collect(),
-                filled_columns: names().filter(is_filled).collect(),
-                table: Arc::new(table),
-            },
-            reason,
-            deletion,
-            is_new: false,
-            has_orphans: self.targets.has_orphans(sink),
-            has_stateful_plugin: plans.iter().any(|plan| plan.is_stateful()),
-        })
-    }
-
     pub fn unasked_sources(&self) -> Vec<TableName> {
         let running = self.resnapshots.staging.keys().filter_map(|sink| self.syncs.get(sink).running());
         Vec::from_iter(running.flat_map(|running| &running.unasked).cloned().collect::<BTreeSet<_>>())
-    }
-
-    /// The staging table that a source table's batch belongs in. Until its resnapshot has ended, the source sends that
-    /// table's share of the changes by itself.
-    pub(super) fn staging_table_for(
-        &self,
-        source: &TableName,
-        sink: &TableName,
-        is_second_copy: bool,
-    ) -> Option<&Arc<Table>> {
-        let running = self.syncs.get(sink).running().filter(|running| !running.unasked.contains(source))?;
-        self.resnapshots.staging.get(sink).filter(|_| running.under_way.contains(source) == is_second_copy)
     }
 
     /// Those that have every row of their sources. They count as published from here on.

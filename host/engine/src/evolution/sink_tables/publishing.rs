@@ -1,0 +1,176 @@
+//! Ends a resnapshot in one sink, and decides what becomes of the rows that no source has.
+
+use std::sync::Arc;
+
+use inlet_core::{
+    COPY_AGAIN, ChangeBatch, Error, Occupant, Publisher, Result, RowKind, Staging, TableName, Zone,
+};
+
+use super::SinkTables;
+use super::resnapshots::{Method, ResnapshotPlan, is_kept, refusal};
+use crate::evolution::ChangeKind;
+use crate::evolution::existing::{Difference, differences};
+use crate::routing::Deletion;
+use crate::state::RECEIPTS;
+use crate::sync::{Initiator, Urgency};
+
+/// Hands the difference on to the sinks that can't find it themselves.
+pub type Forward<'a> = &'a mut dyn FnMut(&ChangeBatch) -> Result<()>;
+
+struct ExtraRowPolicy<'a> {
+    plan: &'a ResnapshotPlan,
+    zone: &'a Zone,
+    /// The table may have rows that only the lake has, and nobody has said that they may go.
+    asks: bool,
+    /// A TRUNCATE that the stream didn't show may be why the sources are empty, and the user hasn't said to mirror one.
+    asks_if_emptied: bool,
+    forward: Forward<'a>,
+}
+
+impl Publisher for ExtraRowPolicy<'_> {
+    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch> {
+        let deletion = if self.plan.reason.deletes { &self.plan.deletion } else { &Deletion::Removes };
+        if let Deletion::Unknown(_) = deletion {
+            let obstacle = format!(
+                "its filter reads the clock, so the row with {} may have been deleted, or have left the filter",
+                rows.describe_key(0)
+            );
+            return Err(refusal(&self.plan.reason, &obstacle).offering_to_keep_rows());
+        }
+        let judged = deletion.apply(rows, self.zone)?;
+        let asks = self.asks || self.asks_if_emptied && are_sources_empty;
+        let Some(row) = judged.kinds.iter().position(|kind| asks && *kind != RowKind::Insert) else {
+            return Ok(judged);
+        };
+        let whose = match (self.plan.has_orphans, self.asks) {
+            (true, _) => "kept on purpose, as a dropped shard's are",
+            (false, true) => "another writer's, or ones that were kept through a TRUNCATE",
+            (false, false) => "all that's left of a table that was truncated or replaced",
+        };
+        let problem = format!(
+            "{}, and it has rows that no source has, such as the one with {}. They may have been deleted, or be {whose}",
+            self.plan.reason.why,
+            judged.describe_key(row)
+        );
+        Err(Error::fatal(problem).with_fix(format!("delete them, with {COPY_AGAIN}")).offering_to_keep_rows())
+    }
+
+    fn observe(&mut self, changes: &ChangeBatch) -> Result<()> {
+        (self.forward)(changes)
+    }
+}
+
+impl SinkTables {
+    /// Writes what brings the table in step. A checkpoint follows, and `end_resnapshot` must come before it.
+    pub fn publish(
+        &mut self,
+        plan: &ResnapshotPlan,
+        (reports_old_rows, reports_extra_rows): (bool, bool),
+        forward: Forward<'_>,
+    ) -> Result<()> {
+        let (original, reason) = (plan.staging.original(), &plan.reason);
+        let (overwrites, is_rebuilt) = match self.copying.get(&original) {
+            Some(Method::Beside { overwrites }) => (*overwrites, false),
+            Some(Method::Rebuilding { overwrites }) => (*overwrites, true),
+            _ => return Ok(()),
+        };
+        let (Some(staged), Some(actual)) =
+            (self.open.get(&plan.staging.table.name), self.open.get(&original))
+        else {
+            return Ok(());
+        };
+        for difference in differences(actual, staged).iter().filter(|_| !is_rebuilt) {
+            if let Difference::NotNull(column) = difference {
+                self.allow_null(&original, &column.name)?;
+            }
+        }
+        if overwrites && !reason.overwrites {
+            self.check_overwrite(plan)?;
+        }
+        let is_requested = reason.initiator == Initiator::Requested;
+        let asks = !is_requested && (plan.has_orphans || self.sink.occupant(&original)? == Occupant::Others);
+        // Under another key, an old row that stayed would stand beside its new self.
+        let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
+        let mut kept_rows = plan.deletion.kept_rows();
+        kept_rows.are_all = !judges_rows
+            || kept_rows.are_all
+                && !(reason.deletes
+                    && matches!(plan.deletion, Deletion::ByPlugins(..) | Deletion::Unknown(_)));
+        if is_requested && !overwrites && kept_rows.are_all {
+            let problem = format!(
+                "{original}: no column marks soft-deleted rows or others that are kept, so every row that no source has stays"
+            );
+            self.report.warn(Error::fatal(problem).with_fix("--overwrite removes them"));
+        }
+        let asks_if_emptied = !is_requested
+            && reason.urgency == Urgency::Now
+            && !self.policy.applies(ChangeKind::TruncateTable);
+        self.claim(&original, overwrites || !kept_rows.are_all)?;
+        let staging =
+            Staging { overwrites, kept_rows, reports_old_rows, reports_extra_rows, ..plan.staging.clone() };
+        self.sink.publish_staging(
+            &staging,
+            &mut ExtraRowPolicy { plan, zone: &self.zone, asks, asks_if_emptied, forward },
+        )?;
+        let actual = self.sink.describe_table(&original)?;
+        self.save_record(&actual, &staging.table)?;
+        self.row_counts.forget(&original);
+        // A table that needed no change has no commit to bring one.
+        self.unsaved.insert(self.scope.key(RECEIPTS, &original), self.sink.receipt(&original)?);
+        self.note_open(Arc::new(actual))
+    }
+
+    /// An overwrite that nobody has asked for may lose nothing. Only now is everything committed that tells.
+    pub(super) fn check_overwrite(&self, plan: &ResnapshotPlan) -> Result<()> {
+        let lake = self.sink.lake();
+        let Some(stored) = lake.map(|lake| lake.open(&plan.staging.original())).transpose()?.flatten() else {
+            return Ok(());
+        };
+
+        let columns = &stored.table().columns;
+        let kept: Vec<_> = (0..columns.len()).filter(|&index| is_kept(plan, &columns[index].name)).collect();
+        if kept.is_empty() && !stored.ignores_deletes() {
+            return Ok(());
+        }
+        stored.each_batch(&mut |batch| match kept
+            .iter()
+            .find(|&&index| batch.columns[index].null_count() < batch.len())
+        {
+            Some(&index) => Err(refusal(
+                &plan.reason,
+                &format!("only the lake has the values of `{}`", columns[index].name),
+            )),
+            None if stored.ignores_deletes() => {
+                Err(refusal(&plan.reason, "it keeps the rows that were deleted"))
+            }
+            None => Ok(()),
+        })
+    }
+
+    /// Takes a part of the difference that another sink has found.
+    pub fn take_difference(&mut self, changes: &ChangeBatch, plan: &ResnapshotPlan) -> Result<()> {
+        let is_gone = plan.staging.kept_rows.marks(changes).unwrap_or(vec![false; changes.len()]);
+        let wanted = match self.copying.get(&changes.table.name) {
+            Some(Method::ByDifference) => changes.clone(),
+            // It has had the source's rows already. A retraction that an insert follows is a changed row.
+            Some(Method::InPlace) if changes.kinds.iter().all(|kind| *kind == RowKind::Delete) => {
+                changes.clone()
+            }
+            Some(Method::InPlace) => {
+                changes.clone().filter(|row| is_gone[row] && changes.kinds[row] == RowKind::Insert)?
+            }
+            _ => return Ok(()),
+        };
+        if wanted.is_empty() { Ok(()) } else { self.write(wanted) }
+    }
+
+    pub fn wants_difference(&self, name: &TableName) -> bool {
+        self.copying.get(name) == Some(&Method::ByDifference)
+    }
+
+    /// Gives whether the table is in step once that's committed.
+    pub fn end_resnapshot(&mut self, plan: &ResnapshotPlan) -> Result<bool> {
+        let is_declined = self.copying.get(&plan.staging.original()) == Some(&Method::Declined);
+        self.drop_staging(&plan.staging.table.name).map(|()| !is_declined)
+    }
+}

@@ -1,0 +1,70 @@
+//! Fits each batch to the table that the sink really has, and writes it.
+
+use std::sync::Arc;
+
+use inlet_core::{Alteration, ChangeBatch, Error, Result, Sink, Table, TableName, TableRules, Within};
+
+use super::SinkTables;
+use crate::evolution::{ChangeKind, fit, spelled_as};
+
+impl SinkTables {
+    pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+        let table = batch.table.clone();
+        let fitted = self.fitted(batch).map_err(|error| error.about_sink(&table.name))?;
+        let Some(batch) = fitted else { return Ok(()) };
+        self.row_counts.note(&batch);
+        self.sink.write(batch)
+    }
+
+    pub(super) fn fitted(&mut self, batch: ChangeBatch) -> Result<Option<ChangeBatch>> {
+        let Some(mut batch) = self.divert(batch)? else { return Ok(None) };
+        self.allow_nulls_of(&batch)?;
+        let has_stray_nulls = batch
+            .table
+            .columns
+            .iter()
+            .zip(&batch.columns)
+            .any(|(column, values)| !column.nullable && values.null_count() > 0);
+        let unopened = || Error::fatal(format!("rows of {} came before its schema", batch.table.name));
+        let actual = self.open.get(&batch.table.name).ok_or_else(unopened)?;
+        if !Arc::ptr_eq(actual, &batch.table) || has_stray_nulls {
+            let wanted = spelled_as(actual, &batch.table).into_owned();
+            batch = ChangeBatch { columns: fit(&batch, actual, &self.zone)?, table: actual.clone(), ..batch };
+            let is_split =
+                |index: usize| wanted.column_names(&wanted.identity()).contains(&actual.columns[index].name);
+            batch.split_updates_of(
+                &actual.identity().into_iter().filter(|&index| !is_split(index)).collect::<Vec<_>>(),
+            )?;
+        }
+        Ok(Some(batch))
+    }
+
+    /// A zero date becomes NULL even in a NOT NULL column, so the sink's column must give way.
+    pub(super) fn allow_nulls_of(&mut self, batch: &ChangeBatch) -> Result<()> {
+        let name = &batch.table.name;
+        for (column, _) in batch
+            .table
+            .columns
+            .iter()
+            .zip(&batch.columns)
+            .filter(|(column, values)| !column.nullable && values.null_count() > 0)
+        {
+            let refuses_null =
+                |actual: &Arc<Table>| actual.column(&column.name).is_some_and(|theirs| !theirs.nullable);
+            let can_alter =
+                self.policy.applies(ChangeKind::AlterColumnType) && !self.rules.alters_between_checkpoints();
+            if can_alter && self.open.get(name).is_some_and(refuses_null) {
+                self.allow_null(name, &column.name)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn allow_null(&mut self, name: &TableName, column: &str) -> Result<()> {
+        let step = Alteration::AllowNull(column.to_owned());
+        self.sink.alter_table(name, &step).within(|| format!("{name}: can't {step}"))?;
+        tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}");
+        let actual = self.sink.describe_table(name)?;
+        self.note_open(Arc::new(actual))
+    }
+}

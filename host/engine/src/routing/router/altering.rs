@@ -1,0 +1,136 @@
+//! What a source table's new columns or key, or a new plugin, mean for its sink tables.
+
+use std::sync::Arc;
+
+use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within, encode_state};
+
+use super::{Router, exception};
+use crate::evolution::{self, Behavior, ChangeKind, Order};
+use crate::routing::{Recipe, TablePlan, backfills};
+use crate::state::{RECIPES, key};
+use crate::sync::{Initiator, Reason, Urgency};
+
+impl Router {
+    pub(super) fn alter(&mut self, source: Arc<Table>) -> Result<Vec<Order>> {
+        let name = source.name.clone();
+        let was = self.flow(&name)?.plan.clone();
+        let (plan, own) = self
+            .plan(source.clone(), was.former_names_in(&source), Some(&was))
+            .within(|| format!("the rules wouldn't fit {name} after this"))
+.map_err(|error| {
+    let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {COPY_AGAIN}"));
+    fix.into_iter().fold(error, Error::with_fix)
+})?;
+        self.adopt(plan, &own)
+    }
+
+    pub(super) fn set_plan(&mut self, plan: TablePlan) {
+        self.flows.entry(plan.source.name.clone()).and_modify(|flow| flow.plan = Arc::new(plan));
+    }
+
+    /// Replaces a table's plan. `own` is as a newcomer's.
+    pub(super) fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
+        let name = plan.source.name.clone();
+        let (was, mut orders, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
+        for own in own {
+            if self.syncs.will_overwrite(&own.name) != Some(true) {
+                was.check_keys_survive(&plan, own)?;
+            }
+            let target = self.target(&own.name)?;
+            let (old, is_merged) = (&target.table, target.is_merged());
+            let new = match is_merged {
+                true => target.grown_by(own).within(|| &name)?,
+                false => Arc::new(own.clone()),
+            };
+            let alterations = match self.rules.policy.behavior {
+                _ if is_merged => evolution::growth(old, &new),
+                Behavior::Lenient => evolution::lenient(old, &new)
+                    .map_err(|error| error.with_fix(format!("rebuild the table, with {OVERWRITE}")))?,
+                _ => evolution::by_id(old, &new),
+            };
+            let policy = &self.rules.policy;
+            let applied: Vec<_> =
+                alterations.iter().filter(|it| policy.applies(ChangeKind::of(it))).cloned().collect();
+            let cause = backfills::after_replanning(
+                &was,
+                &plan,
+                &new,
+                &applied,
+                policy.applies(ChangeKind::AddColumn),
+            );
+            causes.extend(cause.map(|cause| (own.name.clone(), cause)));
+            let mut added =
+                plan.output.columns.iter().filter(|column| was.output.column(&column.name).is_none());
+            if let Some(column) = added.find(|column| target.has_dropped(&column.name)) {
+                let why = format!(
+                    "{name}: `{}` has the name of a column that was dropped, whose values the lake kept",
+                    column.name
+                );
+                causes.push((own.name.clone(), Reason::new(why, Initiator::Backfill, Urgency::Rolling)));
+            }
+            let keeps_columns = is_merged
+                || policy.behavior == Behavior::Lenient
+                || ![ChangeKind::DropColumn, ChangeKind::RenameColumn]
+                    .into_iter()
+                    .all(|kind| policy.applies_in_every_sink(kind));
+            // Rows under the old key would be wrong, so this waits for nothing.
+            let has_new_key =
+                !is_merged && was.source_key_ids() != plan.source_key_ids() && !own.primary_key.is_empty();
+            let is_key_retyped = new.identity().into_iter().map(|index| &new.columns[index]).any(|column| {
+                old.column(&column.name).is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
+            });
+            if self.rules.settings.backfills
+                && self.resnapshots.are_possible
+                && (has_new_key || is_key_retyped)
+            {
+                causes.push((
+                    own.name.clone(),
+                    Reason::new(format!("{name}: its key has changed"), Initiator::Backfill, Urgency::Now),
+                ));
+            }
+            if !Arc::ptr_eq(old, &new) {
+                orders.push(self.order_alterations(alterations, new, is_merged)?);
+            }
+            let dropped = was
+                .output
+                .columns
+                .iter()
+                .map(|column| &column.name)
+                .filter(|name| keeps_columns && plan.output.column(name).is_none());
+            self.targets.note_dropped(&own.name, dropped)?;
+        }
+        // A plugin's swap changes no source column.
+        for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {
+            self.report_cause(&sink, cause, Some(&name))?;
+        }
+        for order in &mut orders {
+            if let Order::Alter { table, overwrites, .. } = order {
+                *overwrites = self.syncs.will_overwrite(&table.name);
+            }
+        }
+        for order in &orders {
+            if let Order::Alter { table, .. } = order {
+                self.targets.replace(table);
+            }
+        }
+        self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&Recipe::of(&plan, own, &self.rules))?));
+        self.set_plan(plan);
+        Ok(orders)
+    }
+
+    pub(super) fn order_alterations(
+        &self,
+        mut alterations: Vec<Alteration>,
+        table: Arc<Table>,
+        only_grows: bool,
+    ) -> Result<Order> {
+        let policy = &self.rules.policy;
+        if let Some(refused) =
+            alterations.iter().find(|alteration| policy.stops_at(ChangeKind::of(alteration)))
+        {
+            return Err(exception(&table.name, refused));
+        }
+        alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
+        Ok(Order::Alter { table, alterations, only_grows, overwrites: None })
+    }
+}

@@ -1,0 +1,116 @@
+//! Plans the staging table of a resnapshot, and says which batches belong in it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use inlet_core::{COPY_AGAIN, Error, Result, Staging, Table, TableName};
+
+use super::Router;
+use crate::evolution::{Order, ResnapshotPlan};
+use crate::routing::{Deletion, TablePlan};
+use crate::sync::{Initiator, Reason};
+
+impl Router {
+    pub(super) fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<Order> {
+        let plan = ResnapshotPlan { is_new, ..self.plan_resnapshot(sink)? };
+        let rows = Table::clone(&plan.staging.table);
+        let rows = if plan.may_share_keys { Staging::with_source_column(rows) } else { rows };
+        self.resnapshots.staging.insert(sink.clone(), Arc::new(rows));
+        Ok(Order::OpenStaging(Box::new(plan)))
+    }
+
+    /// A merged table keeps its key while a new one rolls over the shards, and then takes the one that fits them all.
+    pub(super) fn take_shards_key(&mut self, sink: &TableName, sources: &BTreeSet<TableName>) -> Result<()> {
+        let key_of = |source| {
+            let own = self.own_table(&self.flow(source)?.plan, sink.clone())?;
+            Ok(own.column_names(&own.primary_key))
+        };
+        let keys = sources.iter().map(key_of).collect::<Result<BTreeSet<_>>>()?;
+        let mut table = Table::clone(&self.target(sink)?.table);
+        let has_all_of = |key: &[String], other: &Vec<String>| {
+            other.iter().all(|name| key.iter().any(|own| own.eq_ignore_ascii_case(name)))
+        };
+        let fits_all = |key: &[String]| keys.iter().all(|other| has_all_of(key, other));
+        let present = table.column_names(&table.primary_key);
+        match keys.iter().find(|key| !key.is_empty() && fits_all(key)) {
+            Some(key) if keys.len() == 1 && *key != present || !fits_all(&present) => {
+                let place = |name: &String| {
+                    table.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name))
+                };
+                table.primary_key = key.iter().filter_map(place).collect();
+                table.forbid_null_keys();
+                self.targets.replace(&Arc::new(table));
+            }
+            None if !fits_all(&present) => {
+                let keys: Vec<_> = keys.iter().map(|key| format!("({})", key.join(", "))).collect();
+                return Err(Error::fatal(format!(
+                    "{sink}: its shards have the keys {}, so their rows would overwrite each other",
+                    keys.join(" and ")
+                ))
+                .with_fix(format!(
+                    "give them one key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
+                )));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// For the running resnapshot, or as one that the user would ask for.
+    pub fn plan_resnapshot(&self, sink: &TableName) -> Result<ResnapshotPlan> {
+        let (target, running) = (self.target(sink)?, self.syncs.get(sink).running());
+        let name = sink.with_instance(running.map_or(0, |running| running.instance));
+        let table = Table { name, ..Table::clone(&target.table) };
+        let plans =
+            target.sources.iter().map(|source| Ok(&self.flow(source)?.plan)).collect::<Result<Vec<_>>>()?;
+        let names = || table.columns.iter().map(|column| column.name.clone());
+        let is_volatile = |name: &String| {
+            plans.iter().any(|plan| {
+                plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
+            })
+        };
+        // A shard that has never had a column has no old values in it.
+        let is_filled = |name: &String| {
+            let has_it = |plan: &&Arc<TablePlan>| plan.output.counterpart(name, &table).is_some();
+            plans.iter().all(has_it) || plans.iter().any(has_it) && !target.has_dropped(name)
+        };
+        let deletion = plans
+            .iter()
+            .map(|plan| Deletion::of(plan, &self.rules))
+            .reduce(Deletion::and)
+            .unwrap_or(Deletion::Removes);
+        let reason = running.map_or_else(|| Reason::requested(false), |running| running.reason.clone());
+        Ok(ResnapshotPlan {
+            may_share_keys: target.may_share_keys
+                && target.sources.len() > 1
+                && !table.primary_key.is_empty(),
+            staging: Staging {
+                overwrites: reason.overwrites,
+                writes_updates: reason.initiator < Initiator::Requested,
+                reports_old_rows: false,
+                reports_extra_rows: false,
+                kept_rows: deletion.kept_rows(),
+                volatile_columns: names().filter(is_volatile).collect(),
+                filled_columns: names().filter(is_filled).collect(),
+                table: Arc::new(table),
+            },
+            reason,
+            deletion,
+            is_new: false,
+            has_orphans: self.targets.has_orphans(sink),
+            has_stateful_plugin: plans.iter().any(|plan| plan.is_stateful()),
+        })
+    }
+
+    /// The staging table that a source table's batch belongs in. Until its resnapshot has ended, the source sends that
+    /// table's share of the changes by itself.
+    pub(super) fn staging_table_for(
+        &self,
+        source: &TableName,
+        sink: &TableName,
+        is_second_copy: bool,
+    ) -> Option<&Arc<Table>> {
+        let running = self.syncs.get(sink).running().filter(|running| !running.unasked.contains(source))?;
+        self.resnapshots.staging.get(sink).filter(|_| running.under_way.contains(source) == is_second_copy)
+    }
+}
