@@ -411,8 +411,6 @@ def test_a_first_copy_whose_binlog_was_purged_while_it_was_stopped(db, pipeline)
     db.execute("DELETE FROM items WHERE id % 2 = 1", "FLUSH BINARY LOGS")
     db.purge_binlogs()
 
-    pipeline.attempt().failed(1, "inlet resnapshot")
-    resnapshot(pipeline).succeeded()
     pipeline.catch_up()
     pipeline.assert_in_sync()
 

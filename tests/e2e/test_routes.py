@@ -92,9 +92,9 @@ def test_ddl_reaches_the_shards_one_after_another(db, pipeline, shards, behavior
     table = pipeline.table()
     assert list(table.types()) == ["id", "name", "stock", "colour", "title"]
     assert sorted(tuple(row.values()) for row in table.rows())[3:] == [
-        (4, "item 4", 40, None, None),
+        (4, "item 4", 40, None, "item 4"),
         (5, None, 2**40, "red", "five"),
-        (6, "item 6", 60, None, None),
+        (6, "item 6", 60, None, "item 6"),
         (7, None, 70, "blue", "seven"),
     ]
 
@@ -131,6 +131,7 @@ def test_a_shard_with_part_of_the_key_is_still_taken_after_a_restart(db, pipelin
 def test_a_start_from_an_offset_knows_of_shards_without_rows_yet(db, pipeline, shards, tmp_path):
     db.create_items("parts")
     pipeline.settings["schema.change.behavior"] = "EVOLVE"
+    pipeline.settings["schema.change.backfill"] = False
     pipeline.catch_up("--state", tmp_path / "earlier")
     file, offset, _ = db.position()
     db.add_items([5], "items_0")

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from support.inlet import run_inlet
 from support.seeds import seeds
 from support.values import assert_same_rows, replay
 
@@ -135,13 +134,10 @@ def test_checkpoints_crashes_and_cuts_publish_no_rolled_back_row(db, pipeline, l
 
 
 @pytest.mark.only_on("mariadb")
-def test_a_rollback_that_nothing_foretold_stops_the_run_if_rows_have_gone_on(db, pipeline):
+def test_a_rollback_that_nothing_foretold_is_healed_if_rows_have_gone_on(db, pipeline):
     db.execute("BEGIN")
     db.add_wide_items(range(10, 15_000))
     db.execute("CREATE TEMPORARY TABLE brief (id INT)", "ROLLBACK")
     db.add_items([4])
-    pipeline.attempt().failed(1, "rolled back", "inlet resnapshot")
-
-    run_inlet("resnapshot", r"\.*.\.*", "--state", pipeline.state).succeeded()
-    pipeline.catch_up()
+    assert "rolled back" in pipeline.catch_up().stderr
     pipeline.assert_in_sync()

@@ -47,7 +47,8 @@ def test_evolve_follows_the_source_and_rewrites_no_file(db, pipeline, evolving):
 
 
 @pytest.mark.quick
-def test_lenient_is_the_default_and_takes_nothing_away(db, pipeline):
+def test_lenient_takes_nothing_away(db, pipeline):
+    pipeline.settings["schema.change.behavior"] = "LENIENT"
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(200) NOT NULL, stock INT)")
     db.add_items([1, 2])
     pipeline.catch_up()
@@ -121,6 +122,7 @@ def test_an_ignored_change_is_told_and_a_value_that_does_not_fit_stops(
 
 
 def test_try_evolve_forgives_what_paimon_cannot_do(db, pipeline, evolving):
+    pipeline.settings["schema.change.backfill"] = False
     db.create_items()
     pipeline.catch_up()
     db.execute("ALTER TABLE items MODIFY id BIGINT, ADD colour INT")
@@ -268,14 +270,14 @@ def test_a_rule_follows_a_renamed_column_and_edits_are_still_judged(db, pipeline
     pipeline.attempt().failed(2, "refused")
 
 
-def test_a_projected_column_keeps_its_name_and_a_dropped_one_stops_the_run(db, pipeline, evolving):
+def test_a_projected_column_keeps_its_name_and_a_dropped_one_pauses_it(db, pipeline, evolving):
     db.create_items(rows=1)
     pipeline.add_transform("items", {"projection": "id, name, stock"})
     pipeline.catch_up()
     db.execute("ALTER TABLE items RENAME COLUMN name TO title")
     db.add_items([2])
     db.execute("ALTER TABLE items DROP stock", "INSERT INTO items VALUES (3, 'three')")
-    pipeline.attempt().failed(2, "`stock`", "DROP stock")
+    pipeline.attempt().failed(1, "`stock`", "DROP stock")
 
     pipeline.document["transform"][0]["projection"] = "id, title AS name"
     pipeline.catch_up()

@@ -104,8 +104,9 @@ def test_rows_from_before_a_schema_change_are_not_committed_with_todays_labels(d
     pipeline.source["scan.startup.specific-offset.file"] = file
     pipeline.source["scan.startup.specific-offset.pos"] = offset
 
-    pipeline.attempt().failed(1, "items", "may be wrong")
-    assert pipeline.table().snapshot_ids() == []
+    pipeline.catch_up()
+    table = pipeline.table()
+    assert table.versions_since(1) == [db.rows("items")]
 
 
 def test_an_offset_inside_a_statement_can_be_corrected(db, pipeline):
@@ -173,14 +174,17 @@ def test_a_time_after_the_last_event_starts_at_the_end(db, pipeline):
     pipeline.table().assert_holds(rows_from(db, 4))
 
 
-def test_a_time_before_the_oldest_binlog_is_not_taken_in_silence(db, pipeline):
+def test_a_time_before_the_oldest_binlog_is_refused(db, pipeline):
     db.create_items()
     db.execute("FLUSH BINARY LOGS")
     db.purge_binlogs()
     db.add_items([4])
     start_at_time(pipeline, 1_000_000_000_000)
 
-    assert "oldest" in pipeline.catch_up().stderr
+    pipeline.attempt().failed(1, "oldest", "earliest-offset")
+    del pipeline.source["scan.startup.timestamp-millis"]
+    pipeline.source["scan.startup.mode"] = "earliest-offset"
+    pipeline.catch_up()
     pipeline.table().assert_holds(rows_from(db, 4))
 
 
@@ -192,7 +196,7 @@ def test_a_time_before_the_oldest_binlog_is_not_taken_in_silence(db, pipeline):
         ("specific-offset", {}, OFFSET),
         ("specific-offset", {f"{OFFSET}.gtid-set": "no set"}, "gtid-set"),
         *(
-            ("specific-offset", {f"{OFFSET}.file": "b.1", f"{OFFSET}.pos": 4, key: 1}, key)
+            ("specific-offset", {f"{OFFSET}.file": "b.1", f"{OFFSET}.pos": 4, key: "some"}, key)
             for key in (f"{OFFSET}.skip-events", f"{OFFSET}.skip-rows")
         ),
     ],
