@@ -66,6 +66,9 @@ pub struct Receipt {
     list: u32,
     /// A checksum of the id of the state that had written all rows.
     state: Option<u32>,
+    /// A later snapshot, by the commit that this run has finished for the last one.
+    #[serde(skip)]
+    recovered: i64,
 }
 
 fn checksum(text: &str) -> u32 {
@@ -78,7 +81,12 @@ impl Receipt {
             snapshot: snapshot.id,
             list: checksum(&snapshot.delta_manifest_list),
             state: state_in(snapshot).map(checksum),
+            recovered: 0,
         }
+    }
+
+    pub fn followed_by(self, recovered: Option<&Self>) -> Self {
+        Self { recovered: recovered.map_or(0, |receipt| receipt.snapshot), ..self }
     }
 
     /// It costs no request while the snapshot is still the latest.
@@ -112,8 +120,8 @@ impl Receipt {
             |state: &str| state != lineage::root_of(&author.pipeline) && Some(checksum(state)) != self.state;
         let is_later = |last: Snapshot| {
             // Upkeep commits without a receipt, but appends nothing.
-            let is_unknown =
-                last.id > id && last.commit_kind == APPEND || last.commit_identifier > author.identifier;
+            let is_unknown = last.id > id.max(self.recovered) && last.commit_kind == APPEND
+                || last.commit_identifier > author.identifier;
             last.commit_user.ends_with(&author.pipeline) && is_unknown
         };
         if deciding(table, Some(latest))?.as_ref().and_then(state_in).is_some_and(is_twin)

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::PaimonSink;
 use crate::catalog::Home;
 use crate::format::snapshot::{COMPACT, Snapshot};
-use crate::sink::{IDLE, missing};
+use crate::sink::{IDLE, Receipt, missing};
 use crate::{Scan, provenance};
 
 impl PaimonSink {
@@ -35,7 +35,8 @@ impl PaimonSink {
 
     pub(super) fn take_up_receipts(&mut self, receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
         for (name, receipt) in receipts {
-            self.receipts.insert(name.clone(), decode_state(receipt)?);
+            let receipt = decode_state::<Receipt>(receipt)?.followed_by(self.receipts.get(name));
+            self.receipts.insert(name.clone(), receipt);
         }
         self.check_receipts_of(&receipts.iter().map(|(name, _)| name).collect::<Vec<_>>())
     }

@@ -15,7 +15,6 @@ use inlet_core::{
     StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
-use super::existing::{differences, widened};
 use super::{ChangeKind, Policy};
 use crate::definition::Settings;
 use crate::evolution::sink_tables::resnapshots::Method;

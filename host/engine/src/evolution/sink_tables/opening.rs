@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, Occupant, Result, Table, TableHistory, TableName, Within,
-    decode_state, encode_state,
+    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Result, Table, TableHistory,
+    TableName, Within, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
@@ -107,14 +107,24 @@ impl SinkTables {
             !wanted.primary_key.is_empty()
                 && actual.column_names(&actual.primary_key) == wanted.column_names(&wanted.primary_key)
         };
-        // A lost state can't tell whether the source has had the table's key.
-        let may_have_lost_key = acquaintance == Acquaintance::None
+        let lacks_its_key = acquaintance == Acquaintance::None
             && wanted.primary_key.is_empty()
             && !actual.primary_key.is_empty()
-            && self.has_only_our_rows(name)?;
+            && self.sink.has_staging()
+            && !self.is_batch;
+        if lacks_its_key && !self.feeding(name).will_overwrite {
+            let key = actual.column_names(&actual.primary_key).join(", ");
+            let problem = format!(
+                "its primary key is ({key}), and its source has none, so rows that share that key would overwrite each other"
+            );
+            let fix = format!(
+                "if no two rows share it, add a transform with `primary-keys: {key}`; or make it an append table, with {OVERWRITE}"
+            );
+            return Err(Error::fatal(problem).with_fix(fix)).within_sink_table(name);
+        }
         let updated = TableRecord {
             was_made,
-            had_our_key: !was_made && (record.had_our_key || may_have_lost_key || has_our_key()),
+            had_our_key: !was_made && (record.had_our_key || lacks_its_key || has_our_key()),
             has_left: false,
             zone,
             why_rows_count: self.why_rows_count(&actual),

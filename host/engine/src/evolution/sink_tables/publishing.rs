@@ -98,7 +98,7 @@ impl SinkTables {
                     && matches!(plan.deletion, Deletion::ByPlugins(..) | Deletion::Unknown(_)));
         if is_requested && !overwrites && kept_rows.are_all {
             let problem = format!(
-                "{original}: no column marks soft-deleted rows or others that are kept, so every row that no source has stays"
+                "{original}: no column marks soft-deleted rows, so all rows that no source has will stay"
             );
             self.report.warn(Error::fatal(problem).with_fix("--overwrite removes them"));
         }

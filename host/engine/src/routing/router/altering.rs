@@ -6,7 +6,8 @@ use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table
 
 use super::{Router, exception};
 use crate::evolution::{self, Behavior, ChangeKind, Order};
-use crate::routing::{Recipe, TablePlan, backfills};
+use crate::routing::plan::TablePlan;
+use crate::routing::{Recipe, backfills};
 use crate::state::{RECIPES, key};
 use crate::sync::{Initiator, Reason, Urgency};
 

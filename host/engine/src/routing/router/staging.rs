@@ -7,7 +7,8 @@ use inlet_core::{COPY_AGAIN, Error, Result, Staging, Table, TableName};
 
 use super::Router;
 use crate::evolution::{Order, ResnapshotPlan};
-use crate::routing::{Deletion, TablePlan};
+use crate::routing::Deletion;
+use crate::routing::plan::TablePlan;
 use crate::sync::{Initiator, Reason};
 
 impl Router {
