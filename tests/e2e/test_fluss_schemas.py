@@ -46,6 +46,9 @@ def test_evolve_stops_at_what_fluss_cannot_do_and_lenient_then_loses_nothing(db,
     to_fluss.settings[BEHAVIOR] = "LENIENT"
     to_fluss.catch_up()
     earlier = [{**dict.fromkeys(kept), **row} for row in before]
+    if kind == "rename":
+        # The backfill writes whole rows, so the values move to the new name.
+        earlier = [{**row, "name": None, "title": row["name"]} for row in earlier]
     to_fluss.fluss_table().assert_holds([*earlier, {"id": 5, **kept}])
 
 

@@ -154,6 +154,7 @@ def test_a_copys_progress_is_told_while_it_runs_and_from_its_state(db, pipeline)
 
 
 def test_a_table_needs_attention_until_it_is_back_in_step_even_across_runs(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     db.create_items()
     db.create_items("parts")
     pipeline.catch_up()
@@ -162,19 +163,11 @@ def test_a_table_needs_attention_until_it_is_back_in_step_even_across_runs(db, p
     pipeline.catch_up()
     name = f"{db.name}.items"
     assert troubles(status_command("--state", pipeline.state)) == [(name, "out-of-step")]
-    assert (
-        f"fix: `inlet resnapshot {name}`" in run_inlet("status", "--state", pipeline.state).stdout
-    )
-
-    # While it's out of the pipeline, nothing can be done about it.
-    db.create_items("other")
-    pipeline.source["tables.exclude"] = name
-    pipeline.catch_up()
-    assert troubles(status_command("--state", pipeline.state)) == []
-    del pipeline.source["tables.exclude"]
+    shown = run_inlet("status", "--state", pipeline.state).stdout
+    assert f"fix: `inlet resnapshot {name} --state {pipeline.state}`" in shown
 
     run = pipeline.follow(*LISTEN)
-    wait_for_status(run, troubles, "its return")
+    wait_for_status(run, troubles, "the table")
     assert metrics(run)['inlet_tables_needing_attention{state="out-of-step"}'] == 1
     assert [table["name"] for table in get(run, "/tables?state=out-of-step")["tables"]] == [name]
     with unreadable(db, "items"):
@@ -182,6 +175,15 @@ def test_a_table_needs_attention_until_it_is_back_in_step_even_across_runs(db, p
         wait_for_status(run, lambda it: troubles(it) == [(name, "copying-again")], "the copy")
     run.wait_for_log(back_in_step(db))
     assert get(run, "/status")["attention"]["total"] == 0
+
+    db.execute("ALTER TABLE items ADD m INT DEFAULT 7")
+    wait_for_status(run, troubles, "the next change")
+    run.stop()
+    # While it's out of the pipeline, nothing can be done about it.
+    db.create_items("other")
+    pipeline.source["tables.exclude"] = name
+    pipeline.catch_up()
+    assert troubles(status_command("--state", pipeline.state)) == []
 
 
 def test_a_state_tells_why_its_run_ended_without_secrets_and_is_only_read(db, pipeline):
@@ -243,7 +245,7 @@ def test_a_paused_table_needs_attention_and_holds_back_the_binlog_but_not_the_la
     run.stop()
     [table] = status_command("--state", pipeline.state)["attention"]["tables"]
     assert "manifest" in table["reason"]
-    assert table["fix"].endswith(f"`inlet resume {name}`")
+    assert f"`inlet resume {name} --state {pipeline.state}`" in table["fix"]
 
     run = pipeline.follow(*LISTEN)
     status = caught_up(run)
@@ -391,6 +393,7 @@ def test_without_a_token_other_sites_read_nothing(db, pipeline):
 
 
 def test_each_line_of_a_json_log_is_an_object_and_so_is_the_last_error(db, pipeline):
+    pipeline.settings["schema.change.backfill"] = False
     db.create_items()
     pipeline.catch_up()
     db.execute("ALTER TABLE items ADD `two\nlines` INT DEFAULT 6")

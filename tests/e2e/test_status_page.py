@@ -35,6 +35,7 @@ def test_the_page_follows_a_pipeline_and_says_when_it_is_gone(db, pipeline, brow
     for number in range(20):
         db.create_items(f"part_{number:02}", rows=0)
     pipeline.add_route(r"part_\d+", "parts")
+    pipeline.settings["schema.change.backfill"] = False
     run = pipeline.follow(*LISTEN)
     browser.open(f"http://{address(run)}/")
     browser.wait_for("#phase", "following")

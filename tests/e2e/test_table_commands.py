@@ -10,6 +10,7 @@ import pytest
 
 from support.inlet import Process, run_inlet
 from support.oracle import VERSIONS, OracleError
+from support.outcomes import follow_fix
 from support.pipeline import Pipeline
 from support.values import assert_same_rows
 from support.workload import Workload, writing
@@ -55,7 +56,7 @@ def test_scan_filters_limits_and_travels(db, pipeline):
     table.command("tag", "eod", "--snapshot", "1").succeeded()
     assert table.inlet_rows("--tag", "eod") == table.rows(tag="eod") == first
     table.command("scan", "--filter", "stok > 1").failed(2, "--filter", "stock")
-    assert "never equals" in table.command("scan", "--filter", "id = '1'").stderr
+    assert table.inlet_rows("--filter", "id = '1'") == db.rows("items")[:1]
     table.command("changes", "--from", "9").failed(2, "after snapshot 9")
     table.command("scan", "--at", "2001-01-01").failed(1, "no snapshot as old")
     table.command("tag", "eod").failed(1, "already has")
@@ -247,9 +248,10 @@ def test_two_writers_and_three_compactors_share_a_table(db, pipeline, tmp_path, 
             each.set_table_options(
                 {**options, "write-only": "true", "changelog-producer": "lookup"}
             )
-            each.catch_up()
+        pipeline.catch_up()
         table = pipeline.table()
         assert {snapshot["commitKind"] for snapshot in table.snapshots()} == {"APPEND"}
+        follow_fix(second, second.attempt().failed(1, "another writer's"), "--keep-rows")
         watch = ("table", "compact", r"\.*.it\.*", "--warehouse", pipeline.warehouse, "--watch")
         with (
             closing(Process(*watch, "--interval", "50ms")) as first_job,

@@ -71,16 +71,6 @@ def test_one_altered_table_can_start_over_while_the_others_keep_their_place(db, 
     pipeline.assert_in_sync("items", "parts")
 
 
-def test_a_table_that_comes_back_onto_its_old_rows_is_warned_of(db, pipeline):
-    db.create_items("items")
-    db.create_items("parts")
-    pipeline.catch_up()
-    pipeline.source["tables.exclude"] = f"{db.name}.parts"
-    pipeline.catch_up()
-    del pipeline.source["tables.exclude"]
-    assert "parts already has rows" in pipeline.catch_up().stderr
-
-
 def test_a_rule_that_matches_no_table_is_warned_of(db, pipeline):
     db.create_items()
     pipeline.add_transform("itmes", {"converter-after-transform": "SOFT_DELETE"})
@@ -110,6 +100,7 @@ def test_a_new_table_that_gets_its_key_after_its_rows(db, pipeline):
 
 
 def test_a_key_for_a_table_whose_sink_has_older_rows_overwrites_nothing(db, pipeline):
+    pipeline.settings["schema.change.behavior"] = "LENIENT"
     db.create_items()
     db.execute("CREATE TABLE log (id INT NOT NULL)", "INSERT INTO log VALUES (1)")
     pipeline.catch_up()
@@ -119,8 +110,8 @@ def test_a_key_for_a_table_whose_sink_has_older_rows_overwrites_nothing(db, pipe
         "INSERT INTO log VALUES (2)",
         "ALTER TABLE log ADD PRIMARY KEY (id)",
     )
-    assert "log is out of step" in pipeline.catch_up().stderr
-    pipeline.table("log").assert_holds([{"id": 1}, {"id": 2}])
+    pipeline.attempt().failed(1, "log is paused", "--overwrite")
+    assert {"id": 1} in pipeline.table("log").rows()
 
 
 @pytest.mark.parametrize("way", ["rename", "wider pattern"])

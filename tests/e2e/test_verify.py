@@ -206,6 +206,7 @@ def test_what_it_cannot_judge_is_named(db, pipeline):
     pipeline.add_transform("recent", {"filter": "UNIX_TIMESTAMP() > stock"})
     pipeline.add_transform("kept", {**SOFT_DELETE, "converter-after-transform": "IGNORE_DELETE"})
     pipeline.add_route(r"twin_\.*", "twins")
+    pipeline.settings["shared-keys.tables"] = f"{db.name}.twins"
     pipeline.catch_up()
     db.execute("DELETE FROM kept WHERE id = 1", "UPDATE twin_0 SET stock = 0")
     pipeline.catch_up()

@@ -170,6 +170,7 @@ def test_cuts_and_crashes_in_a_large_transaction_double_nothing(db, pipeline, li
 
 
 def test_a_commit_whose_rows_were_purged_is_not_passed_in_silence(db, pipeline, xa):
+    pipeline.settings["schema.change.backfill"] = False
     xa.prepare("'old'", UPDATE.format(1))
     db.execute("FLUSH BINARY LOGS")
     db.purge_binlogs()
