@@ -10,7 +10,6 @@ import pytest
 
 from support.inlet import Process, run_inlet
 from support.oracle import VERSIONS, OracleError
-from support.outcomes import follow_fix
 from support.pipeline import Pipeline
 from support.values import assert_same_rows
 from support.workload import Workload, writing

@@ -107,6 +107,7 @@ impl Parts {
             server_zone: source.as_ref().and_then(|source| source.server_zone.clone()),
             shard: args.shard,
             is_partial: false,
+            is_verifying: false,
         };
         rules.check_table_options(report);
         if let Some(BuiltSource { beside_sinks, selection: Some(selection), .. }) = &source

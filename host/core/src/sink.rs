@@ -44,6 +44,8 @@ pub enum Occupant {
     Nobody,
     /// They all came from the sources that the claim names, under this state or a lost one.
     ThisPipeline,
+    /// They all came from pipelines that read none of this one's source tables.
+    OtherPipelines,
     Others,
     /// The sink can't be read back.
     Unknown,
@@ -54,6 +56,9 @@ pub enum Occupant {
 pub struct Claim {
     /// A checksum of the pipeline's name and the table's sources. `None` when the table keeps others' rows.
     pub sources: Option<u64>,
+    /// A bit for each source table's name. Where two pipelines have no bit in common, they have no table.
+    #[serde(default)]
+    pub source_bits: [u64; 2],
     /// The state made the table, and can have kept no rows in it. That counts where no commit has a claim yet.
     pub has_made_table: bool,
     /// After the next commit the table has only these sources' rows, whoever wrote to it before.

@@ -118,6 +118,7 @@ pub fn try_commit(
     let index_manifest = index_manifest.map(|file| file.name);
     let properties = [
         (provenance::WRITER, provenance::next_writer(store, previous, author, change.claim)?),
+        (provenance::SOURCE_BITS, provenance::next_source_bits(store, previous, change.claim)?),
         (snapshot::INDEX_MANIFEST_SIZE, index_size.map(|size| size.to_string())),
     ];
     let properties: BTreeMap<_, _> =

@@ -12,6 +12,8 @@ use crate::commit::{Author, last_write};
 use crate::format::snapshot::{APPEND, COMPACT, Snapshot};
 
 pub const WRITER: &str = "inlet.writer";
+/// The source bits of every pipeline that has written rows, for as long as nobody else has.
+pub const SOURCE_BITS: &str = "inlet.source-bits";
 const SHARED: &str = "shared";
 
 /// The newest snapshot that says who has written the rows. Java's compactions don't pass the property on.
@@ -56,6 +58,32 @@ pub fn next_writer(
         }
         _ => SHARED.to_owned(),
     }))
+}
+
+fn bits_of(claim: Claim) -> u128 {
+    u128::from(claim.source_bits[1]) << 64 | u128::from(claim.source_bits[0])
+}
+
+fn written_bits(table: &Store, latest: Option<&Snapshot>) -> Result<Option<u128>> {
+    Ok(deciding(table, latest)?
+        .and_then(|snapshot| u128::from_str_radix(snapshot.property(SOURCE_BITS)?, 16).ok()))
+}
+
+/// Whether none of the rows can have come from the claim's source tables.
+pub fn is_by_other_pipelines(table: &Store, latest: Option<&Snapshot>, claim: Claim) -> Result<bool> {
+    Ok(bits_of(claim) != 0 && written_bits(table, latest)?.is_some_and(|bits| bits & bits_of(claim) == 0))
+}
+
+/// The property of the next snapshot.
+pub fn next_source_bits(
+    table: &Store,
+    latest: Option<&Snapshot>,
+    claim: Option<Claim>,
+) -> Result<Option<String>> {
+    let earlier = if latest.is_none() { Some(0) } else { written_bits(table, latest)? };
+    // A batch that commits once names no source tables.
+    let own = claim.map_or(Some(0), |claim| Some(bits_of(claim)).filter(|bits| *bits != 0));
+    Ok(earlier.zip(own).map(|(earlier, own)| format!("{:x}", earlier | own)))
 }
 
 /// Names a snapshot that has all of a state's commits. Part of the state's format.

@@ -202,7 +202,9 @@ impl<'a> Comparison<'a> {
         } else if old_type != type_name {
             // A `true` may have stood for any number.
             let is_wider = judgement.0 != Refused
-                && old_type.parse().is_ok_and(|old| old != DataType::Boolean && data_type.holds(old));
+                && old_type.parse().is_ok_and(|old| {
+                    (old != DataType::Boolean || self.rules.is_verifying) && data_type.holds(old)
+                });
             let judgement = if is_wider { (Safe, "the new type holds the old values") } else { judgement };
             self.add(format!("`{name}` was {old_type}, and is now {type_name}"), judgement, None);
         }

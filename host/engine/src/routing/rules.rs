@@ -30,6 +30,8 @@ pub struct Rules {
     pub shard: Shard,
     /// Some of the selected tables are another shard's, or paused.
     pub is_partial: bool,
+    /// A column may then be a number that the state has as a boolean, with no edit.
+    pub is_verifying: bool,
 }
 
 /// As much of the rules as says where a source table's rows go in this process.

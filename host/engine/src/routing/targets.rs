@@ -276,6 +276,16 @@ impl Targets {
         )
     }
 
+    /// See `Claim::source_bits`.
+    pub fn source_bits(&self, name: &TableName) -> [u64; 2] {
+        let checksum = |text: &str| inlet_core::checksum(text.to_lowercase().as_bytes());
+        let sources = self.all.get(name).into_iter().flat_map(|target| &target.sources);
+        let bits = sources.fold(0u128, |bits, source| {
+            bits | 1 << (checksum(&source.database).wrapping_add(checksum(&source.table)) % 128)
+        });
+        [bits as u64, (bits >> 64) as u64]
+    }
+
     pub fn replace(&mut self, table: &Arc<Table>) {
         self.all.entry(table.name.clone()).and_modify(|target| target.table = table.clone());
     }

@@ -76,7 +76,7 @@ impl Verify {
         let mut source = confine(source, &mut rules, &state)?;
         let position = state.entries_under(SOURCE);
         let obstacles: HashMap<_, _> = source.stand_by(&position, &wide_columns)?.into_iter().collect();
-        let router = resume(rules, &state, &*source, &position)?;
+        let router = resume(Rules { is_verifying: true, ..rules }, &state, &*source, &position)?;
         let stragglers = stragglers::all_in(&state)?;
         drop(state);
         check_columns(&router, &ignored_columns)?;

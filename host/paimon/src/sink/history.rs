@@ -28,6 +28,8 @@ impl PaimonSink {
             |author| provenance::is_claimed(&scan.layout.store, scan.snapshot.as_ref(), author, claim);
         Ok(if self.author.as_ref().map_or(Ok(false), is_claimed)? {
             Occupant::ThisPipeline
+        } else if provenance::is_by_other_pipelines(&scan.layout.store, scan.snapshot.as_ref(), claim)? {
+            Occupant::OtherPipelines
         } else {
             Occupant::Others
         })

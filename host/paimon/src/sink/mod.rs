@@ -360,7 +360,10 @@ impl Sink for PaimonSink {
         let before = self.claims.insert(name.clone(), Claim { is_whole: false, ..claim });
         // The lake must say whose rows it has, even if no more of them come.
         let is_new = match claim.sources {
-            Some(_) => claim.is_whole && self.find_occupant(name)? == Occupant::Others,
+            Some(_) => {
+                claim.is_whole
+                    && matches!(self.find_occupant(name)?, Occupant::Others | Occupant::OtherPipelines)
+            }
             None => {
                 before.is_some_and(|before| before.sources.is_some())
                     && self.find_occupant(name)? != Occupant::Nobody

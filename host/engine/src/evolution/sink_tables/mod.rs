@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, Claim, Error, OVERWRITE, Occupant, Report, Result, Sink, StateDelta,
+    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Occupant, Report, Result, Sink, StateDelta,
     StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
@@ -50,12 +50,15 @@ pub enum Order {
 }
 
 /// What the router knows of a table beside its columns.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Feeding {
     /// As a `Claim` has them.
     pub sources: Option<u64>,
     /// Its shards may have rows with one key, which must then be noticed.
     pub may_share_keys: bool,
+    /// Known only where keys may be shared.
+    pub kept_rows: KeptRows,
+    pub source_bits: [u64; 2],
     /// It's known to differ from its sources, and a resnapshot is to mend that or has been declined.
     pub is_out_of_step: bool,
     /// The user has asked for a resnapshot, so it doesn't matter what has become of the table.
@@ -168,7 +171,7 @@ impl SinkTables {
     }
 
     fn feeding(&self, name: &TableName) -> Feeding {
-        self.feedings.get(name).copied().unwrap_or_default()
+        self.feedings.get(name).cloned().unwrap_or_default()
     }
 
     fn take_up_feeding(&mut self, name: &TableName, is_new: bool) -> Result<()> {
@@ -176,7 +179,10 @@ impl SinkTables {
         // A table that merges its rows by a rule is meant to get several with one key.
         let is_guarded = self.feeding(name).may_share_keys && self.sink.why_rows_count(name).is_none();
         match self.sink.lake().filter(|_| is_guarded) {
-            Some(lake) => self.row_counts.watch(name, &*lake, is_new),
+            Some(lake) => {
+                self.row_counts.set_kept_rows(name, self.feeding(name).kept_rows);
+                self.row_counts.watch(name, &*lake, is_new)
+            }
             None => {
                 self.row_counts.unwatch(name);
                 Ok(())
@@ -187,7 +193,8 @@ impl SinkTables {
     fn claim(&mut self, name: &TableName, is_whole: bool) -> Result<()> {
         // Release 0.1.0 made no note of the rows that it kept through a TRUNCATE.
         let has_made_table = self.made.contains(name) && self.policy.applies(ChangeKind::TruncateTable);
-        let claim = Claim { sources: self.feeding(name).sources, has_made_table, is_whole };
+        let Feeding { sources, source_bits, .. } = self.feeding(name);
+        let claim = Claim { sources, source_bits, has_made_table, is_whole };
         self.sink.set_claim(name, claim)
     }
 

@@ -88,7 +88,9 @@ impl SinkTables {
             self.check_overwrite(plan)?;
         }
         let is_requested = reason.initiator == Initiator::Requested;
-        let asks = !is_requested && (plan.has_orphans || self.sink.occupant(&original)? == Occupant::Others);
+        let asks = !is_requested
+            && (plan.has_orphans
+                || matches!(self.sink.occupant(&original)?, Occupant::Others | Occupant::OtherPipelines));
         // Under another key, an old row that stayed would stand beside its new self.
         let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
         let mut kept_rows = plan.deletion.kept_rows();

@@ -8,8 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use inlet_core::{
-    ChangeBatch, Context, Lake, Result, RowKind, StateDelta, StateEntries, TableName, Within, decode_state,
-    encode_state,
+    ChangeBatch, Context, KeptRows, Lake, Result, RowKind, StateDelta, StateEntries, StoredTable, TableName,
+    Within, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,8 @@ pub struct RowCounts {
     watched: BTreeMap<TableName, Option<RowCount>>,
     /// The rows that each table has gained since the last checkpoint.
     uncommitted: HashMap<TableName, i64>,
+    /// For the tables that mark their soft-deleted rows. Those aren't counted, since their keys may be used again.
+    marking: HashMap<TableName, KeptRows>,
     changed: BTreeSet<TableName>,
     counting: Option<Round>,
     rests_until: Instant,
@@ -56,8 +58,24 @@ pub struct RowCounts {
 
 impl RowCounts {
     pub fn new(saved: StateEntries) -> Self {
-        let (watched, uncommitted, changed, counting, last_counted) = Default::default();
-        Self { saved, watched, uncommitted, changed, counting, rests_until: Instant::now(), last_counted }
+        let (watched, uncommitted, marking, changed, counting, last_counted) = Default::default();
+        Self {
+            saved,
+            watched,
+            uncommitted,
+            marking,
+            changed,
+            counting,
+            rests_until: Instant::now(),
+            last_counted,
+        }
+    }
+
+    pub fn set_kept_rows(&mut self, name: &TableName, kept_rows: KeptRows) {
+        match kept_rows.marker {
+            Some(_) => self.marking.insert(name.clone(), kept_rows),
+            None => self.marking.remove(name),
+        };
     }
 
     pub fn watch(&mut self, name: &TableName, lake: &dyn Lake, is_new: bool) -> Result<()> {
@@ -68,7 +86,7 @@ impl RowCounts {
             Some(saved) => Some(decode_state(&saved)?),
             None => {
                 self.changed.insert(name.clone());
-                let committed = if is_new { Some(0) } else { rows_in(lake, name)? };
+                let committed = if is_new { Some(0) } else { rows_in(lake, name, self.marking.get(name))? };
                 let uncommitted = self.uncommitted.get(name).unwrap_or(&0);
                 committed.map(|rows| RowCount { expected: rows + uncommitted, is_unchecked: false })
             }
@@ -93,8 +111,15 @@ impl RowCounts {
 
     pub fn note(&mut self, batch: &ChangeBatch) {
         let count = |wanted| batch.kinds.iter().filter(|kind| **kind == wanted).count() as i64;
-        let inserts = count(RowKind::Insert);
-        self.add(&batch.table.name, inserts - count(RowKind::Delete), inserts > 0);
+        let marks =
+            self.marking.get(&batch.table.name).and_then(|kept| kept.marks(batch)).unwrap_or_default();
+        let soft_deletes = marks
+            .iter()
+            .zip(&batch.kinds)
+            .filter(|(is_marked, kind)| **is_marked && **kind == RowKind::Insert)
+            .count() as i64;
+        let inserts = count(RowKind::Insert) - soft_deletes;
+        self.add(&batch.table.name, inserts - soft_deletes - count(RowKind::Delete), inserts > 0);
     }
 
     fn add(&mut self, name: &TableName, rows: i64, has_inserts: bool) {
@@ -154,9 +179,12 @@ impl RowCounts {
         for name in &names {
             self.watched.get_mut(name).into_iter().flatten().for_each(|count| count.is_unchecked = false);
         }
+        let marking: HashMap<_, _> =
+            names.iter().filter_map(|name| Some((name.clone(), self.marking.get(name)?.clone()))).collect();
         let count = move || {
             let surpluses = tables.into_iter().map(|(name, table, expected)| {
-                (name, table.count_rows().ok().map(|rows| rows as i64 - expected))
+                let rows = live_rows(&*table, marking.get(&name)).ok();
+                (name, rows.map(|rows| rows - expected))
             });
             (surpluses.collect(), Instant::now())
         };
@@ -169,11 +197,23 @@ impl RowCounts {
     }
 }
 
+fn live_rows(table: &dyn StoredTable, marking: Option<&KeptRows>) -> Result<i64> {
+    let Some(marking) = marking else { return table.count_rows().map(|rows| rows as i64) };
+    let mut rows = 0;
+    table.each_batch(&mut |batch| {
+        rows += marking
+            .marks(&batch)
+            .map_or(batch.len(), |marks| marks.iter().filter(|is_marked| !**is_marked).count());
+        Ok(())
+    })?;
+    Ok(rows as i64)
+}
+
 /// `None` for a table whose rows come and go by other rules than its changes.
-fn rows_in(lake: &dyn Lake, name: &TableName) -> Result<Option<i64>> {
+fn rows_in(lake: &dyn Lake, name: &TableName, marking: Option<&KeptRows>) -> Result<Option<i64>> {
     match lake.open(name)? {
         Some(table) if table.why_unlike_sources().is_some() => Ok(None),
-        Some(table) => table.count_rows().map(|rows| Some(rows as i64)),
+        Some(table) => live_rows(&*table, marking).map(Some),
         None => Ok(Some(0)),
     }
 }
@@ -181,7 +221,9 @@ fn rows_in(lake: &dyn Lake, name: &TableName) -> Result<Option<i64>> {
 impl SinkTables {
     /// For inserts that add no row.
     pub fn note_reinserted(&mut self, name: &TableName, rows: usize) {
-        self.row_counts.add(name, -(rows as i64), false);
+        if !self.row_counts.marking.contains_key(name) {
+            self.row_counts.add(name, -(rows as i64), false);
+        }
     }
 
     /// Call it after each checkpoint. Tables are counted in the background, unless the run `is_ending`.

@@ -48,7 +48,9 @@ impl Router {
         if *history == Acquaintance::Lapsed {
             // A new shard of a table whose earlier ones have all gone, as daily tables do, replaces nothing.
             let is_new_shard = self.target(table)?.is_merged() && self.targets.has_orphans(table);
-            let reason = Reason::missed_changes(format!("{table} has been out of the pipeline"));
+            let reason = Reason::missed_changes(format!(
+                "{table} has been out of the pipeline, and is selected again"
+            ));
             return if is_new_shard { Ok(()) } else { self.report_cause(table, reason, None) };
         }
         if self.takes_choice_to_keep(table) {
@@ -73,6 +75,7 @@ impl Router {
             }
             // A table that can't be read may well be empty.
             (Occupant::Unknown, _) => Ok(()),
+            (Occupant::OtherPipelines, _) => Ok(()),
             (_, _) if !copies => Ok(()),
             (Occupant::Others, None) => self.report_cause(table, Reason::missed_changes(what), None),
             (_, Some(why)) => {

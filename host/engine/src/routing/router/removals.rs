@@ -3,6 +3,7 @@
 use inlet_core::{Error, Result, TableName};
 
 use super::{Router, exception};
+use crate::Behavior;
 use crate::evolution::{ChangeKind, Order};
 use crate::state::{LEFT, RECIPES, key};
 use crate::sync::{Event, Initiator, Reason, Urgency};
@@ -38,11 +39,19 @@ impl Router {
             (false, false) => ("truncated", "remove all its rows"),
         };
         let (what, policy) = (format!("{source} was {done}"), self.rules.policy.clone());
-        let (mut orders, mut emptied) = (Vec::new(), Vec::new());
+        let (mut orders, mut emptied, mut keeps_rows) =
+            (Vec::new(), Vec::new(), !policy.applies_in_every_sink(kind));
         for sink in self.flow(source)?.sinks.clone() {
             let is_merged = self.target(&sink)?.is_merged() || self.targets.expects_several(&sink);
             if !is_merged && policy.stops_at(kind) {
                 return Err(exception(&sink, to_do));
+            }
+            if is_drop && is_merged && policy.applies(kind) {
+                self.report.note(Error::fatal(format!(
+                    "{what}, and {sink} keeps its rows: it's one of several shards"
+                )));
+                keeps_rows = true;
+                continue;
             }
             if !policy.applies_in_every_sink(kind) {
                 match is_drop {
@@ -69,10 +78,7 @@ impl Router {
             self.clear_orphans(sink)?;
         }
         if is_drop {
-            orders.append(
-                &mut self
-                    .forget(source, (!policy.applies_in_every_sink(kind)).then_some(Departure::Dropped))?,
-            );
+            orders.append(&mut self.forget(source, keeps_rows.then_some(Departure::Dropped))?);
             emptied.iter().for_each(|sink| self.targets.remove(sink));
         }
         orders.extend(emptied.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
@@ -105,11 +111,15 @@ impl Router {
         self.unsaved.insert(key(LEFT, source), None);
         let (mut orders, made_again) =
             (Vec::new(), format!("{source} was dropped and made again, or renamed and put back"));
-        let mirrors = [ChangeKind::TruncateTable, ChangeKind::DropTable]
-            .iter()
-            .any(|kind| self.rules.policy.applies_in_every_sink(*kind));
+        // LENIENT applies a TRUNCATE only when it's told to, and that choice stands for a table that's made again too.
+        let policy = &self.rules.policy;
+        let mirrors = policy.applies_in_every_sink(ChangeKind::DropTable)
+            || policy.behavior == Behavior::Lenient
+                && policy.applies_in_every_sink(ChangeKind::TruncateTable);
         for sink in sinks {
             match departure {
+                // Whether such a table has old rows shows when it's opened.
+                Departure::Deselected if !self.target(&sink)?.is_merged() => continue,
                 Departure::Deselected => self.report_cause(
                     &sink,
                     Reason::missed_changes(format!("{source} is selected again")),

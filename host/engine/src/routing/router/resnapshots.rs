@@ -10,6 +10,7 @@ use inlet_core::{
 
 use super::{Flow, Router};
 use crate::evolution::{Feeding, Order, ResnapshotPlan};
+use crate::routing::Deletion;
 use crate::state::{KEEP_ROWS, key};
 use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
 
@@ -169,12 +170,26 @@ impl Router {
     /// Adds what follows from these orders, and from all else that has happened since the last ones.
     pub fn complete(&mut self, orders: Vec<Order>) -> Vec<Order> {
         let feed = |sink: TableName| {
+            let target = self.targets.get(&sink)?;
+            let first = target
+                .sources
+                .first()
+                .filter(|_| target.may_share_keys)
+                .and_then(|source| self.flows.get(source));
             let feeding = Feeding {
+                source_bits: if self.rules.sink.commits_once() {
+                    [0; 2]
+                } else {
+                    self.targets.source_bits(&sink)
+                },
+                kept_rows: first
+                    .map(|flow| Deletion::of(&flow.plan, &self.rules).kept_rows())
+                    .unwrap_or_default(),
                 sources: self
                     .targets
                     .sources_checksum(&sink, &self.rules)
                     .filter(|_| !self.rules.sink.commits_once()),
-                may_share_keys: self.targets.get(&sink)?.may_share_keys
+                may_share_keys: target.may_share_keys
                     && !self.rules.addresses.is_empty()
                     && !self.rules.sink.commits_once(),
                 is_out_of_step: *self.syncs.get(&sink) != TableSync::InSync,
