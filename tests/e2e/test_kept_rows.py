@@ -172,8 +172,8 @@ def test_a_shard_that_has_left_keeps_its_rows_through_a_heal(db, pipeline, how):
     else:
         pipeline.document["route"][0]["source-table"] = f"{db.name}.items_0"
     pipeline.catch_up("--accept-edits")
-    with db.setting("binlog_format", "STATEMENT"):
-        db.execute("UPDATE items_0 SET stock = 0")
-    if (result := pipeline.attempt()).code:
-        follow_fix(pipeline, result, "--keep-rows")
+    unlogged(db, "UPDATE items_0 SET stock = 0")
+    # This may have removed rows, so the heal must decide on those that no source has.
+    db.execute("REPAIR TABLE items_0")
+    follow_fix(pipeline, pipeline.attempt().failed(1, "id=7"), "--keep-rows")
     assert stocks(pipeline) == [(1, 0), (2, 0), (3, 0), (7, 70)]

@@ -152,7 +152,7 @@ def test_one_shards_truncate_or_drop_never_empties_the_merged_table(db, pipeline
     assert "keeps its rows" in pipeline.catch_up().stderr
     # It's the only shard now, but the table still has the other's rows.
     db.execute("TRUNCATE items_1")
-    assert "keeps its rows" in pipeline.catch_up().stderr
+    pipeline.attempt().failed(1, "items is paused", "--keep-rows")
     pipeline.table().assert_holds(rows)
 
 

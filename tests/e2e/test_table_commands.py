@@ -247,10 +247,9 @@ def test_two_writers_and_three_compactors_share_a_table(db, pipeline, tmp_path, 
             each.set_table_options(
                 {**options, "write-only": "true", "changelog-producer": "lookup"}
             )
-        pipeline.catch_up()
+            each.catch_up()
         table = pipeline.table()
         assert {snapshot["commitKind"] for snapshot in table.snapshots()} == {"APPEND"}
-        follow_fix(second, second.attempt().failed(1, "another writer's"), "--keep-rows")
         watch = ("table", "compact", r"\.*.it\.*", "--warehouse", pipeline.warehouse, "--watch")
         with (
             closing(Process(*watch, "--interval", "50ms")) as first_job,
