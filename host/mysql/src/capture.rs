@@ -105,11 +105,7 @@ impl Capture {
     }
 
     fn format_of(&self, table_id: u64) -> Result<Option<&Arc<RowFormat>>> {
-        let unmapped = || {
-            Error::fatal("rows come without their table map")
-                .with_fix("start at the beginning of a transaction")
-        };
-        Ok(self.maps.get(&table_id).ok_or_else(unmapped)?.format.as_ref())
+        Ok(self.maps.get(&table_id).ok_or_else(rows_without_map)?.format.as_ref())
     }
 }
 
@@ -174,4 +170,8 @@ impl Handler for Capture {
     fn gap(&mut self, error: Error) -> Result<()> {
         self.tables.heal_all(error).map(|()| self.pass_over_adrift())
     }
+}
+
+pub fn rows_without_map() -> Error {
+    Error::fatal("rows come without their table map").with_fix("start at the beginning of a transaction")
 }

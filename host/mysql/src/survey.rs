@@ -5,6 +5,7 @@ use inlet_core::{Error, ErrorKind, Report, Result, Selection, StateEntries, Tabl
 use crate::COPY_ALL_AGAIN;
 use crate::binlog::position::{Landmark, Mark, Position};
 use crate::binlog::search;
+use crate::capture::rows_without_map;
 use crate::client::Link;
 use crate::config::{PATTERN_ADVICE, ServerConfig, Startup};
 use crate::schema::catalog;
@@ -93,6 +94,10 @@ fn first_position(link: &mut Link, info: &ServerInfo, startup: &Startup) -> Resu
         Startup::At(Position { gtids: Some(gtids), .. }) if !gtids.suits(info.flavor.is_mariadb) => {
             Err(Error::fatal(format!("the GTID set `{gtids}` isn't in this server's form"))
                 .with_fix("write it as @@gtid_executed shows it on MySQL, or @@gtid_binlog_pos on MariaDB"))
+        }
+        // A checkpoint could store such a place before the stream refuses it, and the corrected one would be ignored.
+        Startup::At(position) if position.gtids.is_none() && search::is_at_rows(link, position)? => {
+            Err(rows_without_map())
         }
         Startup::At(position) => Ok(position.clone()),
         Startup::Time(millis) => search::position_at(link, *millis, info.uses_gtids),

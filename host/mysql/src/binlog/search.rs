@@ -125,6 +125,19 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
     Ok(reader.position())
 }
 
+/// Whether the next event holds rows. The stream says what else may be wrong with the place.
+pub fn is_at_rows(link: &mut Link, position: &Position) -> Result<bool> {
+    if position.mark() >= link.run(Head::read)?.mark() {
+        return Ok(false);
+    }
+    let mut is_at_rows = false;
+    let scanned = scan(link, position, &|_| false, |_, event| {
+        is_at_rows = matches!(RowsEvent::read(event), Ok(Some(_)));
+        stop_if(![event::ROTATE, event::FORMAT_DESCRIPTION].contains(&event.kind))
+    });
+    Ok(scanned.is_ok() && is_at_rows)
+}
+
 /// Whether the binlog still has that very event. `position` is later in its file.
 pub fn has_landmark(link: &Link, landmark: &Landmark, position: &Position) -> Result<bool> {
     let is_file_start = landmark.offset == Position::FIRST_OFFSET;
