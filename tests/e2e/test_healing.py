@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from support.inlet import run_inlet
 from support.outcomes import assert_selects, assert_settled, follow_fix, paste
 from support.resnapshot import back_in_step, copying_again, out_of_step, unreadable
 from support.status import wait_for_status
@@ -291,3 +292,35 @@ def test_the_status_shows_a_table_that_is_being_healed(db, pipeline):
         wait_for_status(run, lambda status: "a value for `n`" in str(status), "the cause")
     wait_for_status(run, lambda status: "a value for `n`" not in str(status), "the end")
     pipeline.wait_in_sync()
+
+
+def test_a_name_in_another_letter_case_is_the_same_column(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items RENAME COLUMN stock TO Stock", "UPDATE items SET stock = 7")
+    assert pipeline.catch_up().copied == 0
+    pipeline.assert_in_sync()
+
+
+def test_the_edit_that_a_pause_asks_for_leads_to_a_copy(db, pipeline):
+    db.create_items()
+    pipeline.add_transform("items", {"projection": "id, 100 / stock AS n"})
+    pipeline.catch_up()
+    db.execute("UPDATE items SET stock = 0 WHERE id = 1")
+    pipeline.attempt().failed(1, "NULLIF")
+
+    pipeline.document["transform"][0]["projection"] = "id, 200 / NULLIF(stock, 0) AS n"
+    pipeline.catch_up()
+    selected = db.query("SELECT id, 200 DIV NULLIF(stock, 0) FROM items")
+    pipeline.table().assert_holds([{"id": key, "n": n} for key, n in selected])
+
+
+@pytest.mark.parametrize("point", ["after-flush", "after-checkpoint-stored", "after-flush:2"])
+def test_verify_after_a_crash_in_a_backfill_does_not_fail(db, pipeline, point):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items ADD n INT DEFAULT 7")
+    assert pipeline.attempt(env={"INLET_CRASH_AT": point}).code != 0
+    assert "items" in run_inlet("verify", pipeline.file).stdout
+    pipeline.catch_up()
+    pipeline.assert_in_sync()

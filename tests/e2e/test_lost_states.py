@@ -333,3 +333,17 @@ def test_a_new_state_keeps_the_kept_rows_of_a_truncated_shard(db, pipeline):
     shutil.rmtree(pipeline.state)
     pipeline.attempt()
     pipeline.table().assert_holds(rows)
+
+
+def test_a_new_state_asks_when_none_of_the_old_rows_is_left(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    before = db.rows("items")
+    db.execute("TRUNCATE items")
+    db.add_items([9])
+    shutil.rmtree(pipeline.state)
+
+    result = pipeline.attempt().failed(1, "truncated")
+    pipeline.table().assert_holds(before)
+    follow_fix(pipeline, result, "resnapshot")
+    pipeline.assert_in_sync()

@@ -55,7 +55,7 @@ pub use progress::{
     SourceTables, Trouble,
 };
 pub use report::{Problem, Report, Severity};
-pub use resnapshot::{KeptRows, Marker, Publisher, Staging};
+pub use resnapshot::{KeptRows, Marker, Publisher, Staging, Survivors};
 pub use schema::{Column, Table, TableName};
 pub use selector::{Selection, Selector};
 pub use sink::{Claim, CommitId, Occupant, PendingWork, Sink, TableHistory, TableRules};

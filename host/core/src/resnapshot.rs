@@ -39,11 +39,21 @@ pub struct Marker {
     pub values: Vec<String>,
 }
 
+/// What the sources still have, which may betray a TRUNCATE that the stream didn't show.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Survivors {
+    /// They're empty.
+    NoRows,
+    /// They have none of the table's keys.
+    OnlyNewRows,
+    SomeOldRows,
+}
+
 /// The engine's part in publishing a staging table.
 pub trait Publisher {
     /// Takes rows that no source has, and that aren't kept. It gives them back in order: as a delete to remove
     /// one, as an update to replace it, and as an insert to leave it alone.
-    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch>;
+    fn judge_extra_rows(&mut self, rows: ChangeBatch, survivors: Survivors) -> Result<ChangeBatch>;
 
     /// Hears each part of the difference that's written.
     fn observe(&mut self, changes: &ChangeBatch) -> Result<()>;

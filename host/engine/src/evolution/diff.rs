@@ -89,7 +89,12 @@ pub fn lenient(old: &Table, new: &Table) -> Result<Vec<Alteration>> {
         let column = &old.columns[index];
         Some((column, new.columns.iter().find(|other| other.id == column.id)?))
     };
-    let mut alterations = renames(&old.identity().into_iter().filter_map(successor).collect::<Vec<_>>());
+    // To MySQL, a name in another letter case is the same column.
+    let is_respelled =
+        |index: &usize| successor(*index).is_some_and(|(old, new)| old.name.eq_ignore_ascii_case(&new.name));
+    let identity = old.identity();
+    let followed = (0..old.columns.len()).filter(|index| identity.contains(index) || is_respelled(index));
+    let mut alterations = renames(&followed.filter_map(successor).collect::<Vec<_>>());
     let renamed = alterations.iter().try_fold(old.clone(), |table, rename| rename.apply_to(&table))?;
     alterations.extend(growth(&renamed, new));
     Ok(alterations)

@@ -38,6 +38,8 @@ pub struct Reason {
     pub is_optional: bool,
     /// The table can take its changes meanwhile, so even an urgent resnapshot waits its turn.
     pub can_queue: bool,
+    /// A stretch of the table's log was never read, and may have had a TRUNCATE.
+    pub has_unread_log: bool,
     /// The columns whose values are now under another name, so that nothing is lost with them.
     pub renamed: BTreeSet<String>,
 }
@@ -193,6 +195,7 @@ impl Reason {
             deletes: false,
             overwrites: false,
             is_optional: false,
+            has_unread_log: false,
             can_queue: urgency < Urgency::Now,
             renamed,
         }
@@ -204,7 +207,12 @@ impl Reason {
 
     /// For a table that has missed changes of any kind.
     pub fn missed_changes(why: impl AsRef<str>) -> Self {
-        Self { deletes: true, can_queue: true, ..Self::new(why, Initiator::Automatic, Urgency::Now) }
+        Self {
+            deletes: true,
+            can_queue: true,
+            has_unread_log: true,
+            ..Self::new(why, Initiator::Automatic, Urgency::Now)
+        }
     }
 
     fn and(mut self, other: Self) -> Self {
@@ -219,6 +227,7 @@ impl Reason {
             overwrites: self.overwrites || other.overwrites,
             is_optional: self.is_optional && other.is_optional,
             can_queue: self.can_queue && other.can_queue,
+            has_unread_log: self.has_unread_log || other.has_unread_log,
             renamed: self.renamed,
         }
     }

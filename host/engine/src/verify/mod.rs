@@ -187,7 +187,8 @@ fn check_columns(router: &Router, names: &[String]) -> Result<()> {
 fn sources_by_sink(router: &Router) -> Result<BTreeMap<TableName, Sources>> {
     let mut sinks = BTreeMap::<_, Sources>::new();
     for source in router.sources() {
-        for sink in router.course(&source, false)?.sinks {
+        // A staging table isn't in the lake.
+        for sink in router.course(&source, false)?.sinks.into_iter().filter(|sink| sink.name.instance == 0) {
             sinks.entry(sink.name.clone()).or_default().insert(source.clone());
         }
     }

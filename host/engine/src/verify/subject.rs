@@ -24,13 +24,15 @@ pub struct Expectation {
     kept_rows: KeptRows,
     forbids_shared_keys: bool,
     volatile: BTreeSet<String>,
+    /// The columns that some shards have dropped, whose rows keep their values.
+    partly_dropped: BTreeSet<String>,
     ignored: Vec<String>,
 }
 
 impl Expectation {
     pub fn of(router: &Router, sink: &TableName, sources: Sources, ignored: &[String]) -> Result<Self> {
         let ResnapshotPlan {
-            staging: Staging { table, kept_rows, .. },
+            staging: Staging { table, kept_rows, filled_columns, .. },
             may_share_keys: forbids_shared_keys,
             ..
         } = router.plan_resnapshot(sink)?;
@@ -50,7 +52,10 @@ impl Expectation {
         if obstacle.is_none() && router.syncs.is_pending(sink) {
             obstacle = Some(Obstacle::passing("it's being copied again, or waits for that"));
         }
+        let names = table.columns.iter().map(|column| column.name.clone());
+        let partly_dropped = names.filter(|name| !filled_columns.contains(name)).collect();
         Ok(Self {
+            partly_dropped,
             table,
             sources,
             obstacle,
@@ -109,6 +114,9 @@ impl Subject {
                 }
                 (true, false) => shape.primary_key.push(places.len()),
                 (false, true) => leave_out(VOLATILE),
+                _ if expected.partly_dropped.contains(name) => {
+                    leave_out("a shard has dropped it, and its rows keep their values")
+                }
                 _ if expected.ignored.contains(name) => leave_out("--ignore-columns names it"),
                 _ => compared.push(places.len()),
             }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use inlet_core::{
-    ChangeBatch, Column, Error, ErrorKind, KeptRows, Publisher, Result, RowKind, Sink, Staging, Table,
-    TableName,
+    ChangeBatch, Column, Error, ErrorKind, KeptRows, Publisher, Result, RowKind, Sink, Staging, Survivors,
+    Table, TableName,
 };
 use roaring::RoaringTreemap;
 
@@ -145,7 +145,7 @@ impl PaimonSink {
             added.len()
         );
         old.for_chosen(extra, |rows| {
-            let judged = publisher.judge_extra_rows(rows, new.all().is_empty())?;
+            let judged = publisher.judge_extra_rows(rows, comparison.survivors())?;
             let kinds = judged.kinds.clone();
             let mut changes = judged.filter(|row| kinds[row] != RowKind::Insert)?;
             // A converter gives a soft delete as an insert, too.
@@ -178,7 +178,7 @@ impl PaimonSink {
         // These come first, so that a row which a source has takes the place of its soft-deleted self.
         old.for_chosen(kept, |rows| self.write_old_rows(rows))?;
         old.for_chosen(extra, |rows| {
-            let judged = publisher.judge_extra_rows(rows, new.all().is_empty())?;
+            let judged = publisher.judge_extra_rows(rows, comparison.survivors())?;
             let kinds = judged.kinds.clone();
             publisher.observe(&judged.clone().filter(|row| kinds[row] != RowKind::Insert)?)?;
             self.write_old_rows(judged.filter(|row| kinds[row] != RowKind::Delete)?)
@@ -241,6 +241,14 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
+    fn survivors(&self) -> Survivors {
+        let Difference { extra, kept, .. } = &self.difference;
+        match extra.len() + kept.len() == self.old.all().len() {
+            _ if self.new.all().is_empty() => Survivors::NoRows,
+            true => Survivors::OnlyNewRows,
+            false => Survivors::SomeOldRows,
+        }
+    }
     /// Those whose values only the lake may have, such as one that LENIENT kept after the source dropped it.
     fn unfilled_columns(&self) -> Vec<usize> {
         let columns = &self.old.shape.columns;

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, Sink, Table, TableChange, TableName,
-    Within,
+    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, Table, TableChange, TableName,
 };
 
 use super::{SinkTables, shared_if_alike};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Error, Occupant, Publisher, Result, RowKind, Staging, TableName, Zone,
+    COPY_AGAIN, ChangeBatch, Error, Occupant, Publisher, Result, RowKind, Staging, Survivors, TableName, Zone,
 };
 
 use super::SinkTables;
@@ -28,7 +28,7 @@ struct ExtraRowPolicy<'a> {
 }
 
 impl Publisher for ExtraRowPolicy<'_> {
-    fn judge_extra_rows(&mut self, rows: ChangeBatch, are_sources_empty: bool) -> Result<ChangeBatch> {
+    fn judge_extra_rows(&mut self, rows: ChangeBatch, survivors: Survivors) -> Result<ChangeBatch> {
         let deletion = if self.plan.reason.deletes { &self.plan.deletion } else { &Deletion::Removes };
         if let Deletion::Unknown(_) = deletion {
             let obstacle = format!(
@@ -38,7 +38,9 @@ impl Publisher for ExtraRowPolicy<'_> {
             return Err(refusal(&self.plan.reason, &obstacle).offering_to_keep_rows());
         }
         let judged = deletion.apply(rows, self.zone)?;
-        let asks = self.asks || self.asks_if_emptied && are_sources_empty;
+        let seems_truncated = survivors == Survivors::NoRows
+            || survivors == Survivors::OnlyNewRows && self.plan.reason.has_unread_log;
+        let asks = self.asks || self.asks_if_emptied && seems_truncated;
         let Some(row) = judged.kinds.iter().position(|kind| asks && *kind != RowKind::Insert) else {
             return Ok(judged);
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, ChangeBatch, Error, Result, Sink, Table, TableName, TableRules, Within};
+use inlet_core::{Alteration, ChangeBatch, Error, Result, Table, TableName, Within};
 
 use super::SinkTables;
 use crate::evolution::{ChangeKind, fit, spelled_as};

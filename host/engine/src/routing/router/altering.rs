@@ -60,8 +60,11 @@ impl Router {
                 policy.applies(ChangeKind::AddColumn),
             );
             causes.extend(cause.map(|cause| (own.name.clone(), cause)));
-            let mut added =
-                plan.output.columns.iter().filter(|column| was.output.column(&column.name).is_none());
+            let mut added = plan
+                .output
+                .columns
+                .iter()
+                .filter(|column| was.output.counterpart(&column.name, &plan.output).is_none());
             if let Some(column) = added.find(|column| target.has_dropped(&column.name)) {
                 let why = format!(
                     "{name}: `{}` has the name of a column that was dropped, whose values the lake kept",
@@ -97,7 +100,7 @@ impl Router {
                 .columns
                 .iter()
                 .map(|column| &column.name)
-                .filter(|name| keeps_columns && plan.output.column(name).is_none());
+                .filter(|name| keeps_columns && plan.output.counterpart(name, &was.output).is_none());
             self.targets.note_dropped(&own.name, dropped)?;
         }
         // A plugin's swap changes no source column.

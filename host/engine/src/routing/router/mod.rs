@@ -27,7 +27,7 @@ use crate::lanes::records::Records;
 use crate::routing::router::removals::Departure;
 use crate::routing::router::resnapshots::Resnapshots;
 use crate::state::{KEEP_ROWS, LEFT, RECIPES, StateLog, key};
-use crate::sync::{Event, Reason, Syncs, Urgency};
+use crate::sync::{Event, Initiator, Reason, Syncs, Urgency};
 
 pub struct Router {
     pub rules: Rules,
@@ -231,12 +231,26 @@ impl Router {
             .map(|own| self.syncs.will_overwrite(&own.name).filter(|_| self.syncs.is_requested(&own.name)))
             .min()
             .flatten();
-        let is_made_good = will_overwrite.is_some_and(|overwrites| {
-            let mut found = Edits::default();
+        let is_resumed =
+            !self.rules.accepts_edits && own.iter().all(|own| self.catching_up.contains(&own.name));
+        let mut found = Edits::default();
+        if will_overwrite.is_some() || is_resumed {
             found.compare(plan, old, new, &merged, &self.rules);
-            overwrites || found.all.iter().all(|edit| edit.verdict != Verdict::Refused)
-        });
-        if !is_made_good {
+        }
+        let has = |verdict| found.all.iter().find(|edit| edit.verdict == verdict);
+        let is_made_good =
+            will_overwrite.is_some_and(|overwrites| overwrites || has(Verdict::Refused).is_none());
+        // The edit is what the pause has asked for, so it mustn't stop the run.
+        let mending = has(Verdict::NeedsCopy)
+            .filter(|_| is_resumed && !is_made_good && has(Verdict::Refused).is_none());
+        if let Some(edit) = mending {
+            let why = format!("{} was paused, and since then {}", plan.source.name, edit.change);
+            let reason = Reason {
+                deletes: old.filter != new.filter,
+                ..Reason::new(why, Initiator::Automatic, Urgency::Now)
+            };
+            own.iter().try_for_each(|own| self.report_cause(&own.name, reason.clone(), None))?;
+        } else if !is_made_good {
             self.edits.compare(plan, old, new, &merged, &self.rules);
         }
         for left in old.sinks.iter().filter(|was| own.iter().all(|own| own.name != was.name)) {
