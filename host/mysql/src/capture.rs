@@ -129,7 +129,8 @@ impl Handler for Capture {
         let mut format = None;
         if self.tables.selects(&name) {
             let read = self.read_format(&name, columns, is_mariadb);
-            format = read.or_else(|error| self.tables.pardon(&name, error).map(|()| None))?.map(Arc::new);
+            let read = read.or_else(|error| self.tables.pardon(&name, error).map(|()| None))?;
+            format = read.map(|read| self.tables.check_labels(read).map(Arc::new)).transpose()?;
         }
         let watch = self.tables.foreign_keys.is_parent(&name).then(|| {
             let tracked = self

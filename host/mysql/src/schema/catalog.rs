@@ -139,6 +139,30 @@ fn unless_empty(text: &str) -> Option<String> {
     (!text.is_empty()).then(|| text.to_owned())
 }
 
+/// Whether rows show that each `?` in the table's labels is one. A label that no row has stays in doubt.
+pub fn are_labels_as_shown(connection: &mut Connection, table: &TableDefinition) -> Result<bool> {
+    for column in table.columns.iter().filter(|column| column.has_unsure_labels) {
+        let (ColumnKind::Enum(labels) | ColumnKind::Set(labels)) = &column.kind else { continue };
+        let name = quote_name(&column.name);
+        for (index, _) in labels.iter().enumerate().filter(|(_, label)| label.contains('?')) {
+            let has_it = match column.kind {
+                ColumnKind::Set(_) => format!("{name} >> {index} & 1"),
+                _ => format!("{name} + 0 = {}", index + 1),
+            };
+            let sql = format!(
+                "SELECT (SELECT CONVERT({name} USING utf8mb4) FROM {} WHERE {has_it} LIMIT 1)",
+                quote_table(&table.name)
+            );
+            match connection.query_row(&sql) {
+                Ok(row) if row.text(0).contains('?') && row.text(0).chars().all(|it| it.len_utf8() < 4) => {}
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                _ => return Ok(false),
+            }
+        }
+    }
+    Ok(true)
+}
+
 /// The catalog has question marks for the characters that three bytes can't hold.
 fn is_shown_as(label: &str, shown: &str) -> bool {
     ["?", "????"]

@@ -7,6 +7,7 @@ use inlet_core::{Error, ErrorKind, Result, TableName};
 
 use super::{Server, Tables};
 use crate::binlog::position::Mark;
+use crate::binlog::row_format::RowFormat;
 use crate::binlog::search;
 use crate::client::Link;
 use crate::schema::catalog::{self, FoundTable};
@@ -66,6 +67,15 @@ impl Tables {
         let Some(Server { link, .. }) = &mut self.server else { return Ok(None) };
         let (mut found, head) = describe(link, std::slice::from_ref(name))?;
         Ok(found.pop().map(|found| TableDefinition { described_at: Some(head), ..found.definition }))
+    }
+
+    /// Saves a table the copies that its labels would need, if its rows show them to be what the catalog says.
+    pub fn check_labels(&mut self, mut format: RowFormat) -> Result<RowFormat> {
+        if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| format.lacks_labels) {
+            format.lacks_labels =
+                !link.run(|connection| catalog::are_labels_as_shown(connection, &format.table.definition))?;
+        }
+        Ok(format)
     }
 
     /// Asks the server about the strangers that have no description.

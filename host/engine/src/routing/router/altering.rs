@@ -132,7 +132,7 @@ impl Router {
         if let Some(refused) =
             alterations.iter().find(|alteration| policy.stops_at(ChangeKind::of(alteration)))
         {
-            return Err(exception(&table.name, refused));
+            return Err(exception(&table.name, refused, &self.rules));
         }
         alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
         Ok(Order::Alter { table, alterations, only_grows, overwrites: None })

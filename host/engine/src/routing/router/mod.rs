@@ -383,10 +383,11 @@ fn as_of_the_state(errors: Error) -> Error {
     Error::all_of(errors.clone().into_all().into_iter().map(explain).collect()).unwrap_or(errors)
 }
 
-fn exception(sink: &TableName, change: impl std::fmt::Display) -> Error {
-    Error::fatal(format!(
+fn exception(sink: &TableName, change: impl std::fmt::Display, rules: &Rules) -> Error {
+    let error = Error::fatal(format!(
         "{sink}: the source's change would {change}, and `schema.change.behavior` is EXCEPTION"
     ))
-    .with_fix("choose LENIENT, EVOLVE, TRY_EVOLVE or IGNORE, and run again: nothing is lost")
-    .concerning_all()
+    .with_fix("choose LENIENT, EVOLVE, TRY_EVOLVE or IGNORE, and run again: nothing is lost");
+    // It stops the whole run, unless the user has asked for pauses too.
+    if rules.settings.pauses_tables == Some(true) { error } else { error.concerning_all() }
 }

@@ -44,7 +44,7 @@ impl Router {
         for sink in self.flow(source)?.sinks.clone() {
             let is_merged = self.target(&sink)?.is_merged() || self.targets.expects_several(&sink);
             if !is_merged && policy.stops_at(kind) {
-                return Err(exception(&sink, to_do));
+                return Err(exception(&sink, to_do, &self.rules));
             }
             if is_drop && is_merged && policy.applies(kind) {
                 self.report.note(Error::fatal(format!(
