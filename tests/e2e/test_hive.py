@@ -544,7 +544,7 @@ def test_hive_site_gives_the_address(db, pipeline, hive, tmp_path):
     write_site({"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "true"})
     pipeline.check().one("error", "hive.metastore.sasl.enabled", "Kerberos")
     write_site(
-        {"hive.metastore.uris": hive.metastore.uri, "fs.s3a.encryption.algorithm": "SSE-KMS"}
+        {"hive.metastore.uris": hive.metastore.uri, "fs.s3a.encryption.algorithm": "CSE-KMS"}
     )
     pipeline.check().one("error", "fs.s3a.encryption.algorithm", "default encryption")
     write_site({"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "false"})

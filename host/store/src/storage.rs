@@ -58,6 +58,12 @@ impl Storage {
                 _ => {}
             }
         }
+        for service in [Service::S3, Service::Oss] {
+            if let Some(key) = settings.keys().find(|key| settings::is_about_encryption(service, key)) {
+                settings::encryption_in(service, &[&settings])
+                    .map_err(|error| error.within(format!("its setting `{key}`")))?;
+            }
+        }
         let layers = self.layers.iter().cloned().chain([settings]).collect();
         Ok(Self { layers, orders_commits, ..Self::default() })
     }

@@ -24,7 +24,11 @@ impl Router {
             }
             *occupied.entry(table.clone()).or_default() += 1;
             self.targets.note_dropped(table, meeting.unfilled_columns.iter())?;
-            if meeting.was_expanded && !self.rules.accepts_edits {
+            // The first copy is all that a sink which can't be read would get from a second.
+            let has_first_copy = meeting.occupant == Occupant::Unknown
+                && meeting.history == Acquaintance::None
+                && self.rules.start >= Start::Copy;
+            if meeting.was_expanded && !self.rules.accepts_edits && !has_first_copy {
                 let why = format!("{table} has got columns that its old rows have no value in");
                 self.report_cause(table, Reason::new(why, Initiator::Backfill, Urgency::Now), None)?;
             }

@@ -231,8 +231,10 @@ impl Router {
             .map(|own| self.syncs.will_overwrite(&own.name).filter(|_| self.syncs.is_requested(&own.name)))
             .min()
             .flatten();
-        let is_resumed =
-            !self.rules.accepts_edits && own.iter().all(|own| self.catching_up.contains(&own.name));
+        // What is masked is for the user to confirm.
+        let is_resumed = !self.rules.accepts_edits
+            && old.masks == new.masks
+            && own.iter().all(|own| self.catching_up.contains(&own.name));
         let mut found = Edits::default();
         if will_overwrite.is_some() || is_resumed {
             found.compare(plan, old, new, &merged, &self.rules);
