@@ -82,6 +82,7 @@ def test_a_copy_has_a_bar(db, pipeline, browser):
 def test_names_and_messages_stay_text(db, pipeline, browser):
     db.create_items(MARKUP)
     pipeline.settings["name"] = MARKUP
+    pipeline.settings["schema.change.backfill"] = False
     run = pipeline.follow(*LISTEN)
     db.execute(f"ALTER TABLE `{MARKUP}` ADD `<b>x` INT DEFAULT 6")
     browser.open(f"http://{address(run)}/")
