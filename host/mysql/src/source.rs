@@ -151,10 +151,8 @@ impl Source for MySqlSource {
     }
 
     fn run(mut self: Box<Self>, mut context: SourceContext) -> Result<()> {
-        if let (Some(address), Some(widening)) = (
-            self.address().or(Some(String::new())),
-            self.0.mapping.widening.as_mut().filter(|it| !it.only_notes),
-        ) {
+        let address = self.address().unwrap_or_default();
+        if let Some(widening) = self.0.mapping.widening.as_mut().filter(|it| !it.only_notes) {
             *widening = Widening { address, columns: context.wide_columns.clone(), only_notes: false };
         }
         context.progress.with_reader(context.server, |shown| shown.address = self.address());

@@ -21,18 +21,18 @@ const MAX_LANES: usize = 8;
 
 /// Gives the sink tables: none when no paused table matches. A source table stands for its sink tables.
 pub fn request_resume(log: &mut StateLog, pattern: &Selector, how: Resume) -> Result<Vec<TableName>> {
-    let (delta, tables) = ask_to_resume(log, pattern, false, how)?;
+    let (delta, tables) = ask_to_resume(log, &meant_by(pattern, log)?, false, how)?;
     if delta.is_empty() { Ok(tables) } else { log.append(delta).map(|()| tables) }
 }
 
 /// Gives the entries that ask it, and every table that's resumed with those that match.
 pub fn ask_to_resume(
     log: &StateLog,
-    pattern: &Selector,
+    is_meant: &dyn Fn(&TableName) -> bool,
     only_sinks: bool,
     how: Resume,
 ) -> Result<(StateDelta, Vec<TableName>)> {
-    let (is_meant, mut delta, mut tables) = (meant_by(pattern, log)?, StateDelta::new(), Vec::new());
+    let (mut delta, mut tables) = (StateDelta::new(), Vec::new());
     for (id, mut pause) in Records::read(log)?.paused {
         let mut named: BTreeSet<_> = pause.tables.iter().filter(|table| is_meant(table)).cloned().collect();
         for source in pause.sources.iter().filter(|source| !only_sinks && is_meant(source)) {

@@ -178,18 +178,19 @@ fn marker(plan: &TablePlan) -> Option<Marker> {
         commit_times: vec![0; rows],
         origin: "".into(),
     };
-    let may_be_marker = |name: &str| {
-        plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
-    };
+
     let program = plan.program.as_ref()?;
-    plan.projected.columns.iter().enumerate().filter(|(_, column)| may_be_marker(&column.name)).find_map(
-        |(index, column)| {
+    plan.projected
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(_, column)| plan.is_about_writing(&column.name))
+        .find_map(|(index, column)| {
             let values = program.run_column(index, &trial).ok()?;
             let text = |row| cell_text(&values, column.data_type, row);
             // A row that leaves the filter is deleted by its `-U`.
             let is_telling = |value: &String| [1, 3].into_iter().all(|row| text(row).as_ref() != Some(value));
             let values = [Some(text(0).filter(is_telling)?), text(2).filter(is_telling)];
             Some(Marker { column: column.name.clone(), values: values.into_iter().flatten().collect() })
-        },
-    )
+        })
 }

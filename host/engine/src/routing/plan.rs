@@ -146,6 +146,11 @@ impl TablePlan {
         }
     }
 
+    /// Whether the column says only when or how a row was written, as `op_ts` does.
+    pub fn is_about_writing(&self, column: &str) -> bool {
+        self.formula(column).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
+    }
+
     pub fn stages(&self) -> &[Stage] {
         &self.stages
     }
@@ -264,6 +269,9 @@ impl TablePlan {
             Some(passes) => keep_passing(projected, &passes)?,
             None => projected,
         };
+        if self.stages.is_empty() {
+            return Ok((vec![kept], 0));
+        }
         let inserts =
             |batch: &ChangeBatch| batch.kinds.iter().filter(|kind| **kind == RowKind::Insert).count();
         let given = inserts(&kept);

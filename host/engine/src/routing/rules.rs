@@ -18,7 +18,7 @@ pub struct Rules {
     pub policy: Policy,
     /// The source lets expressions read it.
     pub has_op_ts: bool,
-    /// The source is told to ignore deletes or truncates.
+    /// The source is told to ignore deletes.
     pub skips_deletes: bool,
     pub start: Start,
     /// Where the sources are. With the pipeline's name, it tells this pipeline's rows from another's.

@@ -74,8 +74,12 @@ pub fn request_resnapshot(
     for table in tables.iter().filter(|table| !overwrites && syncs.will_overwrite(table) != Some(true)) {
         why_rows_count(log, table)?.map_or(Ok(()), |why| Err(needs_overwrite(table, &why)))?;
     }
-    let (mut entries, resumed) =
-        ask_to_resume(log, pattern, *only_sinks, if *overwrites { Resume::Overwrite } else { Resume::Copy })?;
+    let (mut entries, resumed) = ask_to_resume(
+        log,
+        &is_meant,
+        *only_sinks,
+        if *overwrites { Resume::Overwrite } else { Resume::Copy },
+    )?;
     let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(*overwrites)));
     entries.extend(request.as_ref().map(Request::entry).transpose()?);
     if entries.is_empty() {

@@ -2,13 +2,12 @@
 
 use inlet_core::{DataType, Error, Result};
 
-use super::conversions::too_many_digits;
+use super::conversions::{exact, magnitude_bits, too_many_digits};
 use super::time_arithmetic::shift_by_interval;
 use crate::bind::types::{digits, is_decimal, is_integer};
 use crate::bind::{Site, Want};
 use crate::decimal::{Decimal, MAX_DIGITS};
 use crate::eval::Node;
-use crate::functions::conversions::exact;
 use crate::remark::Checked;
 use crate::syntax::Expr;
 
@@ -94,15 +93,6 @@ fn of_integers(mut site: Site, operator: Operator) -> Checked<Node> {
             exact(result, data_type).map(Some)
         })
     })
-}
-
-fn magnitude_bits(integer: DataType) -> u32 {
-    match integer {
-        DataType::TinyInt => 7,
-        DataType::SmallInt => 15,
-        DataType::Int => 31,
-        _ => 63,
-    }
 }
 
 /// Working in DOUBLE and rounding once gives the same as working in FLOAT.

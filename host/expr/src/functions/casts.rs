@@ -103,7 +103,7 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
     Ok(())
 }
 
-fn to_boolean(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
+pub(super) fn to_boolean(call: &Call, is_try: bool) -> Outcome<ArrayRef> {
     let value = &call.arguments[0];
     if value.array.data_type().is_numeric() {
         let value = value.doubles();

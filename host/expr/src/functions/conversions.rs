@@ -4,7 +4,7 @@ use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
 use inlet_core::{DataType, Error, Result, java_text};
 
-use super::casts::{Overflow, to_floating, to_integer, to_text};
+use super::casts::{Overflow, to_boolean, to_floating, to_integer, to_text};
 use crate::bind::types::{Family, family, is_decimal};
 use crate::decimal::{Decimal, MAX_DIGITS};
 use crate::eval::{Call, Node, Outcome, Values};
@@ -32,22 +32,23 @@ pub(crate) fn converted(node: Node, target: DataType) -> Node {
 
 /// An integer as a condition.
 pub(crate) fn is_not_zero(node: Node) -> Node {
-    Node::apply(DataType::Boolean, node.nulls, vec![node], true, |call| {
-        let value = call.arguments[0].integers();
-        call.booleans(|row| Ok(Some(value(row) != 0)))
-    })
-    .folded()
+    Node::apply(DataType::Boolean, node.nulls, vec![node], true, |call| to_boolean(call, false)).folded()
+}
+
+/// The bits of an integer type beside its sign.
+pub(super) fn magnitude_bits(integer: DataType) -> u32 {
+    match integer {
+        DataType::TinyInt => 7,
+        DataType::SmallInt => 15,
+        DataType::Int => 31,
+        _ => 63,
+    }
 }
 
 /// The value, if the integer type holds it.
 #[inline]
 pub(super) fn exact(value: i128, target: DataType) -> Result<i64> {
-    let unused_bits = match target {
-        DataType::TinyInt => 120,
-        DataType::SmallInt => 112,
-        DataType::Int => 96,
-        _ => 64,
-    };
+    let unused_bits = i128::BITS - 1 - magnitude_bits(target);
     if value << unused_bits >> unused_bits == value {
         Ok(value as i64)
     } else {

@@ -191,6 +191,12 @@ impl ForeignKeys {
         }
     }
 
+    /// For a write whose rows the binlog doesn't have.
+    pub fn note_any_change(&mut self, parent: &TableName) {
+        self.note_change(parent, Change::Delete);
+        self.note_change(parent, Change::Update(Vec::new()));
+    }
+
     /// Each table that may have changed unseen since the last call, with how, and the table whose change led to it.
     pub fn take_cascades(&mut self) -> BTreeMap<(TableName, Change), TableName> {
         let (mut reached, mut queue) = (BTreeMap::new(), Vec::new());

@@ -13,7 +13,6 @@ use crate::COPY_AGAIN;
 use crate::binlog::position::Mark;
 use crate::binlog::query::Query;
 use crate::ddl::{self, Alter, CreateBody, ForeignKey, Statement, Target};
-use crate::foreign_keys::Change;
 use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
@@ -190,8 +189,7 @@ fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
 }
 
 fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Result<()> {
-    tables.foreign_keys.note_change(table, Change::Delete);
-    tables.foreign_keys.note_change(table, Change::Update(Vec::new()));
+    tables.foreign_keys.note_any_change(table);
     let name = match tables.find(table).cloned().as_ref().map(|known| &known.definition) {
         Some(known) if if_it_has.as_ref().is_none_or(|column| known.find_column(column).is_some()) => {
             known.name.clone()

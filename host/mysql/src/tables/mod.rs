@@ -179,8 +179,7 @@ impl Tables {
     }
 
     pub fn note_recurring(&mut self, name: TableName, why: &str) {
-        self.foreign_keys.note_change(&name, Change::Delete);
-        self.foreign_keys.note_change(&name, Change::Update(Vec::new()));
+        self.foreign_keys.note_any_change(&name);
         self.unlogged.insert((name, None), Unlogged { remedy: Remedy::Recurring, ..Unlogged::new(why) });
     }
 

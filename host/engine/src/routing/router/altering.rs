@@ -110,10 +110,6 @@ impl Router {
         for order in &mut orders {
             if let Order::Alter { table, overwrites, .. } = order {
                 *overwrites = self.syncs.will_overwrite(&table.name);
-            }
-        }
-        for order in &orders {
-            if let Order::Alter { table, .. } = order {
                 self.targets.replace(table);
             }
         }

@@ -114,10 +114,14 @@ impl Router {
         Ok(())
     }
 
-    /// Lets what the user has chosen decide on a resnapshot that's due.
-    fn apply_choices(&mut self, sink: &TableName) -> Result<()> {
+    fn apply_backfill_setting(&mut self, sink: &TableName) {
         let backfills = self.rules.settings.backfills;
         self.syncs.apply(sink, if backfills { Event::BackfillsAccepted } else { Event::BackfillsDeclined });
+    }
+
+    /// Lets what the user has chosen decide on a resnapshot that's due.
+    fn apply_choices(&mut self, sink: &TableName) -> Result<()> {
+        self.apply_backfill_setting(sink);
         if self.syncs.is_pending(sink) && !self.syncs.is_requested(sink) && self.takes_choice_to_keep(sink) {
             let deletes = self.syncs.get(sink).reasons().any(|reason| reason.deletes);
             self.syncs.apply(sink, Event::RowsKept);
@@ -292,14 +296,7 @@ impl Router {
             next += 1;
         }
         for sink in due {
-            self.syncs.apply(
-                &sink,
-                if self.rules.settings.backfills {
-                    Event::BackfillsAccepted
-                } else {
-                    Event::BackfillsDeclined
-                },
-            );
+            self.apply_backfill_setting(&sink);
             if self.syncs.is_pending(&sink) {
                 let started = self.start_resnapshot(&sink, is_ending);
                 orders.extend(self.report.ok(started.map_err(|error| error.about_sink(&sink))));

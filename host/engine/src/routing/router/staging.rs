@@ -65,11 +65,7 @@ impl Router {
         let plans =
             target.sources.iter().map(|source| Ok(&self.flow(source)?.plan)).collect::<Result<Vec<_>>>()?;
         let names = || table.columns.iter().map(|column| column.name.clone());
-        let is_volatile = |name: &String| {
-            plans.iter().any(|plan| {
-                plan.formula(name).is_some_and(|formula| formula.is_volatile && formula.reads.is_empty())
-            })
-        };
+        let is_volatile = |name: &String| plans.iter().any(|plan| plan.is_about_writing(name));
         // A shard that has never had a column has no old values in it.
         let is_filled = |name: &String| {
             let has_it = |plan: &&Arc<TablePlan>| plan.output.counterpart(name, &table).is_some();
