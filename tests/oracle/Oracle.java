@@ -3,14 +3,18 @@ import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.io.PrintWriter;
 import java.io.StringWriter;
+import java.lang.reflect.Field;
 import java.nio.charset.StandardCharsets;
 import java.util.Collections;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.Objects;
+import org.apache.paimon.CoreOptions;
 import org.apache.paimon.catalog.Catalog;
 import org.apache.paimon.catalog.CatalogContext;
 import org.apache.paimon.catalog.CatalogFactory;
 import org.apache.paimon.catalog.Identifier;
+import org.apache.paimon.options.ConfigOption;
 import org.apache.paimon.options.Options;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
@@ -53,6 +57,9 @@ public class Oracle {
     }
 
     private Object answer(JsonNode request) throws Exception {
+        if (request.get("action").asText().equals("options")) {
+            return tableOptions();
+        }
         Catalog catalog =
                 catalogs.computeIfAbsent(Values.map(request.get("catalog")), Oracle::openCatalog);
         Identifier name =
@@ -71,6 +78,8 @@ public class Oracle {
         switch (action) {
             case "scan":
                 return Reads.scan(table, request.get("queries"));
+            case "trace":
+                return Reads.trace(table, request.get("queries"));
             case "changelog":
                 return Reads.changelog(table);
             case "lookup":
@@ -93,6 +102,19 @@ public class Oracle {
             default:
                 throw new IllegalArgumentException("unknown action " + action);
         }
+    }
+
+    /** Returns each spelling of each table option, with its default if it has one. */
+    private static Map<String, String> tableOptions() throws IllegalAccessException {
+        Map<String, String> defaults = new HashMap<>();
+        for (Field field : CoreOptions.class.getFields()) {
+            if (field.get(null) instanceof ConfigOption<?> option) {
+                String value = Objects.toString(option.defaultValue(), null);
+                defaults.put(option.key(), value);
+                option.fallbackKeys().forEach(old -> defaults.putIfAbsent(old.getKey(), value));
+            }
+        }
+        return defaults;
     }
 
     private static Catalog openCatalog(Map<String, String> given) {

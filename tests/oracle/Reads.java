@@ -2,13 +2,19 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.function.Consumer;
 import org.apache.paimon.data.InternalRow;
+import org.apache.paimon.fs.Path;
+import org.apache.paimon.fs.SeekableInputStream;
+import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.predicate.Predicate;
 import org.apache.paimon.predicate.PredicateBuilder;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.FileStoreTableFactory;
 import org.apache.paimon.table.query.LocalTableQuery;
 import org.apache.paimon.table.sink.RowKeyExtractor;
 import org.apache.paimon.table.source.DataSplit;
@@ -26,7 +32,8 @@ final class Reads {
      * all hold. They are pushed down, so a wrong bucket or statistic loses rows. Its "columns", if
      * given, must include the filtered ones.
      */
-    static List<List<Object>> scan(FileStoreTable table, JsonNode queries) throws IOException {
+    static List<List<Object>> scan(FileStoreTable table, Iterable<JsonNode> queries)
+            throws IOException {
         List<List<Object>> results = new ArrayList<>();
         for (JsonNode query : queries) {
             RowType whole = table.rowType();
@@ -49,6 +56,28 @@ final class Reads {
                         }
                     });
             results.add(rows);
+        }
+        return results;
+    }
+
+    /** Scans a local table, and returns each query's "rows" and the files that it "opened". */
+    static List<Object> trace(FileStoreTable table, JsonNode queries) throws IOException {
+        Set<String> opened = ConcurrentHashMap.newKeySet();
+        LocalFileIO recording =
+                new LocalFileIO() {
+                    @Override
+                    public SeekableInputStream newInputStream(Path path) throws IOException {
+                        opened.add(path.getName());
+                        return super.newInputStream(path);
+                    }
+                };
+        FileStoreTable watched =
+                FileStoreTableFactory.create(recording, table.location(), table.schema());
+        List<Object> results = new ArrayList<>();
+        for (JsonNode query : queries) {
+            opened.clear();
+            List<Object> rows = scan(watched, List.of(query)).get(0);
+            results.add(Map.of("rows", rows, "opened", List.copyOf(opened)));
         }
         return results;
     }
