@@ -17,7 +17,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import skips, tools
+from support import fix_rule, skips, tools
 from support.database import Database
 from support.faulty_proxy import FaultyProxy
 from support.fluss import Fluss
@@ -71,6 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for marker in MARKERS:
         config.addinivalue_line("markers", marker)
     config.pluginmanager.register(skips)
+    config.pluginmanager.register(fix_rule)
     # Crash points abort the process.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 

@@ -31,6 +31,10 @@ SUMMARY = re.compile(
     r"Copied ([\d,]+) rows? and applied ([\d,]+) changes? to ([\d,]+) tables? in \S"
 )
 
+# What the current test has started and been told. The rule about fixes reads and empties them.
+started: list["Process"] = []
+results: list["Result"] = []
+
 
 def guest(name: str) -> Path:
     return guests() / f"{name}.wasm"
@@ -54,6 +58,9 @@ class Result:
     code: int
     stdout: str
     stderr: str
+
+    def __post_init__(self) -> None:
+        results.append(self)
 
     def succeeded(self) -> "Result":
         assert self.code == 0, f"exit code {self.code}:\n{self.stderr}"
@@ -92,6 +99,9 @@ class Process:
     """A running `inlet`. Its output goes to files, so that it never waits for a reader."""
 
     def __init__(self, *arguments: str | Path, env: Mapping[str, str] | None = None) -> None:
+        self.arguments = [str(argument) for argument in arguments]
+        self.env = dict(env or {})
+        self._last_words: tuple[str, str] | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="inlet-output-")
         self._stdout = Path(self._folder.name) / "stdout"
         self._stderr = Path(self._folder.name) / "stderr"
@@ -105,14 +115,23 @@ class Process:
                 cwd=self._folder.name,
                 env={**ENVIRONMENT, **(env or {})},
             )
+        started.append(self)
 
     @property
     def pid(self) -> int:
         return self._process.pid
 
     @property
+    def output(self) -> str:
+        return self._last_words[0] if self._last_words else self._stdout.read_text(errors="replace")
+
+    @property
     def log(self) -> str:
-        return self._stderr.read_text(errors="replace")
+        return self._last_words[1] if self._last_words else self._stderr.read_text(errors="replace")
+
+    @property
+    def code(self) -> int | None:
+        return self._process.poll()
 
     @property
     def has_ended(self) -> bool:
@@ -163,6 +182,7 @@ class Process:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._last_words = (self.output, self.log)
         self._folder.cleanup()
 
 

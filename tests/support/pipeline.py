@@ -56,6 +56,11 @@ class Pipeline:
         }
         self._oracles = oracles
         self._processes: list[Process] = []
+        self._last_text = ""
+
+    @property
+    def last_run(self) -> Process | None:
+        return self._processes[-1] if self._processes else None
 
     def set_table_options(self, options: Mapping[str, object]) -> None:
         self.sink.update({f"table.properties.{key}": value for key, value in options.items()})
@@ -109,7 +114,17 @@ class Pipeline:
         if self.state_url and "--state" not in flags:
             flags = (*flags, "--state", self.state_url)
         self._processes.append(Process("run", self.write(), *flags, env=env))
+        self._last_text = self.file.read_text()
         return self._processes[-1]
+
+    def attempt_again(self) -> Result:
+        """Repeats the last run until it has caught up, with the flags and the file that it had."""
+        last, flag = self._processes[-1], "--until-caught-up"
+        self.file.write_text(self._last_text)
+        arguments = [argument for argument in last.arguments if argument != flag]
+        env = {key: value for key, value in last.env.items() if key != "INLET_CRASH_AT"}
+        self._processes.append(Process(*arguments, flag, env=env))
+        return self._processes[-1].wait()
 
     def follow(self, *flags: str | Path, env: Mapping[str, str] | None = None) -> Process:
         """Starts a run, and returns when it has nothing left to copy."""
