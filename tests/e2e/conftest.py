@@ -1,7 +1,8 @@
 """Servers and JVMs are shared by a worker's tests. Each test has its own database and folder.
 
-Tests run on MySQL 8.4, and on the other servers that their markers name. INLET_TEST_SERVER=8.0,
-8.4, 9 or mariadb runs them all on that one instead.
+Tests run on MySQL 8.4, and on the other servers that their markers name. INLET_TEST_SERVER=5.7,
+8.0, 8.4, 9, mariadb or mariadb-11.8 runs them all on that one instead. Where a marker allows
+`mariadb`, it allows every version of MariaDB.
 """
 
 import itertools
@@ -35,21 +36,27 @@ from support.xa import Coordinator
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
 SERVER_FLAGS = {
+    "5.7": ["--default-time-zone=+02:00", *GTID_FLAGS],
     "8.0": ["--default-time-zone=+08:00"],
     "8.4": ["--default-time-zone=-03:30", *GTID_FLAGS],
     "9": ["--default-time-zone=+05:45", *GTID_FLAGS],
     "mariadb": ["--default-time-zone=-07:00"],
+    "mariadb-11.8": ["--default-time-zone=+09:30"],
 }
+# Without --matrix, these run only the short form of the suite and the tests that name them.
+SHORT_FORM_SERVERS = ("5.7", tools.NEW_MARIADB)
 CHOSEN_VERSION = os.environ.get("INLET_TEST_SERVER")
 DEFAULT_VERSION = CHOSEN_VERSION or "8.4"
 
 MARKERS = (
     "quick: part of `tests/run quick`, so it may need no tool but MySQL 8.4",
     "both_servers: run on MySQL 8.4, and with --matrix on 8.0 too",
-    "all_servers: run on MySQL 8.4 and MariaDB, and with --matrix on MySQL 8.0 and 9 too",
-    "full_matrix: run as with --matrix, because the servers differ in what this test covers",
+    "all_servers: run on MySQL 8.4 and MariaDB, and with --matrix on every server",
+    "full_matrix: run as with --matrix, but for 5.7 and 11.8: the servers differ in what it covers",
+    "short_form: run on MySQL 5.7 and MariaDB 11.8 too",
     "servers(*versions): run on each of these servers, and skip on any other",
     "only_on(*versions): skip on other servers; the first stands in for a default that isn't named",
+    "not_on(*versions): skip on these servers, which lack something that the test uses",
     "mysql_only: skip on MariaDB",
     "own_server(*flags): start a server for this test alone",
 )
@@ -78,15 +85,20 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     marked = metafunc.definition.get_closest_marker
-    in_full = metafunc.config.getoption("matrix") or marked("full_matrix")
+    matrix = metafunc.config.getoption("matrix")
+    in_full = matrix or marked("full_matrix")
     if marker := marked("servers"):
         versions = marker.args
     elif marked("all_servers"):
-        versions = tools.SERVERS if in_full else ("8.4", tools.MARIADB)
+        versions = ("8.0", "8.4", "9", tools.MARIADB) if in_full else ("8.4", tools.MARIADB)
     elif marked("both_servers"):
         versions = ("8.0", "8.4") if in_full else ("8.4",)
+    elif marked("short_form"):
+        versions = ("8.4",)
     else:
         return
+    if marked("short_form") or (matrix and marked("all_servers")):
+        versions = (*versions, *SHORT_FORM_SERVERS)
     metafunc.parametrize("server", [CHOSEN_VERSION] if CHOSEN_VERSION else versions, indirect=True)
 
 
@@ -146,11 +158,14 @@ def version_for(request: pytest.FixtureRequest) -> str:
     """Returns the server that a test is to run on, or skips the test."""
     allowed = list(tools.SERVERS)
     for marker in request.node.iter_markers():
-        if marker.name in ("only_on", "servers"):
+        if marker.name in ("only_on", "servers", "not_on"):
             assert set(marker.args) <= set(tools.SERVERS), f"unknown server in {marker}"
-            allowed = [version for version in marker.args if version in allowed]
-        elif marker.name == "mysql_only":
-            allowed = [version for version in allowed if version != tools.MARIADB]
+        if marker.name in ("only_on", "servers"):
+            named = (*marker.args, *(tools.MARIADBS if tools.MARIADB in marker.args else ()))
+            allowed = [version for version in dict.fromkeys(named) if version in allowed]
+        elif marker.name in ("not_on", "mysql_only"):
+            barred = marker.args or tools.MARIADBS
+            allowed = [version for version in allowed if version not in barred]
     default = DEFAULT_VERSION if CHOSEN_VERSION or DEFAULT_VERSION in allowed else allowed[0]
     version: str = getattr(request, "param", default)
     if version not in allowed:

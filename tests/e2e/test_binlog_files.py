@@ -112,7 +112,7 @@ def test_files_may_be_compressed_and_lack_checksums(db, pipeline, recording):
     workload.assert_delivered(pipeline.table().changelog())
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_an_xa_transaction_is_decided_in_a_file_that_is_added_later(db, pipeline, recording, xa):
     with recording():
         db.create_items()

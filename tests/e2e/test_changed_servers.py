@@ -21,7 +21,7 @@ def reset_and_write(db, ids):
     # A binlog file's start is dated to the second.
     second = int(time.time())
     wait_until(lambda: time.time() > second + 1.02, "the next second")
-    is_old = db.server.is_mariadb or db.server.version == "8.0"
+    is_old = db.server.is_mariadb or db.server.version in ("5.7", "8.0")
     db.execute("RESET MASTER" if is_old else "RESET BINARY LOGS AND GTIDS")
     db.execute("DELETE FROM items WHERE id = 1")
     for number in ids:

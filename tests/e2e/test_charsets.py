@@ -32,7 +32,7 @@ def metadata(request, db):
         yield request.param
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_every_character_of_every_set(db, pipeline):
     codes = {name: charsets.codes(db, name) for name in charsets.names(db)}
     assert min(map(len, codes.values())) >= 128

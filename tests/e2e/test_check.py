@@ -128,7 +128,7 @@ def test_the_servers_settings_and_the_grants(db, pipeline):
     for mention in ("binlog_format", "binlog_row_image", "REPLICATION CLIENT"):
         findings.one("error", mention)
     # On MariaDB that one shows only once the other is granted.
-    if db.server.version != "mariadb":
+    if not db.server.is_mariadb:
         findings.one("error", "REPLICATION SLAVE")
     assert pipeline.check("--offline").errors == []
 

@@ -119,6 +119,7 @@ def test_a_temporary_table_with_a_captured_name_is_harmless(db, pipeline):
 
 
 @pytest.mark.mysql_only
+@pytest.mark.not_on("5.7")
 def test_a_generated_invisible_key_is_carried(db, pipeline):
     db.execute("SET sql_generate_invisible_primary_key = ON", "CREATE TABLE copied (n INT)")
     db.insert("copied", [(7,), (7,)])

@@ -69,7 +69,8 @@ def test_a_doubled_row_is_a_difference():
 @pytest.mark.full_matrix
 def test_each_server_is_the_one_named_and_logs_rows(server, db):
     [(version, binlog_format)] = db.query("SELECT VERSION(), @@binlog_format")
-    assert "MariaDB" in version if server.is_mariadb else version.startswith(f"{server.version}.")
+    assert ("MariaDB" in version) == server.is_mariadb
+    assert version.startswith(server.version.removeprefix("mariadb").lstrip("-"))
     assert binlog_format == "ROW"
     assert "REPLICATION SLAVE" in server.sql("SHOW GRANTS FOR cdc")
 

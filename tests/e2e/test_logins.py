@@ -29,13 +29,13 @@ def test_caching_sha2_password(db, pipeline):
     assert_each_password_works(db, pipeline, "caching_sha2_password")
 
 
-@pytest.mark.mysql_only
+@pytest.mark.only_on("8.4", "8.0", "9")
 def test_caching_sha2_password_over_tls(db, pipeline):
     pipeline.source["jdbc.properties.sslMode"] = "REQUIRED"
     assert_each_password_works(db, pipeline, "caching_sha2_password")
 
 
-@pytest.mark.servers("8.0", "mariadb")
+@pytest.mark.servers("5.7", "8.0", "mariadb")
 def test_mysql_native_password(db, pipeline):
     assert_each_password_works(db, pipeline, "mysql_native_password")
 

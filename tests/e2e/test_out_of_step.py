@@ -92,13 +92,13 @@ def alter_all(db, pipeline, cases):
     return pipeline.catch_up().stderr
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_each_change_without_rows_names_its_table(db, pipeline):
     db.execute("CREATE TABLE exchanged (id INT PRIMARY KEY, v INT)")
     assert warned_of(alter_all(db, pipeline, ROWLESS)) == {*ROWLESS, "exchanged"}
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_changes_that_keep_every_value_leave_the_table_in_step(db, pipeline):
     assert warned_of(alter_all(db, pipeline, HARMLESS)) == set()
     pipeline.assert_in_sync(*HARMLESS)
@@ -167,7 +167,7 @@ def test_the_ways_in_which_only_mariadb_loses_rows(db, pipeline):
     pipeline.assert_in_sync("piece")
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("known_from", ["catalog", "create", "alter"])
 def test_with_backfills_declined_a_cascade_is_warned_of(db, pipeline, known_from):
     pipeline.settings["schema.change.backfill"] = False

@@ -10,7 +10,7 @@ import pytest
 from support.seeds import seeds
 from support.values import assert_same_rows, replay
 
-pytestmark = pytest.mark.mysql_only
+pytestmark = [pytest.mark.mysql_only, pytest.mark.not_on("5.7")]
 
 # The server logs a difference only when that is shorter than the value.
 DOCUMENT = {

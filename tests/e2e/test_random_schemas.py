@@ -33,6 +33,8 @@ class RandomTable:
         chance = self.chance
         is_nullable = chance.random() < 0.7
         attributes = f"{'' if is_nullable else 'NOT'} NULL {chance.choice(['INVISIBLE', *'    '])}"
+        if self.db.server.version == "5.7":
+            attributes = attributes.removesuffix("INVISIBLE")
         if self.db.server.is_mariadb and not is_nullable:
             attributes = "NOT NULL"  # It would need a default to be invisible.
         self.definitions.append(f"{name} {sample.mysql} {attributes}")

@@ -52,7 +52,7 @@ def test_rows_after_a_rolled_back_savepoint_never_arrive(db, pipeline):
     assert_delivered_once(db, pipeline)
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_a_savepoint_may_come_before_the_first_row(db, pipeline):
     db.execute("BEGIN", "SAVEPOINT first", "INSERT INTO journal VALUES ()")
     db.execute("DELETE FROM items", "ROLLBACK TO first")
@@ -78,7 +78,7 @@ def test_names_match_as_the_server_matches_them(db, pipeline, made, used):
     assert_delivered_once(db, pipeline)
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 @pytest.mark.parametrize("seed", seeds(1))
 def test_random_nests_of_savepoints(db, pipeline, seed):
     chance = random.Random(seed)
@@ -113,7 +113,7 @@ def test_random_nests_of_savepoints(db, pipeline, seed):
     assert_delivered_once(db, pipeline)
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_checkpoints_crashes_and_cuts_publish_no_rolled_back_row(db, pipeline, link):
     with mixed_transaction(db):
         db.add_wide_items(range(10, 8000))

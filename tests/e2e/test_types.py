@@ -95,6 +95,7 @@ def test_tinyint1_can_stay_a_number(db, pipeline, deliver):
     pipeline.table().assert_holds([{"id": 1, "level": 5}, {"id": 2, "level": -128}])
 
 
+@pytest.mark.not_on("5.7")
 def test_invisible_and_generated_columns_are_carried(db, pipeline, deliver):
     db.execute(
         "CREATE TABLE items (id INT PRIMARY KEY, hidden INT INVISIBLE,"

@@ -114,7 +114,7 @@ def test_transactions_are_decided_during_the_copy(db, pipeline, link, xa):
     assert_delivered_once(db, pipeline)
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_ids_are_told_apart_by_all_their_parts_and_may_be_used_again(db, pipeline, xa):
     xids = ["'ab'", "'a', 'b'", "'a', 'c', 7", "'AB'", "x'00ff27', x'5c00'", f"'{'x' * 64}', 'y'"]
     db.add_items(range(4, 10))
@@ -129,7 +129,7 @@ def test_ids_are_told_apart_by_all_their_parts_and_may_be_used_again(db, pipelin
     assert_delivered_once(db, pipeline)
 
 
-@pytest.mark.servers("8.4", "mariadb")
+@pytest.mark.all_servers
 def test_a_transaction_may_be_compressed_and_span_tables_and_savepoints(db, pipeline, xa):
     db.create_items("parts")
     db.create_items("other")

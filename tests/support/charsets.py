@@ -2,12 +2,13 @@
 
 from .database import Database
 
-UNICODE = ("utf8mb3", "utf8mb4", "ucs2", "utf16", "utf16le", "utf32")
+# MySQL 5.7 calls utf8mb3 utf8.
+UNICODE = ("utf8", "utf8mb3", "utf8mb4", "ucs2", "utf16", "utf16le", "utf32")
 NOT_FOR_CLIENTS = ("ucs2", "utf16", "utf16le", "utf32")
 
 _BASIC_PLANE = [code for code in range(0x10000) if not 0xD800 <= code <= 0xDFFF]
 _HIGHER_PLANES = [*range(0x10000, 0x110000, 0x1001), 0x1F642, 0x10FFFF]
-_BYTES = "WITH RECURSIVE byte (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM byte WHERE n < 255)"
+_BYTES = f"({' UNION ALL '.join(f'SELECT {n} AS n' for n in range(256))})"
 
 
 def names(db: Database) -> list[str]:
@@ -29,20 +30,20 @@ def collations(db: Database) -> dict[str, list[str]]:
 def codes(db: Database, charset: str) -> list[bytes]:
     """Each sequence of bytes that the server takes as one character, assigned or not."""
     if charset in UNICODE:
-        higher = [] if charset in ("utf8mb3", "ucs2") else _HIGHER_PLANES
+        higher = [] if charset in ("utf8", "utf8mb3", "ucs2") else _HIGHER_PLANES
         codec = {"utf16le": "utf-16le", "utf32": "utf-32be"}.get(
             charset, "utf-8" if charset.startswith("utf8") else "utf-16be"
         )
         return [chr(code).encode(codec) for code in _BASIC_PLANE + higher]
 
     [(_, _, _, width)] = db.query("SHOW CHARACTER SET WHERE Charset = %s", charset)
-    pairs = "FROM byte a, byte b WHERE a.n > 127"
-    shapes = ["SELECT CHAR(n) AS code FROM byte", f"SELECT CHAR(a.n, b.n) {pairs}"]
+    pairs = f"FROM {_BYTES} a, {_BYTES} b WHERE a.n > 127"
+    shapes = [f"SELECT CHAR(n) AS code FROM {_BYTES} a", f"SELECT CHAR(a.n, b.n) {pairs}"]
     shapes += [f"SELECT CHAR(0x8F, a.n, b.n) {pairs}"]
     found: list[bytes] = [
         code
         for (code,) in db.query(
-            f"{_BYTES} SELECT code FROM ({' UNION ALL '.join(shapes[:width])}) AS codes"
+            f"SELECT code FROM ({' UNION ALL '.join(shapes[:width])}) AS codes"
             f" WHERE CHAR_LENGTH(CONVERT(code USING {charset})) = 1"
             f" AND CAST(CONVERT(code USING {charset}) AS BINARY) = code ORDER BY code"
         )

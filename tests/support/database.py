@@ -1,10 +1,12 @@
 """A test's own database on a real server."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import pymysql
+import pytest
 
 from .mysql import HOST, MySqlServer
 from .values import Row, normalise
@@ -34,7 +36,19 @@ class Database:
 
     def execute(self, *statements: str) -> None:
         for statement in statements:
-            self.query(statement)
+            is_old = self.server.version == "5.7" and "RENAME COLUMN" in statement
+            self.query(self._renaming_with_change(statement) if is_old else statement)
+
+    def _renaming_with_change(self, alter: str) -> str:
+        """MySQL 5.7 renames a column only with CHANGE, which repeats its definition."""
+        [(_, table)] = self.query(f"SHOW CREATE TABLE {alter.split()[2]}")
+        columns = re.findall(r"^  `(.+?)` (.+?),?$", table, re.MULTILINE)
+        definitions = {name.lower(): definition for name, definition in columns}
+        return re.sub(
+            r"RENAME COLUMN (\w+) TO (\w+)",
+            lambda names: f"CHANGE {names[1]} {names[2]} {definitions[names[1].lower()]}",
+            alter,
+        )
 
     def query(self, statement: str, *arguments: object) -> list[tuple[Any, ...]]:
         with self._connection.cursor() as cursor:
@@ -83,7 +97,7 @@ class Database:
         if self.server.is_mariadb:
             file, offset, *_ = self.query("SHOW MASTER STATUS")[0]
             return file, offset, self.query("SELECT @@gtid_binlog_pos")[0][0]
-        status = "MASTER" if self.server.version == "8.0" else "BINARY LOG"
+        status = "MASTER" if self.server.version in ("5.7", "8.0") else "BINARY LOG"
         file, offset, _, _, gtids = self.query(f"SHOW {status} STATUS")[0]
         return file, offset, gtids
 
@@ -106,6 +120,8 @@ class Database:
                 self.setting("log_bin_compress_min_len", 10, "GLOBAL"),
             ):
                 yield
+        elif self.server.version == "5.7":
+            pytest.skip("only on servers that compress their binlog")
         else:
             with self.setting("binlog_transaction_compression", True):
                 yield
@@ -140,7 +156,7 @@ class Database:
 def _exact_expression(name: str, kind: str) -> str:
     if kind.startswith("float"):
         # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
-        return f"CAST(`{name}` AS DOUBLE)"
+        return f"`{name}` * 1e0"
     if kind.split("(")[0] == "time":
         return f"CAST(`{name}` AS CHAR)"
     return f"`{name}`"

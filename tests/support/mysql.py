@@ -17,6 +17,8 @@ GRANTS = "SELECT, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT"
 GTID_FLAGS = ("--gtid-mode=ON", "--enforce-gtid-consistency=ON")
 # MySQL's defaults, where MariaDB has others.
 MARIADB_FLAGS = ("--binlog-format=ROW", "--max-allowed-packet=64M", "--log-slave-updates")
+# MySQL 8's defaults, where 5.7 has others.
+OLD_MYSQL_FLAGS = ("--max-allowed-packet=64M", "--log-slave-updates")
 
 START_SECONDS = 180
 STOP_SECONDS = 120
@@ -35,12 +37,14 @@ class MySqlServer:
 
     `version` is one of `tools.SERVERS`. A `data_dir` that holds a database is used as it is.
     `flags` override the defaults. MariaDB always has GTIDs, and ignores GTID_FLAGS.
+    `is_mysql_8` holds for later versions too.
     """
 
     def __init__(self, version: str, data_dir: Path, flags: Sequence[str] = ()) -> None:
         self.version = version
         self.data_dir = data_dir.resolve()
-        self.is_mariadb = version == tools.MARIADB
+        self.is_mariadb = version in tools.MARIADBS
+        self.is_mysql_8 = not self.is_mariadb and version != "5.7"
         self.flags = [flag for flag in flags if not (self.is_mariadb and flag in GTID_FLAGS)]
         self.home = tools.mysql_home(version)
         self.port = free_port()
@@ -70,7 +74,7 @@ class MySqlServer:
             f"--bind-address={HOST}",
             f"--port={self.port}",
             f"--socket={self._socket_dir.name}/socket",
-            *(MARIADB_FLAGS if self.is_mariadb else ["--mysqlx=OFF"]),
+            *self._own_flags(),
             "--server-id=1",
             "--log-bin=binlog",
             "--innodb-flush-log-at-trx-commit=0",
@@ -132,6 +136,11 @@ class MySqlServer:
                 raise MySqlError(f"MySQL didn't start:\n{log.read_text()[-4000:]}")
             time.sleep(0.05)
 
+    def _own_flags(self) -> Sequence[str]:
+        if self.is_mysql_8:
+            return ["--mysqlx=OFF"]
+        return MARIADB_FLAGS if self.is_mariadb else OLD_MYSQL_FLAGS
+
     def _mysqld(self, data_dir: Path, program: str = "mysqld") -> list[str]:
         if self.is_mariadb:
             own = [
@@ -140,8 +149,10 @@ class MySqlServer:
                 # Containers often forbid io_uring.
                 "--innodb-use-native-aio=OFF",
             ]
-        else:
+        elif self.is_mysql_8:
             own = ["--collation-server=utf8mb4_0900_ai_ci"]
+        else:
+            own = [f"--lc-messages-dir={self.home / 'share/mysql'}", "--innodb-log-file-size=16M"]
         return [
             str(self.home / "bin" / program),
             "--no-defaults",
@@ -180,7 +191,7 @@ class MySqlServer:
                         *self._mysqld(directory),
                         "--initialize-insecure",
                         "--skip-log-bin",
-                        "--innodb-redo-log-capacity=8M",
+                        *(["--innodb-redo-log-capacity=8M"] if self.is_mysql_8 else []),
                         f"--init-file={script.name}",
                     ]
                 script.write(statements)

@@ -149,7 +149,7 @@ def _texts(db: Database, chance: Random) -> Iterator[Sample]:
 def _spatials(db: Database, chance: Random) -> Iterator[Sample]:
     for kind in ("Geometry", *geometry.TYPES):
         srids, attribute = [0, 3857, 4326], ""
-        if chance.random() < 0.3:
+        if chance.random() < 0.3 and db.server.version != "5.7":
             srids = [chance.choice(srids)]
             attribute = f"{'REF_SYSTEM_ID =' if db.server.is_mariadb else 'SRID'} {srids[0]}"
         values = [geometry.random_value(chance, kind, chance.choice(srids)) for _ in range(8)]

@@ -46,16 +46,17 @@ class RandomDdl:
         self._rules = ddl_grammar.rules(db.server.is_mariadb)
         self._collations = charsets.collations(db)
         self._names = 0
+        self._grantee = f"{'USER' if db.server.version == '5.7' else 'ROLE'} {db.name}_role"
         db.execute(
             f"CREATE DATABASE {db.name}_b CHARSET latin1",
             f"CREATE DATABASE {self._other} CHARSET gbk",
             f"CREATE TABLE {self._other}.parent (id INT PRIMARY KEY, word VARCHAR(9))",
-            f"CREATE ROLE {db.name}_role",
+            f"CREATE {self._grantee}",
         )
 
     def close(self) -> None:
         self._session.close()
-        self._db.execute("SET foreign_key_checks = OFF", f"DROP ROLE {self._db.name}_role")
+        self._db.execute("SET foreign_key_checks = OFF", f"DROP {self._grantee}")
         self._db.execute(*(f"DROP DATABASE {name}" for name in [*self.captured, self._other]))
 
     def run(self, count: int) -> None:

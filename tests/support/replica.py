@@ -34,10 +34,11 @@ class Replica:
         """Applies all that the primary has now, and nothing later: it lags from here on."""
         gtids = self._primary.position()[2]
         wait = "MASTER_GTID_WAIT" if self.server.is_mariadb else "WAIT_FOR_EXECUTED_GTID_SET"
+        role = "SLAVE" if self.server.version == "5.7" else "REPLICA"
         outcome = self.server.sql(
-            f"START REPLICA; SELECT {wait}('{gtids}', {DEADLINE_SECONDS}); STOP REPLICA"
+            f"START {role}; SELECT {wait}('{gtids}', {DEADLINE_SECONDS}); STOP {role}"
         )
-        assert outcome.strip() == "0", self.server.sql("SHOW REPLICA STATUS")
+        assert outcome.strip() == "0", self.server.sql(f"SHOW {role} STATUS")
 
     def session(self) -> "closing[Database]":
         return closing(Database(self.server, self._primary.name))
@@ -45,6 +46,8 @@ class Replica:
     def _attach(self) -> None:
         if self.server.is_mariadb:
             statement, word, own = "MASTER", "MASTER", "MASTER_USE_GTID = slave_pos"
+        elif self.server.version == "5.7":
+            statement, word, own = "MASTER", "MASTER", "MASTER_AUTO_POSITION = 1"
         else:
             statement, word = "REPLICATION SOURCE", "SOURCE"
             own = "SOURCE_AUTO_POSITION = 1, GET_SOURCE_PUBLIC_KEY = 1"

@@ -1,6 +1,8 @@
 """How much the binlog's table maps say about their columns."""
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+
+import pytest
 
 from .database import Database
 
@@ -9,6 +11,10 @@ LEVELS = ("default", "FULL")
 
 
 def row_metadata(db: Database, level: str) -> AbstractContextManager[None]:
+    if db.server.version == "5.7":
+        if level != "default":
+            pytest.skip("only on servers that have binlog_row_metadata")
+        return nullcontext()
     if level == "default":
         level = "NO_LOG" if db.server.is_mariadb else "MINIMAL"
     return db.setting("binlog_row_metadata", level, "GLOBAL")

@@ -8,15 +8,25 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-MYSQL_RELEASES = {"8.0": "8.0.33", "8.4": "8.4.2", "9": "9.6.0"}
+MYSQL_RELEASES = {"5.7": "5.7.20", "8.0": "8.0.33", "8.4": "8.4.2", "9": "9.6.0"}
 # Debian keeps only the newest fix release, so there is none to pin. Debian 12 has 10.11.
 MARIADB = "mariadb"
+NEW_MARIADB = "mariadb-11.8"
+NEW_MARIADB_SUITE = "trixie"
+MARIADBS = (MARIADB, NEW_MARIADB)
 MARIADB_PACKAGES = ("mariadb-server-core", "mariadb-client-core")
-SERVERS = (*MYSQL_RELEASES, MARIADB)
+MARIADB_PROGRAMS = {
+    "mysqld": "usr/sbin/mariadbd",
+    "mysql": "usr/bin/mariadb",
+    "mariadb-install-db": "usr/bin/mariadb-install-db",
+}
+SERVERS = (*MYSQL_RELEASES, *MARIADBS)
+DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 # 2.8 is the last release whose `copy` goal fetches a jar without reading its POM.
 DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:2.8"
@@ -106,49 +116,99 @@ def mysql_home(version: str) -> Path:
     """
     if version == MARIADB:
         return cached("mariadb", _unpack_mariadb)
+    if version == NEW_MARIADB:
+        return cached(NEW_MARIADB, _unpack_new_mariadb)
     release = MYSQL_RELEASES[version]
+    packages = ["mysql"] if version == "5.7" else ["mysql-server", "mysql-client"]
 
     def install(directory: Path) -> None:
-        conda_install(directory, f"mysql-server={release}", f"mysql-client={release}")
+        conda_install(directory, *(f"{package}={release}" for package in packages))
 
     return cached(f"mysql-{release}", install)
 
 
 def _unpack_mariadb(directory: Path) -> None:
     """Unpacks Debian's packages, which needs no root and starts no service."""
+    _require_apt()
+    directory.mkdir()
+    try:
+        libraries = _extract_mariadb(directory)
+    except ToolError as error:
+        raise ToolError(f"{error}\nfix: run `apt-get update`") from None
+    for name, program in MARIADB_PROGRAMS.items():
+        _write_launcher(
+            directory / "bin" / name, "env", f"LD_LIBRARY_PATH={libraries}", directory / program
+        )
+
+
+def _unpack_new_mariadb(directory: Path) -> None:
+    """Unpacks a newer Debian's packages with their C library, whose loader then runs them."""
+    _require_apt()
+    directory.mkdir()
+    with tempfile.TemporaryDirectory(prefix="inlet-apt-") as lists:
+        libraries = _extract_mariadb(directory, *_apt_of_suite(Path(lists), NEW_MARIADB_SUITE))
+    loader = next(directory.glob("usr/lib/*/ld-linux*"))
+    # The installer is a script that calls these by their paths, so launchers take their places.
+    for program in list(directory.glob("usr/*bin/*")):
+        if not program.is_symlink() and program.read_bytes().startswith(b"\x7fELF"):
+            binary = program.rename(f"{program}.elf")
+            _write_launcher(program, loader, "--library-path", libraries, binary)
+    for name, path in MARIADB_PROGRAMS.items():
+        _write_launcher(directory / "bin" / name, directory / path)
+
+
+def _require_apt() -> None:
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         raise ToolError(
             "MariaDB comes from Debian's packages, and this system has no apt-get\n"
             "fix: run the tests on Debian 12, for example in a container"
         )
-    directory.mkdir()
-    try:
-        plan = run_quietly(
-            "apt-get", "install", "--simulate", "--no-install-recommends", *MARIADB_PACKAGES
-        )
-        # An upgrade has the present version in brackets after the name.
-        lacking = re.findall(r"^Inst (lib\S+) \(", plan, re.MULTILINE)
-        run_quietly("apt-get", "download", *MARIADB_PACKAGES, *lacking, cwd=directory)
-    except ToolError as error:
-        raise ToolError(f"{error}\nfix: run `apt-get update`") from None
+
+
+def _apt_of_suite(folder: Path, suite: str) -> list[str]:
+    """Returns options that show apt another release on the system's mirror, with nothing installed.
+
+    Its lists go into `folder`, and the system's own stay as they are.
+    """
+    mirrors = run_quietly("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    if not mirrors.split():
+        raise ToolError("apt knows no mirror of Debian\nfix: run `apt-get update`")
+    source = f"deb [signed-by={DEBIAN_KEYRING}] {mirrors.split()[0]} {suite} main\n"
+    (folder / "sources.list").write_text(source)
+    (folder / "status").touch()
+    for name in ("lists/partial", "cache", "none"):
+        (folder / name).mkdir(parents=True)
+    places = {
+        "Etc::SourceList": "sources.list",
+        "Etc::SourceParts": "none",
+        "Etc::PreferencesParts": "none",
+        "State::Lists": "lists",
+        "State::Status": "status",
+        "Cache": "cache",
+    }
+    options = [f"--option=Dir::{key}={folder / name}" for key, name in places.items()]
+    options.append("--option=Acquire::Retries=3")
+    run_quietly("apt-get", *options, "update", "--error-on=any")
+    return options
+
+
+def _extract_mariadb(directory: Path, *options: str) -> str:
+    """Extracts it with the libraries that apt finds lacking, and returns their search path."""
+    apt = ["apt-get", *options]
+    plan = run_quietly(*apt, "install", "--simulate", "--no-install-recommends", *MARIADB_PACKAGES)
+    # An upgrade has the present version in brackets after the name.
+    lacking = re.findall(r"^Inst (z?lib\S+) \(", plan, re.MULTILINE)
+    run_quietly(*apt, "download", *MARIADB_PACKAGES, *lacking, cwd=directory)
     for package in list(directory.glob("*.deb")):
         run_quietly("dpkg-deb", "--extract", package, directory)
         package.unlink()
+    return os.pathsep.join(sorted({str(file.parent) for file in directory.rglob("lib*.so*")}))
 
-    libraries = os.pathsep.join(sorted({str(file.parent) for file in directory.rglob("lib*.so*")}))
-    programs = {
-        "mysqld": "usr/sbin/mariadbd",
-        "mysql": "usr/bin/mariadb",
-        "mariadb-install-db": "usr/bin/mariadb-install-db",
-    }
-    (directory / "bin").mkdir(exist_ok=True)
-    for name, program in programs.items():
-        script = directory / "bin" / name
-        script.write_text(
-            f"#!/bin/sh\nexport LD_LIBRARY_PATH={shlex.quote(libraries)}\n"
-            f'exec {shlex.quote(str(directory / program))} "$@"\n'
-        )
-        script.chmod(0o755)
+
+def _write_launcher(script: Path, *command: str | Path) -> None:
+    script.parent.mkdir(exist_ok=True)
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    script.chmod(0o755)
 
 
 def venv_python() -> Path:
