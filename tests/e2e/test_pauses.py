@@ -7,10 +7,12 @@ from datetime import datetime
 import pytest
 
 from support.inlet import run_inlet
+from support.status import status_command
 from support.workload import Workload, writing
 
 PAUSED = "is paused"
 CAUGHT_UP = "has caught up"
+STARTED = "writing to"
 
 
 @pytest.fixture(autouse=True)
@@ -235,3 +237,85 @@ def test_a_pause_keeps_no_secret_and_the_age_of_its_position(db, pipeline):
 
 def expiry(status):
     return datetime.fromisoformat(status["time"]).timestamp() + status["binlog_expires_in_seconds"]
+
+
+def paused_tables(pipeline):
+    return status_command("--state", pipeline.state)["attention"]["paused"]
+
+
+def create_like_tables(db, count):
+    names = [f"like_{number}" for number in range(count)]
+    for name in names:
+        db.create_items(name, rows=1)
+    return names
+
+
+# Past 200, a run's errors are only counted.
+@pytest.mark.parametrize("count", [25, 210])
+def test_like_tables_whose_rule_names_a_missing_column_are_paused_at_once(db, pipeline, count):
+    db.create_items()
+    create_like_tables(db, count)
+    pipeline.add_transform(r"like_\.*", {"projection": "id, absent"})
+    stopped = pipeline.attempt()
+
+    assert stopped.code == 1
+    assert stopped.stderr.count(STARTED) <= 2
+    assert paused_tables(pipeline) == count
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.parametrize("change", ["ALTER TABLE {} DROP stock", "UPDATE {} SET stock = 0"])
+def test_a_run_outlasts_any_number_of_pauses(db, pipeline, change):
+    db.create_items()
+    names = create_like_tables(db, 25)
+    pipeline.add_transform(r"like_\.*", {"projection": "id, 100 / stock AS share"})
+    pipeline.catch_up()
+    db.execute(*(change.format(name) for name in names))
+    db.add_items([4])
+
+    assert pipeline.attempt().code == 1
+    assert paused_tables(pipeline) == len(names)
+    pipeline.assert_in_sync()
+
+
+HALF_EDITS = {
+    "cut in a quote": lambda file: file.write_text(file.read_text() + 'route: "'),
+    "empty": lambda file: file.write_text(""),
+    "gone": lambda file: file.unlink(),
+    "unknown key": lambda file: file.write_text(file.read_text().replace("hostname", "hostnam")),
+    "wrong password": lambda file: file.write_text(
+        file.read_text().replace("password: ", "password: x")
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", HALF_EDITS)
+def test_a_run_keeps_its_definition_while_its_file_is_half_edited(db, pipeline, edit):
+    for name in ("items", "parts"):
+        db.create_items(name)
+    pipeline.catch_up()
+    run, address = pipeline.serve()
+    HALF_EDITS[edit](pipeline.file)
+    db.execute("TRUNCATE parts")
+    run.wait_for_log(PAUSED)
+    db.add_items([4])
+    pipeline.wait_in_sync("items")
+
+    resume(pipeline, "parts", "--copy", "--addr", address).succeeded()
+    db.add_items([5], "parts")
+    db.add_items([5])
+    pipeline.wait_in_sync("items", "parts")
+    run.stop()
+
+
+def test_a_pause_does_not_take_up_an_edit(db, pipeline):
+    for name in ("items", "parts"):
+        db.create_items(name)
+    pipeline.catch_up()
+    run = pipeline.follow()
+    pipeline.source["tables.exclude"] = f"{db.name}.items"
+    pipeline.write()
+    db.execute("TRUNCATE parts")
+    run.wait_for_log(PAUSED)
+    db.add_items([4])
+    pipeline.wait_in_sync("items")

@@ -27,6 +27,7 @@ pipeline:
 HABITS = {
     "byte-order mark": lambda text: "\ufeff" + text,
     "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
     "comments": lambda text: "# 注释 تعليق\n" + text.replace("\n", "  # é\n"),
     "document marks": lambda text: f"---\n{text}...\n",
     "anchors": lambda text: text.replace("tables: ", "tables: &t ").replace(
@@ -73,6 +74,41 @@ def test_a_password_stays_as_typed(db, pipeline, password):
 def test_a_duplicate_key_and_a_tab_are_named_by_their_line(pipeline, old, new, line, mention):
     findings = Findings(save(pipeline, CLEAN.replace(old, new)), "--offline")
     assert findings.one("error", mention)["line"] == line
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "mention"),
+    [
+        ("username: ", "username:\u00a0", "no-break space"),
+        ("username: ", "username\u00a0: ", "no-break space"),
+        ("  username", "\u00a0\u00a0username", "no-break space"),
+        ("username: ", "username:\u3000", "U+3000"),
+        ("username: ", "user\u200bname: ", "U+200B"),
+        ("username: ", "username： ", "U+FF1A"),
+    ],
+    ids=["after a key", "in a key", "as indent", "wide space", "zero width", "wide colon"],
+)
+def test_a_character_that_looks_like_another_is_named(pipeline, old, new, mention):
+    findings = Findings(save(pipeline, CLEAN.replace(old, new)), "--offline")
+    assert findings.one("error", mention)["line"] == 5
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\n"], ids=["CR", "CRLF"])
+def test_a_mistake_has_its_line_whatever_ends_the_lines(pipeline, line_end):
+    text = CLEAN.replace("hostname", "hostnam").replace("\n", line_end)
+    findings = Findings(save(pipeline, text), "--offline")
+    assert findings.one("error", "source.hostnam`")["line"] == 3
+
+
+def test_a_no_break_space_in_a_password_or_a_comment_is_no_mistake(pipeline):
+    text = f"# a:\u00a0b\n{CLEAN}"
+    assert Findings(save(pipeline, text, password="a:\u00a0b"), "--offline").errors == []
+
+
+def test_a_file_in_utf_16_is_named(pipeline):
+    file = save(pipeline, CLEAN)
+    file.write_bytes(file.read_text().encode("utf-16"))
+    run_inlet("run", file).failed(2, "UTF-8")
 
 
 def alias_bomb(first, width, depth):

@@ -35,7 +35,7 @@ def pytest_runtest_setup() -> None:
     inlet.results.clear()
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Function) -> Generator[None, None, None]:
     yield
     if os.environ.get("INLET_TEST_FIXES") != "1": return  # fmt: skip  # noqa: E701
@@ -79,8 +79,7 @@ def follow_standing_fixes(pipeline: Pipeline) -> None:
     assert has_helped, f"the fix didn't help: {commands}\n{result.stderr}"
     for command in commands:
         if not KEEPS_ROWS.search(command):
-            words = shlex.split(command)
-            _assert_equal(pipeline, run, words[3 if words[1] == "table" else 2])
+            _assert_equal(pipeline, run, shlex.split(command))
 
 
 def _standing_refusals(pipeline: Pipeline, run: Process) -> list[PrintedFix]:
@@ -112,19 +111,23 @@ def _errors_of(process: Process) -> list[PrintedFix]:
     return printed_fixes(Result(process.code or 0, "", process.log))
 
 
-def _assert_equal(pipeline: Pipeline, run: Process, pattern: str) -> None:
+def _assert_equal(pipeline: Pipeline, run: Process, command: list[str]) -> None:
     sink = pipeline.document["sink"]
     if not any(one["type"] == "paimon" for one in (sink if isinstance(sink, list) else [sink])):
         # No other sink can be read back.
         return
+    place = 3 if command[1] == "table" else 2
+    pattern = command[command.index("--") + 1 if "--" in command else place]
     database, _, name = pattern.partition(".")
     tables = base_tables(pipeline.database, database) if database == pipeline.database.name else []
-    if name in tables and _is_plain_copy(pipeline):
+    # A table that merges rows has each key only once after an overwrite.
+    merges = "table.properties.merge-engine" in pipeline.sink and "--overwrite" not in command
+    if name in tables and _is_plain_copy(pipeline) and not merges:
         assert_equals_source(pipeline.database, pipeline.table(name))
         return
     pairs = zip(run.arguments, run.arguments[1:], strict=False)
     flags = [word for pair in pairs if pair[0] in SHARED_FLAGS for word in pair]
-    compared = run_inlet("verify", pipeline.file, "--tables", pattern, *flags, env=run.env)
+    compared = run_inlet("verify", pipeline.file, f"--tables={pattern}", *flags, env=run.env)
     assert compared.code == 0, f"{pattern} differs:\n{compared.stdout}{compared.stderr}"
 
 
@@ -132,4 +135,4 @@ def _is_plain_copy(pipeline: Pipeline) -> bool:
     document = pipeline.document
     has_rules = document.get("transform") or document.get("route")
     has_own_ends = document["source"] is pipeline.source and document["sink"] is pipeline.sink
-    return has_own_ends and not has_rules and "table.properties.merge-engine" not in pipeline.sink
+    return has_own_ends and not has_rules

@@ -27,8 +27,8 @@ _PLACEHOLDER = re.compile(
 )
 # The commands that change a table, each with the flags that say where that is.
 _MENDING = {
-    "inlet resnapshot": ("--state", "--addr"),
-    "inlet resume": ("--state", "--addr"),
+    "inlet resnapshot": ("--state", "--addr", "--pipeline"),
+    "inlet resume": ("--state", "--addr", "--pipeline"),
     "inlet table alter": ("--pipeline", "--warehouse"),
     "inlet table compact": ("--pipeline", "--warehouse"),
     "inlet table tag": ("--pipeline", "--warehouse"),
