@@ -36,7 +36,7 @@ from support.xa import Coordinator
 
 # Between them, the servers cover both kinds of position, and zones on both sides of UTC.
 SERVER_FLAGS = {
-    "5.7": ["--default-time-zone=+02:00", *GTID_FLAGS],
+    "5.7": ["--default-time-zone=+02:00"],
     "8.0": ["--default-time-zone=+08:00"],
     "8.4": ["--default-time-zone=-03:30", *GTID_FLAGS],
     "9": ["--default-time-zone=+05:45", *GTID_FLAGS],

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from support import type_samples
+from support.row_metadata import row_metadata
 from support.workload import Workload
 
 
@@ -27,7 +28,7 @@ def recording(server, db, pipeline):
         files.append(name)
 
     # MySQL's default. MariaDB's leaves out the columns' character sets.
-    with db.setting("binlog_row_metadata", "MINIMAL", "GLOBAL"):
+    with row_metadata(db, "MINIMAL" if server.is_mariadb else "default"):
         yield record
 
 
@@ -52,7 +53,7 @@ def test_full_row_metadata_stands_in_for_create_table(db, pipeline, recording):
     type_samples.create(db)
     # The metadata doesn't tell a BOOL from a TINYINT.
     db.execute("ALTER TABLE samples MODIFY `bool` TINYINT")
-    with db.setting("binlog_row_metadata", "FULL", "GLOBAL"), recording():
+    with row_metadata(db, "FULL"), recording():
         type_samples.insert(db)
     pipeline.catch_up()
 

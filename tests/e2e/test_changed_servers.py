@@ -62,6 +62,7 @@ def test_nor_does_one_that_is_reset_while_it_is_read(db, pipeline):
 
 @pytest.mark.mysql_only
 @pytest.mark.own_server(*GTID_FLAGS)
+@pytest.mark.not_on("5.7")
 def test_a_replica_that_logs_nothing_is_refused(server, db, pipeline, tmp_path):
     db.create_items()
     flags = ("--server-id=2", "--log-replica-updates=OFF", *GTID_FLAGS)

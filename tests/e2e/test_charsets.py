@@ -72,7 +72,8 @@ def test_labels_and_padding_in_every_set(db, pipeline, metadata):
         letters = charsets.alphabet(db, name) or "xyz"
         labels = [f"{n}{''.join(chance.choices(letters, k=4))}." for n in range(3)]
         listed = ", ".join(f"'{label}'" for label in labels)
-        kinds = {"enum": f"ENUM({listed})", "set": f"SET({listed})", "char": "CHAR(9)"}
+        # MySQL 5.7 garbles labels in UCS-2 if two columns have the same list.
+        kinds = {"enum": f"ENUM({listed})", "set": f"SET({listed}, 'z')", "char": "CHAR(9)"}
         columns += [f"{prefix}_{name} {kind} CHARSET {name}" for prefix, kind in kinds.items()]
         # In UTF-16 and UTF-32, these characters have the bytes of a space, or zeros, at an end.
         ending = "\u2020\u2000" if name in charsets.UNICODE else ""
@@ -83,6 +84,7 @@ def test_labels_and_padding_in_every_set(db, pipeline, metadata):
     check_every_way(db, pipeline, columns, lambda table: db.insert(table, rows))
 
 
+@pytest.mark.short_form
 def test_labels_that_the_catalog_escapes(db, pipeline, metadata):
     labels = r"""'it''s', 'a\\b', 'a\nb', 'a\0b', 'a\rb', '"', ' x ', '', '?', 'a)', '1', 'a\Zb'"""
     columns = [f"one ENUM({labels}, 'a,b', ''',''')", f"many SET({labels})"]

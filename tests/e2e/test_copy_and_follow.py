@@ -11,6 +11,7 @@ from support.workload import Workload, writing
 @pytest.mark.both_servers
 @pytest.mark.quick
 @pytest.mark.full_matrix
+@pytest.mark.short_form
 def test_tables_are_copied_and_then_followed(db, pipeline):
     db.create_items("items", rows=1500)
     db.create_items("parts", rows=10)

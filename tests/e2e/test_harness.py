@@ -67,6 +67,7 @@ def test_a_doubled_row_is_a_difference():
 
 @pytest.mark.all_servers
 @pytest.mark.full_matrix
+@pytest.mark.short_form
 def test_each_server_is_the_one_named_and_logs_rows(server, db):
     [(version, binlog_format)] = db.query("SELECT VERSION(), @@binlog_format")
     assert ("MariaDB" in version) == server.is_mariadb

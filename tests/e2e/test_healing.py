@@ -66,9 +66,14 @@ def change(db, table, steps):
         db.execute(f"{verbs.get(step[0], 'ALTER TABLE')} {table} {step.lstrip('!+')}")
 
 
+def changes_on(server):
+    """MySQL 5.7 has no expressions as defaults."""
+    return {k: v for k, v in CHANGES.items() if (server.version, k) != ("5.7", "expression")}
+
+
 def differing(pipeline):
     found = {}
-    for table, (_, columns) in CHANGES.items():
+    for table, (_, columns) in changes_on(pipeline.database.server).items():
         try:
             assert_selects(pipeline, table, columns)
         except (AssertionError, KeyError) as error:
@@ -84,7 +89,7 @@ def test_old_rows_get_what_ddl_has_made_of_them(db, pipeline, is_live):
     run = pipeline.follow()
     if not is_live:
         run.stop()
-    for table, (steps, _) in CHANGES.items():
+    for table, (steps, _) in changes_on(db.server).items():
         change(db, table, steps)
     if is_live:
         db.add_items([1], "beats")

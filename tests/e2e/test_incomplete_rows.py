@@ -57,7 +57,7 @@ def test_a_minimal_insert_or_delete_stops_the_table(db, pipeline, statement):
         "DELETE FROM i USING other JOIN items i USING (id)",
         pytest.param(
             "WITH few AS (SELECT 1 AS id) UPDATE items JOIN few USING (id) SET stock = 0",
-            marks=pytest.mark.mysql_only,
+            marks=pytest.mark.only_on("8.4", "8.0", "9"),
         ),
         pytest.param(
             "SET STATEMENT max_statement_time = 9 FOR DELETE FROM items",

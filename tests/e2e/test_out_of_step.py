@@ -95,7 +95,10 @@ def alter_all(db, pipeline, cases):
 @pytest.mark.all_servers
 def test_each_change_without_rows_names_its_table(db, pipeline):
     db.execute("CREATE TABLE exchanged (id INT PRIMARY KEY, v INT)")
-    assert warned_of(alter_all(db, pipeline, ROWLESS)) == {*ROWLESS, "exchanged"}
+    cases = dict(ROWLESS)
+    if db.server.version == "5.7":
+        del cases["default_expression"]
+    assert warned_of(alter_all(db, pipeline, cases)) == {*cases, "exchanged"}
 
 
 @pytest.mark.all_servers

@@ -16,6 +16,7 @@ STATEMENTS = 25
 @pytest.mark.all_servers
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.full_matrix
+@pytest.mark.short_form
 def test_random_ddl_is_tracked(db, pipeline, tmp_path, seed):
     pipeline.document["sink"] = {"type": "values"}
     pipeline.source["debezium.skipped.operations"] = "u,d"
@@ -24,9 +25,10 @@ def test_random_ddl_is_tracked(db, pipeline, tmp_path, seed):
     rule = {"source-table": r"\.*.\.*", "projection": "1 AS one", "primary-keys": "one"}
     pipeline.document["transform"] = [rule]
     state = tmp_path / "state"
+    level = "default" if db.server.version == "5.7" else LEVELS[seed % 2]
 
     with (
-        row_metadata(db, LEVELS[seed % 2]),
+        row_metadata(db, level),
         closing(RandomDdl(db, seed)) as ddl,
     ):
         pipeline.source["tables"] = ", ".join(rf"{name}.\.*" for name in ddl.captured)

@@ -185,3 +185,18 @@ def test_where_nothing_is_copied_a_renamed_table_brings_its_changes(db, pipeline
     assert pipeline.catch_up().copied == 0
     for name in ("goods", "parts"):
         pipeline.table(name).assert_holds([{"id": 4, "name": "item 4", "stock": 40}])
+
+
+def test_a_table_without_a_key_is_replaced_twice_before_the_run_reads_it(db, pipeline):
+    """By then the catalog describes the second successor, and the rows are the first one's."""
+    other = f"{db.name}_other"
+    db.execute(f"CREATE DATABASE {other}", "CREATE TABLE notes (a INT)")
+    pipeline.catch_up()
+    for number, columns in enumerate(["a INT, b INT", "a INT, b INT, c INT"]):
+        db.execute(
+            f"CREATE TABLE {other}.new ({columns})",
+            f"RENAME TABLE notes TO {other}.old{number}, {other}.new TO notes",
+            f"INSERT INTO notes (a) VALUES ({number})",
+        )
+    pipeline.catch_up()
+    pipeline.assert_in_sync("notes")

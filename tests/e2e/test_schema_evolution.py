@@ -47,6 +47,7 @@ def test_evolve_follows_the_source_and_rewrites_no_file(db, pipeline, evolving):
 
 
 @pytest.mark.quick
+@pytest.mark.short_form
 def test_lenient_takes_nothing_away(db, pipeline):
     pipeline.settings["schema.change.behavior"] = "LENIENT"
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(200) NOT NULL, stock INT)")

@@ -29,7 +29,7 @@ def start_at_time(pipeline, millis):
 @pytest.mark.parametrize("kind", ["file", "gtid"])
 @pytest.mark.full_matrix
 def test_specific_offset_takes_what_follows_it(server, db, pipeline, kind):
-    if (server.version, kind) == ("8.0", "gtid"):
+    if kind == "gtid" and server.version in ("5.7", "8.0"):
         pytest.skip("this server has no GTIDs")
     db.create_items()
     file, offset, gtids = db.position()
@@ -217,7 +217,7 @@ def test_skipping_no_events_and_no_rows_is_accepted(db, pipeline):
     pipeline.table().assert_holds(rows_from(db, 4))
 
 
-@pytest.mark.only_on("8.0")
+@pytest.mark.only_on("8.0", "5.7")
 def test_a_gtid_set_needs_a_server_with_gtids(db, pipeline):
     db.create_items()
     pipeline.source["scan.startup.mode"] = "specific-offset"

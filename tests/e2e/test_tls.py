@@ -14,6 +14,9 @@ from support.verify import Verification
 JDBC = "jdbc.properties."
 DEBEZIUM = "debezium.database.ssl."
 
+# That build has nothing newer than TLS 1.1. test_server_quirks.py has what then happens.
+pytestmark = pytest.mark.not_on("5.7")
+
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):

@@ -23,6 +23,7 @@ def deliver(request, db, pipeline):
 
 @pytest.mark.all_servers
 @pytest.mark.full_matrix
+@pytest.mark.short_form
 def test_every_type_is_copied(db, pipeline):
     type_samples.create(db)
     type_samples.insert(db)
@@ -45,6 +46,7 @@ def test_statistics_hide_no_value_of_any_type(db, pipeline, version):
 @pytest.mark.both_servers
 @pytest.mark.parametrize("schema_from", ["catalogue", "create table"])
 @pytest.mark.full_matrix
+@pytest.mark.short_form
 def test_every_type_is_followed(db, pipeline, schema_from):
     db.create_items()
     pipeline.keep_changelog()
@@ -106,7 +108,9 @@ def test_invisible_and_generated_columns_are_carried(db, pipeline, deliver):
 
 
 def test_zero_dates_become_null_with_a_warning(db, pipeline, deliver):
-    db.execute("CREATE TABLE items (id INT PRIMARY KEY, born DATE, seen DATETIME, paid TIMESTAMP)")
+    db.execute(
+        "CREATE TABLE items (id INT PRIMARY KEY, born DATE, seen DATETIME, paid TIMESTAMP NULL)"
+    )
     result = deliver(
         "SET sql_mode = ''",
         "INSERT INTO items VALUES (1, '0000-00-00', '0000-00-00', '0000-00-00'),"

@@ -201,6 +201,8 @@ def test_the_binlog_of_a_transaction_that_is_not_ours_may_be_purged(db, pipeline
 def test_a_prepared_transaction_waits_through_the_servers_crash(server, db, pipeline, xa):
     run = pipeline.follow()
     xa.prepare("'x'", UPDATE.format(1))
+    # MySQL 5.7 makes the prepare durable only with the next flush of its redo log.
+    db.execute("FLUSH ENGINE LOGS")
     server.crash()
     server.start()
 

@@ -35,6 +35,11 @@ def issue(
     return made
 
 
+def rewrite_key_as_pkcs1(identity: Identity) -> None:
+    """MySQL 5.7 reads no other form."""
+    _openssl("rsa -traditional", "-in", identity.key, "-out", identity.key)
+
+
 def joined(path: Path, *parts: Path) -> Path:
     path.write_bytes(b"".join(part.read_bytes() for part in parts))
     return path

@@ -36,7 +36,7 @@ class Database:
 
     def execute(self, *statements: str) -> None:
         for statement in statements:
-            is_old = self.server.version == "5.7" and "RENAME COLUMN" in statement
+            is_old = self.server.version == "5.7" and "RENAME COLUMN" in str(statement)
             self.query(self._renaming_with_change(statement) if is_old else statement)
 
     def _renaming_with_change(self, alter: str) -> str:

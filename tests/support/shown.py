@@ -54,7 +54,7 @@ def _reading(data_type: str, column_type: str, as_text: bool) -> tuple[str, Call
         return "CAST({} AS BINARY)", bytes.hex
     if data_type == "float" and "(" not in column_type:
         # The server prints only six digits of a FLOAT, but all those of a DOUBLE.
-        return "CAST({} AS DOUBLE)", float
+        return "{} * 1e0", float
     if data_type == "decimal" or (data_type == "bigint" and "unsigned" in column_type):
         return "{}", lambda number: f"{Decimal(number):f}"
     if data_type in _TEMPORAL:

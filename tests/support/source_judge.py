@@ -57,7 +57,7 @@ def assert_equals_source(db: Database, table: LakeTable) -> None:
 def _selected(name: str, kind: str) -> str:
     if kind.startswith("float") and "," not in kind:
         # The server prints only six digits of a FLOAT.
-        return f"CAST({quote(name)} AS DOUBLE)"
+        return f"{quote(name)} * 1e0"
     return f"CAST({quote(name)} AS CHAR)" if _MOMENT.match(kind) else quote(name)
 
 
