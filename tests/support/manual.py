@@ -33,8 +33,8 @@ class Block:
         """With their comments. Where lines start with a prompt, the others are output."""
         lines = self.text.replace("\\\n", "").splitlines()
         if self.text.startswith("$ "):
-            lines = [line.removeprefix("$ ") for line in lines if line.startswith("$ ")]
-        return [line for line in lines if uncommented(line)]
+            return [line.removeprefix("$ ") for line in lines if line.startswith("$ ")]
+        return [line for line in lines if self.language == "sh" and uncommented(line)]
 
 
 def uncommented(command: str) -> str:
