@@ -405,11 +405,19 @@ def test_the_harness_finds_the_flaw_of_a_fix(fix, flaw):
         assert flaw in found
 
 
-def test_the_harness_follows_a_fix_that_is_left_standing(db, pipeline):
+@pytest.mark.parametrize(
+    "flags", [("--until-caught-up",), (), LISTEN], ids=["ended", "running", "listening"]
+)
+def test_the_harness_follows_a_fix_that_is_left_standing(db, pipeline, flags):
     db.create_items()
     pipeline.catch_up()
     db.execute("TRUNCATE items")
     db.add_items([9])
-    pipeline.attempt().failed(1, PAUSED)
+    run = pipeline.start(*flags)
+    run.wait_for_log(PAUSED)
+    if "--until-caught-up" in flags:
+        run.wait()
+    elif flags:
+        wait_for_status(run, lambda status: status["attention"]["paused"], "the pause")
     follow_standing_fixes(pipeline)
     pipeline.assert_in_sync()

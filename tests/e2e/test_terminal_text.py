@@ -125,7 +125,8 @@ def test_a_tables_name(db, pipeline):
     pipeline.source["tables"] = rf"{db.name}.[\s\S]*"
     assert_escaped(said(run_inlet("check", pipeline.write())))
     pipeline.catch_up()
-    assert_escaped(said(verify(pipeline).succeeded()))
+    unlogged(db, f"DELETE FROM {quote(FORGERY)} WHERE id = 1")
+    assert_escaped(said(verify(pipeline)))
     assert_escaped(said(run_inlet("table", "list", "--warehouse", pipeline.warehouse).succeeded()))
 
     db.execute(f"TRUNCATE {quote(FORGERY)}")
