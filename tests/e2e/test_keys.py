@@ -73,7 +73,8 @@ FAMILIES = {
             [(EPOCH + datetime.timedelta(microseconds=(n - 150) * 333_333),) for n in NUMBERS],
         ),
         "instants": (
-            ["TIMESTAMP(3)", "DATE"],
+            # Without a default, MySQL 5.7 would set it at every update.
+            ["TIMESTAMP(3) DEFAULT NOW(3)", "DATE"],
             [(EPOCH + datetime.timedelta(days=1, minutes=n), EPOCH.date()) for n in NUMBERS],
         ),
         "clocks": (["TIME(3)"], [(f"{n // 13:02}:00:00.{n % 13:03}",) for n in NUMBERS]),

@@ -32,6 +32,12 @@ def promtool():
         pytest.skip(str(error))
 
 
+def keeping_binlogs(db, days):
+    if db.server.version == "5.7":
+        return db.setting("expire_logs_days", days, "GLOBAL")
+    return db.setting("binlog_expire_logs_seconds", days * DAY, "GLOBAL")
+
+
 def lagging(run, seconds=3):
     return wait_for_status(run, lambda status: status["lag_seconds"] > seconds, "lag")
 
@@ -51,7 +57,7 @@ def files_of(folder):
 @pytest.mark.all_servers
 def test_the_status_tells_the_position_the_counts_and_the_binlogs_expiry(db, pipeline):
     db.create_items()
-    with db.setting("binlog_expire_logs_seconds", 2 * DAY, "GLOBAL"):
+    with keeping_binlogs(db, days=2):
         run = pipeline.follow(*LISTEN)
     db.execute("UPDATE items SET stock = 0 WHERE id < 3")
     caught_up(run, changes=2)
@@ -78,7 +84,7 @@ def test_an_idle_source_has_no_lag_however_rare_the_checkpoints(db, pipeline):
     db.create_items()
     pipeline.catch_up()
     pipeline.settings["execution.checkpointing.interval"] = "1h"
-    with db.setting("binlog_expire_logs_seconds", 0, "GLOBAL"):
+    with keeping_binlogs(db, days=0):
         run = pipeline.follow(*LISTEN)
     assert caught_up(run)["binlog_expires_in_seconds"] is None
     assert metrics(run)["inlet_lag_seconds"] < 3

@@ -49,8 +49,8 @@ def test_create_if_not_exists_is_believed_only_when_it_made_the_table(db, pipeli
 
     result = pipeline.catch_up()
 
-    # MariaDB's binlog doesn't say whether the statement did anything.
-    assert (result.copied, result.applied) == ((5, 0) if db.server.is_mariadb else (3, 2))
+    # The binlogs of MariaDB and MySQL 5.7 don't say whether the statement did anything.
+    assert (result.copied, result.applied) == ((3, 2) if db.server.is_mysql_8 else (5, 0))
     pipeline.assert_in_sync("parts", "fresh")
 
 

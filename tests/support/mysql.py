@@ -15,10 +15,13 @@ USER = "cdc"
 PASSWORD = "change-me"
 GRANTS = "SELECT, SHOW DATABASES, REPLICATION SLAVE, REPLICATION CLIENT"
 GTID_FLAGS = ("--gtid-mode=ON", "--enforce-gtid-consistency=ON")
-# MySQL's defaults, where MariaDB has others.
-MARIADB_FLAGS = ("--binlog-format=ROW", "--max-allowed-packet=64M", "--log-slave-updates")
-# MySQL 8's defaults, where 5.7 has others.
-OLD_MYSQL_FLAGS = ("--max-allowed-packet=64M", "--log-slave-updates")
+# MySQL 8's defaults, where 5.7 or MariaDB has others.
+LIKE_MYSQL_8 = (
+    "--binlog-format=ROW",
+    "--max-allowed-packet=64M",
+    "--log-slave-updates",
+    "--expire-logs-days=30",
+)
 
 START_SECONDS = 180
 STOP_SECONDS = 120
@@ -74,7 +77,7 @@ class MySqlServer:
             f"--bind-address={HOST}",
             f"--port={self.port}",
             f"--socket={self._socket_dir.name}/socket",
-            *self._own_flags(),
+            *(["--mysqlx=OFF"] if self.is_mysql_8 else LIKE_MYSQL_8),
             "--server-id=1",
             "--log-bin=binlog",
             "--innodb-flush-log-at-trx-commit=0",
@@ -135,11 +138,6 @@ class MySqlServer:
             if process.poll() is not None or time.monotonic() > deadline:
                 raise MySqlError(f"MySQL didn't start:\n{log.read_text()[-4000:]}")
             time.sleep(0.05)
-
-    def _own_flags(self) -> Sequence[str]:
-        if self.is_mysql_8:
-            return ["--mysqlx=OFF"]
-        return MARIADB_FLAGS if self.is_mariadb else OLD_MYSQL_FLAGS
 
     def _mysqld(self, data_dir: Path, program: str = "mysqld") -> list[str]:
         if self.is_mariadb:
