@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
-use inlet_core::Shard;
+use inlet_core::fix::quoted_path;
+use inlet_core::{Placeholder, Shard};
+use inlet_store::Store;
 
 use crate::commands::plugin::PluginCommand;
 use crate::commands::table::TableCommand;
 use crate::commands::{completions, init, mcp, resnapshot, resume, savepoint, status, stop};
+use crate::control::client::reach_of;
 use crate::examples;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.
@@ -105,6 +108,13 @@ pub struct PipelineArgs {
 }
 
 impl PipelineArgs {
+    /// A run says later how it's reached.
+    pub fn remember_for_fixes(&self, state: &Store) {
+        let file = quoted_path(&self.pipeline);
+        Placeholder::Lake.stands_for(format!("--pipeline {file}"));
+        Placeholder::Pipeline.stands_for(file);
+        reach_of(state).remember();
+    }
     /// With no flag.
     pub fn of(pipeline: PathBuf) -> Self {
         Self {

@@ -79,6 +79,7 @@ impl Parts {
         let is_dry_run = sinks.iter().all(|(sink, _)| is_of_type(sink, VALUES));
         let state_root = report.ok(state(args, &storage, is_dry_run))?;
         let state = shards::folder_of(&state_root, args.shard);
+        args.remember_for_fixes(&state);
         let patience = Patience { is_bounded_run: patience.is_bounded_run || settings.is_batch, ..patience };
         let mut builder = SinkBuilder {
             base,

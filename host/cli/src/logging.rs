@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report, Severity, now_millis};
+use inlet_core::{Error, Report, Severity, now_millis, visible};
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -15,7 +15,6 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 
 use crate::args::LogFormat;
-use crate::commands::visible;
 use crate::problems;
 use crate::status::{Time, events};
 
@@ -52,11 +51,13 @@ pub fn start(bar: Option<ProgressBar>) {
 pub fn print_errors(errors: &[Error]) {
     if !is_json() {
         let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();
-        return eprint!("{}", texts.join("\n"));
+        // The terminal may be gone.
+        let _ = io::stderr().write_all(texts.join("\n").as_bytes());
+        return;
     }
     for error in errors {
         let mut fields = Map::from_iter([("message".to_owned(), error.message().into())]);
-        fields.extend(error.fix().map(|fix| ("fix".to_owned(), fix.into())));
+        fields.extend(error.pasteable_fix().map(|fix| ("fix".to_owned(), fix.into())));
         fields.extend(error.place().map(|place| ("place".to_owned(), format!("{place:?}").into())));
         print_json(Level::ERROR, fields);
     }
@@ -130,7 +131,11 @@ impl<S: Subscriber> Layer<S> for IntoReport {
     fn on_event(&self, line: &Event<'_>, _: Context<'_, S>) {
         if *line.metadata().level() == Level::WARN && line.metadata().target().starts_with("inlet") {
             line.record(&mut |_: &Field, message: &dyn Debug| {
-                self.0.warn(Error::fatal(format!("{message:?}")))
+                let line = format!("{message:?}");
+                self.0.warn(match line.strip_suffix(')').and_then(|line| line.split_once(" (fix: ")) {
+                    Some((problem, fix)) => Error::fatal(problem).with_fix(fix),
+                    None => Error::fatal(line),
+                })
             });
         }
     }

@@ -1,6 +1,6 @@
 //! A problem as people read it: what, where, and the fix.
 
-use inlet_core::{Error, Excerpt, Severity};
+use inlet_core::{Error, Excerpt, Severity, visible};
 use unicode_width::UnicodeWidthStr;
 
 pub fn label(severity: Severity) -> &'static str {
@@ -13,13 +13,16 @@ pub fn label(severity: Severity) -> &'static str {
 
 /// Ends with a line break.
 pub fn render(severity: Severity, problem: &Error) -> String {
-    let mut text = format!("{}: {problem}\n", label(severity));
+    let mut text = format!("{}: {}\n", label(severity), visible(problem.message()));
     if let Some(place) = problem.place() {
         let (Excerpt { text: line, lead }, number) = (place.excerpt(), place.line().to_string());
         let margin = " ".repeat(number.len());
-        text +=
-            &format!("{margin}--> {place:?}\n{number} | {line}\n{margin} | {}^\n", " ".repeat(lead.width()));
+        text += &format!(
+            "{margin}--> {}\n{number} | {line}\n{margin} | {}^\n",
+            visible(&format!("{place:?}")),
+            " ".repeat(lead.width())
+        );
     }
-    text.extend(problem.fix().map(|fix| format!("fix: {fix}\n")));
+    text.extend(problem.pasteable_fix().map(|fix| format!("fix: {}\n", visible(&fix))));
     text
 }

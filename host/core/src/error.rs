@@ -3,7 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
-use crate::{Place, TableName};
+use crate::fix::with_table;
+use crate::{Place, Placeholder, TableName};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -110,7 +111,8 @@ impl Error {
 
     #[must_use]
     pub fn with_fix(mut self, fix: impl Display) -> Self {
-        self.0.fix = Some(fix.to_string());
+        // Another process may show it, and only the way to the pipeline may have changed by then.
+        self.0.fix = Some(Placeholder::Pipeline.fill_in(Placeholder::Lake.fill_in(fix.to_string())));
         self
     }
 
@@ -208,6 +210,17 @@ impl Error {
 
     pub fn fix(&self) -> Option<&str> {
         self.0.fix.as_deref()
+    }
+
+    /// As it's shown, with its table and the way to reach the pipeline.
+    pub fn pasteable_fix(&self) -> Option<String> {
+        let fix = Placeholder::Reach.fill_in(self.0.fix.clone()?);
+        Some(self.0.culprit.iter().fold(fix, |fix, culprit| with_table(&fix, culprit.table())))
+    }
+
+    /// For a log line.
+    pub fn with_its_fix(&self) -> String {
+        self.pasteable_fix().map_or_else(|| self.to_string(), |fix| format!("{self} (fix: {fix})"))
     }
 
     pub fn place(&self) -> Option<&Place> {

@@ -6,7 +6,7 @@ mod convert;
 mod crash;
 mod destination;
 mod error;
-mod fix;
+pub mod fix;
 pub mod java_text;
 pub mod json;
 mod lake;
@@ -41,7 +41,7 @@ pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use destination::{Destination, Guarantee, TableChange};
 pub use error::{Context, Culprit, Error, ErrorKind, Result, Within};
-pub use fix::{COPY_AGAIN, OVERWRITE, RESUME, SHARED_KEYS};
+pub use fix::{COPY_AGAIN, LIST_TABLES, OVERWRITE, Placeholder, RESUME, SHARED_KEYS, SHOW_TABLE, quoted};
 pub use lake::{Lake, Obstacle, StoredTable};
 pub use lane::{LaneSource, Shard, Share};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};
@@ -57,8 +57,8 @@ pub use progress::{
 pub use report::{Problem, Report, Severity};
 pub use resnapshot::{KeptRows, Marker, Publisher, Staging, Survivors};
 pub use schema::{Column, Table, TableName};
-pub use selector::{Selection, Selector};
-pub use sink::{Claim, CommitId, Occupant, PendingWork, Sink, TableHistory, TableRules};
+pub use selector::{NamePattern, Selection, Selector};
+pub use sink::{Claim, CommitId, Occupant, PendingWork, RowMatching, Sink, TableHistory, TableRules};
 pub use source::{
     Control, EncodedBatch, Next, Outlet, Remedy, SchemaChange, Source, SourceContext, Start, Unlogged,
     WideColumns,
@@ -66,5 +66,5 @@ pub use source::{
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};
 pub use task::Task;
 pub use types::{DataType, RowField};
-pub use value::{cell_text, millis_ago, now_millis};
+pub use value::{cell_text, millis_ago, now_millis, visible};
 pub use zone::Zone;

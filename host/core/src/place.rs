@@ -69,10 +69,7 @@ impl Place {
         };
         let column = before.chars().count().min(shown.chars().count());
         let skipped = column.saturating_sub(EXCERPT_CHARACTERS / 2);
-        let part = |count| {
-            let visible = |c: char| if c.is_control() { c.escape_default().collect() } else { c.to_string() };
-            shown.chars().skip(skipped).take(count).map(visible).collect()
-        };
+        let part = |count| crate::visible(&shown.chars().skip(skipped).take(count).collect::<String>());
         Excerpt { text: part(EXCERPT_CHARACTERS), lead: part(column - skipped) }
     }
 

@@ -1,19 +1,22 @@
 //! Gathers problems, so that the user hears of all of them at once.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Culprit, Error, Result};
+use crate::{Culprit, Error, ErrorKind, Result};
 
 /// For each severity. Past this they're only counted.
 const MAX_PROBLEMS: usize = 200;
+
+static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
     /// The pipeline can't run.
     Error,
-    /// It runs, perhaps not as its author meant.
+    /// It runs, perhaps not as its author meant, and there's something to do about that.
     Warning,
     /// A key is needless, or Inlet differs from Flink CDC.
     Note,
@@ -42,8 +45,9 @@ impl Report {
         self.add(Severity::Error, detail);
     }
 
+    /// Without a fix, it's a note.
     pub fn warn(&self, detail: Error) {
-        self.add(Severity::Warning, detail);
+        self.add(if detail.fix().is_some() { Severity::Warning } else { Severity::Note }, detail);
     }
 
     pub fn note(&self, detail: Error) {
@@ -100,10 +104,13 @@ impl Report {
     pub fn log_or_fail(&self) -> Result<()> {
         let mut errors = Vec::new();
         for Problem { severity, detail } in self.take() {
-            match (severity, detail.fix()) {
-                (Severity::Error, _) => errors.push(detail),
-                (_, Some(fix)) => tracing::warn!("{detail} (fix: {fix})"),
-                (_, None) => tracing::warn!("{detail}"),
+            // Each restart within a process reads the same file.
+            let is_about_file = detail.kind() == ErrorKind::Definition;
+            match severity {
+                Severity::Error => errors.push(detail),
+                _ if is_about_file && !LOGGED.lock().insert(detail.to_string()) => {}
+                Severity::Warning => tracing::warn!("{}", detail.with_its_fix()),
+                Severity::Note => tracing::info!("note: {}", detail.with_its_fix()),
             }
         }
         Error::all_of(errors).map_or(Ok(()), Err)

@@ -99,6 +99,8 @@ pub struct Table {
     /// Indexes into `columns`, as are `partition_keys`.
     pub primary_key: Vec<usize>,
     pub partition_keys: Vec<usize>,
+    /// The source declares no primary key, and a unique key stands in. Rules that can't keep it leave the table without one.
+    pub is_key_implicit: bool,
     /// Options for the sink's table.
     pub options: BTreeMap<String, String>,
     pub comment: Option<String>,
@@ -111,6 +113,7 @@ impl Table {
             columns,
             primary_key,
             partition_keys: Vec::new(),
+            is_key_implicit: false,
             options: BTreeMap::new(),
             comment: None,
         }

@@ -1,8 +1,11 @@
 //! Flink CDC's table patterns, such as `shop_[0-9]+.orders_\.*, crm.users`.
 
-use regex::{Regex, RegexBuilder};
+use fancy_regex::{Expr, Regex};
 
 use crate::{Error, Mention, Result, TableName};
+
+/// Each takes several kilobytes.
+const MAX_PATTERNS: usize = 10_000;
 
 /// A source's `tables` without its `tables.exclude`.
 #[derive(Debug, Clone)]
@@ -45,14 +48,37 @@ struct Entry {
 enum Part {
     /// Files list thousands of plain names, and a regular expression for each is slow.
     Name(String),
-    Pattern(String, Regex),
+    Pattern(String, NamePattern),
+}
+
+/// A regular expression for a whole name. As in Java, it may look ahead and behind; unlike there, any character may be
+/// a line break.
+#[derive(Debug, Clone)]
+pub struct NamePattern(pub Regex);
+
+impl NamePattern {
+    /// The error says what's wrong with it.
+    pub fn new(pattern: &str, ignores_case: bool) -> Result<Self, String> {
+        // Alone first: inside the group below, a stray parenthesis could pass.
+        Expr::parse_tree(pattern)
+            .and_then(|_| Regex::new(&format!("(?s{})^(?:{pattern})$", if ignores_case { "i" } else { "" })))
+            .map(Self)
+            .map_err(|cause| cause.to_string())
+    }
+
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.is_match(name).unwrap_or_else(|_| {
+            tracing::warn!("`{}` takes too long to try on {name}, which counts as no match (fix: write it without nested repeats)", self.0);
+            false
+        })
+    }
 }
 
 impl Part {
     fn is_match(&self, name: &str) -> bool {
         match self {
             Self::Name(own) => own.eq_ignore_ascii_case(name),
-            Self::Pattern(_, regex) => regex.is_match(name),
+            Self::Pattern(_, regex) => regex.matches(name),
         }
     }
 
@@ -70,6 +96,14 @@ impl Entry {
 
 impl Selector {
     pub fn parse(text: &str) -> Result<Self> {
+        if text.split(',').filter(|entry| entry.contains(['\\', '[', '(', '+', '*', '?', '|', '{'])).count()
+            > MAX_PATTERNS
+        {
+            return Err(Error::definition(format!(
+                "a list may have {MAX_PATTERNS} patterns at most, beside plain names"
+            ))
+            .with_fix("write one pattern for many tables, such as `shop.orders_[0-9]+`"));
+        }
         let entries = split_unescaped(text, ',')
             .iter()
             .map(|entry| entry.trim())
@@ -96,7 +130,10 @@ impl Selector {
             false => format!("\\x{{{:x}}}", u32::from(c)),
         };
         let literal = |text: &str| text.chars().map(escaped).collect::<String>();
-        format!("{}.{}", literal(&name.database), literal(&name.table))
+        // A command would take it for a flag.
+        let database = literal(&name.database);
+        let database = database.strip_prefix('-').map_or(database.clone(), |rest| format!(r"\x{{2d}}{rest}"));
+        format!("{database}.{}", literal(&name.table))
     }
 
     /// The pattern as its author meant it, if it has a bare `.*` or `.+`.
@@ -165,9 +202,7 @@ fn compile(part: &str, entry: &str) -> Result<Part> {
     if !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-')) {
         return Ok(Part::Name(part.to_owned()));
     }
-    // Alone first: inside the group below, a stray parenthesis could pass.
-    Regex::new(part)
-        .and_then(|_| RegexBuilder::new(&format!("^(?:{part})$")).case_insensitive(true).build())
+    NamePattern::new(part, true)
         .map(|regex| Part::Pattern(part.to_owned(), regex))
         .map_err(|_| not_a_pattern(entry))
 }

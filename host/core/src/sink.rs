@@ -7,7 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Alteration, ChangeBatch, Error, Lake, Publisher, Report, Result, Staging, Table, TableChange, TableName,
+    Alteration, ChangeBatch, Error, Lake, Marker, Publisher, Report, Result, Staging, Table, TableChange,
+    TableName,
 };
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
@@ -65,11 +66,32 @@ pub struct Claim {
     pub is_whole: bool,
 }
 
+/// How a table without a primary key finds the row that an update or a delete is about.
+#[derive(Debug, Clone)]
+pub struct RowMatching {
+    /// A row is the same if it has the same values in these.
+    pub columns: Vec<String>,
+    /// A soft-deleted row takes the place of a live one, and is never removed itself.
+    pub marker: Option<Marker>,
+    /// The table is meant to have every such row.
+    pub is_complete: bool,
+}
+
 /// What's known of a sink without a connection, such as what its options say of tables.
 pub trait TableRules: Send + Sync {
     /// Adds to a table's keys. The engine splits updates by the result.
     fn add_keys(&self, _table: &mut Table) -> Result<()> {
         Ok(())
+    }
+
+    /// Of the sinks that these rules stand for.
+    fn count(&self) -> usize {
+        1
+    }
+
+    /// Likewise, each of them adds its own.
+    fn add_every_key(&self, table: &mut Table) -> Result<()> {
+        self.add_keys(table)
     }
 
     /// Everything that's wrong with a transform's `table-options`, each with its key.
@@ -202,6 +224,19 @@ pub trait Sink {
 
     /// The batch has the columns that the table was last created, opened or described with.
     fn write(&mut self, batch: ChangeBatch) -> Result<()>;
+
+    /// Comes before the retractions or soft deletes of a table without a primary key.
+    fn set_row_matching(&mut self, _name: &TableName, _matching: &RowMatching) -> Result<()> {
+        Ok(())
+    }
+
+    /// Says whether a resnapshot is to replace all the table's files, so that damage to those mustn't stop it.
+    fn expect_overwrite(&mut self, _name: &TableName, _is_expected: bool) {}
+
+    /// The tables that were meant to have a row which their commits since the last call have retracted, and didn't.
+    fn take_unmatched(&mut self) -> Vec<TableName> {
+        Vec::new()
+    }
 
     /// Whether it holds so much that the next checkpoint shouldn't wait for its time.
     fn wants_checkpoint(&self) -> bool {

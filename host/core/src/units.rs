@@ -6,6 +6,11 @@ use chrono::{DateTime, NaiveDateTime};
 
 use crate::{Error, Result, Zone};
 
+/// Java's own limit.
+const LARGEST: u64 = i64::MAX as u64;
+/// A longer time stands for "never", and counts as this, which no sum overflows with.
+const A_CENTURY: Duration = Duration::from_secs(36_500 * 86_400);
+
 /// A bare number is milliseconds.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     let millis = scaled(text, |unit| match unit {
@@ -16,7 +21,30 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
         "d" | "day" | "days" => Some(86_400_000),
         _ => None,
     });
-    millis.map(Duration::from_millis).ok_or_else(|| invalid(text, "a duration", "500ms, 10s, 2min or 1h"))
+    let forms = "500ms, 10s, 2min or 1h, from 0s to 36500d";
+    millis
+        .map(|millis| Duration::from_millis(millis).min(A_CENTURY))
+        .ok_or_else(|| invalid(text, "a duration", forms))
+}
+
+/// A parser of durations between two, given as they're written.
+pub fn duration_in<'a>(min: &'a str, max: &'a str) -> impl Fn(&str) -> Result<Duration> + 'a {
+    move |text| between(text, parse_duration, min, max)
+}
+
+/// Likewise for sizes.
+pub fn size_in<'a>(min: &'a str, max: &'a str) -> impl Fn(&str) -> Result<usize> + 'a {
+    move |text| between(text, parse_size, min, max)
+}
+
+fn between<T: PartialOrd>(text: &str, parse: fn(&str) -> Result<T>, min: &str, max: &str) -> Result<T> {
+    let (allowed, fix) = (parse(min)?..=parse(max)?, format!("write a value from {min} to {max}"));
+    let value = parse(text).map_err(|error| error.with_fix(&fix))?;
+    if allowed.contains(&value) {
+        Ok(value)
+    } else {
+        Err(Error::definition(format!("`{text}` isn't allowed")).with_fix(fix))
+    }
 }
 
 /// A bare number is bytes.
@@ -29,7 +57,9 @@ pub fn parse_size(text: &str) -> Result<usize> {
         "t" | "tb" | "tib" | "tebibytes" => Some(1 << 40),
         _ => None,
     });
-    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| invalid(text, "a size", "64kb, 512mb or 2gb"))
+    bytes
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or_else(|| invalid(text, "a size", "64kb, 512mb or 2gb, from 0b to 8388607tb"))
 }
 
 /// A day, with or without a time, as the zone's clocks show it; or with an offset of its own. Gives milliseconds
@@ -82,7 +112,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 fn scaled(text: &str, factor: impl Fn(&str) -> Option<u64>) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    number.parse::<u64>().ok()?.checked_mul(factor(unit.trim())?)
+    number.parse::<u64>().ok()?.checked_mul(factor(unit.trim())?).filter(|value| *value <= LARGEST)
 }
 
 fn invalid(text: &str, what: &str, forms: &str) -> Error {

@@ -65,3 +65,11 @@ fn moment(micros: i64, format: &str, precision: u8) -> String {
         digits => format!("{whole}.{}", &fraction[..digits]),
     }
 }
+
+/// Control characters, and those that turn text round, are spelled out, so that data can't steer a terminal.
+pub fn visible(text: &str) -> String {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| if steers(c) { shown.extend(c.escape_default()) } else { shown.push(c) });
+    shown
+}

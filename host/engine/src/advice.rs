@@ -1,6 +1,7 @@
 //! Turns an error's fix into commands that can be pasted, with the real table and the way to reach the pipeline.
 
-use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Progress, RESUME, Selector, TableName};
+use inlet_core::fix::with_table;
+use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, Progress, RESUME, TableName, quoted};
 use inlet_store::Store;
 
 use crate::lanes::records::Pause;
@@ -25,22 +26,35 @@ impl Reach {
     }
 
     pub(crate) fn running(state: &Store, progress: &Progress) -> Self {
-        progress.address.get().cloned().map_or_else(|| Self::LockedState(root_of(state)), Self::Address)
+        Self::listening(state, progress.address.get().cloned())
+    }
+
+    pub fn listening(state: &Store, address: Option<String>) -> Self {
+        address.map_or_else(|| Self::LockedState(root_of(state)), Self::Address)
+    }
+
+    /// For the fixes that this process shows from here on.
+    pub fn remember(&self) {
+        Placeholder::Reach.stands_for(self.flag());
+    }
+
+    fn flag(&self) -> String {
+        match self {
+            Self::State(root) => format!("{}`", state_flags(root)),
+            Self::LockedState(root) => {
+                format!("{}` (stop the run first, since it has no --listen)", state_flags(root))
+            }
+            Self::Address(address) => format!("--addr {}`", quoted(address)),
+        }
     }
 
     /// For a fix that may be about one table.
-    pub(crate) fn fill_in(&self, fix: &str, table: Option<&TableName>, needs_overwrite: bool) -> String {
-        let flag = match self {
-            Self::State(root) | Self::LockedState(root) => format!("--state {}", quoted(root)),
-            Self::Address(address) => format!("--addr {}", quoted(address)),
-        };
-        let mut filled = if needs_overwrite { fix.replace(COPY_AGAIN, OVERWRITE) } else { fix.to_owned() };
-        if let Some(table) = table {
-            filled = filled.replace("DB.TABLE", &quoted(&Selector::literal(table)));
-        }
-        let is_locked = matches!(self, Self::LockedState(_)) && fix.contains("--state DIR");
-        filled.replace("--state DIR", &flag)
-            + if is_locked { ". Stop the run first, since it has no --listen" } else { "" }
+    pub fn fill_in(&self, fix: &str, table: Option<&TableName>, needs_overwrite: bool) -> String {
+        let fix = if needs_overwrite { fix.replace(COPY_AGAIN, OVERWRITE) } else { fix.to_owned() };
+        table
+            .into_iter()
+            .fold(fix, |fix, table| with_table(&fix, table))
+            .replace(Placeholder::Reach.text(), &self.flag())
     }
 
     /// For an error that ends a command.
@@ -56,8 +70,11 @@ impl Reach {
     pub(crate) fn for_paused(&self, table: &TableName, pause: &Pause) -> String {
         let mut fix = match pause.fix.as_deref() {
             None => RESUME.to_owned(),
-            Some(fix) if fix.contains("DB.TABLE") => fix.to_owned(),
-            Some(fix) => format!("{fix}. A new start tries it again, and so does {RESUME}"),
+            Some(fix) if fix.contains(Placeholder::Reach.text()) => fix.to_owned(),
+            Some(fix) => format!(
+                "{}. A new start tries it again, and so does {RESUME}. If the source has mended it since, {COPY_AGAIN} passes over it",
+                fix.trim_end_matches([';', '.'])
+            ),
         };
         if pause.may_keep_rows {
             fix += &format!("; or keep the rows that it has, with {RESUME_KEEPING_ROWS}");
@@ -65,6 +82,12 @@ impl Reach {
         let table = pause.culprit_for(Some(table));
         self.fill_in(&fix, Some(&table), pause.why_rows_count.iter().any(|(counted, _)| *counted == table))
     }
+}
+
+fn state_flags(root: &str) -> String {
+    // The file has the bucket's keys.
+    let file = Placeholder::Lake.real().filter(|_| root.contains("://")).map(|flag| format!(" {flag}"));
+    format!("--state {}{}", quoted(root), file.unwrap_or_default())
 }
 
 fn root_of(state: &Store) -> String {
@@ -80,16 +103,10 @@ fn root_of(state: &Store) -> String {
     root.map_or(own, |(root, _)| root).to_owned()
 }
 
-/// For a shell.
-pub(crate) fn quoted(word: &str) -> String {
-    match word.chars().all(|c| c.is_alphanumeric() || "_-./:@".contains(c)) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use inlet_core::Selector;
+
     use super::*;
 
     #[test]

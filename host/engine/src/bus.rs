@@ -19,6 +19,9 @@ use crate::sync::Request;
 /// How many jobs may wait whose answers only `limits.memory` bounds.
 const UNSIZED_JOBS: usize = 8;
 
+/// Each version of a table is in memory until its checkpoint, at about this much for a column.
+const BYTES_FOR_AN_ALTERED_COLUMN: usize = 1024;
+
 pub enum Delivery {
     Changes(Task<Routed>, Reservation),
     /// Follows the orders that open tables. The answer has a list for each sink.
@@ -40,6 +43,8 @@ pub struct Bus {
     has_checked_names: bool,
     /// The sinks have carried out orders that the state mustn't hear of.
     is_spoilt: bool,
+    /// In the tables' versions since the last barrier.
+    altered_columns: usize,
     unsaved: StateDelta,
     /// Bounds the queue, in bytes.
     memory: Arc<MemoryPool>,
@@ -69,6 +74,7 @@ impl Bus {
                 zone,
                 has_checked_names: false,
                 is_spoilt: false,
+                altered_columns: 0,
                 unsaved,
                 memory,
                 queue,
@@ -240,7 +246,12 @@ impl Outlet for Bus {
             Order::Truncate(_) | Order::Drop(_) => true,
             _ => false,
         };
-        let needs_barrier = orders.iter().any(needs_barrier);
+        let columns =
+            |order: &Order| if let Order::Alter { table, .. } = order { table.columns.len() } else { 0 };
+        self.altered_columns += orders.iter().map(columns).sum::<usize>();
+        let is_full = self.altered_columns * BYTES_FOR_AN_ALTERED_COLUMN
+            > self.router.rules.settings.budget.gathering();
+        let needs_barrier = is_full || orders.iter().any(needs_barrier);
         // The source must stop at a table that a sink refuses, or it would save its position after it.
         let awaits_answer =
             opens_tables || orders.iter().any(|order| matches!(order, Order::ExpectEmpty(..)));

@@ -1,6 +1,6 @@
 //! The two phases of a checkpoint, and finishing the second after a crash.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use inlet_core::{
     CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, TableName, encode_state,
@@ -10,6 +10,7 @@ use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
 use crate::state::{LATE, Late, PENDING, PIPELINE, RECEIPTS, Scope, StateLog, UPKEEP};
+use crate::sync::{Initiator, Reason, Request, Urgency};
 
 /// Their work is held unpacked while it's done.
 const TABLES_IN_A_CALL: usize = 2048;
@@ -17,12 +18,14 @@ const TABLES_IN_A_CALL: usize = 2048;
 pub struct Checkpoints<'a> {
     pub log: &'a mut StateLog,
     pipeline: PipelineRecord,
+    /// The resnapshots that commits have asked for. They're stored, and the router has yet to hear of them.
+    pub requests: Vec<Request>,
 }
 
 impl<'a> Checkpoints<'a> {
     /// Fences out any older process, and only then finishes the last checkpoint's commits.
     pub fn recover(log: &'a mut StateLog, owner: &Owner, outputs: &mut Outputs) -> Result<Self> {
-        let mut checkpoints = Self { pipeline: owner.record_in(log)?, log };
+        let mut checkpoints = Self { pipeline: owner.record_in(log)?, log, requests: Vec::new() };
         checkpoints.store(StateDelta::new())?;
         outputs.0.iter_mut().try_for_each(|output| checkpoints.commit_late(output))?;
         for output in &mut outputs.0 {
@@ -30,6 +33,8 @@ impl<'a> Checkpoints<'a> {
             let tables = owed.map(|table| TableName::from_key(&table)).collect::<Result<Vec<_>>>()?;
             checkpoints.commit(output, &tables)?;
         }
+        // The router starts from the state.
+        checkpoints.requests.clear();
         Ok(checkpoints)
     }
 
@@ -101,9 +106,25 @@ impl<'a> Checkpoints<'a> {
         for ((checkpoint, pipeline), (work, mut done)) in owed {
             sink.commit(&CommitId { pipeline, checkpoint }, &work)?;
             done.append(&mut receipts(&**sink, scope, work.iter().map(|work| &work.table))?);
+            done.extend(self.request_for_unmatched(&mut **sink)?);
             self.log.append(done)?;
         }
         Ok(())
+    }
+
+    /// Gives the entry that stores it.
+    fn request_for_unmatched(&mut self, sink: &mut dyn Sink) -> Result<Option<(String, Option<Vec<u8>>)>> {
+        let tables = BTreeSet::from_iter(sink.take_unmatched());
+        if tables.is_empty() {
+            return Ok(None);
+        }
+        let why = "it has no primary key, and no row with the values that an update or a delete was about";
+        tables.iter().for_each(|name| tracing::info!(kind = "table", table = %name, "{name}: {why}"));
+        let reason = Reason { deletes: true, ..Reason::new(why, Initiator::Backfill, Urgency::Recurring) };
+        let request = Request::new(tables, reason);
+        let entry = request.entry()?;
+        self.requests.push(request);
+        Ok(Some(entry))
     }
 
     /// Does the stored work of these tables.
@@ -126,6 +147,7 @@ impl<'a> Checkpoints<'a> {
         // Recorded at once, so that a later start needs no proof, which may have expired by then.
         let mut done = receipts(&**sink, scope, tables.iter())?;
         done.extend(tables.iter().map(|table| (scope.key(PENDING, table), None)));
+        done.extend(self.request_for_unmatched(&mut **sink)?);
         self.append_unless_empty(done)?;
         CrashPoint::AFTER_COMMITS_RECORDED.pass();
         sink.settle(tables)

@@ -102,6 +102,14 @@ impl TableRules for JointRules {
         }
     }
 
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn add_every_key(&self, table: &mut Table) -> Result<()> {
+        self.0.iter().try_for_each(|rules| rules.add_keys(table))
+    }
+
     fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let mut seen = BTreeSet::new();
         let problems = self.0.iter().flat_map(|rules| rules.check_options(options));

@@ -15,7 +15,6 @@ use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
 use crate::lanes::{Lanes, Stage, retry_paused};
 use crate::outputs::{Output, Outputs};
-use crate::overview;
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
@@ -23,6 +22,7 @@ use crate::savepoint::Restore;
 use crate::sink_side::{Pace, SinkSide};
 use crate::state::{BATCH, RESNAPSHOTS, SOURCE, StateLog, shards};
 use crate::sync::Request;
+use crate::{Reach, overview};
 
 /// Lanes that have caught up in this time will soon do so again, so the main reader may wait for them.
 const SHORT_CATCH_UP: Duration = Duration::from_secs(10);
@@ -104,11 +104,17 @@ impl Pipeline {
         let (stop, mut reader) = (attempt.stop, None);
         stop.start_afresh();
         let ends_by_itself = until_caught_up || rules.settings.is_batch || rules.start == Start::CopyOnly;
+        if ends_by_itself {
+            Reach::stopped(state.store())
+        } else {
+            Reach::running(state.store(), attempt.progress)
+        }
+        .remember();
         let mut lanes = Lanes::new(source, &rules);
         let can_pause = !rules.sink.commits_once() && lanes.can_be_divided();
         if rules.settings.pauses_tables == Some(true) && !can_pause {
-            tracing::warn!(
-                "`on-table-error: pause` has no effect on a batch that commits once, or on binlog files"
+            tracing::info!(
+                "note: `on-table-error: pause` has no effect on a batch that commits once, or on binlog files"
             );
         }
         let may_pause = can_pause && rules.settings.pauses_tables != Some(false);
@@ -180,7 +186,7 @@ impl Run<'_> {
         let recovered = Checkpoints::recover(state, owner, &mut outputs);
         let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
         if commits_once && checkpoints.log.get(BATCH).as_deref() == Some(label.as_bytes()) {
-            tracing::warn!(
+            tracing::info!(
                 "the same batch was cut off while it was committing. That's done now, and nothing more is read"
             );
             return outputs.close(true).and_then(|()| checkpoints.forget()).map(|()| false);

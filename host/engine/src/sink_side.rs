@@ -176,9 +176,10 @@ impl SinkSide<'_, '_> {
     fn check_keys(&mut self) -> Result<()> {
         for request in self.outputs.check_keys(false)? {
             self.checkpoints.log.append([request.entry()?].into())?;
-            // If the source has ended, the next run takes it from the state.
-            let _ = self.requests.send(request);
+            self.checkpoints.requests.push(request);
         }
+        // If the source has ended, the next run takes them from the state.
+        self.checkpoints.requests.drain(..).for_each(|request| _ = self.requests.send(request));
         Ok(())
     }
 

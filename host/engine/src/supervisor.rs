@@ -127,7 +127,7 @@ impl Supervisor {
                 let now = Circumstances { is_stopped: self.stop.is_stopped(), ..Circumstances::default() };
                 self.history.failures += 1;
                 return match recovery(&error, now, self.history) {
-                    Recovery::Retry => State::BackingOff(error),
+                    Recovery::Retry if !self.reverts_for(&error) => State::BackingOff(error),
                     _ => self.give_up(error),
                 };
             }
@@ -183,7 +183,7 @@ impl Supervisor {
                 (self.history.failures, self.history.wide_columns) = (0, wide_columns);
                 State::Restarting(None)
             }
-            Recovery::Retry => State::BackingOff(error),
+            Recovery::Retry if !reverts => State::BackingOff(error),
             Recovery::Pause
                 if outcome.lanes.pause(
                     &mut outcome.state,
@@ -195,7 +195,7 @@ impl Supervisor {
                 (self.history.failures, self.history.has_streamed) = (0, true);
                 State::Restarting(None)
             }
-            Recovery::Pause | Recovery::Stop => {
+            Recovery::Retry | Recovery::Pause | Recovery::Stop => {
                 self.give_up(if reverts { reach } else { Reach::stopped(&store) }.advise(error))
             }
         })
@@ -216,7 +216,9 @@ impl Supervisor {
     }
 
     fn reverts_for(&self, error: &Error) -> bool {
-        self.former_files.is_some() && error.kind() == ErrorKind::Definition && !self.stop.is_stopped()
+        let is_to_blame =
+            |former: &Files| error.kind() == ErrorKind::Definition || self.files.differs_from(former);
+        self.former_files.as_ref().is_some_and(is_to_blame) && !self.stop.is_stopped()
     }
 
     /// A file that was read again for a resume mustn't take the other tables down.
@@ -225,9 +227,9 @@ impl Supervisor {
             return State::Ended(Err(error));
         }
         for error in error.into_all() {
-            let fix = error.fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
             tracing::warn!(
-                "the edited pipeline file is refused, so the run goes on with the one that it had: {error}{fix}"
+                "the edited pipeline file is refused, so the run goes on with the one that it had: {}",
+                error.with_its_fix()
             );
         }
         self.files = self.former_files.take().unwrap_or_default();

@@ -94,7 +94,8 @@ impl Capture {
         is_mariadb: bool,
     ) -> Result<Option<RowFormat>> {
         let map = TableMap::read(columns, is_mariadb).within(|| name)?;
-        self.tables.for_rows(name, &map)?.map(|table| RowFormat::new(table, &map)).transpose()
+        let quirks = self.tables.server.as_ref().map(|server| server.info.quirks).unwrap_or_default();
+        self.tables.for_rows(name, &map)?.map(|table| RowFormat::new(table, &map, quirks)).transpose()
     }
 
     /// The rest of the open transaction still needs its table ids.

@@ -53,7 +53,8 @@ pub fn statements(text: &str) -> Result<()> {
             let query = Query {
                 sql: sql.to_owned(),
                 session,
-                server_charset,
+                server_charset: Some(server_charset),
+                is_in_transaction: false,
                 is_strict: true,
                 changed_catalog: true,
                 has_no_effect: false,

@@ -95,7 +95,7 @@ impl Live {
             return Ok(None);
         }
         let mut grants = Grants::default();
-        for FoundTable { definition, estimated_rows } in found {
+        for FoundTable { definition, estimated_rows, .. } in found {
             gone.remove(&definition.name);
             let (table, is_new) = match tables.adrift(&definition.name) {
                 Some(old) => {

@@ -5,7 +5,8 @@ use inlet_core::{Error, Result};
 
 use crate::binlog::gtid::GtidSet;
 use crate::binlog::position::{Mark, Position};
-use crate::client::{Connection, Flavor, quote_text};
+use crate::client::{Connection, Flavor, TextRow, quote_text};
+use crate::values::json::Spelling;
 
 pub struct ServerInfo {
     pub flavor: Flavor,
@@ -14,6 +15,33 @@ pub struct ServerInfo {
     pub uses_gtids: bool,
     pub commits_in_log_order: bool,
     pub name_case: NameCase,
+    pub quirks: Quirks,
+}
+
+/// How a server's rows differ from most servers'.
+#[derive(Clone, Copy, Default)]
+pub struct Quirks {
+    /// Alibaba's RDS logs a hidden last column for a table without a key.
+    pub has_row_ids: bool,
+    pub cuts_labels_at_nul: bool,
+    pub json: Spelling,
+}
+
+impl Quirks {
+    fn read(connection: &mut Connection) -> Result<Self> {
+        let is_old = !connection.flavor.is_mariadb && !connection.flavor.is_mysql_from((8, 0, 4));
+        let sql = "SELECT CAST(JSON_ARRAY(CAST('1.0' AS JSON), CAST(REPEAT('a', 99) AS BINARY)) AS CHAR)";
+        let shown = is_old.then(|| connection.query_row(sql)).transpose()?;
+        let spelling = |row: TextRow| Spelling {
+            has_bare_doubles: row.text(0).starts_with("[1,"),
+            has_raw_line_breaks: row.text(0).contains('\n'),
+        };
+        Ok(Self {
+            has_row_ids: variable(connection, "'implicit_primary_key', 'show_ipk_info'")?.is_some(),
+            cuts_labels_at_nul: is_old,
+            json: shown.map(spelling).unwrap_or_default(),
+        })
+    }
 }
 
 /// `lower_case_table_names`.
@@ -49,7 +77,7 @@ impl ServerInfo {
                         row.text(column)
                     ))
                     .with_fix(format!(
-                        "run {set} {setting} = '{needed}', and let the applications reconnect"
+                        "run {set} {setting} = '{needed}', or on a managed server set that in its parameters; then let the applications reconnect"
                     )),
                 );
             }
@@ -61,6 +89,7 @@ impl ServerInfo {
             ));
         }
         let info = Self {
+            quirks: Quirks::read(connection)?,
             has_binlog,
             flavor,
             uses_gtids: row.text(4) == "ON",

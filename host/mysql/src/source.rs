@@ -289,8 +289,7 @@ fn start_server(
     let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
     if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.strangers.is_empty() {
         tracing::warn!(
-            "this state's copy is finished, and `scan.startup.mode: snapshot` does no \
-             more. With `initial`, a run goes on from it"
+            "this state's copy is finished, and `scan.startup.mode: snapshot` does no more (fix: with `initial`, a run goes on from it)"
         );
     }
     let server_uuid = link.server_uuid().cloned();

@@ -76,7 +76,12 @@ pub fn survey(
         report.error(mention.blame(Error::definition(problem).with_fix(fix)));
     } else {
         for pattern in selection.include.unmatched(&names) {
-            report.warn(mention.blame(Error::definition(format!("`{pattern}` selects no table so far"))));
+            report.warn(
+                mention.blame(
+                    Error::definition(format!("`{pattern}` selects no table so far"))
+                        .with_fix(format!("unless its tables are yet to be made, {PATTERN_ADVICE}")),
+                ),
+            );
         }
     }
     for (head, name) in head.iter().flat_map(|head| names.iter().map(move |name| (head, name))) {

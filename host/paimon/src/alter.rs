@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, Column, DataType, Error, ErrorKind, Result, Table};
+use inlet_core::{Alteration, Column, DataType, Error, ErrorKind, Result, Table, quoted};
 
 use crate::data::reader::{Extent, FileReader};
 use crate::data::retype;
@@ -10,7 +10,7 @@ use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
 use crate::layout::{Buckets, Layout};
 use crate::options::merging::{FIELDS, REMOVING_GROUPS, ROWKIND_FIELD, SEQUENCE_FIELD};
-use crate::options::{BUCKET_KEY, UNCOMPARED};
+use crate::options::{BUCKET_KEY, UNCOMPARED, file_index};
 
 /// `table` is the layout's own. The new layout's schema has the next id.
 pub fn altered(
@@ -23,10 +23,12 @@ pub fn altered(
     if has_had_rows {
         check(table, &layout.bucket_key.columns, &alteration)?;
     }
-    let mut schema = layout.schema.next(&alteration.apply_to(table)?);
+    let table = alteration.apply_to(table)?;
+    let mut schema = layout.schema.next(&table);
     if let Alteration::Rename { from, to } = &alteration {
         schema.options = schema.options.iter().map(|(key, value)| renamed(key, value, from, to)).collect();
     }
+    file_index::confine_to(&table.columns, &mut schema.options);
     let new = Layout::for_writing(layout.store.clone(), schema)
         .map_err(|error| error.with_kind(ErrorKind::Unsupported))?;
     layout.store.check_change(&layout.schema, &new.schema).map(|()| new)
@@ -72,12 +74,14 @@ fn renamed(key: &str, value: &str, from: &str, to: &str) -> (String, String) {
     let in_list = |list: &str| {
         list.split(',').map(|name| if name.trim() == from { to } else { name }).collect::<Vec<_>>().join(",")
     };
-    let of_fields = key.strip_prefix(FIELDS).and_then(|rest| rest.rsplit_once('.'));
-    let names_columns = [BUCKET_KEY, SEQUENCE_FIELD, ROWKIND_FIELD, REMOVING_GROUPS, UNCOMPARED]
-        .contains(&key)
-        || of_fields.is_some_and(|(_, setting)| setting == "sequence-group");
+    let prefix = if key.starts_with(FIELDS) { FIELDS } else { file_index::PREFIX };
+    let of_fields = key.strip_prefix(prefix).and_then(|rest| rest.rsplit_once('.'));
+    let names_columns =
+        [BUCKET_KEY, SEQUENCE_FIELD, ROWKIND_FIELD, REMOVING_GROUPS, UNCOMPARED, file_index::COLUMNS]
+            .contains(&key)
+            || of_fields.is_some_and(|(_, setting)| setting == "sequence-group");
     (
-        of_fields.map_or(key.to_owned(), |(names, setting)| format!("{FIELDS}{}.{setting}", in_list(names))),
+        of_fields.map_or(key.to_owned(), |(names, setting)| format!("{prefix}{}.{setting}", in_list(names))),
         if names_columns { in_list(value) } else { value.to_owned() },
     )
 }
@@ -157,4 +161,13 @@ pub fn check_stored_values<'a>(
         }
     }
     Ok(())
+}
+
+/// For a fix.
+pub fn alter_command<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let flags: String = options
+        .into_iter()
+        .map(|(key, value)| format!(" --set {}", quoted(&format!("{key}={value}"))))
+        .collect();
+    format!("`inlet table alter DB.TABLE --pipeline FILE{flags}`")
 }

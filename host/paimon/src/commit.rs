@@ -69,11 +69,20 @@ pub struct Change {
     pub indexes: Option<Indexes>,
     /// `None` for a commit that adds no rows.
     pub claim: Option<Claim>,
+    /// How many rows it was to retract, and didn't find.
+    pub unmatched_rows: u64,
 }
 
 impl Change {
     pub fn empty(kind: &'static str) -> Self {
-        Self { kind, entries: Vec::new(), changelog: Vec::new(), indexes: None, claim: None }
+        Self {
+            kind,
+            entries: Vec::new(),
+            changelog: Vec::new(),
+            indexes: None,
+            claim: None,
+            unmatched_rows: 0,
+        }
     }
 
     /// Removes those partitions' files and indexes.
@@ -95,11 +104,13 @@ pub fn try_commit(
     layout: &Layout,
     committed: &mut Committed,
     author: &Author,
-    change: Change,
+    mut change: Change,
 ) -> Result<bool> {
     let store = &layout.store;
     let write_manifests = |entries: &[Entry]| Manifest::write_all(store, &layout.partition.types, entries);
-    let (kept, merged) = match manifest_merge::due(layout, committed) {
+    let (kept, merged) = match manifest_merge::for_new_key(layout, committed, &mut change)?
+        .or_else(|| manifest_merge::due(layout, committed))
+    {
         Some(Merged { kept, entries }) => (kept, write_manifests(&entries)?),
         None => (committed.manifests.len(), Vec::new()),
     };
@@ -120,6 +131,7 @@ pub fn try_commit(
         (provenance::WRITER, provenance::next_writer(store, previous, author, change.claim)?),
         (provenance::SOURCE_BITS, provenance::next_source_bits(store, previous, change.claim)?),
         (snapshot::INDEX_MANIFEST_SIZE, index_size.map(|size| size.to_string())),
+        (snapshot::UNMATCHED_ROWS, (change.unmatched_rows > 0).then(|| change.unmatched_rows.to_string())),
     ];
     let properties: BTreeMap<_, _> =
         properties.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use inlet_core::{Error, MemoryBudget, Result, TableName, Within, millis_ago};
+use inlet_core::fix::with_table;
+use inlet_core::{Error, MemoryBudget, Report, Result, SHOW_TABLE, TableName, Within, millis_ago};
 use rayon::ThreadPool;
 
 use crate::allowance::Allowance;
@@ -16,10 +17,12 @@ use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
 use crate::format::tag::{self, Tag};
 use crate::layout::Layout;
+use crate::options::file_index;
+use crate::options::file_index::cant_index;
 use crate::partition;
 use crate::partition::filter::{PartitionFilter, PartitionNames};
 use crate::read::scan::Version;
-use crate::sink_config::unused_option;
+use crate::sink_config::report_unused;
 use crate::table::OpenTable;
 use crate::upkeep::orphans::{self, Orphan};
 use crate::upkeep::{Goal, expire, partitions, start_threads, tags, tidy};
@@ -123,7 +126,7 @@ impl KeptTable<'_> {
         };
         let commits = self.table.commits();
         let Keeper { pool, author, .. } = self.keeper;
-        pool.install(|| tidy(&self.table, author, goal, &only, cancelled)).within(|| &self.name)?;
+        pool.install(|| tidy(&self.table, author, goal, &only, cancelled)).within_sink_table(&self.name)?;
         // A commit that came meanwhile counts as a change next time, as our own do once.
         self.compacted = Some(before);
         Ok(self.table.commits() > commits)
@@ -138,7 +141,7 @@ impl KeptTable<'_> {
     }
 
     pub fn expire(&self, options: &ExpiryOptions) -> Result<Expired> {
-        self.try_expire(options).within(|| &self.name)
+        self.try_expire(options).within_sink_table(&self.name)
     }
 
     fn try_expire(&self, options: &ExpiryOptions) -> Result<Expired> {
@@ -188,7 +191,7 @@ pub fn create_tag(
     let (store, schema) = warehouse.find(table)?;
     let layout = Layout::new(store.clone(), schema).map_err(blame_table(table))?;
     let empty = || Error::fatal(format!("{table} has no snapshot to tag yet")).with_fix("write to it first");
-    let snapshot = version.find(&store).within(|| table)?.ok_or_else(empty)?;
+    let snapshot = version.find(&store).within_sink_table(table)?.ok_or_else(empty)?;
     let id = snapshot.id;
     if !store.create_tag(&layout.schema, name, id, age.or(layout.options.tag_age))? {
         return Err(Error::fatal(format!("{table} already has the tag `{name}`"))
@@ -208,7 +211,7 @@ pub fn create_tag(
     };
     if let hidden @ 1.. = tagged.hidden_rows(&layout) {
         tracing::warn!(
-            "snapshot {id} has {hidden} records that readers of the tag won't see: tag one that's been compacted"
+            "snapshot {id} has {hidden} records that readers of the tag won't see (fix: tag one that's been compacted)"
         );
     }
     Ok(id)
@@ -227,13 +230,21 @@ pub fn set_options(
         schema.options.remove(key);
         schema.options.extend(value.clone().map(|value| (key.clone(), value)));
     }
+    if let Some(name) = file_index::confine_to(&old.columns, &mut schema.options).first() {
+        return Err(cant_index(table, name).with_fix(format!("take it out of `{}`", file_index::COLUMNS)));
+    }
     let new = Layout::for_writing(store.clone(), schema).within(|| table)?;
     if store.latest_snapshot()?.is_some() {
         check_option_change(&old, &new).within(|| table)?;
     }
-    let unused =
-        changes.iter().filter(|(key, _)| new.options.unused.contains(key) && !warehouse.acts_on(key));
-    unused.for_each(|(key, _)| tracing::warn!("{}", unused_option(key)));
+    let report = Report::default();
+    for (key, _) in
+        changes.iter().filter(|(key, _)| new.options.unused.contains(key) && !warehouse.acts_on(key))
+    {
+        new.options.check_known(key)?;
+        report_unused(key, None, &report);
+    }
+    report.log_or_fail()?;
     store.check_change(&old.schema, &new.schema).within(|| table)?;
     store.publish_schema(&new.schema).map(|()| new.schema.id)
 }
@@ -241,7 +252,9 @@ pub fn set_options(
 pub fn delete_tag(warehouse: &Warehouse, table: &TableName, name: &str) -> Result<()> {
     let (store, schema) = warehouse.find(table)?;
     let layout = Layout::new(store, schema).map_err(blame_table(table))?;
-    let missing =
-        || Error::fatal(format!("{table} has no tag `{name}`")).with_fix("`inlet table show` lists the tags");
+    let missing = || {
+        Error::fatal(format!("{table} has no tag `{name}`"))
+            .with_fix(with_table(&format!("{SHOW_TABLE} lists the tags"), table))
+    };
     tags::delete(&layout, &Tag::read(&layout.store, name)?.ok_or_else(missing)?).within(|| table)
 }

@@ -1,11 +1,15 @@
 //! Keeps a snapshot's list of manifests short.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use inlet_core::Result;
 
+use crate::commit::Change;
 use crate::committed::Committed;
 use crate::format::manifest::{ENTRIES_IN_A_MANIFEST, Entry, Manifest};
+use crate::format::schema::Schema;
+use crate::format::snapshot::OVERWRITE;
 use crate::layout::Layout;
 
 /// Fewer are cheaper to write again from memory than the others are to read.
@@ -62,4 +66,28 @@ fn merged_entries(layout: &Layout, committed: &Committed, first: usize) -> Resul
         }
     }
     Ok(entries.into_iter().flatten().collect())
+}
+
+/// For an overwrite of everything, under another key. pypaimon decodes the keys of all entries by the newest schema,
+/// also those of removed files, so no manifest of the new snapshot may have an old one.
+pub fn for_new_key(layout: &Layout, committed: &Committed, change: &mut Change) -> Result<Option<Merged>> {
+    let removes_all =
+        || change.entries.iter().filter(|entry| entry.removes).count() == committed.all_files().count();
+    let previous = committed.snapshot.as_ref().filter(|previous| previous.schema_id != layout.schema.id);
+    let Some(previous) = previous.filter(|_| change.kind == OVERWRITE && removes_all()) else {
+        return Ok(None);
+    };
+    let old = Layout::new(layout.store.clone(), Schema::read(&layout.store, previous.schema_id)?)?;
+    let ids = |layout: &Layout| {
+        layout.key.columns.iter().map(|&index| layout.columns[index].id).collect::<Vec<_>>()
+    };
+    if ids(&old) == ids(layout) && old.key.types == layout.key.types {
+        return Ok(None);
+    }
+    let (columns, mut entries) = (old.key.columns.len().max(layout.key.columns.len()), Vec::new());
+    for entry in change.entries.iter_mut().filter(|entry| entry.removes) {
+        entry.file = Arc::new(entry.file.without_key_bounds(columns));
+        entries.push(Entry::add(entry.file.clone()));
+    }
+    Ok(Some(Merged { kept: 0, entries }))
 }

@@ -4,17 +4,20 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_catalog::{PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
 use inlet_core::units::split_list;
-use inlet_core::{Error, Form, Key, Mention, Options, Report, Result, Table, TableName, TableRules};
+use inlet_core::{
+    Error, Form, Key, Mention, Options, Place, Report, Result, Severity, Table, TableName, TableRules, Within,
+};
 
 use crate::catalog::{TABLE_PROPERTIES, Warehouse, keys};
-use crate::options::TableOptions;
+use crate::options::{TableOptions, unused};
 use crate::partition::filter::PartitionNames;
 
 const WRITE_MODE: &str = "write-mode";
 const PARTITIONS: &str = "partitions";
 const PARTITION_KEY: &str = "partition.key";
+
+const KEY_OPTIONS: [&str; 2] = ["primary-key", "partition"];
 
 pub const KEYS: &[Key] = inlet_core::joined_keys![OWN_KEYS, keys::KEYS];
 const OWN_KEYS: &[Key] = &[
@@ -62,7 +65,7 @@ pub struct SinkConfig {
     pub(crate) table_properties: BTreeMap<String, String>,
     pub(crate) commit_user_prefix: String,
     pub(crate) write_mode: Option<WriteMode>,
-    pub(crate) is_batch: bool,
+
     pub rules: Arc<dyn TableRules>,
 }
 
@@ -71,6 +74,7 @@ struct PaimonRules {
     mention: Mention,
     commits_once: bool,
     table_properties: BTreeMap<String, String>,
+    key_options: BTreeMap<String, String>,
 }
 
 impl SinkConfig {
@@ -80,6 +84,12 @@ impl SinkConfig {
         let write_mode = read_write_mode(&options, is_batch);
         let mut table_properties = keys::table_defaults(&options);
         table_properties.extend(options.prefixed(TABLE_PROPERTIES));
+        let key_options: BTreeMap<_, _> =
+            KEY_OPTIONS.iter().filter_map(|key| table_properties.remove_entry(*key)).collect();
+        for key in key_options.keys() {
+            let note = Error::definition("it counts only for the tables that have no such key of their own");
+            options.report.note(options.mention(&format!("{TABLE_PROPERTIES}{key}")).blame(note));
+        }
         for (key, error) in TableOptions::mistakes(&table_properties) {
             options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
             table_properties.remove(&key);
@@ -89,9 +99,7 @@ impl SinkConfig {
             TableOptions::parse(&table_properties).map(|parsed| parsed.unused).unwrap_or_default();
         unused.retain(|key| !warehouse.as_ref().is_some_and(|warehouse| warehouse.acts_on(key)));
         for key in unused {
-            options
-                .report
-                .note(unused_option(&key).at(options.mention(&format!("{TABLE_PROPERTIES}{key}")).place));
+            report_unused(&key, options.mention(&format!("{TABLE_PROPERTIES}{key}")).place, &options.report);
         }
         let prefix_key =
             if options.contains("commit.user-prefix") { "commit.user-prefix" } else { "commit.user" };
@@ -106,9 +114,9 @@ impl SinkConfig {
                 mention: options.mention(PARTITION_KEY),
                 commits_once: write_mode.is_some(),
                 table_properties: table_properties.clone(),
+                key_options,
             }),
             write_mode,
-            is_batch,
             table_properties,
         }
     }
@@ -131,20 +139,32 @@ fn read_write_mode(options: &Options, is_batch: bool) -> Option<WriteMode> {
     })
 }
 
-pub fn unused_option(key: &str) -> Error {
-    if [PARTITIONED_TABLE, TAG_TO_PARTITION, TAG_PREVIEW].contains(&key) {
-        return Error::definition(format!(
-            "the table option `{key}` has no effect without `metastore: hive`"
-        ));
+/// One that would be refused in the file can only be warned of in a table that has it.
+pub fn report_unused(key: &str, place: Option<Place>, report: &Report) {
+    match unused::judge(key) {
+        (Severity::Note, problem) => report.note(problem.at(place)),
+        (_, problem) => report.warn(problem.at(place)),
     }
-    if key.starts_with("file.format") {
-        return Error::definition(format!(
-            "the table option `{key}` has no effect on Inlet, which writes Parquet. Readers take a mix of formats"
-        ));
+}
+
+/// As Paimon does, takes these two options for the keys of a table that has none.
+fn take_keys(table: &mut Table, defaults: &BTreeMap<String, String>) -> Result<()> {
+    let [primary_key, partition] =
+        KEY_OPTIONS.map(|key| table.options.remove(key).or(defaults.get(key).cloned()));
+    let columns = |names: String| {
+        split_list(&names, ",").iter().map(|name| table.require_column(name)).collect::<Result<Vec<_>>>()
+    };
+    let primary_key =
+        primary_key.filter(|_| table.primary_key.is_empty() || table.is_key_implicit).map(columns);
+    let partition = partition.filter(|_| table.partition_keys.is_empty()).map(columns);
+    if let Some(key) = primary_key {
+        (table.primary_key, table.is_key_implicit) =
+            (key.within(|| "the table option `primary-key`")?, false);
     }
-    Error::definition(format!(
-        "the table option `{key}` has no effect on Inlet: it's stored for other engines"
-    ))
+    if let Some(key) = partition {
+        table.partition_keys = key.within(|| "the table option `partition`")?;
+    }
+    Ok(())
 }
 
 fn parse_partition_keys(text: &str) -> Result<HashMap<TableName, Vec<String>>> {
@@ -163,6 +183,12 @@ impl TableRules for PaimonRules {
             let columns = names.iter().map(|name| table.require_column(name)).collect::<Result<_>>();
             table.partition_keys = columns.map_err(|error| self.mention.blame(error))?;
         }
+        take_keys(table, &self.key_options)?;
+        // Paimon has no room for such a key.
+        if table.is_key_implicit && table.primary_key.iter().all(|index| table.partition_keys.contains(index))
+        {
+            table.primary_key.clear();
+        }
         if !table.primary_key.is_empty() {
             table.primary_key = table.identity();
         }
@@ -176,6 +202,7 @@ impl TableRules for PaimonRules {
     fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let mut all = self.table_properties.clone();
         all.extend(options.clone());
+        all.retain(|key, _| !KEY_OPTIONS.contains(&key.as_str()));
         TableOptions::mistakes(&all)
     }
 

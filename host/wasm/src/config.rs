@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inlet_core::options::choose;
-use inlet_core::units::{parse_duration, parse_size};
+use inlet_core::units::{parse_duration, parse_size, size_in};
 use inlet_core::{Component, Error, Form, Key, Options, Result};
 
 use crate::allow::{self, Allow};
@@ -114,7 +114,7 @@ impl PluginConfig {
         let [section, allow] =
             ["limits", "allow"].map(|key| if outer.contains(key) { outer } else { entry }.section(key));
         let limits = Limits {
-            memory: section.parsed("memory", parse_size)?,
+            memory: section.parsed("memory", size_in("64kb", "8388607tb"))?,
             timeout: section.parsed("timeout", parse_duration)?,
             state: section.parsed("state", parse_size)?,
             log_lines: section.number("log-lines")?,

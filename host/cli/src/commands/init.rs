@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, visible};
 
-use super::{print, visible};
+use super::print;
 use crate::drafting::{Drafted, ServerArgs, draft};
 use crate::logging;
 

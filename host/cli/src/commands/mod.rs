@@ -28,10 +28,3 @@ fn printed(result: io::Result<()>) -> Result<()> {
 fn print(text: &str) -> Result<()> {
     printed(io::stdout().write_all(text.as_bytes()))
 }
-
-/// Control characters are spelled out, so that data can't steer the terminal.
-pub fn visible(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-        .collect()
-}

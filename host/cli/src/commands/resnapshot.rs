@@ -1,10 +1,10 @@
 //! `inlet resnapshot`.
 
-use inlet_core::{Result, Selector};
+use inlet_core::{Result, Selector, visible};
 use inlet_engine::{NO_MATCH, Reach, Resnapshot, request_resnapshot};
 use serde_json::json;
 
-use super::{print, visible};
+use super::print;
 use crate::control::client::{Target, call, texts};
 
 #[derive(clap::Args)]

@@ -1,10 +1,10 @@
 //! `inlet resume`.
 
-use inlet_core::{Error, Result, Selector};
+use inlet_core::{Error, Result, Selector, visible};
 use inlet_engine::{Reach, Resume, request_resume};
 use serde_json::json;
 
-use super::{print, visible};
+use super::print;
 use crate::control::client::{Target, call, texts};
 
 #[derive(clap::Args)]
@@ -61,7 +61,7 @@ pub fn resume(Args { table, copy, keep_rows, overwrite, target }: &Args) -> Resu
     }
     if tables.is_empty() {
         return Err(Error::definition(format!("no paused table matches `{table}`"))
-            .with_fix("`inlet status` shows those that are"));
+            .with_fix(format!("`inlet status {}` shows those that are", target.flags())));
     }
     let outcome = if target.addr.is_empty() {
         "will be resumed by the next run"

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use inlet_core::{Context, Error, Progress, Report, Result, Shard, Within};
 use inlet_engine::{Files, Patience, Pipeline, Restore, StateLog, StopHandle, Supervisor, Swapper};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::{PipelineArgs, RunArgs};
@@ -129,10 +129,15 @@ fn assemble(
 /// A second signal ends the process at once. That's as safe as a kill.
 fn stop_on_signals() -> Result<StopHandle> {
     let stop = StopHandle::default();
-    let mut signals = Signals::new([SIGINT, SIGTERM]).context(|| "can't listen for signals")?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP]).context(|| "can't listen for signals")?;
     let handle = stop.clone();
     std::thread::spawn(move || {
-        let mut received = signals.forever();
+        let mut received = signals.forever().filter(|signal| {
+            if *signal == SIGHUP {
+                tracing::info!("SIGHUP has no effect: the run goes on with the file that it has read");
+            }
+            *signal != SIGHUP
+        });
         received.next();
         tracing::info!("stopping after a last checkpoint");
         handle.stop();

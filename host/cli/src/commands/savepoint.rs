@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use inlet_core::{Result, Shard, Within};
+use inlet_core::{Result, Shard, Within, visible};
 use inlet_engine::{Savepoint, StateLog};
 use inlet_store::Store;
 
-use super::{print, visible};
+use super::print;
 use crate::control::client::{Target, send};
 use crate::control::shards::check_all;
 

@@ -2,12 +2,12 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use inlet_core::{Context, Result, Shard};
+use inlet_core::{Context, Result, Shard, visible};
 use inlet_engine::{Savepoint, StateLog, shortfalls, states_by_server};
 use serde::{Deserialize, Serialize};
 
+use super::print;
 use super::savepoint::{room_at, store_all};
-use super::{print, visible};
 use crate::args::ReportFormat;
 use crate::control::client::{Target, send};
 use crate::status::stored::may_be_running;

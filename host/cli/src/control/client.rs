@@ -1,10 +1,11 @@
 //! Reaches a pipeline for a command: by its control API while it runs, and by its state while it's stopped.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inlet_core::{Error, Result, Shard, Within};
-use inlet_engine::{StateLog, shards};
+use inlet_core::fix::quoted_path;
+use inlet_core::{Error, Result, Shard, Within, quoted, visible};
+use inlet_engine::{Reach, StateLog, shards};
 use inlet_store::{Store, side_by_side};
 use serde_json::Value;
 use ureq::http::Response;
@@ -12,13 +13,13 @@ use ureq::{Agent, Body, RequestBuilder};
 
 use super::{READ_TOKEN_VARIABLE, token_in};
 use crate::assembly::default_state;
-use crate::commands::visible;
-use crate::status::note::has_heartbeat;
+use crate::commands::table::lake::storage_of;
+use crate::status::note::{Note, has_heartbeat};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
-#[group(required = true, multiple = false)]
+#[command(group = clap::ArgGroup::new("reach").args(["addr", "state"]).required(true))]
 pub struct Target {
     /// The running pipeline's --listen address; one for each shard. A token comes from INLET_TOKEN.
     #[arg(long, value_delimiter = ',')]
@@ -26,9 +27,18 @@ pub struct Target {
     /// The state of a pipeline that's stopped, with all its shards.
     #[arg(long, value_name = "DIR|URL")]
     state: Option<String>,
+    /// For a --state in a bucket: take its keys and endpoint from this pipeline file.
+    #[arg(long, value_name = "FILE", conflicts_with = "addr")]
+    pipeline: Option<PathBuf>,
 }
 
 impl Target {
+    pub fn flags(&self) -> String {
+        let Some(state) = &self.state else { return format!("--addr {}", quoted(&self.addr.join(","))) };
+        let pipeline = self.pipeline.as_ref().map(|file| format!(" --pipeline {}", quoted_path(file)));
+        format!("--state {}{}", quoted(state), pipeline.unwrap_or_default())
+    }
+
     /// All at once. One's failure doesn't keep the others from being asked.
     pub fn each_address<T: Send>(&self, ask: impl Fn(&str) -> Result<T> + Sync) -> Result<Vec<T>> {
         let outcomes = side_by_side(&self.addr, self.addr.len(), |address| Ok(ask(address)))?;
@@ -64,7 +74,7 @@ impl Target {
     }
 
     fn root(&self) -> Result<Option<Store>> {
-        self.state.as_deref().map(state_at).transpose()
+        self.state.as_deref().map(|state| state_at(state, self.pipeline.as_deref())).transpose()
     }
 }
 
@@ -72,12 +82,24 @@ pub fn ensure_stopped(store: &Store) -> Result<()> {
     if store.try_lock(StateLog::LOCK)?.is_some() && !(store.is_remote() && has_heartbeat(store)?) {
         return Ok(());
     }
+    let fix = match Note::read(store).address {
+        Some(address) => format!("use --addr {} in the place of --state", quoted(&address)),
+        None => "use --addr with its --listen address, or stop that process first".to_owned(),
+    };
     Err(Error::fatal(format!("another process is running on the state in {}", store.describe("")))
-        .with_fix("use --addr with its --listen address, or stop that process first"))
+        .with_fix(fix))
+}
+
+/// How the fixes of a command that only looks at a state are to reach its pipeline.
+pub fn reach_of(store: &Store) -> Reach {
+    match store.is_locked(StateLog::LOCK) {
+        Some(true) => Reach::listening(store, Note::read(store).address),
+        _ => Reach::stopped(store),
+    }
 }
 
 /// It's easy to give the pipeline's file, since its state has that name too.
-pub fn state_at(location: &str) -> Result<Store> {
+pub fn state_at(location: &str, pipeline: Option<&Path>) -> Result<Store> {
     let path = Path::new(location);
     if path.is_file() {
         return Err(Error::definition(format!("--state: {location} is a file")).with_fix(format!(
@@ -85,7 +107,8 @@ pub fn state_at(location: &str) -> Result<Store> {
             default_state(path).display()
         )));
     }
-    Store::at(location, Path::new("")).within(|| "--state")
+    let storage = pipeline.map(storage_of).transpose()?.unwrap_or_default();
+    storage.at(location, Path::new("")).within(|| "--state")
 }
 
 /// The texts in a list.

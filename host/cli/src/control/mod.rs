@@ -1,7 +1,9 @@
 //! The control API, behind `--listen`.
 
 pub mod client;
+mod connections;
 mod guard;
+mod limits;
 mod page;
 pub mod shards;
 mod steering;
@@ -19,8 +21,8 @@ use axum::routing::put;
 use guard::Guard;
 use inlet_core::{Component, Context, Error, ErrorKind, Result};
 use inlet_engine::Swapper;
-use inlet_wasm::MAX_COMPONENT_BYTES;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::status::Monitor;
 
@@ -84,21 +86,24 @@ impl Listener {
             .merge(views::routes(monitor.clone()))
             .merge(steering.routes())
             .merge(page::routes())
-            .layer(DefaultBodyLimit::max(MAX_COMPONENT_BYTES as usize))
+            .layer(DefaultBodyLimit::disable())
+            .layer(axum::middleware::from_fn_with_state(Arc::new(Semaphore::new(1)), limits::read_body))
             .layer(axum::middleware::from_fn_with_state(Arc::new(guard), guard::admit));
         let ((closing, closed), (serving, has_ended)) =
             (tokio::sync::oneshot::channel(), std::sync::mpsc::channel());
         let start = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .max_blocking_threads(connections::MAX_CONNECTIONS)
+                .build()?;
             let _ = monitor.progress.address.set(reachable(socket.local_addr()?).to_string());
             runtime.spawn(monitor.keep_history());
             socket.set_nonblocking(true)?;
             tracing::info!("listening on {}", socket.local_addr()?);
             let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
             let serve = move || {
-                let server = axum::serve(socket, routes.into_make_service_with_connect_info::<SocketAddr>())
-                    .with_graceful_shutdown(async { _ = closed.await });
-                let _ = serving.send(runtime.block_on(server.into_future()));
+                runtime.block_on(connections::serve(socket, routes, closed));
+                let _ = serving.send(());
             };
             std::thread::Builder::new().name("control".into()).spawn(serve)
         };
@@ -121,7 +126,7 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 pub struct Api {
     steering: Arc<Steering>,
     closing: tokio::sync::oneshot::Sender<()>,
-    has_ended: std::sync::mpsc::Receiver<std::io::Result<()>>,
+    has_ended: std::sync::mpsc::Receiver<()>,
 }
 
 impl Api {
@@ -160,7 +165,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 fn refusal(status: StatusCode, error: &Error) -> Response {
-    reply(status, &json!({ "error": error.message(), "fix": error.fix() }))
+    reply(status, &json!({ "error": error.message(), "fix": error.pasteable_fix() }))
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response {

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use inlet_core::java_text::write_value;
 use inlet_core::{
     Alteration, ChangeBatch, Column, CommitId, Context, Error, Form, Key, Occupant, Options, PendingWork,
-    Position, Report, Result, RowKind, Sink, Table, TableHistory, TableName,
+    Position, Report, Result, RowKind, Sink, Table, TableHistory, TableName, visible,
 };
 
 pub const KEYS: &[Key] = &[
@@ -35,7 +35,7 @@ impl ValuesSink {
     }
 
     fn event(&mut self, kind: &str, table: &TableName, details: &str) {
-        self.waiting += &format!("{kind}Event{{tableId={table}{details}}}\n");
+        self.waiting += &(visible(&format!("{kind}Event{{tableId={table}{details}}}")) + "\n");
     }
 
     fn print(&mut self) -> Result<()> {
@@ -49,7 +49,9 @@ impl ValuesSink {
         for (index, (values, column)) in batch.columns.iter().zip(&batch.table.columns).enumerate() {
             let Some(row) = row else { break };
             self.waiting.push_str(if index == 0 { "" } else { ", " });
-            write_value(&mut self.waiting, values, column.data_type, row);
+            let mut value = String::new();
+            write_value(&mut value, values, column.data_type, row);
+            self.waiting += &visible(&value);
         }
         self.waiting.push(']');
     }
@@ -165,7 +167,7 @@ impl Sink for ValuesSink {
                 RowKind::UpdateAfter => (row.checked_sub(1), Some(row), "UPDATE"),
                 RowKind::Delete => (Some(row), None, "DELETE"),
             };
-            self.waiting += &start;
+            self.waiting += &visible(&start);
             self.write_row(&batch, before);
             self.waiting += ", after=";
             self.write_row(&batch, after);

@@ -33,6 +33,8 @@ pub struct Note {
     pub binlog_expires_at: Option<Time>,
     pub last_checkpoint: Option<LastCheckpoint>,
     pub last_error: Option<Failure>,
+    /// Of the control API, until the run ends.
+    pub address: Option<String>,
     /// When a run that hasn't ended wrote it.
     heartbeat: Option<Time>,
 }
@@ -103,7 +105,11 @@ impl Monitor {
         let Some(Writer { end, written }) = self.notes.writer.lock().take() else { return };
         let failure = error.map(|error| {
             let hide = |text: &str| shortened(variables::hidden(text));
-            Failure { at: Time(now_millis()), message: hide(error.message()), fix: error.fix().map(hide) }
+            Failure {
+                at: Time(now_millis()),
+                message: hide(error.message()),
+                fix: error.pasteable_fix().as_deref().map(hide),
+            }
         });
         let _ = end.send(failure);
         let _ = written.recv_timeout(LAST_NOTE_PATIENCE);
@@ -136,7 +142,13 @@ impl Monitor {
             }
         };
         let (note, phase) = (self.note(), if failure.is_some() { Phase::Failed } else { Phase::Stopped });
-        write(&Note { phase, heartbeat: None, last_error: failure.or(note.last_error.clone()), ..note });
+        write(&Note {
+            phase,
+            heartbeat: None,
+            address: None,
+            last_error: failure.or(note.last_error.clone()),
+            ..note
+        });
     }
 
     /// `None` until this run has got anywhere.
@@ -149,6 +161,7 @@ impl Monitor {
             phase: Phase::Unknown,
             heartbeat: Some(Time(now_millis())),
             last_checkpoint: self.last_checkpoint(),
+            address: self.progress.address.get().cloned(),
             ..self.notes.earlier()
         };
         match self.delivered_until() {

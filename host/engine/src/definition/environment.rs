@@ -23,7 +23,15 @@ pub fn expand_variables(text: &str) -> Result<String> {
 }
 
 fn from_environment(name: &str) -> Option<String> {
-    std::env::var(name).ok().inspect(|value| variables::remember(name, value))
+    std::env::var(name)
+        .or_else(|_| std::env::var(as_in_a_shell(name)))
+        .ok()
+        .inspect(|value| variables::remember(name, value))
+}
+
+/// A shell can't export a name such as `mysql.port`.
+fn as_in_a_shell(name: &str) -> String {
+    if name.contains(['.', '-']) { name.replace(['.', '-'], "_").to_uppercase() } else { name.to_owned() }
 }
 
 fn substitute_by(
@@ -82,7 +90,7 @@ fn expand(
             Some((name, tail)) => {
                 expanded += &lookup(name).ok_or_else(|| {
                     Error::definition(format!("`${{{name}}}` isn't set in the environment"))
-                        .with_fix(format!("export {name} before running"))
+                        .with_fix(format!("export {} before running", as_in_a_shell(name)))
                 })?;
                 rest = tail;
             }
@@ -96,8 +104,8 @@ fn expand(
 }
 
 fn is_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c))
 }
 
 #[cfg(test)]

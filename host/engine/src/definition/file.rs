@@ -28,6 +28,13 @@ impl Files {
         self.0.lock().get(path).map_or(0, |file| file.checksum)
     }
 
+    /// Whether any that both have read has another text.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let checksums: Vec<_> =
+            other.0.lock().iter().map(|(path, file)| (path.clone(), file.checksum)).collect();
+        checksums.iter().any(|(path, checksum)| self.checksum(path) != *checksum)
+    }
+
     fn text(&self, path: &Path) -> Result<Arc<TextFile>> {
         let mut known = self.0.lock();
         if !known.contains_key(path) {
@@ -80,5 +87,5 @@ fn read_text(path: &Path) -> Result<String> {
 }
 
 fn normalized(text: &str) -> String {
-    text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n")
+    text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -1,7 +1,6 @@
 //! One entry of the `route` list.
 
-use inlet_core::{Error, Form, Key, Mention, Options, Result, Selector, TableName};
-use regex::{Captures, Regex};
+use inlet_core::{Error, Form, Key, Mention, NamePattern, Options, Result, Selector, TableName};
 
 pub const KEYS: &[Key] = &[
     Key::new("source-table", Form::Text, "A pattern over `DATABASE.TABLE`, in exact letter case.").required(),
@@ -22,7 +21,7 @@ pub struct Route {
     pub(crate) text: String,
     /// Over `db.table`, without anchors.
     pub(crate) pattern: String,
-    whole_name: Regex,
+    whole_name: NamePattern,
     sink_table: Vec<Piece>,
     pub(crate) source_mention: Mention,
     pub(crate) sink_mention: Mention,
@@ -55,7 +54,8 @@ impl Route {
             check_parts(template, &pieces).map(|()| pieces)
         })?;
         if symbol.is_some() && !sink_table.iter().any(|piece| matches!(piece, Piece::SourceTable)) {
-            let problem = Error::definition("it has no effect: `sink-table` doesn't hold it");
+            let problem = Error::definition("it has no effect: `sink-table` doesn't hold it")
+                .with_fix("put it into `sink-table`, or remove it");
             options.report.warn(options.mention("replace-symbol").blame(problem));
         }
         if sink_table.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(['<', '>']))) {
@@ -69,14 +69,14 @@ impl Route {
     }
 
     pub(crate) fn matches(&self, source: &TableName) -> bool {
-        self.whole_name.is_match(&source.to_string())
+        self.whole_name.matches(&source.to_string())
     }
 
     /// The source must match.
     pub(crate) fn sink_of(&self, source: &TableName) -> Result<TableName> {
         let written = source.to_string();
-        let groups = self.whole_name.captures(&written);
-        let group = |number| groups.as_ref().and_then(|groups: &Captures<'_>| groups.get(number));
+        let groups = self.whole_name.0.captures(&written).ok().flatten();
+        let group = |number| groups.as_ref().and_then(|groups| groups.get(number));
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
             Piece::Group(number) => group(*number).map_or("", |found| found.as_str()).to_owned(),
@@ -109,11 +109,8 @@ fn to_regex(text: &str) -> String {
     pattern
 }
 
-fn compile(text: &str, pattern: &str) -> Result<Regex> {
-    // Alone first: inside the group below, a stray parenthesis could pass.
-    Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))).map_err(|cause| {
-        let why = cause.to_string();
-        let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
+fn compile(text: &str, pattern: &str) -> Result<NamePattern> {
+    NamePattern::new(pattern, false).map_err(|why| {
         Error::definition(format!("`{text}` isn't a table pattern: {why}"))
             .with_fix(r"write a regular expression over DATABASE.TABLE, in which `\.` is any character")
     })
@@ -128,7 +125,7 @@ fn around_symbol(template: &str, symbol: &str) -> Vec<Piece> {
 }
 
 /// As in Java, a number takes as many digits as still name a group, and `\` makes the next character plain.
-fn around_groups(template: &str, pattern: &Regex) -> Result<Vec<Piece>> {
+fn around_groups(template: &str, NamePattern(pattern): &NamePattern) -> Result<Vec<Piece>> {
     let (mut pieces, mut chars) = (Vec::new(), template.chars().peekable());
     while let Some(c) = chars.next() {
         if c != '$' {
@@ -179,10 +176,10 @@ mod tests {
 
     #[test]
     fn a_group_number_ends_where_the_groups_do() {
-        let pieces = around_groups(r"$10\$", &Regex::new("(a)(b)").unwrap()).unwrap();
+        let pieces = around_groups(r"$10\$", &NamePattern::new("(a)(b)", false).unwrap()).unwrap();
         assert!(
             matches!(&pieces[..], [Piece::Group(1), Piece::Text(zero), Piece::Text(dollar)] if zero == "0" && dollar == "$")
         );
-        assert!(around_groups("$3", &Regex::new("(a)(b)").unwrap()).is_err());
+        assert!(around_groups("$3", &NamePattern::new("(a)(b)", false).unwrap()).is_err());
     }
 }

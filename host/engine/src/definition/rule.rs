@@ -79,7 +79,7 @@ impl TransformRule {
         mistakes.for_each(|remark| options.report.error(locate(remark)));
         let differences = projection.iter().map(Projection::differences);
         let differences = differences.chain(filter.iter().flatten().map(Filter::differences));
-        differences.flatten().for_each(|remark| options.report.warn(locate(&remark)));
+        differences.flatten().for_each(|remark| options.report.note(locate(&remark)));
 
         Some(Self {
             index,

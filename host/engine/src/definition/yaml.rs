@@ -31,6 +31,7 @@ pub fn parse(file: &Arc<TextFile>, report: &Report) -> Result<Node> {
             .with_fix("write its `key: value` lines, and save it"));
     }
     check_brackets(file)?;
+    check_spaces(file)?;
     let document = || serde_yaml::Deserializer::from_str(&file.text);
     let tally = Tally::default();
     let shape = ShapeOf(&tally).deserialize(document());
@@ -46,6 +47,41 @@ fn place_of(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Option<Place> {
     let start: usize = file.text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
     let within: usize = file.text[start..].chars().take(column.saturating_sub(1)).map(char::len_utf8).sum();
     Some(Place { file: file.clone(), offset: start + within })
+}
+
+/// Text from a web page or an input method may have spaces and colons that YAML takes for letters.
+fn check_spaces(file: &Arc<TextFile>) -> Result<()> {
+    const WIDE_COLON: char = '\u{ff1a}';
+    let mut offset = 0;
+    for (line, number) in file.text.split_inclusive('\n').zip(1..) {
+        let is_odd =
+            |c: char| !c.is_ascii() && c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}' | WIDE_COLON);
+        let is_in_key = |c: char| c.is_ascii_alphanumeric() || " _.-".contains(c) || is_odd(c);
+        if let Some((key, value)) = line
+            .split_once([':', WIDE_COLON])
+            .filter(|(key, _)| key.chars().all(is_in_key) && !key.trim().is_empty())
+            && let Some((at, odd)) = line
+                [..line.len() - value.trim_start_matches(|c| c == ' ' || is_odd(c)).len()]
+                .char_indices()
+                .find(|(_, c)| is_odd(*c))
+        {
+            let (name, plain) = match odd {
+                WIDE_COLON => ("a full-width colon", "`: `"),
+                '\u{a0}' => ("a no-break space", "a plain space"),
+                _ => ("a special space", "a plain space"),
+            };
+            let problem = format!(
+                "line {number} has {name} (U+{:04X}) beside its key `{}`",
+                u32::from(odd),
+                key.replace(is_odd, "").trim()
+            );
+            return Err(Error::definition(problem)
+                .with_fix(format!("replace it with {plain}"))
+                .at(Some(Place { file: file.clone(), offset: offset + at })));
+        }
+        offset += line.len();
+    }
+    Ok(())
 }
 
 fn syntax_error(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Error {

@@ -133,7 +133,7 @@ pub fn refusal(theirs: &Table, differences: &[&Difference]) -> Error {
     let keys = is_beyond_repair.then(|| {
         format!("a key can't be changed in place: make the transform's keys and types agree with the table's, or route to a new table, or replace its primary key and all its rows with {OVERWRITE}")
     });
-    let repairs = (!statements.is_empty()).then(|| format!("in Flink SQL, run\n{}", statements.join("\n")));
+    let repairs = (!statements.is_empty()).then(|| format!("in Flink SQL, run {}", statements.join(" ")));
     let all: Vec<_> = differences.iter().map(|difference| difference.describe()).collect();
     Error::fatal(format!("the sink's table doesn't fit the pipeline: {}", all.join("; ")))
         .with_fix(keys.into_iter().chain(repairs).collect::<Vec<_>>().join(". For the rest, "))

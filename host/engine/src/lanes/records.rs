@@ -71,7 +71,8 @@ impl Pause {
             (Resume::KeepRows, _) if !self.may_keep_rows => {
                 let problem =
                     format!("--keep-rows is no way out for {first}, which is paused because {}", self.error);
-                return Err(Error::definition(problem).with_fix("follow its fix, which `inlet status` shows"));
+                return Err(Error::definition(problem)
+                    .with_fix("follow its fix, which `inlet status --state DIR` shows"));
             }
             _ => {}
         }

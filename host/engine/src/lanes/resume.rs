@@ -158,7 +158,9 @@ impl Lanes {
             return Ok(());
         }
         if let Some(first) = tables.first().filter(|_| has_gap) {
-            tracing::warn!("the binlog that {first} needs is gone, so it's copied again");
+            tracing::warn!(
+                "the binlog that {first} needs is gone, so it's copied again (fix: resume tables sooner, or keep the binlog longer)"
+            );
         }
         let mut delta = self.lane_replaced(log, Some(id), skipping);
         delta.insert(format!("{LANES}{id}"), Some(encode_state(&lane)?));

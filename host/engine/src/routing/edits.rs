@@ -1,20 +1,20 @@
 //! What an edit of the pipeline file means for the rows that the sink already has.
 
 use Verdict::*;
-use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone};
+use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone, quoted};
 use inlet_expr::Clause;
 use serde::Serialize;
 
 use super::plan::TablePlan;
 use super::recipe::{Filling, Ingredient, Recipe};
 use super::{Rules, some_of};
-use crate::advice::quoted;
 use crate::definition::TransformRule;
 use crate::plugins::Deletes;
+use crate::routing::recipe::SinkKeys;
 
 const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
 const CORRECTED: &str = "is computed as its expression says, where before";
-const MAX_TABLES_IN_A_FIX: usize = 64;
+
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -51,6 +51,7 @@ pub struct Edits {
 struct Comparison<'a> {
     edits: &'a mut Vec<Edit>,
     table: &'a TableName,
+    output: &'a Table,
     old: &'a Recipe,
     new: &'a Recipe,
     rules: &'a Rules,
@@ -75,6 +76,7 @@ impl Edits {
         let mut comparison = Comparison {
             edits: &mut self.all,
             table,
+            output: &plan.output,
             old,
             new,
             rules,
@@ -131,6 +133,20 @@ impl<'a> Comparison<'a> {
         self.rule.map(|rule| rule.mention_of(clause))
     }
 
+    /// Whether both come to the same in the sinks. Only a lone sink's own keys are in a recipe.
+    fn has_keys_of(&self, was: &SinkKeys, now: &SinkKeys) -> bool {
+        let in_sinks = |keys: &SinkKeys| {
+            let mut table = Table { name: keys.name.clone(), ..self.output.clone() };
+            let indexes = |names: &[String]| {
+                names.iter().map(|name| self.output.column_index(name)).collect::<Option<Vec<_>>>()
+            };
+            (table.primary_key, table.partition_keys) =
+                (indexes(&keys.primary_key)?, indexes(&keys.partition_keys)?);
+            self.rules.sink.add_every_key(&mut table).ok().map(|()| (table.primary_key, table.partition_keys))
+        };
+        in_sinks(was).is_some_and(|keys| Some(keys) == in_sinks(now))
+    }
+
     fn sinks(&mut self) {
         let (old, new, rule) = (self.old, self.new, self.rule);
         for sink in &new.sinks {
@@ -144,6 +160,9 @@ impl<'a> Comparison<'a> {
                 );
                 continue;
             };
+            if old.has_several_sinks != new.has_several_sinks && self.has_keys_of(was, sink) {
+                continue;
+            }
             let keys = [
                 ("primary", &was.primary_key, &sink.primary_key, rule.map(|rule| &rule.primary_keys.mention)),
                 (
@@ -255,10 +274,7 @@ impl Edit {
             Refused => "is refused",
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
-        let pattern = |fix: String| match self.patterns.len() {
-            ..=MAX_TABLES_IN_A_FIX => fix.replace("DB.TABLE", &quoted(&self.patterns.join(","))),
-            _ => format!("{fix}. For DB.TABLE, write a pattern of those tables"),
-        };
+        let pattern = |fix: String| fix.replace("DB.TABLE", &quoted(&self.patterns.join(",")));
         let undo = if change.contains(CORRECTED) { "write that out" } else { "undo the edit" };
         let problem = Error::definition(format!(
             "since the state's last run, {change} (for {tables}). This edit {verdict}: {reason}"
@@ -266,7 +282,7 @@ impl Edit {
         .at(self.mention.as_ref().and_then(|mention| mention.place.clone()));
         match self.verdict {
             Safe => report.note(problem),
-            NeedsCopy if is_accepted => report.warn(problem),
+            NeedsCopy if is_accepted => report.warn(problem.with_fix(pattern(format!("if they may not stay so, {COPY_AGAIN}")))),
             NeedsCopy => report.error(problem.with_fix(pattern(format!("undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}")))),
             Refused => report.error(problem.with_fix(pattern(format!("{undo}; or run {OVERWRITE}, and run again; or, for other partition keys, {START_OVER}")))),
         }

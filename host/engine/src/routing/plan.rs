@@ -51,6 +51,7 @@ impl TablePlan {
         let mut output = Table {
             columns: program.columns().to_vec(),
             options: rule.table_options.value.clone(),
+            is_key_implicit: source.is_key_implicit && rule.primary_keys.value.is_empty(),
             ..Table::clone(&source)
         };
         (output.primary_key, output.partition_keys) =
@@ -224,9 +225,14 @@ impl TablePlan {
             .filter(|(index, _)| identity.contains(index))
             .map(|(_, origin)| origin)
             .collect();
-        let warn = |problem: &str| report.warn(rule.primary_keys.mention.blame(Error::definition(problem)));
+        let warn =
+            |problem: &str| {
+                report.warn(rule.primary_keys.mention.blame(Error::definition(problem).with_fix(
+                    "choose columns that are unique in the source, and that depend on the row alone",
+                )))
+            };
         let left_out = self.source.primary_key.iter().find(|&&index| !key.contains(&&Origin::Source(index)));
-        if let Some(&index) = left_out {
+        if let Some(&index) = left_out.filter(|_| !self.source.is_key_implicit) {
             warn(&format!(
                 "it leaves out part of the source's key, `{}`, so rows that share the new key overwrite each other",
                 self.source.columns[index].name
@@ -323,7 +329,12 @@ fn keys(
         let name = &source.columns[index].name;
         let same_name = output.column_index(name);
         let is_source = |place: &usize| origins[*place] == Origin::Source(index);
-        match same_name.filter(is_source).or_else(|| (0..origins.len()).find(is_source)).or(same_name) {
+        let passed_on = same_name.filter(is_source).or_else(|| (0..origins.len()).find(is_source));
+        if passed_on.is_none() && source.is_key_implicit {
+            primary_key.clear();
+            break;
+        }
+        match passed_on.or(same_name) {
             Some(place) => primary_key.push(place),
             None => mistakes.push(
                 rule.mention_of(Clause::Projection).blame(

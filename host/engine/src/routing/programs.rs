@@ -50,7 +50,7 @@ impl Programs {
                 .map_err(|remarks| {
                     Error::all_of(remarks.iter().map(locate).collect()).unwrap_or_else(mistaken)
                 })?;
-            program.differences().iter().for_each(|remark| report.warn(rule.locate(remark)));
+            program.differences().iter().for_each(|remark| report.note(rule.locate(remark)));
             check_zone(rules, rule, &program)?;
             for column in coarsened(&program, source) {
                 let problem = Error::definition(format!(

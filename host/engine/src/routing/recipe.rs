@@ -24,6 +24,8 @@ pub struct Recipe {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former_names: FormerNames,
     pub zone: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_several_sinks: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -138,6 +140,7 @@ impl Recipe {
             masks: plan.masks(),
             former_names: plan.former_names.clone(),
             zone: rules.settings.zone.name().to_owned(),
+            has_several_sinks: rules.sink.count() > 1,
         }
     }
 

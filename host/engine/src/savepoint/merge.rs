@@ -40,7 +40,7 @@ pub fn check_mergeable(parts: &[Savepoint]) -> Result<()> {
                 "the shards {} and {} had different versions of the plugin `{plugin}`",
                 parts[0].label.shard, label.shard
             ))
-            .with_fix("swap the same one into all, as with `inlet plugin swap --state`, and take the savepoint again"));
+            .with_fix("swap the same one into all, and take the savepoint again"));
         }
     }
     Ok(())

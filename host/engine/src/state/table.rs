@@ -1,7 +1,5 @@
 //! A table as the state keeps it. These types are part of the state's format.
 
-use std::collections::BTreeMap;
-
 use inlet_core::{Column, Result, Table, TableName};
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +32,7 @@ impl SavedTable {
     pub fn restore(self) -> Result<Table> {
         let Self { name, columns, primary_key, partition_keys, comment } = self;
         let columns = (0..).zip(columns).map(|(id, column)| column.restore(id)).collect::<Result<_>>()?;
-        Ok(Table { name, columns, primary_key, partition_keys, options: BTreeMap::new(), comment })
+        Ok(Table { partition_keys, comment, ..Table::new(name, columns, primary_key) })
     }
 }
 

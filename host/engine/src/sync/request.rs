@@ -84,7 +84,7 @@ pub fn request_resnapshot(
     entries.extend(request.as_ref().map(Request::entry).transpose()?);
     if entries.is_empty() {
         return Err(Error::definition(format!("{NO_MATCH} `{}`", pattern.text()))
-            .with_fix("name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them"));
+            .with_fix("name a source table or a sink table, as DATABASE.TABLE"));
     }
     log.append(entries).map(|()| Granted { request, resumed })
 }

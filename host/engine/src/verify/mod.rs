@@ -180,7 +180,7 @@ fn check_columns(router: &Router, names: &[String]) -> Result<()> {
     // Another shard's table may have it.
     unknown.filter(|_| !router.rules.is_partial).map_or(Ok(()), |name| {
         Err(Error::definition(format!("--ignore-columns: no table has a column `{name}`"))
-            .with_fix("name columns as the sink's tables have them: `inlet check` lists them"))
+            .with_fix("name columns as the sink's tables have them: `inlet check PIPELINE.yaml` lists them"))
     })
 }
 

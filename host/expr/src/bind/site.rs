@@ -57,7 +57,7 @@ impl Site<'_, '_> {
         self.binder.formula.former_meanings.push(format!("{meaning}, which is written {former}"));
         self.note_difference(
             format!("this means what it says; in Flink CDC, {meaning}"),
-            format!("nothing, unless you want that result: then write {former}"),
+            format!("for that result, write {former}"),
         );
     }
 
@@ -194,7 +194,7 @@ impl Site<'_, '_> {
         if is_reached {
             self.note_difference(
                 format!("`{}` gives NULL when it meets NULL; Flink CDC fails there", self.name),
-                "nothing, if NULL is what you want; otherwise use IFNULL",
+                "for another value than NULL, use IFNULL",
             );
         }
     }

@@ -57,7 +57,7 @@ pub(super) fn cast_node(site: &mut Site, index: usize, target: DataType, is_try:
         }
         (Binary, Text) => site.note_difference(
             "the bytes are read as UTF-8; Flink CDC gives the address of Java's array",
-            "nothing, if they hold text; otherwise use TO_BASE64",
+            "for bytes that aren't text, use TO_BASE64",
         ),
         (Text | Instant, Timestamp) => zone = site.zone(),
         (Boolean | Number | Text, Boolean | Number) | (Date, Timestamp) => {}

@@ -42,7 +42,7 @@ pub(super) fn order(mut site: Site, relation: Relation) -> Checked<Node> {
     if is_long(0) && is_long(1) && is_decimal(java_type(&site, 0)) != is_decimal(java_type(&site, 1)) {
         site.note_difference(
             "these numbers are compared exactly; Flink CDC rounds both to DOUBLE first",
-            "nothing, unless you want that rounding: then CAST both to DOUBLE",
+            "for that rounding, CAST both to DOUBLE",
         );
     }
     site.null_aware(DataType::Boolean, Nulls::Never, move |call| {
@@ -168,7 +168,7 @@ fn note_equality_by_value(site: &mut Site, indexes: &[usize]) {
     if let Some((_, other)) = others.iter().find(differs) {
         site.note_difference(
             format!("{subject} and {other} are compared by value; Flink CDC may find them unequal whatever they hold"),
-            "nothing, if equal values should match",
+            "to have both agree, CAST them to one type",
         );
     }
 }

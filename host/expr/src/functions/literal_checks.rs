@@ -59,7 +59,7 @@ pub(crate) fn literal_difference(clause: Clause, function: &Function, arguments:
     let (message, fix) = match function.name {
         "LIKE" => (
             "this is SQL's LIKE, as its pattern has `%`; Flink CDC searches for it as a regular expression",
-            "nothing, if `%` stands for any text; to search by regular expression, use REGEXP_INSTR(…) > 0",
+            "to search by regular expression, use REGEXP_INSTR(…) > 0",
         ),
         "DATE_FORMAT" | "FROM_UNIXTIME" => (
             "this looks like MySQL's pattern, and is read as Java's",

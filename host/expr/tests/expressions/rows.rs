@@ -58,6 +58,7 @@ pub fn batch(columns: &[(&str, &str, Value)]) -> ChangeBatch {
         columns,
         primary_key: vec![0],
         partition_keys: Vec::new(),
+        is_key_implicit: false,
         options: Default::default(),
         comment: None,
     };

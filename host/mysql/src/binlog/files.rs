@@ -73,7 +73,7 @@ fn check_unclosed(previous: &Path, mut format_description: Event<'_>) -> Result<
         ))
         .with_fix("fetch that file again")),
         _started_at => {
-            tracing::warn!("{name} has no closing event: taking it that the server crashed there");
+            tracing::info!("note: {name} has no closing event: taking it that the server crashed there");
             Ok(())
         }
     }

@@ -26,13 +26,16 @@ pub struct LoggedQuery<'a> {
     database: &'a [u8],
     status: Cursor<'a>,
     has_failed: bool,
+    is_in_transaction: bool,
 }
 
 pub struct Query {
+    /// It came after a BEGIN.
+    pub is_in_transaction: bool,
     pub sql: String,
     pub session: Session,
     /// The default for a new database.
-    pub server_charset: String,
+    pub server_charset: Option<String>,
     /// A value that doesn't fit fails the statement, and isn't cut.
     pub is_strict: bool,
     /// It's atomic DDL that had an effect. One that IF NOT EXISTS skipped is logged too, without this.
@@ -53,7 +56,11 @@ impl<'a> LoggedQuery<'a> {
         body.take(if event.kind == event::EXECUTE_LOAD_QUERY { 13 } else { 0 })?;
         let status = Cursor(body.take(status_length)?);
         let database = &body.take(database_length + 1)?[..database_length];
-        Ok(Self { sql: body.0, database, status, has_failed })
+        Ok(Self { sql: body.0, database, status, has_failed, is_in_transaction: false })
+    }
+
+    pub fn within_transaction(self, is_in_transaction: bool) -> Self {
+        Self { is_in_transaction, ..self }
     }
 
     pub fn decode(&self, is_mariadb: bool, charsets: &Charsets) -> Result<Query> {
@@ -69,9 +76,14 @@ impl<'a> LoggedQuery<'a> {
                 17 => changed_catalog = true,
                 0 => has_old_timestamps = status.le(4)? & EXPLICIT_TIMESTAMPS == 0 && is_mariadb,
                 16 => has_old_timestamps = status.u8()? == 0,
+                // It comes last.
                 130 => {
                     has_no_effect = status.u8()? & UNFINISHED_ALTER != 0;
                     break;
+                }
+                131 => {
+                    let pairs = status.u8()?;
+                    status.take(4 * usize::from(pairs))?;
                 }
                 7 | 8 => _ = status.take(2)?,
                 13 | 128 => _ = status.take(3)?,
@@ -83,11 +95,9 @@ impl<'a> LoggedQuery<'a> {
                 _ => break,
             }
         }
-        // Most need no table of their character set.
-        let charset =
-            if self.sql.is_ascii() { "binary".to_owned() } else { charset_of_id(collations as u16) };
+
         Ok(Query {
-            sql: charsets.decode_lossy(&charset, self.sql)?,
+            sql: charsets.decode_statement(collations as u16, self.sql)?,
             session: Session {
                 database: String::from_utf8_lossy(self.database).into_owned(),
                 is_mariadb,
@@ -106,6 +116,7 @@ impl<'a> LoggedQuery<'a> {
             changed_catalog,
             has_no_effect,
             has_failed: self.has_failed,
+            is_in_transaction: self.is_in_transaction,
             databases,
         })
     }

@@ -380,7 +380,7 @@ impl Reader {
             self.prepared.take(&xa::id_in(id));
             self.finish_transaction();
         } else {
-            return Ok(Some(Found::Statement(logged)));
+            return Ok(Some(Found::Statement(logged.within_transaction(open.is_explicit))));
         }
         Ok(None)
     }

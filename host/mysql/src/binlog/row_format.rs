@@ -10,15 +10,19 @@ use super::table_map::{LoggedColumn, TableMap};
 use crate::COPY_AGAIN;
 use crate::cursor::{Cursor, Malformed, Parsed, bit};
 use crate::schema::{CapturedColumn, CapturedTable, ColumnKind};
+use crate::server::Quirks;
 use crate::values::decimal::Groups;
+use crate::values::json::Spelling;
 use crate::values::temporal::{Moment, binlog_timestamp};
 use crate::values::{Charset, Charsets, ColumnBuilder, geometry, json, json_diff, mariadb};
+
+const ALIBABA_ROW_ID: &str = "__#alibaba_rds_row_id#__";
 
 pub struct RowFormat {
     pub table: Arc<CapturedTable>,
     cells: Vec<Cell>,
-    /// MariaDB adds a hidden BIGINT for each UNIQUE key that it keeps as a hash.
-    hidden_hashes: usize,
+    /// Each is a BIGINT after the others: MariaDB's hash for a UNIQUE key, or Alibaba's row id.
+    hidden_columns: usize,
     /// Neither the catalog nor the binlog gives every label of an ENUM or a SET, so only a SELECT shows its values.
     pub lacks_labels: bool,
 }
@@ -67,25 +71,38 @@ enum Cell {
     },
     Json {
         prefix: usize,
+        spelling: Spelling,
     },
 }
 
 impl RowFormat {
-    pub fn new(table: Arc<CapturedTable>, map: &TableMap) -> Result<Self> {
+    pub fn new(table: Arc<CapturedTable>, map: &TableMap, quirks: Quirks) -> Result<Self> {
         let tracked = table.definition.columns.len();
         let is_hash = |logged: &&LoggedColumn| {
             logged.code == code::LONGLONG
                 && logged.name.as_ref().is_none_or(|name| name.starts_with("DB_ROW_HASH_"))
         };
         let may_hash = map.is_mariadb && table.definition.may_have_hashes;
-        let hidden_hashes = map.columns.iter().skip(tracked).filter(|_| may_hash).filter(is_hash).count();
-        if map.columns.len() != tracked + hidden_hashes {
+        let hidden_columns =
+            match map.columns.get(tracked..) {
+                Some([last])
+                    if last.code == code::LONGLONG
+                        && last.name.as_ref().map_or(
+                            quirks.has_row_ids && table.definition.lacks_declared_key(),
+                            |name| name == ALIBABA_ROW_ID,
+                        ) =>
+                {
+                    1
+                }
+                extra => extra.into_iter().flatten().filter(|_| may_hash).filter(is_hash).count(),
+            };
+        if map.columns.len() != tracked + hidden_columns {
             return Err(mismatch(format!("{} columns, and we know of {tracked}", map.columns.len()))
                 .within(&table.table.name));
         }
         let cell = |(index, logged)| {
             let column = table.column(index);
-            Cell::new(column, logged, &table.charsets)
+            Cell::new(column, logged, &table.charsets, quirks)
                 .within(|| format!("{}, column `{}`", table.table.name, column.definition.name))
         };
         let cells = map.columns[..tracked].iter().enumerate().map(cell).collect::<Result<_>>()?;
@@ -95,11 +112,11 @@ impl RowFormat {
             .iter()
             .zip(&map.columns)
             .any(|(tracked, logged)| tracked.has_unsure_labels && logged.name.is_none());
-        Ok(Self { cells, hidden_hashes, lacks_labels, table })
+        Ok(Self { cells, hidden_columns, lacks_labels, table })
     }
 
     pub fn columns(&self) -> usize {
-        self.cells.len() + self.hidden_hashes
+        self.cells.len() + self.hidden_columns
     }
 
     pub fn check_whole_rows(&self, event: &RowsEvent<'_>) -> Result<()> {
@@ -132,7 +149,7 @@ impl RowFormat {
         const HAS_PARTIAL_JSON: u64 = 1;
         let (nulls, mut documents) = (image.take(self.cells.len().div_ceil(8))?, Vec::new());
         for (index, (cell, column)) in self.cells.iter().zip(&mut *columns).enumerate() {
-            if let Cell::Json { prefix } = cell {
+            if let Cell::Json { prefix, .. } = cell {
                 documents.push((!bit(nulls, index)).then(|| Cursor(image.0).prefixed(*prefix)).transpose()?);
             }
             if bit(nulls, index) { column.push_null() } else { cell.decode(image, column)? }
@@ -147,7 +164,7 @@ impl RowFormat {
             let document = matches!(cell, Cell::Json { .. }).then(|| documents.next()).flatten();
             match (cell, document) {
                 _ if bit(nulls, index) => column.push_null(),
-                (Cell::Json { prefix }, Some((number, old))) if bit(partial, number) => {
+                (Cell::Json { prefix, .. }, Some((number, old))) if bit(partial, number) => {
                     let (old, changes) = (old.ok_or(Malformed)?, image.prefixed(*prefix)?);
                     column.push_with(|out| json_diff::write_patched(old, changes, out))?;
                 }
@@ -167,7 +184,12 @@ fn mismatch(logged: String) -> Error {
 }
 
 impl Cell {
-    fn new(column: CapturedColumn<'_>, logged: &LoggedColumn, charsets: &Charsets) -> Result<Self> {
+    fn new(
+        column: CapturedColumn<'_>,
+        logged: &LoggedColumn,
+        charsets: &Charsets,
+        quirks: Quirks,
+    ) -> Result<Self> {
         use ColumnKind::*;
         let definition = column.definition;
         if let Some(name) =
@@ -194,6 +216,8 @@ impl Cell {
             (Double, RoundedDouble(_)) => Self::Double,
             (Enum(logged), Enum(tracked)) => Self::Enum { bytes: prefix, labels: labels(logged, tracked) },
             (Set(logged), Set(tracked)) => Self::Set { bytes: prefix, labels: labels(logged, tracked) },
+            // That's how MariaDB logs it.
+            (VarBinary(_), Vector) => Self::Text { prefix, charset: Charset::Unchanged },
             (Binary(4), Inet4) | (Binary(16), Inet6 | Uuid) => Self::Identifier,
             (logged, tracked) if logged != *tracked => {
                 return Err(mismatch(format!("the type {logged:?}, not {tracked:?}")));
@@ -222,7 +246,7 @@ impl Cell {
                 Self::Text { prefix, charset: charset()? }
             }
             (Binary(length), _) => Self::Padded { prefix, length: length as usize },
-            (Json, _) => Self::Json { prefix },
+            (Json, _) => Self::Json { prefix, spelling: quirks.json },
             (other, _) => return Err(mismatch(format!("the type {other:?}"))),
         })
     }
@@ -275,8 +299,8 @@ impl Cell {
                 None => column.fail(mismatch("an ENUM label that we don't know".to_owned())),
             },
             Self::Set { bytes, labels } => push_set(image.le(*bytes)?, labels, column)?,
-            Self::Json { prefix } => {
-                column.push_with(|out| json::write_text(image.prefixed(*prefix)?, out))?
+            Self::Json { prefix, spelling } => {
+                column.push_with(|out| json::write_text(image.prefixed(*prefix)?, *spelling, out))?
             }
         }
         Ok(())

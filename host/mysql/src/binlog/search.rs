@@ -120,7 +120,9 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
         stop_if(reader.mark() >= head || reader.last_commit_time().is_some_and(|time| time >= millis))
     })?;
     if millis > inlet_core::now_millis() {
-        tracing::warn!("that time is still to come: starting at the binlog's end");
+        tracing::warn!(
+            "that time is still to come: starting at the binlog's end (fix: check `scan.startup.timestamp-millis`)"
+        );
     }
     Ok(reader.position())
 }

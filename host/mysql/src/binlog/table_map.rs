@@ -64,7 +64,7 @@ impl TableMap {
             true => &[STRING, VARCHAR, BLOB, COMPRESSED_VARCHAR, COMPRESSED_BLOB, GEOMETRY],
             false => &[STRING, VARCHAR, BLOB, VECTOR],
         };
-        let charset = |value: &mut Cursor<'_>| Ok(Some(charset_of_id(value.packed()? as u16)));
+        let charset = |value: &mut Cursor<'_>| Ok(charset_of_id(value.packed()? as u16));
         let count = self.columns.len();
         match field {
             // Signedness, most significant bit first.

@@ -3,7 +3,7 @@
 use std::net::{TcpStream, ToSocketAddrs};
 use std::str::FromStr;
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, ErrorKind, Result};
 
 use super::login::log_in;
 use super::{Login, Packets, check_packet};
@@ -14,6 +14,8 @@ const COM_QUERY: u8 = 0x03;
 const COM_STMT_PREPARE: u8 = 0x16;
 const COM_STMT_EXECUTE: u8 = 0x17;
 const COM_STMT_CLOSE: u8 = 0x19;
+pub(super) const OLDEST_MYSQL: (u16, u16, u16) = (5, 7, 0);
+const OLDEST_MARIADB: (u16, u16, u16) = (10, 5, 0);
 const NULL_CELL: u8 = 0xfb;
 
 /// Text comes in each column's own character set, as in the binlog, so that one decoder serves both.
@@ -40,6 +42,15 @@ impl Flavor {
         let text = text.strip_prefix("5.5.5-").filter(|_| is_mariadb).unwrap_or(text);
         let mut numbers = text.split(|c: char| !c.is_ascii_digit()).map(|digits| digits.parse().ok());
         Some(Self { is_mariadb, version: (numbers.next()??, numbers.next()??, numbers.next()??) })
+    }
+
+    fn supported(version: &str) -> Result<Self> {
+        let is_supported =
+            |flavor: &Self| flavor.version >= if flavor.is_mariadb { OLDEST_MARIADB } else { OLDEST_MYSQL };
+        Self::parse(version).filter(is_supported).ok_or_else(|| {
+            Error::fatal(format!("the version {version} isn't supported"))
+                .with_fix("use MySQL 5.7 or later, or MariaDB 10.5 or later")
+        })
     }
 
     pub fn is_mysql_from(self, version: (u16, u16, u16)) -> bool {
@@ -81,12 +92,22 @@ impl Connection {
     fn open_impatient(login: &Login) -> Result<Self> {
         let mut packets = Packets::new(connect(login)?);
         packets.set_timeout(login.connect_timeout)?;
-        let flavor = log_in(&mut packets, login)?;
+        if !log_in(&mut packets, login)? {
+            return Self::open_impatient(login);
+        }
         packets.set_timeout(login.silence())?;
-        let mut connection = Self { packets, flavor };
+        let mut connection = Self { packets, flavor: Flavor::default() };
+        // A proxy greets with a version of its own.
+        let flavor = Flavor::supported(connection.query_row("SELECT VERSION()")?.text(0))?;
+        connection.flavor = flavor;
         let time_limit = if flavor.is_mariadb { "max_statement_time" } else { "max_execution_time" };
         connection.query(&format!("{SESSION}, {time_limit} = 0"))?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")?;
+        if flavor.is_mysql_from((8, 0, 30)) {
+            // The binlog has such a key, whether or not the catalog shows it. A proxy may not know the variable.
+            let shown = connection.query("SET SESSION show_gipk_in_create_table_and_information_schema = ON");
+            shown.err().filter(|error| error.kind() == ErrorKind::Transient).map_or(Ok(()), Err)?;
+        }
         Ok(connection)
     }
 

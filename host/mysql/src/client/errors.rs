@@ -47,7 +47,7 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
                 .with_fix("give each reader of this server its own `server-id`");
         }
         1236 => &format!(
-            "if that part of the binlog was purged, its changes are gone: {COPY_ALL_AGAIN}, and raise \
+            "if that part of the binlog was purged, its changes are gone: {COPY_ALL_AGAIN}. Also raise \
              binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
         ),
         // Too many connections, a shutdown, a lock wait, a killed query or connection, a network

@@ -8,6 +8,8 @@ use mysql_common::packets::{AuthPlugin, AuthSwitchRequest, HandshakePacket, Hand
 use mysql_common::proto::{MyDeserialize, MySerialize};
 
 use super::{Flavor, Login, Packets, check_packet};
+use crate::client::connection::OLDEST_MYSQL;
+use crate::client::tls::Tls;
 
 const MAX_PACKET: u32 = 1 << 30;
 const UTF8MB4: u8 = 45;
@@ -42,18 +44,13 @@ impl Context for &Secrets<'_> {
     }
 }
 
-pub fn log_in(packets: &mut Packets, login: &Login) -> Result<Flavor> {
+/// `false` when it must be done again, on a new connection.
+pub fn log_in(packets: &mut Packets, login: &Login) -> Result<bool> {
     let not_mysql =
         || Error::fatal("it doesn't answer as MySQL does").with_fix("check `hostname` and `port`");
     let greeting = HandshakePacket::deserialize((), &mut ParseBuf(check_packet(packets.read()?)?))
         .map_err(|_| not_mysql())?
         .into_owned();
-    let version = greeting.server_version_str();
-    let flavor = Flavor::parse(&version).ok_or_else(not_mysql)?;
-    if flavor.version < if flavor.is_mariadb { (10, 5, 0) } else { (5, 7, 0) } {
-        return Err(Error::fatal(format!("the version {version} isn't supported"))
-            .with_fix("use MySQL 5.7 or later, or MariaDB 10.5 or later"));
-    }
 
     let mut capabilities = CapabilityFlags::CLIENT_PROTOCOL_41
         | CapabilityFlags::CLIENT_LONG_PASSWORD
@@ -68,7 +65,13 @@ pub fn log_in(packets: &mut Packets, login: &Login) -> Result<Flavor> {
         let mut request = Vec::new();
         SslRequest::new(capabilities, MAX_PACKET, UTF8MB4).serialize(&mut request);
         packets.reply(&request)?;
-        packets.encrypt(tls)?;
+        // Older releases were built with a library that ends at TLS 1.1.
+        let is_old = Flavor::parse(&greeting.server_version_str())
+            .is_some_and(|it| !it.is_mariadb && it.version < (5, 7, 28));
+        match packets.encrypt(tls) {
+            Err(_) if is_old && login.tls.as_ref().is_some_and(Tls::give_up) => return Ok(false),
+            outcome => outcome?,
+        }
     }
 
     let mut secrets = Secrets { password: &login.password, scramble: greeting.nonce(), is_encrypted };
@@ -79,7 +82,7 @@ pub fn log_in(packets: &mut Packets, login: &Login) -> Result<Flavor> {
     let mut response = Vec::new();
     HandshakeResponse::new(
         proof.data(),
-        flavor.version,
+        OLDEST_MYSQL,
         user,
         None::<&[u8]>,
         Some(first_plugin),
@@ -93,7 +96,7 @@ pub fn log_in(packets: &mut Packets, login: &Login) -> Result<Flavor> {
     for _ in 0..MAX_STEPS {
         let packet = check_packet(packets.read()?)?;
         let answer = match packet {
-            [0x00, ..] => return Ok(flavor),
+            [0x00, ..] => return Ok(true),
             [0x01, challenge @ ..] => plugin.run(&secrets, challenge),
             _ => {
                 let switch =

@@ -1,6 +1,7 @@
 //! Encrypted connections, and how far the server's certificate is checked.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use inlet_core::{Context, Error, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -30,6 +31,8 @@ pub enum Mode {
 pub struct Tls {
     mode: Mode,
     config: Arc<ClientConfig>,
+    /// The server's TLS is too old for us, and the mode lets us do without.
+    is_given_up: Arc<AtomicBool>,
 }
 
 impl Tls {
@@ -65,12 +68,21 @@ impl Tls {
                 ))))
             }
         };
-        Ok(Self { mode, config: Arc::new(config) })
+        Ok(Self { mode, config: Arc::new(config), is_given_up: Arc::default() })
+    }
+
+    /// After a handshake has failed with a server that may have no TLS 1.2. Gives whether to try a plain connection.
+    pub fn give_up(&self) -> bool {
+        let may_be_plain = self.mode == Mode::Preferred;
+        if may_be_plain && !self.is_given_up.swap(true, Ordering::Relaxed) {
+            tracing::info!("note: the server has no TLS 1.2, so its connections aren't encrypted");
+        }
+        may_be_plain
     }
 
     /// `None` when the connection may stay plain.
     pub fn start(&self, hostname: &str, is_offered: bool) -> Result<Option<ClientConnection>> {
-        match (is_offered, self.mode) {
+        match (is_offered && !self.is_given_up.load(Ordering::Relaxed), self.mode) {
             (false, Mode::Preferred) => Ok(None),
             (false, _) => {
                 Err(Error::fatal("the server doesn't offer TLS, and the source's settings require it")

@@ -6,10 +6,9 @@ mod tls;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use inlet_core::options::choose;
-use inlet_core::units::{number_in, parse_duration, split_list};
+use inlet_core::units::{duration_in, number_in, split_list};
 use inlet_core::{
     Error, Mention, Options, Place, Result, RowKind, Selection, Selector, Shard, Share, TableName,
 };
@@ -209,7 +208,7 @@ fn read_server(options: &Options, base: &Path, is_batch: bool) -> Option<ServerC
         port: options.number("port")?,
         username: options.text("username")?,
         password: options.text("password")?,
-        connect_timeout: options.parsed("connect.timeout", parse_duration)?.max(Duration::from_millis(1)),
+        connect_timeout: options.parsed("connect.timeout", duration_in("1ms", "36500d"))?,
         max_retries: options.number("connect.max-retries")?,
     };
     Some(ServerConfig {

@@ -59,6 +59,11 @@ impl<'a> ChunkKey<'a> {
         matches!(self.table.definition.columns[only].kind, ColumnKind::Integer { .. })
     }
 
+    /// A unique key's name may not be known, and a wrong one fails the query.
+    pub fn index_hint(&self) -> &'static str {
+        if self.table.definition.lacks_declared_key() { "" } else { "FORCE INDEX (PRIMARY)" }
+    }
+
     pub fn names(&self) -> String {
         self.columns
             .iter()

@@ -220,8 +220,7 @@ impl Copier {
         let passed = copy.method.filter(batch, self.next_job, &mut self.link)?;
         if self.started().map(|copy| copy.method.held_bytes()).sum::<usize>() > self.settings.memory / 2 {
             tracing::warn!(
-                "the tables changed too much while chunks were read: trying smaller ones. \
-                 If this goes on, raise `memory.budget`"
+                "the tables changed too much while chunks were read: trying smaller ones (fix: if this goes on, raise `memory.budget`)"
             );
             for copy in self.tables.values_mut().filter(|copy| copy.method.held_bytes() > 0) {
                 copy.method.discard_open_jobs();

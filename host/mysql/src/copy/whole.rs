@@ -194,7 +194,7 @@ impl Scan {
     fn lock(&self, mut connection: Connection) -> Result<Connection> {
         let name = &self.table.table.name;
         tracing::warn!(
-            "{name} has no key to copy it by, and keeps changing: holding its writers off for a moment"
+            "{name} has no key to copy it by, and keeps changing: holding its writers off for a moment (fix: give it a primary key)"
         );
         connection.query(&format!("SET innodb_lock_wait_timeout = {}", LOCK_PATIENCE.as_secs()))?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;

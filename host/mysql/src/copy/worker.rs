@@ -22,7 +22,6 @@ const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 4 << 20;
 /// A chunk is given up at this many times its planned size, if it can be cut smaller.
 const MAX_OVERSHOOT: usize = 2;
-const BY_KEY: &str = "FORCE INDEX (PRIMARY) WHERE";
 
 pub struct Job {
     pub id: u64,
@@ -155,7 +154,8 @@ impl Worker<'_> {
             self.report(News::Upper(upper.clone()));
         }
         let clause = format!(
-            "{BY_KEY} {} AND {}",
+            "{} WHERE {} AND {}",
+            ChunkKey::of(&range.table).index_hint(),
             self.on_own_server(),
             ChunkKey::of(&range.table).condition(range.lower.as_ref(), upper.as_ref())
         );
@@ -181,8 +181,9 @@ fn find_upper(range: &KeyRange, connection: &mut Connection) -> Result<Option<Bo
     let (table, key) = (&range.table, ChunkKey::of(&range.table));
     let (names, after) = (key.names(), key.condition(range.lower.as_ref(), None));
     let sql = format!(
-        "SELECT {names} FROM {} {BY_KEY} {after} ORDER BY {names} LIMIT 1 OFFSET {}",
+        "SELECT {names} FROM {} {} WHERE {after} ORDER BY {names} LIMIT 1 OFFSET {}",
         quote_table(&table.table.name),
+        key.index_hint(),
         range.rows - 1
     );
     let columns = || key.columns.iter().map(|&index| table.column(index));

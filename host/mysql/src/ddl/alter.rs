@@ -7,6 +7,8 @@ use super::column::WrittenColumn;
 use super::create::{CONSTRAINTS, Options, key_names};
 use super::lexer::{Token, Tokens};
 use crate::ddl::ForeignKey;
+use crate::ddl::create::unique_key;
+use crate::schema::UniqueKey;
 
 /// The starts of clauses that change neither columns, keys nor rows.
 const HARMLESS: &[&str] = &[
@@ -15,8 +17,6 @@ const HARMLESS: &[&str] = &[
     "DROP CHECK",
     "DROP PERIOD",
     "UPGRADE PARTITIONING",
-    "RENAME INDEX",
-    "RENAME KEY",
     "ALTER",
     "ENABLE KEYS",
     "DISABLE KEYS",
@@ -114,8 +114,11 @@ pub enum Clause {
     IfItFits(Box<Clause>),
     AddKey(Vec<String>),
     DropKey,
-    /// On MariaDB, a UNIQUE key.
-    Unique,
+    AddUnique(UniqueKey),
+    DropIndex(String),
+    RenameIndex(String, String),
+    /// On MariaDB, a UNIQUE key of any kind.
+    MayHash,
     SetDefault(String),
     SetInvisible(String, bool),
     Options(Options),
@@ -123,11 +126,17 @@ pub enum Clause {
     Convert(Options),
 }
 
+impl Clause {
+    pub fn dropping_index(name: &str) -> Self {
+        if name.eq_ignore_ascii_case("PRIMARY") { Self::DropKey } else { Self::DropIndex(name.to_owned()) }
+    }
+}
+
 impl Alter {
-    pub fn of(name: TableName, clause: Clause) -> Self {
+    pub fn of(name: TableName, clauses: Vec<Clause>) -> Self {
         Self {
             name,
-            clauses: Some(vec![clause]),
+            clauses: Some(clauses),
             new_name: None,
             partner: None,
             row_change: None,
@@ -147,7 +156,7 @@ pub fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Alter> {
         tokens.skip();
     }
     let clauses =
-        Some(Vec::from_iter((session.is_mariadb && tokens.contains("UNIQUE")).then_some(Clause::Unique)));
+        Some(Vec::from_iter((session.is_mariadb && tokens.contains("UNIQUE")).then_some(Clause::MayHash)));
     let mut alter =
         Alter { name, clauses, new_name: None, partner: None, row_change, foreign_keys: Vec::new() };
     let mut rest = tokens.before("PARTITION BY").before("REMOVE PARTITIONING");
@@ -220,6 +229,7 @@ fn parse_clause(mut tokens: Tokens<'_>, session: &Session) -> Option<Vec<Clause>
         );
     } else if verb(&mut tokens, "ADD") {
         for item in tokens.group().unwrap_or(tokens).split_at_commas() {
+            clauses.extend(unique_key(item).map(Clause::AddUnique));
             match CONSTRAINTS.iter().any(|word| item.starts_with(word)) {
                 true => clauses
                     .extend(Some(key_names(item)?).filter(|names| !names.is_empty()).map(Clause::AddKey)),
@@ -231,11 +241,14 @@ fn parse_clause(mut tokens: Tokens<'_>, session: &Session) -> Option<Vec<Clause>
         clauses.push(Clause::Replace(column.definition.name.clone(), column));
     } else if verb(&mut tokens, "CHANGE") {
         clauses.push(Clause::Replace(name(&mut tokens)?, WrittenColumn::parse(tokens, session)?));
+    } else if tokens.accept_any(&["RENAME INDEX", "RENAME KEY"]) {
+        clauses
+            .push(Clause::RenameIndex(name(&mut tokens)?, tokens.accept("TO").then(|| name(&mut tokens))??));
     } else if verb(&mut tokens, "RENAME") {
         clauses.push(Clause::Rename(name(&mut tokens)?, tokens.accept("TO").then(|| name(&mut tokens))??));
     } else if tokens.accept_any(&["DROP INDEX", "DROP KEY", "DROP CONSTRAINT"]) {
         tokens.accept("IF EXISTS");
-        clauses.extend(tokens.name()?.eq_ignore_ascii_case("PRIMARY").then_some(Clause::DropKey));
+        clauses.push(Clause::dropping_index(tokens.name()?));
     } else if tokens.accept("DROP PRIMARY KEY") {
         clauses.push(Clause::DropKey);
     } else if verb(&mut tokens, "DROP") {

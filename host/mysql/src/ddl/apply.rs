@@ -4,7 +4,7 @@ use inlet_core::Position;
 
 use super::Clause;
 use super::column::Decode;
-use crate::schema::{ColumnDefinition, TableDefinition};
+use crate::schema::{ColumnDefinition, TableDefinition, UniqueKey};
 
 /// As the server does it: clauses name the old columns, and positions the new ones, in the order written.
 /// Also gives the clauses that took effect. `None` when one doesn't fit the table as we know it.
@@ -25,14 +25,14 @@ pub fn apply<'a>(
     for clause in &clauses {
         match clause {
             Clause::Options(options) => options.apply_to(&mut table, of_database),
-            Clause::Unique => table.may_have_hashes = true,
+            Clause::MayHash => table.may_have_hashes = true,
             _ => {}
         }
     }
     let default = table.collation.clone();
     let id_of = |name: &str| Some(old.columns[old.find_column(name)?].id);
     let index_of = |table: &TableDefinition, id| table.columns.iter().position(|column| column.id == id);
-    let mut key: Vec<_> = old.key_ids();
+    let mut key = if old.lacks_declared_key() { Vec::new() } else { old.key_ids() };
     for clause in &clauses {
         let index = |name| index_of(&table, id_of(name)?);
         match clause {
@@ -80,6 +80,8 @@ pub fn apply<'a>(
         table.columns.iter().find(|column| column.id == id || is_namesake(column)).map(|column| column.id)
     };
     key = key.into_iter().filter_map(successor).collect();
+    let renamed = |name: &String| Some(table.column_with_id(successor(id_of(name)?)?)?.name.clone());
+    table.unique_keys = unique_keys_after(old, &clauses, renamed);
     for clause in &clauses {
         let names = match clause {
             Clause::Add(written) | Clause::Replace(_, written) if written.is_key => {
@@ -98,8 +100,38 @@ pub fn apply<'a>(
             .collect::<Option<_>>()?;
     }
     table.set_primary_key(key.into_iter().filter_map(|id| index_of(&table, id)).collect());
+    table.choose_key(&old.key_ids());
     let is_unique = |index: usize| table.find_column(&table.columns[index].name) == Some(index);
     (!table.columns.is_empty() && (0..table.columns.len()).all(is_unique)).then_some((table, clauses))
+}
+
+/// A key whose name is in doubt counts as dropped: the table is right without it.
+fn unique_keys_after(
+    old: &TableDefinition,
+    clauses: &[&Clause],
+    renamed: impl Fn(&String) -> Option<String>,
+) -> Vec<UniqueKey> {
+    let follow = |key: &UniqueKey| {
+        let mut new = UniqueKey { columns: key.columns.iter().filter_map(&renamed).collect(), ..key.clone() };
+        for clause in clauses {
+            match clause {
+                Clause::RenameIndex(from, to) if key.may_be_called(from) && !key.may_be_numbered => {
+                    new.name.clone_from(to)
+                }
+                Clause::DropIndex(name) | Clause::RenameIndex(name, _) if key.may_be_called(name) => {
+                    return None;
+                }
+                _ => {}
+            }
+        }
+        Some(new).filter(|new| !new.columns.is_empty())
+    };
+    let added = clauses.iter().filter_map(|clause| match clause {
+        Clause::AddUnique(key) => Some(key.clone()),
+        Clause::Add(written) | Clause::Replace(_, written) => written.unique_key(),
+        _ => None,
+    });
+    old.unique_keys.iter().filter_map(follow).chain(added).collect()
 }
 
 fn effective<'a>(old: &TableDefinition, written: &'a [Clause]) -> Vec<&'a Clause> {
@@ -120,7 +152,9 @@ fn effective<'a>(old: &TableDefinition, written: &'a [Clause]) -> Vec<&'a Clause
                 let drops_it = |earlier: &&Clause| matches!(earlier, Clause::Drop(it) if is_same(it, name));
                 old.find_column(name).is_some() && !clauses.iter().any(drops_it)
             }
-            Clause::AddKey(_) => old.primary_key.is_empty(),
+            Clause::AddKey(_) => old.lacks_declared_key(),
+            // Any index may have its name.
+            Clause::AddUnique(_) => false,
             _ => true,
         };
         clauses.extend(fits.then_some(&**optional));

@@ -4,7 +4,7 @@ use inlet_core::Position;
 
 use super::lexer::{Token, Tokens};
 use super::{Dialect, Session};
-use crate::schema::{ColumnDefinition, ColumnKind};
+use crate::schema::{ColumnDefinition, ColumnKind, UniqueKey};
 use crate::values::charset::{BINARY, charset_in};
 
 #[derive(Debug, PartialEq)]
@@ -12,6 +12,7 @@ pub struct WrittenColumn {
     /// Its collation is the one that it names, if any.
     pub definition: ColumnDefinition,
     pub is_key: bool,
+    pub is_unique: bool,
     /// Other than NULL.
     pub has_default: bool,
 
@@ -46,6 +47,10 @@ impl WrittenColumn {
         Some(column)
     }
 
+    pub fn unique_key(&self) -> Option<UniqueKey> {
+        self.is_unique.then(|| UniqueKey::new(None, vec![self.definition.name.clone()]))
+    }
+
     fn read_attributes(&mut self, mut tokens: Tokens<'_>) {
         let column = &mut self.definition;
         while !tokens.is_empty() {
@@ -53,7 +58,11 @@ impl WrittenColumn {
                 continue;
             } else if tokens.accept_any(&["UNSIGNED", "ZEROFILL"]) {
                 self.is_unsigned = true;
-            } else if tokens.accept_any(&["AUTO_INCREMENT", "SERIAL DEFAULT VALUE"]) {
+            } else if tokens.accept_any(&["UNIQUE KEY", "UNIQUE"]) {
+                self.is_unique = true;
+            } else if tokens.accept("SERIAL DEFAULT VALUE") {
+                (column.nullable, column.is_auto_increment, self.is_unique) = (false, true, true);
+            } else if tokens.accept("AUTO_INCREMENT") {
                 (column.nullable, column.is_auto_increment) = (false, true);
             } else if tokens.accept("NOT NULL") {
                 column.nullable = false;
@@ -74,12 +83,8 @@ impl WrittenColumn {
                 self.position = tokens.name().map_or(Position::Last, |name| Position::After(name.to_owned()));
             } else if tokens.accept("REFERENCES") {
                 tokens.table_name("");
-            } else if tokens.accept_any(&[
-                "UNIQUE KEY",
-                "DEFAULT NULL",
-                "COLUMN_FORMAT DEFAULT",
-                "STORAGE DEFAULT",
-            ]) || tokens.accept_any(&["SET DEFAULT", "SET NULL"])
+            } else if tokens.accept_any(&["DEFAULT NULL", "COLUMN_FORMAT DEFAULT", "STORAGE DEFAULT"])
+                || tokens.accept_any(&["SET DEFAULT", "SET NULL"])
             {
                 continue;
             } else if tokens.accept("NULL") {
@@ -163,6 +168,7 @@ pub fn parse_type(column: String, mut tokens: Tokens<'_>, session: &Session) -> 
     let mut written = WrittenColumn {
         definition: ColumnDefinition::new(column, ColumnKind::Text, !implies_not_null),
         is_key: false,
+        is_unique: name == "serial",
         has_default: false,
 
         position: Position::Last,

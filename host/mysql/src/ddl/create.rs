@@ -6,7 +6,7 @@ use super::column::{Decode, WrittenColumn, read_collation};
 use super::lexer::Tokens;
 use super::{Session, versioning_column};
 use crate::ddl::ForeignKey;
-use crate::schema::TableDefinition;
+use crate::schema::{TableDefinition, UniqueKey};
 
 pub const CONSTRAINTS: &[&str] = &[
     "CONSTRAINT",
@@ -25,6 +25,7 @@ pub const CONSTRAINTS: &[&str] = &[
 pub struct WrittenTable {
     columns: Vec<WrittenColumn>,
     key: Vec<String>,
+    unique_keys: Vec<UniqueKey>,
     options: Options,
     is_versioned: bool,
     may_have_hashes: bool,
@@ -75,10 +76,12 @@ impl WrittenTable {
             table.foreign_keys.extend(ForeignKey::parse(item));
             if CONSTRAINTS.iter().any(|word| item.starts_with(word)) {
                 table.key.extend(key_names(item)?);
+                table.unique_keys.extend(unique_key(item));
                 continue;
             }
             let column = WrittenColumn::parse(item, session)?;
             table.key.extend(column.is_key.then(|| column.definition.name.clone()));
+            table.unique_keys.extend(column.unique_key());
             table.columns.push(column);
         }
         Some(table).filter(|table| !table.columns.is_empty())
@@ -104,6 +107,8 @@ impl WrittenTable {
         }
         self.is_versioned.then(versioning_column).into_iter().for_each(|column| table.push_column(column));
         table.set_primary_key(self.key.iter().map(|name| table.find_column(name)).collect::<Option<_>>()?);
+        table.unique_keys.clone_from(&self.unique_keys);
+        table.choose_key(&[]);
         Some(table)
     }
 }
@@ -115,4 +120,26 @@ pub fn key_names(mut constraint: Tokens<'_>) -> Option<Vec<String>> {
     }
     while constraint.name().is_some() {}
     constraint.group()?.split_at_commas().iter_mut().map(|part| part.name().map(str::to_owned)).collect()
+}
+
+/// `None` for another kind of constraint, and for one that may not be made.
+pub fn unique_key(mut constraint: Tokens<'_>) -> Option<UniqueKey> {
+    let has_symbol = constraint.accept("CONSTRAINT") && !constraint.starts_with("UNIQUE");
+    let symbol = has_symbol.then(|| constraint.name()).flatten();
+    constraint.accept_any(&["UNIQUE KEY", "UNIQUE INDEX", "UNIQUE"]).then_some(())?;
+    let has_name = !constraint.starts_with("USING") && !constraint.starts_with("IF NOT EXISTS");
+    let name = has_name.then(|| constraint.name()).flatten();
+    constraint.accept("USING BTREE");
+    unique_key_of(name.or(symbol), constraint)
+}
+
+/// Takes what follows the name, from the list of parts on. `None` unless each part is a whole column, in a B-tree.
+pub fn unique_key_of(name: Option<&str>, mut rest: Tokens<'_>) -> Option<UniqueKey> {
+    let column = |mut part: Tokens<'_>| {
+        let name = part.name()?.to_owned();
+        part.accept_any(&["ASC", "DESC"]);
+        part.is_empty().then_some(name)
+    };
+    let columns: Vec<_> = rest.group()?.split_at_commas().into_iter().map(column).collect::<Option<_>>()?;
+    (!columns.is_empty() && !rest.contains("USING HASH")).then(|| UniqueKey::new(name, columns))
 }

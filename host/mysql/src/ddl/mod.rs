@@ -23,7 +23,7 @@ pub use foreign_key::{Action, ForeignKey};
 pub use write::Target;
 
 /// What decides how a statement reads.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Session {
     pub database: String,
     pub is_mariadb: bool,
@@ -110,13 +110,7 @@ fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Statement> {
         match tokens.accept_any(&["DATABASE", "SCHEMA"]) {
             true => parse_database(tokens, true, database),
             false if tokens.accept("TABLE") => parse_create(tokens, or_replace, session),
-            false => {
-                let is_unique = session.is_mariadb && tokens.accept("UNIQUE INDEX") && tokens.skip_past("ON");
-                Some(Statement::Alter(Alter::of(
-                    tokens.table_name(database).filter(|_| is_unique)?,
-                    Clause::Unique,
-                )))
-            }
+            false => parse_create_index(tokens, or_replace, session).map(Statement::Alter),
         }
     } else if tokens.accept_any(&["ALTER DATABASE", "ALTER SCHEMA"]) {
         parse_database(tokens, false, database)
@@ -136,8 +130,9 @@ fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Statement> {
             tokens.split_at_commas().iter_mut().filter_map(|part| part.table_name(database)).collect(),
         ))
     } else if tokens.accept_any(&["DROP INDEX IF EXISTS", "DROP INDEX"]) {
-        let is_key = tokens.name()?.eq_ignore_ascii_case("PRIMARY") && tokens.accept("ON");
-        Some(Statement::Alter(Alter::of(tokens.table_name(database).filter(|_| is_key)?, Clause::DropKey)))
+        let clause = Clause::dropping_index(tokens.name()?);
+        let table = tokens.accept("ON").then(|| tokens.table_name(database))??;
+        Some(Statement::Alter(Alter::of(table, vec![clause])))
     } else if tokens.accept_any(&["DROP DATABASE", "DROP SCHEMA"]) {
         tokens.accept("IF EXISTS");
         Some(Statement::DropDatabase(tokens.name()?.to_owned()))
@@ -150,6 +145,21 @@ fn parse(mut tokens: Tokens<'_>, session: &Session) -> Option<Statement> {
     } else {
         write::parse(tokens, database).map(Statement::Write)
     }
+}
+
+/// `None` unless it may add or remove a unique key.
+fn parse_create_index(mut tokens: Tokens<'_>, or_replace: bool, session: &Session) -> Option<Alter> {
+    let is_unique = tokens.accept("UNIQUE INDEX");
+    (is_unique || or_replace && tokens.accept("INDEX")).then_some(())?;
+    let is_certain = !tokens.accept("IF NOT EXISTS") && !tokens.contains("USING HASH");
+    let name = tokens.name()?;
+    let table = tokens.skip_past("ON").then(|| tokens.table_name(&session.database))??;
+    let clauses = [
+        or_replace.then(|| Clause::dropping_index(name)),
+        create::unique_key_of(Some(name), tokens).filter(|_| is_unique && is_certain).map(Clause::AddUnique),
+        (is_unique && session.is_mariadb).then_some(Clause::MayHash),
+    ];
+    Some(Alter::of(table, clauses.into_iter().flatten().collect()))
 }
 
 fn parse_database(mut tokens: Tokens<'_>, is_new: bool, current: &str) -> Option<Statement> {

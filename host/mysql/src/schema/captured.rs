@@ -50,7 +50,9 @@ impl CapturedTable {
             .map(|(_, column)| column.to_lowercase())
             .collect();
         if let Some(missing) = as_text.iter().find(|wanted| definition.find_column(wanted).is_none()) {
-            tracing::warn!("`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column");
+            tracing::warn!(
+                "`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column (fix: check its name)"
+            );
         }
         let kept = |comment: &Option<String>| comment.clone().filter(|_| mapping.keeps_comments);
         let column = |column: &ColumnDefinition| {
@@ -65,6 +67,7 @@ impl CapturedTable {
         columns.shrink_to_fit();
         let table = Table {
             comment: kept(&definition.comment),
+            is_key_implicit: !definition.primary_key.is_empty() && definition.lacks_declared_key(),
             ..Table::new(name.clone(), columns, definition.primary_key.clone())
         };
         let warned = table.columns.iter().map(|_| AtomicBool::new(false)).collect();

@@ -8,6 +8,7 @@ use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::client::{Connection, TextRow, quote_name, quote_table, quote_text};
 use crate::config::selects;
 use crate::ddl;
+use crate::schema::UniqueKey;
 use crate::tables::shadows;
 
 /// The server opens each table for its estimate, which only serves the progress bar.
@@ -17,6 +18,8 @@ pub struct FoundTable {
     pub definition: TableDefinition,
     /// 0 when there are too many tables to ask.
     pub estimated_rows: u64,
+    /// The columns by which the server stores its rows.
+    clustering: Vec<String>,
 }
 
 pub fn matching(connection: &mut Connection, selection: &Selection) -> Result<Vec<TableName>> {
@@ -51,7 +54,11 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         _ => {}
     }
     let rows = if names.len() <= MAX_ESTIMATED_TABLES { "TABLE_ROWS" } else { "0" };
-    let empty = |name: TableName| FoundTable { definition: TableDefinition::new(name), estimated_rows: 0 };
+    let empty = |name: TableName| FoundTable {
+        definition: TableDefinition::new(name),
+        estimated_rows: 0,
+        clustering: Vec::new(),
+    };
     let mut tables: BTreeMap<_, _> = names.into_iter().map(|name| (name.clone(), empty(name))).collect();
     let mut for_each = |select: &str, order: &str, take: &dyn Fn(&mut FoundTable, &TextRow) -> Result<()>| {
         connection.for_each_row(
@@ -63,13 +70,18 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
         )
     };
 
-    let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT, EXTRA FROM information_schema.COLUMNS WHERE";
+    let columns = "COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLLATION_NAME, COLUMN_COMMENT, EXTRA, COLUMN_KEY FROM information_schema.COLUMNS WHERE";
     for_each(columns, "ORDER BY ORDINAL_POSITION", &|table, row| {
         table.definition.push_column(column_in(row));
+        table.clustering.extend((row.text(8) == "PRI").then(|| row.text(2).to_owned()));
         Ok(())
     })?;
-    let keys = "COLUMN_NAME FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND";
+    let keys = "COLUMN_NAME, INDEX_NAME, SUB_PART, INDEX_TYPE FROM information_schema.STATISTICS WHERE NON_UNIQUE = 0 AND";
     for_each(keys, "ORDER BY SEQ_IN_INDEX", &|FoundTable { definition, .. }, row| {
+        if row.text(3) != "PRIMARY" {
+            add_unique_part(&mut definition.unique_keys, row);
+            return Ok(());
+        }
         let index = definition.columns.iter().position(|column| column.name == row.text(2));
         let hidden = || {
             Error::fatal(format!("this user can't see the key column `{}`", row.text(2)))
@@ -100,7 +112,12 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
     )?;
     tables.retain(|_, table| !table.definition.columns.is_empty());
 
-    for FoundTable { definition, .. } in tables.values_mut() {
+    for FoundTable { definition, clustering, .. } in tables.values_mut() {
+        let is_clustering =
+            |key: &UniqueKey| BTreeSet::from_iter(&key.columns) == BTreeSet::from_iter(&*clustering);
+        definition.unique_keys.retain(|key| !key.columns.contains(&String::new()));
+        definition.unique_keys.sort_by_key(|key| (!is_clustering(key), key.name.clone()));
+        definition.choose_key(&[]);
         for column in &mut definition.columns {
             mend_labels(connection, &definition.name, column)?;
         }
@@ -114,6 +131,15 @@ pub fn tables_with_actions(connection: &mut Connection) -> Result<Option<Vec<Tab
                WHERE DELETE_RULE NOT IN ('RESTRICT', 'NO ACTION') OR UPDATE_RULE NOT IN ('RESTRICT', 'NO ACTION')";
     let rows = connection.flavor.is_mysql_from((8, 0, 0)).then(|| connection.query(sql)).transpose()?;
     Ok(rows.map(|rows| rows.iter().map(name_in).collect()))
+}
+
+/// A prefix, a hash or an expression is an empty name: the copy can't read in its order.
+fn add_unique_part(keys: &mut Vec<UniqueKey>, row: &TextRow) {
+    let column = if row.text(4).is_empty() && row.text(5) != "HASH" { row.text(2) } else { "" }.to_owned();
+    match keys.iter_mut().find(|key| key.name == row.text(3)) {
+        Some(key) => key.columns.push(column),
+        None => keys.push(UniqueKey::new(Some(row.text(3)), vec![column])),
+    }
 }
 
 fn name_in(row: &TextRow) -> TableName {

@@ -3,6 +3,7 @@
 pub mod access;
 mod captured;
 pub mod catalog;
+mod unique_keys;
 mod widening;
 
 use inlet_core::TableName;
@@ -12,14 +13,18 @@ use crate::binlog::position::Mark;
 use crate::values::charset;
 
 pub use captured::{CapturedColumn, CapturedTable};
+pub use unique_keys::UniqueKey;
 pub use widening::Widening;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct TableDefinition {
     pub name: TableName,
     pub columns: Vec<ColumnDefinition>,
-    /// Indexes into `columns`.
+    /// Indexes into `columns`. It may be one of the unique keys.
     pub primary_key: Vec<usize>,
+    /// Known only while it declares no primary key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unique_keys: Vec<UniqueKey>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comment: Option<String>,
     /// When it's from the catalog and the stream was behind: the binlog's end then.
@@ -184,6 +189,7 @@ impl TableDefinition {
             name,
             columns: Vec::new(),
             primary_key: Vec::new(),
+            unique_keys: Vec::new(),
             comment: None,
             described_at: None,
             collation: None,

@@ -20,8 +20,12 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
         let name = old.name.clone();
 
         let is_in_description = old.described_at.is_some_and(|described_at| mark < described_at);
+        // Before it, the rows may have shared the key that the catalog shows.
+        let may_have_made_key = old.lacks_declared_key()
+            && !old.primary_key.is_empty()
+            && alter.clauses.iter().flatten().any(|clause| matches!(clause, Clause::AddUnique(_)));
         match apply(&old, alter, query, tables) {
-            _ if is_in_description && !keeps_columns(alter) => {
+            _ if is_in_description && (may_have_made_key || !keeps_columns(alter)) => {
                 tables.heal(&name, by(query, misread(&name))).map_err(Refusal::AndEarlierRows)?
             }
             Some((new, _)) if garbles_labels(&old, &new, alter) => {
@@ -67,9 +71,16 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
 
 pub fn keeps_columns(alter: &Alter) -> bool {
     let keeps = |clause: &Clause| {
+        use Clause::*;
         matches!(
             clause,
-            Clause::Options(_) | Clause::Unique | Clause::SetDefault(_) | Clause::SetInvisible(..)
+            Options(_)
+                | MayHash
+                | AddUnique(_)
+                | DropIndex(_)
+                | RenameIndex(..)
+                | SetDefault(_)
+                | SetInvisible(..)
         )
     };
     alter.clauses.as_ref().is_some_and(|clauses| clauses.iter().all(keeps))

@@ -3,8 +3,10 @@
 use inlet_core::{Result, TableName, Unlogged};
 
 use super::{Effect, known};
-use crate::ddl::CreateBody;
+use crate::ddl;
+use crate::ddl::{CreateBody, Session};
 use crate::schema::TableDefinition;
+use crate::statements::{Query, Statement};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
 
@@ -80,4 +82,21 @@ pub fn follow(
         None => _ = tables.note_stranger(&name),
     }
     Ok(effects)
+}
+
+/// Where the server logs a definition in its own words, as for CREATE TABLE ... SELECT, it escapes backslashes whatever
+/// the session's mode. A replayed dump looks the same.
+pub fn has_doubtful_backslashes(query: &Query) -> bool {
+    query.session.has_plain_backslashes && query.sql.contains('\\') && query.sql.contains(" (\n  ")
+}
+
+/// The catalog decides, if there's one and the statement doesn't.
+pub fn as_the_server_wrote_it(query: &Query, as_typed: CreateBody, tables: &Tables) -> CreateBody {
+    let is_generated = query.is_in_transaction || query.sql.ends_with(" START TRANSACTION");
+    match ddl::parse_statement(&query.sql, &Session { has_plain_backslashes: false, ..query.session.clone() })
+    {
+        Statement::Create { body, .. } if is_generated => body,
+        _ if tables.server.is_some() => CreateBody::NotUnderstood,
+        _ => as_typed,
+    }
 }

@@ -57,7 +57,10 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
         Statement::Create { name, or_replace: true, .. } if query.has_failed => {
             return Ok(Vec::from_iter(drop_table(name, tables)));
         }
-        Statement::Create { name, if_not_exists, or_replace, body } => {
+        Statement::Create { name, if_not_exists, or_replace, mut body } => {
+            if create::has_doubtful_backslashes(query) {
+                body = create::as_the_server_wrote_it(query, body, tables);
+            }
             tables.note_outsider(&tables.stored_name(name.clone()));
             let may_have_existed = if_not_exists && !query.changed_catalog;
             return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
@@ -76,6 +79,7 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             }
             return Ok(Vec::from_iter(known(tables, &name).map(Effect::Truncate)));
         }
+        Statement::Drop(names) if query.has_failed => return Ok(drop_some(names, query, tables)?),
         Statement::Drop(names) => {
             return Ok(names.into_iter().filter_map(|name| drop_table(name, tables)).collect());
         }
@@ -86,11 +90,8 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
                 collation.is_none()
             };
             if !is_unchanged {
-                let collation =
-                    collation.filter(|name| name != "default").unwrap_or(query.server_charset.clone());
-                tables
-                    .collations
-                    .set(tables.stored_name(TableName::new(name, "")).database, Some(collation))?;
+                let collation = collation.filter(|name| name != "default").or(query.server_charset.clone());
+                tables.collations.set(tables.stored_name(TableName::new(name, "")).database, collation)?;
             }
         }
         Statement::DropDatabase(database) => {
@@ -186,6 +187,29 @@ fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
     }
     let name = tables.stored_name(name);
     tables.shadows.get(&name.key()).map(|_| Effect::Shadow(name, None))
+}
+
+/// MySQL 5.7 logs a DROP that has failed for some of its tables, and doesn't say for which.
+fn drop_some(names: Vec<TableName>, query: &Query, tables: &mut Tables) -> Result<Vec<Effect>> {
+    let mut effects = Vec::new();
+    for written in names {
+        let Some(name) = known(tables, &written) else {
+            tables.strangers.note_change(&written);
+            continue;
+        };
+        if tables.server.is_none() {
+            return Err(by(query, not_followed(&name, "the statement has failed for some of its tables")));
+        }
+        match tables.describe_now(&name)?.and_then(|now| now.described_at) {
+            None => effects.extend(drop_table(name, tables)),
+            // It may be another table by now.
+            Some(head) if tables.changes_before(&name, head)? => {
+                tables.heal(&name, by(query, not_followed(&name, "the statement may have dropped it")))?
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(effects)
 }
 
 fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Result<()> {

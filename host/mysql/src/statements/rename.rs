@@ -82,17 +82,28 @@ fn replace(
     tables: &mut Tables,
 ) -> Result<Vec<Effect>> {
     let has_key = tables.get(name).is_some_and(|old| !old.definition.primary_key.is_empty());
+    let mut is_outdated = false;
     let (remedy, definition) = match (tables.copies(), definition) {
         (true, _) if has_key => return Ok(vec![Effect::Replace(name.clone(), why)]),
         // An append table may get no resnapshot, so no row from here on may be passed over.
-        (true, None) => (Remedy::Replacement, tables.describe_now(name)?),
+        (true, None) => {
+            let now = tables.describe_now(name)?;
+            let head = now.as_ref().and_then(|now| now.described_at);
+            is_outdated = head.map_or(Ok(false), |head| tables.changes_before(name, head))?;
+            (Remedy::Replacement, now)
+        }
         (true, known) => (Remedy::Replacement, known),
         (false, known) => (Remedy::Backfill, known),
     };
-    let out_of_step = Effect::OutOfStep(name.clone(), Unlogged { remedy, ..Unlogged::new(why) });
+    let out_of_step = Effect::OutOfStep(name.clone(), Unlogged { remedy, ..Unlogged::new(&why) });
     let emptied =
         (remedy == Remedy::Replacement && tables.get(name).is_some()).then(|| Effect::Truncate(name.clone()));
-    Ok(emptied.into_iter().chain([out_of_step]).chain(take_over(name, definition, tables)?).collect())
+    let successor = if is_outdated {
+        Some(Effect::Replace(name.clone(), why))
+    } else {
+        take_over(name, definition, tables)?
+    };
+    Ok(emptied.into_iter().chain([out_of_step]).chain(successor).collect())
 }
 
 /// From here on, the name's rows are another table's, with no copy of those that it has.

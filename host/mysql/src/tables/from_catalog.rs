@@ -48,7 +48,7 @@ impl Tables {
     }
 
     /// Whether a statement between the stream and `head` changes the table's columns.
-    fn changes_before(&mut self, name: &TableName, head: Mark) -> Result<bool> {
+    pub fn changes_before(&mut self, name: &TableName, head: Mark) -> Result<bool> {
         let (Lookahead { read_until, last_changes }, charsets) =
             (&mut self.lookahead, &self.mapping.charsets);
         if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| self.mark.max(*read_until) < head)

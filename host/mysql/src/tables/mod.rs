@@ -22,7 +22,7 @@ use crate::binlog::table_map::TableMap;
 use crate::client::Link;
 use crate::config::{TypeMapping, selects};
 use crate::foreign_keys::{Change, ForeignKeys};
-use crate::schema::{CapturedTable, TableDefinition, Widening, catalog};
+use crate::schema::{CapturedTable, ColumnKind, TableDefinition, Widening, catalog};
 use crate::server::{NameCase, ServerInfo};
 use crate::tables::from_catalog::Lookahead;
 use crate::values::Charsets;
@@ -134,7 +134,7 @@ impl Tables {
             .with_fix("give this pipeline its own --state; or, if a list of sources was reordered, give each its former place as `id`"));
         }
         dropped.iter().for_each(|name| {
-            tracing::warn!("{name} is no longer selected: its sink table stays as it is, and falls behind")
+            tracing::warn!("{name} is no longer selected: its sink table stays as it is, and falls behind (fix: select it again, or drop that table)")
         });
         Ok(())
     }
@@ -299,6 +299,15 @@ impl Tables {
         // As Flink CDC does, so that its tables and rules go on.
         if self.server.as_ref().is_some_and(|server| server.info.name_case != NameCase::Exact) {
             definition.columns.iter_mut().for_each(|column| column.name = column.name.to_lowercase());
+        }
+        if self.server.as_ref().is_some_and(|server| server.info.quirks.cuts_labels_at_nul) {
+            for column in &mut definition.columns {
+                if let ColumnKind::Enum(labels) | ColumnKind::Set(labels) = &mut column.kind {
+                    labels
+                        .iter_mut()
+                        .for_each(|label| label.truncate(label.find('\0').unwrap_or(label.len())));
+                }
+            }
         }
         let name = definition.name.clone();
         let table = CapturedTable::new(definition, &self.mapping, self.progress.clone());

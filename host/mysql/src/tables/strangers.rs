@@ -87,8 +87,7 @@ impl Strangers {
             self.names.remove(name);
             if found.is_none() {
                 tracing::warn!(
-                    "{name} isn't captured: it's gone, or this user can't see it. After GRANT SELECT on it, the \
-                     next run copies it"
+                    "{name} isn't captured: it's gone, or this user can't see it (fix: if it's there, GRANT SELECT on it, and the next run copies it)"
                 );
                 self.ignored.insert(name.clone());
             }

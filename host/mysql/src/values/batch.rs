@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use inlet_core::{ChangeBatch, Result, RowKind, Within};
 
 use super::ColumnBuilder;
-use crate::config::keys::TINYINT_AS_BOOLEAN;
+use crate::config::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
 use crate::schema::{CapturedTable, ColumnKind};
 
 pub struct BatchBuilder<'a> {
@@ -73,20 +73,26 @@ impl<'a> BatchBuilder<'a> {
                     error.within(format!("{}, column `{name}`, in {row} ({})", table.name, batch.origin))
                 );
             }
-            let loss = match (builder.zero_dates, builder.has_lossy_values) {
+            let (loss, fix) = match (builder.zero_dates, builder.has_lossy_values) {
                 (0, false) => continue,
                 (0, true) if builder.column.definition.kind != ColumnKind::TinyFlag => {
-                    "a character that Unicode lacks becomes `?`, as a SELECT shows it".to_owned()
+                    ("a character that Unicode lacks becomes `?`, as a SELECT shows it", None)
                 }
-                (0, true) => format!(
-                    "a TINYINT(1) other than 0 and 1 becomes `true`; `{TINYINT_AS_BOOLEAN}: \
-                     false` keeps the numbers"
+                (0, true) => (
+                    "a TINYINT(1) other than 0 and 1 becomes `true`",
+                    Some(format!("`{TINYINT_AS_BOOLEAN}: false` keeps the numbers")),
                 ),
-                _ => "a zero date becomes NULL".to_owned(),
+                _ => (
+                    "a zero date becomes NULL",
+                    Some(format!("to keep such dates, add {}.{name} to `{AS_TEXT}`", table.name)),
+                ),
             };
             self.table.progress.zero_dates.fetch_add(builder.zero_dates, Ordering::Relaxed);
             if !builder.column.warned.swap(true, Ordering::Relaxed) {
-                tracing::warn!("{}, column `{name}`: {loss}", table.name);
+                match fix {
+                    Some(fix) => tracing::warn!("{}, column `{name}`: {loss} (fix: {fix})", table.name),
+                    None => tracing::info!("note: {}, column `{name}`: {loss}", table.name),
+                }
             }
         }
         Ok(batch)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use encoding_rs::{Encoding, GBK, WINDOWS_1252};
-use inlet_core::{Error, Result, Within};
+use inlet_core::{Error, ErrorKind, Result, Within};
 use mysql_common::collations::{Collation, CollationId};
 use parking_lot::Mutex;
 
@@ -73,6 +73,27 @@ impl Charsets {
         })
     }
 
+    /// A statement may be about any table, so only a lost server fails it. What can't be decoded is taken for UTF-8.
+    pub fn decode_statement(&self, collation: u16, sql: &[u8]) -> Result<String> {
+        let ask = |login: &Login| {
+            let sql = format!(
+                "SELECT CHARACTER_SET_NAME FROM information_schema.COLLATIONS WHERE ID = {collation}"
+            );
+            Link::new(login.clone()).run(|connection| Ok(connection.query_row(&sql)?.text(0).to_owned()))
+        };
+        // Most need no table of their character set.
+        let name = if sql.is_ascii() {
+            None
+        } else {
+            charset_of_id(collation).map(Ok).or_else(|| self.login.as_ref().map(ask))
+        };
+        match name.map(|name| self.decode_lossy(&name?, sql)) {
+            Some(Ok(text)) => Ok(text),
+            Some(Err(error)) if error.kind() == ErrorKind::Transient => Err(error),
+            _ => Ok(String::from_utf8_lossy(sql).into_owned()),
+        }
+    }
+
     /// For labels and statements, where a wrong character does little harm.
     pub fn decode_lossy(&self, name: &str, bytes: &[u8]) -> Result<String> {
         let charset = match self.get(name) {
@@ -131,16 +152,21 @@ pub fn charset_in(collation: &str) -> &str {
     collation.split('_').next().unwrap_or(collation)
 }
 
-pub fn charset_of_id(collation: u16) -> String {
+/// `None` for a collation that's newer than we are.
+pub fn charset_of_id(collation: u16) -> Option<String> {
     const UNICODE: [&str; 5] = ["utf8mb3", "utf8mb4", "ucs2", "utf16", "utf32"];
     // MariaDB's own come in blocks.
     let name = match collation {
         576..=738 if collation % 32 < 3 => UNICODE[usize::from(collation - 576).div_euclid(32).min(4)],
         1024..2048 => return charset_of_id(collation - 1024),
         2048..3328 => UNICODE[usize::from(collation - 2048) / 256],
-        _ => return Collation::resolve(CollationId::from(collation)).charset().to_owned(),
+        _ => {
+            let id =
+                Some(CollationId::from(collation)).filter(|id| *id != CollationId::UNKNOWN_COLLATION_ID)?;
+            return Some(Collation::resolve(id).charset().to_owned());
+        }
     };
-    name.to_owned()
+    Some(name.to_owned())
 }
 
 /// The most bytes that one character takes.

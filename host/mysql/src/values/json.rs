@@ -18,8 +18,18 @@ const BASE64_LINE: usize = 76;
 /// A value's type, and its bytes.
 pub type Value<'a> = (u8, Cursor<'a>);
 
-pub fn write_text(binary: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
-    write_value(document(binary), out)
+/// Where early releases of 5.7 differ.
+#[derive(Clone, Copy, Default)]
+pub struct Spelling {
+    /// 1.0 is shown as 1.
+    pub has_bare_doubles: bool,
+    /// In a binary value's base64.
+    pub has_raw_line_breaks: bool,
+}
+
+pub fn write_text(binary: &[u8], spelling: Spelling, out: &mut Vec<u8>) -> Parsed<()> {
+    let (kind, bytes) = document(binary);
+    Printer { spelling, ..Printer::new(bytes, out) }.value(kind, bytes, 0)
 }
 
 pub fn document(binary: &[u8]) -> Value<'_> {
@@ -31,7 +41,7 @@ pub fn document(binary: &[u8]) -> Value<'_> {
 }
 
 pub fn write_value((kind, bytes): Value<'_>, out: &mut Vec<u8>) -> Parsed<()> {
-    Printer { limit: out.len() + 128 + bytes.0.len() * MAX_GROWTH, out }.value(kind, bytes, 0)
+    Printer::new(bytes, out).value(kind, bytes, 0)
 }
 
 pub fn write_string(text: &[u8], out: &mut Vec<u8>) -> Parsed<()> {
@@ -71,9 +81,13 @@ pub fn for_each_member<'a>(
 struct Printer<'a> {
     out: &'a mut Vec<u8>,
     limit: usize,
+    spelling: Spelling,
 }
 
-impl Printer<'_> {
+impl<'a> Printer<'a> {
+    fn new(value: Cursor<'_>, out: &'a mut Vec<u8>) -> Self {
+        Self { limit: out.len() + 128 + value.0.len() * MAX_GROWTH, out, spelling: Spelling::default() }
+    }
     fn print(&mut self, text: std::fmt::Arguments<'_>) -> Parsed<()> {
         self.out.write_fmt(text).map_err(|_| Malformed)
     }
@@ -122,7 +136,7 @@ impl Printer<'_> {
             return self.print(format_args!("{number:e}"));
         }
         self.print(format_args!("{number}"))?;
-        if !self.out[start..].contains(&b'.') {
+        if !self.spelling.has_bare_doubles && !self.out[start..].contains(&b'.') {
             self.out.extend(b".0");
         }
         Ok(())
@@ -145,10 +159,11 @@ impl Printer<'_> {
             }
             _ => {
                 self.print(format_args!("base64:type{column_type}:"))?;
+                let line_break = if self.spelling.has_raw_line_breaks { "\n" } else { "\\n" };
                 for (index, line) in bytes.0.chunks(BASE64_LINE / 4 * 3).enumerate() {
                     self.print(format_args!(
                         "{}{}",
-                        if index > 0 { "\\n" } else { "" },
+                        if index > 0 { line_break } else { "" },
                         BASE64_STANDARD.encode(line)
                     ))?;
                 }

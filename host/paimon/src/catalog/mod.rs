@@ -8,13 +8,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use home::Registration;
 use inlet_catalog::{Catalog, CatalogTable};
-use inlet_core::{Error, ErrorKind, Result, TableName, Within};
+use inlet_core::{Error, ErrorKind, LIST_TABLES, Result, TableName, Within};
 use inlet_store::{Crowd, Grant, Storage, Store};
 use parking_lot::Mutex;
 
 use crate::format::schema::Schema;
-use home::Registration;
+
 pub use home::{Home, Outcome};
 
 /// Within a table's folder, where no engine looks.
@@ -233,7 +234,7 @@ impl Warehouse {
 
     fn missing(&self, name: &TableName) -> Error {
         Error::fatal(format!("there's no table {name} in {}", self.describe()))
-            .with_fix("check the name, with its letter case: `inlet table list` shows them")
+            .with_fix(format!("check the name, with its letter case: {LIST_TABLES} shows them"))
     }
 }
 

@@ -11,9 +11,7 @@ use crate::format::datum::{Cells, Datum, has_nanos};
 use crate::format::field_type::FieldType;
 use crate::format::stats::{ColumnStats, Stats, shorten_text_bounds};
 use crate::layout::Layout;
-
-/// Paimon's default, `truncate(16)`.
-const TEXT_BOUND_LENGTH: usize = 16;
+use crate::options::stats::StatsMode;
 
 /// One column's bounds in each row group.
 struct GroupBounds {
@@ -25,8 +23,13 @@ struct GroupBounds {
     nulls: i64,
 }
 
-/// The statistics of the key and of all columns.
-pub fn file_stats(layout: &Layout, schema: &Schema, metadata: &ParquetMetaData) -> Result<(Stats, Stats)> {
+/// The statistics of the key, and of all columns, each in its mode.
+pub fn file_stats(
+    layout: &Layout,
+    schema: &Schema,
+    metadata: &ParquetMetaData,
+    modes: &[StatsMode],
+) -> Result<(Stats, Stats)> {
     let read = |(column, field): (&Column, &FieldType)| {
         let has_bounds = !column.data_type.is_nested() && !has_nanos(column.data_type);
         has_bounds.then(|| GroupBounds::read(&column.name, field, schema, metadata)).transpose()
@@ -37,15 +40,19 @@ pub fn file_stats(layout: &Layout, schema: &Schema, metadata: &ParquetMetaData) 
         groups.iter().map(|bounds| bounds.as_ref().map_or(unknown, GroupBounds::overall)).collect();
     let types: Vec<_> = layout.columns.iter().map(|column| column.data_type).collect();
 
-    let shorten = |(stats, data_type): (&ColumnStats<'_>, &DataType)| match (data_type, stats.min, stats.max)
-    {
-        (DataType::Char(_) | DataType::VarChar(_), Datum::Bytes(min), Datum::Bytes(max)) => {
-            shorten_text_bounds(str::from_utf8(min).ok()?, str::from_utf8(max).ok()?, TEXT_BOUND_LENGTH)
-        }
+    let shorten = |index: usize| match (types[index], exact[index].min, exact[index].max, modes[index]) {
+        (
+            DataType::Char(_) | DataType::VarChar(_),
+            Datum::Bytes(min),
+            Datum::Bytes(max),
+            StatsMode::Truncate(length),
+        ) => shorten_text_bounds(str::from_utf8(min).ok()?, str::from_utf8(max).ok()?, length),
         _ => None,
     };
-    let texts: Vec<_> = exact.iter().zip(&types).map(shorten).collect();
-    let values = exact.iter().zip(&texts).map(|(&stats, text)| match (text, stats.min) {
+    let texts: Vec<_> = (0..types.len()).map(shorten).collect();
+    let values = exact.iter().zip(&texts).zip(modes).map(|((&stats, text), mode)| match (text, stats.min) {
+        _ if *mode == StatsMode::None => unknown,
+        _ if *mode == StatsMode::Counts => ColumnStats { nulls: stats.nulls, ..unknown },
         (Some((min, max)), _) => {
             ColumnStats { min: Datum::Bytes(min.as_bytes()), max: Datum::Bytes(max.as_bytes()), ..stats }
         }

@@ -40,6 +40,7 @@ pub fn between(
             }
         }
     }
+    rows.retain(|(_, kind)| !layout.options.unlogged_kinds.iter().any(|unlogged| *unlogged as i8 == *kind));
     let (rows, kinds): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
     let gather = || Ok(Records { kinds: kinds.into(), ..Records::gather(&[old, merged], &rows)? });
     (!rows.is_empty()).then(gather).transpose()

@@ -1,5 +1,6 @@
 //! A file's batches as its format's library gives them: Parquet, or another writer's ORC or Avro.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufReader, Cursor, Read};
 use std::sync::Arc;
@@ -14,12 +15,14 @@ use arrow::error::ArrowError;
 use bytes::Bytes;
 use inlet_core::{Error, Result};
 use inlet_store::Store;
-use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReader, RowSelection,
 };
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type as Physical;
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetStatisticsPolicy};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, PageIndexPolicy, ParquetMetaData, ParquetStatisticsPolicy,
+};
 use parquet::file::reader::ChunkReader;
 use parquet::schema::types::SchemaDescriptor;
 use roaring::RoaringBitmap;
@@ -28,6 +31,7 @@ use serde_json::json;
 use super::forms::NANOS;
 use super::remote_chunks::RemoteChunks;
 use super::{SLICE_ROWS, int96};
+use crate::data::zstd_pages::Chunks;
 use crate::format::manifest::DataFile;
 use crate::layout::KIND_COLUMN;
 
@@ -87,27 +91,36 @@ fn parquet<R: ChunkReader + 'static>(
         metadata = ArrowReaderMetadata::load(&file, options.with_parquet_schema(Arc::new(disguised)))?;
     }
     let fields = metadata.schema().fields().iter().enumerate();
-    let needed = fields.filter(|(_, field)| names.contains(&field.name().as_str())).map(|(index, _)| index);
+    let names: HashSet<_> = names.iter().copied().collect();
+    let needed = fields.filter(|(_, field)| names.contains(field.name().as_str())).map(|(index, _)| index);
     let projection = ProjectionMask::roots(metadata.parquet_schema(), needed);
     let (total, batch_rows) =
         (metadata.metadata().file_metadata().num_rows(), batch_rows(metadata.metadata()));
-    let mut builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
-    if let Some(rows) = rows {
+    let selection = rows.map(|rows| {
         let mut rows = rows.iter();
         let ranges = std::iter::from_fn(|| rows.next_range())
             .map(|run| *run.start() as usize..*run.end() as usize + 1);
-        builder = builder.with_row_selection(RowSelection::from_consecutive_ranges(ranges, total as usize));
-    }
-    Ok(Box::new(builder.with_projection(projection).with_batch_size(batch_rows).build()?))
+        RowSelection::from_consecutive_ranges(ranges, total as usize)
+    });
+    let levels = parquet_to_arrow_field_levels(metadata.parquet_schema(), projection, None)?;
+    let chunks = Chunks { file: Arc::new(file), metadata: metadata.metadata().clone() };
+    // Each column's reader makes room for a whole batch.
+    let batch_rows = batch_rows.min(total.max(1) as usize);
+    Ok(Box::new(ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunks, batch_rows, selection)?))
 }
 
 /// Fewer rows at a time when they're large.
 fn batch_rows(metadata: &ParquetMetaData) -> usize {
     let chunks = metadata.row_groups().iter().flat_map(|group| group.columns());
-    let bytes: i64 = chunks
-        .map(|chunk| chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)))
-        .sum();
-    (BATCH_BYTES * metadata.file_metadata().num_rows() / bytes.max(1)).clamp(1, SLICE_ROWS as i64) as usize
+    // However well they're encoded, values take a few bytes each in memory.
+    let size = |chunk: &ColumnChunkMetaData| {
+        chunk
+            .uncompressed_size()
+            .max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0))
+            .max(4 * chunk.num_values())
+    };
+    (BATCH_BYTES * metadata.file_metadata().num_rows() / chunks.map(size).sum::<i64>().max(1))
+        .clamp(1, SLICE_ROWS as i64) as usize
 }
 
 /// Paimon 0.8 makes the row itself nullable, which arrow-avro refuses. As the only field of a record, it has the

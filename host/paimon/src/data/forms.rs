@@ -177,7 +177,7 @@ fn scalar(values: &ArrayRef, data_type: DataType, target: &ArrowType) -> Result<
             static WARNED: Once = Once::new();
             if nanos.iter().flatten().any(|nanos| nanos % 1000 != 0) {
                 WARNED.call_once(|| {
-                    tracing::warn!("a {data_type} is read to the microsecond, without its last digits")
+                    tracing::info!("note: a {data_type} is read to the microsecond, without its last digits")
                 });
             }
             let micros = nanos.unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000) as i64);

@@ -1,6 +1,7 @@
 //! Merges sorted runs, key by key.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
 use inlet_core::Result;
@@ -9,12 +10,19 @@ use super::keys::Keys;
 use super::reader::{Extent, FileReader};
 use super::sections::Section;
 use super::{Records, SLICE_ROWS};
+use crate::data::sections::Run;
 use crate::engine::Groups;
 use crate::format::deletion_vectors::RowSets;
 use crate::format::manifest::DataFile;
 use crate::layout::Layout;
 
-/// Holds one batch of each run at a time.
+/// A run with no more rows than this takes far less memory than its reader and its arrays do.
+const TINY_RUN_ROWS: i64 = 64;
+const TINY_RUNS_IN_A_BATCH: usize = 16;
+/// A slice of very many columns has fewer rows.
+const SLICE_VALUES: usize = 256 << 10;
+
+/// Holds one batch of each run at a time. Tiny runs are read at once, and share batches.
 pub struct Merge<'a> {
     layout: &'a Layout,
     masks: &'a RowSets,
@@ -23,18 +31,19 @@ pub struct Merge<'a> {
     batches: Vec<Arc<Batch>>,
     /// One for each unfinished run, by key, and newest first.
     cursors: Vec<Cursor>,
+    slice_rows: usize,
 }
 
 struct RunReader {
-    /// With its level.
-    file: Option<(FileReader, i32)>,
+    file: Option<FileReader>,
     rest: std::vec::IntoIter<Arc<DataFile>>,
+    /// Of the open file.
+    level: i32,
 }
 
 struct Batch {
     records: Records,
     keys: Keys,
-    level: i32,
 }
 
 #[derive(Clone, Copy)]
@@ -42,6 +51,9 @@ struct Cursor {
     run: usize,
     batch: usize,
     row: usize,
+    /// Of the run's rows in the batch.
+    end: u32,
+    level: i32,
     /// These spare most comparisons a look into the batch.
     prefix: i64,
     sequence: i64,
@@ -49,23 +61,69 @@ struct Cursor {
 
 impl Batch {
     #[inline(always)]
-    fn cursor(&self, run: usize, batch: usize, row: usize) -> Cursor {
-        Cursor { run, batch, row, prefix: self.keys.prefix(row), sequence: self.records.sequences.value(row) }
+    fn moved(&self, cursor: Cursor, row: usize) -> Cursor {
+        Cursor { row, prefix: self.keys.prefix(row), sequence: self.records.sequences.value(row), ..cursor }
     }
 }
 
 impl<'a> Merge<'a> {
     /// The rows in `masks` are left out.
     pub fn new(layout: &'a Layout, section: Section, masks: &'a RowSets) -> Result<Self> {
-        let runs = section.into_iter().map(|run| RunReader { file: None, rest: run.into_iter() }).collect();
-        let mut merge = Self { layout, masks, runs, batches: Vec::new(), cursors: Vec::new() };
+        let is_crowded = section.len() > 2;
+        let is_tiny = |run: &Run| is_crowded && matches!(&run[..], [file] if file.rows <= TINY_RUN_ROWS);
+        let (tiny, others): (Vec<_>, Vec<_>) = section.into_iter().partition(is_tiny);
+        let runs =
+            others.into_iter().map(|run| RunReader { file: None, rest: run.into_iter(), level: 0 }).collect();
+        let slice_rows = SLICE_ROWS.min(SLICE_VALUES / layout.columns.len());
+        let mut merge = Self { layout, masks, runs, batches: Vec::new(), cursors: Vec::new(), slice_rows };
         for run in 0..merge.runs.len() {
-            if let Some(cursor) = merge.next_batch(run)? {
-                merge.cursors.insert(0, cursor);
-                merge.sift(0);
+            merge.next_batch(run)?.into_iter().for_each(|cursor| merge.start(cursor));
+        }
+        tiny.concat().chunks(TINY_RUNS_IN_A_BATCH).try_for_each(|files| merge.read_whole(files))?;
+        Ok(merge)
+    }
+
+    fn start(&mut self, cursor: Cursor) {
+        self.cursors.insert(0, cursor);
+        self.sift(0);
+    }
+
+    /// Each file is a run.
+    fn read_whole(&mut self, files: &[Arc<DataFile>]) -> Result<()> {
+        let (mut parts, mut rows, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+        for file in files {
+            let (mut reader, first) =
+                (FileReader::open(self.layout, file, Extent::without(self.masks, file))?, rows.len());
+            while let Some(records) = reader.next()? {
+                rows.extend((0..records.len()).map(|row| (parts.len(), row)));
+                parts.push(records);
+            }
+            spans.push((first..rows.len(), file.level));
+        }
+        if !rows.is_empty() {
+            self.hold(Records::gather(&parts.iter().collect::<Vec<_>>(), &rows)?)?;
+        }
+        for (span, level) in spans {
+            self.runs.push(RunReader { file: None, rest: Vec::new().into_iter(), level });
+            if !span.is_empty() {
+                self.start(self.cursor_in_last_batch(self.runs.len() - 1, span));
             }
         }
-        Ok(merge)
+        Ok(())
+    }
+
+    fn hold(&mut self, records: Records) -> Result<()> {
+        let keys = Keys::new(&self.layout.key.select(&records.columns))?;
+        self.batches.push(Arc::new(Batch { records, keys }));
+        Ok(())
+    }
+
+    fn cursor_in_last_batch(&self, run: usize, rows: Range<usize>) -> Cursor {
+        let (batch, level) = (self.batches.len() - 1, self.runs[run].level);
+        self.batches[batch].moved(
+            Cursor { run, batch, row: 0, end: rows.end as u32, level, prefix: 0, sequence: 0 },
+            rows.start,
+        )
     }
 
     /// One record for each of the next keys.
@@ -89,15 +147,15 @@ impl<'a> Merge<'a> {
 
     /// All the records of each of the next keys.
     pub fn next_groups(&mut self) -> Result<Option<Groups>> {
-        let (mut rows, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());
-        while let Some(newest) = self.next_key(rows.len()) {
-            let start = rows.len();
-            rows.push((newest.batch, newest.row));
-            self.pass_key(|older| rows.push((older.batch, older.row)))?;
-            rows[start..].reverse();
-            ends.push(rows.len());
+        let (mut picked, mut ends) = (Vec::with_capacity(SLICE_ROWS), Vec::new());
+        while let Some(newest) = self.next_key(picked.len()) {
+            let start = picked.len();
+            picked.push(((newest.batch, newest.row), newest.level));
+            self.pass_key(|older| picked.push(((older.batch, older.row), older.level)))?;
+            picked[start..].reverse();
+            ends.push(picked.len());
         }
-        let levels = rows.iter().map(|&(batch, _)| self.batches[batch].level).collect();
+        let (rows, levels): (Vec<_>, _) = picked.into_iter().unzip();
         Ok(self.gather(&rows)?.map(|records| Groups { records, levels, ends }))
     }
 
@@ -107,7 +165,7 @@ impl<'a> Merge<'a> {
         self.cursors
             .first()
             .copied()
-            .filter(|_| picked < SLICE_ROWS && self.batches.len() <= 2 * self.runs.len())
+            .filter(|_| picked < self.slice_rows && self.batches.len() <= 2 * self.runs.len())
     }
 
     #[inline]
@@ -140,8 +198,8 @@ impl<'a> Merge<'a> {
     fn advance(&mut self, index: usize) -> Result<()> {
         let cursor = &mut self.cursors[index];
         let batch = &self.batches[cursor.batch];
-        if cursor.row + 1 < batch.records.len() {
-            *cursor = batch.cursor(cursor.run, cursor.batch, cursor.row + 1);
+        if cursor.row + 1 < cursor.end as usize {
+            *cursor = batch.moved(*cursor, cursor.row + 1);
         } else {
             let run = cursor.run;
             let Some(next) = self.next_batch(run)? else {
@@ -175,25 +233,17 @@ impl<'a> Merge<'a> {
     }
 
     fn next_batch(&mut self, run: usize) -> Result<Option<Cursor>> {
-        let reader = &mut self.runs[run];
         loop {
-            if let Some((file, level)) = &mut reader.file
-                && let Some(records) = file.next()?
-            {
-                let keys = Keys::new(&self.layout.key.select(&records.columns))?;
-                let batch = Batch { records, keys, level: *level };
-                let cursor = batch.cursor(run, self.batches.len(), 0);
-                self.batches.push(Arc::new(batch));
-                return Ok(Some(cursor));
+            let reader = &mut self.runs[run];
+            if let Some(records) = reader.file.as_mut().map(FileReader::next).transpose()?.flatten() {
+                let rows = 0..records.len();
+                self.hold(records)?;
+                return Ok(Some(self.cursor_in_last_batch(run, rows)));
             }
-            let open = |file: Arc<DataFile>| {
-                FileReader::open(self.layout, &file, Extent::without(self.masks, &file))
-                    .map(|reader| (reader, file.level))
-            };
-            reader.file = reader.rest.next().map(open).transpose()?;
-            if reader.file.is_none() {
-                return Ok(None);
-            }
+            reader.file = None;
+            let Some(file) = reader.rest.next() else { return Ok(None) };
+            reader.file = Some(FileReader::open(self.layout, &file, Extent::without(self.masks, &file))?);
+            reader.level = file.level;
         }
     }
 }

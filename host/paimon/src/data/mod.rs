@@ -4,6 +4,7 @@ mod bounds;
 pub mod changelog;
 mod decoders;
 pub mod durability;
+mod file_index;
 mod file_schema;
 pub mod forms;
 mod int96;
@@ -15,6 +16,7 @@ mod remote_chunks;
 pub mod retype;
 pub mod sections;
 pub mod writer;
+mod zstd_pages;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int8Array, Int64Array, UInt32Array};
 use arrow::compute::{FilterBuilder, interleave, take};

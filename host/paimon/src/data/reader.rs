@@ -1,7 +1,7 @@
 //! Reads one data file, whichever schema and format it was written with.
 
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, new_null_array};
-use inlet_core::{Context, DataType, Error, Result, Within};
+use inlet_core::{Context, DataType, Error, ErrorKind, Result, Within};
 use roaring::RoaringBitmap;
 
 use super::Records;
@@ -11,6 +11,7 @@ use crate::format::deletion_vectors::RowSets;
 use crate::format::field_type::FieldType;
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
+use crate::format::snapshot::OVERWRITE;
 use crate::layout::{KIND_COLUMN, Layout, SEQUENCE_COLUMN};
 
 /// What to read of a file. The default is all of it.
@@ -63,15 +64,16 @@ impl FileReader {
         let mut names: Vec<_> =
             columns.iter().filter_map(|(_, stored)| Some(stored.as_ref()?.0.as_str())).collect();
         names.extend(has_kinds.then_some([SEQUENCE_COLUMN, KIND_COLUMN]).into_iter().flatten());
-        let batches =
-            decoders::open(&layout.store, &path, file, &names, extent.rows).within(|| &description)?;
+        let batches = decoders::open(&layout.store, &path, file, &names, extent.rows)
+            .map_err(as_damage)
+            .within(|| &description)?;
         Ok(Self { batches, columns, has_kinds, description })
     }
 
     /// Never gives an empty batch.
     pub fn next(&mut self) -> Result<Option<Records>> {
         let batch = self.batches.find(|batch| !batch.as_ref().is_ok_and(|batch| batch.num_rows() == 0));
-        let batch = batch.transpose().context(|| &self.description)?;
+        let batch = batch.transpose().context(|| &self.description).map_err(as_damage)?;
         batch.map(|batch| self.to_records(&batch)).transpose().within(|| &self.description)
     }
 
@@ -103,5 +105,12 @@ impl FileReader {
             sequences: own(SEQUENCE_COLUMN, DataType::BigInt)?.as_primitive().clone(),
             kinds: own(KIND_COLUMN, DataType::TinyInt)?.as_primitive().clone(),
         })
+    }
+}
+
+fn as_damage(error: Error) -> Error {
+    match (error.kind(), error.fix()) {
+        (ErrorKind::Fatal, None) => error.with_fix(format!("if the file is damaged or gone, replace the table's rows with its sources', with {OVERWRITE}; or restore it from a backup")),
+        _ => error,
     }
 }

@@ -15,14 +15,22 @@ use super::durability::Syncs;
 use super::file_schema::{file_schema, to_file_batch};
 use super::parquet_file::ParquetFile;
 use super::{Records, SLICE_ROWS};
+use crate::data::file_index::{INDEX_SUFFIX, IndexWriter};
+use crate::data::reader::{Extent, FileReader};
 use crate::format::binary_row::StoredRow;
 use crate::format::datum::Cells;
+use crate::format::deletion_vectors::RowSets;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::format::unique_name;
 use crate::layout::{KIND_COLUMN, Layout};
 
 /// A merge holds a page and a dictionary for each column of each run.
 const PAGE_BYTES: usize = 128 << 10;
+/// In a table with very many columns, their pages share this.
+const BYTES_FOR_ALL_PAGES: usize = 8 << 20;
+/// The next change to one of its rows rewrites no more than this.
+const REMAINDER_BYTES: usize = 8 << 20;
+const REMAINDER_PREFIX: &str = "data-remainder";
 const DICTIONARY_SAMPLE_ROWS: usize = 1024;
 const COMPRESSION_SAMPLE_BYTES: usize = 32 << 10;
 
@@ -37,6 +45,15 @@ pub enum Purpose {
     Compaction {
         level: i32,
     },
+    /// The rows to take out of a table without a key.
+    Retractions,
+    /// What those leave of a file.
+    Remainder,
+}
+
+/// Joining such files would only make the next update dearer.
+pub fn is_whole_remainder(file: &DataFile) -> bool {
+    file.name.starts_with(REMAINDER_PREFIX) && file.size as usize >= REMAINDER_BYTES / 2
 }
 
 /// Its files are removed again unless `finish` is reached.
@@ -60,6 +77,7 @@ struct OpenFile {
     min_sequence: i64,
     max_sequence: i64,
     retractions: i64,
+    index: Option<IndexWriter>,
 }
 
 impl<'a> FileWriter<'a> {
@@ -100,15 +118,33 @@ impl<'a> FileWriter<'a> {
         file.retractions += (0..records.len()).filter(|&row| records.is_retraction(row)).count() as i64;
         let writing = || format!("can't write {}", layout.store.describe(&file.path));
         file.parquet.write(&to_file_batch(layout, &self.schema, records)?).context(writing)?;
+        file.index.iter_mut().for_each(|index| index.add(layout, records));
         let size = file.parquet.size();
         self.open = Some(file);
-        // The others may have one key on both sides of a cut, and readers don't order their files by sequence.
-        if size >= layout.target_file_size()
-            && matches!(self.purpose, Purpose::Append | Purpose::Compaction { .. })
-        {
-            self.close_file()?;
+        let limit = match self.purpose {
+            Purpose::Append | Purpose::Compaction { .. } => layout.target_file_size(),
+            Purpose::Remainder => layout.target_file_size().min(REMAINDER_BYTES),
+            // They may have one key on both sides of a cut, and readers don't order their files by sequence.
+            Purpose::Changelog | Purpose::Postponed { .. } | Purpose::Retractions => usize::MAX,
+        };
+        if size >= limit { self.close_file() } else { Ok(()) }
+    }
+
+    /// For a table without a key: numbers the file's unmasked rows from `next` on, and gives the number after them.
+    pub fn copy_rows(
+        &mut self,
+        file: &DataFile,
+        masks: &RowSets,
+        mut next: i64,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<i64> {
+        let mut reader = FileReader::open(self.layout, file, Extent::without(masks, file))?;
+        while let Some(records) = reader.next()?.filter(|_| !is_cancelled()) {
+            let sequences = next..next + records.len() as i64;
+            next = sequences.end;
+            self.write(&Records { sequences: sequences.collect::<Vec<_>>().into(), ..records })?;
         }
-        Ok(())
+        Ok(next)
     }
 
     /// The next records will start a new file.
@@ -117,12 +153,30 @@ impl<'a> FileWriter<'a> {
         let layout = self.layout;
         let (metadata, written) =
             file.parquet.finish().context(|| format!("can't write {}", layout.store.describe(&file.path)))?;
-        let (key_stats, value_stats) = file_stats(layout, &self.schema, &metadata)?;
+
         let (level, source, created_at) = match self.purpose {
-            Purpose::Append | Purpose::Changelog => (0, 0, now_millis()),
+            Purpose::Append | Purpose::Changelog | Purpose::Retractions | Purpose::Remainder => {
+                (0, 0, now_millis())
+            }
             Purpose::Postponed { created_at } => (0, 0, created_at),
             Purpose::Compaction { level } => (level, 1, now_millis()),
         };
+        let modes = layout.options.stats.of_columns(
+            &layout.columns,
+            level,
+            matches!(self.purpose, Purpose::Changelog),
+        );
+        let (key_stats, value_stats) = file_stats(layout, &self.schema, &metadata, &modes)?;
+        let (mut embedded_index, mut extra_files) =
+            (file.index.map(|index| index.finish(layout)), Vec::new());
+        if let Some(index) =
+            embedded_index.take_if(|index| index.len() > layout.options.file_index.embedded_bytes)
+        {
+            let path = format!("{}{INDEX_SUFFIX}", file.path);
+            layout.store.write_unsynced(&path, &index)?;
+            self.syncs.start(&layout.store, path)?;
+            extra_files.push(format!("{}{INDEX_SUFFIX}", file.name));
+        }
         self.closed.push(Arc::new(DataFile {
             bucket: self.bucket.clone(),
             total_buckets: self.total_buckets,
@@ -137,10 +191,10 @@ impl<'a> FileWriter<'a> {
             max_sequence: file.max_sequence,
             schema_id: layout.schema.id,
             level,
-            extra_files: Vec::new(),
+            extra_files,
             created_at: Some(created_at),
             retractions: Some(file.retractions),
-            embedded_index: None,
+            embedded_index,
             source: Some(source),
             value_stats_columns: None,
         }));
@@ -155,6 +209,8 @@ impl<'a> FileWriter<'a> {
     fn start_file(&self, first: &Records) -> Result<OpenFile> {
         let prefix = match self.purpose {
             Purpose::Changelog => "changelog",
+            Purpose::Retractions => "retractions",
+            Purpose::Remainder => REMAINDER_PREFIX,
             // Java keeps the order of the files that share a user and a writer's number.
             Purpose::Postponed { .. } => "data--u-inlet-s-0-w",
             Purpose::Append | Purpose::Compaction { .. } => "data",
@@ -174,17 +230,20 @@ impl<'a> FileWriter<'a> {
             min_sequence: i64::MAX,
             max_sequence: i64::MIN,
             retractions: 0,
+            index: IndexWriter::new(self.layout)
+                .filter(|_| !matches!(self.purpose, Purpose::Changelog | Purpose::Retractions)),
         })
     }
 
     /// Only columns whose first values repeat get a dictionary: building one in vain is most of the
     /// cost of encoding.
     fn properties(&self, first: &Records) -> WriterProperties {
+        let page_bytes = PAGE_BYTES.min(BYTES_FOR_ALL_PAGES / self.layout.columns.len());
         let mut properties = WriterProperties::builder()
             .set_compression(self.layout.options.compression.unwrap_or(Compression::UNCOMPRESSED))
             .set_write_batch_size(SLICE_ROWS)
             .set_data_page_size_limit(PAGE_BYTES)
-            .set_dictionary_page_size_limit(PAGE_BYTES)
+            .set_dictionary_page_size_limit(page_bytes)
             .set_dictionary_enabled(false)
             .set_column_dictionary_enabled(KIND_COLUMN.into(), true);
         let sample = first.len().min(DICTIONARY_SAMPLE_ROWS);
@@ -226,6 +285,8 @@ impl Drop for FileWriter<'_> {
 /// Removes files that no snapshot will ever name. A failure only leaves an orphan.
 pub fn discard(layout: &Layout, files: &[Arc<DataFile>]) {
     for file in files {
-        let _ = layout.file_path(&file.bucket, &file.name).and_then(|path| layout.store.delete(&path));
+        for name in file.names() {
+            let _ = layout.file_path(&file.bucket, name).and_then(|path| layout.store.delete(&path));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use arrow::datatypes::i256;
 use inlet_core::{Column, DataType, Error, Result};
 
+use crate::alter::alter_command;
 use crate::format::datum::{Cells, Datum, OrderedFloat};
 use crate::options::merging::{FieldOptions, Function};
 
@@ -110,8 +111,8 @@ impl Aggregator {
                 self.column
             ))
             .with_fix(format!(
-                "run `inlet table alter DB.TABLE --set fields.{}.ignore-retract=true`",
-                self.column
+                "run {}",
+                alter_command([(format!("fields.{}.ignore-retract", self.column).as_str(), "true")])
             ))),
             Function::LastValue => Ok(Cell::Null),
             _ if b.is_null() => Ok(old),

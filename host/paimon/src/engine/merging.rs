@@ -7,6 +7,7 @@ use inlet_core::{Error, Result, RowKind};
 
 use super::aggregate::Aggregator;
 use super::by_field;
+use crate::alter::alter_command;
 use crate::data::Records;
 use crate::format::datum::Cells;
 use crate::layout::Layout;
@@ -59,11 +60,12 @@ impl Layout {
     /// A retraction that can't be merged would make the table unreadable, so it's refused before it's written.
     pub fn check_retraction(&self, kind: RowKind) -> Result<()> {
         let merging = &self.options.merging;
-        let refuse = |problem: &str, fix: &str| {
+        let refuse = |problem: &str, option: &str, effect: &str| {
             let what = if kind == RowKind::Delete { "a delete" } else { "an update" };
+            let or = if kind == RowKind::Delete { "; or use the converter SOFT_DELETE" } else { "" };
             Err(Error::fatal(format!("{problem} can't take {what}")).with_fix(format!(
-                "set the table option {fix}`ignore-delete`, with `inlet table alter DB.TABLE --pipeline FILE --set OPTION=true`{}. Then run again: nothing is lost",
-                if kind == RowKind::Delete { "; or use the converter SOFT_DELETE" } else { "" }
+                "to {effect}, run {}{or}. Then run again: nothing is lost",
+                alter_command([(option, "true")])
             )))
         };
         let is_removal = merging.removes_on_delete && kind == RowKind::Delete;
@@ -74,23 +76,20 @@ impl Layout {
             .filter_map(|rule| rule.aggregator.as_ref())
             .find(|each| !each.can_retract());
         match (merging.engine, stuck) {
-            _ if !self.has_key() => refuse("a table without a primary key", "").map_err(|error| {
-                error.with_fix(
-                    "to apply them, give it `primary-keys` in a transform, unless MySQL has given it a key since, and \
-                     run `inlet resnapshot DB.TABLE --overwrite --state DIR`. To keep every version of a row instead, \
-                     run `inlet table alter DB.TABLE --pipeline FILE --set ignore-delete=true`. To skip the updates \
-                     and deletes of ALL tables, set `debezium.skipped.operations: u,d` under `source`",
-                )
-            }),
-            (MergeEngine::FirstRow, _) => refuse("a first-row table", ""),
+            (MergeEngine::FirstRow, _) => refuse("a first-row table", "ignore-delete", "pass over them"),
             (MergeEngine::PartialUpdate, _)
                 if self.engine.groups.is_empty() && !merging.removes_on_delete =>
             {
-                refuse("a partial-update table", "`partial-update.remove-record-on-delete` or ")
+                refuse(
+                    "a partial-update table",
+                    "partial-update.remove-record-on-delete",
+                    "have deletes remove rows, where `ignore-delete` would pass over them",
+                )
             }
             (_, Some(Aggregator { column, function, .. })) if !is_removal => refuse(
                 &format!("the {} of `{column}`", function.name()),
-                &format!("`fields.{column}.ignore-retract` or "),
+                &format!("fields.{column}.ignore-retract"),
+                "leave that column as it is, where `ignore-delete` would leave all",
             ),
             _ => Ok(()),
         }

@@ -13,6 +13,8 @@ use serde_json::json;
 use super::avro::{self, AvroFile, Fields, array, nullable, optional};
 use super::binary_row::StoredRow;
 use super::stats::Stats;
+use crate::format::datum::Datum;
+use crate::format::stats::ColumnStats;
 
 pub use super::avro::{WrittenFile, path};
 
@@ -67,6 +69,7 @@ static MANIFEST_LIST: LazyLock<AvroFile> = LazyLock::new(|| {
         ("_MAX_BUCKET", nullable("int")),
         ("_MIN_LEVEL", nullable("int")),
         ("_MAX_LEVEL", nullable("int")),
+        ("_EXTRA_FILES", nullable(array("string"))),
     ])
 });
 
@@ -120,7 +123,18 @@ impl DataFile {
         const FOR_SMALL_PARTS: usize = 450;
         let Stats { min, max, null_counts } = &self.value_stats;
         let bounds = min.0.len() + max.0.len() + null_counts.as_deref().map_or(0, size_of_val);
-        size_of::<Self>() + FOR_SMALL_PARTS + bounds + 4 * self.max_key.0.len()
+        size_of::<Self>()
+            + FOR_SMALL_PARTS
+            + bounds
+            + 4 * self.max_key.0.len()
+            + self.embedded_index.as_ref().map_or(0, Vec::len)
+    }
+
+    /// With bounds that say nothing, for a key of so many columns or fewer.
+    pub fn without_key_bounds(&self, columns: usize) -> Self {
+        let unknown = ColumnStats { min: Datum::Null, max: Datum::Null, nulls: None };
+        let key_stats = Stats::new(&vec![DataType::Int; columns], &vec![unknown; columns]);
+        Self { min_key: key_stats.min.clone(), max_key: key_stats.max.clone(), key_stats, ..self.clone() }
     }
 
     pub fn all_rows(&self) -> RoaringBitmap {
@@ -147,7 +161,6 @@ impl Entry {
     }
 
     fn to_avro(&self) -> Value {
-        let strings = |items: &Vec<String>| Value::Array(items.iter().cloned().map(Value::String).collect());
         let file = &*self.file;
         let file_row = avro::row([
             ("_FILE_NAME", file.name.as_str().into()),
@@ -166,7 +179,7 @@ impl Entry {
             ("_DELETE_ROW_COUNT", optional(file.retractions.map(Value::Long))),
             ("_EMBEDDED_FILE_INDEX", optional(file.embedded_index.clone().map(Value::Bytes))),
             ("_FILE_SOURCE", optional(file.source.map(Value::Int))),
-            ("_VALUE_STATS_COLS", optional(file.value_stats_columns.as_ref().map(strings))),
+            ("_VALUE_STATS_COLS", optional(file.value_stats_columns.as_deref().map(strings))),
             ("_EXTERNAL_PATH", optional(None)),
         ]);
         avro::row([
@@ -212,6 +225,10 @@ impl Entry {
     }
 }
 
+fn strings(items: &[String]) -> Value {
+    Value::Array(items.iter().cloned().map(Value::String).collect())
+}
+
 /// A manifest, as a list describes it.
 #[derive(Debug, Clone)]
 pub struct Manifest {
@@ -223,6 +240,8 @@ pub struct Manifest {
     schema_id: i64,
     buckets: [Option<i32>; 2],
     levels: [Option<i32>; 2],
+    /// Paimon 2.1 may keep an index beside it.
+    extra_files: Option<Vec<String>>,
 }
 
 impl Manifest {
@@ -253,7 +272,13 @@ impl Manifest {
             schema_id: files().map(|file| file.schema_id).max().unwrap_or(0),
             buckets: range(|file| file.bucket.number),
             levels: range(|file| file.level),
+            extra_files: None,
         })
+    }
+
+    /// Those of the files that go with it, and its own.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.extra_files.iter().flatten().chain([&self.name])
     }
 
     pub fn count(&self) -> usize {
@@ -278,6 +303,7 @@ impl Manifest {
                 ("_MAX_BUCKET", optional(manifest.buckets[1].map(Value::Int))),
                 ("_MIN_LEVEL", optional(manifest.levels[0].map(Value::Int))),
                 ("_MAX_LEVEL", optional(manifest.levels[1].map(Value::Int))),
+                ("_EXTRA_FILES", optional(manifest.extra_files.as_deref().map(strings))),
             ])
         };
         MANIFEST_LIST.write(table, "manifest-list", manifests.iter().map(row))
@@ -294,6 +320,7 @@ impl Manifest {
                 schema_id: fields.take("_SCHEMA_ID")?,
                 buckets: [fields.take("_MIN_BUCKET")?, fields.take("_MAX_BUCKET")?],
                 levels: [fields.take("_MIN_LEVEL")?, fields.take("_MAX_LEVEL")?],
+                extra_files: fields.take("_EXTRA_FILES")?,
             })
         })
     }

@@ -15,6 +15,8 @@ pub const COMPACT: &str = "COMPACT";
 pub const OVERWRITE: &str = "OVERWRITE";
 /// A property of ours. The format has no other place for it, and a file that's cut between two blocks reads well.
 pub const INDEX_MANIFEST_SIZE: &str = "inlet.index-manifest-size";
+/// A property of ours, by which a recovery learns what the commit has found.
+pub const UNMATCHED_ROWS: &str = "inlet.unmatched-rows";
 pub const LATEST_HINT: &str = "snapshot/LATEST";
 pub const EARLIEST_HINT: &str = "snapshot/EARLIEST";
 

@@ -38,7 +38,9 @@ pub fn check_name(name: &str) -> Result<()> {
 
 impl Tag {
     pub fn names(table: &Store) -> Result<Vec<String>> {
-        Ok(table.list("tag")?.iter().filter_map(|name| Some(name.strip_prefix("tag-")?.to_owned())).collect())
+        // Java may keep a folder of success files there.
+        let files = table.entries("tag")?.into_iter().filter(|entry| !entry.is_folder);
+        Ok(files.filter_map(|entry| Some(entry.name.strip_prefix("tag-")?.to_owned())).collect())
     }
 
     /// Oldest first.

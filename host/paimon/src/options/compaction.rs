@@ -6,8 +6,12 @@ use inlet_core::Result;
 use inlet_core::units::number_in;
 
 use super::unread::Unread;
+use crate::options::MAX_BUCKETS;
 
 pub const DELTA_COMMITS: &str = "full-compaction.delta-commits";
+
+/// Java keeps a list with an entry for each.
+const MAX_LEVELS: i32 = 10_000;
 
 #[derive(Debug, Clone)]
 pub struct CompactionOptions {
@@ -31,6 +35,7 @@ pub struct CompactionOptions {
 impl CompactionOptions {
     pub fn read(options: &mut Unread) -> Result<Self> {
         let trigger = options.count("num-sorted-run.compaction-trigger", 1)?.unwrap_or(5);
+        let waits_by_old_name = options.switch("changelog-producer.lookup-wait", true)?;
         // Any size is kept to: the cache is never on disk.
         options.size("lookup.cache-max-disk-size")?;
         Ok(Self {
@@ -39,7 +44,9 @@ impl CompactionOptions {
                 .count("num-sorted-run.stop-trigger", 1)?
                 .unwrap_or(trigger.saturating_add(3))
                 .max(trigger) as usize,
-            top_level: options.count("num-levels", 2)?.map_or(trigger, |levels| levels - 1),
+            top_level: options
+                .between("num-levels", 2, MAX_LEVELS)?
+                .map_or(trigger.min(MAX_LEVELS - 1), |levels| levels - 1),
             max_size_amplification_percent: options
                 .count("compaction.max-size-amplification-percent", 0)?
                 .unwrap_or(200)
@@ -48,12 +55,12 @@ impl CompactionOptions {
             empties_level_0: options.switch("compaction.force-up-level-0", false)?,
             delta_commits: options.count(DELTA_COMMITS, 1)?.map(|commits| commits as u32),
             min_small_files: options.count("compaction.min.file-num", 1)?.unwrap_or(5).max(2) as usize,
-            waits_for_lookups: options.switch("lookup-wait", true)?,
+            waits_for_lookups: options.switch("lookup-wait", waits_by_old_name)?,
             cache_bytes: options.size("lookup.cache-max-memory-size")?.unwrap_or(256 << 20),
             cache_retention: options
                 .duration("lookup.cache-file-retention")?
                 .unwrap_or(Duration::from_secs(3600)),
-            postponed_buckets: options.count("postpone.default-bucket-num", 1)?,
+            postponed_buckets: options.between("postpone.default-bucket-num", 1, MAX_BUCKETS)?,
             rows_in_postponed_bucket: options
                 .parsed("postpone.target-row-num-per-bucket", number_in(1, i64::MAX))?,
             bytes_in_postponed_bucket: options.size("postpone.target-size-per-bucket")?.unwrap_or(1 << 30),
@@ -66,6 +73,6 @@ impl CompactionOptions {
             Some(each) => (rows, each as u64),
             None => (bytes, self.bytes_in_postponed_bucket.max(1) as u64),
         };
-        self.postponed_buckets.unwrap_or((amount as u64).div_ceil(each).clamp(1, i16::MAX as u64) as i32)
+        self.postponed_buckets.unwrap_or((amount as u64).div_ceil(each).clamp(1, MAX_BUCKETS as u64) as i32)
     }
 }

@@ -163,7 +163,7 @@ impl MergeOptions {
             "ignore-retract" => field.ignores_retractions = options.switch(key, false)?,
             "list-agg-delimiter" => field.delimiter = options.text(key),
             "distinct" => field.is_distinct = options.switch(key, false)?,
-            "stats-mode" => {}
+
             _ => return Err(not_built(key, &options.0[key], "remove it")),
         }
         Ok(())

@@ -1,27 +1,35 @@
 //! A table's options, by Paimon's names and with its defaults.
 
 pub mod compaction;
+pub mod file_index;
 pub mod merging;
 mod refused;
 pub mod retention;
+pub mod stats;
 mod unread;
+pub mod unused;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use compaction::{CompactionOptions, DELTA_COMMITS};
-use inlet_core::units::number_in;
-use inlet_core::{Error, Result};
+use inlet_core::units::{number_in, size_in};
+use inlet_core::{Error, Result, RowKind, Severity};
 use merging::{FIELDS, MergeEngine, MergeOptions, REMOVING_GROUPS, SEQUENCE_FIELD};
 use parquet::basic::{Compression, ZstdLevel};
 use refused::{DUTIES, MEANING, is_checked, not_built, refuse_unless};
 use retention::{AutomaticTags, MAX_SNAPSHOTS, PartitionRetention, SnapshotRetention, TAG_DELAY, TAG_MODE};
 use unread::Unread;
 
+use crate::options::file_index::FileIndexOptions;
+use crate::options::stats::StatsOptions;
+
 /// Values of `bucket`. The second is also the number of the bucket that postponed files are in.
 pub const DYNAMIC_BUCKETS: i32 = -1;
 pub const POSTPONED: i32 = -2;
 
+/// Java keeps bucket numbers in 16 bits.
+pub const MAX_BUCKETS: i32 = i16::MAX as i32;
 pub const BUCKET_KEY: &str = "bucket-key";
 pub const PRODUCER: &str = "changelog-producer";
 pub const UNCOMPARED: &str = "changelog-producer.row-deduplicate-ignore-fields";
@@ -43,10 +51,16 @@ pub struct TableOptions {
     pub buckets: i32,
     pub bucket_key: Vec<String>,
     pub rows_in_dynamic_bucket: usize,
+    /// In a partition. When all are full, they grow.
+    pub max_dynamic_buckets: Option<usize>,
     pub changelog: Changelog,
     /// Whether a computed changelog leaves out updates that change only `uncompared_columns`, or nothing.
     pub skips_idle_updates: bool,
     pub uncompared_columns: Vec<String>,
+    /// A computed changelog leaves out records of these kinds.
+    pub unlogged_kinds: Vec<RowKind>,
+    pub file_index: FileIndexOptions,
+    pub stats: StatsOptions,
     pub has_deletion_vectors: bool,
     merges_on_read: bool,
     forces_lookups: bool,
@@ -84,11 +98,25 @@ impl TableOptions {
             ("lookup", Changelog::Lookup),
             ("full-compaction", Changelog::FullCompaction),
         ];
+        let mut unlogged_kinds = Vec::new();
+        for (kind, name) in [(RowKind::UpdateBefore, "update-before"), (RowKind::Delete, "delete")] {
+            unlogged_kinds
+                .extend(options.switch(&format!("{PRODUCER}.ignore-{name}"), false)?.then_some(kind));
+        }
+        let write_only_by_old_name = options.switch("write.compaction-skip", false)?;
         let parsed = Self {
-            buckets: options.count("bucket", POSTPONED)?.unwrap_or(DYNAMIC_BUCKETS),
+            unlogged_kinds,
+            file_index: FileIndexOptions::read(options)?,
+            stats: StatsOptions::read(options)?,
+            max_dynamic_buckets: options
+                .between("dynamic-bucket.max-buckets", -1, MAX_BUCKETS + 1)?
+                .filter(|max| *max > 0)
+                .map(|max| max as usize),
+            buckets: options.between("bucket", POSTPONED, MAX_BUCKETS)?.unwrap_or(DYNAMIC_BUCKETS),
             bucket_key: options.names(BUCKET_KEY),
-            rows_in_dynamic_bucket: options.count("dynamic-bucket.target-row-num", 1)?.unwrap_or(2_000_000)
-                as usize,
+            rows_in_dynamic_bucket: options
+                .parsed("dynamic-bucket.target-row-num", number_in(1, i64::MAX))?
+                .unwrap_or(2_000_000) as usize,
             changelog: options.choice(PRODUCER, producers)?,
             skips_idle_updates: options.switch("changelog-producer.row-deduplicate", false)?,
             uncompared_columns: options.names(UNCOMPARED),
@@ -96,12 +124,12 @@ impl TableOptions {
             merges_on_read: options.switch("deletion-vectors.merge-on-read", false)?,
             forces_lookups: options.switch("force-lookup", false)?,
             compression: read_compression(options, is_parquet)?,
-            target_file_size: options.size("target-file-size")?,
+            target_file_size: options.parsed("target-file-size", size_in("1b", "8388607tb"))?,
             default_partition_name: options
                 .text("partition.default-name")
                 .unwrap_or("__DEFAULT_PARTITION__".into()),
             legacy_partition_names: options.switch("partition.legacy-name", true)?,
-            write_only: options.switch("write-only", false)?,
+            write_only: options.switch("write-only", write_only_by_old_name)?,
             manifest_merge_count: options.count("manifest.merge-min-count", 1)?.unwrap_or(30) as usize,
             merging: MergeOptions::read(options)?,
             compaction: CompactionOptions::read(options)?,
@@ -142,17 +170,24 @@ impl TableOptions {
     pub fn mistakes(all: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let alone = |(key, value): (&String, &String)| {
             let mut only = BTreeMap::from([(key.clone(), value.clone())]);
-            // These decide which codecs and functions are known.
-            let context = if key == COMPRESSION {
-                Some(FORMAT)
-            } else {
-                key.starts_with(FIELDS).then_some("merge-engine")
-            };
+            // These decide which codecs, functions and columns are known.
+            let context =
+                [(COMPRESSION, FORMAT), (FIELDS, "merge-engine"), (file_index::PREFIX, file_index::COLUMNS)];
+            let context =
+                context.into_iter().find(|(pattern, _)| refused::matches(pattern, key)).map(|(_, name)| name);
             only.extend(context.and_then(|name| Some((name.to_owned(), all.get(name)?.clone()))));
-            Some((key.clone(), Self::parse(&only).and_then(|parsed| parsed.check_duties(&only)).err()?))
+            let checked = Self::parse(&only)
+                .and_then(|parsed| parsed.check_duties(&only).and_then(|()| parsed.check_known(key)));
+            Some((key.clone(), checked.err()?))
         };
-        let together = Self::parse(all).ok().and_then(|parsed| parsed.clash());
-        all.iter().filter_map(alone).chain(together.map(|(key, error)| (key.to_owned(), error))).collect()
+        let mut mistakes: Vec<_> = all.iter().filter_map(alone).collect();
+        match Self::parse(all) {
+            Ok(parsed) => mistakes.extend(parsed.clash().map(|(key, error)| (key.to_owned(), error))),
+            // A filter's size follows from two options.
+            Err(error) if mistakes.is_empty() => mistakes.push((file_index::COLUMNS.to_owned(), error)),
+            Err(_) => {}
+        }
+        mistakes
     }
 
     pub fn check_writable(&self, all: &BTreeMap<String, String>) -> Result<()> {
@@ -160,8 +195,17 @@ impl TableOptions {
         self.clash().map_or(Ok(()), |(_, error)| Err(error))
     }
 
+    /// For an option that the user gives. A table that has one already mustn't become unusable.
+    pub fn check_known(&self, key: &str) -> Result<()> {
+        match self.unused.iter().any(|unused| unused == key).then(|| unused::judge(key)) {
+            Some((Severity::Error, error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     fn check_duties(&self, all: &BTreeMap<String, String>) -> Result<()> {
         refuse_unless(DUTIES, all)?;
+        file_index::refuse_others(all.iter().filter(|(key, _)| self.unused.contains(key)))?;
         if self.compression.is_none() {
             return Err(not_built(COMPRESSION, &all[COMPRESSION], "use zstd, snappy, lz4, gzip or none"));
         }
@@ -243,12 +287,6 @@ impl TableOptions {
                 TAG_DELAY,
                 "must be shorter than the tags' period".into(),
                 "lower it",
-            ),
-            (
-                self.automatic_tags.as_ref().is_some_and(|tags| tags.period < Duration::from_secs(60)),
-                "tag.creation-period-duration",
-                "must be a minute or more: tags' names have no seconds".into(),
-                "raise it",
             ),
             (
                 self.automatic_tags.as_ref().zip(self.tag_age).is_some_and(|(tags, age)| age < tags.period),

@@ -22,6 +22,16 @@ pub const MEANING: Allowed = &[
     ("manifest.format", &["avro"]),
     ("branch", &["main"]),
     ("scan.fallback-branch", &[]),
+    ("scan.fallback-snapshot-branch", &[]),
+    ("scan.fallback-delta-branch", &[]),
+    ("scan.primary-branch", &[]),
+    ("blob-field", &[]),
+    ("blob-descriptor-field", &[]),
+    ("blob-view-field", &[]),
+    ("blob.stored-descriptor-fields", &[]),
+    ("video-frame-field", &[]),
+    ("vector-field", &[]),
+    ("vector.file.format", &[]),
     ("pk-clustering-override", &["false"]),
     ("chain-table.enabled", &["false"]),
 ];
@@ -30,6 +40,7 @@ pub const MEANING: Allowed = &[
 pub const DUTIES: Allowed = &[
     ("bucket-function.type", &["default"]),
     ("data-file.external-paths", &[]),
+    ("data-file.external-paths.strategy", &["none"]),
     ("primary-key", &[]),
     ("partition", &[]),
     ("upsert-key", &[]),
@@ -41,14 +52,38 @@ pub const DUTIES: Allowed = &[
     ("metadata.iceberg.storage", &["disabled"]),
     ("commit.callbacks", &[]),
     ("tag.callbacks", &[]),
-    ("file-index.", &[]),
+    ("tag.create-success-file", &["false"]),
+    ("partition.idle-time-to-done", &[]),
+    ("partition.end-input-to-done", &["false"]),
+    ("partition.mark-done-action", &[]),
+    ("partition.mark-done-action.custom.", &[]),
+    ("partition.mark-done-action.http.", &[]),
+    ("commit.custom-listeners", &[]),
+    ("partition.timestamp-format.strict", &["false"]),
+    ("postpone.merge-on-read", &["false"]),
+    ("snapshot.watermark-idle-timeout", &[]),
+    ("end-input.watermark", &[]),
+    ("consumer.changelog-only", &["false"]),
+    ("variant.shreddingSchema", &[]),
+    ("parquet.variant.shreddingSchema", &[]),
+    ("pk-bitmap.", &[]),
+    ("pk-btree.", &[]),
+    ("pk-fm.", &[]),
+    ("pk-full-text.", &[]),
+    ("pk-multivalue.", &[]),
+    ("pk-vector.", &[]),
+    ("parquet.encryption.", &[]),
+    ("parquet.crypto.", &[]),
+    ("orc.encrypt", &[]),
+    ("orc.mask", &[]),
+    ("orc.key.provider", &[]),
 ];
 
 pub fn is_checked(key: &str) -> bool {
     MEANING.iter().chain(DUTIES).any(|(pattern, _)| matches(pattern, key))
 }
 
-fn matches(pattern: &str, key: &str) -> bool {
+pub fn matches(pattern: &str, key: &str) -> bool {
     key == pattern || (pattern.ends_with('.') && key.starts_with(pattern))
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use chrono::DateTime;
 use inlet_catalog::{PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
+use inlet_core::units::duration_in;
 use inlet_core::{Result, Zone};
 
 use super::unread::Unread;
@@ -83,8 +84,9 @@ impl AutomaticTags {
         let periods =
             [("daily", (24 * HOUR, day)), ("hourly", (HOUR, hour)), ("two-hours", (2 * HOUR, "%Y-%m-%d %H"))];
         let named = options.choice("tag.creation-period", periods)?;
-        let (period, name_format) =
-            options.duration("tag.creation-period-duration")?.map_or(named, |period| (period, "%Y%m%d%H%M"));
+        let (period, name_format) = options
+            .parsed("tag.creation-period-duration", duration_in("1min", "3650d"))?
+            .map_or(named, |period| (period, "%Y%m%d%H%M"));
         let read = Self {
             period,
             name_format,

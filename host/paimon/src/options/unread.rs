@@ -23,7 +23,11 @@ impl Unread {
     }
 
     pub fn count(&mut self, key: &str, min: i32) -> Result<Option<i32>> {
-        self.parsed(key, number_in(min, i32::MAX))
+        self.between(key, min, i32::MAX)
+    }
+
+    pub fn between(&mut self, key: &str, min: i32, max: i32) -> Result<Option<i32>> {
+        self.parsed(key, number_in(min, max))
     }
 
     pub fn size(&mut self, key: &str) -> Result<Option<usize>> {

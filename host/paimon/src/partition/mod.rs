@@ -5,12 +5,12 @@ pub mod time;
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, Decimal128Array, Int32Array, Int64Array, new_null_array};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, Decimal128Array, Int32Array, Int64Array, new_null_array};
 use arrow::compute::cast;
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use chrono::{DateTime, NaiveDate, Timelike};
 use inlet_catalog::push_partition_folder;
-use inlet_core::{Column, DataType, Error, Result};
+use inlet_core::{COPY_AGAIN, ChangeBatch, Column, DataType, Error, Result};
 
 use crate::format::binary_row::StoredRow;
 use crate::format::datum::{Datum, has_nanos};
@@ -34,6 +34,40 @@ pub fn check_type(column: &Column, options: &TableOptions) -> Result<()> {
         column.name, column.data_type
     ))
     .with_fix("partition by text, an integer or a date"))
+}
+
+/// Refuses a row whose partition no folder can be named after.
+pub fn check_lengths(layout: &Layout, batch: &ChangeBatch) -> Result<()> {
+    const MAX_NAME_BYTES: usize = 255;
+    // A bucket's limit is for the whole path.
+    const MAX_REMOTE_NAME_BYTES: usize = 800;
+    let limit = if layout.store.is_remote() { MAX_REMOTE_NAME_BYTES } else { MAX_NAME_BYTES };
+    for name in &layout.schema.partition_keys {
+        let Some(texts) =
+            batch.table.column_index(name).and_then(|index| batch.columns[index].as_string_opt::<i32>())
+        else {
+            continue;
+        };
+        let length = |text: &str| {
+            let mut folder = String::new();
+            push_partition_folder(&mut folder, name, text);
+            folder.len() - 1
+        };
+        // An escape takes three bytes.
+        let is_long = |text: &str| 3 * (name.len() + text.len()) >= limit && length(text) > limit;
+        if let Some(row) = texts.iter().position(|text| text.is_some_and(is_long)) {
+            let which = Some(batch.describe_key(row))
+                .filter(|key| !key.is_empty())
+                .map_or("a row".to_owned(), |key| format!("the row with {key}"));
+            let problem = format!(
+                "the partition column `{name}` is too long in {which} ({}): its folder's name would take {} bytes, and may take {limit}",
+                batch.origin,
+                length(texts.value(row))
+            );
+            return Err(Error::fatal(problem).with_fix(format!("shorten the value in the source, and run {COPY_AGAIN}; or partition a new table by a shorter value, such as SUBSTR({name}, 1, 40)")));
+        }
+    }
+    Ok(())
 }
 
 /// Empty, or ends with a slash.

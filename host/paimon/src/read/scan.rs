@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Error, Result, RowKind, Table, TableName, Within};
+use inlet_core::fix::with_table;
+use inlet_core::{ChangeBatch, Error, Result, RowKind, SHOW_TABLE, Table, TableName, Within};
 
 use super::splits::{Split, Visibility, hand_over};
 use crate::catalog::{Home, Warehouse, blame_table};
@@ -54,7 +55,8 @@ impl Scan {
                 .options
                 .get(QUERY_AUTH)
                 .is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"));
-        let snapshot = options.version.find(&store).within(|| name)?;
+        let snapshot =
+            options.version.find(&store).within(|| name).map_err(|error| error.about_source(name))?;
         // After the snapshot, so that none of its files has a newer schema.
         let mut schema = match &snapshot {
             Some(snapshot) if options.version != Version::Latest => Schema::read(&store, snapshot.schema_id)?,
@@ -103,11 +105,14 @@ impl Scan {
                 "{} has {hidden} records in this snapshot that no reader sees before their compaction",
                 self.table.name
             );
-            let fix = "run `inlet table compact`, and read the latest snapshot";
+            let fix = with_table(
+                "run `inlet table compact DB.TABLE --pipeline FILE`, and read the latest snapshot",
+                &self.table.name,
+            );
             if needs_rows && files.all(|file| self.layout.hides(file)) {
                 return Err(Error::fatal(format!("{problem}, and no others")).with_fix(fix));
             }
-            tracing::warn!("{problem}: {fix}");
+            tracing::warn!("{}", Error::fatal(problem).with_fix(fix).with_its_fix());
         }
         Split::all(&self.layout, &committed, &self.partitions, Visibility::AsOtherReaders)
     }
@@ -150,7 +155,7 @@ impl Scan {
         let first = match after {
             Some(Version::Snapshot(id)) => id + 1,
             Some(version) => {
-                version.find(store).within(|| &self.table.name)?.map_or(1, |snapshot| snapshot.id + 1)
+                version.find(store).within_sink_table(&self.table.name)?.map_or(1, |snapshot| snapshot.id + 1)
             }
             None => Snapshot::earliest_id(store)?.unwrap_or(1),
         };
@@ -203,7 +208,8 @@ impl Version {
             Self::Latest => return store.latest_snapshot(),
             Self::Snapshot(id) => Snapshot::read(store, *id)?.ok_or_else(|| no_snapshot(store, *id)),
             Self::Tag(name) => Tag::read(store, name)?.map(|tag| tag.snapshot).ok_or_else(|| {
-                Error::fatal(format!("there's no tag `{name}`")).with_fix("`inlet table show` lists the tags")
+                Error::fatal(format!("there's no tag `{name}`"))
+                    .with_fix(format!("{SHOW_TABLE} lists the tags"))
             }),
             Self::At(time) => last_by(store, *time)?.ok_or_else(|| {
                 Error::fatal("it keeps no snapshot as old as that time")

@@ -42,7 +42,7 @@ impl PaimonSource {
                 warehouse.describe(),
                 selection.describe()
             ))
-            .with_fix("check `tables`: `inlet table list` shows what's there"));
+            .with_fix("check `tables` against the warehouse's databases and tables"));
         }
         inlet_store::side_by_side(&names, if warehouse.is_distant() { 64 } else { 1 }, |name| {
             Scan::open(warehouse, name, scan)

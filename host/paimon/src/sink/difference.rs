@@ -126,6 +126,8 @@ pub struct Difference {
     pub replaced: RoaringTreemap,
     /// Of the staging table.
     pub added: RoaringTreemap,
+    /// How many keys both have.
+    pub shared_keys: u64,
     /// What a row of the table takes in memory, on average.
     pub row_bytes: usize,
 }
@@ -160,6 +162,7 @@ impl Difference {
         for (old, new) in old.into_iter().zip(new) {
             let mut unmatched = HashMap::default();
             read(old, |row| _ = unmatched.insert(row.key, (row.values, row.number, row.is_marked)))?;
+            let old_keys = unmatched.len();
             read(new, |row| match (!ignored.contains(row.number)).then(|| unmatched.remove(&row.key)) {
                 None => {}
                 Some(Some((values, ..))) if values == row.values => {}
@@ -168,6 +171,7 @@ impl Difference {
                     difference.added.insert(row.number);
                 }
             })?;
+            difference.shared_keys += (old_keys - unmatched.len()) as u64;
             let mut gone: Vec<_> =
                 unmatched.into_values().map(|(_, number, is_marked)| (number, is_marked)).collect();
             gone.sort_unstable();

@@ -4,6 +4,7 @@ mod difference;
 mod history;
 mod lobby;
 mod matching;
+mod options;
 mod resnapshot;
 mod room;
 
@@ -12,12 +13,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use inlet_core::{
-    Alteration, ChangeBatch, Claim, CommitId, Context, CrashPoint, Error, Lake, MemoryBudget, Occupant,
-    PendingWork, Publisher, Report, Result, Sink, Staging, Table, TableHistory, TableName, Within,
-    decode_state, encode_state,
+    Alteration, ChangeBatch, Claim, CommitId, Context, CrashPoint, Error, Lake, Marker, MemoryBudget,
+    Occupant, PendingWork, Publisher, Report, Result, RowMatching, Sink, Staging, Table, TableHistory,
+    TableName, Within, decode_state, encode_state,
 };
 use inlet_store::{Crowd, Store};
 use lobby::{Found, Lobby};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -28,11 +30,14 @@ use crate::commit::Author;
 use crate::data::durability::CROWD;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::options::file_index;
+use crate::options::file_index::cant_index;
 use crate::provenance::Receipt;
-use crate::sink_config::{SinkConfig, WriteMode, unused_option};
+use crate::sink_config::{SinkConfig, WriteMode, report_unused};
 use crate::table::OpenTable;
 use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
+use crate::write::retractions::replaced_by_soft_deletes;
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
@@ -45,7 +50,6 @@ pub struct PaimonSink {
     table_properties: BTreeMap<String, String>,
     commit_user_prefix: String,
     write_mode: Option<WriteMode>,
-    is_batch: bool,
     active: HashMap<TableName, ActiveTable>,
     lobby: Lobby,
     /// Until a checkpoint ends with few tables that await upkeep.
@@ -62,6 +66,9 @@ pub struct PaimonSink {
     receipts: HashMap<TableName, Receipt>,
     /// The tables that had never had rows when they were opened, until their first commit.
     untouched: HashSet<TableName>,
+    /// For the tables without a key whose rows are soft-deleted.
+    markers: HashMap<TableName, Marker>,
+    unmatched: Mutex<Vec<TableName>>,
     /// The most that comparing a table with its second copy may take.
     comparison_bytes: usize,
     /// The last checkpoint's.
@@ -75,12 +82,7 @@ impl PaimonSink {
     /// `None` when the section has no usable warehouse. Touches no file.
     pub fn new(config: SinkConfig, budget: MemoryBudget) -> Result<Option<Self>> {
         let SinkConfig {
-            warehouse: Some(warehouse),
-            table_properties,
-            commit_user_prefix,
-            write_mode,
-            is_batch,
-            ..
+            warehouse: Some(warehouse), table_properties, commit_user_prefix, write_mode, ..
         } = config
         else {
             return Ok(None);
@@ -93,7 +95,6 @@ impl PaimonSink {
             table_properties,
             commit_user_prefix,
             write_mode,
-            is_batch,
             active: HashMap::new(),
             lobby: Lobby::default(),
             crowd: None,
@@ -105,16 +106,14 @@ impl PaimonSink {
             claims: HashMap::new(),
             receipts: HashMap::new(),
             untouched: HashSet::new(),
+            markers: HashMap::new(),
+            unmatched: Mutex::default(),
             comparison_bytes: budget.copy(),
             author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
             upkeep: Upkeep::new(is_distant)?,
             allowance: Allowance::new(budget),
         }))
-    }
-
-    fn options_of(&self, table: &Table) -> BTreeMap<String, String> {
-        self.table_properties.clone().into_iter().chain(table.options.clone()).collect()
     }
 
     /// Keeps the one that's open already.
@@ -209,7 +208,11 @@ impl PaimonSink {
                     home()?.map_or_else(new, Ok)?.publish_schema(&schema)?;
                     CrashPoint::AFTER_SCHEMA.pass();
                 }
-                Step::Append(append) => receipt = commit(&|table| append.commit(table, author))?,
+                Step::Append(append) => {
+                    let note =
+                        |is_unmatched: bool| self.unmatched.lock().extend(is_unmatched.then(|| name.clone()));
+                    receipt = commit(&|table| append.commit(table, author).map(note))?
+                }
                 Step::Overwrite(files, partitions) => {
                     receipt = commit(&|table| files.overwrite(table, author, &partitions))?
                 }
@@ -275,13 +278,7 @@ impl Sink for PaimonSink {
         else {
             return if history == TableHistory::Unknown { Ok(None) } else { Err(missing(&self.warehouse)) };
         };
-        for (key, value) in self.options_of(wanted) {
-            if layout.schema.options.get(&key) != Some(&value) && self.reported_options.insert(key.clone()) {
-                report.warn(Error::fatal(format!(
-                    "the table option `{key}` has no effect on {name} and other existing tables: they keep their own"
-                )).with_fix("change it with `inlet table alter DB.TABLE --set KEY=VALUE`"));
-            }
-        }
+        self.compare_options(wanted, &layout, report);
         self.untouched.extend((has_had_rows == Some(false)).then(|| name.clone()));
         let existing = layout.describe(name);
         self.note_merging(name, &layout);
@@ -298,6 +295,11 @@ impl Sink for PaimonSink {
     fn create_table(&mut self, table: &Table, report: &Report) -> Result<()> {
         let mut options = self.warehouse.table_defaults();
         options.extend(self.options_of(table));
+        for column in file_index::confine_to(&table.columns, &mut options) {
+            if self.reported_options.insert(format!("{}{column}", file_index::PREFIX)) {
+                report.note(cant_index(&table.name, &column));
+            }
+        }
         let schema = Schema::first(table, options);
         let home = self.warehouse.plain_home(&table.name)?;
         let has_place = home.is_some();
@@ -307,15 +309,10 @@ impl Sink for PaimonSink {
         layout.engine.check_new(&layout.columns)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
             if !self.warehouse.acts_on(key) && self.reported_options.insert(key.clone()) {
-                report.note(unused_option(key));
+                report_unused(key, None, report);
             }
         }
-        if !layout.has_key() && !self.is_batch && !layout.options.merging.ignores_deletes {
-            report.note(Error::fatal(format!(
-                "{} has no primary key, so it's an append table: an update or a delete that reaches it stops the table",
-                table.name
-            )));
-        }
+
         self.note_merging(&table.name, &layout);
         self.untouched.insert(table.name.clone());
         if has_place {
@@ -360,6 +357,7 @@ impl Sink for PaimonSink {
         let before = self.claims.insert(name.clone(), Claim { is_whole: false, ..claim });
         // The lake must say whose rows it has, even if no more of them come.
         let is_new = match claim.sources {
+            Some(_) if self.upkeep.awaiting_overwrite.contains(name) => claim.is_whole,
             Some(_) => {
                 claim.is_whole
                     && matches!(self.find_occupant(name)?, Occupant::Others | Occupant::OtherPipelines)
@@ -404,7 +402,31 @@ impl Sink for PaimonSink {
         self.publish(staging, publisher)
     }
 
+    fn set_row_matching(&mut self, name: &TableName, matching: &RowMatching) -> Result<()> {
+        self.markers.remove(name);
+        self.markers.extend(matching.marker.clone().map(|marker| (name.clone(), marker)));
+        self.with_table(name, |active| {
+            active.writer.match_rows_by(matching);
+            Ok(())
+        })
+    }
+
+    fn expect_overwrite(&mut self, name: &TableName, is_expected: bool) {
+        self.upkeep.awaiting_overwrite.remove(name);
+        self.upkeep.awaiting_overwrite.extend(is_expected.then(|| name.clone()));
+    }
+
+    fn take_unmatched(&mut self) -> Vec<TableName> {
+        std::mem::take(self.unmatched.get_mut())
+    }
+
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
+        let marker = self.markers.get(&batch.table.name).filter(|_| batch.table.primary_key.is_empty());
+        if let Some(replaced) =
+            marker.map(|marker| replaced_by_soft_deletes(&batch, marker)).transpose()?.flatten()
+        {
+            self.write(replaced)?;
+        }
         let input = batch.table.clone();
         let has_begun = |active: &ActiveTable| active.writer.has_uncommitted_rows();
         if !self.warehouse.is_distant() || self.active.get(&input.name).is_some_and(has_begun) {

@@ -220,7 +220,9 @@ impl PaimonSink {
         self.upkeep.forget(name)?;
         let (layout, table) =
             self.with_table(name, |active| Ok((active.latest_layout()?, active.table.clone())))?;
-        if let (Buckets::Postponed, Some(author)) = (layout.buckets, &self.author) {
+        if let (Buckets::Postponed, Some(author)) = (layout.buckets, &self.author)
+            && !self.upkeep.awaiting_overwrite.contains(name)
+        {
             tidy(&table, author, Some(Goal::Usual), &PartitionFilter::all(), &AtomicBool::new(false))?;
         }
         let rows = Rows::new(layout, name, &*table.refreshed()?)?;
@@ -242,8 +244,7 @@ struct Comparison<'a> {
 
 impl Comparison<'_> {
     fn survivors(&self) -> Survivors {
-        let Difference { extra, kept, .. } = &self.difference;
-        match extra.len() + kept.len() == self.old.all().len() {
+        match self.difference.shared_keys == 0 {
             _ if self.new.all().is_empty() => Survivors::NoRows,
             true => Survivors::OnlyNewRows,
             false => Survivors::SomeOldRows,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use inlet_core::{Context, Result, millis_ago, now_millis};
+use inlet_core::{Context, Result, millis_ago, now_millis, quoted};
 use inlet_store::Store;
 use serde::Deserialize;
 
@@ -94,9 +94,10 @@ pub fn one_pass(table: &OpenTable, retention: &SnapshotRetention) -> Result<usiz
     let nearest = tags.partition_point(|tag| tag.snapshot.id < ids.start).saturating_sub(1);
     for tag in tags[nearest..].iter().filter(|tag| tag.snapshot.id < ids.end) {
         if let Err(error) = in_use.add(store, &tag.snapshot) {
-            let broken = error
-                .within(format!("the tag `{}`", tag.name))
-                .with_fix("if it's damaged, remove it with `inlet table tag --delete`");
+            let broken = error.within(format!("the tag `{}`", tag.name)).with_fix(format!(
+                "if it's damaged, remove it with `inlet table tag DB.TABLE {} --delete --pipeline FILE`",
+                quoted(&tag.name)
+            ));
             return if Tag::read(store, &tag.name)?.is_some() { Err(broken) } else { Ok(0) };
         }
     }

@@ -20,7 +20,7 @@ impl InUse {
         self.0.extend([snapshot.base_manifest_list.clone(), snapshot.delta_manifest_list.clone()]);
         self.0.extend(snapshot.index_manifest.iter().chain(&snapshot.statistics).cloned());
         let committed = Committed::at(store, Some(snapshot.clone()))?;
-        self.0.extend(committed.manifests.iter().map(|manifest| manifest.name.clone()));
+        self.0.extend(committed.manifests.iter().flat_map(Manifest::names).cloned());
         self.0.extend(committed.all_files().flat_map(|file| file.names()).cloned());
         self.0.extend(committed.indexes.names().cloned());
         Ok(())
@@ -41,7 +41,7 @@ impl InUse {
         let is_unused = |name: &&String| !self.0.contains(*name);
         for list in snapshot.manifest_lists().filter(is_unused) {
             let manifests = remaining_manifests(store, list)?;
-            let names = manifests.iter().map(|manifest| &manifest.name).filter(is_unused);
+            let names = manifests.iter().flat_map(Manifest::names).filter(is_unused);
             names.chain([list]).try_for_each(|name| store.delete(&manifest::path(name)))?;
         }
         CrashPoint::DURING_EXPIRY.pass();

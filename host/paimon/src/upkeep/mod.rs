@@ -14,22 +14,23 @@ mod small_files;
 pub mod tags;
 mod tidy;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use compact::{Goal, made_visible};
-pub use in_use::{remaining_entries, remaining_manifests};
 use inlet_core::{Context, Result, TableName, Task, Within, now_millis};
-pub use lookup::KeyCache;
-pub use pick::count_runs;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-pub use tidy::{Timers, tidy};
 
 use crate::commit::Author;
 use crate::layout::Layout;
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
+
+pub use compact::{Goal, made_visible};
+pub use in_use::{remaining_entries, remaining_manifests};
+pub use lookup::KeyCache;
+pub use pick::count_runs;
+pub use tidy::{Timers, tidy};
 
 /// They mostly wait for the disk, or for room to merge. Each may have 40 files open, and a process usually 1,024.
 const THREADS: usize = 16;
@@ -51,6 +52,8 @@ pub struct Upkeep {
     /// When an idle table's tags or partitions next need a look.
     alarms: HashMap<TableName, i64>,
     tidied: Vec<TableName>,
+    /// All their files are about to be replaced, so their failures don't count.
+    pub awaiting_overwrite: HashSet<TableName>,
 }
 
 struct Job {
@@ -77,6 +80,7 @@ impl Upkeep {
             jobs: HashMap::new(),
             alarms: HashMap::new(),
             tidied: Vec::new(),
+            awaiting_overwrite: HashSet::new(),
         })
     }
 
@@ -132,7 +136,10 @@ impl Upkeep {
     /// Waits for the table's running work, and starts no more.
     pub fn forget(&mut self, name: &TableName) -> Result<()> {
         self.alarms.remove(name);
-        self.jobs.remove(name).and_then(|job| job.running).map_or(Ok(()), |task| task.wait().map(drop))
+        self.jobs
+            .remove(name)
+            .and_then(|job| job.running)
+            .map_or(Ok(()), |task| outcome_of(task, name, &self.awaiting_overwrite).map(drop))
     }
 
     pub fn is_busy_with(&self, name: &TableName) -> bool {
@@ -170,7 +177,8 @@ impl Upkeep {
     /// Waits only until the unfinished files are removed.
     pub fn cancel(&mut self) -> Result<()> {
         self.cancelled.store(true, Ordering::Relaxed);
-        self.jobs.drain().filter_map(|(_, job)| job.running).try_for_each(|task| task.wait().map(drop))
+        let mut running = self.jobs.drain().filter_map(|(name, job)| Some((name, job.running?)));
+        running.try_for_each(|(name, task)| outcome_of(task, &name, &self.awaiting_overwrite).map(drop))
     }
 
     fn count_down(&mut self, checkpoints: u32) {
@@ -186,7 +194,7 @@ impl Upkeep {
         for (name, job) in &mut self.jobs {
             let must_wait = must_wait(job);
             if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
-                let due = task.wait().within(|| "compaction and expiry").within_sink_table(name)?;
+                let due = outcome_of(task, name, &self.awaiting_overwrite)?;
                 self.alarms.extend(due.map(|due| (name.clone(), due)));
                 job.is_urgent &= job.is_owed;
             }
@@ -205,5 +213,16 @@ impl Upkeep {
             self.jobs.extract_if(|_, job| !job.is_owed && job.running.is_none() && job.full_in.is_none());
         self.tidied.extend(finished.map(|(name, _)| name));
         Ok(())
+    }
+}
+
+fn outcome_of(
+    task: Task<Option<i64>>,
+    name: &TableName,
+    awaiting_overwrite: &HashSet<TableName>,
+) -> Result<Option<i64>> {
+    match task.wait() {
+        Err(_) if awaiting_overwrite.contains(name) => Ok(None),
+        outcome => outcome.within(|| "compaction and expiry").within_sink_table(name),
     }
 }

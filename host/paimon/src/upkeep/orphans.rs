@@ -56,10 +56,9 @@ fn names_in_use(store: &Store) -> Result<InUse> {
         let branches = store.list("branch")?.into_iter().map(|name| format!("branch/{name}/"));
         for root in branches.chain([String::new()]) {
             for (folder, prefix) in SNAPSHOT_FOLDERS {
-                let names = store
-                    .list(&format!("{root}{folder}"))?
-                    .into_iter()
-                    .filter(|name| name.starts_with(prefix));
+                let files =
+                    store.entries(&format!("{root}{folder}"))?.into_iter().filter(|entry| !entry.is_folder);
+                let names = files.map(|entry| entry.name).filter(|name| name.starts_with(prefix));
                 for path in names
                     .map(|name| format!("{root}{folder}/{name}"))
                     .filter(|path| seen.insert(path.clone()))
@@ -80,7 +79,7 @@ fn add_all_named(store: &Store, snapshot: &Snapshot, InUse(used): &mut InUse) ->
     for list in snapshot.manifest_lists() {
         used.insert(list.clone());
         let mut manifests = remaining_manifests(store, list)?;
-        manifests.retain(|manifest| used.insert(manifest.name.clone()));
+        manifests.retain(|manifest| manifest.names().filter(|name| used.insert((*name).clone())).count() > 0);
         used.extend(
             remaining_entries(store, &manifests)?.iter().flat_map(|entry| entry.file.names()).cloned(),
         );

@@ -35,7 +35,7 @@ pub fn due(layout: &Layout, committed: &Committed) -> Result<Vec<StoredRow>> {
     }
     if let Some(values) = undated {
         tracing::warn!(
-            "{}: partitions such as {} never expire, because their values aren't a time: see `partition.timestamp-formatter`",
+            "{}: partitions such as {} never expire, because their values aren't a time (fix: set `partition.timestamp-formatter` to their form)",
             layout.store.describe(""),
             partition::describe(layout, values)?
         );

@@ -14,6 +14,8 @@ const MAX_RUNS_AT_ONCE: usize = 40;
 pub const MIN_FILES_IN_A_ROUND: usize = 4;
 /// An open run holds a page of each column, and decoded batches.
 const BYTES_FOR_A_LARGE_RUN: usize = 4 << 20;
+/// Likewise, in a table with very many.
+const BYTES_FOR_A_COLUMN: usize = 16 << 10;
 const BYTES_FOR_A_VALUE: usize = 20;
 
 pub struct Pick {
@@ -59,7 +61,7 @@ pub fn pick(
     let level_0 = all.iter().take_while(|run| run.level == 0).count();
     let costs = all.iter().rev().map(|run| {
         let rows: i64 = run.files.iter().map(|file| file.rows).sum();
-        memory_for_a_run(run.size as usize, rows as usize * layout.columns.len())
+        memory_for_a_run(run.size as usize, rows as usize, layout.columns.len())
     });
     let skipped =
         (all.len() - count_fitting(costs, memory)).min(level_0.saturating_sub(MIN_FILES_IN_A_ROUND));
@@ -96,8 +98,9 @@ pub fn pick(
 }
 
 /// A small run is decoded whole, and its files' size says little of that.
-fn memory_for_a_run(file_bytes: usize, values: usize) -> usize {
-    file_bytes.max(values * BYTES_FOR_A_VALUE).min(BYTES_FOR_A_LARGE_RUN)
+fn memory_for_a_run(file_bytes: usize, rows: usize, columns: usize) -> usize {
+    let large = BYTES_FOR_A_LARGE_RUN.max(columns * BYTES_FOR_A_COLUMN);
+    file_bytes.max(rows * columns * BYTES_FOR_A_VALUE).min(large)
 }
 
 fn count_fitting(costs: impl Iterator<Item = usize>, memory: usize) -> usize {
@@ -137,7 +140,7 @@ mod tests {
     #[test]
     fn well_compressed_runs_count_as_their_decoded_size() {
         let fitting = |file_bytes, rows: usize| {
-            count_fitting([memory_for_a_run(file_bytes, rows * 12); 50].into_iter(), 32 << 20)
+            count_fitting([memory_for_a_run(file_bytes, rows, 12); 50].into_iter(), 32 << 20)
         };
         assert_eq!(fitting(500_000, 20_000), 8);
         assert_eq!(fitting(1 << 30, 1 << 24), 8);

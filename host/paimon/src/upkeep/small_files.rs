@@ -5,9 +5,7 @@ use std::sync::Arc;
 use inlet_core::Result;
 
 use super::compact::{Goal, Outcome, Workshop};
-use crate::data::Records;
-use crate::data::reader::{Extent, FileReader};
-use crate::data::writer::{FileWriter, Purpose};
+use crate::data::writer::{FileWriter, Purpose, is_whole_remainder};
 use crate::format::deletion_vectors::RowSets;
 use crate::format::manifest::{DataFile, Entry};
 use crate::layout::Layout;
@@ -25,8 +23,10 @@ pub fn pick(
     let mut files = files.to_vec();
     files.sort_by_key(|file| file.min_sequence);
     let target = layout.target_file_size() as i64;
-    let is_small =
-        |file: &DataFile| file.size * 100 < target * SMALL_PERCENT || goal == Goal::Full && is_masked(file);
+    let is_small = |file: &DataFile| {
+        file.size * 100 < target * SMALL_PERCENT && (goal == Goal::Full || !is_whole_remainder(file))
+            || goal == Goal::Full && is_masked(file)
+    };
     let worth_joining = |run: &[Arc<DataFile>]| {
         let size_from = |start: usize| run[start..].iter().map(|file| file.size).sum::<i64>();
         if goal == Goal::Full || size_from(0) >= target {
@@ -56,12 +56,7 @@ pub fn join(
         );
         let mut next = first.min_sequence;
         for file in run {
-            let mut reader = FileReader::open(layout, file, Extent::without(masks, file))?;
-            while let Some(records) = reader.next()?.filter(|_| !(workshop.is_cancelled)()) {
-                let sequences = next..next + records.len() as i64;
-                next = sequences.end;
-                writer.write(&Records { sequences: sequences.collect::<Vec<_>>().into(), ..records })?;
-            }
+            next = writer.copy_rows(file, masks, next, workshop.is_cancelled)?;
             masks.remove(&file.name);
         }
         outcome.entries.extend(run.iter().cloned().map(Entry::remove));

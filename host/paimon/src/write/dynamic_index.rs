@@ -16,9 +16,8 @@ use crate::format::binary_row::StoredRow;
 use crate::format::index::{HashFile, HashWriter};
 use crate::format::manifest::BucketId;
 use crate::layout::Layout;
+use crate::options::{MAX_BUCKETS, TableOptions};
 
-/// Java keeps bucket numbers in 16 bits.
-const MAX_BUCKETS: usize = i16::MAX as usize;
 /// In a hash map that has just grown.
 const BYTES_FOR_A_NEW_KEY: usize = 20;
 
@@ -76,7 +75,7 @@ impl DynamicIndex {
         let (mut index, mut parts) = (Self::new(allowance), Vec::<SortedHashes>::new());
         for (id, file) in files_of(committed, partition) {
             let (bucket, hashes) = (index.bucket(id.number as usize), file.hashes as usize);
-            let is_closed = hashes >= layout.options.rows_in_dynamic_bucket;
+            let is_closed = is_final(hashes, &layout.options);
             *bucket = Bucket { hashes, file: Some(file.name.clone()), is_closed, ..Bucket::default() };
             file.read_in_pieces(&layout.store, |hashes| {
                 bucket.keep(allowance, hashes)?;
@@ -110,7 +109,7 @@ impl DynamicIndex {
     }
 
     #[inline]
-    pub fn assign(&mut self, hash: i32, hashes_in_a_bucket: usize) -> Result<i32> {
+    pub fn assign(&mut self, hash: i32, options: &TableOptions) -> Result<i32> {
         let vacant = match self.new.entry(hash) {
             Entry::Occupied(known) => return Ok((*known.get()).into()),
             Entry::Vacant(vacant) => vacant,
@@ -118,16 +117,20 @@ impl DynamicIndex {
         if let Some(known) = self.sorted.get(hash)? {
             return Ok(known.into());
         }
-        let is_full = |bucket: &Bucket| bucket.is_closed || bucket.hashes >= hashes_in_a_bucket;
+        let is_full = |bucket: &Bucket| bucket.is_closed || bucket.hashes >= options.rows_in_dynamic_bucket;
         while self.buckets.get(self.first_open).is_some_and(is_full) {
             self.first_open += 1;
         }
-        vacant.insert(checked_bucket(self.first_open)?);
+        let number = match options.max_dynamic_buckets {
+            Some(max) if self.first_open >= max => hash.unsigned_abs() as usize % max,
+            _ => self.first_open,
+        };
+        vacant.insert(checked_bucket(number)?);
         self.new_bytes.set(self.new.len() * BYTES_FOR_A_NEW_KEY);
-        let bucket = self.bucket(self.first_open);
+        let bucket = self.bucket(number);
         bucket.hashes += 1;
         bucket.grown = true;
-        Ok(self.first_open as i32)
+        Ok(number as i32)
     }
 
     pub fn new_bytes(&self) -> usize {
@@ -173,7 +176,7 @@ impl DynamicIndex {
             }
             writer.write(&new)?;
             let file = writer.finish();
-            if bucket.hashes >= layout.options.rows_in_dynamic_bucket {
+            if is_final(bucket.hashes, &layout.options) {
                 (bucket.is_closed, bucket.pages) = (true, Vec::new());
             }
             updates.push(IndexUpdate { replaces: bucket.file.replace(file.name.clone()), file });
@@ -182,8 +185,13 @@ impl DynamicIndex {
     }
 }
 
+/// Whether a bucket with so many hashes will never get another.
+fn is_final(hashes: usize, options: &TableOptions) -> bool {
+    hashes >= options.rows_in_dynamic_bucket && options.max_dynamic_buckets.is_none()
+}
+
 pub fn checked_bucket(number: usize) -> Result<u16> {
-    if number >= MAX_BUCKETS {
+    if number >= MAX_BUCKETS as usize {
         return Err(Error::fatal(format!("a partition needs more than {MAX_BUCKETS} buckets"))
             .with_fix("raise `dynamic-bucket.target-row-num`"));
     }

@@ -7,6 +7,7 @@ mod global_index;
 pub mod pages;
 pub mod pending;
 mod placement;
+pub mod retractions;
 mod sorted_hashes;
 pub mod spill;
 mod table_writer;

@@ -18,11 +18,12 @@ use crate::format::hash::hash_row;
 use crate::format::index::{self, HashFile};
 use crate::format::manifest::{BucketId, DataFile, Entry};
 use crate::format::schema::Schema;
-use crate::format::snapshot::{APPEND, OVERWRITE, Snapshot};
+use crate::format::snapshot::{APPEND, OVERWRITE, Snapshot, UNMATCHED_ROWS};
 use crate::format::tag::Tag;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
+use crate::write::retractions::Retractions;
 use crate::{announcement, upkeep};
 
 /// No cleaner takes a younger file for an orphan.
@@ -76,6 +77,8 @@ pub struct Append {
     pub indexes: Vec<IndexUpdate>,
     #[serde(default)]
     pub claim: Option<Claim>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retractions: Option<Retractions>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -86,12 +89,16 @@ pub struct IndexUpdate {
 }
 
 impl Append {
-    pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<()> {
+    /// Gives whether the table lacked a row to retract that it was meant to have.
+    pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<bool> {
+        // Streaming readers would take the rewritten files of an APPEND for new rows.
+        let (kind, mut rewritten) = (if self.retractions.is_some() { OVERWRITE } else { APPEND }, Vec::new());
         let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
         let is_untried = table.protects_from(self.base_snapshot);
         let prepare = |layout: &Layout, committed: &Committed| {
+            discard(layout, &std::mem::take(&mut rewritten));
             // Even at first: a process that has taken over our state may have made this very commit.
-            if self.is_committed(layout, committed, author, APPEND)? {
+            if self.is_committed(layout, committed, author, kind)? {
                 return Ok(None);
             }
             self.check_files_exist(layout, is_untried)?;
@@ -109,15 +116,47 @@ impl Append {
                 indexes.hashes.extend(hashes.into_iter().map(|file| (file.bucket.clone(), file)));
                 indexes
             });
-            Ok(Some(Change {
-                kind: APPEND,
-                entries: additions(&self.data),
-                changelog: additions(&self.changelog),
-                claim: self.claim,
-                indexes,
-            }))
+            let (entries, changelog) = (additions(&self.data), additions(&self.changelog));
+            let mut change = Change { entries, changelog, claim: self.claim, indexes, ..Change::empty(kind) };
+            if let Some(retractions) = &self.retractions {
+                retractions.apply(
+                    layout,
+                    committed,
+                    table.allowance.merge_bytes / 2,
+                    &mut change,
+                    &mut rewritten,
+                )?;
+            }
+            Ok(Some(change))
         };
-        table.commit(author, prepare).map(drop)
+        table.commit(author, prepare)?;
+        self.retractions
+            .as_ref()
+            .map_or(Ok(false), |retractions| self.end_retractions(retractions, table, author))
+    }
+
+    /// Removes the files that the commit has done without. Gives what `commit` does.
+    fn end_retractions(&self, retractions: &Retractions, table: &OpenTable, author: &Author) -> Result<bool> {
+        let layout = table.recent_layout()?;
+        discard(&layout, &retractions.files);
+        for id in (self.base_snapshot + 1..=table.snapshot_id()).rev() {
+            let Some(snapshot) = Snapshot::read(&layout.store, id)? else { break };
+            if author.made(&snapshot) && snapshot.commit_kind == OVERWRITE {
+                let entries = upkeep::remaining_entries(
+                    &layout.store,
+                    &upkeep::remaining_manifests(&layout.store, &snapshot.delta_manifest_list)?,
+                )?;
+                let mut replaced = self.data.clone();
+                replaced.retain(|file| {
+                    !entries.is_empty() && !entries.iter().any(|entry| entry.file.name == file.name)
+                });
+                let committed = table.committed()?;
+                replaced.retain(|file| !committed.has(file));
+                discard(&layout, &replaced);
+                return Ok(retractions.is_complete && snapshot.property(UNMATCHED_ROWS).is_some());
+            }
+        }
+        Ok(false)
     }
 
     pub fn overwrite(&self, table: &OpenTable, author: &Author, partitions: &PartitionFilter) -> Result<()> {
@@ -135,6 +174,15 @@ impl Append {
             let mut change = Change::clearing(committed, |partition| partitions.passes(layout, partition));
             change.claim = self.claim;
             change.entries.extend(visible.iter().cloned().map(Entry::add));
+            if let Some(retractions) = &self.retractions {
+                retractions.apply(
+                    layout,
+                    &Committed::default(),
+                    table.allowance.merge_bytes / 2,
+                    &mut change,
+                    &mut Vec::new(),
+                )?;
+            }
             for IndexUpdate { file, .. } in &self.indexes {
                 let indexes = change.indexes.get_or_insert_with(|| committed.indexes.clone());
                 indexes.hashes.insert(file.bucket.clone(), file.clone());
@@ -146,6 +194,7 @@ impl Append {
         }
         let mut replaced = self.data.clone();
         replaced.retain(|file| !visible.iter().any(|kept| kept.name == file.name));
+        replaced.extend(self.retractions.iter().flat_map(|it| it.files.clone()));
         discard(&layout, &replaced);
         Ok(())
     }
@@ -232,7 +281,8 @@ impl Append {
             return Ok(());
         }
         let files =
-            self.data.iter().chain(&self.changelog).map(|file| layout.file_path(&file.bucket, &file.name));
+            self.data.iter().chain(&self.changelog).chain(self.retractions.iter().flat_map(|it| &it.files));
+        let files = files.flat_map(|file| file.names().map(|name| layout.file_path(&file.bucket, name)));
         let paths = files.chain(self.indexes.iter().map(|update| Ok(index::path(&update.file.name))));
         let check = |path: Result<String>| match path? {
             path if store.exists(&path)? => Ok(()),

@@ -97,9 +97,7 @@ impl Placement {
             let partition = &mut self.partitions[place];
             let bucket = match (layout.buckets, &mut partition.index) {
                 (Buckets::Fixed(count), _) => bucket_of(keys.encode(row), count),
-                (_, Some(index)) => {
-                    index.assign(hash_row(keys.encode(row)), layout.options.rows_in_dynamic_bucket)?
-                }
+                (_, Some(index)) => index.assign(hash_row(keys.encode(row)), &layout.options)?,
                 _ => 0,
             };
             let rows = partition.push(bucket as usize, number, row);

@@ -49,13 +49,17 @@ pub struct BucketRows<'a> {
 pub struct Spill {
     pub data: Vec<Arc<DataFile>>,
     pub changelog: Vec<Arc<DataFile>>,
+    pub retractions: Vec<Arc<DataFile>>,
 }
 
 impl BucketRows<'_> {
     /// As they came.
     pub fn spill_unsorted(self, purpose: Purpose) -> Result<Spill> {
-        let order: Vec<_> = (0..self.rows.len() as u32).collect();
-        Ok(Spill { data: self.write(purpose, &order)?, changelog: Vec::new() })
+        let is_retraction = |arrival: &u32| !self.layout.has_key() && self.kind(*arrival).is_retraction();
+        let (retracted, order): (Vec<_>, Vec<_>) = (0..self.rows.len() as u32).partition(is_retraction);
+        let retractions =
+            if retracted.is_empty() { Vec::new() } else { self.write(Purpose::Retractions, &retracted)? };
+        Ok(Spill { data: self.write(purpose, &order)?, changelog: Vec::new(), retractions })
     }
 
     pub fn spill(self, logs_input: bool) -> Result<Spill> {
@@ -68,7 +72,11 @@ impl BucketRows<'_> {
         let changelog = if logs_input { self.write(Purpose::Changelog, &order)? } else { Vec::new() };
         let is_same_key = |a: &u32, b: &u32| keys.compare(*a as usize, &keys, *b as usize).is_eq();
         if !self.layout.newest_wins() {
-            return Ok(Spill { data: self.write_in_layers(order.chunk_by(is_same_key))?, changelog });
+            return Ok(Spill {
+                data: self.write_in_layers(order.chunk_by(is_same_key))?,
+                changelog,
+                ..Spill::default()
+            });
         }
         order.dedup_by(|later, kept| {
             let same_key = is_same_key(later, kept);
@@ -77,7 +85,7 @@ impl BucketRows<'_> {
             }
             same_key
         });
-        Ok(Spill { data: self.write(Purpose::Append, &order)?, changelog })
+        Ok(Spill { data: self.write(Purpose::Append, &order)?, changelog, ..Spill::default() })
     }
 
     fn write(&self, purpose: Purpose, mut order: &[u32]) -> Result<Vec<Arc<DataFile>>> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use inlet_core::{ChangeBatch, Claim, Result, Task, now_millis};
+use inlet_core::{ChangeBatch, Claim, Result, RowMatching, Task, now_millis};
 
 use super::admit::{admit, rejoin_moves};
 use super::dynamic_index::DynamicIndex;
@@ -19,6 +19,7 @@ use crate::layout::{Buckets, Layout};
 use crate::options::{Changelog, POSTPONED};
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
+use crate::write::retractions::Retractions;
 
 pub struct TableWriter {
     layout: Arc<Layout>,
@@ -30,6 +31,8 @@ pub struct TableWriter {
     buffered_bytes: usize,
     spilling: Vec<Task<Spill>>,
     spilled: Spill,
+    /// For a table without a key. It has no files before `take_step`.
+    retractions: Retractions,
     syncs: Arc<Syncs>,
     has_uncommitted_rows: bool,
     /// `Committed::generation` when the placement's indexes were last known to be right.
@@ -49,6 +52,7 @@ impl TableWriter {
             buffered_bytes: 0,
             spilling: Vec::new(),
             spilled: Spill::default(),
+            retractions: Retractions::default(),
             syncs: Arc::default(),
             has_uncommitted_rows: false,
             generation_seen: 0,
@@ -60,6 +64,10 @@ impl TableWriter {
     pub fn overwrite(&mut self, partitions: Option<PartitionFilter>) {
         self.spares_other_partitions = partitions.is_none();
         self.placement.replaces = Some(partitions.unwrap_or_else(PartitionFilter::all));
+    }
+
+    pub fn match_rows_by(&mut self, matching: &RowMatching) {
+        self.retractions.match_by(&self.layout, matching);
     }
 
     pub fn is_overwriting(&self) -> bool {
@@ -105,6 +113,7 @@ impl TableWriter {
                 self.placement.forget_stale_indexes(&committed);
             }
         }
+        crate::partition::check_lengths(&self.layout, &batch)?;
         let columns = fit(&batch, &self.layout)?;
         rejoin_moves(&self.layout, &mut batch, &columns);
         let kinds = admit(&self.layout, &batch, &columns)?;
@@ -184,6 +193,7 @@ impl TableWriter {
             let spill = task.wait()?;
             self.spilled.data.extend(spill.data);
             self.spilled.changelog.extend(spill.changelog);
+            self.spilled.retractions.extend(spill.retractions);
         }
         Ok(())
     }
@@ -207,14 +217,15 @@ impl TableWriter {
         self.finish_spills()?;
         self.syncs.wait()?;
         self.has_uncommitted_rows = false;
-        let Spill { data, changelog } = std::mem::take(&mut self.spilled);
+        let Spill { data, changelog, retractions } = std::mem::take(&mut self.spilled);
+        let retractions = (!retractions.is_empty()).then(|| self.retractions.with_files(retractions));
         let mut replaced = self.placement.replaces.take();
         if std::mem::take(&mut self.spares_other_partitions) {
             let written = self.placement.partitions.iter().map(|partition| &partition.values);
             replaced =
                 (!data.is_empty()).then(|| PartitionFilter::exactly(&self.layout, written)).transpose()?;
         }
-        if data.is_empty() && replaced.is_none() && !is_claim_new {
+        if data.is_empty() && retractions.is_none() && replaced.is_none() && !is_claim_new {
             return Ok(None);
         }
         let append = Append {
@@ -223,6 +234,7 @@ impl TableWriter {
             changelog,
             indexes,
             claim: Some(claim),
+            retractions,
         };
         Ok(Some(match replaced {
             Some(partitions) => Step::Overwrite(append, partitions),

@@ -28,7 +28,7 @@ fn problem(Problem { severity, detail }: &Problem) -> Value {
     json!({
         "severity": label(*severity),
         "message": detail.message(),
-        "suggestion": detail.fix(),
+        "suggestion": detail.pasteable_fix(),
         "file": place.map(|place| &place.file.name),
         "line": place.map(|place| place.line()),
         "column": place.map(|place| place.column()),

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use inlet_core::visible;
 use inlet_engine::{PlannedSink, PlannedSource};
 
 use super::Findings;
-use crate::commands::visible;
 use crate::problems;
 
 pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings) -> String {

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use inlet_core::{Result, Within};
+use inlet_core::{Result, Within, visible};
 use inlet_wasm::{Inspection, PluginRuntime, read_component};
 
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 /// It runs none of the component's code, and fails for one that a pipeline would refuse.
 pub fn inspect(file: &Path) -> Result<()> {

@@ -2,6 +2,8 @@
 
 mod text;
 
+use std::path::{Path, PathBuf};
+
 use inlet_core::{Error, Result};
 use inlet_store::side_by_side;
 use serde_json::{Value, json};
@@ -18,7 +20,7 @@ pub const EXAMPLES: &str = "Examples:
   inlet status --state .inlet/pipeline.yaml";
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("pipeline").args(["addr", "state"]).required(true))]
+#[command(group = clap::ArgGroup::new("reach").args(["addr", "state"]).required(true))]
 pub struct Args {
     /// The running pipeline's --listen address, once for each shard. A token comes from INLET_TOKEN or
     /// INLET_READ_TOKEN.
@@ -27,6 +29,9 @@ pub struct Args {
     /// The state of a pipeline that's stopped or keeps crashing. It's only read, so a run may have it.
     #[arg(long, value_name = "DIR|URL")]
     state: Option<String>,
+    /// For a --state in a bucket: take its keys and endpoint from this pipeline file.
+    #[arg(long, value_name = "FILE", conflicts_with = "addr")]
+    pipeline: Option<PathBuf>,
     #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
     format: ReportFormat,
 }
@@ -45,8 +50,8 @@ impl Answer {
     }
 }
 
-pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
-    let answers = gather(addr, state.as_deref())?;
+pub fn status(Args { addr, state, pipeline, format }: &Args) -> Result<()> {
+    let answers = gather(addr, state.as_deref(), pipeline.as_deref())?;
     let errors = answers.iter().filter_map(|answer| answer.outcome.clone().err());
     let errors = Error::all_of(errors.collect());
     let text = match format {
@@ -62,15 +67,15 @@ pub fn status(Args { addr, state, format }: &Args) -> Result<()> {
 
 /// What `--format json` prints.
 pub fn as_json(addresses: &[String], state: Option<&str>) -> Result<Value> {
-    match &gather(addresses, state)?[..] {
+    match &gather(addresses, state, None)?[..] {
         [Answer { outcome: Err(error), .. }] => Err(error.clone()),
         all => Ok(together(all)),
     }
 }
 
-fn gather(addresses: &[String], state: Option<&str>) -> Result<Vec<Answer>> {
+fn gather(addresses: &[String], state: Option<&str>, pipeline: Option<&Path>) -> Result<Vec<Answer>> {
     match state {
-        Some(state) => read_states(state),
+        Some(state) => read_states(state, pipeline),
         None => ask_all(addresses),
     }
 }
@@ -96,8 +101,8 @@ fn together(answers: &[Answer]) -> Value {
     worst
 }
 
-fn read_states(location: &str) -> Result<Vec<Answer>> {
-    let states = stored::all_in(&state_at(location)?)?;
+fn read_states(location: &str, pipeline: Option<&Path>) -> Result<Vec<Answer>> {
+    let states = stored::all_in(&state_at(location, pipeline)?)?;
     let answer = |(from, status): (_, Result<Status>)| Answer { from, outcome: status.map(|it| json!(it)) };
     Ok(states.into_iter().map(answer).collect())
 }

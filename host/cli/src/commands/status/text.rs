@@ -2,8 +2,8 @@
 
 use indicatif::HumanCount;
 use inlet_core::units::counted;
+use inlet_core::visible;
 
-use crate::commands::visible;
 use crate::status::{Phase, Source, Status, Time};
 
 const TABLES_SHOWN: usize = 10;

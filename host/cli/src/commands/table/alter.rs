@@ -1,11 +1,11 @@
 //! `inlet table alter`.
 
-use inlet_core::{Result, TableName};
+use inlet_core::{Result, TableName, visible};
 use inlet_paimon::keeper::set_options;
 
 use super::lake::{self, Lake};
 use crate::args::parse_setting;
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 #[derive(clap::Args)]
 pub struct Args {

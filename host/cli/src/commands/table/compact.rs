@@ -7,15 +7,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use inlet_core::units::parse_size;
-use inlet_core::{Context, Error, MemoryBudget, Result, TableName};
-use inlet_paimon::PartitionNames;
-use inlet_paimon::Warehouse;
+use inlet_core::{Context, Error, MemoryBudget, Result, TableName, visible};
 use inlet_paimon::keeper::{Keeper, KeptTable};
+use inlet_paimon::{PartitionNames, Warehouse};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::lake::{self, Lake};
 use super::{counted, size_text};
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 const STOP_CHECK: Duration = Duration::from_millis(50);
 

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use inlet_core::{Error, MemoryBudget, Result, TableName};
+use inlet_core::{Error, MemoryBudget, Result, TableName, visible};
 use inlet_paimon::keeper::{Expired, ExpiryOptions, Keeper};
 
 use super::lake::{self, Lake};
 use super::{counted, size_text};
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 const DAY: Duration = Duration::from_secs(86_400);
 const SAFE_AGE: Duration = Duration::from_secs(3600);
@@ -45,7 +45,7 @@ pub fn expire(args: &Args) -> Result<()> {
     }
     if args.orphan_age.is_some_and(|age| age < SAFE_AGE) && !args.dry_run {
         tracing::warn!(
-            "with so short an --orphan-age, a running writer may lose the files of its next commit"
+            "with so short an --orphan-age, a running writer may lose the files of its next commit (fix: stop the writers first, or raise it)"
         );
     }
     let options = ExpiryOptions {

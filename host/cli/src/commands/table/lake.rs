@@ -3,12 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use inlet_core::options::OptionValue;
+use inlet_core::fix::quoted_path;
+use inlet_core::options::{OptionValue, is_secret};
 use inlet_core::units::{parse_duration, parse_moment};
-use inlet_core::{Error, Options, Report, Result, Selector, Severity, TableName, Within, Zone};
+use inlet_core::{
+    Error, LIST_TABLES, Options, Placeholder, Report, Result, Selector, Severity, TableName, Within, Zone,
+    quoted,
+};
 use inlet_engine::{Definition, Inputs, Plugins};
 use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};
-use inlet_store::Store;
+use inlet_store::{Storage, Store};
 
 use crate::args::parse_setting;
 use crate::assembly::is_of_type;
@@ -30,9 +34,22 @@ pub struct Lake {
 }
 
 impl Lake {
+    /// As they were given, but for secrets.
+    fn flags(&self) -> String {
+        let Some(file) = &self.pipeline else {
+            let confs = self.catalog_conf.iter().filter(|text| {
+                text.split_once('=').is_some_and(|(key, value)| !is_secret(key) && !value.contains('@'))
+            });
+            let confs: String = confs.map(|text| format!(" --catalog-conf {}", quoted(text))).collect();
+            return format!("--warehouse {}{confs}", quoted(self.warehouse.as_deref().unwrap_or_default()));
+        };
+        format!("--pipeline {}", quoted_path(file))
+    }
+
     pub fn warehouse(&self) -> Result<Warehouse> {
+        Placeholder::Lake.stands_for(self.flags());
         let location = match (&self.pipeline, &self.warehouse) {
-            (Some(file), _) => return warehouse_of(file),
+            (Some(file), _) => return with_catalog_of(file, read),
             (None, location) => location.clone().unwrap_or_default(),
         };
         if self.catalog_conf.is_empty() {
@@ -61,8 +78,14 @@ fn read(catalog: Options, base: &Path) -> Result<Warehouse> {
     }
 }
 
+/// For a state in the same bucket as the file's warehouse.
+pub fn storage_of(file: &Path) -> Result<Storage> {
+    Placeholder::Lake.stands_for(format!("--pipeline {}", quoted_path(file)));
+    with_catalog_of(file, |catalog, _| Ok(Storage::read(&catalog.checked(CATALOG_KEYS))))
+}
+
 /// The rest of the file may have mistakes, or need variables that aren't set here.
-fn warehouse_of(file: &Path) -> Result<Warehouse> {
+fn with_catalog_of<T>(file: &Path, read: impl FnOnce(Options, &Path) -> Result<T>) -> Result<T> {
     let inputs = Inputs {
         draft: None,
         files: Default::default(),
@@ -108,9 +131,9 @@ pub fn matching(warehouse: &Warehouse, pattern: &str) -> Result<Vec<TableName>> 
 
 pub fn at_least_one(warehouse: &Warehouse, pattern: &str) -> Result<Vec<TableName>> {
     Some(matching(warehouse, pattern)?).filter(|names| !names.is_empty()).ok_or_else(|| {
-        Error::fatal(format!("there's no table {pattern} in {}", warehouse.describe())).with_fix(
-            r"`inlet table list` shows them. In a pattern, `\.*` stands for any text, as in 'shop.\.*'",
-        )
+        Error::fatal(format!("there's no table {pattern} in {}", warehouse.describe())).with_fix(format!(
+            r"{LIST_TABLES} shows them. In a pattern, `\.*` stands for any text, as in 'shop.\.*'"
+        ))
     })
 }
 

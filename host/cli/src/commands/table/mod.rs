@@ -3,7 +3,7 @@
 mod alter;
 mod compact;
 mod expire;
-mod lake;
+pub mod lake;
 mod printer;
 mod rows;
 mod show;

@@ -5,9 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use arrow::array::ArrayRef;
 use comfy_table::presets::ASCII_FULL_CONDENSED;
 use inlet_core::json::to_json;
-use inlet_core::{Column, DataType, cell_text};
-
-use crate::commands::visible;
+use inlet_core::{Column, DataType, cell_text, visible};
 
 /// Aligning needs the rows in memory, so a long table is printed in pages.
 const PAGE_ROWS: usize = 10_000;

@@ -100,9 +100,7 @@ impl Output {
         let columns = &scan.table().columns;
         let filter =
             args.filter.as_ref().map(|text| compile(text, columns)).transpose().within(|| "--filter")?;
-        for remark in filter.iter().flat_map(Program::differences) {
-            tracing::warn!("--filter: {}. {}", remark.message, remark.fix.as_deref().unwrap_or_default());
-        }
+
         match Printer::start(args.format, [own, columns].concat()) {
             Ok(printer) => {
                 Ok(Some(Self { printer, filter, left: args.limit.unwrap_or(usize::MAX), printed: Ok(()) }))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chrono::DateTime;
-use inlet_core::Result;
+use inlet_core::{Result, visible};
 use inlet_paimon::Overview;
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use super::lake::{self, Lake};
 use super::printer::aligned;
 use super::{counted, size_text};
 use crate::args::ReportFormat;
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 const SHOWN_SNAPSHOTS: usize = 10;
 
@@ -49,7 +49,7 @@ pub fn list(args: &ListArgs) -> Result<()> {
         }
     };
     if names.is_empty() {
-        tracing::warn!("there's no such table in {}", warehouse.describe());
+        tracing::info!("note: there's no such table in {}", warehouse.describe());
     }
     print(&match args.format {
         ReportFormat::Text => names.iter().map(|name| visible(&name.to_string()) + "\n").collect(),

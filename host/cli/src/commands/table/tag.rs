@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use inlet_core::Result;
+use inlet_core::{Result, visible};
 use inlet_paimon::keeper::{create_tag, delete_tag};
 
 use super::lake::{self, Lake, When};
-use crate::commands::{print, visible};
+use crate::commands::print;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,11 +8,12 @@ use std::process::ExitCode;
 
 use indicatif::ProgressBar;
 use inlet_core::{Error, Report, Result, Selector, Severity, Shard, WideColumns, Within};
-use inlet_engine::{Onlooker, Patience, Reach, StopHandle, Verification, Verify, shards};
+use inlet_engine::{Onlooker, Patience, StopHandle, Verification, Verify, shards};
 use repair::Aftermath;
 
 use crate::args::{PipelineArgs, ReportFormat};
 use crate::assembly::Parts;
+use crate::control::client::reach_of;
 use crate::logging;
 
 const EXAMPLES: &str = "\
@@ -61,7 +62,7 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
         repair::check_target(args, parts.iter().any(|part| part.onlooker.has_process() == Some(true)))?;
     }
     if !args.repair && !args.addr.is_empty() {
-        tracing::warn!("--addr has no effect without --repair");
+        tracing::info!("note: --addr has no effect without --repair");
     }
     let mut found = Verification::default();
     for part in &parts {
@@ -71,7 +72,7 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
         return Err(match tables {
             Some(pattern) => {
                 Error::definition(format!("no table of this pipeline matches `{}`", pattern.text())).with_fix(
-                    "name a source table or a sink table, as DATABASE.TABLE: `inlet check` lists them",
+                    "name a source table or a sink table, as DATABASE.TABLE: `inlet check PIPELINE.yaml` lists them",
                 )
             }
             None => Error::fatal("there's no table to compare").with_fix("check --state and --shard"),
@@ -111,7 +112,7 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
     loop {
         let Parts { rules, source, outputs, state, owner, .. } = assemble(pipeline)?;
         let (source, ignored_columns) = (source.ok_or_else(incomplete)?, args.ignore_columns.clone());
-        let (known, reach, tables) = (wide_columns.lock().len(), Reach::stopped(&state), tables.clone());
+        let (known, reach, tables) = (wide_columns.lock().len(), reach_of(&state), tables.clone());
         let verify = Verify {
             rules,
             source,

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
+use inlet_core::{Error, OVERWRITE, visible};
 use inlet_engine::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 
 use super::Aftermath;
-use crate::commands::visible;
 
 pub const ABSENT: &str = "the lake has no such table";
 /// Further tables that differ get one line each.
@@ -51,7 +51,7 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
     }
     for table in &found.comparisons {
         if let Some(error) = &table.failure {
-            let fix = error.fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
+            let fix = error.pasteable_fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
             lines.push(format!("{} can't be compared: {error}{fix}", name(table)));
         }
     }
@@ -84,10 +84,10 @@ pub fn render_aftermath(
     if !second_look.comparisons.is_empty() {
         text = format!("\nAfter the repair:\n{}", render(second_look, limit, true));
     }
-    for name in needing_overwrite.iter().map(|name| visible(&name.to_string())) {
-        text += &format!(
-            "{name} isn't repaired: it has no primary key. `inlet resnapshot {name} --overwrite` replaces all its rows\n"
-        );
+    for name in needing_overwrite {
+        let problem = Error::fatal(format!("{name} isn't repaired: it has no primary key")).about_sink(name);
+        text +=
+            &(visible(&problem.with_fix(format!("{OVERWRITE} replaces all its rows")).with_its_fix()) + "\n");
     }
     text
 }

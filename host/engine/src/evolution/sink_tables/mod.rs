@@ -11,8 +11,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Occupant, Report, Result, Sink, StateDelta,
-    StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
+    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Occupant, Report, Result, Sink, Start,
+    StateDelta, StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
 use super::{ChangeKind, Policy};
@@ -56,8 +56,12 @@ pub struct Feeding {
     pub sources: Option<u64>,
     /// Its shards may have rows with one key, which must then be noticed.
     pub may_share_keys: bool,
-    /// Known only where keys may be shared.
+    /// Known only where keys may be shared, or there are none.
     pub kept_rows: KeptRows,
+    /// In lower case. A change's old image may have other values in them than the row that was written.
+    pub unsteady_columns: Vec<String>,
+    /// How its first rows come, if it has a server to be copied from.
+    pub start: Option<Start>,
     pub source_bits: [u64; 2],
     /// It's known to differ from its sources, and a resnapshot is to mend that or has been declined.
     pub is_out_of_step: bool,
@@ -166,6 +170,7 @@ impl SinkTables {
     }
 
     fn feed(&mut self, name: &TableName, feeding: Feeding) -> Result<()> {
+        self.sink.expect_overwrite(name, feeding.will_overwrite);
         self.feedings.insert(name.clone(), feeding);
         if self.open.contains_key(name) { self.take_up_feeding(name, false) } else { Ok(()) }
     }

@@ -203,7 +203,11 @@ impl SinkTables {
 
     fn adopt(&mut self, mut actual: Table, wanted: &Arc<Table>, record: &TableRecord) -> Result<Arc<Table>> {
         let found = differences(&actual, wanted);
-        let (is_first_meeting, was_made) = (record.has_left, record.was_made);
+        // Its staging table gets the shape that the rows need.
+        let is_replaced = self.feeding(&actual.name).will_overwrite
+            && self.sink.has_staging()
+            && found.iter().any(|difference| matches!(difference, Difference::Key { kind: "primary", .. }));
+        let (is_first_meeting, was_made) = (record.has_left && !is_replaced, record.was_made);
         if self.policy.expansion == Expansion::Check && is_first_meeting && !found.is_empty() {
             return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
         }
@@ -213,7 +217,7 @@ impl SinkTables {
             let is_ours = was_made
                 || self.feeding(&actual.name).is_requested
                 || self.has_only_our_rows(&actual.name)?;
-            actual = self.expand(actual, &found, record, is_ours)?;
+            actual = self.expand(actual, &found, is_first_meeting, is_ours)?;
         }
 
         let (left, feeding) = (differences(&actual, wanted), self.feeding(&actual.name));
@@ -259,10 +263,10 @@ impl SinkTables {
         &mut self,
         actual: Table,
         found: &[Difference],
-        record: &TableRecord,
+        is_first_meeting: bool,
         is_ours: bool,
     ) -> Result<Table> {
-        let must_succeed = self.policy.expansion == Expansion::Expand && record.has_left;
+        let must_succeed = self.policy.expansion == Expansion::Expand && is_first_meeting;
         let policy = self.policy.clone();
         let is_tried = |difference: &&Difference| match difference {
             Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),

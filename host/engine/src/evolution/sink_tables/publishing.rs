@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Error, Occupant, Publisher, Result, RowKind, Staging, Survivors, TableName, Zone,
+    COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Occupant, Publisher, Result, RowKind, Staging, Survivors,
+    TableName, Zone,
 };
 
 use super::SinkTables;
@@ -104,7 +105,11 @@ impl SinkTables {
             let problem = format!(
                 "{original}: no column marks soft-deleted rows, so all rows that no source has will stay"
             );
-            self.report.warn(Error::fatal(problem).with_fix("--overwrite removes them"));
+            self.report.warn(
+                Error::fatal(problem)
+                    .about_sink(&original)
+                    .with_fix(format!("to remove them, run {OVERWRITE}")),
+            );
         }
         let asks_if_emptied = !is_requested
             && reason.urgency == Urgency::Now

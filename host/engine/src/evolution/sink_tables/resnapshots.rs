@@ -146,7 +146,8 @@ impl SinkTables {
                 return Ok(());
             }
         };
-        let rebuilt = self.rebuilt(&actual, &wanted, plan.reason.overwrites);
+        let rebuilt =
+            self.rebuilt(&actual, &wanted, plan.reason.overwrites || self.has_lost_key(&actual, &wanted));
         let copying =
             if rebuilt.is_some() { Method::Rebuilding { overwrites } } else { Method::Beside { overwrites } };
         let mut staged = Table { name: name.clone(), ..rebuilt.unwrap_or(Table::clone(&actual)) };
@@ -177,7 +178,11 @@ impl SinkTables {
             if !reason.is_optional {
                 return Err(error.offering_to_keep_rows());
             }
-            report.warn(error.within(format!("{} keeps its rows as they are, as was chosen", actual.name)));
+            report.warn(
+                error
+                    .within(format!("{} keeps its rows as they are, as was chosen", actual.name))
+                    .about_sink(&actual.name),
+            );
             Ok(Method::Declined)
         };
         if plan.has_stateful_plugin && !is_requested {
@@ -203,7 +208,7 @@ impl SinkTables {
             return match obstacle {
                 Some(obstacle) if !is_requested && self.sink.occupant(&actual.name)? != Occupant::Nobody => {
                     refuse(refusal(reason, &obstacle).with_fix(
-                        "`schema.change.backfill: false` under `pipeline` lets every such change pass",
+                        "to let every such change pass, set `schema.change.backfill: false` under `pipeline`",
                     ))
                 }
                 _ if why_rows_count.is_some() => {
@@ -225,7 +230,13 @@ impl SinkTables {
                 }
             };
         }
+        let keeps_no_rows = !plan.has_orphans && plan.deletion.kept_rows().are_none();
         if self.has_lost_key(actual, wanted) && !reason.overwrites {
+            let is_ours =
+                matches!(self.sink.occupant(&actual.name)?, Occupant::Nobody | Occupant::ThisPipeline);
+            if is_ours && keeps_no_rows && why_rows_count.is_none() && !reason.is_optional {
+                return Ok(Method::Beside { overwrites: true });
+            }
             let error = refusal(
                 reason,
                 "it has no primary key any more, and rows that share the old one would overwrite each other",
@@ -237,8 +248,7 @@ impl SinkTables {
         let Some(why) = why_rows_count.filter(|_| !reason.overwrites) else {
             return Ok(Method::Beside { overwrites: reason.overwrites });
         };
-        let is_mirror =
-            actual.primary_key.is_empty() && !plan.has_orphans && plan.deletion.kept_rows().are_none();
+        let is_mirror = actual.primary_key.is_empty() && keeps_no_rows;
         match self.sink.occupant(&actual.name)? {
             Occupant::Nobody => Ok(Method::Beside { overwrites: true }),
             Occupant::ThisPipeline if is_mirror && !reason.is_optional => {
@@ -265,7 +275,7 @@ impl SinkTables {
         Ok(match (self.copying.get(&original), is_copy) {
             (Some(Method::Rebuilding { .. }), false)
             | (Some(Method::Declined | Method::ByDifference), true) => None,
-            // An append table can't take a retraction, and its copy will overwrite it.
+            // Its copy will overwrite it, and until then it may not have the rows to retract.
             (Some(Method::Beside { .. }), false)
                 if self.open.get(&original).is_some_and(|actual| actual.primary_key.is_empty()) =>
             {

@@ -2,18 +2,41 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, ChangeBatch, Error, Result, Table, TableName, Within};
+use inlet_core::{Alteration, ChangeBatch, Error, Result, RowMatching, Start, Table, TableName, Within};
 
 use super::SinkTables;
-use crate::evolution::{ChangeKind, fit, spelled_as};
+use crate::evolution::{ChangeKind, Feeding, fit, spelled_as};
 
 impl SinkTables {
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let table = batch.table.clone();
         let fitted = self.fitted(batch).map_err(|error| error.about_sink(&table.name))?;
         let Some(batch) = fitted else { return Ok(()) };
+        if batch.table.primary_key.is_empty() {
+            self.match_rows(&batch, &table).within_sink_table(&table.name)?;
+        }
         self.row_counts.note(&batch);
         self.sink.write(batch)
+    }
+
+    /// `given` is the batch's table before it was fitted. Only the lake has any other column's values.
+    fn match_rows(&mut self, batch: &ChangeBatch, given: &Table) -> Result<()> {
+        let name = &batch.table.name;
+        let Feeding { kept_rows, unsteady_columns, start, .. } = self.feeding(&name.with_instance(0));
+        let marker = kept_rows.marker.filter(|_| !kept_rows.are_all);
+        if marker.is_none() && !batch.kinds.iter().any(|kind| kind.is_retraction()) {
+            return Ok(());
+        }
+        let is_compared = |name: &&String| {
+            given.counterpart(name, &batch.table).is_some()
+                && !unsteady_columns.contains(&name.to_lowercase())
+        };
+        let columns =
+            batch.table.columns.iter().map(|column| &column.name).filter(is_compared).cloned().collect();
+        // A table that we made without a copy lacks the rows from before the start.
+        let is_complete = name.instance == 0
+            && start.is_some_and(|start| start >= Start::Copy || !self.made.contains(name));
+        self.sink.set_row_matching(name, &RowMatching { columns, marker, is_complete })
     }
 
     pub(super) fn fitted(&mut self, batch: ChangeBatch) -> Result<Option<ChangeBatch>> {

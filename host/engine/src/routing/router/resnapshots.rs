@@ -93,10 +93,10 @@ impl Router {
             TableSync::OutOfStep(_) => {
                 let command =
                     if self.target(sink)?.table.primary_key.is_empty() { OVERWRITE } else { COPY_AGAIN };
-                let command = command.replace("DB.TABLE", &sink.to_string()).replace(" --state DIR", "");
                 self.report.warn(
                     Error::fatal(why)
-                        .with_fix(format!("{command}, with --addr or --state, since backfills are off")),
+                        .about_sink(sink)
+                        .with_fix(format!("backfills are off, so copy it again with {command}")),
                 );
             }
             // Binlog files have no server to copy from.
@@ -175,20 +175,26 @@ impl Router {
     pub fn complete(&mut self, orders: Vec<Order>) -> Vec<Order> {
         let feed = |sink: TableName| {
             let target = self.targets.get(&sink)?;
-            let first = target
-                .sources
-                .first()
-                .filter(|_| target.may_share_keys)
-                .and_then(|source| self.flows.get(source));
+            let plan =
+                target.sources.first().and_then(|source| self.flows.get(source)).map(|flow| &flow.plan);
+            let needs_kept_rows = target.may_share_keys || target.table.primary_key.is_empty();
+            let is_unsteady = |name: &&String| {
+                plan.and_then(|plan| plan.formula(name)).is_some_and(|formula| formula.is_volatile)
+                    || target.is_merged() && target.has_dropped(name)
+            };
+            let names = target.table.columns.iter().map(|column| &column.name);
             let feeding = Feeding {
                 source_bits: if self.rules.sink.commits_once() {
                     [0; 2]
                 } else {
                     self.targets.source_bits(&sink)
                 },
-                kept_rows: first
-                    .map(|flow| Deletion::of(&flow.plan, &self.rules).kept_rows())
+                kept_rows: plan
+                    .filter(|_| needs_kept_rows)
+                    .map(|plan| Deletion::of(plan, &self.rules).kept_rows())
                     .unwrap_or_default(),
+                unsteady_columns: names.filter(is_unsteady).map(|name| name.to_lowercase()).collect(),
+                start: Some(self.rules.start).filter(|_| !self.rules.addresses.is_empty()),
                 sources: self
                     .targets
                     .sources_checksum(&sink, &self.rules)

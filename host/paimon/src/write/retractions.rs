@@ -1,0 +1,233 @@
+//! Updates and deletes in a table without a primary key. Each removes one row with its old values, so a commit
+//! rewrites the files that hold those.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::row::{RowConverter, SortField};
+use foldhash::HashMap;
+use inlet_core::{ChangeBatch, DataType, KeptRows, Marker, Result, RowKind, RowMatching, cell_text};
+use roaring::RoaringBitmap;
+use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
+
+use crate::commit::Change;
+use crate::committed::Committed;
+use crate::data::Records;
+use crate::data::durability::Syncs;
+use crate::data::reader::{Extent, FileReader};
+use crate::data::writer::{FileWriter, Purpose};
+use crate::format::datum::Datum;
+use crate::format::deletion_vectors::{DeletionFile, RowSets};
+use crate::format::index;
+use crate::format::manifest::{BucketId, DataFile, Entry};
+use crate::layout::Layout;
+
+/// In a hash map that has just grown.
+const BYTES_FOR_A_FINGERPRINT: usize = 96;
+
+/// Part of the state's format.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Retractions {
+    /// They hold the old rows, and are in no snapshot. Read as data files are, they follow the same schema changes.
+    pub files: Vec<Arc<DataFile>>,
+    /// The ids of the columns that aren't compared.
+    ignored_columns: Vec<u32>,
+    /// The id of the column that marks soft-deleted rows, and its values in those.
+    marker: Option<(u32, Vec<String>)>,
+    pub is_complete: bool,
+}
+
+/// For each fingerprint, how many rows are still to be found.
+type Wanted = HashMap<u128, u64>;
+
+impl Retractions {
+    pub fn match_by(&mut self, layout: &Layout, RowMatching { columns, marker, is_complete }: &RowMatching) {
+        let ignored = layout.columns.iter().filter(|column| !columns.contains(&column.name));
+        self.ignored_columns = ignored.map(|column| column.id).collect();
+        self.marker = marker.as_ref().and_then(|marker| {
+            let column = layout.columns.iter().find(|column| column.name == marker.column)?;
+            Some((column.id, marker.values.clone()))
+        });
+        self.is_complete = *is_complete;
+    }
+
+    pub fn with_files(&self, files: Vec<Arc<DataFile>>) -> Self {
+        Self { files, ..self.clone() }
+    }
+
+    /// Takes the rows out of the committed files and those that `change` adds. The new files go into `written` too.
+    pub fn apply(
+        &self,
+        layout: &Layout,
+        committed: &Committed,
+        memory: usize,
+        change: &mut Change,
+        written: &mut Vec<Arc<DataFile>>,
+    ) -> Result<()> {
+        let (mut by_bucket, syncs) = (BTreeMap::<&BucketId, Vec<_>>::new(), Syncs::default());
+        self.files.iter().for_each(|file| by_bucket.entry(&file.bucket).or_default().push(&**file));
+        for (bucket, retracted) in by_bucket {
+            let added = change
+                .entries
+                .iter()
+                .filter(|entry| !entry.removes && entry.file.bucket == *bucket)
+                .map(|entry| &entry.file);
+            // New rows change most often.
+            let mut files: Vec<_> = committed.files_of(bucket).iter().chain(added).cloned().collect();
+            files.sort_by_key(|file| std::cmp::Reverse(file.max_sequence));
+            let before = DeletionFile::read_all(&layout.store, committed.indexes.deletions_of(bucket))?;
+            let mut masks = before.clone();
+            for file in retracted {
+                change.unmatched_rows += self.mask(layout, file, &files, memory, &mut masks)?;
+            }
+            for file in files {
+                if masks.get(&file.name) != before.get(&file.name) {
+                    let rest = rewrite(layout, &file, &masks, &syncs)?;
+                    masks.remove(&file.name);
+                    change.entries.retain(|entry| entry.file.name != file.name);
+                    change.entries.extend(committed.has(&file).then(|| Entry::remove(file)));
+                    change.entries.extend(rest.iter().cloned().map(Entry::add));
+                    written.extend(rest);
+                }
+            }
+            if masks != before {
+                let deletions =
+                    &mut change.indexes.get_or_insert_with(|| committed.indexes.clone()).deletions;
+                deletions.remove(bucket);
+                if let Some(file) = DeletionFile::write(&layout.store, masks)? {
+                    syncs.start(&layout.store, index::path(&file.name))?;
+                    deletions.insert(bucket.clone(), vec![file]);
+                }
+            }
+        }
+        syncs.wait()
+    }
+
+    /// Adds a row to `masks` for each one in `retracted`. Gives how many had none.
+    fn mask(
+        &self,
+        layout: &Layout,
+        retracted: &DataFile,
+        files: &[Arc<DataFile>],
+        memory: usize,
+        masks: &mut RowSets,
+    ) -> Result<u64> {
+        let (mut reader, mut unmatched) = (FileReader::open(layout, retracted, Extent::default())?, 0);
+        loop {
+            let mut wanted = Wanted::default();
+            while wanted.len() * BYTES_FOR_A_FINGERPRINT < memory
+                && let Some(records) = reader.next()?
+            {
+                self.fingerprints(layout, &records)?
+                    .into_iter()
+                    .for_each(|row| *wanted.entry(row).or_default() += 1);
+            }
+            if wanted.is_empty() {
+                return Ok(unmatched);
+            }
+            for file in files.iter().filter(|file| self.may_overlap(layout, retracted, file)) {
+                let found = self.find(layout, file, masks.get(&file.name), &mut wanted)?;
+                if !found.is_empty() {
+                    *masks.entry(file.name.clone()).or_default() |= found;
+                }
+            }
+            unmatched += wanted.values().sum::<u64>();
+        }
+    }
+
+    fn find(
+        &self,
+        layout: &Layout,
+        file: &DataFile,
+        mask: Option<&RoaringBitmap>,
+        wanted: &mut Wanted,
+    ) -> Result<RoaringBitmap> {
+        let (mut found, mut first) = (RoaringBitmap::new(), 0);
+        if wanted.is_empty() {
+            return Ok(found);
+        }
+        let mut reader = FileReader::open(layout, file, Extent::default())?;
+        while !wanted.is_empty()
+            && let Some(records) = reader.next()?
+        {
+            for (row, fingerprint) in self.fingerprints(layout, &records)?.into_iter().enumerate() {
+                let place = first + row as u32;
+                let Some(count) = wanted.get_mut(&fingerprint) else { continue };
+                if mask.is_some_and(|mask| mask.contains(place)) || self.is_marked(layout, &records, row) {
+                    continue;
+                }
+                found.insert(place);
+                *count -= 1;
+                if *count == 0 {
+                    wanted.remove(&fingerprint);
+                }
+            }
+            first += records.len() as u32;
+        }
+        Ok(found)
+    }
+
+    fn compared_columns<'a>(&'a self, layout: &'a Layout) -> impl Iterator<Item = usize> + 'a {
+        (0..layout.columns.len()).filter(|&index| !self.ignored_columns.contains(&layout.columns[index].id))
+    }
+
+    fn fingerprints(&self, layout: &Layout, records: &Records) -> Result<Vec<u128>> {
+        let compared: Vec<_> =
+            self.compared_columns(layout).map(|index| records.columns[index].clone()).collect();
+        if compared.is_empty() {
+            return Ok(vec![0; records.len()]);
+        }
+        let fields = compared.iter().map(|values| SortField::new(values.data_type().clone())).collect();
+        let rows = RowConverter::new(fields)?.convert_columns(&compared)?;
+        Ok(rows.iter().map(|row| XxHash3_128::oneshot(row.data())).collect())
+    }
+
+    fn is_marked(&self, layout: &Layout, records: &Records, row: usize) -> bool {
+        let Some((id, marks)) = &self.marker else { return false };
+        let mut columns = layout.columns.iter().zip(&records.columns);
+        let text = columns
+            .find(|(column, _)| column.id == *id)
+            .and_then(|(column, values)| cell_text(values, column.data_type, row));
+        text.is_some_and(|text| marks.contains(&text))
+    }
+
+    /// `false` when a column's bounds show that the two files share no row.
+    fn may_overlap(&self, layout: &Layout, one: &DataFile, other: &DataFile) -> bool {
+        let types: Vec<_> = layout.columns.iter().map(|column| column.data_type).collect();
+        let is_comparable =
+            |file: &DataFile| file.schema_id == layout.schema.id && file.value_stats_columns.is_none();
+        let bounds = [one, other]
+            .map(|file| [&file.value_stats.min, &file.value_stats.max].map(|row| row.values(&types)));
+        let [[Ok(mins), Ok(maxes)], [Ok(other_mins), Ok(other_maxes)]] = &bounds else { return true };
+        let has_no_nulls = |index: usize| {
+            one.value_stats.null_counts.as_ref().is_some_and(|counts| counts[index] == Some(0))
+        };
+        let is_below = |max: Datum<'_>, min: Datum<'_>| !max.is_null() && max < min;
+        let is_apart = |index: usize| {
+            // Writers differ in how they order floats and bytes.
+            !matches!(types[index], DataType::Float | DataType::Double)
+                && !types[index].is_binary()
+                && has_no_nulls(index)
+                && (is_below(maxes[index], other_mins[index]) || is_below(other_maxes[index], mins[index]))
+        };
+        !(is_comparable(one) && is_comparable(other) && self.compared_columns(layout).any(is_apart))
+    }
+}
+
+/// Gives the files that have its other rows, in their order.
+fn rewrite(layout: &Layout, file: &DataFile, masks: &RowSets, syncs: &Syncs) -> Result<Vec<Arc<DataFile>>> {
+    let mut writer = FileWriter::new(layout, &file.bucket, file.total_buckets, Purpose::Remainder, syncs);
+    writer.copy_rows(file, masks, file.min_sequence, &|| false)?;
+    writer.finish()
+}
+
+/// The deletes of the live rows whose place the batch's soft-deleted ones take.
+pub fn replaced_by_soft_deletes(batch: &ChangeBatch, marker: &Marker) -> Result<Option<ChangeBatch>> {
+    let Some(marks) = KeptRows { marker: Some(marker.clone()), are_all: false }.marks(batch) else {
+        return Ok(None);
+    };
+    let replaced = batch.clone().filter(|row| marks[row] && batch.kinds[row] == RowKind::Insert)?;
+    Ok((!replaced.is_empty())
+        .then(|| ChangeBatch { kinds: vec![RowKind::Delete; replaced.len()], ..replaced }))
+}
