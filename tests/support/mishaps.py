@@ -66,8 +66,8 @@ class Steps:
     def dump(self, database: str, *flags: str) -> None:
         server = self._db.server
         program, *login = server.client("mysqldump")
-        if server.is_mariadb:
-            # The packages that it's unpacked from have no such program.
+        if not server.is_mysql_8:
+            # MariaDB's packages have no such program, and that of 5.7 lacks a flag.
             program = str(tools.mysql_home("8.4") / "bin" / "mysqldump")
         command = [program, *login, *DUMP_FLAGS, *flags]
         done = subprocess.run([*command, "--databases", database], capture_output=True, check=False)
