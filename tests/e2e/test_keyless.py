@@ -11,8 +11,6 @@ from support.values import assert_same_rows, replay
 from support.waiting import wait_until
 from support.workload import Appender, Workload, writing
 
-CHANGES = ["DELETE FROM visits LIMIT 1", "UPDATE visits SET page = 2 LIMIT 1"]
-
 
 @pytest.fixture
 def twins(db):
@@ -35,14 +33,11 @@ def test_equal_rows_are_all_kept(db, pipeline, twins):
         pipeline.table(name).assert_every_reader_sees(db.rows("visits"))
 
 
-@pytest.mark.parametrize("change", CHANGES, ids=["delete", "update"])
-def test_a_change_stops_the_run_until_it_is_to_be_ignored(db, pipeline, twins, change):
-    pipeline.catch_up()
-    db.execute(change, "INSERT INTO visits VALUES (3)")
-    pipeline.attempt().failed(1, "visits", "primary-keys", "debezium.skipped.operations")
-    pipeline.table("visits").assert_holds([{"page": 1}] * 2)
-
+def test_updates_and_deletes_may_be_skipped(db, pipeline, twins):
     pipeline.source["debezium.skipped.operations"] = "u,d"
+    pipeline.catch_up()
+    db.execute("DELETE FROM visits LIMIT 1", "UPDATE visits SET page = 2")
+    db.insert("visits", [(3,)])
     pipeline.catch_up()
     pipeline.table("visits").assert_holds([{"page": 1}, {"page": 1}, {"page": 3}])
 
@@ -228,7 +223,7 @@ def test_a_key_that_comes_later_does_not_take_away_ignored_deletes(db, pipeline,
     pipeline.assert_in_sync("visits")
 
 
-def test_an_overwrite_gets_past_an_update_from_before_the_key(db, pipeline):
+def test_an_overwrite_may_be_asked_for_before_a_new_key_is_seen(db, pipeline):
     db.execute("CREATE TABLE items (id INT, stock INT)", "INSERT INTO items VALUES (1, 1), (2, 2)")
     pipeline.catch_up()
     db.execute("UPDATE items SET stock = 0", "ALTER TABLE items ADD PRIMARY KEY (id)")

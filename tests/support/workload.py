@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any
 
+import pymysql
+
 from .database import Database
 from .values import Change, Row, by_key
 
@@ -14,6 +16,7 @@ Key = tuple[Any, ...]
 
 # Keeps a background writer from outrunning an unoptimised build.
 PAUSE_SECONDS = 0.01
+DEADLOCK = 1213
 
 
 class Workload:
@@ -133,13 +136,48 @@ class Appender:
         with closing(Database(self.database.server, self.database.name)) as session:
             while not stop.wait(pause):
                 session.execute("BEGIN")
-                self._insert(session, self._random.randint(1, 4))
+                self._change(session)
                 session.execute("ROLLBACK" if self._random.random() < 0.05 else "COMMIT")
+
+    def _change(self, session: Database) -> None:
+        self._insert(session, self._random.randint(1, 4))
 
     def _insert(self, session: Database, rows: int) -> None:
         visitors = [None, f"a visitor of {self.table}"]
         values = [(self._random.randrange(500), self._random.choice(visitors)) for _ in range(rows)]
         session.insert(self.table, values)
+
+
+class Reviser(Appender):
+    """Also updates and deletes a few of those rows at a time, whatever their twins."""
+
+    def write(self, changes: int) -> None:
+        with self.database.transaction():
+            for _ in range(changes):
+                self._change(self.database)
+
+    def write_until(self, stop: threading.Event, pause: float) -> None:
+        while not stop.is_set():
+            try:
+                super().write_until(stop, pause)
+            except pymysql.OperationalError as error:
+                # A copy that holds writers off takes its locks row by row.
+                if error.args[0] != DEADLOCK:
+                    raise
+
+    def _change(self, session: Database) -> None:
+        chance = self._random
+        some = f"WHERE page >= {chance.randrange(500)} LIMIT {chance.randint(1, 3)}"
+        super()._change(session)
+        session.execute(
+            chance.choice(
+                [
+                    f"DELETE FROM `{self.table}` {some}",
+                    f"UPDATE `{self.table}` SET page = {chance.randrange(500)} {some}",
+                    f"UPDATE `{self.table}` SET visitor = IF(visitor IS NULL, 'back', NULL) {some}",
+                ]
+            )
+        )
 
 
 @contextmanager
