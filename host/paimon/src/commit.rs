@@ -71,6 +71,8 @@ pub struct Change {
     pub claim: Option<Claim>,
     /// How many rows it was to retract, and didn't find.
     pub unmatched_rows: u64,
+    /// The same checkpoint's next commit has the new versions of the rows that it removes.
+    pub is_partial: bool,
 }
 
 impl Change {
@@ -82,6 +84,7 @@ impl Change {
             indexes: None,
             claim: None,
             unmatched_rows: 0,
+            is_partial: false,
         }
     }
 
@@ -127,7 +130,10 @@ pub fn try_commit(
     let index_size =
         index_manifest.as_ref().map(|file| file.size).or_else(|| previous?.index_manifest_size());
     let index_manifest = index_manifest.map(|file| file.name);
+    let is_partial =
+        change.is_partial || change.kind == snapshot::COMPACT && previous.is_some_and(Snapshot::is_partial);
     let properties = [
+        (snapshot::PARTIAL, is_partial.then(|| true.to_string())),
         (provenance::WRITER, provenance::next_writer(store, previous, author, change.claim)?),
         (provenance::SOURCE_BITS, provenance::next_source_bits(store, previous, change.claim)?),
         (snapshot::INDEX_MANIFEST_SIZE, index_size.map(|size| size.to_string())),

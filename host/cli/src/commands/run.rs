@@ -103,9 +103,7 @@ fn assemble(
     let address = args.listen.as_deref().filter(|_| is_first);
     let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
     let state = StateLog::open(store.clone())?;
-    if owner.may_write_to(&state) {
-        monitor.keep_notes_in(store.clone());
-    }
+
     let Lasting { swapper, api } = lasting
         .get_or_insert_with(|| Lasting { swapper: Arc::new(Swapper::new(&state, stop.clone())), api: None });
     let swaps = swapper.serve(rules.plugins.clone());
@@ -119,8 +117,12 @@ fn assemble(
         *api = Some(listener.serve(
             swapper.clone(),
             monitor.clone(),
-            Steering::new(stop.clone(), rules.shard, store),
+            Steering::new(stop.clone(), rules.shard, store.clone()),
         )?);
+    }
+    // The first note has the API's address.
+    if owner.may_write_to(&state) {
+        monitor.keep_notes_in(store);
     }
     let until_caught_up = args.until_caught_up;
     Ok(Pipeline { source, rules, outputs, state, state_root, savepoint, owner, until_caught_up, swaps })

@@ -119,6 +119,7 @@ impl Monitor {
         self.notes.earlier.get_or_init(|| Note::read(store));
         // A store that fails is the run's to report.
         let write = |note: &Note| _ = serde_json::to_vec(note).map(|bytes| store.write_hint(FILE, &bytes));
+
         write(&self.note());
         // The first checkpoint is noted at once, in case this run is soon killed.
         let (mut due, mut last_heartbeat) = (Instant::now(), Instant::now());

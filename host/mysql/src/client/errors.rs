@@ -48,7 +48,7 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
         }
         1236 => &format!(
             "if that part of the binlog was purged, its changes are gone: {COPY_ALL_AGAIN}. Also raise \
-             binlog_expire_logs_seconds. If you gave the position, check it against SHOW BINARY LOGS"
+             binlog_expire_logs_seconds (on 5.7, expire_logs_days). If you gave the position, check it against SHOW BINARY LOGS"
         ),
         // Too many connections, a shutdown, a lock wait, a killed query or connection, a network
         // error, an idle timeout, a table that was rebuilt under a snapshot.

@@ -78,6 +78,10 @@ pub fn describe(connection: &mut Connection, names: Vec<TableName>) -> Result<Ve
     })?;
     let keys = "COLUMN_NAME, INDEX_NAME, SUB_PART, INDEX_TYPE FROM information_schema.STATISTICS WHERE NON_UNIQUE = 0 AND";
     for_each(keys, "ORDER BY SEQ_IN_INDEX", &|FoundTable { definition, .. }, row| {
+        // MySQL 5.7 shows the keys of a table that this user can't see.
+        if definition.columns.is_empty() {
+            return Ok(());
+        }
         if row.text(3) != "PRIMARY" {
             add_unique_part(&mut definition.unique_keys, row);
             return Ok(());

@@ -67,7 +67,11 @@ pub fn changes(
         });
         found.push(Unlogged {
             keeps_rows: true,
-            ..Unlogged::new(format!("its primary key was ({was}), and is now ({now})"))
+            ..Unlogged::new(match (was.is_empty(), now.is_empty()) {
+                (true, _) => format!("it had no primary key, and now has ({now})"),
+                (_, true) => format!("its primary key was ({was}), and is gone"),
+                _ => format!("its primary key was ({was}), and is now ({now})"),
+            })
         });
     }
     found

@@ -1,7 +1,7 @@
 //! Reads one data file, whichever schema and format it was written with.
 
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, new_null_array};
-use inlet_core::{Context, DataType, Error, ErrorKind, Result, Within};
+use inlet_core::{Context, DataType, Error, ErrorKind, OVERWRITE, Result, Within};
 use roaring::RoaringBitmap;
 
 use super::Records;
@@ -11,7 +11,6 @@ use crate::format::deletion_vectors::RowSets;
 use crate::format::field_type::FieldType;
 use crate::format::manifest::DataFile;
 use crate::format::schema::Schema;
-use crate::format::snapshot::OVERWRITE;
 use crate::layout::{KIND_COLUMN, Layout, SEQUENCE_COLUMN};
 
 /// What to read of a file. The default is all of it.
@@ -64,9 +63,11 @@ impl FileReader {
         let mut names: Vec<_> =
             columns.iter().filter_map(|(_, stored)| Some(stored.as_ref()?.0.as_str())).collect();
         names.extend(has_kinds.then_some([SEQUENCE_COLUMN, KIND_COLUMN]).into_iter().flatten());
-        let batches = decoders::open(&layout.store, &path, file, &names, extent.rows)
-            .map_err(as_damage)
-            .within(|| &description)?;
+        let batches = decoders::open(&layout.store, &path, file, &names, extent.rows).map_err(|error| {
+            let is_gone =
+                error.kind() == ErrorKind::Fatal && layout.store.exists(&path).is_ok_and(|exists| !exists);
+            as_damage(if is_gone { Error::fatal("the file is gone") } else { error }).within(&description)
+        })?;
         Ok(Self { batches, columns, has_kinds, description })
     }
 
@@ -110,7 +111,7 @@ impl FileReader {
 
 fn as_damage(error: Error) -> Error {
     match (error.kind(), error.fix()) {
-        (ErrorKind::Fatal, None) => error.with_fix(format!("if the file is damaged or gone, replace the table's rows with its sources', with {OVERWRITE}; or restore it from a backup")),
+        (ErrorKind::Fatal, None) => error.with_fix(format!("replace the table's rows with those of its sources, with {OVERWRITE}; or restore the file from a backup")),
         _ => error,
     }
 }

@@ -17,6 +17,8 @@ pub const OVERWRITE: &str = "OVERWRITE";
 pub const INDEX_MANIFEST_SIZE: &str = "inlet.index-manifest-size";
 /// A property of ours, by which a recovery learns what the commit has found.
 pub const UNMATCHED_ROWS: &str = "inlet.unmatched-rows";
+/// A property of ours: the snapshot lacks rows that the next write brings back, so it's no use as a tag.
+pub const PARTIAL: &str = "inlet.partial";
 pub const LATEST_HINT: &str = "snapshot/LATEST";
 pub const EARLIEST_HINT: &str = "snapshot/EARLIEST";
 
@@ -99,6 +101,10 @@ impl Snapshot {
 
     pub fn property(&self, key: &str) -> Option<&str> {
         self.properties.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn is_partial(&self) -> bool {
+        self.property(PARTIAL).is_some()
     }
 
     pub fn index_manifest_size(&self) -> Option<i64> {

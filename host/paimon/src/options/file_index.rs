@@ -12,7 +12,7 @@ pub const BLOOM_FILTER: &str = "bloom-filter";
 pub const PREFIX: &str = "file-index.bloom-filter.";
 pub const COLUMNS: &str = "file-index.bloom-filter.columns";
 const SETTINGS: [&str; 2] = ["items", "fpp"];
-/// One is in memory for each column of each file that's being written.
+/// One is in memory for each column of each file that's being written. It's smaller than its options say past this.
 const MAX_FILTER_BYTES: usize = 16 << 20;
 const MIN_FALSE_POSITIVES: f64 = 1e-9;
 
@@ -31,7 +31,8 @@ pub struct FilterSize {
 
 impl FilterSize {
     pub fn bytes(self) -> usize {
-        (-f64::from(self.items) * self.false_positives.ln() / std::f64::consts::LN_2.powi(2)) as usize / 8 + 1
+        let bits = -f64::from(self.items) * self.false_positives.ln() / std::f64::consts::LN_2.powi(2);
+        MAX_FILTER_BYTES.min(bits as usize / 8 + 1)
     }
 }
 
@@ -44,14 +45,7 @@ impl FileIndexOptions {
                 items: options.parsed(&items, number_in(1, i32::MAX as u32))?.unwrap_or(1_000_000),
                 false_positives: options.parsed(&false_positives, parse_share)?.unwrap_or(0.1),
             };
-            if size.bytes() > MAX_FILTER_BYTES {
-                let problem = format!(
-                    "the Bloom filter of `{name}` would take {} MB in each file, and may take 16",
-                    size.bytes() >> 20
-                );
-                return Err(Error::definition(problem)
-                    .with_fix(format!("lower `{items}`, or raise `{false_positives}`")));
-            }
+
             columns.push((name, size));
         }
         let embedded_bytes = options.size("file-index.in-manifest-threshold")?.unwrap_or(500);
@@ -103,7 +97,7 @@ pub fn confine_to(columns: &[Column], options: &mut BTreeMap<String, String>) ->
     }
     if kept.is_empty() {
         options.remove(COLUMNS);
-    } else if !left_out.is_empty() {
+    } else {
         options.insert(COLUMNS.to_owned(), kept.join(","));
     }
     left_out

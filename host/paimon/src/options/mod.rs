@@ -180,14 +180,8 @@ impl TableOptions {
                 .and_then(|parsed| parsed.check_duties(&only).and_then(|()| parsed.check_known(key)));
             Some((key.clone(), checked.err()?))
         };
-        let mut mistakes: Vec<_> = all.iter().filter_map(alone).collect();
-        match Self::parse(all) {
-            Ok(parsed) => mistakes.extend(parsed.clash().map(|(key, error)| (key.to_owned(), error))),
-            // A filter's size follows from two options.
-            Err(error) if mistakes.is_empty() => mistakes.push((file_index::COLUMNS.to_owned(), error)),
-            Err(_) => {}
-        }
-        mistakes
+        let together = Self::parse(all).ok().and_then(|parsed| parsed.clash());
+        all.iter().filter_map(alone).chain(together.map(|(key, error)| (key.to_owned(), error))).collect()
     }
 
     pub fn check_writable(&self, all: &BTreeMap<String, String>) -> Result<()> {

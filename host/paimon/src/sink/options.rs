@@ -18,7 +18,9 @@ impl PaimonSink {
     pub(super) fn compare_options(&mut self, wanted: &Table, layout: &Layout, report: &Report) {
         let (name, mut options) = (&wanted.name, self.options_of(wanted));
         file_index::confine_to(&layout.columns, &mut options);
-        options.retain(|key, value| layout.schema.options.get(key) != Some(value));
+        let mut stored = layout.schema.options.clone();
+        file_index::confine_to(&layout.columns, &mut stored);
+        options.retain(|key, value| stored.get(key) != Some(value));
         for (key, value) in options.iter().filter(|(key, _)| self.reported_options.insert((*key).clone())) {
             // Another option may need it, or clash with it, so all are set together.
             let mut schema = layout.schema.clone();

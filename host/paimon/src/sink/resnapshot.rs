@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use inlet_core::{
-    ChangeBatch, Column, Error, ErrorKind, KeptRows, Publisher, Result, RowKind, Sink, Staging, Survivors,
-    Table, TableName,
+    ChangeBatch, Column, Error, ErrorKind, KeptRows, OVERWRITE, Publisher, Result, RowKind, Sink, Staging,
+    Survivors, Table, TableName,
 };
 use roaring::RoaringTreemap;
 
@@ -14,7 +14,6 @@ use super::{PaimonSink, existing_layout};
 use crate::active_table::ActiveTable;
 use crate::data::gather;
 use crate::format::schema::Schema;
-use crate::format::snapshot::OVERWRITE;
 use crate::layout::{Buckets, Layout};
 use crate::options::Changelog;
 use crate::partition::filter::PartitionFilter;

@@ -53,7 +53,7 @@ fn remove_files(layout: &Layout, tag: &Tag) -> Result<()> {
     match own {
         Ok(own) => in_use.delete_unused_data(layout, own.all_files().map(|file| &**file))?,
         Err(error) => {
-            tracing::warn!("the tag `{}` is gone, and its files stay as orphans: {error}", tag.name);
+            tracing::info!("note: the tag `{}` is gone, and its files stay as orphans: {error}", tag.name);
             return Ok(());
         }
     }
@@ -86,6 +86,9 @@ impl Calendar<'_> {
             }
             let last = made.last().map(|(_, name)| Tag::read(store, name)).transpose()?.flatten();
             let snapshot = first_snapshot_since(table, layout, author, due, last.map(|tag| tag.snapshot.id))?;
+            if snapshot.is_partial() {
+                return Ok(now_millis());
+            }
             let ended = self.0.period_at(snapshot.time_millis) - self.length();
             let start = next.map_or(ended, |next| if self.0.fills_gaps { next } else { ended.max(next) });
             let name = self.0.name_of(start);
@@ -127,7 +130,11 @@ fn first_snapshot_since(
     };
     for id in first..=latest {
         match Snapshot::read(store, id)? {
-            Some(snapshot) if snapshot.time_millis >= time && !hides_rows(&snapshot)? => return Ok(snapshot),
+            Some(snapshot)
+                if snapshot.time_millis >= time && !snapshot.is_partial() && !hides_rows(&snapshot)? =>
+            {
+                return Ok(snapshot);
+            }
             _ => {}
         }
     }

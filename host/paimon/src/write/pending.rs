@@ -91,14 +91,65 @@ pub struct IndexUpdate {
 impl Append {
     /// Gives whether the table lacked a row to retract that it was meant to have.
     pub fn commit(&self, table: &OpenTable, author: &Author) -> Result<bool> {
-        // Streaming readers would take the rewritten files of an APPEND for new rows.
-        let (kind, mut rewritten) = (if self.retractions.is_some() { OVERWRITE } else { APPEND }, Vec::new());
+        let Some(retractions) = &self.retractions else { return self.append(table, author).map(|()| false) };
+        self.retract_committed_rows(retractions, table, author)?;
+        if !self.data.is_empty() {
+            self.append(table, author)?;
+        }
+        let layout = table.recent_layout()?;
+        discard(&layout, &retractions.files);
+        for id in (self.base_snapshot + 1..=table.snapshot_id()).rev().filter(|_| retractions.is_complete) {
+            let snapshot = Snapshot::read(&layout.store, id)?;
+            if snapshot
+                .is_some_and(|snapshot| author.made(&snapshot) && snapshot.property(UNMATCHED_ROWS).is_some())
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// In a snapshot of its own, before the new rows'. Streaming readers skip an OVERWRITE, and would take the
+    /// rewritten files of an APPEND for new rows.
+    fn retract_committed_rows(
+        &self,
+        retractions: &Retractions,
+        table: &OpenTable,
+        author: &Author,
+    ) -> Result<()> {
+        let (is_untried, mut written) = (table.protects_from(self.base_snapshot), Vec::new());
+        let prepare = |layout: &Layout, committed: &Committed| {
+            discard(layout, &std::mem::take(&mut written));
+            if self.is_committed(layout, committed, author, APPEND)?
+                || self.is_committed(layout, committed, author, OVERWRITE)?
+            {
+                return Ok(None);
+            }
+            self.check_files_exist(layout, is_untried)?;
+            let change = retractions.of_committed(layout, committed, &self.data, &table.allowance)?;
+            written
+                .extend(change.entries.iter().filter(|entry| !entry.removes).map(|entry| entry.file.clone()));
+            let is_partial = !self.data.is_empty();
+            let is_needed = !is_partial || !change.entries.is_empty() || change.unmatched_rows > 0;
+            Ok(is_needed.then_some(Change { claim: self.claim, is_partial, ..change }))
+        };
+        table.commit(author, prepare).map(drop)
+    }
+
+    /// Its data files, without the rows that the same checkpoint has retracted.
+    fn remaining_data(&self, layout: &Layout, table: &OpenTable) -> Result<Vec<Arc<DataFile>>> {
+        self.retractions
+            .as_ref()
+            .map_or_else(|| Ok(self.data.clone()), |it| it.of_new(layout, &self.data, &table.allowance))
+    }
+
+    fn append(&self, table: &OpenTable, author: &Author) -> Result<()> {
+        let mut remaining = None;
         let additions = |files: &[Arc<DataFile>]| files.iter().cloned().map(Entry::add).collect();
         let is_untried = table.protects_from(self.base_snapshot);
         let prepare = |layout: &Layout, committed: &Committed| {
-            discard(layout, &std::mem::take(&mut rewritten));
             // Even at first: a process that has taken over our state may have made this very commit.
-            if self.is_committed(layout, committed, author, kind)? {
+            if self.is_committed(layout, committed, author, APPEND)? {
                 return Ok(None);
             }
             self.check_files_exist(layout, is_untried)?;
@@ -116,47 +167,23 @@ impl Append {
                 indexes.hashes.extend(hashes.into_iter().map(|file| (file.bucket.clone(), file)));
                 indexes
             });
-            let (entries, changelog) = (additions(&self.data), additions(&self.changelog));
-            let mut change = Change { entries, changelog, claim: self.claim, indexes, ..Change::empty(kind) };
-            if let Some(retractions) = &self.retractions {
-                retractions.apply(
-                    layout,
-                    committed,
-                    table.allowance.merge_bytes / 2,
-                    &mut change,
-                    &mut rewritten,
-                )?;
-            }
-            Ok(Some(change))
+            let data = match &remaining {
+                Some(data) => data,
+                None => remaining.insert(self.remaining_data(layout, table)?),
+            };
+            let (entries, changelog) = (additions(data), additions(&self.changelog));
+            Ok(Some(Change { entries, changelog, claim: self.claim, indexes, ..Change::empty(APPEND) }))
         };
-        table.commit(author, prepare)?;
-        self.retractions
-            .as_ref()
-            .map_or(Ok(false), |retractions| self.end_retractions(retractions, table, author))
+        if table.commit(author, prepare)? && self.retractions.is_some() {
+            self.discard_all_but(&*table.recent_layout()?, &remaining.unwrap_or_default());
+        }
+        Ok(())
     }
 
-    /// Removes the files that the commit has done without. Gives what `commit` does.
-    fn end_retractions(&self, retractions: &Retractions, table: &OpenTable, author: &Author) -> Result<bool> {
-        let layout = table.recent_layout()?;
-        discard(&layout, &retractions.files);
-        for id in (self.base_snapshot + 1..=table.snapshot_id()).rev() {
-            let Some(snapshot) = Snapshot::read(&layout.store, id)? else { break };
-            if author.made(&snapshot) && snapshot.commit_kind == OVERWRITE {
-                let entries = upkeep::remaining_entries(
-                    &layout.store,
-                    &upkeep::remaining_manifests(&layout.store, &snapshot.delta_manifest_list)?,
-                )?;
-                let mut replaced = self.data.clone();
-                replaced.retain(|file| {
-                    !entries.is_empty() && !entries.iter().any(|entry| entry.file.name == file.name)
-                });
-                let committed = table.committed()?;
-                replaced.retain(|file| !committed.has(file));
-                discard(&layout, &replaced);
-                return Ok(retractions.is_complete && snapshot.property(UNMATCHED_ROWS).is_some());
-            }
-        }
-        Ok(false)
+    fn discard_all_but(&self, layout: &Layout, kept: &[Arc<DataFile>]) {
+        let mut replaced = self.data.clone();
+        replaced.retain(|file| !kept.iter().any(|kept| kept.name == file.name));
+        discard(layout, &replaced);
     }
 
     pub fn overwrite(&self, table: &OpenTable, author: &Author, partitions: &PartitionFilter) -> Result<()> {
@@ -166,7 +193,7 @@ impl Append {
         }
         self.check_files_exist(&layout, table.protects_from(self.base_snapshot))?;
         // Otherwise those partitions might look empty until their compaction.
-        let visible = upkeep::made_visible(table, &layout, &self.data)?;
+        let visible = upkeep::made_visible(table, &layout, &self.remaining_data(&layout, table)?)?;
         let prepare = |layout: &Layout, committed: &Committed| {
             if self.is_committed(layout, committed, author, OVERWRITE)? {
                 return Ok(None);
@@ -174,15 +201,7 @@ impl Append {
             let mut change = Change::clearing(committed, |partition| partitions.passes(layout, partition));
             change.claim = self.claim;
             change.entries.extend(visible.iter().cloned().map(Entry::add));
-            if let Some(retractions) = &self.retractions {
-                retractions.apply(
-                    layout,
-                    &Committed::default(),
-                    table.allowance.merge_bytes / 2,
-                    &mut change,
-                    &mut Vec::new(),
-                )?;
-            }
+
             for IndexUpdate { file, .. } in &self.indexes {
                 let indexes = change.indexes.get_or_insert_with(|| committed.indexes.clone());
                 indexes.hashes.insert(file.bucket.clone(), file.clone());
@@ -192,10 +211,8 @@ impl Append {
         if !table.commit(author, prepare)? {
             return Ok(());
         }
-        let mut replaced = self.data.clone();
-        replaced.retain(|file| !visible.iter().any(|kept| kept.name == file.name));
-        replaced.extend(self.retractions.iter().flat_map(|it| it.files.clone()));
-        discard(&layout, &replaced);
+        self.discard_all_but(&layout, &visible);
+        self.retractions.iter().for_each(|retractions| discard(&layout, &retractions.files));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Updates and deletes in a table without a primary key. Each removes one row with its old values, so a commit
 //! rewrites the files that hold those.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::row::{RowConverter, SortField};
@@ -11,6 +11,7 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
+use crate::allowance::Allowance;
 use crate::commit::Change;
 use crate::committed::Committed;
 use crate::data::Records;
@@ -21,6 +22,7 @@ use crate::format::datum::Datum;
 use crate::format::deletion_vectors::{DeletionFile, RowSets};
 use crate::format::index;
 use crate::format::manifest::{BucketId, DataFile, Entry};
+use crate::format::snapshot::OVERWRITE;
 use crate::layout::Layout;
 
 /// In a hash map that has just grown.
@@ -56,39 +58,30 @@ impl Retractions {
         Self { files, ..self.clone() }
     }
 
-    /// Takes the rows out of the committed files and those that `change` adds. The new files go into `written` too.
-    pub fn apply(
+    /// The change that takes their rows out of the table, but for those that are in the `new` files.
+    pub fn of_committed(
         &self,
         layout: &Layout,
         committed: &Committed,
-        memory: usize,
-        change: &mut Change,
-        written: &mut Vec<Arc<DataFile>>,
-    ) -> Result<()> {
-        let (mut by_bucket, syncs) = (BTreeMap::<&BucketId, Vec<_>>::new(), Syncs::default());
-        self.files.iter().for_each(|file| by_bucket.entry(&file.bucket).or_default().push(&**file));
-        for (bucket, retracted) in by_bucket {
-            let added = change
-                .entries
-                .iter()
-                .filter(|entry| !entry.removes && entry.file.bucket == *bucket)
-                .map(|entry| &entry.file);
-            // New rows change most often.
-            let mut files: Vec<_> = committed.files_of(bucket).iter().chain(added).cloned().collect();
-            files.sort_by_key(|file| std::cmp::Reverse(file.max_sequence));
-            let before = DeletionFile::read_all(&layout.store, committed.indexes.deletions_of(bucket))?;
+        new: &[Arc<DataFile>],
+        allowance: &Allowance,
+    ) -> Result<Change> {
+        let (mut change, syncs) = (Change::empty(OVERWRITE), Syncs::default());
+        for bucket in self.buckets() {
+            let (old, before) = (
+                committed.files_of(bucket),
+                DeletionFile::read_all(&layout.store, committed.indexes.deletions_of(bucket))?,
+            );
             let mut masks = before.clone();
-            for file in retracted {
-                change.unmatched_rows += self.mask(layout, file, &files, memory, &mut masks)?;
-            }
-            for file in files {
+            // The new files come first, so `of_new` finds the same rows in them. Newer rows also change more often.
+            let files: Vec<_> = new.iter().chain(old.iter().rev()).collect();
+            change.unmatched_rows += self.mask_all(layout, bucket, &files, allowance, &mut masks)?;
+            new.iter().for_each(|file| _ = masks.remove(&file.name));
+            for file in old {
                 if masks.get(&file.name) != before.get(&file.name) {
-                    let rest = rewrite(layout, &file, &masks, &syncs)?;
+                    change.entries.push(Entry::remove(file.clone()));
+                    change.entries.extend(rewrite(layout, file, &masks, &syncs)?.into_iter().map(Entry::add));
                     masks.remove(&file.name);
-                    change.entries.retain(|entry| entry.file.name != file.name);
-                    change.entries.extend(committed.has(&file).then(|| Entry::remove(file)));
-                    change.entries.extend(rest.iter().cloned().map(Entry::add));
-                    written.extend(rest);
                 }
             }
             if masks != before {
@@ -101,7 +94,47 @@ impl Retractions {
                 }
             }
         }
-        syncs.wait()
+        syncs.wait().map(|()| change)
+    }
+
+    /// The `new` files, without their rows.
+    pub fn of_new(
+        &self,
+        layout: &Layout,
+        new: &[Arc<DataFile>],
+        allowance: &Allowance,
+    ) -> Result<Vec<Arc<DataFile>>> {
+        let (mut masks, mut remaining, syncs) = (RowSets::new(), Vec::new(), Syncs::default());
+        for bucket in self.buckets() {
+            self.mask_all(layout, bucket, &Vec::from_iter(new), allowance, &mut masks)?;
+        }
+        for file in new {
+            remaining.extend(if masks.contains_key(&file.name) {
+                rewrite(layout, file, &masks, &syncs)?
+            } else {
+                vec![file.clone()]
+            });
+        }
+        syncs.wait().map(|()| remaining)
+    }
+
+    fn buckets(&self) -> BTreeSet<&BucketId> {
+        self.files.iter().map(|file| &file.bucket).collect()
+    }
+
+    /// For one bucket. Gives how many rows it didn't find.
+    fn mask_all(
+        &self,
+        layout: &Layout,
+        bucket: &BucketId,
+        files: &[&Arc<DataFile>],
+        allowance: &Allowance,
+        masks: &mut RowSets,
+    ) -> Result<u64> {
+        let files: Vec<_> = files.iter().copied().filter(|file| file.bucket == *bucket).cloned().collect();
+
+        let retracted = self.files.iter().filter(|file| file.bucket == *bucket);
+        retracted.map(|file| self.mask(layout, file, &files, allowance.merge_bytes / 2, masks)).sum()
     }
 
     /// Adds a row to `masks` for each one in `retracted`. Gives how many had none.

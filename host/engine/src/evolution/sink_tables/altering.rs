@@ -89,7 +89,12 @@ impl SinkTables {
                 actual = self.sink.describe_table(name)?;
             }
         }
-        self.warn_of(&actual, &differences(&actual, &spelled_as(&actual, wanted)));
+        let mut left = differences(&actual, &spelled_as(&actual, wanted));
+        // A resnapshot follows, or it has been declined with a warning of its own.
+        left.retain(|difference| {
+            !matches!(difference, Difference::Key { .. }) || !self.has_lost_key(&actual, wanted)
+        });
+        self.warn_of(&actual, &left);
         self.note_open(shared_if_alike(actual, wanted))
     }
 

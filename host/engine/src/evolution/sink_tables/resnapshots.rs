@@ -84,7 +84,7 @@ impl SinkTables {
     }
 
     /// Whether the table's primary key is one that the pipeline has had, and has no more.
-    fn has_lost_key(&self, actual: &Table, wanted: &Table) -> bool {
+    pub(super) fn has_lost_key(&self, actual: &Table, wanted: &Table) -> bool {
         let was_ours = self.made.contains(&actual.name) || self.keyed_by_pipeline.contains(&actual.name);
         was_ours && wanted.primary_key.is_empty() && !actual.primary_key.is_empty()
     }
@@ -94,7 +94,7 @@ impl SinkTables {
         let is_reason = |difference: &Difference| match difference {
             // A table that was there before may have a key of its own on purpose.
             Difference::Key { kind: "primary", ours, .. } => match ours.is_empty() {
-                true => overwrites && self.has_lost_key(actual, wanted),
+                true => self.has_lost_key(actual, wanted),
                 false => self.made.contains(&actual.name) || !keeps_rows_apart(actual, wanted),
             },
             Difference::Narrow { theirs, ours } => {
@@ -125,7 +125,7 @@ impl SinkTables {
             let missing: Vec<_> =
                 partitions.filter(|index| !table.primary_key.contains(index)).copied().collect();
             table.primary_key.extend(missing);
-        } else if overwrites && self.has_lost_key(actual, wanted) {
+        } else if self.has_lost_key(actual, wanted) {
             table.primary_key.clear();
         }
         table.forbid_null_keys();
@@ -146,8 +146,7 @@ impl SinkTables {
                 return Ok(());
             }
         };
-        let rebuilt =
-            self.rebuilt(&actual, &wanted, plan.reason.overwrites || self.has_lost_key(&actual, &wanted));
+        let rebuilt = self.rebuilt(&actual, &wanted, plan.reason.overwrites);
         let copying =
             if rebuilt.is_some() { Method::Rebuilding { overwrites } } else { Method::Beside { overwrites } };
         let mut staged = Table { name: name.clone(), ..rebuilt.unwrap_or(Table::clone(&actual)) };

@@ -83,9 +83,18 @@ impl Router {
             let is_key_retyped = new.identity().into_iter().map(|index| &new.columns[index]).any(|column| {
                 old.column(&column.name).is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
             });
+            // A key that's only dropped waits for its successor, but the sink can't follow these changes.
+            let has_lost_key_column = !is_merged
+                && new.primary_key.is_empty()
+                && old.primary_key.iter().any(|&index| {
+                    new.columns
+                        .iter()
+                        .find(|column| column.id == old.columns[index].id)
+                        .is_none_or(|column| column.nullable)
+                });
             if self.rules.settings.backfills
                 && self.resnapshots.are_possible
-                && (has_new_key || is_key_retyped)
+                && (has_new_key || is_key_retyped || has_lost_key_column)
             {
                 causes.push((
                     own.name.clone(),
