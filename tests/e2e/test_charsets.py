@@ -47,6 +47,8 @@ def test_every_character_of_every_set(db, pipeline):
 
 @pytest.mark.all_servers
 @pytest.mark.full_matrix
+@pytest.mark.short_form
+@pytest.mark.not_on("5.7")
 def test_every_collation_is_known_by_its_number(db, pipeline):
     letters = {name: charsets.alphabet(db, name)[-2:] for name in charsets.names(db)}
     pairs = [(name, c) for name, own in charsets.collations(db).items() for c in own]

@@ -138,7 +138,7 @@ def test_a_generated_invisible_key_is_carried(db, pipeline):
     pipeline.assert_in_sync(*tables)
 
 
-@pytest.mark.only_on("mariadb")
+@pytest.mark.servers("mariadb", "mariadb-11.8")
 def test_the_hidden_column_of_a_long_unique_key_is_left_out(db, pipeline):
     definition = "(id INT PRIMARY KEY, body TEXT, UNIQUE (body))"
     db.execute(f"CREATE TABLE copied {definition}")

@@ -65,7 +65,7 @@ def test_a_savepoint_may_come_before_the_first_row(db, pipeline):
 
 @pytest.mark.only_on("mariadb")
 @pytest.mark.parametrize(
-    ("made", "used"), [("Half", "hALF"), ("`a``b`", "`A``B`"), ("`Été`", "`éTÉ`"), ("`é`", "e")]
+    ("made", "used"), [("Half", "hALF"), ("`a``b`", "`A``B`"), ("`Été`", "`éTÉ`")]
 )
 def test_names_match_as_the_server_matches_them(db, pipeline, made, used):
     with mixed_transaction(db):
@@ -75,6 +75,19 @@ def test_names_match_as_the_server_matches_them(db, pipeline, made, used):
         db.execute("SAVEPOINT later", "DELETE FROM items", f"ROLLBACK TO {used}")
 
     assert pipeline.catch_up().applied == 2
+    assert_delivered_once(db, pipeline)
+
+
+@pytest.mark.servers("mariadb", "mariadb-11.8")
+def test_an_accent_tells_names_apart_only_where_the_server_says_so(db, pipeline):
+    with mixed_transaction(db):
+        db.add_items([4])
+        db.execute("SAVEPOINT e")
+        db.add_items([5])
+        db.execute("SAVEPOINT `é`", "DELETE FROM items", "ROLLBACK TO e")
+
+    assert len(db.rows("items")) == (5 if db.server.version == "mariadb" else 4)
+    pipeline.catch_up()
     assert_delivered_once(db, pipeline)
 
 

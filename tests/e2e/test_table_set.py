@@ -7,6 +7,7 @@ import pytest
 from support.mysql import PASSWORD
 
 
+@pytest.mark.short_form
 def test_a_table_that_the_user_could_not_see_is_copied_after_the_grant(db, pipeline):
     db.create_items("items")
     db.create_items("parts")

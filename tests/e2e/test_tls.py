@@ -298,8 +298,8 @@ def test_an_unknown_mode_is_refused(pipeline):
 def test_a_server_that_insists_on_tls_names_the_option(db, pipeline, account, options):
     db.execute(f"ALTER USER {account} REQUIRE NONE")
     with db.setting("require_secure_transport", True, "GLOBAL"):
-        # MariaDB answers as it does to a wrong password.
-        assert_refused(pipeline, options, "TLS" if db.server.is_mariadb else "sslMode")
+        # MariaDB 10.11 answers as it does to a wrong password.
+        assert_refused(pipeline, options, "TLS" if db.server.version == "mariadb" else "sslMode")
 
 
 @pytest.mark.mysql_only

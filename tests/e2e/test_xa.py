@@ -97,7 +97,9 @@ def test_a_start_between_the_two_phases_takes_the_transaction(db, pipeline, xa):
 def test_transactions_are_decided_during_the_copy(db, pipeline, link, xa):
     db.add_items(range(4, 4001))
     pipeline.set_chunk_size(200)
-    spread = "UPDATE items SET stock = stock + 1 WHERE id % 100 = {}"
+    # A scan would wait for the other transaction's rows on MariaDB 11.8.
+    ids = ", ".join(f"{hundreds} + {{0}}" for hundreds in range(0, 4000, 100))
+    spread = f"UPDATE items SET stock = stock + 1 WHERE id IN ({ids})"
     xa.prepare("'0'", spread.format(0))
     link.bytes_per_second = 100_000
     run = pipeline.start()
