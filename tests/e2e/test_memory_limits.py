@@ -133,7 +133,7 @@ TABLE_OPTIONS = {
     "file-index.in-manifest-threshold": (SIZES, INDEXED),
     "manifest.merge-min-count": ((*NUMBERS, "0"), {}),
     "num-levels": ((*NUMBERS, "1", "2000000000"), LOOKUPS),
-    "num-sorted-run.compaction-trigger": ((*NUMBERS, "0", "2000000000"), LOOKUPS),
+    "num-sorted-run.compaction-trigger": ((*NUMBERS, "0"), LOOKUPS),
     "num-sorted-run.stop-trigger": ((*NUMBERS, "0"), {}),
     "compaction.max-size-amplification-percent": (NUMBERS, EAGER),
     "compaction.size-ratio": (NUMBERS, EAGER),

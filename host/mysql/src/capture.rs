@@ -163,8 +163,7 @@ impl Handler for Capture {
             *last = self.gathered.len();
             self.gathered.push(RawRows::new(format));
         }
-        self.gathered[*last].push(event, self.next_place, commit_time);
-        self.gathered_bytes += event.images.len();
+        self.gathered_bytes += self.gathered[*last].push(event, self.next_place, commit_time);
         self.next_place += event.images.len() as u64;
         Ok(())
     }

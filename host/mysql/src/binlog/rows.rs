@@ -13,6 +13,7 @@ pub struct RawRows {
     pub format: Arc<RowFormat>,
     images: Vec<u8>,
     events: Vec<Span>,
+    bytes: usize,
 }
 
 struct Span {
@@ -25,22 +26,26 @@ struct Span {
 
 impl RawRows {
     pub fn new(format: Arc<RowFormat>) -> Self {
-        Self { format, images: Vec::new(), events: Vec::new() }
+        Self { format, images: Vec::new(), events: Vec::new(), bytes: 0 }
     }
 
+    /// Of its images, as if no value in a wide table were NULL.
     pub fn bytes(&self) -> usize {
-        self.images.len()
+        self.bytes
     }
 
     pub fn has_only_inserts(&self) -> bool {
         self.events.iter().all(|event| event.kind == RowKind::Insert)
     }
 
-    /// The event's rows take the places from `place` on, one for each of their bytes.
-    pub fn push(&mut self, event: RowsEvent<'_>, place: u64, commit_time: i64) {
+    /// The event's rows take the places from `place` on, one for each of their bytes. Gives what it adds to `bytes`.
+    pub fn push(&mut self, event: RowsEvent<'_>, place: u64, commit_time: i64) -> usize {
         let RowsEvent { kind, is_partial_json, images, .. } = event;
         self.images.extend_from_slice(images);
         self.events.push(Span { kind, is_partial_json, length: images.len(), place, commit_time });
+        let bytes = images.len() * growth(&event);
+        self.bytes += bytes;
+        bytes
     }
 
     /// An update of the key comes out as a delete and an insert.
@@ -75,4 +80,15 @@ impl RawRows {
         }
         Ok(())
     }
+}
+
+/// A NULL takes a bit in an image, and as much as any value in a batch. The first row stands for all.
+fn growth(&RowsEvent { columns, images, .. }: &RowsEvent<'_>) -> usize {
+    const MANY_COLUMNS: usize = 64;
+    const MAX_GROWTH: usize = 32;
+    if columns < MANY_COLUMNS {
+        return 1;
+    }
+    let nulls: u32 = images.iter().take(columns / 8).map(|bits| bits.count_ones()).sum();
+    MAX_GROWTH.min(columns / (columns - nulls as usize).max(1))
 }

@@ -19,6 +19,8 @@ use crate::server::Head;
 use crate::values::{BatchBuilder, ColumnBuilder};
 
 const BATCH_ROWS: usize = 8192;
+/// A NULL takes a bit in a packet, and as much as any value in a batch.
+const BATCH_VALUES: usize = 512 << 10;
 const BATCH_BYTES: usize = 4 << 20;
 /// A chunk is given up at this many times its planned size, if it can be cut smaller.
 const MAX_OVERSHOOT: usize = 2;
@@ -211,7 +213,8 @@ pub fn select(
     let names: Vec<_> = table.definition.columns.iter().map(|column| quote_name(&column.name)).collect();
     let sql = format!("SELECT {} FROM {} {clause}", names.join(", "), quote_table(&table.table.name));
     let format = ResultFormat::new((0..names.len()).map(|index| table.column(index)), &table.charsets)?;
-    let (origin, rows): (Arc<str>, _) = ("in the copy".into(), BATCH_ROWS.min(rows as usize));
+    let (origin, rows): (Arc<str>, _) =
+        ("in the copy".into(), BATCH_ROWS.min(BATCH_VALUES / names.len()).min(rows as usize));
     // A table's first chunk may be all of it, and very many tables are tiny.
     let expected = if rows as u64 <= FIRST_CHUNK_ROWS { 0 } else { rows };
     let (mut builder, mut bytes) = (BatchBuilder::new(table, expected), 0);

@@ -124,6 +124,9 @@ impl Stream {
                 Err(error) => return self.refuse_here(error),
             }
             self.note_first_gathered();
+            if self.capture.has_gathered_enough(self.gathering_limit) {
+                self.send_gathered()?;
+            }
             if !self.reader.in_transaction() {
                 self.capture.tables.mark = self.reader.mark();
                 self.capture.forget_old_table_ids();
@@ -136,7 +139,7 @@ impl Stream {
             }
         }
         self.tell_position();
-        if self.capture.has_gathered_enough(self.gathering_limit) { self.send_gathered() } else { Ok(()) }
+        Ok(())
     }
 
     fn settle_foreign_keys(&mut self) -> Result<()> {

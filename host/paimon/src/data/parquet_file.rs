@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use inlet_store::NewFile;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{
-    ArrowColumnWriter, ArrowRowGroupWriterFactory, ArrowWriterOptions, compute_leaves,
-};
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Type as Physical;
 use parquet::errors::Result;
 use parquet::file::metadata::ParquetMetaData;
@@ -20,39 +18,48 @@ use super::int96;
 /// A row group is held in memory until it's complete.
 const ROW_GROUP_BYTES: usize = 16 << 20;
 const ROW_GROUP_ROWS: usize = 1 << 20;
+/// An encoder takes over 100 kB whatever its rows. The columns after these wait as they are, and are encoded in turns.
+const COLUMNS_AT_ONCE: usize = 128;
 
 pub struct ParquetFile {
     file: SerializedFileWriter<NewFile>,
-    encoders: ArrowRowGroupWriterFactory,
-    /// Empty between row groups.
-    columns: Vec<ArrowColumnWriter>,
+    schema: SchemaRef,
+    /// For the first columns. Empty between row groups.
+    encoders: Vec<ArrowColumnWriter>,
+    /// The row group's batches, with the other columns.
+    waiting: Vec<RecordBatch>,
+    waiting_bytes: usize,
     rows_in_group: usize,
 }
 
 impl ParquetFile {
     pub fn new(file: NewFile, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
-        // This one writes nothing: it lends its schema and its encoders.
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let (model, encoders) =
-            ArrowWriter::try_new_with_options(std::io::sink(), schema, options)?.into_serialized_writer()?;
-        let schema = int96::revealed(&model.schema_descr().root_schema_ptr())?;
-        let file = SerializedFileWriter::new(file, schema, Arc::clone(model.properties()))?;
-        Ok(Self { file, encoders, columns: Vec::new(), rows_in_group: 0 })
+        let stored = int96::revealed(&ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr())?;
+        let file = SerializedFileWriter::new(file, stored, Arc::new(properties))?;
+        Ok(Self {
+            file,
+            schema,
+            encoders: Vec::new(),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+            rows_in_group: 0,
+        })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if self.columns.is_empty() {
-            self.columns = self.encoders.create_column_writers(self.file.flushed_row_groups().len())?;
+        if self.encoders.is_empty() {
+            self.encoders = encoders(&self.schema, 0, self.file.properties())?;
         }
-        let mut columns = self.columns.iter_mut();
-        for (field, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
-            compute_leaves(field, values)?
-                .iter()
-                .zip(&mut columns)
-                .try_for_each(|(leaf, column)| column.write(leaf))?;
+        encode(batch, 0, &mut self.encoders)?;
+        if batch.num_columns() > COLUMNS_AT_ONCE {
+            let rest = batch.project(&Vec::from_iter(COLUMNS_AT_ONCE..batch.num_columns()))?;
+            self.waiting_bytes += rest.get_array_memory_size();
+            self.waiting.push(rest);
         }
         self.rows_in_group += batch.num_rows();
-        if self.buffered() >= ROW_GROUP_BYTES || self.rows_in_group >= ROW_GROUP_ROWS {
+        if self.encoded_bytes() + self.waiting_bytes >= ROW_GROUP_BYTES
+            || self.rows_in_group >= ROW_GROUP_ROWS
+        {
             self.end_row_group()?;
         }
         Ok(())
@@ -60,34 +67,70 @@ impl ParquetFile {
 
     /// An estimate, while it's open.
     pub fn size(&self) -> usize {
-        self.file.bytes_written() + self.buffered()
+        self.file.bytes_written() + self.encoded_bytes()
     }
 
     /// The file is then still to be made durable.
     pub fn finish(&mut self) -> Result<(ParquetMetaData, &mut NewFile)> {
-        if !self.columns.is_empty() {
+        if !self.encoders.is_empty() {
             self.end_row_group()?;
         }
         Ok((self.file.finish()?, self.file.inner_mut()))
     }
 
-    fn buffered(&self) -> usize {
-        self.columns.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
+    fn encoded_bytes(&self) -> usize {
+        self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes).sum()
     }
 
     fn end_row_group(&mut self) -> Result<()> {
-        let leaves = self.file.schema_descr().columns().to_vec();
+        let (mut leaves, properties) =
+            (self.file.schema_descr().columns().to_vec().into_iter(), self.file.properties().clone());
         let mut group = self.file.next_row_group()?;
-        for (column, leaf) in self.columns.drain(..).zip(leaves) {
-            let mut chunk = column.close()?;
-            if leaf.physical_type() == Physical::INT96 {
-                let closed = chunk.close_mut();
-                closed.metadata = int96::reveal_chunk(&closed.metadata, leaf)?;
-                closed.column_index = None;
+        for first in (0..self.schema.fields().len()).step_by(COLUMNS_AT_ONCE) {
+            if first > 0 {
+                self.encoders = encoders(&self.schema, first, &properties)?;
+                self.waiting
+                    .iter()
+                    .try_for_each(|batch| encode(batch, first - COLUMNS_AT_ONCE, &mut self.encoders))?;
             }
-            chunk.append_to_row_group(&mut group)?;
+            for (encoder, leaf) in self.encoders.drain(..).zip(&mut leaves) {
+                let mut chunk = encoder.close()?;
+                if leaf.physical_type() == Physical::INT96 {
+                    let closed = chunk.close_mut();
+                    closed.metadata = int96::reveal_chunk(&closed.metadata, leaf)?;
+                    closed.column_index = None;
+                }
+                chunk.append_to_row_group(&mut group)?;
+            }
         }
-        self.rows_in_group = 0;
+        (self.waiting, self.waiting_bytes, self.rows_in_group) = (Vec::new(), 0, 0);
         group.close().map(drop)
     }
+}
+
+/// For one turn's columns, from `first` on.
+fn encoders(
+    schema: &Schema,
+    first: usize,
+    properties: &Arc<WriterProperties>,
+) -> Result<Vec<ArrowColumnWriter>> {
+    let part =
+        Schema::new(schema.fields().iter().skip(first).take(COLUMNS_AT_ONCE).cloned().collect::<Vec<_>>());
+    // This one writes nothing: it only lends its encoders.
+    let stored = ArrowSchemaConverter::new().convert(&part)?.root_schema_ptr();
+    let model = SerializedFileWriter::new(std::io::sink(), stored, properties.clone())?;
+    ArrowRowGroupWriterFactory::new(&model, Arc::new(part)).create_column_writers(0)
+}
+
+fn encode(batch: &RecordBatch, first: usize, encoders: &mut [ArrowColumnWriter]) -> Result<()> {
+    let mut encoders = encoders.iter_mut();
+    for (field, values) in
+        batch.schema_ref().fields().iter().zip(batch.columns()).skip(first).take(COLUMNS_AT_ONCE)
+    {
+        compute_leaves(field, values)?
+            .iter()
+            .zip(&mut encoders)
+            .try_for_each(|(leaf, encoder)| encoder.write(leaf))?;
+    }
+    Ok(())
 }
