@@ -1,6 +1,7 @@
 """The warehouse and the state in a real S3 server."""
 
 import json
+import os
 import random
 import time
 from itertools import pairwise
@@ -298,6 +299,47 @@ def test_oss_gets_its_own_condition(db, pipeline, bucket, proxy):
     pipeline.assert_in_sync()
 
 
+@pytest.mark.parametrize("store", ["OSS", "ignores ranges"])
+def test_ranges_past_an_objects_end_are_read(db, pipeline, bucket, proxy, store):
+    noise = random.Random(1)
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, body LONGBLOB)")
+    db.insert("items", [(n, noise.randbytes(200_000)) for n in range(3)])
+    proxy.oss, proxy.ignore_ranges = True, store != "OSS"
+    use_oss(pipeline, bucket, proxy)
+    pipeline.catch_up()
+    db.execute("UPDATE items SET body = 'x' WHERE id = 0", "INSERT INTO items VALUES (9, 'y')")
+    pipeline.catch_up()
+    run_inlet("table", "compact", f"{db.name}.items", "--pipeline", pipeline.file).succeeded()
+
+    ranged = [request for request in proxy.requests if "range" in request.headers]
+    assert any("/index-" in request.path for request in ranged)
+    assert {request.status for request in ranged} == {206 if store == "OSS" else 200}
+    pipeline.assert_in_sync()
+
+
+def test_an_oss_url_may_name_its_endpoint(db, pipeline, bucket, proxy):
+    db.create_items()
+    proxy.oss = True
+    use_oss(pipeline, bucket, proxy)
+    host = pipeline.sink.pop("catalog.properties.fs.oss.endpoint").removeprefix("http://")
+    pipeline.sink["catalog.properties.fs.oss.connection.secure.enabled"] = False
+    pipeline.sink["catalog.properties.warehouse"] = f"oss://{bucket.name}.{host}/lake"
+    pipeline.state_url = f"oss://{bucket.name}.{host}/state"
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+    pipeline.sink["catalog.properties.fs.oss.sld.enabled"] = True
+    pipeline.attempt().failed(1, "SecondLevelDomainForbidden", "fs.oss.sld.enabled")
+
+
+def test_a_busy_store_is_left_alone_for_as_long_as_it_asks(bucket, proxy):
+    proxy.retry_after = "1"
+    proxy.inject(Fault.SLOW_DOWN)
+    env = bucket.through(proxy).environment()
+    run_inlet("table", "list", "--warehouse", bucket.url("lake"), env=env).succeeded()
+    assert proxy.requests[1].at - proxy.requests[0].at >= 1
+
+
 @pytest.mark.parametrize("kind", ENCRYPTIONS)
 def test_each_object_is_encrypted_as_the_file_asks(db, in_bucket, bucket, proxy, kind):
     encryption, noise = ENCRYPTIONS[kind], random.Random(1)
@@ -321,8 +363,9 @@ def test_each_object_is_encrypted_as_the_file_asks(db, in_bucket, bucket, proxy,
 @pytest.mark.parametrize("store", ["ignores", "refuses", "versioned OSS"])
 def test_a_store_without_conditions_needs_a_single_writer(db, in_bucket, bucket, proxy, store):
     db.create_items()
-    proxy.ignore_conditions, proxy.oss = store == "ignores", store == "refuses"
+    proxy.ignore_conditions, proxy.refuse_conditions = store != "refuses", store == "refuses"
     if store == "versioned OSS":
+        proxy.oss = True
         use_oss(in_bucket, bucket, proxy)
     in_bucket.attempt().failed(1, "conditional writes", "single-writer")
     assert not bucket.list_keys("")
@@ -364,7 +407,8 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
     db.create_items()
     for key in ("access-key", "secret-key"):
         del in_bucket.sink[f"catalog.properties.s3.{key}"]
-    in_bucket.attempt().failed(2, "no credentials", "AWS_ACCESS_KEY_ID")
+    env = {"AWS_CONFIG_FILE": os.devnull, "AWS_SHARED_CREDENTIALS_FILE": os.devnull}
+    in_bucket.attempt(env=env).failed(2, "no credentials", "AWS_ACCESS_KEY_ID")
     assert not proxy.requests
 
 
@@ -373,6 +417,9 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
     [
         ("warehouse", "hdfs://namenode/lake", "hdfs://"),
         ("warehouse", "s3://key:hunter2@bucket/lake", "bucket's name"),
+        ("warehouse", "oss://key.id:hunter2@bucket/lake", "bucket's name"),
+        ("warehouse", "oss://lake.cn-hangzhou.oss-dls.aliyuncs.com/lake", "OSS-HDFS"),
+        ("s3.connection.timeout", "2d", "at most 1d"),
         ("security.kerberos.login.keytab", "a.keytab", "Kerberos"),
         ("hadoop.hadoop.security.authentication", "kerberos", "Kerberos"),
         ("s3.encryption.key", "hunter2", "default encryption"),

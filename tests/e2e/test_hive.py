@@ -14,6 +14,7 @@ from support import hive_jars
 from support.database import Database
 from support.faulty_proxy import Fault
 from support.hive import TWIN, HiveLake
+from support.hive_2 import WithoutNewerCalls
 from support.hive_metastore import kept_or_new
 from support.lake import PREFIX
 from support.link import Link
@@ -526,7 +527,7 @@ def test_table_commands_go_through_the_metastore(db, pipeline, hive):
     hive.command("show", f"{db.name}.absent").failed(1, "no table")
 
 
-def test_hive_site_gives_the_address(db, pipeline, hive, tmp_path):
+def test_hive_site_gives_the_address_and_the_warehouse(db, pipeline, hive, tmp_path):
     def write_site(settings):
         items = (
             f"<property><name>{name}</name><value>{value}</value></property>"
@@ -547,9 +548,40 @@ def test_hive_site_gives_the_address(db, pipeline, hive, tmp_path):
         {"hive.metastore.uris": hive.metastore.uri, "fs.s3a.encryption.algorithm": "CSE-KMS"}
     )
     pipeline.check().one("error", "fs.s3a.encryption.algorithm", "default encryption")
-    write_site({"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "false"})
+    del pipeline.sink[PROPERTIES + "warehouse"]
+    site = {"hive.metastore.uris": hive.metastore.uri, "hive.metastore.sasl.enabled": "false"}
+    write_site({**site, "hive.metastore.warehouse.dir": pipeline.warehouse})
     pipeline.catch_up()
+    assert pipeline.table().path.exists()
     pipeline.assert_in_sync()
+
+
+def test_hives_default_warehouse_is_in_the_default_file_system(db, pipeline, hive, bucket, proxy):
+    db.create_items()
+    pipeline.use_bucket(bucket, through=proxy, state=False)
+    del pipeline.sink[PROPERTIES + "warehouse"]
+    pipeline.check("--offline").one("warning", "/user/hive/warehouse", "properties.warehouse")
+    pipeline.sink[PROPERTIES + "hadoop.fs.defaultFS"] = "hdfs://nameservice"
+    pipeline.check("--offline").one("error", "hdfs", "properties.warehouse")
+
+    pipeline.sink[PROPERTIES + "hadoop.fs.defaultFS"] = bucket.url()
+    pipeline.use_catalog({"location-in-properties": "true"})
+    pipeline.catch_up()
+    assert bucket.list_keys(f"user/hive/warehouse/{db.name}.db/items/snapshot/")
+    hive.table().assert_java_sees(db.rows("items"))
+
+
+def test_a_metastore_without_the_newer_calls(db, pipeline, hive):
+    db.create_items()
+    with closing(WithoutNewerCalls(hive.metastore.port)) as old:
+        pipeline.sink[PROPERTIES + "uri"] = old.uri
+        pipeline.catch_up()
+        db.execute("ALTER TABLE items ADD seen TIMESTAMP NULL", "UPDATE items SET stock = 0")
+        pipeline.catch_up()
+        assert hive.command("list", db.name).succeeded().stdout.split() == [f"{db.name}.items"]
+        assert old.refused
+    assert ("seen", "timestamp") in hive.columns()
+    hive.table().assert_java_sees(db.rows("items"))
 
 
 @pytest.mark.parametrize(
@@ -561,6 +593,8 @@ def test_hive_site_gives_the_address(db, pipeline, hive, tmp_path):
         ("hive.metastore.use.SSL", "true", "error", "TLS"),
         ("warehouse", "hdfs://nameservice/lake", "error", "hdfs"),
         ("uri", f"{HOST}:9083", "error", "thrift://"),
+        ("lock-acquire-timeout", "2d", "error", "at most 1d"),
+        ("hive.metastore.client.socket.timeout", "86401", "error", "at most 1d"),
         ("lock.type", "zookeeper", "error", "hive"),
         ("hadoop.hive.metastore.batch.retrieve.max", "10", "note", "no effect"),
     ],

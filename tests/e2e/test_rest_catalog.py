@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 import yaml
@@ -36,6 +37,7 @@ def front(pipeline, rest_catalog):
         configure(pipeline, {"uri": made.endpoint})
         yield made
     rest_catalog.lack(None)
+    rest_catalog.override({})
 
 
 def configure(pipeline, options):
@@ -316,6 +318,49 @@ def test_a_table_with_query_authorization_is_written_but_not_read_out(db, pipeli
     pipeline.assert_in_sync()
 
 
+def test_a_tables_options_are_those_in_the_servers_answer(db, pipeline, front, rest_catalog):
+    db.create_items()
+    pipeline.catch_up()
+    rest_catalog.override({"query-auth.enabled": "true"})
+    table_command(pipeline, "scan", f"{db.name}.items").failed(1, "query-auth.enabled")
+
+    rest_catalog.override({"changelog-producer": "input"})
+    table, run = pipeline.table(), pipeline.follow()
+    db.add_items([4])
+    pipeline.wait_in_sync()
+    db.execute("ALTER TABLE items ADD note INT", "INSERT INTO items VALUES (5, 'e', 5, 5)")
+    pipeline.wait_in_sync()
+    # A schema that another engine adds has them too.
+    change = {"action": "setOption", "key": "snapshot.num-retained.min", "value": "11"}
+    rest_catalog.request("POST", f"databases/{db.name}/tables/items", {"changes": [change]})
+    for number in (6, 7):
+        db.execute(f"INSERT INTO items VALUES ({number}, 'f', 6, 6)")
+        pipeline.wait_in_sync()
+    run.stop()
+
+    appended = [snapshot for snapshot in table.snapshots() if snapshot["commitKind"] == "APPEND"]
+    assert [bool(it.get("changelogManifestList")) for it in appended] == [False] + [True] * 4
+    assert "changelog-producer" not in table.schema()["options"]
+    table.assert_java_sees(db.rows("items"))
+
+
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(db, pipeline, front):
+    db.create_items()
+    # Longer than a server that has never answered is waited for.
+    front.retry_after = "2"
+    front.inject(Fault.TOO_MANY_REQUESTS, times=3)
+    pipeline.catch_up()
+    assert front.requests[3].at - front.requests[0].at >= 6
+
+    front.requests.clear()
+    front.inject(Fault.SLOW_DOWN)
+    end = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=3)
+    front.retry_after = format_datetime(end, usegmt=True)
+    table_command(pipeline, "show", f"{db.name}.items").succeeded()
+    assert datetime.now(UTC) >= end
+    assert front.counts("/config")["GET"] == 2
+
+
 def test_listings_are_paged(db, pipeline, front, rest_catalog):
     names = [f"t{number:03}" for number in range(103)]
     fields = [{"id": 0, "name": "id", "type": "INT"}]
@@ -353,7 +398,7 @@ def test_tags(db, pipeline, front, rest_catalog, has_tags):
     assert set(front.counts("/tags")) == ({"GET", "POST", "DELETE"} if has_tags else {"GET"})
 
 
-@pytest.mark.parametrize("algorithm", ["default", "openapi"])
+@pytest.mark.parametrize("algorithm", ["default", "openapi", "openapi-v4"])
 @pytest.mark.parametrize("temporary", [False, True])
 def test_dlf_signatures_cover_any_name(db, pipeline, front, rest_catalog, algorithm, temporary):
     name = "größe a+b&c~"
@@ -362,7 +407,15 @@ def test_dlf_signatures_cover_any_name(db, pipeline, front, rest_catalog, algori
     use_dlf(pipeline, {**as_options(key), "dlf.signing-algorithm": algorithm})
     assert_no_secret(pipeline, pipeline.catch_up())
     pipeline.assert_in_sync(name)
-    scheme = {"default": "DLF4-HMAC-SHA256", "openapi": "acs"}[algorithm]
+    for more in ([], ["--delete"]):
+        table_command(pipeline, "tag", f"{db.name}.{name}", "a b", *more).succeeded()
+    db.execute(f"ALTER TABLE `{name}` ADD note INT")
+    pipeline.catch_up()
+    assert name in table_command(pipeline, "list", db.name).succeeded().stdout
+    db.execute(f"DROP TABLE `{name}`")
+    pipeline.catch_up()
+    schemes = {"default": "DLF4-HMAC-SHA256", "openapi": "acs", "openapi-v4": "ACS4-HMAC-SHA256"}
+    scheme = schemes[algorithm]
     assert {request.headers["authorization"].split()[0] for request in front.requests} == {scheme}
 
 
@@ -426,6 +479,7 @@ def test_the_ecs_role_gives_keys(db, pipeline, front, rest_catalog):
         assert not service.paths
         run = pipeline.follow()
         assert service.paths[:2] == [FOLDER, FOLDER + ROLE]
+        service.is_hardened = True
         service.key, key = expiring(second, 7200), second["AccessKeyId"]
         write_until(db, pipeline, run, lambda: is_signed_with(front.requests[-1], key), "the key")
         assert_no_secret(pipeline, run.stop())

@@ -117,16 +117,37 @@ def test_each_kind_of_store_treats_conditions_its_own_way(bucket, proxy, write):
     faulty = bucket.through(proxy)
     assert [write(faulty, "s3", IF_ABSENT).status for _ in range(2)] == [200, 412]
 
-    proxy.oss = True
-    refused = write(faulty, "oss", IF_ABSENT)
+    proxy.oss, hosted = True, replace(faulty, is_in_host=True)
+    refused = write(hosted, "oss", IF_ABSENT)
     assert (refused.status, refused.texts("Code")) == (400, ["NotImplemented"])
-    write(faulty, "oss", OSS_IF_ABSENT).succeeded()
-    refused = write(faulty, "oss", OSS_IF_ABSENT)
+    write(hosted, "oss", OSS_IF_ABSENT).succeeded()
+    refused = write(hosted, "oss", OSS_IF_ABSENT)
     assert (refused.status, refused.texts("Code")) == (409, ["FileAlreadyExists"])
 
     proxy.oss, proxy.ignore_conditions = False, True
     write(faulty, "s3", IF_ABSENT).succeeded()
     assert put(replace(faulty, secret_key="wrong"), "s3", IF_ABSENT).status == 403
+
+
+def test_the_stand_in_for_oss_is_as_strict_as_its_documents(bucket, proxy):
+    bucket.write("key", b"abcde")
+    proxy.oss, hosted = True, replace(bucket.through(proxy), is_in_host=True)
+
+    def read(span, more):
+        reply = hosted.request("GET", "key", headers={"range": f"bytes={span}", **more})
+        return reply.body if reply.status < 300 else reply.status
+
+    spans, standard = ("1-4", "1-5", "5-9"), {"x-oss-range-behavior": "standard"}
+    assert [read(span, {}) for span in spans] == [b"bcde", b"abcde", b"abcde"]
+    assert [read(span, standard) for span in spans] == [b"bcde", b"bcde", 416]
+    for reply, code in [
+        (bucket.through(proxy).request("GET", "key"), "SecondLevelDomainForbidden"),
+        (put(hosted, "k" * 1024, {}), "InvalidObjectName"),
+        (put(hosted, "key", {"content-encoding": "aws-chunked"}), "InvalidArgument"),
+        (put(hosted, "key", {"x-amz-checksum-crc32": "AAAAAA=="}), "NotImplemented"),
+        (hosted.request("GET", "key", query={"attributes": ""}), "NotImplemented"),
+    ]:
+        assert reply.texts("Code") == [code]
 
 
 def test_listings_are_paged_and_counted(bucket, proxy):

@@ -20,6 +20,7 @@ import org.apache.paimon.rest.RESTToken;
 import org.apache.paimon.rest.responses.ConfigResponse;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
+import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 
 /**
  * Serves Paimon's own RESTCatalogServer on the loopback interface. The argument names a JSON file
@@ -77,6 +78,13 @@ public final class RestServer extends Dispatcher {
                 server.setDataToken(table, new RESTToken(texts("token"), end));
             }
             MockResponse response = paimon.dispatch(request);
+            if (path.size() == 6 && request.getMethod().equals("GET") && response.getBody() != null) {
+                JsonNode table = JSON.readTree(response.getBody().readUtf8());
+                if (table.at("/schema/options") instanceof ObjectNode options) {
+                    texts("tableOptions").forEach(options::put);
+                }
+                response.setBody(table.toString());
+            }
             if (settings.path("asOss").asBoolean() && response.getBody() != null) {
                 response.setBody(response.getBody().readUtf8().replace("s3://", "oss://"));
             }

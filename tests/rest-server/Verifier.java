@@ -19,6 +19,7 @@ import org.apache.paimon.shade.jackson2.com.fasterxml.jackson.databind.JsonNode;
  */
 final class Verifier implements AuthProvider {
     private final Supplier<JsonNode> settings;
+    private OpenApiV4 newest;
 
     Verifier(Supplier<JsonNode> settings) {
         this.settings = settings;
@@ -38,17 +39,25 @@ final class Verifier implements AuthProvider {
     private String expected(Map<String, String> headers, RESTAuthParameter call) throws Exception {
         String claim = headers.getOrDefault("authorization", "");
         boolean isOpenApi = claim.startsWith("acs ");
-        String tokenHeader = isOpenApi ? "x-acs-security-token" : "x-dlf-security-token";
+        boolean isV4 = claim.startsWith("ACS4-");
+        String tokenHeader = isOpenApi || isV4 ? "x-acs-security-token" : "x-dlf-security-token";
         for (JsonNode key : settings.get().get("keys")) {
             String id = key.get("AccessKeyId").asText();
             String token = key.path("SecurityToken").textValue();
-            if (claim.contains(isOpenApi ? " " + id + ":" : "=" + id + "/")
-                    && Objects.equals(token, headers.get(tokenHeader))
-                    && (call.data().isEmpty() || md5(call).equals(headers.get("content-md5")))) {
-                String region = settings.get().get("region").asText();
+            if (!claim.contains(isOpenApi ? " " + id + ":" : "=" + id + "/")
+                    || !Objects.equals(token, headers.get(tokenHeader))) {
+                continue;
+            }
+            String region = settings.get().get("region").asText();
+            String secret = key.get("AccessKeySecret").asText();
+            if (isV4) {
+                newest = newest == null ? new OpenApiV4(settings.get().get("newestJars")) : newest;
+                return newest.authorization(call, headers, region, id, secret);
+            }
+            if (call.data().isEmpty() || md5(call).equals(headers.get("content-md5"))) {
                 DLFRequestSigner signer =
                         isOpenApi ? new DLFOpenApiSigner() : new DLFDefaultSigner(region);
-                DLFToken known = new DLFToken(id, key.get("AccessKeySecret").asText(), token, null);
+                DLFToken known = new DLFToken(id, secret, token, null);
                 return signer.authorization(call, known, headers.get("host"), headers);
             }
         }

@@ -4,11 +4,13 @@ It passes each request on byte for byte, Host included, so signatures hold. Stan
 """
 
 import asyncio
+import hashlib
 import random
 import re
 import resource
 import socket
 import threading
+import time
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,13 +18,12 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-from . import sigv4
+from . import oss, sigv4
 from .http_wire import Message, read_body, read_head, read_reply
 from .mysql import HOST
 from .waiting import wait_until
 
 CONDITIONS = ("if-none-match", "if-match")
-FORBID_OVERWRITE = "x-oss-forbid-overwrite"
 # Each connection takes two files.
 OPEN_FILES = 4096
 
@@ -43,26 +44,13 @@ class Fault(Enum):
     HOLD = auto()
 
 
-def _error(status: int, code: str, text: str) -> Message:
-    xml = (
-        '<?xml version="1.0" encoding="UTF-8"?>\n'
-        f"<Error><Code>{code}</Code><Message>{text}</Message></Error>"
-    )
-    return Message.reply(status, "application/xml", xml.encode())
-
-
-INTERNAL_ERROR = _error(500, "InternalError", "We encountered an internal error. Please try again.")
+INTERNAL_ERROR = oss.error(500, "InternalError", "We encountered an internal error. Try again.")
 REFUSALS = {
     Fault.ERROR: INTERNAL_ERROR,
-    Fault.SLOW_DOWN: _error(503, "SlowDown", "Please reduce your request rate."),
-    Fault.TOO_MANY_REQUESTS: _error(429, "TooManyRequests", "Please reduce your request rate."),
+    Fault.SLOW_DOWN: oss.error(503, "SlowDown", "Please reduce your request rate."),
+    Fault.TOO_MANY_REQUESTS: oss.error(429, "TooManyRequests", "Please reduce your request rate."),
 }
-OSS_NOT_IMPLEMENTED = _error(
-    400, "NotImplemented", "A header you provided implies functionality that is not implemented."
-)
-OSS_EXISTS = _error(
-    409, "FileAlreadyExists", "The object you specified already exists and can not be overwritten."
-)
+NOT_IMPLEMENTED = oss.error(501, "NotImplemented", "A header implies what isn't implemented.")
 
 
 @dataclass
@@ -77,6 +65,7 @@ class Request:
     query: dict[str, str]
     headers: dict[str, str]
     body: bytes
+    at: float = field(default_factory=time.monotonic)
     fault: Fault | None = None
     status: int | None = None
     server_status: int | None = None
@@ -151,10 +140,13 @@ class FaultyProxy:
 
     - `delay`: seconds added to each request.
     - `ignore_conditions`: a conditional write overwrites.
-    - `oss`: conditions are spelled, and refused, as Alibaba's documentation says.
+    - `refuse_conditions`: a conditional write is refused.
+    - `ignore_ranges`: a read gives the whole object.
+    - `oss`: it acts as Alibaba's documents say, for the hosts `BUCKET.oss.localhost`.
     - `page_size`: the most keys in one page of a listing.
+    - `retry_after`: that header's value, in the refusals that rules make.
 
-    The last three change requests, and sign them again with `secrets`, by access key. That can't
+    Some change requests, and sign them again with `secrets`, by access key. That can't
     be done for a body whose chunks are signed, as those of Java's uploads are.
     """
 
@@ -163,7 +155,10 @@ class FaultyProxy:
     ) -> None:
         self.delay = delay
         self.ignore_conditions = False
+        self.refuse_conditions = False
+        self.ignore_ranges = False
         self.oss = False
+        self.retry_after: str | None = None
         self.page_size: int | None = None
         self.requests: list[Request] = []
         self.connections = 0
@@ -270,6 +265,9 @@ class FaultyProxy:
             return False
         if fault in REFUSALS:
             reply = REFUSALS[fault]
+            if self.retry_after:
+                headers = {**reply.headers, "retry-after": self.retry_after}
+                reply = Message.of(" ".join(reply.first_line), headers, reply.body)
         else:
             reply = await self._forward(message, request, upstream)
         if fault is Fault.REPEAT:
@@ -299,29 +297,42 @@ class FaultyProxy:
 
     async def _forward(self, message: Message, request: Request, upstream: _Upstream) -> Message:
         """Asks the server, as the kind of store that the proxy stands for."""
-        target, headers = message.first_line[1], dict(message.headers)
-        as_oss = self.oss and request.method in ("PUT", "POST")
-        if as_oss:
-            if any(name in headers for name in CONDITIONS):
-                return OSS_NOT_IMPLEMENTED
-            if headers.get(FORBID_OVERWRITE) == "true":
+        if self.oss and (refusal := oss.refusal(message)):
+            return refusal
+        target, headers, body = message.first_line[1], dict(message.headers), message.body
+        is_write, page_size = request.method in ("PUT", "POST"), self.page_size
+        if self.refuse_conditions and is_write and any(name in headers for name in CONDITIONS):
+            return NOT_IMPLEMENTED
+        if bucket := oss.bucket_in(headers):
+            target, headers["host"] = f"/{bucket}{target}", f"{HOST}:{self.port}"
+        if self.oss:
+            page_size = page_size or (None if "max-keys" in request.query else oss.PAGE_SIZE)
+            if is_write and headers.get(oss.FORBID_OVERWRITE) == "true":
                 headers["if-none-match"] = "*"
-        if self.ignore_conditions and request.method in ("PUT", "POST"):
+            if request.method == "POST" and (body := oss.with_own_tags(body)) != message.body:
+                headers["x-amz-content-sha256"] = hashlib.sha256(body).hexdigest()
+        if self.ignore_conditions and is_write:
             headers = {name: value for name, value in headers.items() if name not in CONDITIONS}
-        if self.page_size and request.kind == "LIST":
-            size = min(self.page_size, int(request.query.get("max-keys", self.page_size)))
+        if page_size and request.kind == "LIST":
+            size = min(page_size, int(request.query.get("max-keys", page_size)))
             query = urlencode({**request.query, "max-keys": size}, quote_via=quote)
             target = f"{target.partition('?')[0]}?{query}"
-        if (target, headers) != (message.first_line[1], message.headers):
-            message = self._changed(message, target, headers)
-        reply = await upstream.ask(message)
+        reply = await upstream.ask(self._changed(message, target, headers, body))
+        is_whole = self.ignore_ranges or (self.oss and oss.is_range_ignored(headers, reply))
+        if is_whole and "range" in headers:
+            del headers["range"]
+            reply = await upstream.ask(self._changed(message, target, headers, body))
         request.server_status = reply.status
-        return OSS_EXISTS if as_oss and reply.status == 412 else reply
+        return oss.answer(message, reply) if self.oss else reply
 
-    def _changed(self, message: Message, target: str, headers: dict[str, str]) -> Message:
+    def _changed(
+        self, message: Message, target: str, headers: dict[str, str], body: bytes
+    ) -> Message:
         """Signs the request again. A signature that was wrong stays wrong."""
+        if (target, headers) == (message.first_line[1], message.headers):
+            return message
         method, old_target, version = message.first_line
-        claim = sigv4.AUTHORIZATION.fullmatch(headers.get("authorization", ""))
+        claim = sigv4.AUTHORIZATION.fullmatch(message.headers.get("authorization", ""))
         if claim and (secret := self._secrets.get(claim["key"])):
 
             def sign(target: str, headers: Mapping[str, str], secret: str) -> str:
@@ -332,4 +343,4 @@ class FaultyProxy:
 
             right = sign(old_target, message.headers, secret).endswith(claim["signature"])
             headers["authorization"] = sign(target, headers, secret if right else "wrong")
-        return Message.of(f"{method} {target} {version}", headers, message.body)
+        return Message.of(f"{method} {target} {version}", headers, body)

@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
-from . import sigv4, tools
+from . import oss, sigv4, tools
 from .faulty_proxy import FaultyProxy
 from .mysql import HOST, free_port
 
@@ -144,6 +144,8 @@ class Bucket:
     access_key: str = ACCESS_KEY
     secret_key: str = SECRET_KEY
     session_token: str | None = None
+    # Whether `request` names it in the host, as OSS demands.
+    is_in_host: bool = False
     _downloaded: dict[Path, str] = field(default_factory=dict, repr=False, compare=False)
 
     def url(self, path: str = "") -> str:
@@ -164,7 +166,7 @@ class Bucket:
     def oss_properties(self) -> dict[str, str]:
         """The same for `oss://`, which needs a proxy that acts as OSS."""
         return {
-            "fs.oss.endpoint": self.endpoint,
+            "fs.oss.endpoint": self.endpoint.replace(HOST, oss.DOMAIN),
             "fs.oss.region": REGION,
             "fs.oss.accessKeyId": self.access_key,
             "fs.oss.accessKeySecret": self.secret_key,
@@ -243,6 +245,9 @@ class Bucket:
     ) -> Reply:
         """Sends one signed request, and never tries again."""
         target = quote(f"/{self.name}/{key}" if key else f"/{self.name}")
+        if self.is_in_host:
+            host = urlsplit(self.endpoint).netloc.replace(HOST, f"{self.name}.{oss.DOMAIN}")
+            target, headers = quote(f"/{key}"), {**(headers or {}), "host": host}
         if query:
             target += f"?{urlencode(query, quote_via=quote)}"
         return self._send("s3", method, target, headers or {}, body)

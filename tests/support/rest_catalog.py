@@ -43,7 +43,7 @@ def classpath() -> str:
 
 
 class RestCatalog:
-    """Takes a bearer token and both of DLF's signatures.
+    """Takes a bearer token and each of DLF's signatures.
 
     Its tables are in `warehouse`, or else in a bucket, for which it hands out credentials.
     """
@@ -68,6 +68,8 @@ class RestCatalog:
             "region": REGION,
             "bearer": BEARER,
             "keys": [],
+            # For a signer that the server's own version lacks.
+            "newestJars": oracle.jars(oracle.VERSIONS[-1]).split(os.pathsep),
         }
         if bucket:
             self._settings["storage"] = {"warehouse": bucket.url(NAME), **bucket.properties()}
@@ -138,6 +140,10 @@ class RestCatalog:
     def lack(self, call: str | None) -> None:
         """Acts as a server without one kind of call on a table, such as `tags`."""
         self._change(lacks=call)
+
+    def override(self, options: Mapping[str, str]) -> None:
+        """Its answers give every table these options, which no schema's file has."""
+        self._change(tableOptions=options)
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         """`path` follows the prefix."""

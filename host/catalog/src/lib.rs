@@ -66,6 +66,11 @@ pub trait CatalogTable: Send + Sync {
     /// The newest schema's id when the table was found, if the server says.
     fn schema_id(&self) -> Option<i64>;
 
+    /// The options that the server gives the table while this is its newest schema. They replace those in its file.
+    fn options(&self, _schema_id: i64) -> Result<Option<BTreeMap<String, String>>> {
+        Ok(None)
+    }
+
     /// Asks the server for credentials for the table's files. `None` when the user's own are to be used.
     fn storage_token(&self) -> Result<Option<StorageToken>>;
 

@@ -10,7 +10,6 @@ use parking_lot::{Mutex, MutexGuard};
 use crate::allowance::Allowance;
 use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
-use crate::format::schema::Schema;
 use crate::layout::Layout;
 use crate::provenance::Receipt;
 use crate::upkeep::{KeyCache, Timers, count_runs};
@@ -58,7 +57,7 @@ impl OpenTable {
         while layout.schema.is_superseded(&layout.store)? {
             *layout = Arc::new(Layout::for_writing(
                 layout.store.clone(),
-                Schema::read(&layout.store, layout.schema.id + 1)?,
+                layout.store.schema(layout.schema.id + 1)?,
             )?);
         }
         Ok(layout.clone())

@@ -11,8 +11,8 @@ const PREFIX: &str = "catalog.properties.";
 
 pub const KEYS: &[Key] = &[
     Key::new("catalog.properties.s3.endpoint", Form::Text, "Such as `http://minio:9000`. By default, Amazon's."),
-    Key::new("catalog.properties.s3.region", Form::Text, "By default, the one in the endpoint, or `us-east-1`."),
-    Key::new("catalog.properties.s3.access-key", Form::Text, "By default, `AWS_ACCESS_KEY_ID` or the machine's role."),
+    Key::new("catalog.properties.s3.region", Form::Text, "By default, `AWS_REGION`, the one in the endpoint or the AWS profile, or `us-east-1`."),
+    Key::new("catalog.properties.s3.access-key", Form::Text, "By default, `AWS_ACCESS_KEY_ID`, the AWS profile or the machine's role."),
     Key::new("catalog.properties.s3.secret-key", Form::Text, "Goes with the access key."),
     Key::new("catalog.properties.s3.session.token", Form::Text, "For temporary keys."),
     Key::new(
@@ -20,7 +20,7 @@ pub const KEYS: &[Key] = &[
         Form::Switch,
         "Puts the bucket in the path, not the host name. It's the default for an IP address or a name without dots.",
     ),
-    Key::new("catalog.properties.s3.connection.timeout", Form::Duration, "The longest silence in one request.")
+    Key::new("catalog.properties.s3.connection.timeout", Form::Duration, "The longest silence in one request: at most 1d, which 0 stands for.")
         .or("30s"),
     Key::new("catalog.properties.s3.encryption.algorithm", Form::Text, "Server-side encryption: `AES256`, `SSE-KMS`, `DSSE-KMS` or `SSE-C`."),
 Key::new("catalog.properties.s3.encryption.key", Form::Text, "The KMS key's id, or for `SSE-C` the key in Base64."),
@@ -38,7 +38,7 @@ Key::new("catalog.properties.fs.oss.server-side-data-encryption", Form::Text, "`
     Key::new(
         "catalog.properties.fs.oss.",
         Form::Text,
-        "Also `region`, `sld.enabled` and `connection.timeout`. Hadoop's tuning keys have no effect.",
+        "Also `region`, `sld.enabled`, `cname.enabled` and `connection.timeout`. Hadoop's tuning keys have no effect.",
     ),
     Key::new("catalog.properties.hadoop.fs.oss.", Form::Text, "The same as `fs.oss.`."),
     Key::new(

@@ -1,7 +1,11 @@
 //! Durable files in a folder or a bucket, with the create-if-absent that commits and fences need.
 
+mod address;
+mod aws;
 mod bucket;
 mod encryption;
+mod environment;
+mod failure;
 mod keys;
 mod local;
 mod settings;

@@ -8,6 +8,7 @@ use inlet_core::units::parse_bool;
 use inlet_core::{Error, Options, Result};
 use parking_lot::Mutex;
 
+use crate::address::Address;
 use crate::bucket::{Access, Bucket, Grants, Prefix, Quirks};
 use crate::local::{Folder, Syncer};
 use crate::settings::{self, Meaning, SINGLE_WRITER, Service};
@@ -94,21 +95,13 @@ impl Storage {
     }
 
     fn in_bucket(&self, scheme: &str, rest: &str, grants: Option<Grants>) -> Result<Prefix> {
-        let service = Service::of(scheme).ok_or_else(|| {
-            Error::definition(format!("`{scheme}://` storage isn't supported"))
-                .with_fix("use s3://, oss:// or a local folder")
-        })?;
         let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
-        // It isn't shown: it may hold a password.
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) {
-            return Err(Error::definition("the URL doesn't start with a bucket's name")
-                .with_fix(format!("write {scheme}://BUCKET/PATH, and set {}", service.keys_hint())));
-        }
+        let address = Address::parse(scheme, name)?;
         let url = format!("{scheme}://{name}");
         let bucket = |grants, quirks| {
             Arc::new(Bucket::new(
                 url.clone(),
-                Access::new(service, name, self.layers.clone(), grants),
+                Access::new(address.clone(), self.layers.clone(), grants),
                 quirks,
             ))
         };

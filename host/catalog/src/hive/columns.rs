@@ -14,6 +14,8 @@ const MAX_VARCHAR: u32 = 65_535;
 /// In UTF-16 units. A partition key's may be longer.
 const MAX_COMMENT: usize = 255;
 const CUT: &str = "...";
+/// From Hive 3 on.
+pub const ZONED: &str = "timestamp with local time zone";
 /// The fields of a `FieldSchema`.
 pub const NAME: i16 = 1;
 pub const TYPE: i16 = 2;
@@ -95,7 +97,7 @@ fn type_name(json: &Json) -> Option<String> {
             DataType::Char(_) | DataType::VarChar(_) | DataType::Time(_) => "string".to_owned(),
             DataType::Binary(_) | DataType::VarBinary(_) => "binary".to_owned(),
             DataType::Timestamp(_) => "timestamp".to_owned(),
-            DataType::TimestampLtz(_) => "timestamp with local time zone".to_owned(),
+            DataType::TimestampLtz(_) => ZONED.to_owned(),
             nested if nested.is_nested() => return None,
             _ => scalar.to_lowercase(),
         },

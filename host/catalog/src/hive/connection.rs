@@ -20,6 +20,9 @@ const MAX_MESSAGE_CHARS: usize = 400;
 pub const RESULT: i16 = 0;
 /// The field of an exception.
 const MESSAGE: i16 = 1;
+/// The field of Thrift's own exception, and its value for a call that the server doesn't have.
+const KIND: i16 = 2;
+const UNKNOWN_METHOD: i64 = 1;
 /// In an exception's message, these say that the metastore's own database failed.
 const PASSING: [&str; 5] =
     ["JDODataStoreException", "JDOFatal", "SQLTransient", "SQLRecoverable", "CommunicationsException"];
@@ -27,6 +30,8 @@ const PASSING: [&str; 5] =
 pub struct Connection {
     socket: BufReader<TcpStream>,
     calls: i32,
+    /// The server has turned out not to have the newer calls.
+    is_old: bool,
 }
 
 impl Connection {
@@ -42,13 +47,18 @@ impl Connection {
             }
             Err(failure)
         };
-        Ok(Self { socket: BufReader::new(connect().map_err(Error::transient)?), calls: 0 })
+        Ok(Self { socket: BufReader::new(connect().map_err(Error::transient)?), calls: 0, is_old: false })
     }
 
     /// After the outer error, the connection is of no more use. The inner one is the server's refusal.
     pub fn call(&mut self, call: &Call, timeout: Duration) -> Result<Result<Option<Record>>> {
+        let call = call.older.as_deref().filter(|_| self.is_old).unwrap_or(call);
         let (kind, reply) = self.exchange(call, timeout).map_err(|error| broken(error, timeout))?;
         if kind == TMessageType::Exception {
+            if call.older.is_some() && reply.number(KIND) == Some(UNKNOWN_METHOD) {
+                self.is_old = true;
+                return self.call(call, timeout);
+            }
             return Ok(Err(refusal(call, &reply)));
         }
         let thrown = reply.ids().find(|&id| id != RESULT);
@@ -84,16 +94,23 @@ pub struct Call {
     pub arguments: Record,
     /// The exception that's an answer, such as "there's no such table". It makes the reply `None`.
     pub expected: Option<i16>,
+    /// What is sent in its place to a server that lacks it.
+    pub older: Option<Box<Call>>,
 }
 
 impl Call {
     pub fn new(name: &'static str, arguments: Record) -> Self {
-        Self { name, arguments, expected: None }
+        Self { name, arguments, expected: None, older: None }
     }
 
     #[must_use]
     pub fn expecting(self, exception: i16) -> Self {
         Self { expected: Some(exception), ..self }
+    }
+
+    #[must_use]
+    pub fn or_older(self, older: Self) -> Self {
+        Self { older: Some(Box::new(older)), ..self }
     }
 }
 

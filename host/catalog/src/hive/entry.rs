@@ -120,6 +120,18 @@ impl Entry {
         ))
     }
 
+    /// As Java makes it for Hive 2.
+    pub fn without_zones(&self) -> Self {
+        let plain = |column: &Record| {
+            let name = column.text(columns::TYPE).unwrap_or_default().replace(columns::ZONED, "timestamp");
+            column.clone().with(columns::TYPE, name)
+        };
+        let all = |record: &Record, id| record.records(id).map(plain).collect::<Vec<_>>();
+        let storage = self.storage().clone().with(storage::COLUMNS, all(self.storage(), storage::COLUMNS));
+        let keys = all(&self.0, table::PARTITION_KEYS);
+        Self(self.0.clone().with(table::STORAGE, storage).with(table::PARTITION_KEYS, keys))
+    }
+
     pub fn name(&self) -> TableName {
         let part = |id| self.0.text(id).unwrap_or_default();
         TableName::new(part(table::DATABASE), part(table::NAME))

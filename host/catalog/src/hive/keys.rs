@@ -5,25 +5,33 @@ use inlet_core::{Form, Key};
 pub const CONF_DIR: Key = Key::new(
     "catalog.properties.hive-conf-dir",
     Form::Text,
-    "A folder with `hive-site.xml`, for the settings of the metastore and the bucket. Without it and `uri`, `HIVE_CONF_DIR`.",
+    "A folder with `hive-site.xml`, for the settings of the metastore and the bucket. Otherwise `HIVE_CONF_DIR`, if `uri` or `warehouse` is missing.",
 );
 pub const HADOOP_DIR: Key = Key::new(
     "catalog.properties.hadoop-conf-dir",
     Form::Text,
     "A folder with `core-site.xml`, which `hive-site.xml` overrides.",
 );
+pub const FILE_SYSTEM: Key = Key::new(
+    "catalog.properties.hadoop.fs.defaultFS",
+    Form::Text,
+    "Without `warehouse`, the bucket that Hive's own warehouse is in, if that's a bare path.",
+);
 pub const LOCKS: Key = Key::new(
     "catalog.properties.lock.enabled",
     Form::Switch,
     "Whether Hive's lock is held for each commit and schema change. By default it is when the warehouse is in a bucket.",
 );
-pub const LOCK_TIMEOUT: Key =
-    Key::new("catalog.properties.lock-acquire-timeout", Form::Duration, "How long to wait for Hive's lock.")
-        .or("8min");
+pub const LOCK_TIMEOUT: Key = Key::new(
+    "catalog.properties.lock-acquire-timeout",
+    Form::Duration,
+    "How long to wait for Hive's lock: at most 1d.",
+)
+.or("8min");
 pub const LOCK_PAUSE: Key = Key::new(
     "catalog.properties.lock-check-max-sleep",
     Form::Duration,
-    "The longest pause between two checks of Hive's lock. Above 3 s, it counts as 3 s.",
+    "The longest pause between two checks of Hive's lock. It's kept within 50 ms and 3 s.",
 )
 .or("3s");
 pub const CONNECTIONS: Key = Key::new(
@@ -71,6 +79,7 @@ const LOWER_CASE: &str = "Hive's names are in lower case, and a schema's columns
 pub const KEYS: &[Key] = &[
     CONF_DIR,
     HADOOP_DIR,
+    FILE_SYSTEM,
     LOCKS,
     Key::new("catalog.properties.lock.type", Form::Choice(&["hive"]), "The kind of lock.").or("hive"),
     LOCK_TIMEOUT,

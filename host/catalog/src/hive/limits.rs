@@ -82,7 +82,8 @@ pub fn check_change(old: &Definition, new: &Definition, checks_types: bool) -> R
                 "the Hive metastore would refuse the column `{name}`, a {to}, in the place of a {from}"
             ))
             .with_fix(
-                "let Inlet turn off `hive.metastore.disallow.incompatible.col.type.changes` for its sessions",
+                "set `hive.metastore.disallow.incompatible.col.type.changes` to false, in the pipeline file if \
+                 it's there, and otherwise on the server",
             ));
         }
     }

@@ -124,7 +124,7 @@ impl Locks {
                 tracing::warn!("waiting for Hive's lock on {table}{holder}");
             }
             // A check is also a heartbeat.
-            thread::sleep(pause.min(settings.longest_lock_pause).min(HEARTBEAT));
+            thread::sleep(pause.min(settings.longest_lock_pause).max(FIRST_PAUSE));
             pause = HEARTBEAT.min(pause * 2);
             (id, state) = match state {
                 Some(WAITING) => {

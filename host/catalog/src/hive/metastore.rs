@@ -1,8 +1,8 @@
-//! The metastore's calls on databases, tables and partitions, in forms that versions 3 and 4 both have. The numbers
+//! The metastore's calls on databases, tables and partitions, in forms that versions 2 to 4 have. The numbers
 //! are the ids of arguments, fields and exceptions in `hive_metastore.thrift`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use inlet_core::{ErrorKind, Result, TableName};
 use thrift::protocol::TType;
@@ -20,18 +20,30 @@ const INSERT_ONLY_TABLES: i32 = 2;
 pub struct Metastore {
     pub settings: Arc<Settings>,
     pub pool: Pool,
+    is_before_3: OnceLock<bool>,
 }
 
 impl Metastore {
     pub fn new(settings: Settings) -> Self {
         let settings = Arc::new(settings);
-        Self { pool: Pool::new(settings.clone()), settings }
+        Self { pool: Pool::new(settings.clone()), settings, is_before_3: OnceLock::new() }
     }
 
     /// The major version.
     pub fn version(&self) -> Result<u32> {
         let reply = self.reply(Call::new("getVersion", Record::new()))?;
         Ok(reply.text(RESULT).and_then(|version| version.split('.').next()?.parse().ok()).unwrap_or_default())
+    }
+
+    /// With only the types that the server knows.
+    fn fitted(&self, entry: Entry) -> Result<Record> {
+        if self.is_before_3.get().is_none() {
+            // Hive 2 gives its version as 3.0 too, so only the lack of catalogs tells them apart.
+            let call = Call::new("get_catalogs", Record::new()).expecting(1);
+            let reply = self.reply(call.or_older(Call::new("getVersion", Record::new())))?;
+            self.is_before_3.get_or_init(|| reply.text(RESULT).is_some());
+        }
+        Ok(if self.is_before_3.get() == Some(&true) { entry.without_zones() } else { entry }.0)
     }
 
     pub fn databases(&self) -> Result<Vec<String>> {
@@ -79,8 +91,12 @@ impl Metastore {
         let mut found = Vec::new();
         for names in self.table_names(database)?.chunks(BATCH) {
             let request = self.table_request(database, names.to_vec());
-            let reply = self.reply(Call::new("get_table_objects_by_name_req", request).expecting(3))?;
-            let entries = reply.record(RESULT).records(1).cloned().map(Entry);
+            let older =
+                Call::new("get_table_objects_by_name", self.in_database(database).with(2, names.to_vec()));
+            let call = Call::new("get_table_objects_by_name_req", request).expecting(3);
+            let reply = self.reply(call.or_older(older.expecting(3)))?;
+            // The older call's result is the list itself.
+            let entries = reply.records(RESULT).chain(reply.record(RESULT).records(1)).cloned().map(Entry);
             found.extend(entries.filter(Entry::is_paimon).map(|entry| entry.name()));
         }
         Ok(found)
@@ -88,13 +104,19 @@ impl Metastore {
 
     pub fn table(&self, name: &TableName) -> Result<Option<Entry>> {
         let request = self.table_request(&name.database, name.table.as_str());
-        let reply = self.pool.call(&Call::new("get_table_req", request).expecting(2))?;
-        Ok(reply.map(|reply| Entry(reply.record(RESULT).record(1).clone())))
+        let older = Call::new("get_table", self.in_table(name)).expecting(2);
+        let reply = self.pool.call(&Call::new("get_table_req", request).expecting(2).or_older(older))?;
+        Ok(reply.map(|reply| {
+            // The older call's result is the table itself, whose first field is its name.
+            let result = reply.record(RESULT);
+            Entry(if result.text(1).is_some() { result } else { result.record(1) }.clone())
+        }))
     }
 
     /// The name may be taken already.
     pub fn create_table(&self, entry: Entry) -> Result<()> {
-        self.reply(Call::new("create_table", Record::new().with(1, entry.0)).expecting(1)).map(drop)
+        self.reply(Call::new("create_table", Record::new().with(1, self.fitted(entry)?)).expecting(1))
+            .map(drop)
     }
 
     pub fn alter_table(&self, name: &TableName, entry: Entry) -> Result<()> {
@@ -102,7 +124,8 @@ impl Metastore {
         let skips = self.settings.skips_statistics || entry.is_set(SKIP_STATISTICS);
         let mut context = BTreeMap::from([(SKIP_STATISTICS.to_owned(), skips.to_string())]);
         context.extend(self.settings.cascades.then(|| ("CASCADE".to_owned(), "true".to_owned())));
-        let arguments = self.in_table(name).with(3, entry.0).with(4, Record::new().with(1, context));
+        let arguments =
+            self.in_table(name).with(3, self.fitted(entry)?).with(4, Record::new().with(1, context));
         self.reply(Call::new("alter_table_with_environment_context", arguments)).map(drop)
     }
 

@@ -30,12 +30,17 @@ use table::HiveTable;
 
 pub use keys::{KEYS, NO_KERBEROS};
 
-/// `warehouse` is an absolute URL, and other paths are relative to `base`. Sends no request.
-pub fn read(options: &Options, warehouse: &str, base: &Path) -> Option<Arc<dyn Catalog>> {
-    let metastore = Arc::new(Metastore::new(Settings::read(options, warehouse, base)?));
+/// With the warehouse's URL. `url_of` makes that of a location, and other paths are relative to `base`. Sends no request.
+pub fn read(
+    options: &Options,
+    url_of: &dyn Fn(&str) -> Result<String>,
+    base: &Path,
+) -> Option<(Arc<dyn Catalog>, String)> {
+    let metastore = Arc::new(Metastore::new(Settings::read(options, url_of, base)?));
+    let warehouse = metastore.settings.warehouse.clone();
     let locks = Locks::new(metastore.clone());
     let shared = Shared { metastore, locks, spellings: Mutex::default(), making_database: Mutex::default() };
-    Some(Arc::new(HiveCatalog(Arc::new(shared))))
+    Some((Arc::new(HiveCatalog(Arc::new(shared))), warehouse))
 }
 
 struct HiveCatalog(Arc<Shared>);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use inlet_core::{Contact, Error, ErrorKind, Result};
 use parking_lot::{Condvar, Mutex};
 
-use super::connection::{Call, Connection};
+use super::connection::{Call, Connection, RESULT};
 use super::settings::Settings;
 use super::value::Record;
 
@@ -131,7 +131,11 @@ impl Pool {
         let mut turn_off =
             |key: &str| is_accepted("setMetaConf", Record::new().with(1, key).with(2, "false"));
         if !self.settings.checks_types && !turn_off(TYPE_CHECK[0])? && !turn_off(TYPE_CHECK[1])? {
-            self.checks_types.store(true, Ordering::Relaxed);
+            // No session of Hive 2.1 can change it, but the server's own setting may be off.
+            let ask = Call::new("get_config_value", Record::new().with(1, TYPE_CHECK[1]).with(2, "true"));
+            let reply = connection.call(&ask, timeout)?.ok().flatten().unwrap_or_default();
+            let is_off = reply.text(RESULT).is_some_and(|value| value.eq_ignore_ascii_case("false"));
+            self.checks_types.store(!is_off, Ordering::Relaxed);
         }
         Ok(connection)
     }

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use inlet_core::units::{parse_bool, parse_duration, split_list};
 use inlet_core::{Error, Options, Result, Within};
+use inlet_http::parse_wait;
 
 use super::{keys, process, site};
 
 const PROPERTIES: &str = "catalog.properties.";
 const URI: &str = "catalog.properties.uri";
+const WAREHOUSE: &str = "catalog.properties.warehouse";
+const DEFAULT_WAREHOUSE: &str = "/user/hive/warehouse";
 const TYPE_CHECK: &str = "disallow.incompatible.col.type.changes";
 const DEFAULT_PORT: u16 = 9083;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,11 +39,12 @@ pub struct Settings {
     pub skips_statistics: bool,
     /// The `fs.*` keys of Hadoop's files.
     pub storage: BTreeMap<String, String>,
-    warehouse: String,
+    /// An absolute URL.
+    pub warehouse: String,
 }
 
 impl Settings {
-    pub fn read(options: &Options, warehouse: &str, base: &Path) -> Option<Self> {
+    pub fn read(options: &Options, url_of: &dyn Fn(&str) -> Result<String>, base: &Path) -> Option<Self> {
         let mut files = read_files(options, base)?;
         let mut client = ClientSettings::gather(options, &files);
         files.retain(|key, _| key.starts_with("fs."));
@@ -73,8 +77,13 @@ impl Settings {
         // In a file, it's the server's own default, which a session may still change.
         client.unread.retain(|name, given| given.is_written || name != TYPE_CHECK);
         let checks_types = client.take(TYPE_CHECK, parse_bool);
+        let warehouse = match options.contains(WAREHOUSE) {
+            true => options.parsed(WAREHOUSE, url_of),
+            false => hives_warehouse(&mut client, &files, url_of),
+        };
         client.report_rest();
 
+        let warehouse = warehouse?;
         let is_in_bucket = !warehouse.starts_with("file:");
         Some(Self {
             addresses: addresses?,
@@ -85,7 +94,7 @@ impl Settings {
             catalog: catalog.filter(|name| !name.is_empty()),
             checks_types: checks_types.unwrap_or(false),
             locks: options.parsed(keys::LOCKS.name, parse_bool).unwrap_or(is_in_bucket),
-            lock_timeout: options.parsed(keys::LOCK_TIMEOUT.name, parse_duration)?,
+            lock_timeout: options.parsed(keys::LOCK_TIMEOUT.name, parse_wait)?,
             longest_lock_pause: options.parsed(keys::LOCK_PAUSE.name, parse_duration)?,
             makes_external_tables: options.text(keys::TABLE_TYPE.name)? == "external",
             has_locations_in_properties: options.is_on(keys::LOCATION_IN_PROPERTIES.name),
@@ -93,14 +102,41 @@ impl Settings {
             cascades: options.is_on(keys::CASCADES.name),
             skips_statistics: options.is_on(keys::SKIPS_STATISTICS.name),
             storage: files,
-            warehouse: warehouse.trim_end_matches('/').to_owned(),
+            warehouse,
         })
     }
 
     /// For one that the metastore doesn't have yet.
     pub fn database_folder(&self, name: &str) -> String {
-        format!("{}/{name}.db", self.warehouse)
+        format!("{}/{name}.db", self.warehouse.trim_end_matches('/'))
     }
+}
+
+/// As for Java, it's Hive's own setting, and a bare path is in Hadoop's default file system.
+fn hives_warehouse(
+    client: &mut ClientSettings,
+    files: &BTreeMap<String, String>,
+    url_of: &dyn Fn(&str) -> Result<String>,
+) -> Option<String> {
+    let (options, given) = (client.options, client.take("warehouse.dir", |text| Ok(text.to_owned())));
+    let in_files = || ["fs.defaultFS", "fs.default.name"].iter().find_map(|key| files.get(*key).cloned());
+    let system =
+        options.text(keys::FILE_SYSTEM.name).or_else(in_files).filter(|url| !url.starts_with("file:"));
+    let set_it = format!("set `{WAREHOUSE}`");
+    if given.is_none() && system.is_none() {
+        let problem =
+            format!("no warehouse is named, so new databases go into the local folder {DEFAULT_WAREHOUSE}");
+        options.report.warn(Error::definition(problem).with_fix(&set_it));
+    }
+    let location = match (given.unwrap_or(DEFAULT_WAREHOUSE.into()), system) {
+        (path, Some(system)) if path.starts_with('/') => format!("{}{path}", system.trim_end_matches('/')),
+        (location, _) => location,
+    };
+    let url = match location.contains("${") {
+        true => Err(Error::definition("`${…}` isn't expanded in Hadoop's files")),
+        false => url_of(&location),
+    };
+    options.report.ok(url.map_err(|error| error.within("`hive.metastore.warehouse.dir`").with_fix(set_it)))
 }
 
 fn read_files(options: &Options, base: &Path) -> Option<BTreeMap<String, String>> {
@@ -113,7 +149,8 @@ fn read_files(options: &Options, base: &Path) -> Option<BTreeMap<String, String>
             settings.extend(options.parsed(key, read)?);
         }
     }
-    let is_given = options.contains(URI) || options.contains(keys::CONF_DIR.name);
+    let is_given =
+        options.contains(URI) && options.contains(WAREHOUSE) || options.contains(keys::CONF_DIR.name);
     if let Some(folder) = std::env::var_os("HIVE_CONF_DIR").filter(|folder| !is_given && !folder.is_empty()) {
         let read = site::read(&Path::new(&folder).join("hive-site.xml"));
         settings.extend(options.report.ok(read.within(|| "HIVE_CONF_DIR"))?);
@@ -164,6 +201,8 @@ impl<'a> ClientSettings<'a> {
                 |says: &str| Error::definition(format!("{} {says}", mention.name)).at(mention.place.clone());
             if name.contains("kerberos") {
                 self.options.report.error(problem("isn't supported").with_fix(keys::NO_KERBEROS));
+            } else if name == "warehouse.dir" {
+                self.options.report.note(problem("has no effect: `catalog.properties.warehouse` is given"));
             } else if name == "uris" {
                 self.options.report.note(problem("has no effect: `catalog.properties.uri` is given"));
             } else {
@@ -188,7 +227,7 @@ fn refuse_if(is_refused: bool, instead: &str) -> Result<()> {
 
 /// For Hive, a bare number is seconds.
 fn seconds(text: &str) -> Result<Duration> {
-    text.trim().parse().map(Duration::from_secs).or_else(|_| parse_duration(text))
+    parse_wait(&text.trim().parse().map_or(text.to_owned(), |seconds: u64| format!("{seconds}s")))
 }
 
 fn addresses(uris: &str) -> Result<Vec<String>> {

@@ -83,11 +83,15 @@ fn origin(options: &Options, base: &Path) -> Result<Origin> {
 
 fn signer(options: &Options, endpoint: &Endpoint) -> Result<Signer> {
     let chosen = options.text(keys::ALGORITHM.name);
-    if chosen.map_or(endpoint.url.to_lowercase().contains("dlfnext"), |name| name == "openapi") {
+    if chosen.as_ref().map_or(endpoint.url.to_lowercase().contains("dlfnext"), |name| name == "openapi") {
         return Ok(Signer::OpenApi { host: endpoint.host.clone() });
     }
     let region = given(options, &keys::REGION).or_else(|| region_in(&endpoint.host));
-    region.or_else(|| in_environment("REGION_ID")).map(|region| Signer::Default { region }).ok_or_else(|| {
+    let signer = |region| match chosen.as_deref() {
+        Some("openapi-v4") => Signer::OpenApiV4 { host: endpoint.host.clone(), region },
+        _ => Signer::Default { region },
+    };
+    region.or_else(|| in_environment("REGION_ID")).map(signer).ok_or_else(|| {
         Error::definition("DLF's signatures need a region, and the catalog's address names none")
             .with_fix(format!("add `{}`, such as `cn-hangzhou`", keys::REGION.name))
     })

@@ -11,6 +11,8 @@ pub struct Call {
     pub segments: Vec<String>,
     pub parameters: BTreeMap<&'static str, String>,
     pub body: Vec<u8>,
+    /// Its name at Alibaba's gateway.
+    pub action: Option<&'static str>,
 }
 
 /// A reply that a retry wouldn't change.
@@ -27,9 +29,15 @@ pub struct Refusal {
 }
 
 impl Call {
-    pub fn new<'a>(method: Method, segments: impl IntoIterator<Item = &'a str>) -> Self {
-        let segments = segments.into_iter().map(str::to_owned).collect();
-        Self { method, segments, parameters: BTreeMap::new(), body: Vec::new() }
+    pub fn new(method: Method, prefix: Option<&str>, path: &[&str]) -> Self {
+        let segments = ["v1"].iter().chain(&prefix).chain(path).map(|&segment| segment.to_owned()).collect();
+        Self {
+            action: action(&method, path),
+            method,
+            segments,
+            parameters: BTreeMap::new(),
+            body: Vec::new(),
+        }
     }
 
     pub fn with_parameter(mut self, name: &'static str, value: &str) -> Self {
@@ -55,6 +63,30 @@ impl Call {
         let mark = if self.parameters.is_empty() { "" } else { "?" };
         format!("{}{mark}{}", self.path(spell), self.query(spell))
     }
+}
+
+fn action(method: &Method, path: &[&str]) -> Option<&'static str> {
+    Some(match (method.as_str(), path) {
+        ("GET", ["config"]) => "GetConfig",
+        ("GET", ["databases"]) => "ListDatabases",
+        ("POST", ["databases"]) => "CreateDatabase",
+        (method, ["databases", _, "tables", rest @ ..]) => match (method, rest) {
+            ("GET", []) => "ListTables",
+            ("POST", []) => "CreateTable",
+            ("GET", [_]) => "GetTable",
+            ("POST", [_]) => "AlterTable",
+            ("DELETE", [_]) => "DropTable",
+            ("POST", [_, "commit"]) => "CommitTable",
+            ("GET", [_, "token"]) => "GetTableToken",
+            ("GET", [_, "snapshot"]) => "GetTableSnapshot",
+            ("GET", [_, "tags"]) => "ListTags",
+            ("POST", [_, "tags"]) => "CreateTag",
+            ("GET", [_, "tags", _]) => "GetTag",
+            ("DELETE", [_, "tags", _]) => "DropTag",
+            _ => return None,
+        },
+        _ => return None,
+    })
 }
 
 impl Answer {

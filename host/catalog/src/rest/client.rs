@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use chrono::Utc;
 use inlet_core::{Error, ErrorKind, Options, Patience, Result};
+use inlet_http::Pace;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{HeaderName, HeaderValue, Method};
@@ -19,6 +20,7 @@ const LONGEST_MESSAGE: usize = 400;
 
 pub struct Client {
     endpoint: Endpoint,
+    pace: Pace,
     auth: Result<Auth>,
     warehouse: Option<String>,
     /// The user's, without `catalog.properties.`.
@@ -47,6 +49,7 @@ impl Client {
         }
         Some(Self {
             endpoint,
+            pace: Pace::default(),
             auth,
             warehouse: options.text(keys::WAREHOUSE),
             own: options.prefixed(keys::PROPERTIES),
@@ -65,10 +68,10 @@ impl Client {
         if let Some(config) = self.config.get() {
             return Ok(config);
         }
-        let mut call = Call::new(Method::GET, ["v1", "config"]);
+        let mut call = Call::new(Method::GET, None, &["config"]);
         call.parameters.extend(self.warehouse.clone().map(|name| ("warehouse", name)));
         let headers = headers_in(&self.own);
-        let reply = match Patience::BEFORE_CONTACT.retry(|| self.exchange(&call, &headers))? {
+        let reply = match self.pace.retry(|| self.exchange(&call, &headers))? {
             Answer::Refused(Refusal { status, error, .. }) if !matches!(status, 401 | 403) => {
                 let fix = format!("check `{}`, and the catalog's name in `{}`", keys::URI, keys::WAREHOUSE);
                 return Err(error.with_fix(fix));
@@ -80,9 +83,7 @@ impl Client {
 
     /// `segments` follow the catalog's prefix.
     pub fn call<'a>(&self, method: Method, segments: impl IntoIterator<Item = &'a str>) -> Result<Call> {
-        let mut call = Call::new(method, ["v1"].into_iter().chain(self.config()?.get(&keys::PREFIX)));
-        call.segments.extend(segments.into_iter().map(str::to_owned));
-        Ok(call)
+        Ok(Call::new(method, self.config()?.get(&keys::PREFIX), &Vec::from_iter(segments)))
     }
 
     /// For a call that does no harm when it's repeated.
@@ -122,6 +123,7 @@ impl Client {
     }
 
     fn exchange(&self, call: &Call, headers: &Headers) -> Result<Answer> {
+        self.pace.wait();
         let mut headers = headers.clone();
         if !call.body.is_empty() {
             headers.insert("content-type".into(), "application/json".into());
@@ -188,6 +190,9 @@ impl Client {
             _ => "see the server's log. A new run goes on from the last checkpoint".to_owned(),
         });
         if reply.is_passing_fault() {
+            if reply.status == 429 || reply.wait.is_some() {
+                self.pace.slow_down(reply.wait);
+            }
             return Err(error.with_kind(ErrorKind::Transient));
         }
         let error = if reply.status == 401 { error.concerning_all() } else { error };

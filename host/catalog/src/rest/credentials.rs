@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use ureq::http::Method;
 
-use super::http::{Endpoint, Headers, encode};
+use super::http::{Endpoint, Headers, Reply, encode};
 use super::keys;
 
 const SHORTEST_USE: Duration = Duration::from_secs(1);
@@ -119,8 +119,14 @@ impl Origin {
 }
 
 fn of_role(service: &Endpoint, role: Option<&str>) -> Result<Arc<AccessKey>> {
+    // An instance in the hardened mode answers only with a token. Any other may refuse to give one.
+    let life = [("x-aliyun-ecs-metadata-token-ttl-seconds".into(), "600".into())].into();
+    let token =
+        Some(service.root().send(&Method::PUT, "/latest/api/token", &life, &[])?).filter(Reply::is_success);
+    let token = token.map(|reply| String::from_utf8_lossy(&reply.body).trim().to_owned());
+    let headers = Headers::from_iter(token.map(|token| ("x-aliyun-ecs-metadata-token".into(), token)));
     let get = |name: &str| {
-        let reply = service.send(&Method::GET, &format!("/{}", encode(name.trim())), &Headers::new(), &[])?;
+        let reply = service.send(&Method::GET, &format!("/{}", encode(name.trim())), &headers, &[])?;
         match format!("it answered {}", reply.status) {
             _ if reply.is_success() => Ok(reply.body),
             problem if reply.is_passing_fault() => Err(Error::transient(problem)),

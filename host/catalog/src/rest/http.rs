@@ -27,6 +27,8 @@ pub struct Reply {
     pub status: u16,
     pub body: Vec<u8>,
     pub request_id: Option<String>,
+    /// Before the next request.
+    pub wait: Option<Duration>,
 }
 
 impl Endpoint {
@@ -44,17 +46,29 @@ impl Endpoint {
         Self { may_use_proxy: false, ..self }
     }
 
+    /// The same server, without the path.
+    pub fn root(&self) -> Self {
+        let url = self.url.splitn(4, '/').take(3).collect::<Vec<_>>().join("/");
+        Self { url, host: self.host.clone(), may_use_proxy: self.may_use_proxy, agent: self.agent.clone() }
+    }
+
     /// `target` is an encoded path and query. Any status is a reply. The error is `Transient` if a retry can help.
     pub fn send(&self, method: &Method, target: &str, headers: &Headers, body: &[u8]) -> Result<Reply> {
         let start = http::Request::builder().method(method).uri(format!("{}{target}", self.url));
         let request = headers.iter().fold(start, |request, (name, value)| request.header(name, value));
         let exchange = || {
-            let mut response =
-                if body.is_empty() { self.run(request.body(())?) } else { self.run(request.body(body)?) }?;
-            let request_id = response.headers().get("x-request-id").and_then(|id| id.to_str().ok());
+            let mut response = if body.is_empty() && method != Method::PUT {
+                self.run(request.body(())?)
+            } else {
+                self.run(request.body(body)?)
+            }?;
+            let request_id =
+                ["x-request-id", "x-acs-request-id"].iter().find_map(|name| response.headers().get(*name));
+            let request_id = request_id.and_then(|id| id.to_str().ok());
             Ok(Reply {
                 status: response.status().as_u16(),
                 request_id: request_id.map(str::to_owned),
+                wait: inlet_http::retry_after(response.headers()),
                 body: response.body_mut().with_config().limit(LARGEST_REPLY).read_to_vec()?,
             })
         };
@@ -63,11 +77,7 @@ impl Endpoint {
 
     fn run(&self, request: http::Request<impl AsSendBody>) -> Result<http::Response<Body>, ureq::Error> {
         let agent = self.agent.get_or_init(|| inlet_http::agent(LONGEST_SILENCE));
-        if self.may_use_proxy {
-            inlet_http::run(agent, request)
-        } else {
-            inlet_http::run_directly(agent, request)
-        }
+        if self.may_use_proxy { inlet_http::run(agent, request) } else { agent.run(request) }
     }
 }
 
@@ -88,6 +98,9 @@ fn explain(error: ureq::Error) -> Error {
                 .with_fix("look for a line break in it")
         }
         ureq::Error::BodyExceedsLimit(_) => Error::fatal("its reply is larger than 64 MiB"),
+        _ if inlet_http::is_proxys_fault(&error) => {
+            Error::fatal(error.into_io()).with_fix(inlet_http::PROXY_FIX)
+        }
         _ if !inlet_http::may_pass(&error) => Error::fatal(format!("TLS failed: {}", error.into_io()))
             .with_fix("check the address. For a private authority, name its certificate in SSL_CERT_FILE"),
         _ => Error::transient(error.into_io()),

@@ -52,7 +52,7 @@ pub const REGION: Key = Key::new(
 );
 pub const ALGORITHM: Key = Key::new(
     "catalog.properties.dlf.signing-algorithm",
-    Form::Choice(&["default", "openapi"]),
+    Form::Choice(&["default", "openapi", "openapi-v4"]),
     "Otherwise `openapi` if `uri` contains `dlfnext`.",
 );
 pub const OSS_ENDPOINT: Key = Key::new(

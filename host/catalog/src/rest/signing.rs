@@ -1,4 +1,4 @@
-//! DLF's two ways of signing a request.
+//! DLF's three ways of signing a request.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -12,11 +12,14 @@ use super::http::{Headers, encode};
 
 const JSON: &str = "application/json";
 const V4: &str = "DLF4-HMAC-SHA256";
+const OPEN_API_V4: &str = "ACS4-HMAC-SHA256";
+const API_VERSION: &str = "2026-01-18";
 const UNSIGNED: &str = "UNSIGNED-PAYLOAD";
 
 pub enum Signer {
     Default { region: String },
     OpenApi { host: String },
+    OpenApiV4 { host: String, region: String },
 }
 
 impl Signer {
@@ -25,11 +28,14 @@ impl Signer {
         let mut headers = Headers::new();
         if !call.body.is_empty() {
             headers.insert("content-type".into(), JSON.into());
-            headers.insert("content-md5".into(), BASE64.encode(Md5::digest(&call.body)));
+            if !matches!(self, Self::OpenApiV4 { .. }) {
+                headers.insert("content-md5".into(), BASE64.encode(Md5::digest(&call.body)));
+            }
         }
         let authorization = match self {
             Self::Default { region } => sign_v4(call, key, now, region, &mut headers),
             Self::OpenApi { host } => sign_open_api(call, key, now, host, &mut headers),
+            Self::OpenApiV4 { host, region } => sign_open_api_v4(call, key, now, host, region, &mut headers),
         };
         headers.insert("authorization".into(), authorization);
         headers
@@ -45,16 +51,59 @@ fn sign_v4(call: &Call, key: &AccessKey, now: DateTime<Utc>, region: &str, heade
 
     let (path, query) = (call.path(encode), call.query(encode));
     let request = format!("{}\n{path}\n{query}\n{}{UNSIGNED}", call.method, lines(headers, ""));
-    let parts = [&time[..8], region, "DlfNext", "aliyun_v4_request"];
-    let scope = parts.join("/");
-    let text = format!(
-        "{V4}\n{time}\n{scope}\n{}",
-        hex::encode(digest::digest(&digest::SHA256, request.as_bytes()))
+    let scope = scope(now, region);
+    let text = format!("{V4}\n{time}\n{}\n{}", scope.join("/"), sha256(request));
+    format!("{V4} Credential={}/{},Signature={}", key.id, scope.join("/"), sign_in(&scope, key, &text))
+}
+
+fn sign_open_api_v4(
+    call: &Call,
+    key: &AccessKey,
+    now: DateTime<Utc>,
+    host: &str,
+    region: &str,
+    headers: &mut Headers,
+) -> String {
+    let body = sha256(&call.body);
+    let added = [
+        ("host", host),
+        ("x-acs-content-sha256", &body),
+        ("x-acs-date", &now.format("%Y-%m-%dT%H:%M:%SZ").to_string()),
+        ("x-acs-signature-nonce", &uuid::Uuid::new_v4().to_string()),
+        ("x-acs-version", API_VERSION),
+    ];
+    let action = call.action.map(|action| ("x-acs-action", action));
+    let token = key.security_token.as_deref().map(|token| ("x-acs-security-token", token));
+    headers.extend(
+        added.into_iter().chain(action).chain(token).map(|(name, value)| (name.into(), value.into())),
     );
-    let secret = format!("aliyun_v4{}", key.secret).into_bytes();
-    let signature =
-        parts.into_iter().chain([&*text]).fold(secret, |key, part| mac(hmac::HMAC_SHA256, &key, part));
-    format!("{V4} Credential={}/{scope},Signature={}", key.id, hex::encode(signature))
+
+    // The query is spelled as RFC 3986 says, and the path as it's sent.
+    let query = call.query(|value| encode(value).replace('+', "%20").replace('*', "%2A").replace("%7E", "~"));
+    let names = headers.keys().cloned().collect::<Vec<_>>().join(";");
+    let request =
+        format!("{}\n{}\n{query}\n{}\n{names}\n{body}", call.method, call.path(encode), lines(headers, ""));
+    let scope = scope(now, region);
+    let signature = sign_in(&scope, key, &format!("{OPEN_API_V4}\n{}", sha256(request)));
+    format!(
+        "{OPEN_API_V4} Credential={}/{},SignedHeaders={names},Signature={signature}",
+        key.id,
+        scope.join("/")
+    )
+}
+
+fn scope(now: DateTime<Utc>, region: &str) -> [String; 4] {
+    [&now.format("%Y%m%d").to_string(), region, "DlfNext", "aliyun_v4_request"].map(str::to_owned)
+}
+
+/// With a key that's derived from each part of the scope in turn.
+fn sign_in(scope: &[String], key: &AccessKey, text: &str) -> String {
+    let (parts, secret) = (scope.iter().map(String::as_str), format!("aliyun_v4{}", key.secret).into_bytes());
+    hex::encode(parts.chain([text]).fold(secret, |key, part| mac(hmac::HMAC_SHA256, &key, part)))
+}
+
+fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes.as_ref()))
 }
 
 fn sign_open_api(
@@ -71,7 +120,7 @@ fn sign_open_api(
         ("x-acs-signature-method", "HMAC-SHA1"),
         ("x-acs-signature-nonce", &uuid::Uuid::new_v4().to_string()),
         ("x-acs-signature-version", "1.0"),
-        ("x-acs-version", "2026-01-18"),
+        ("x-acs-version", API_VERSION),
     ];
     headers.extend(added.map(|(name, value)| (name.to_owned(), value.to_owned())));
     headers.extend(key.security_token.clone().map(|token| ("x-acs-security-token".into(), token)));

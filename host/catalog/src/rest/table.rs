@@ -22,6 +22,8 @@ pub struct RestTable {
     /// Until a planned table is made.
     first: Mutex<Option<Definition>>,
     entry: Mutex<Option<Entry>>,
+    /// Those of the newest schema seen, with its id.
+    options: Mutex<Option<(i64, Option<Settings>)>>,
     /// The id and the UUID of the newest snapshot seen. Servers from Paimon 2 on compare a commit's base with theirs.
     base: Mutex<Option<(i64, Value)>>,
 }
@@ -61,7 +63,14 @@ struct CommitReply {
 
 impl RestTable {
     pub fn new(client: Arc<Client>, name: TableName, first: Option<Definition>) -> Self {
-        Self { client, name, first: Mutex::new(first), entry: Mutex::new(None), base: Mutex::new(None) }
+        Self {
+            client,
+            name,
+            first: Mutex::new(first),
+            entry: Mutex::new(None),
+            options: Mutex::new(None),
+            base: Mutex::new(None),
+        }
     }
 
     fn call(&self, method: Method, more: &[&str]) -> Result<Call> {
@@ -87,6 +96,10 @@ impl RestTable {
         };
         let is_external = reply.is_external.unwrap_or(false);
         let entry = Entry { id: reply.id, path, schema_id: reply.schema_id, is_external };
+        let mut options = self.options.lock();
+        if options.as_ref().is_none_or(|(id, _)| *id < reply.schema_id) {
+            *options = Some((reply.schema_id, options_in(&reply.schema)));
+        }
         // A table that was dropped and made again is another: the old id keeps our commits out of it.
         self.entry.lock().get_or_insert_with(|| entry.clone());
         Ok(Some(entry))
@@ -202,6 +215,13 @@ impl CatalogTable for RestTable {
         self.entry.lock().as_ref().map(|entry| entry.schema_id)
     }
 
+    fn options(&self, schema_id: i64) -> Result<Option<Settings>> {
+        if self.options.lock().as_ref().is_none_or(|(id, _)| *id < schema_id) {
+            self.look_up()?;
+        }
+        Ok(self.options.lock().clone().filter(|(id, _)| *id == schema_id).and_then(|(_, options)| options))
+    }
+
     fn has_storage_tokens(&self) -> Result<bool> {
         let is_enabled =
             self.client.config()?.get(&keys::DATA_TOKEN).is_some_and(|on| on.eq_ignore_ascii_case("true"));
@@ -308,9 +328,18 @@ impl CatalogTable for RestTable {
     fn drop_table(&self, _: Step<()>) -> Result<()> {
         self.client.send(&self.call(Method::DELETE, &[])?)?.done_or(404)?;
         self.entry.lock().take();
+        self.options.lock().take();
         self.base.lock().take();
         Ok(())
     }
+}
+
+/// Without `path`, which only repeats where the table is.
+fn options_in(schema: &Value) -> Option<Settings> {
+    let options =
+        schema["options"].as_object()?.iter().filter(|(key, value)| *key != "path" && !value.is_null());
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    Some(options.map(|(key, value)| (key.clone(), text(value))).collect())
 }
 
 fn statistics(partition: &PartitionChange) -> Value {

@@ -75,10 +75,19 @@ impl Home {
         self.registration.as_ref().is_some_and(|registration| registration.catalog.writes_schemas())
     }
 
+    /// The newest has the options that the catalog's server gives, as it does for Java.
+    pub fn schema(&self, id: i64) -> Result<Schema> {
+        let mut schema = Schema::read(self, id)?;
+        if let Some(options) = self.entry().map_or(Ok(None), |entry| entry.options(id))? {
+            schema.options = options;
+        }
+        Ok(schema)
+    }
+
     /// As of when the home was found. `None` when there's no such table.
     pub fn newest_schema(&self) -> Result<Option<Schema>> {
         match self.entry().and_then(CatalogTable::schema_id) {
-            Some(id) => Schema::read(self, id).map(Some),
+            Some(id) => self.schema(id).map(Some),
             None => Schema::latest(self),
         }
     }
@@ -92,7 +101,7 @@ impl Home {
     /// Can be repeated.
     pub fn publish_schema(&self, schema: &Schema) -> Result<()> {
         let Some(entry) = self.entry() else { return schema.publish(self) };
-        let old = (schema.id > 0).then(|| Schema::read(self, schema.id - 1)?.definition()).transpose()?;
+        let old = (schema.id > 0).then(|| self.schema(schema.id - 1)?.definition()).transpose()?;
         entry.publish_schema(old.as_ref(), &schema.definition()?, &|| schema.publish(self))?;
         if self.has_schemas_from_server() && !Schema::read(self, schema.id)?.has_columns_of(schema) {
             return Err(Error::fatal(format!(

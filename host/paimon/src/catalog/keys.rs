@@ -19,7 +19,7 @@ const METASTORE: Key = Key::new(
 pub const WAREHOUSE: Key = Key::new(
     "catalog.properties.warehouse",
     Form::Text,
-    "A folder, or a `file://`, `s3://` or `oss://` URL. For a REST catalog, the name that its server knows.",
+    "A folder, or a `file://`, `s3://` or `oss://` URL. For a REST catalog, the name that its server knows. For Hive, by default `hive.metastore.warehouse.dir`.",
 );
 const URI: Key =
     Key::new("catalog.properties.uri", Form::Text, "The address of the REST catalog or the Hive metastore.");
@@ -70,8 +70,14 @@ impl Warehouse {
         if kind == "rest" {
             return Some(Self::behind(rest::read(options, base)?, storage, None));
         }
-        options.require(WAREHOUSE.name);
-        let root = options.parsed(WAREHOUSE.name, |location| storage.at(location, base))?;
+        let (catalog, root) = if kind == "hive" {
+            let (catalog, url) =
+                hive::read(options, &|location| Ok(storage.at(location, base)?.url()), base)?;
+            (Some(catalog), options.report.ok(storage.at(&url, base))?)
+        } else {
+            options.require(WAREHOUSE.name);
+            (None, options.parsed(WAREHOUSE.name, |location| storage.at(location, base))?)
+        };
         let is_relative = options
             .text(WAREHOUSE.name)
             .is_some_and(|text| !text.starts_with(['/', '.']) && !text.contains(':'));
@@ -84,10 +90,10 @@ impl Warehouse {
                 options.mention(WAREHOUSE.name).blame(problem.with_fix("start it with s3://, oss:// or ./")),
             );
         }
-        if kind == "hive" {
-            return Some(Self::behind(hive::read(options, &root.url(), base)?, storage, Some(root.url())));
-        }
-        Some(Self::of_files(root))
+        Some(match catalog {
+            Some(catalog) => Self::behind(catalog, storage, Some(root.url())),
+            None => Self::of_files(root),
+        })
     }
 }
 

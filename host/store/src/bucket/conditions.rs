@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
-use inlet_core::{Contact, Error, Result};
+use inlet_core::{Error, Result};
+use inlet_http::Pace;
 use object_store::{ObjectStore, PutMode};
 use parking_lot::Mutex;
 
@@ -17,7 +18,7 @@ pub struct Quirks {
     has_one_writer: bool,
     is_ordered_by_catalog: bool,
     honours_conditions: Mutex<Option<bool>>,
-    pub contact: Contact,
+    pub pace: Pace,
 }
 
 impl Quirks {
@@ -26,7 +27,7 @@ impl Quirks {
             has_one_writer,
             is_ordered_by_catalog,
             honours_conditions: Mutex::default(),
-            contact: Contact::default(),
+            pace: Pace::default(),
         })
     }
 }

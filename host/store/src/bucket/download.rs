@@ -26,11 +26,11 @@ impl Prefix {
     }
 
     pub fn open(&self, name: &str) -> Result<File> {
-        let (file, mut start) = (tempfile::tempfile().context(|| NO_ROOM)?, 0);
         // Most are small, and very many may be read at once.
-        let mut length = SMALL_BLOCK_BYTES / 4;
-        while self.copy_piece(name, start..start + length, &file)? > start + length {
-            (start, length) = (start + length, PIECE_BYTES);
+        let (file, first) = (tempfile::tempfile().context(|| NO_ROOM)?, SMALL_BLOCK_BYTES / 4);
+        let size = self.copy_piece(name, 0..first, &file)?;
+        for start in (first..size).step_by(PIECE_BYTES as usize) {
+            self.copy_piece(name, start..size.min(start + PIECE_BYTES), &file)?;
         }
         Ok(file)
     }
@@ -53,7 +53,7 @@ impl Prefix {
             return Ok(Some(found));
         }
         let outcome = self.bucket.send("read", path.as_ref(), async |clients| {
-            let object = clients.usual.get_opts(&path, GetOptions::new().with_range(range.clone())).await?;
+            let object = clients.reading.get_opts(&path, GetOptions::new().with_range(range.clone())).await?;
             let size = object.meta.size;
             Ok((object.bytes().await?, size))
         })?;

@@ -7,9 +7,7 @@ use inlet_core::{Error, ErrorKind, Result};
 use super::access::{Access, Clients};
 use super::conditions::Quirks;
 use super::held::Held;
-use super::transport::Failure;
-
-const PASSING_CODES: [&str; 3] = ["RequestTimeout", "ConditionalRequestConflict", "OperationAborted"];
+use crate::failure::Failure;
 
 pub struct Bucket {
     /// Such as `s3://lake`.
@@ -50,33 +48,32 @@ impl Bucket {
         key: &str,
         request: impl AsyncFn(&Clients) -> object_store::Result<T>,
     ) -> Result<Result<T, Denial>> {
-        let contact = &self.quirks.contact;
+        let pace = &self.quirks.pace;
         let mut has_renewed = false;
         let mut attempt = || {
-            let clients = self.access.clients()?;
+            pace.wait();
+            let clients = self.access.clients(pace)?;
             let error = match pollster::block_on(request(&clients)) {
                 Ok(answer) => return Ok(Ok(answer)),
                 Err(error) => error,
             };
-            match Failure::within(&error) {
+            match Failure::within(&error).inspect(|failure| failure.tell(pace)) {
                 Some(Failure::Refusal { status, code, .. }) if let Some(denial) = denial(*status, code) => {
                     Ok(Err(denial))
                 }
-                // A catalog's credentials may end sooner than it said.
+                // A catalog's or a role's credentials may end sooner than was said.
                 Some(failure @ Failure::Refusal { status: 400 | 403, .. })
                     if !std::mem::replace(&mut has_renewed, true)
                         && self.access.forget_credentials(&clients) =>
                 {
                     Err(Error::transient(failure))
                 }
-                Some(failure) => Err(self.explain(failure, &clients)),
+                Some(failure) => Err(self.explain(failure)),
                 // An answer that can't be understood may have been cut short, or be an error after its `200`.
                 None => Err(Error::transient("the answer isn't one of S3's").with_fix(self.check_endpoint())),
             }
         };
-        let outcome =
-            contact.patience().retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))));
-        outcome.inspect(|_| contact.note_answer())
+        pace.retry(|| attempt().map_err(|error| error.within(self.cant(doing, key))))
     }
 
     pub fn denied(&self, doing: &str, key: &str, denial: Denial) -> Error {
@@ -102,37 +99,48 @@ impl Bucket {
     fn check_endpoint(&self) -> String {
         format!(
             "check {}, and that the store is up. Then run again: nothing is lost",
-            self.access.service.endpoint_hint()
+            self.access.address.service.endpoint_hint()
         )
     }
 
-    fn explain(&self, failure: &Failure, clients: &Clients) -> Error {
-        let (error, keys) = (Error::fatal(failure), self.access.service.keys_hint());
-        let or_keys = if clients.has_keys {
-            String::new()
-        } else {
-            format!("unless this machine has a role, set {keys}; or ")
-        };
+    fn explain(&self, failure: &Failure) -> Error {
+        let (error, address) = (Error::fatal(failure), &self.access.address);
         let (status, code, region) = match failure {
-            Failure::Refusal { status, code, region } => (*status, code.as_str(), region),
-            Failure::Silence { may_pass: false, .. } => {
+            _ if failure.may_pass() => {
+                return error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint());
+            }
+            Failure::Refusal { status: 403, endpoint: Some(endpoint), .. } => {
+                let setting = address.service.endpoint_hint();
+                return error
+                    .concerning_all()
+                    .with_fix(format!("the bucket is at {endpoint}: set {setting} to that"));
+            }
+            Failure::Refusal { status, code, region, .. } => (*status, code.as_str(), region),
+            Failure::Silence { is_proxys_fault: true, .. } => {
+                return error.concerning_all().with_fix(inlet_http::PROXY_FIX);
+            }
+            Failure::Silence { .. } => {
                 return error.concerning_all().with_fix(
                     "if the store has no TLS, start its endpoint with http://. For a private authority, name its \
                      certificate in SSL_CERT_FILE",
                 );
             }
-            Failure::Silence { .. } => {
-                return error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint());
-            }
         };
         match (status, code, region) {
-            (_, "NoSuchBucket", _) => Error::fatal(format!("there's no bucket `{}`", self.access.bucket))
+            (_, "NoSuchBucket", _) => Error::fatal(format!("there's no bucket `{}`", address.bucket))
                 .concerning_all()
                 .with_fix("create it, or check its name and the endpoint"),
-            // Not the store's answer, but that of a gateway, or of a machine without a role.
-            (404, "", _) => error.with_kind(ErrorKind::Transient).with_fix(or_keys + &self.check_endpoint()),
-            _ if inlet_http::status_may_pass(status) || PASSING_CODES.contains(&code) => {
-                error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint())
+            // Not the store's answer, but that of a gateway.
+            (404, "", _) => error.with_kind(ErrorKind::Transient).with_fix(self.check_endpoint()),
+            (_, "SecondLevelDomainForbidden", _) => error.concerning_all().with_fix(
+                "OSS wants the bucket in the host's name: remove `fs.oss.sld.enabled` or `s3.path.style.access`, \
+                 and give the endpoint as a name",
+            ),
+            (_, "PublicEndpointForbidden", _) => error.concerning_all().with_fix(
+                "use the region's internal endpoint, or the bucket's own domain with `fs.oss.cname.enabled: true`",
+            ),
+            (_, "InvalidObjectState", _) => {
+                error.with_fix("restore it from the archive, and keep the bucket's lifecycle rules off the table")
             }
             (301 | 307, _, Some(region)) | (_, "AuthorizationHeaderMalformed", Some(region)) => {
                 error.with_fix(format!("the bucket is in {region}: set `s3.region` or AWS_REGION to that"))
@@ -142,7 +150,7 @@ impl Bucket {
                 error.with_fix("let these credentials list, read, write and delete there")
             }
             (401 | 403, ..) | (_, "ExpiredToken" | "InvalidToken", _) => {
-                error.concerning_all().with_fix(format!("check {keys}"))
+                error.concerning_all().with_fix(format!("check {}", address.service.keys_hint()))
             }
             _ => error.with_fix(self.check_endpoint()),
         }

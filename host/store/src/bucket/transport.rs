@@ -1,7 +1,6 @@
 //! Carries object_store's requests, on the caller's own thread.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -15,6 +14,8 @@ use object_store::client::{
 use parking_lot::Mutex;
 use ureq::Agent;
 
+use crate::failure::Failure;
+
 /// Each has its pool of connections.
 static AGENTS: Mutex<BTreeMap<Duration, Agent>> = Mutex::new(BTreeMap::new());
 /// Counts requests, each of which takes a descriptor.
@@ -24,49 +25,9 @@ static TURNS: LazyLock<Arc<MemoryPool>> = LazyLock::new(|| MemoryPool::new(256))
 #[derive(Debug, Clone)]
 pub struct Transport(pub Duration);
 
-/// It has nothing of an answer's text, which may repeat our credentials.
-#[derive(Debug)]
-pub enum Failure {
-    Refusal { status: u16, code: String, region: Option<String> },
-    Silence { host: String, cause: String, may_pass: bool },
-}
-
-impl Failure {
-    pub fn within<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a Self> {
-        std::iter::successors(Some(error), |error| error.source()).find_map(|error| error.downcast_ref())
-    }
-
-    fn refusal(answer: &http::Response<Vec<u8>>) -> Self {
-        let text = String::from_utf8_lossy(answer.body());
-        let word = |tag: &str| {
-            let (_, rest) = text.split_once(&format!("<{tag}>"))?;
-            Some(rest.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').take(64).collect())
-        };
-        let header = answer.headers().get("x-amz-bucket-region").and_then(|value| value.to_str().ok());
-        let region = header.map(str::to_owned).or(word("Region"));
-        Self::Refusal { status: answer.status().as_u16(), code: word("Code").unwrap_or_default(), region }
-    }
-}
-
-impl Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refusal { status, code, .. } => {
-                write!(f, "the store answered {}", format!("{status} {code}").trim())
-            }
-            Self::Silence { host, cause, .. } => write!(f, "no answer from {host}: {cause}"),
-        }
-    }
-}
-
-impl std::error::Error for Failure {}
-
 impl HttpConnector for Transport {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // object_store sets this for the machine's metadata service, which must fail fast where there's none.
-        let quick =
-            options.get_config_value(&object_store::ClientConfigKey::ConnectTimeout).as_deref() == Some("1s");
-        Ok(HttpClient::new(if quick { Self(Duration::from_secs(1)) } else { self.clone() }))
+    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(self.clone()))
     }
 }
 
@@ -77,6 +38,7 @@ impl HttpService for Transport {
         let (host, body) = (head.uri.authority().map(ToString::to_string), body.collect().await?.to_bytes());
         let agent = AGENTS.lock().entry(self.0).or_insert_with(|| inlet_http::agent(self.0)).clone();
         let (is_head, _turn) = (head.method == http::Method::HEAD, TURNS.reserve(1));
+        let range = range_in(&head.headers);
         let answer = match head.method {
             http::Method::PUT | http::Method::POST => {
                 inlet_http::run(&agent, http::Request::from_parts(head, &body[..]))
@@ -88,18 +50,51 @@ impl HttpService for Transport {
             Ok(http::Response::from_parts(head, body.into_with_config().limit(u64::MAX).read_to_vec()?))
         };
         let failure = match answer.and_then(whole) {
+            Ok(answer) if let (200, Some(range)) = (answer.status().as_u16(), range) => {
+                match cut(answer, range) {
+                    Some(part) => return Ok(part.map(Into::into)),
+                    None => Failure::of(416, "InvalidRange"),
+                }
+            }
             Ok(answer) if answer.status().is_success() => return Ok(answer.map(Into::into)),
             // It has no body to say so.
-            Ok(answer) if is_head && answer.status() == 404 => {
-                Failure::Refusal { status: 404, code: "NoSuchKey".into(), region: None }
-            }
+            Ok(answer) if is_head && answer.status() == 404 => Failure::of(404, "NoSuchKey"),
             Ok(answer) => Failure::refusal(&answer),
-            Err(cause) => Failure::Silence {
-                host: host.unwrap_or_default(),
-                may_pass: inlet_http::may_pass(&cause),
-                cause: cause.to_string(),
-            },
+            Err(cause) => Failure::silence(host, &cause),
         };
         Err(HttpError::new(HttpErrorKind::Unknown, failure))
+    }
+}
+
+/// The first and the last byte.
+fn range_in(headers: &http::HeaderMap) -> Option<(usize, usize)> {
+    let (first, last) = headers.get("range")?.to_str().ok()?.strip_prefix("bytes=")?.split_once('-')?;
+    first.parse().ok().zip(last.parse().ok())
+}
+
+/// Any server may ignore a range and send all, as OSS does. `None` when the range starts past the end.
+fn cut(mut whole: http::Response<Vec<u8>>, (first, last): (usize, usize)) -> Option<http::Response<Vec<u8>>> {
+    let size = whole.body().len();
+    let last = last.min(size.checked_sub(1)?);
+    *whole.body_mut() = whole.body().get(first..=last).filter(|part| !part.is_empty())?.to_vec();
+    *whole.status_mut() = http::StatusCode::PARTIAL_CONTENT;
+    whole.headers_mut().insert("content-length", (last + 1 - first).into());
+    whole.headers_mut().insert("content-range", format!("bytes {first}-{last}/{size}").parse().ok()?);
+    Some(whole)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_answer_is_cut_to_its_range() {
+        let part = |text: &str, range| cut(http::Response::new(text.into()), range);
+        let end = part("abcde", (3, 99)).unwrap();
+        assert_eq!(
+            (&**end.body(), end.headers()["content-range"].as_bytes()),
+            (&b"de"[..], &b"bytes 3-4/5"[..])
+        );
+        assert!(part("abcde", (5, 9)).is_none() && part("", (0, 9)).is_none());
     }
 }
