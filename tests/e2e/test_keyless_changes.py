@@ -352,13 +352,18 @@ def test_no_crash_applies_a_change_twice_or_never(db, pipeline):
     reviser = Reviser(db, "visits", rows=2000)
     pipeline.catch_up()
     points = ("after-flush", "after-checkpoint-stored", "before-snapshot", "after-snapshot")
-    for point in (*points, "after-commits", "after-commits-recorded"):
-        reviser.write(10)
+    # The removals and the new rows have a snapshot each.
+    for point in (*points, "before-snapshot:2", "after-snapshot:2", "after-commits"):
+        with db.transaction():
+            reviser.write(10)
+            db.insert("visits", [(-1, point)])
         pipeline.crash(point)
         assert "out of step" not in pipeline.last_run.log
         assert_no_second_copy(pipeline.catch_up())
         pipeline.assert_in_sync("visits")
     assert_mirrored(pipeline, "visits")
+    streamed = [row for _, row in pipeline.table("visits").changelog() if row["page"] == -1]
+    assert_same_rows(streamed, [row for row in db.rows("visits") if row["page"] == -1])
 
 
 def test_a_busy_table_ends_equal_through_kills_and_leaves_no_file_behind(db, pipeline):

@@ -93,6 +93,40 @@ def test_a_table_stays_readable_through_one_key_after_another(db, pipeline):
         assert_keyed(pipeline, "items", key)
 
 
+def test_a_row_stays_deleted_when_the_key_changes_and_changes_back(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute(
+        "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (id, stock)",
+        "DELETE FROM items WHERE id = 1",
+        "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (id)",
+    )
+    pipeline.catch_up()
+    assert_keyed(pipeline, "items", ["id"])
+
+
+def test_a_column_may_grow_once_it_has_left_the_key(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute("ALTER TABLE items DROP PRIMARY KEY", "ALTER TABLE items MODIFY id BIGINT NOT NULL")
+    db.execute("ALTER TABLE items ADD PRIMARY KEY (name)")
+    pipeline.catch_up()
+    assert_keyed(pipeline, "items", ["name"])
+
+
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])
+def test_a_migration_may_be_all_that_follows_a_crash(db, pipeline, key):
+    db.execute(f"CREATE TABLE items (id INT {key}, stock INT)", "INSERT INTO items VALUES (1, 1)")
+    pipeline.catch_up()
+    db.insert("items", [(2, 2)])
+    pipeline.crash("after-snapshot")
+    db.execute("ALTER TABLE items MODIFY stock BIGINT")
+    pipeline.catch_up()
+    db.insert("items", [(3, 3)])
+    assert_no_second_copy(pipeline.catch_up())
+    assert_mirrored(pipeline, "items")
+
+
 def test_a_table_that_is_made_again_with_another_key_stays_readable(db, pipeline):
     pipeline.settings["schema.change.behavior"] = "evolve"
     db.create_items()

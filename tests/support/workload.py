@@ -152,9 +152,8 @@ class Reviser(Appender):
     """Also updates and deletes a few of those rows at a time, whatever their twins."""
 
     def write(self, changes: int) -> None:
-        with self.database.transaction():
-            for _ in range(changes):
-                self._change(self.database)
+        for _ in range(changes):
+            self._change(self.database)
 
     def write_until(self, stop: threading.Event, pause: float) -> None:
         while not stop.is_set():
