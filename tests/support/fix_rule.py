@@ -5,7 +5,6 @@ aren't disturbed, and its servers and proxies are still there.
 """
 
 import json
-import os
 import re
 import shlex
 from collections.abc import Generator
@@ -38,7 +37,6 @@ def pytest_runtest_setup() -> None:
 @pytest.hookimpl(wrapper=True, trylast=True)
 def pytest_runtest_call(item: pytest.Function) -> Generator[None, None, None]:
     yield
-    if os.environ.get("INLET_TEST_FIXES") != "1": return  # fmt: skip  # noqa: E701
     if marker := item.get_closest_marker(MARKER):
         assert marker.args, f"{MARKER} needs a reason"
     else:

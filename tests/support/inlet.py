@@ -20,7 +20,13 @@ GUEST_PACKAGES = ("probe-guest", "probe-sink", "redact")
 
 # Neither UTC nor a server's zone, so that any use of the local zone shows.
 ENVIRONMENT = {
-    **{k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "OSS_", "ALIBABA_"))},
+    **{
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("AWS_", "OSS_", "ALIBABA_")) and not name.lower().endswith("_proxy")
+    },
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     "TZ": "NZST-12",
     # No test may reach a cloud, or ask the machine for its role.
     "AWS_EC2_METADATA_DISABLED": "true",

@@ -14,7 +14,6 @@ use crate::catalog::{Warehouse, blame_table};
 use crate::commit::Author;
 use crate::committed::Committed;
 use crate::format::manifest::DataFile;
-use crate::format::schema::Schema;
 use crate::format::tag::{self, Tag};
 use crate::layout::Layout;
 use crate::options::file_index;
@@ -135,7 +134,7 @@ impl KeptTable<'_> {
     /// Whether it's been dropped, and perhaps made again.
     pub fn is_replaced(&self) -> bool {
         let is_same = |layout: Arc<Layout>| {
-            Schema::read(&layout.store, layout.schema.id).is_ok_and(|stored| stored == layout.schema)
+            layout.store.schema(layout.schema.id).is_ok_and(|stored| stored == layout.schema)
         };
         !self.table.latest_layout().is_ok_and(is_same)
     }
