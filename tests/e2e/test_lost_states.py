@@ -335,9 +335,13 @@ def test_a_new_state_keeps_the_kept_rows_of_a_truncated_shard(db, pipeline):
     pipeline.table().assert_holds(rows)
 
 
-def test_a_new_state_asks_when_none_of_the_old_rows_is_left(db, pipeline):
+@pytest.mark.parametrize("was_updated", [False, True], ids=["inserted", "updated"])
+def test_a_new_state_asks_when_none_of_the_old_rows_is_left(db, pipeline, was_updated):
     db.create_items()
     pipeline.catch_up()
+    if was_updated:
+        db.execute("UPDATE items SET stock = 0")
+        pipeline.catch_up()
     before = db.rows("items")
     db.execute("TRUNCATE items")
     db.add_items([9])

@@ -230,9 +230,9 @@ def possible_keys(db, table):
     """A unique key whose name is in doubt counts as dropped, so none at all is right too."""
     indexes = {}
     for row in db.query(f"SHOW INDEX FROM {table} WHERE NOT Non_unique"):
-        indexes.setdefault(row[2], []).append(None if row[9] else row[4])
+        indexes.setdefault(row[2], set()).add(None if row[9] else row[4])
     keys = [key for key in indexes.values() if None not in key]
-    return [indexes["PRIMARY"]] if "PRIMARY" in indexes else [*keys, []]
+    return [indexes["PRIMARY"]] if "PRIMARY" in indexes else [*keys, set()]
 
 
 @pytest.mark.all_servers
@@ -254,5 +254,6 @@ def test_random_writes_and_changes_of_key_end_equal(db, pipeline, seed):
         print("(a run)")
         pipeline.catch_up()
         for table in tables:
-            assert pipeline.table(table).schema()["primaryKeys"] in possible_keys(db, table), table
+            key = set(pipeline.table(table).schema()["primaryKeys"])
+            assert key in possible_keys(db, table), table
             assert_both_read(pipeline.table(table), db.rows(table))

@@ -66,8 +66,10 @@ pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Resul
 
     warnings.extend(left_out.iter().take(text::MAX_NAMED).map(name_it));
     if !keyless.is_empty() {
-        let problem =
-            format!("no primary key in {}: an update or a delete stops the table", names::some(&keyless));
+        let problem = format!(
+            "no primary key in {}: each update or delete rewrites a file of the lake",
+            names::some(&keyless)
+        );
         warnings
             .push(Error::definition(problem).with_fix("name a unique key in a transform's `primary-keys`"));
     }

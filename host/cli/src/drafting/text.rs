@@ -70,9 +70,12 @@ impl Sketch<'_> {
         if !self.keyless.is_empty() {
             out.comment(
                 2,
-                "These have no primary key, so rows are only appended, and an update or a delete stops",
+                "These have no key, so each update or delete rewrites a file of the lake. If one is large",
             );
-            out.comment(2, "the run. If one has a unique key, name that in a transform's `primary-keys`.");
+            out.comment(
+                2,
+                "and changes often, name columns that are unique in a transform's `primary-keys`.",
+            );
             out.list(2, self.keyless.iter().map(|name| format!("  {name}")));
         }
     }

@@ -64,9 +64,9 @@ impl Savepoints {
         self.held.push(event)
     }
 
-    /// `false` when there's none of that name.
+    /// `false` when there's none of that name, or servers differ in which it is.
     pub fn roll_back_to(&mut self, name: &str) -> Result<bool> {
-        // The server ignores accents too.
+        // Most servers ignore accents too.
         let is_alike = |known: &str| {
             known.chars().count() == name.chars().count()
                 && known.chars().zip(name.chars()).all(|(a, b)| a == b || !a.is_ascii() || !b.is_ascii())
@@ -75,6 +75,10 @@ impl Savepoints {
         let Some(index) = exact.or(self.set.iter().rposition(|(known, _)| is_alike(known))) else {
             return Ok(false);
         };
+        let is_latin = |known: &str| known.chars().chain(name.chars()).all(|c| c < '\u{250}');
+        if self.set[index + 1..].iter().any(|(known, _)| is_alike(known) && is_latin(known)) {
+            return Ok(false);
+        }
         self.set.truncate(index + 1);
         self.held.truncate(self.set[index].1).map(|()| true)
     }

@@ -121,7 +121,7 @@ impl RowFormat {
 
     pub fn check_whole_rows(&self, event: &RowsEvent<'_>) -> Result<()> {
         let columns = Some(self.columns()).filter(|&columns| columns == event.columns).ok_or(Malformed)?;
-        let is_whole = |present| (0..columns).all(|column| bit(present, column));
+        let is_whole = |present| (0..self.cells.len()).all(|column| bit(present, column));
         if event.present.chunks(columns.div_ceil(8)).all(is_whole) {
             return Ok(());
         }
@@ -129,13 +129,27 @@ impl RowFormat {
             .with_fix(format!("set binlog_row_image = FULL in every session, and {COPY_AGAIN}")))
     }
 
+    /// How many hidden columns each of a row's images has. MariaDB 11 leaves them out of updates and deletes.
+    pub fn hidden_in(&self, event: &RowsEvent<'_>) -> [u8; 2] {
+        let count =
+            |present| (self.cells.len()..self.columns()).filter(|&column| bit(present, column)).count() as u8;
+        let mut counts = event.present.chunks(self.columns().div_ceil(8)).map(count);
+        [counts.next(), counts.next()].map(Option::unwrap_or_default)
+    }
+
     #[inline]
-    pub fn decode_image(&self, image: &mut Cursor<'_>, columns: &mut [ColumnBuilder<'_>]) -> Parsed<()> {
-        let nulls = image.take(self.columns().div_ceil(8))?;
+    pub fn decode_image(
+        &self,
+        image: &mut Cursor<'_>,
+        hidden: u8,
+        columns: &mut [ColumnBuilder<'_>],
+    ) -> Parsed<()> {
+        let logged = self.cells.len() + usize::from(hidden);
+        let nulls = image.take(logged.div_ceil(8))?;
         for (index, (cell, column)) in self.cells.iter().zip(columns).enumerate() {
             if bit(nulls, index) { column.push_null() } else { cell.decode(image, column)? }
         }
-        (self.cells.len()..self.columns())
+        (self.cells.len()..logged)
             .filter(|&index| !bit(nulls, index))
             .try_for_each(|_| image.take(8).map(drop))
     }
@@ -155,7 +169,7 @@ impl RowFormat {
             if bit(nulls, index) { column.push_null() } else { cell.decode(image, column)? }
         }
         if image.packed()? & HAS_PARTIAL_JSON == 0 {
-            return self.decode_image(image, columns);
+            return self.decode_image(image, 0, columns);
         }
         let (partial, nulls) =
             (image.take(documents.len().div_ceil(8))?, image.take(self.cells.len().div_ceil(8))?);

@@ -19,6 +19,8 @@ pub struct RawRows {
 struct Span {
     kind: RowKind,
     is_partial_json: bool,
+    /// The number of hidden columns in each of a row's images.
+    hidden: [u8; 2],
     length: usize,
     place: u64,
     commit_time: i64,
@@ -42,7 +44,14 @@ impl RawRows {
     pub fn push(&mut self, event: RowsEvent<'_>, place: u64, commit_time: i64) -> usize {
         let RowsEvent { kind, is_partial_json, images, .. } = event;
         self.images.extend_from_slice(images);
-        self.events.push(Span { kind, is_partial_json, length: images.len(), place, commit_time });
+        self.events.push(Span {
+            kind,
+            is_partial_json,
+            hidden: self.format.hidden_in(&event),
+            length: images.len(),
+            place,
+            commit_time,
+        });
         let bytes = images.len() * growth(&event);
         self.bytes += bytes;
         bytes
@@ -69,8 +78,10 @@ impl RawRows {
                 if span.is_partial_json {
                     self.format.decode_partial_update(&mut event, columns)?;
                 } else {
-                    (0..=u8::from(is_update))
-                        .try_for_each(|_| self.format.decode_image(&mut event, columns))?;
+                    let images = &span.hidden[..=usize::from(is_update)];
+                    images
+                        .iter()
+                        .try_for_each(|&hidden| self.format.decode_image(&mut event, hidden, columns))?;
                 }
                 builder.end_row(span.kind, place, span.commit_time);
                 if is_update {

@@ -157,7 +157,7 @@ pub fn charset_of_id(collation: u16) -> Option<String> {
     const UNICODE: [&str; 5] = ["utf8mb3", "utf8mb4", "ucs2", "utf16", "utf32"];
     // MariaDB's own come in blocks.
     let name = match collation {
-        576..=738 if collation % 32 < 3 => UNICODE[usize::from(collation - 576).div_euclid(32).min(4)],
+        576..=738 if collation % 32 < 4 => UNICODE[usize::from(collation - 576).div_euclid(32).min(4)],
         1024..2048 => return charset_of_id(collation - 1024),
         2048..3328 => UNICODE[usize::from(collation - 2048) / 256],
         _ => {

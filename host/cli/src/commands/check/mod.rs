@@ -77,9 +77,10 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
     // A run with -s may well change the count.
     shards::check_count(&state_root, rules.shard, &state).unwrap_or_else(|error| report.warn(error));
     let attention = report.ok(Overview::of(&state)).flatten().map(|overview| overview.attention);
-    for Attention { table, trouble, reason, .. } in attention.unwrap_or_default() {
+    for Attention { table, trouble, reason, fix, .. } in attention.unwrap_or_default() {
         if let (Trouble::Paused | Trouble::CatchingUp, Some(reason)) = (trouble, reason) {
-            report.warn(Error::fatal(format!("{table} was paused, and a run tries it again: {reason}")));
+            let problem = Error::fatal(format!("{table} was paused, and a run tries it again: {reason}"));
+            report.warn(fix.into_iter().fold(problem, Error::with_fix));
         }
     }
     let sources = source.and_then(|source| report.ok(confine_with_unopened(source, &mut rules, &state)));
