@@ -9,11 +9,12 @@ import pytest
 from support.database import Database
 from support.fix_rule import follow_standing_fixes
 from support.inlet import run_inlet
+from support.outcomes import follow_fix
 from support.pipeline import Pipeline
 from support.plugins import LISTEN, address
 from support.printed_fixes import PrintedFix, fixes_in, flaws_of, printed_fixes, run_in_shell
 from support.resnapshot import unlogged
-from support.source_judge import quote
+from support.source_judge import assert_equals_source, quote
 from support.status import wait_for_status
 from support.verify import Verification, verify
 
@@ -190,6 +191,71 @@ def remove_data_file(table):
     path = next(table.path.glob("bucket-*/data-*"))
     path.unlink()
     return path
+
+
+def test_the_commands_that_read_a_damaged_table_name_it_in_their_fix(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    remove_data_file(pipeline.table())
+    db.execute("UPDATE items SET stock = 0")
+    pipeline.catch_up()
+    scanned = run_inlet("table", "scan", f"{db.name}.items", "--pipeline", pipeline.file)
+    scanned.failed(1, f"resnapshot {db.name}.items --overwrite")
+    compared = run_inlet("verify", pipeline.file)
+    paste(fixes_in(compared.stdout + compared.stderr)[0])
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+@pytest.mark.parametrize("file", ["manifest/manifest-????????-*", "snapshot/snapshot-1"])
+def test_a_table_whose_metadata_is_damaged_is_removed_and_copied_again(db, pipeline, file):
+    db.create_items()
+    pipeline.catch_up()
+    path = next(pipeline.table().path.glob(file))
+    path.write_bytes(b"") if "snapshot" in file else path.unlink()
+    db.add_items([4])
+    stopped = pipeline.attempt().failed(1, path.name, "remove the table, and run")
+    shutil.rmtree(pipeline.table().path)
+    follow_fix(pipeline, stopped, "resnapshot")
+    pipeline.assert_in_sync()
+
+
+def test_a_lost_index_is_mended_by_its_fix(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    next(pipeline.table().path.glob("index/index-*")).unlink()
+    db.add_items([4])
+    paste_error(pipeline.attempt())
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_a_date_that_becomes_text_is_mended_by_the_first_fix(db, pipeline):
+    db.execute("SET sql_mode = ''", "CREATE TABLE items (id INT PRIMARY KEY, due DATE)")
+    db.insert("items", [(1, "0000-00-00")])
+    pipeline.catch_up()
+    pipeline.source["columns-as-text"] = f"{db.name}.items.due"
+    follow_fix(pipeline, pipeline.attempt(), "resnapshot")
+    pipeline.table().assert_holds([{"id": 1, "due": "0000-00-00"}])
+
+
+@pytest.mark.own_server
+def test_the_fix_for_a_reset_binlog_takes_tables_without_a_key_too(db, pipeline):
+    db.create_items()
+    db.execute(
+        "SET sql_mode = ''",
+        "CREATE TABLE visits (page INT)",
+        "CREATE TABLE days (due DATE NOT NULL UNIQUE)",
+        "INSERT INTO days VALUES ('0000-00-00')",
+        "FLUSH BINARY LOGS",
+    )
+    pipeline.catch_up()
+    db.insert("visits", [(1,), (1,)])
+    is_new = db.server.version in ("8.4", "9")
+    db.execute("RESET BINARY LOGS AND GTIDS" if is_new else "RESET MASTER")
+    follow_fix(pipeline, pipeline.attempt(), "resnapshot")
+    for name in ("items", "visits", "days"):
+        assert_equals_source(db, pipeline.table(name))
 
 
 @pytest.mark.parametrize("damage", [empty_data_file, cut_data_file, remove_data_file])

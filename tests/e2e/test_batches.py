@@ -3,6 +3,7 @@
 import pytest
 
 from support.oracle import VERSIONS
+from support.printed_fixes import printed_fixes, run_in_shell
 from support.values import assert_same_rows
 
 EVENTS = {"id": "INT NOT NULL", "day": "STRING", "hour": "INT", "Note": "STRING"}
@@ -121,7 +122,10 @@ def test_a_table_is_rescaled_into_itself_only_on_request(batch):
 
 def test_a_source_whose_rows_all_wait_for_compaction_is_refused(batch):
     fill(batch.table("events"), key=["id"], partition=[], bucket=-2)
-    run(batch).failed(1, "30 records", "inlet table compact")
+    refused = run(batch).failed(1, "30 records", "inlet table compact")
+    [error] = printed_fixes(refused)
+    run_in_shell(error.ready_command, {}).succeeded()
+    assert run(batch).succeeded().copied == 30
 
 
 def test_columns_match_in_any_case_or_by_a_projection(batch):

@@ -21,6 +21,9 @@ def recording(server, db, pipeline):
     def record():
         if not files:
             db.execute("FLUSH BINARY LOGS")
+            if server.version == "5.7":
+                # Its row events don't give the columns' character sets.
+                db.execute("ALTER DATABASE CHARACTER SET utf8mb4")
         name = db.position()[0]
         yield pipeline.file.with_name(name)
         db.execute("FLUSH BINARY LOGS")

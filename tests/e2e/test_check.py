@@ -107,7 +107,6 @@ def test_the_plan_says_where_each_table_goes_and_nothing_is_written(db, pipeline
 def test_every_tables_problems_are_found(db, pipeline):
     db.create_items("items")
     db.create_items("parts")
-    db.execute("CREATE TABLE keyless (n INT)")
     pipeline.add_transform("items", {"filter": "stok > 1"})
     pipeline.add_transform("parts", {"primary-keys": "nme"})
     findings = pipeline.check()
@@ -115,7 +114,6 @@ def test_every_tables_problems_are_found(db, pipeline):
     assert len(findings.errors) == 2
     findings.one("error", "stok", "stock")
     findings.one("error", "nme", "`name`")
-    findings.one("note", "keyless", "primary key")
 
 
 @pytest.mark.own_server("--binlog-format=MIXED", "--binlog-row-image=MINIMAL")
@@ -153,7 +151,7 @@ def test_the_mistakes_that_people_make(db, pipeline, flags):
     findings.one("warning", "overwrite each other")
     findings.one("warning", "transform[1]", "hides")
     findings.one("warning", "move it under `sink`")
-    findings.one("warning", "SQL's LIKE")
+    findings.one("note", "SQL's LIKE")
 
 
 def test_settings_from_outside_the_file(db, pipeline, tmp_path):

@@ -1,5 +1,7 @@
 """Schema changes and existing tables in Fluss, which can only add a nullable column last."""
 
+import re
+
 import pytest
 
 BEHAVIOR = "schema.change.behavior"
@@ -52,7 +54,7 @@ def test_evolve_stops_at_what_fluss_cannot_do_and_lenient_then_loses_nothing(db,
     to_fluss.fluss_table().assert_holds([*earlier, {"id": 5, **kept}])
 
 
-def test_try_evolve_warns_of_each_and_goes_on(db, to_fluss):
+def test_try_evolve_notes_each_and_goes_on(db, to_fluss):
     for kind in IMPOSSIBLE:
         db.create_items(f"to_{kind}")
     before = db.rows("to_drop")
@@ -64,7 +66,7 @@ def test_try_evolve_warns_of_each_and_goes_on(db, to_fluss):
     result = to_fluss.catch_up()
 
     for kind, (_, word, _, kept) in IMPOSSIBLE.items():
-        assert warned(result, f"to_{kind}", word), result.stderr
+        assert re.search(f"note: .*to_{kind}: .*{word}", result.stderr), result.stderr
         last = {"id": 5, "name": kept["name"], "stock": kept["stock"]}
         to_fluss.fluss_table(f"to_{kind}").assert_holds([*before, last])
 

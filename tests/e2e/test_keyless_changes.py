@@ -5,8 +5,9 @@ import shutil
 import pytest
 
 from support import type_samples
+from support.outcomes import follow_fix
 from support.readers import assert_both_read, assert_mirrored, assert_no_second_copy
-from support.resnapshot import back_in_step, unlogged
+from support.resnapshot import back_in_step, resnapshot, unlogged
 from support.values import assert_same_rows
 from support.verify import Verification
 from support.workload import Reviser, writing
@@ -172,12 +173,12 @@ def test_a_soft_delete_without_a_marker_leaves_the_row_as_it_is(db, pipeline):
     assert_both_read(pipeline.table("visits"), rows)
 
 
-def test_a_row_is_found_in_a_partition_that_depends_on_when_it_came(db, pipeline):
+def test_a_change_that_belongs_in_another_partition_pauses_the_table(db, pipeline):
     create(db, "visits")
     pipeline.add_transform("visits", {"projection": MARKED, "partition-keys": "op"})
     pipeline.catch_up()
     change(db, "visits")
-    assert_no_second_copy(pipeline.catch_up())
+    follow_fix(pipeline, pipeline.attempt().failed(1, "no row with the values"), "--overwrite")
     assert_same_rows(without("op", pipeline.table("visits").rows()), db.rows("visits"))
 
 
@@ -196,16 +197,16 @@ def test_a_row_whose_partition_has_expired_may_be_deleted(db, pipeline):
     assert_mirrored(pipeline, "visits")
 
 
-def test_a_row_is_found_though_it_lacks_a_value_that_was_not_backfilled(db, pipeline):
+def test_a_row_that_lacks_a_value_is_reported_when_backfills_are_declined(db, pipeline):
     pipeline.settings["schema.change.backfill"] = False
     create(db, "visits")
     pipeline.catch_up()
     db.execute("ALTER TABLE visits ADD extra INT NOT NULL DEFAULT 3")
-    for _ in range(2):
-        change(db, "visits")
-        pipeline.catch_up()
-        found = pipeline.table("visits").rows()
-        assert_same_rows(without("extra", found), without("extra", db.rows("visits")))
+    change(db, "visits")
+    assert "no row with the values" in pipeline.catch_up().stderr
+    resnapshot(pipeline, "visits").succeeded()
+    pipeline.catch_up()
+    assert_mirrored(pipeline, "visits")
 
 
 def test_merged_shards_lose_only_their_own_rows(db, pipeline):
@@ -318,9 +319,20 @@ def test_a_run_without_a_copy_lets_changes_of_older_rows_pass(db, pipeline):
     assert_both_read(pipeline.table("visits"), [{"page": 4, "visitor": ""}])
 
 
+def test_a_delete_of_an_older_row_spares_an_equal_one_that_comes_after_it(db, pipeline):
+    create(db, "visits")
+    pipeline.source["scan.startup.mode"] = "latest-offset"
+    pipeline.catch_up()
+    with db.transaction():
+        db.execute("DELETE FROM visits WHERE page = 1", "INSERT INTO visits VALUES (1, 'a')")
+    pipeline.catch_up()
+    assert_both_read(pipeline.table("visits"), [{"page": 1, "visitor": "a"}])
+
+
 def test_binlog_files_are_replayed_with_their_changes(server, db, pipeline):
     db.execute("FLUSH BINARY LOGS")
     name = db.position()[0]
+    db.execute("ALTER DATABASE CHARACTER SET utf8mb4")
     create(db, "visits")
     change(db, "visits")
     db.execute("FLUSH BINARY LOGS")

@@ -164,7 +164,8 @@ def test_an_append_table_keeps_every_row_in_few_files(db, pipeline, version, opt
     pipeline.catch_up()
     assert_all_see(db, table, version)
     db.execute("DELETE FROM items WHERE id = 1")
-    pipeline.attempt().failed(1, "binlog", "without a primary key", "ignore-delete")
+    pipeline.catch_up()
+    assert_all_see(db, table, version)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

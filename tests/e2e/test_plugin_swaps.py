@@ -135,6 +135,21 @@ def test_a_watched_file_is_swapped_in(stamping):
     expect_next_row_by(stamping, 0, 1)
 
 
+@pytest.mark.parametrize("is_watched", [False, True], ids=["unwatched", "watched"])
+def test_a_pause_keeps_the_running_version_while_its_file_is_half_written(db, stamping, is_watched):
+    db.create_items("parts")
+    stamping.document["plugins"][0]["watch"] = is_watched
+    process, file = stamping.follow(), stamping.file.with_name("plugin.wasm")
+    if is_watched:
+        probe_version(1, file)
+        process.wait_for_log("swapped to")
+    stamping.wait_in_sync("parts")
+    file.write_bytes(file.read_bytes()[:1000])
+    db.execute("TRUNCATE parts")
+    process.wait_for_log("is paused")
+    expect_next_row_by(stamping, int(is_watched))
+
+
 def test_state_passes_to_the_next_version(db, stamping):
     use_plugin(stamping, PROBE, {"mode": "count"})
     process = stamping.follow(*LISTEN)

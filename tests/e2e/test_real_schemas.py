@@ -4,6 +4,7 @@ import pytest
 
 from support.readers import assert_keyed, assert_mirrored, assert_no_second_copy
 from support.resnapshot import resnapshot
+from support.source_judge import assert_equals_source
 
 # A key's type before and after, and a value that only the second holds.
 WIDER_KEYS = {
@@ -112,6 +113,44 @@ def test_a_column_may_grow_once_it_has_left_the_key(db, pipeline):
     db.execute("ALTER TABLE items ADD PRIMARY KEY (name)")
     pipeline.catch_up()
     assert_keyed(pipeline, "items", ["name"])
+
+
+MIGRATIONS = {
+    "renamed": (["CHANGE id uid BIGINT"], ["uid"]),
+    "in steps": (["DROP PRIMARY KEY", "MODIFY id BIGINT NOT NULL", "ADD PRIMARY KEY (id)"], ["id"]),
+    "optional": (["DROP PRIMARY KEY", "MODIFY id BIGINT NULL"], []),
+    "and back": (
+        [
+            "DROP PRIMARY KEY, ADD PRIMARY KEY (id, stock), MODIFY id BIGINT",
+            "DROP PRIMARY KEY, ADD PRIMARY KEY (id)",
+        ],
+        ["id"],
+    ),
+}
+
+
+@pytest.mark.parametrize("migration", MIGRATIONS)
+def test_a_key_may_grow_as_part_of_a_migration(db, pipeline, migration):
+    steps, key = MIGRATIONS[migration]
+    db.create_items()
+    pipeline.catch_up()
+    db.execute(*(f"ALTER TABLE items {step}" for step in steps))
+    db.add_items([4])
+    db.execute(f"UPDATE items SET {(key or ['id'])[0]} = {2**40} WHERE stock = 40")
+    pipeline.catch_up()
+    assert pipeline.table().schema()["primaryKeys"] == key
+    assert_equals_source(db, pipeline.table())
+
+
+def test_a_column_that_comes_with_a_passing_key_arrives(db, pipeline):
+    db.create_items()
+    pipeline.catch_up()
+    db.execute(
+        "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (id, stock), ADD more INT DEFAULT 1",
+        "ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (id)",
+    )
+    pipeline.catch_up()
+    assert_keyed(pipeline, "items", ["id"])
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])

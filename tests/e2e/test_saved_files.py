@@ -105,6 +105,12 @@ def test_a_no_break_space_in_a_password_or_a_comment_is_no_mistake(pipeline):
     assert Findings(save(pipeline, text, password="a:\u00a0b"), "--offline").errors == []
 
 
+def test_a_full_width_colon_in_a_text_of_several_lines_is_no_mistake(pipeline):
+    rule = "route:\n  - description: |\n      MySQL\uff1a\n\n      TODO\uff1a\n"
+    text = f"{rule}    source-table: a.b\n    sink-table: a.c\n{CLEAN}"
+    assert Findings(save(pipeline, text), "--offline").errors == []
+
+
 def test_a_file_in_utf_16_is_named(pipeline):
     file = save(pipeline, CLEAN)
     file.write_bytes(file.read_text().encode("utf-16"))

@@ -8,6 +8,7 @@ from support.ddl_with_rows import attempt
 from support.readers import assert_both_read, assert_keyed, assert_no_second_copy
 from support.resnapshot import resnapshot
 from support.seeds import seeds
+from support.source_judge import assert_equals_source
 from support.values import assert_same_rows, replay
 from support.verify import Verification
 from support.workload import Workload, writing
@@ -257,3 +258,32 @@ def test_random_writes_and_changes_of_key_end_equal(db, pipeline, seed):
             key = set(pipeline.table(table).schema()["primaryKeys"])
             assert key in possible_keys(db, table), table
             assert_both_read(pipeline.table(table), db.rows(table))
+
+
+def test_a_mask_that_would_merge_rows_leaves_the_table_without_a_key(db, pipeline):
+    create(db, "items", f"{COLUMNS}, UNIQUE (b)")
+    pipeline.document["plugins"] = [{"name": "mask", "options": {"redact": "b"}}]
+    pipeline.add_transform("items", {"plugins": ["mask"]})
+    pipeline.catch_up()
+    change(db, "items")
+    assert_no_second_copy(pipeline.catch_up())
+    assert_both_read(pipeline.table(), [{**row, "b": "***"} for row in db.rows("items")])
+
+
+@pytest.mark.parametrize("met_in", ["the copy", "the binlog", "a new table"])
+def test_a_unique_key_with_a_zero_date_is_not_the_key(db, pipeline, met_in):
+    db.create_items("other")
+    if met_in == "a new table":
+        pipeline.catch_up()
+    db.execute(
+        "SET sql_mode = ''",
+        "CREATE TABLE items (a INT NOT NULL, due DATE NOT NULL, UNIQUE (a, due))",
+        "INSERT INTO items VALUES (1, '2024-01-01'), (2, '2024-01-01')",
+    )
+    if met_in == "the binlog":
+        pipeline.catch_up()
+    db.execute("INSERT INTO items VALUES (1, '0000-00-00'), (2, '0000-00-00')")
+    pipeline.catch_up()
+    db.execute("DELETE FROM items WHERE a = 2")
+    assert_no_second_copy(pipeline.catch_up())
+    assert_equals_source(db, pipeline.table())

@@ -44,11 +44,11 @@ class Database:
         [(_, table)] = self.query(f"SHOW CREATE TABLE {alter.split()[2]}")
         columns = re.findall(r"^  `(.+?)` (.+?),?$", table, re.MULTILINE)
         definitions = {name.lower(): definition for name, definition in columns}
-        return re.sub(
-            r"RENAME COLUMN (\w+) TO (\w+)",
-            lambda names: f"CHANGE {names[1]} {names[2]} {definitions[names[1].lower()]}",
-            alter,
-        )
+        def change(names: re.Match[str]) -> str:
+            # For a column that doesn't exist, the server gives the error.
+            return f"CHANGE {names[1]} {names[2]} {definitions.get(names[1].lower(), 'INT')}"
+
+        return re.sub(r"RENAME COLUMN (\w+) TO (\w+)", change, alter)
 
     def query(self, statement: str, *arguments: object) -> list[tuple[Any, ...]]:
         with self._connection.cursor() as cursor:

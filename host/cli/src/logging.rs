@@ -132,7 +132,7 @@ impl<S: Subscriber> Layer<S> for IntoReport {
         if *line.metadata().level() == Level::WARN && line.metadata().target().starts_with("inlet") {
             line.record(&mut |_: &Field, message: &dyn Debug| {
                 let line = format!("{message:?}");
-                self.0.warn(match line.strip_suffix(')').and_then(|line| line.split_once(" (fix: ")) {
+                self.0.warn(match line.strip_suffix(')').and_then(|line| line.rsplit_once(" (fix: ")) {
                     Some((problem, fix)) => Error::fatal(problem).with_fix(fix),
                     None => Error::fatal(line),
                 })

@@ -112,7 +112,7 @@ impl Error {
     #[must_use]
     pub fn with_fix(mut self, fix: impl Display) -> Self {
         // Another process may show it, and only the way to the pipeline may have changed by then.
-        self.0.fix = Some(Placeholder::Pipeline.fill_in(Placeholder::Lake.fill_in(fix.to_string())));
+        self.0.fix = Some(Placeholder::Lake.fill_in(Placeholder::Pipeline.fill_in(fix.to_string())));
         self
     }
 

@@ -1,8 +1,14 @@
 //! A spot in a file that the user wrote.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::fmt::{self, Debug};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use crate::Result;
 use crate::options::is_secret;
 
 const EXCERPT_CHARACTERS: usize = 120;
@@ -11,6 +17,26 @@ const EXCERPT_CHARACTERS: usize = 120;
 pub struct TextFile {
     pub name: String,
     pub text: String,
+    /// The other files that it names, as they were first read.
+    named: Mutex<HashMap<PathBuf, Arc<[u8]>>>,
+}
+
+impl TextFile {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: text.into(), named: Mutex::default() })
+    }
+
+    /// Calls `read` only once, so that a restart within a process doesn't see a half-written file.
+    pub fn named_file(&self, path: &Path, read: impl FnOnce() -> Result<Arc<[u8]>>) -> Result<Arc<[u8]>> {
+        Ok(match self.named.lock().entry(path.to_owned()) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(unknown) => unknown.insert(read()?).clone(),
+        })
+    }
+
+    pub fn replace_named_file(&self, path: &Path, bytes: Arc<[u8]>) {
+        self.named.lock().insert(path.to_owned(), bytes);
+    }
 }
 
 #[derive(Clone)]
@@ -108,7 +134,7 @@ mod tests {
     use super::*;
 
     fn place(text: &str, at: &str) -> Place {
-        let file = Arc::new(TextFile { name: "p.yaml".into(), text: text.into() });
+        let file = TextFile::new("p.yaml", text);
         Place { file, offset: text.find(at).unwrap() }
     }
 

@@ -96,14 +96,18 @@ impl Entry {
 
 impl Selector {
     pub fn parse(text: &str) -> Result<Self> {
-        if text.split(',').filter(|entry| entry.contains(['\\', '[', '(', '+', '*', '?', '|', '{'])).count()
-            > MAX_PATTERNS
-        {
-            return Err(Error::definition(format!(
-                "a list may have {MAX_PATTERNS} patterns at most, beside plain names"
-            ))
-            .with_fix("write one pattern for many tables, such as `shop.orders_[0-9]+`"));
-        }
+        let mut patterns = 0;
+        let mut compile = |part: &str, entry: &str| {
+            let part = compile(part, entry)?;
+            patterns += usize::from(matches!(part, Part::Pattern(..)));
+            if patterns > MAX_PATTERNS {
+                return Err(Error::definition(format!(
+                    "a list may have {MAX_PATTERNS} patterns at most, beside plain names"
+                ))
+                .with_fix("write one pattern for many tables, such as `shop.orders_[0-9]+`"));
+            }
+            Ok(part)
+        };
         let entries = split_unescaped(text, ',')
             .iter()
             .map(|entry| entry.trim())

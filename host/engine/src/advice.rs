@@ -72,8 +72,8 @@ impl Reach {
             None => RESUME.to_owned(),
             Some(fix) if fix.contains(Placeholder::Reach.text()) => fix.to_owned(),
             Some(fix) => format!(
-                "{}. A new start tries it again, and so does {RESUME}. If the source has mended it since, {COPY_AGAIN} passes over it",
-                fix.trim_end_matches([';', '.'])
+                "{fix}{} A new start tries it again, and so does {RESUME}. If the source has mended it since, {COPY_AGAIN} passes over it",
+                if fix.ends_with([';', '.']) { "" } else { "." }
             ),
         };
         if pause.may_keep_rows {

@@ -298,6 +298,7 @@ impl Outlet for Bus {
             return Ok(());
         }
         self.note_state(state, is_between_transactions)?;
+        self.altered_columns = 0;
         if !self.has_checked_names && !self.router.rules.is_partial {
             let sources = self.router.sources();
             self.has_checked_names = !sources.is_empty();

@@ -50,6 +50,8 @@ struct History {
     has_streamed: bool,
     /// The merged tables' keys have had their last check, which a busy source could otherwise fail for ever.
     has_checked_keys: bool,
+    /// A run of the present files has had its server and lost it, so they aren't to blame for the outage.
+    was_interrupted: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -127,7 +129,9 @@ impl Supervisor {
                 let now = Circumstances { is_stopped: self.stop.is_stopped(), ..Circumstances::default() };
                 self.history.failures += 1;
                 return match recovery(&error, now, self.history) {
-                    Recovery::Retry if !self.reverts_for(&error) => State::BackingOff(error),
+                    Recovery::Retry if !self.reverts_for(&error) || self.history.was_interrupted => {
+                        State::BackingOff(error)
+                    }
                     _ => self.give_up(error),
                 };
             }
@@ -151,6 +155,7 @@ impl Supervisor {
                 if ending == Ending::TablesResumed {
                     // The user may have mended the file.
                     self.former_files = Some(std::mem::take(&mut self.files));
+                    self.history.was_interrupted = false;
                 }
                 return Ok(State::Restarting(Some(ending)));
             }
@@ -158,6 +163,7 @@ impl Supervisor {
         };
         self.history.failures = self.history.failures.saturating_add(1);
         self.history.has_streamed |= error.kind() == ErrorKind::Interrupted;
+        self.history.was_interrupted |= error.kind() == ErrorKind::Interrupted;
         let wide_columns = self.wide_columns.lock().len();
         let now = Circumstances {
             has_widened: wide_columns > self.history.wide_columns,
@@ -183,7 +189,7 @@ impl Supervisor {
                 (self.history.failures, self.history.wide_columns) = (0, wide_columns);
                 State::Restarting(None)
             }
-            Recovery::Retry if !reverts => State::BackingOff(error),
+            Recovery::Retry if !reverts || self.history.was_interrupted => State::BackingOff(error),
             Recovery::Pause
                 if outcome.lanes.pause(
                     &mut outcome.state,

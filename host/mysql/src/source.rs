@@ -121,10 +121,12 @@ impl Source for MySqlSource {
         let Survey { info, mut names, stretch } =
             survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
         // It's no error once a new copy of all tables has been asked for.
-        if let Some(Ok(Some(Gap::Purged(gap) | Gap::Other(gap)))) =
-            saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved))
-        {
-            report.warn(gap);
+        match saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved)) {
+            Some(Ok(Some(Gap::Purged(gap)))) => report.note(Error::fatal(format!(
+                "{gap}. A run copies the tables again by itself, unless `schema.change.backfill` is false"
+            ))),
+            Some(Ok(Some(Gap::Other(gap)))) => report.warn(gap),
+            _ => {}
         }
         tables.server = Some(Server { link: link.sibling(), info, copies: false });
         names.retain(|name| {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::options::choose;
@@ -131,7 +132,10 @@ impl PluginConfig {
             }
         }
         let (component, bundled) = match &path {
-            Some(path) => (read_component(path).map_err(|error| error.within(path.display())), None),
+            Some(path) => {
+                let bytes = entry.named_file(path, || read_bytes(path));
+                (bytes.map(Component::new).map_err(|error| error.within(path.display())), None)
+            }
             None if is_watched => {
                 (Err(Error::definition("it has no file to watch").with_fix("add `path`")), None)
             }
@@ -181,6 +185,10 @@ fn check_pin(component: Component, pin: Option<String>) -> Result<Component> {
 }
 
 pub fn read_component(path: &Path) -> Result<Component> {
+    read_bytes(path).map(Component::new)
+}
+
+fn read_bytes(path: &Path) -> Result<Arc<[u8]>> {
     let unreadable = |cause| {
         Error::definition(format!("can't read it: {cause}"))
             .with_fix("name the .wasm file that `inlet plugin build` prints")
@@ -190,7 +198,7 @@ pub fn read_component(path: &Path) -> Result<Component> {
             .with_fix("build it in release mode, without debug information"));
     }
     let bytes = std::fs::read(path).map_err(unreadable)?;
-    check_is_component(&bytes).map(|()| Component::new(bytes.into()))
+    check_is_component(&bytes).map(|()| bytes.into())
 }
 
 pub(crate) fn check_is_component(bytes: &[u8]) -> Result<()> {

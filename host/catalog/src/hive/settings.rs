@@ -144,7 +144,7 @@ fn read_files(options: &Options, base: &Path) -> Option<BTreeMap<String, String>
     for (key, file) in [(keys::HADOOP_DIR.name, "core-site.xml"), (keys::CONF_DIR.name, "hive-site.xml")] {
         if options.contains(key) {
             let read = |folder: &str| {
-                site::read(&base.join(folder.strip_prefix("file:").unwrap_or(folder)).join(file))
+                site::read(options, &base.join(folder.strip_prefix("file:").unwrap_or(folder)).join(file))
             };
             settings.extend(options.parsed(key, read)?);
         }
@@ -152,7 +152,7 @@ fn read_files(options: &Options, base: &Path) -> Option<BTreeMap<String, String>
     let is_given =
         options.contains(URI) && options.contains(WAREHOUSE) || options.contains(keys::CONF_DIR.name);
     if let Some(folder) = std::env::var_os("HIVE_CONF_DIR").filter(|folder| !is_given && !folder.is_empty()) {
-        let read = site::read(&Path::new(&folder).join("hive-site.xml"));
+        let read = site::read(options, &Path::new(&folder).join("hive-site.xml"));
         settings.extend(options.report.ok(read.within(|| "HIVE_CONF_DIR"))?);
     }
     Some(settings)

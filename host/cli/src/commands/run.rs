@@ -19,6 +19,7 @@ use crate::{logging, watch};
 
 /// What outlasts a restart, as those who use it do.
 struct Lasting {
+    watched_files: watch::Taken,
     swapper: Arc<Swapper>,
     api: Option<Api>,
 }
@@ -67,6 +68,9 @@ fn assemble(
     monitor: &Arc<Monitor>,
     lasting: &mut Option<Lasting>,
 ) -> Result<Pipeline> {
+    for (path, component) in lasting.iter().flat_map(|lasting| lasting.watched_files.lock().clone()) {
+        files.replace_named_file(&path, &component.bytes);
+    }
     let report = Report::default();
     let parts = Parts::assemble_from(
         &args.pipeline,
@@ -104,12 +108,16 @@ fn assemble(
     let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
     let state = StateLog::open(store.clone())?;
 
-    let Lasting { swapper, api } = lasting
-        .get_or_insert_with(|| Lasting { swapper: Arc::new(Swapper::new(&state, stop.clone())), api: None });
+    let Lasting { swapper, api, watched_files } = lasting.get_or_insert_with(|| Lasting {
+        swapper: Arc::new(Swapper::new(&state, stop.clone())),
+        api: None,
+        watched_files: watch::Taken::default(),
+    });
     let swaps = swapper.serve(rules.plugins.clone());
     for (name, path) in watched.into_iter().filter(|_| is_first) {
-        let digest = rules.plugins.get(&name).map(|slot| slot.config.component.digest.clone());
-        watch::start(name, path, digest.unwrap_or_default(), swapper.clone());
+        if let Some(slot) = rules.plugins.get(&name) {
+            watch::start(name, path, slot.config.component.clone(), watched_files.clone(), swapper.clone());
+        }
     }
     if let Some(listener) = listener {
         // A command may ask which shard this is before the run has begun.

@@ -11,7 +11,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use inlet_core::Error;
 use inlet_wasm::MAX_COMPONENT_BYTES;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connections::Busy;
 use super::refusal;
@@ -19,6 +19,12 @@ use super::refusal;
 const MAX_BODY_BYTES: u64 = 1 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(10);
 const UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
+
+/// The work on a component holds it, since that goes on after its client has hung up.
+#[derive(Clone)]
+pub struct UploadPermit {
+    _held: Arc<Option<OwnedSemaphorePermit>>,
+}
 
 /// `uploads` has one permit, so that only one component is in memory.
 pub async fn read_body(
@@ -34,17 +40,18 @@ pub async fn read_body(
         let problem = Error::definition(format!("the request's body may be {} MB at most", limit >> 20));
         refusal(StatusCode::PAYLOAD_TOO_LARGE, &problem.with_fix("send a smaller one"))
     };
-    let (head, body) = request.into_parts();
+    let (mut head, body) = request.into_parts();
     if body.size_hint().lower() > limit {
         return too_large();
     }
     let read = async {
-        let permit = if is_upload { uploads.acquire().await.ok() } else { None };
+        let permit = if is_upload { uploads.acquire_owned().await.ok() } else { None };
         busy.set(is_upload);
         (permit, to_bytes(body, limit as usize).await)
     };
     let response = match tokio::time::timeout(patience, read).await {
-        Ok((_permit, Ok(bytes))) => {
+        Ok((permit, Ok(bytes))) => {
+            head.extensions.insert(UploadPermit { _held: Arc::new(permit) });
             busy.set(true);
             next.run(Request::from_parts(head, Body::from(bytes))).await
         }

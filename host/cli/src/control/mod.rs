@@ -139,8 +139,14 @@ impl Api {
     }
 }
 
-async fn swap(State(swapper): State<Arc<Swapper>>, Path(name): Path<String>, body: Bytes) -> Response {
+async fn swap(
+    State(swapper): State<Arc<Swapper>>,
+    Path(name): Path<String>,
+    axum::Extension(permit): axum::Extension<limits::UploadPermit>,
+    body: Bytes,
+) -> Response {
     let work = move || {
+        let _permit = permit;
         let component = Component::new(body[..].into());
         let digest = component.digest.clone();
         let pause = swapper.swap(&name, component, false)?.pause;

@@ -5,7 +5,9 @@
 mod key;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::{Error, Place, Report, Result};
 
@@ -226,6 +228,14 @@ impl Options {
     pub fn mention(&self, key: &str) -> Mention {
         let place = self.values.get(key).map_or(self.place.clone(), |node| node.place.clone());
         Mention { name: self.name(key), place }
+    }
+
+    /// The bytes of a file that the section names. They're read once for each reading of the section's own file.
+    pub fn named_file(&self, path: &Path, read: impl FnOnce() -> Result<Arc<[u8]>>) -> Result<Arc<[u8]>> {
+        match &self.place {
+            Some(place) => place.file.named_file(path, read),
+            None => read(),
+        }
     }
 
     pub fn refuse(&self, key: &str, error: Error) {

@@ -35,12 +35,17 @@ impl Files {
         checksums.iter().any(|(path, checksum)| self.checksum(path) != *checksum)
     }
 
+    /// For a file that the definition names, and whose edit the run has taken.
+    pub fn replace_named_file(&self, path: &Path, bytes: &Arc<[u8]>) {
+        self.0.lock().values().for_each(|file| file.text.replace_named_file(path, bytes.clone()));
+    }
+
     fn text(&self, path: &Path) -> Result<Arc<TextFile>> {
         let mut known = self.0.lock();
         if !known.contains_key(path) {
             let text = read_text(path).within(|| path.display())?;
             let checksum = inlet_core::checksum(text.as_bytes());
-            let text = Arc::new(TextFile { name: path.display().to_string(), text: normalized(&text) });
+            let text = TextFile::new(path.display().to_string(), normalized(&text));
             known.insert(path.to_owned(), File { text, checksum });
         }
         Ok(known[path].text.clone())
@@ -64,7 +69,7 @@ impl Files {
 
 /// Like `read_raw`, for a text that has no file.
 pub fn parse_draft(text: &str, report: &Report) -> Result<Node> {
-    yaml::parse(&Arc::new(TextFile { name: "draft".to_owned(), text: normalized(text) }), report)
+    yaml::parse(&TextFile::new("draft", normalized(text)), report)
 }
 
 fn read_text(path: &Path) -> Result<String> {

@@ -52,8 +52,20 @@ fn place_of(file: &Arc<TextFile>, cause: &serde_yaml::Error) -> Option<Place> {
 /// Text from a web page or an input method may have spaces and colons that YAML takes for letters.
 fn check_spaces(file: &Arc<TextFile>) -> Result<()> {
     const WIDE_COLON: char = '\u{ff1a}';
-    let mut offset = 0;
+    let (mut end, mut value_indent) = (0, usize::MAX);
     for (line, number) in file.text.split_inclusive('\n').zip(1..) {
+        let offset = end;
+        end += line.len();
+        // A line that's indented under a key with a value goes on with that value.
+        if line.len() - line.trim_start_matches(' ').len() > value_indent || line.trim().is_empty() {
+            continue;
+        }
+        let entry = line.trim_start_matches([' ', '-']);
+        let has_value = !entry.starts_with('#')
+            && entry.split_once(": ").is_some_and(|(_, value)| {
+                value.split_whitespace().next().is_some_and(|word| !word.starts_with(['#', '&', '!']))
+            });
+        value_indent = if has_value { line.len() - entry.len() } else { usize::MAX };
         let is_odd =
             |c: char| !c.is_ascii() && c.is_whitespace() || matches!(c, '\u{200b}' | '\u{feff}' | WIDE_COLON);
         let is_in_key = |c: char| c.is_ascii_alphanumeric() || " _.-".contains(c) || is_odd(c);
@@ -79,7 +91,6 @@ fn check_spaces(file: &Arc<TextFile>) -> Result<()> {
                 .with_fix(format!("replace it with {plain}"))
                 .at(Some(Place { file: file.clone(), offset: offset + at })));
         }
-        offset += line.len();
     }
     Ok(())
 }
@@ -340,7 +351,7 @@ mod tests {
     use super::*;
 
     fn read(text: &str) -> Result<Options> {
-        let (file, report) = (Arc::new(TextFile { name: "p".into(), text: text.into() }), Report::default());
+        let (file, report) = (TextFile::new("p", text), Report::default());
         let options = Options::new("", parse(&file, &report)?, &report);
         report.log_or_fail().map(|()| options)
     }

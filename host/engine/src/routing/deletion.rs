@@ -90,6 +90,14 @@ impl Deletion {
     }
 }
 
+/// Without a key or a marker, the insert that SOFT_DELETE makes of a delete would only double the row.
+pub fn doubles_deleted_rows(plan: &TablePlan) -> bool {
+    plan.output.primary_key.is_empty()
+        && plan.stages().iter().map(|stage| stage.deletes()).find(|it| *it != Deletes::Passed)
+            == Some(Deletes::Softened)
+        && marker(plan).is_none_or(|marker| plan.output.column(&marker.column).is_none())
+}
+
 fn marked(mut rows: ChangeBatch, Marker { column, values }: &Marker, zone: &Zone) -> Result<ChangeBatch> {
     let Some(index) = rows.table.column_index(column) else { return Ok(rows) };
     let texts: ArrayRef = Arc::new(StringArray::from(vec![values[0].as_str(); rows.len()]));

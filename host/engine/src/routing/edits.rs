@@ -1,7 +1,9 @@
 //! What an edit of the pipeline file means for the rows that the sink already has.
 
 use Verdict::*;
-use inlet_core::{DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone, quoted};
+use inlet_core::{
+    COPY_AGAIN, DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone, quoted,
+};
 use inlet_expr::Clause;
 use serde::Serialize;
 
@@ -12,7 +14,7 @@ use crate::definition::TransformRule;
 use crate::plugins::Deletes;
 use crate::routing::recipe::SinkKeys;
 
-const COPY_AGAIN: &str = "ask for a new copy with `inlet resnapshot DB.TABLE --state DIR`, and run again";
+const ONLY_AN_OVERWRITE: &str = "the rows so far have the old values, in a column of the old type";
 const CORRECTED: &str = "is computed as its expression says, where before";
 
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
@@ -224,7 +226,13 @@ impl<'a> Comparison<'a> {
                 && old_type.parse().is_ok_and(|old| {
                     (old != DataType::Boolean || self.rules.is_verifying) && data_type.holds(old)
                 });
-            let judgement = if is_wider { (Safe, "the new type holds the old values") } else { judgement };
+            let is_now_text = data_type == DataType::STRING
+                && old_type.parse().is_ok_and(|old: DataType| old.arrow() != data_type.arrow());
+            let judgement = match judgement {
+                _ if is_wider => (Safe, "the new type holds the old values"),
+                (NeedsCopy, _) if is_now_text => (NeedsCopy, ONLY_AN_OVERWRITE),
+                other => other,
+            };
             self.add(format!("`{name}` was {old_type}, and is now {type_name}"), judgement, None);
         }
     }
@@ -275,6 +283,8 @@ impl Edit {
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
         let pattern = |fix: String| fix.replace("DB.TABLE", &quoted(&self.patterns.join(",")));
+        let copy_again = if reason == ONLY_AN_OVERWRITE { OVERWRITE } else { COPY_AGAIN };
+        let copy_again = format!("ask for a new copy with {copy_again}, and run again");
         let undo = if change.contains(CORRECTED) { "write that out" } else { "undo the edit" };
         let problem = Error::definition(format!(
             "since the state's last run, {change} (for {tables}). This edit {verdict}: {reason}"
@@ -282,8 +292,8 @@ impl Edit {
         .at(self.mention.as_ref().and_then(|mention| mention.place.clone()));
         match self.verdict {
             Safe => report.note(problem),
-            NeedsCopy if is_accepted => report.warn(problem.with_fix(pattern(format!("if they may not stay so, {COPY_AGAIN}")))),
-            NeedsCopy => report.error(problem.with_fix(pattern(format!("undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {COPY_AGAIN}")))),
+            NeedsCopy if is_accepted => report.warn(problem.with_fix(pattern(format!("if they may not stay so, {copy_again}")))),
+            NeedsCopy => report.error(problem.with_fix(pattern(format!("undo the edit; or run once with --accept-edits, if the rows so far may stay as they are; or {copy_again}")))),
             Refused => report.error(problem.with_fix(pattern(format!("{undo}; or run {OVERWRITE}, and run again; or, for other partition keys, {START_OVER}")))),
         }
     }

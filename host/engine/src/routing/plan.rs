@@ -7,6 +7,7 @@ use inlet_core::{ChangeBatch, DataType, Error, OVERWRITE, Report, Result, RowKin
 use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;
+use super::deletion::doubles_deleted_rows;
 use super::programs::Programs;
 use crate::definition::TransformRule;
 use crate::plugins::{Slot, Stage};
@@ -57,15 +58,25 @@ impl TablePlan {
         (output.primary_key, output.partition_keys) =
             keys(&source, &former_names, &output, program.origins(), rule)?;
         output.forbid_null_keys();
-        let (projected, mut stages) = (Arc::new(output), Vec::<Stage>::new());
-        let mut output = projected.clone();
-        for slot in rule.plugin_names().filter_map(|name| rules.plugins.get(name)) {
-            let previous = was.and_then(|was| was.stages.get(stages.len())).map(|stage| &*stage.input);
-            let stage =
-                Stage::new(slot.clone(), output.clone(), previous.filter(|&previous| *previous != *output))?;
-            output = stage.shape.output.clone();
-            stages.push(stage);
-        }
+        let stages_for = |projected: Table| {
+            let (projected, mut stages) = (Arc::new(projected), Vec::<Stage>::new());
+            let mut output = projected.clone();
+            for slot in rule.plugin_names().filter_map(|name| rules.plugins.get(name)) {
+                let previous = was.and_then(|was| was.stages.get(stages.len())).map(|stage| &*stage.input);
+                let stage = Stage::new(
+                    slot.clone(),
+                    output.clone(),
+                    previous.filter(|&previous| *previous != *output),
+                )?;
+                output = stage.shape.output.clone();
+                stages.push(stage);
+            }
+            Ok::<_, Error>((projected, stages, output))
+        };
+        // A plugin may refuse to change a key's column, and nobody asked for this key.
+        let keyless = output.is_key_implicit.then(|| Table { primary_key: Vec::new(), ..output.clone() });
+        let (projected, stages, output) = stages_for(output)
+            .or_else(|error| keyless.and_then(|keyless| stages_for(keyless).ok()).ok_or(error))?;
         let plan = Self { source, former_names, projected, output, program: Some(program), stages };
         plan.warn_of_weak_keys(rule, report);
         Ok(plan)
@@ -271,12 +282,16 @@ impl TablePlan {
         let batch = ChangeBatch { table: self.source.clone(), ..batch };
         let (columns, passes) = program.run(&batch)?;
         let projected = ChangeBatch { table: self.projected.clone(), columns, ..batch };
-        let kept = match passes {
+        let mut kept = match passes {
             Some(passes) => keep_passing(projected, &passes)?,
             None => projected,
         };
         if self.stages.is_empty() {
             return Ok((vec![kept], 0));
+        }
+        if kept.kinds.contains(&RowKind::Delete) && doubles_deleted_rows(self) {
+            let kinds = kept.kinds.clone();
+            kept = kept.filter(|row| kinds[row] != RowKind::Delete)?;
         }
         let inserts =
             |batch: &ChangeBatch| batch.kinds.iter().filter(|kind| **kind == RowKind::Insert).count();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{Error, OVERWRITE, Result, Selector, TableName, decode_state, encode_state};
+use inlet_core::{Error, OVERWRITE, Result, Selector, TableName, decode_state, encode_state, quoted};
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, Syncs};
@@ -71,8 +71,17 @@ pub fn request_resnapshot(
         let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
         tables.extend(sinks.filter(|sink| is_source || is_meant(sink)));
     }
+    let mut refused = Vec::new();
     for table in tables.iter().filter(|table| !overwrites && syncs.will_overwrite(table) != Some(true)) {
-        why_rows_count(log, table)?.map_or(Ok(()), |why| Err(needs_overwrite(table, &why)))?;
+        let records = records_of(log, table)?.into_iter().filter(|record| !record.is_keyless_mirror);
+        refused.extend(records.filter_map(|record| record.why_rows_count).next().map(|why| (table, why)));
+    }
+    if let Some((first, why)) = refused.first() {
+        // One command takes them all.
+        let all: Vec<_> = refused.iter().map(|(table, _)| Selector::literal(table)).collect();
+        let error = needs_overwrite(first, why);
+        let fix = error.fix().unwrap_or_default().replace("DB.TABLE", &quoted(&all.join(",")));
+        return Err(error.with_fix(fix));
     }
     let (mut entries, resumed) = ask_to_resume(
         log,
@@ -91,15 +100,15 @@ pub fn request_resnapshot(
 
 /// Why a resnapshot of the table must overwrite it, if it must.
 pub fn why_rows_count(log: &StateLog, table: &TableName) -> Result<Option<String>> {
-    let Some(pipeline) = log.get(PIPELINE) else { return Ok(None) };
-    for sink in decode_state::<PipelineRecord>(&pipeline)?.owner.sinks {
-        let record =
-            log.get(&Scope::of_sink(&sink).key(TABLES, table)).as_deref().map(decode_state::<TableRecord>);
-        if let Some(why) = record.transpose()?.and_then(|record| record.why_rows_count) {
-            return Ok(Some(why));
-        }
-    }
-    Ok(None)
+    Ok(records_of(log, table)?.into_iter().find_map(|record| record.why_rows_count))
+}
+
+/// One for each sink that has the table.
+fn records_of(log: &StateLog, table: &TableName) -> Result<Vec<TableRecord>> {
+    let Some(pipeline) = log.get(PIPELINE) else { return Ok(Vec::new()) };
+    let sinks = decode_state::<PipelineRecord>(&pipeline)?.owner.sinks;
+    let stored = sinks.iter().filter_map(|sink| log.get(&Scope::of_sink(sink).key(TABLES, table)));
+    stored.map(|record| decode_state(&record)).collect()
 }
 
 pub fn needs_overwrite(table: &TableName, why: &str) -> Error {

@@ -81,7 +81,7 @@ impl Comparison {
     }
 
     pub(super) fn fail(&mut self, error: Error) {
-        self.failure.get_or_insert(error);
+        self.failure.get_or_insert(error.about_sink(&self.name));
     }
 
     pub(super) fn awaits_pipeline(&self) -> bool {

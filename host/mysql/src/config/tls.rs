@@ -47,10 +47,11 @@ fn open_store(options: &Options, base: &Path, key: &str, password: &str) -> Opti
     options.parsed(key, |location| {
         let path = ["file://", "file:"].iter().find_map(|scheme| location.strip_prefix(scheme));
         let path = base.join(path.map_or(location.to_owned(), |path| path.replace("%20", " ")));
-        let bytes = std::fs::read(&path).map_err(|cause| {
+        let unreadable = |cause| {
             Error::definition(format!("can't read {}: {cause}", path.display()))
                 .with_fix("give a path or a `file:` URL")
-        })?;
+        };
+        let bytes = options.named_file(&path, || std::fs::read(&path).map(Into::into).map_err(unreadable))?;
         read_store(&bytes, &options.text(password).unwrap_or_default())
     })
 }

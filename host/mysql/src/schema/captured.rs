@@ -31,6 +31,7 @@ pub struct CapturedColumn<'a> {
     pub definition: &'a ColumnDefinition,
     pub data_type: DataType,
     pub is_key: bool,
+    pub is_key_implicit: bool,
     pub warned: &'a AtomicBool,
     pub widening: Option<&'a Widening>,
 }
@@ -60,7 +61,7 @@ impl CapturedTable {
                 .within(|| format!("{name}, column `{}`", column.name))?;
             Ok(Column {
                 comment: kept(&column.comment),
-                ..Column::new(column.id, &column.name, data_type, column.nullable)
+                ..Column::new(column.id, &column.name, data_type, column.nullable || column.holds_zero_dates)
             })
         };
         let mut columns = definition.columns.iter().map(column).collect::<Result<Vec<_>>>()?;
@@ -87,6 +88,7 @@ impl CapturedTable {
             definition: &self.definition.columns[index],
             data_type: self.table.columns[index].data_type,
             is_key: self.table.primary_key.contains(&index),
+            is_key_implicit: self.table.is_key_implicit,
             warned: &self.warned[index],
             widening: self.widening.as_ref(),
         }

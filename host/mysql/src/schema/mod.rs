@@ -70,6 +70,9 @@ pub struct ColumnDefinition {
     /// It has had other values than 0 and 1, so as a TINYINT(1) it's no boolean.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_numbers: bool,
+    /// It has had a zero date, which becomes NULL, so a unique key with it isn't the table's key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_zero_dates: bool,
     /// A `?` in one of its labels may stand for another character.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unsure_labels: bool,
@@ -141,6 +144,7 @@ impl ColumnDefinition {
             is_auto_increment: false,
             is_generated: false,
             holds_numbers: false,
+            holds_zero_dates: false,
             has_unsure_labels: false,
         }
     }
@@ -150,7 +154,7 @@ impl ColumnDefinition {
         // The sink has a number for it, which can't become a boolean again.
         let holds_numbers =
             self.kind == ColumnKind::TinyFlag && (old.holds_numbers || old.kind != ColumnKind::TinyFlag);
-        Self { id: old.id, holds_numbers, ..self }
+        Self { id: old.id, holds_numbers, holds_zero_dates: old.holds_zero_dates, ..self }
     }
 
     /// Gives a text column this collation, with all that it means for the type.

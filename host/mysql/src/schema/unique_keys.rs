@@ -43,6 +43,7 @@ impl TableDefinition {
             let column = &self.columns[*index];
             !column.nullable
                 && !column.is_generated
+                && !column.holds_zero_dates
                 && !matches!(column.kind, ColumnKind::Text | ColumnKind::Blob)
         };
         let indexes =

@@ -1,4 +1,5 @@
-//! A TINYINT(1) is a boolean until it turns out to hold another number.
+//! A TINYINT(1) is a boolean until it turns out to hold another number, and a unique key is the table's key until it
+//! turns out to hold a zero date.
 
 use inlet_core::{ErrorKind, Result, TableName, WideColumns};
 
@@ -58,13 +59,22 @@ impl Widening {
 
     pub fn apply_to(&self, table: &mut TableDefinition) {
         let columns = self.columns.lock();
-        for column in table
-            .columns
-            .iter_mut()
-            .filter(|column| column.kind == ColumnKind::TinyFlag && !columns.is_empty())
-        {
-            column.holds_numbers |=
-                columns.contains(&(self.address.clone(), table.name.clone(), column.name.to_lowercase()));
+        let mut has_lost_key = false;
+        for column in table.columns.iter_mut().filter(|_| !columns.is_empty()) {
+            let is_noted =
+                || columns.contains(&(self.address.clone(), table.name.clone(), column.name.to_lowercase()));
+            match column.kind {
+                ColumnKind::TinyFlag => column.holds_numbers |= is_noted(),
+                ColumnKind::Date | ColumnKind::DateTime(_) | ColumnKind::Timestamp(_) if is_noted() => {
+                    has_lost_key |= !std::mem::replace(&mut column.holds_zero_dates, true);
+                }
+                _ => {}
+            }
+        }
+        if has_lost_key && table.lacks_declared_key() {
+            let former = table.key_ids();
+            table.primary_key.clear();
+            table.choose_key(&former);
         }
     }
 }

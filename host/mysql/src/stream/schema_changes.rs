@@ -34,7 +34,7 @@ impl Stream {
         if next == Next::Barrier { self.barrier() } else { Ok(()) }
     }
 
-    /// Makes numbers of the TINYINT(1) columns that have turned out to hold them. Gives whether there were any.
+    /// Alters the tables whose values have turned out to need another type or key. Gives whether there were any.
     pub fn widen_flags(&mut self) -> Result<bool> {
         let due = self.capture.tables.due_for_widening();
         if due.is_empty() {

@@ -219,6 +219,15 @@ impl<'a> ColumnBuilder<'a> {
             self.zero_dates += 1;
             return self.push_null();
         }
+        if let Some(widening) =
+            self.column.widening.filter(|_| has_date && moment.is_zero_date() && self.column.is_key_implicit)
+        {
+            widening.note(self.column.table, &definition.name);
+            let problem = Error::fatal(
+                "a zero date becomes NULL, so the unique key that has it is no longer the table's key",
+            );
+            return self.fail(problem.with_kind(ErrorKind::Widened).with_fix("run again"));
+        }
         let mut text = Vec::new();
         moment.write(&mut text, has_date, time);
         let why = match (has_date, moment.is_zero_date()) {

@@ -1,7 +1,7 @@
 //! Reads one data file, whichever schema and format it was written with.
 
 use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch, new_null_array};
-use inlet_core::{Context, DataType, Error, ErrorKind, OVERWRITE, Result, Within};
+use inlet_core::{Context, DataType, Error, ErrorKind, Result, Within};
 use roaring::RoaringBitmap;
 
 use super::Records;
@@ -111,7 +111,7 @@ impl FileReader {
 
 fn as_damage(error: Error) -> Error {
     match (error.kind(), error.fix()) {
-        (ErrorKind::Fatal, None) => error.with_fix(format!("replace the table's rows with those of its sources, with {OVERWRITE}; or restore the file from a backup")),
+        (ErrorKind::Fatal, None) => crate::format::replaceable(error),
         _ => error,
     }
 }

@@ -1,8 +1,10 @@
 //! The Avro files of the `manifest` folder: building their schemas and rows, and reading fields by name.
 
 use apache_avro::types::Value;
-use inlet_core::{COPY_AGAIN, Error, Result, Within};
+use inlet_core::{Error, Result, Within};
 use inlet_store::Store;
+
+use super::damaged;
 use serde_json::{Value as Json, json};
 
 use super::avro_container::{Encoder, for_each_row};
@@ -72,22 +74,21 @@ pub fn read<T>(
     size: Option<i64>,
     mut parse: impl FnMut(Fields) -> Result<T>,
 ) -> Result<Vec<T>> {
-    let (mut rows, bytes) = (Vec::new(), table.read(&path(name))?);
+    let gone = || damaged(Error::fatal(format!("{} is gone", table.describe(&path(name)))));
+    let (mut rows, bytes) = (Vec::new(), table.read_if_exists(&path(name))?.ok_or_else(gone)?);
     if let Some(size) = size.filter(|size| *size != bytes.len() as i64) {
         let problem = format!(
             "{} is damaged: it has {} bytes, and was written with {size}",
             table.describe(&path(name)),
             bytes.len()
         );
-        return Err(Error::fatal(problem).with_fix(format!(
-            "restore that file from a backup; or remove the table, and run {COPY_AGAIN}"
-        )));
+        return Err(damaged(Error::fatal(problem)));
     }
     let read = for_each_row(&bytes, |row| {
         rows.push(parse(Fields::from_avro(bare(row)).ok_or_else(|| Error::fatal("a row isn't a record"))?)?);
         Ok(())
     });
-    read.within(|| table.describe(&path(name))).map(|()| rows)
+    read.within(|| table.describe(&path(name))).map(|()| rows).map_err(damaged)
 }
 
 /// A record's fields. One that an older writer left out reads as NULL.

@@ -61,11 +61,15 @@ impl DeletionFile {
     pub fn read_all(table: &Store, files: &[Arc<Self>]) -> Result<RowSets> {
         let mut vectors = RowSets::new();
         for file in files {
-            let bytes = table.read(&path(&file.name))?;
+            let damage = |what: String| {
+                super::replaceable(Error::fatal(format!("{}: {what}", table.describe(&path(&file.name)))))
+            };
+            let bytes = table
+                .read_if_exists(&path(&file.name))?
+                .ok_or_else(|| damage("the file is gone".to_owned()))?;
             for range in &file.ranges {
                 let rows = range.decode(&bytes).ok_or_else(|| {
-                    let place = table.describe(&path(&file.name));
-                    Error::fatal(format!("{place}: the deletion vector of {} is damaged", range.data_file))
+                    damage(format!("the deletion vector of {} is damaged", range.data_file))
                 })?;
                 vectors.insert(range.data_file.clone(), rows);
             }

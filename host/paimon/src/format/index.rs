@@ -80,9 +80,13 @@ impl HashFile {
         table: &Store,
         mut take: impl FnMut(&[[u8; 4]]) -> Result<()>,
     ) -> Result<()> {
-        let (mut file, name) = (table.open(&path(&self.name))?, || table.describe(&path(&self.name)));
+        let (mut file, name) =
+            (super::open_replaceable(table, &path(&self.name))?, || table.describe(&path(&self.name)));
         if file.metadata().context(name)?.len() as i64 != self.hashes * 4 {
-            return Err(Error::fatal(format!("{} isn't as long as its manifest says", name())));
+            return Err(super::replaceable(Error::fatal(format!(
+                "{} isn't as long as its manifest says",
+                name()
+            ))));
         }
         for first in (0..self.hashes as usize).step_by(HASHES_IN_A_PIECE) {
             let mut piece = vec![[0; 4]; HASHES_IN_A_PIECE.min(self.hashes as usize - first)];

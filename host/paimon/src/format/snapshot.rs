@@ -64,7 +64,9 @@ impl Snapshot {
 
     /// A tag's file is a snapshot too.
     pub fn read_file(table: &Store, path: &str) -> Result<Option<Self>> {
-        let parse = |bytes: Vec<u8>| serde_json::from_slice(&bytes).context(|| table.describe(path));
+        let parse = |bytes: Vec<u8>| {
+            serde_json::from_slice(&bytes).context(|| table.describe(path)).map_err(super::damaged)
+        };
         table.read_if_exists(path)?.map(parse).transpose()
     }
 
@@ -78,7 +80,11 @@ impl Snapshot {
         }
         let listed = numbered(table, "snapshot", "snapshot-")?.into_iter().max();
         listed
-            .map(|id| serde_json::from_slice(&table.read(&path(id))?).context(|| table.describe(&path(id))))
+            .map(|id| {
+                serde_json::from_slice(&table.read(&path(id))?)
+                    .context(|| table.describe(&path(id)))
+                    .map_err(super::damaged)
+            })
             .transpose()
     }
 

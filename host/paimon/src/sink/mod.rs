@@ -37,7 +37,7 @@ use crate::sink_config::{SinkConfig, WriteMode, report_unused};
 use crate::table::OpenTable;
 use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
-use crate::write::retractions::replaced_by_soft_deletes;
+use crate::write::retractions::with_replaced_rows;
 
 /// After this, a table or a partition is dropped from memory, and read again when it next changes.
 const IDLE: Duration = Duration::from_secs(120);
@@ -420,12 +420,11 @@ impl Sink for PaimonSink {
         std::mem::take(self.unmatched.get_mut())
     }
 
-    fn write(&mut self, batch: ChangeBatch) -> Result<()> {
-        let marker = self.markers.get(&batch.table.name).filter(|_| batch.table.primary_key.is_empty());
-        if let Some(replaced) =
-            marker.map(|marker| replaced_by_soft_deletes(&batch, marker)).transpose()?.flatten()
+    fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
+        if let Some(marker) =
+            self.markers.get(&batch.table.name).filter(|_| batch.table.primary_key.is_empty())
         {
-            self.write(replaced)?;
+            batch = with_replaced_rows(batch, marker)?;
         }
         let input = batch.table.clone();
         let has_begun = |active: &ActiveTable| active.writer.has_uncommitted_rows();

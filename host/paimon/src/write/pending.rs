@@ -262,9 +262,11 @@ impl Append {
                 return Ok(true);
             }
         }
-        self.check_files_exist(layout, false)
-            .map(|()| false)
-            .map_err(|_| undecided(format!("snapshot {expired} has expired")))
+        // The removal of rows leaves no trace of this kind.
+        if self.retractions.is_none() && self.check_files_exist(layout, false).is_ok() {
+            return Ok(false);
+        }
+        Err(undecided(format!("snapshot {expired} has expired")))
     }
 
     /// A partition may have been cleared, with its index, since its keys were given their buckets.

@@ -51,11 +51,47 @@ impl Retractions {
             let column = layout.columns.iter().find(|column| column.name == marker.column)?;
             Some((column.id, marker.values.clone()))
         });
-        self.is_complete = *is_complete;
+        self.is_complete = *is_complete && layout.options.partitions.is_none();
     }
 
     pub fn with_files(&self, files: Vec<Arc<DataFile>>) -> Self {
         Self { files, ..self.clone() }
+    }
+
+    /// Takes rows in the order that they came, and gives the numbers of those that are left once each retraction has
+    /// cancelled an equal row before it.
+    pub fn uncancelled(
+        &self,
+        layout: &Layout,
+        rows: impl Iterator<Item = Result<Records>>,
+    ) -> Result<RoaringBitmap> {
+        let (mut live, mut left, mut count) = (Vec::new(), RoaringBitmap::new(), 0);
+        for records in rows {
+            let records = records?;
+            for (row, fingerprint) in self.fingerprints(layout, &records)?.into_iter().enumerate() {
+                let retracts =
+                    RowKind::from_number(records.kinds.value(row) as u8).is_some_and(RowKind::is_retraction);
+                if retracts || !self.is_marked(layout, &records, row) {
+                    live.push((fingerprint, count, retracts));
+                }
+                count += 1;
+            }
+        }
+        left.insert_range(0..count);
+        live.sort_unstable();
+        let mut inserts = Vec::new();
+        for equal in live.chunk_by(|one, other| one.0 == other.0) {
+            inserts.clear();
+            for &(_, number, retracts) in equal {
+                if !retracts {
+                    inserts.push(number);
+                } else if let Some(insert) = inserts.pop() {
+                    left.remove(insert);
+                    left.remove(number);
+                }
+            }
+        }
+        Ok(left)
     }
 
     /// The change that takes their rows out of the table, but for those that are in the `new` files.
@@ -73,9 +109,8 @@ impl Retractions {
                 DeletionFile::read_all(&layout.store, committed.indexes.deletions_of(bucket))?,
             );
             let mut masks = before.clone();
-            // The new files come first, so `of_new` finds the same rows in them. Newer rows also change more often.
-            let files: Vec<_> = new.iter().chain(old.iter().rev()).collect();
-            change.unmatched_rows += self.mask_all(layout, bucket, &files, allowance, &mut masks)?;
+
+            change.unmatched_rows += self.mask_all(layout, bucket, (new, old), allowance, &mut masks)?;
             new.iter().for_each(|file| _ = masks.remove(&file.name));
             for file in old {
                 if masks.get(&file.name) != before.get(&file.name) {
@@ -106,7 +141,7 @@ impl Retractions {
     ) -> Result<Vec<Arc<DataFile>>> {
         let (mut masks, mut remaining, syncs) = (RowSets::new(), Vec::new(), Syncs::default());
         for bucket in self.buckets() {
-            self.mask_all(layout, bucket, &Vec::from_iter(new), allowance, &mut masks)?;
+            self.mask_all(layout, bucket, (new, &[]), allowance, &mut masks)?;
         }
         for file in new {
             remaining.extend(if masks.contains_key(&file.name) {
@@ -127,14 +162,19 @@ impl Retractions {
         &self,
         layout: &Layout,
         bucket: &BucketId,
-        files: &[&Arc<DataFile>],
+        (new, old): (&[Arc<DataFile>], &[Arc<DataFile>]),
         allowance: &Allowance,
         masks: &mut RowSets,
     ) -> Result<u64> {
-        let files: Vec<_> = files.iter().copied().filter(|file| file.bucket == *bucket).cloned().collect();
-
-        let retracted = self.files.iter().filter(|file| file.bucket == *bucket);
-        retracted.map(|file| self.mask(layout, file, &files, allowance.merge_bytes / 2, masks)).sum()
+        let mask = |retracted: &Arc<DataFile>| {
+            // `uncancelled` has dealt with the rows of the same spill.
+            let is_earlier =
+                |file: &&Arc<DataFile>| file.bucket == *bucket && file.max_sequence < retracted.min_sequence;
+            // The new files come first, so `of_new` finds the same rows in them. Newer rows also change more often.
+            let files: Vec<_> = new.iter().filter(is_earlier).chain(old.iter().rev()).cloned().collect();
+            self.mask(layout, retracted, &files, allowance.merge_bytes / 2, masks)
+        };
+        self.files.iter().filter(|file| file.bucket == *bucket).map(mask).sum()
     }
 
     /// Adds a row to `masks` for each one in `retracted`. Gives how many had none.
@@ -255,12 +295,19 @@ fn rewrite(layout: &Layout, file: &DataFile, masks: &RowSets, syncs: &Syncs) -> 
     writer.finish()
 }
 
-/// The deletes of the live rows whose place the batch's soft-deleted ones take.
-pub fn replaced_by_soft_deletes(batch: &ChangeBatch, marker: &Marker) -> Result<Option<ChangeBatch>> {
-    let Some(marks) = KeptRows { marker: Some(marker.clone()), are_all: false }.marks(batch) else {
-        return Ok(None);
+/// Puts a delete of the live row before each soft-deleted one that takes its place.
+pub fn with_replaced_rows(batch: ChangeBatch, marker: &Marker) -> Result<ChangeBatch> {
+    let Some(marks) = KeptRows { marker: Some(marker.clone()), are_all: false }.marks(&batch) else {
+        return Ok(batch);
     };
-    let replaced = batch.clone().filter(|row| marks[row] && batch.kinds[row] == RowKind::Insert)?;
-    Ok((!replaced.is_empty())
-        .then(|| ChangeBatch { kinds: vec![RowKind::Delete; replaced.len()], ..replaced }))
+    let (mut rows, mut kinds) = (Vec::new(), Vec::new());
+    for (row, &kind) in batch.kinds.iter().enumerate() {
+        if marks[row] && kind == RowKind::Insert {
+            rows.push(row as u32);
+            kinds.push(RowKind::Delete);
+        }
+        rows.push(row as u32);
+        kinds.push(kind);
+    }
+    if rows.len() == batch.len() { Ok(batch) } else { Ok(ChangeBatch { kinds, ..batch.take(rows)? }) }
 }

@@ -12,6 +12,7 @@ use crate::data::{Records, SLICE_ROWS, gather};
 use crate::engine::Groups;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::layout::Layout;
+use crate::write::retractions::Retractions;
 
 /// Sorting needs about this much beside each row.
 pub const BYTES_TO_SORT_A_ROW: usize = 40;
@@ -54,9 +55,13 @@ pub struct Spill {
 
 impl BucketRows<'_> {
     /// As they came.
-    pub fn spill_unsorted(self, purpose: Purpose) -> Result<Spill> {
+    pub fn spill_unsorted(self, purpose: Purpose, matching: &Retractions) -> Result<Spill> {
         let is_retraction = |arrival: &u32| !self.layout.has_key() && self.kind(*arrival).is_retraction();
-        let (retracted, order): (Vec<_>, Vec<_>) = (0..self.rows.len() as u32).partition(is_retraction);
+        let mut order: Vec<_> = (0..self.rows.len() as u32).collect();
+        if order.iter().any(is_retraction) {
+            order = matching.uncancelled(self.layout, self.slices(&order))?.into_iter().collect();
+        }
+        let (retracted, order): (Vec<_>, Vec<_>) = order.into_iter().partition(is_retraction);
         let retractions =
             if retracted.is_empty() { Vec::new() } else { self.write(Purpose::Retractions, &retracted)? };
         Ok(Spill { data: self.write(purpose, &order)?, changelog: Vec::new(), retractions })
@@ -88,20 +93,23 @@ impl BucketRows<'_> {
         Ok(Spill { data: self.write(Purpose::Append, &order)?, changelog, ..Spill::default() })
     }
 
-    fn write(&self, purpose: Purpose, mut order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
+    fn write(&self, purpose: Purpose, order: &[u32]) -> Result<Vec<Arc<DataFile>>> {
         let mut writer = FileWriter::new(self.layout, &self.bucket, self.total_buckets, purpose, self.syncs);
-        while !order.is_empty() {
+        self.slices(order).try_for_each(|records| writer.write(&records?))?;
+        writer.finish()
+    }
+
+    fn slices(&self, mut order: &[u32]) -> impl Iterator<Item = Result<Records>> {
+        std::iter::from_fn(move || {
             let mut bytes = 0;
             let fits = |arrival: &&u32| {
                 let before = bytes;
                 bytes += self.row_bytes(**arrival);
                 before < SLICE_BYTES
             };
-            let (slice, rest) = order.split_at(order.iter().take(SLICE_ROWS).take_while(fits).count());
-            writer.write(&self.records(slice)?)?;
-            order = rest;
-        }
-        writer.finish()
+            let slice = order.split_off(..order.iter().take(SLICE_ROWS).take_while(fits).count())?;
+            (!slice.is_empty()).then(|| self.records(slice))
+        })
     }
 
     /// A key has one record in a file, so the records that mustn't be merged yet go into files of their own.

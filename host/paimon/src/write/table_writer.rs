@@ -165,7 +165,7 @@ impl TableWriter {
                 };
                 let (layout, batches, rows) =
                     (layout.clone(), batches.clone(), std::mem::take(&mut bucket.rows));
-                let syncs = self.syncs.clone();
+                let (syncs, matching) = (self.syncs.clone(), self.retractions.clone());
                 self.spilling.push(Task::spawn(move || {
                     let (layout, batches) = (&*layout, &batches[..]);
                     let work = BucketRows {
@@ -178,7 +178,7 @@ impl TableWriter {
                         syncs: &syncs,
                     };
                     match unsorted {
-                        Some(purpose) => work.spill_unsorted(purpose),
+                        Some(purpose) => work.spill_unsorted(purpose, &matching),
                         None => work.spill(logs_input),
                     }
                 }));

@@ -176,6 +176,8 @@ pub fn for_each(
     patterns: &str,
     each: impl Fn(&TableName) -> Result<()>,
 ) -> Result<()> {
-    let errors = at_least_one(warehouse, patterns)?.into_iter().filter_map(|name| each(&name).err());
+    let errors = at_least_one(warehouse, patterns)?
+        .into_iter()
+        .filter_map(|name| each(&name).err().map(|error| error.about_sink(&name)));
     Error::all_of(errors.collect()).map_or(Ok(()), Err)
 }

@@ -55,13 +55,21 @@ pub struct ChangesArgs {
 }
 
 pub fn scan(args: &ScanArgs) -> Result<()> {
+    args.rows.about_table(print_rows(args))
+}
+
+pub fn changes(args: &ChangesArgs) -> Result<()> {
+    args.rows.about_table(print_changes(args))
+}
+
+fn print_rows(args: &ScanArgs) -> Result<()> {
     let scan = args.rows.open(args.tag.clone().map_or(args.when.version(), Version::Tag))?;
     let Some(mut output) = Output::start(&args.rows, &scan, &[])? else { return Ok(()) };
     scan.each_batch(|batch| output.take(&batch, Vec::new()))?;
     output.finish()
 }
 
-pub fn changes(args: &ChangesArgs) -> Result<()> {
+fn print_changes(args: &ChangesArgs) -> Result<()> {
     // A tag may be named by digits, as a day is.
     let version = |text: &String| match text.parse() {
         Ok(id) if args.rows.open(Version::Tag(text.clone())).is_err() => Version::Snapshot(id),
@@ -81,6 +89,12 @@ pub fn changes(args: &ChangesArgs) -> Result<()> {
 }
 
 impl RowArgs {
+    /// A fix names the table that its error is about.
+    fn about_table(&self, outcome: Result<()>) -> Result<()> {
+        let name = self.table.parse()?;
+        outcome.map_err(|error| error.about_sink(&name))
+    }
+
     fn open(&self, version: Version) -> Result<Scan> {
         let options = ScanOptions { version, partitions: self.partition.clone(), ..ScanOptions::default() };
         Scan::open(&self.lake.warehouse()?, &self.table.parse()?, &options)

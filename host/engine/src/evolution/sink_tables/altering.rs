@@ -55,11 +55,33 @@ fn check_merging(step: &Alteration, actual: &Table, only_grows: bool) -> Result<
 }
 
 impl SinkTables {
+    /// The rebuild finds an old row's values by their columns' names, so only those have to follow.
+    pub(super) fn alter_before_rebuild(
+        &mut self,
+        name: &TableName,
+        alterations: Vec<Alteration>,
+    ) -> Result<()> {
+        for step in alterations.into_iter().filter(|step| matches!(step, Alteration::Rename { .. })) {
+            match self.sink.alter_table(name, &step) {
+                Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
+                // The new shape has that column anyway.
+                Err(_) => {}
+                Ok(()) => {
+                    let actual = self.sink.describe_table(name)?;
+                    self.note_open(Arc::new(actual))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// With `may_be_behind`, earlier alterations may have been left to a rebuild that's no longer needed.
     pub(super) fn alter(
         &mut self,
         wanted: &Arc<Table>,
         mut alterations: Vec<Alteration>,
         only_grows: bool,
+        may_be_behind: bool,
     ) -> Result<()> {
         let wanted = &self.with_own_keys(wanted)?;
         alterations.retain(|alteration| self.policy.applies(ChangeKind::of(alteration)));
@@ -88,6 +110,10 @@ impl SinkTables {
                 }
                 actual = self.sink.describe_table(name)?;
             }
+        }
+        if may_be_behind && self.made.contains(name) {
+            let found = differences(&actual, &spelled_as(&actual, wanted));
+            actual = self.expand(actual, &found, false, true)?;
         }
         let mut left = differences(&actual, &spelled_as(&actual, wanted));
         // A resnapshot follows, or it has been declined with a warning of its own.

@@ -148,10 +148,10 @@ impl SinkTables {
                 Some(kept) => self.reopen(&kept.clone(), &wanted).within_sink_table(&wanted.name),
                 None => self.open(&wanted).map(drop),
             },
-            Order::Alter { table, overwrites: Some(overwrites), .. }
+            Order::Alter { table, alterations, overwrites: Some(overwrites), .. }
                 if self.awaits_rebuild(&table, overwrites)? =>
             {
-                Ok(())
+                self.alter_before_rebuild(&table.name, alterations).within_sink_table(&table.name)
             }
             Order::Feed(name, feeding) => self.feed(&name, feeding).within_sink_table(&name),
             Order::ExpectEmpty(name, what) => {
@@ -159,9 +159,9 @@ impl SinkTables {
             }
             Order::OpenStaging(plan) => self.open_staging(&plan).within_sink_table(&plan.staging.original()),
             Order::DropStaging(name) => self.drop_staging(&name).within_sink_table(&name),
-            Order::Alter { table, alterations, only_grows, .. } => {
-                self.alter(&table, alterations, only_grows).within_sink_table(&table.name)
-            }
+            Order::Alter { table, alterations, only_grows, overwrites } => self
+                .alter(&table, alterations, only_grows, overwrites.is_some())
+                .within_sink_table(&table.name),
             Order::Truncate(name) => {
                 self.remove_rows(&name, ChangeKind::TruncateTable).within_sink_table(&name)
             }

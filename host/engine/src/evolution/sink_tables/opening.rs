@@ -29,6 +29,9 @@ pub struct TableRecord {
     /// Why a second copy of it must overwrite it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why_rows_count: Option<String>,
+    /// It has no key, and no rows but its sources', so an overwrite loses nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_keyless_mirror: bool,
 }
 
 /// A table that had rows when it was opened, which may not be all that its sources have.
@@ -128,6 +131,7 @@ impl SinkTables {
             has_left: false,
             zone,
             why_rows_count: self.why_rows_count(&actual),
+            is_keyless_mirror: was_made && self.mirrors_without_key(&actual),
         };
         if updated != record {
             self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
@@ -181,7 +185,7 @@ impl SinkTables {
 
     /// For a table that was dropped and made again, while this sink kept it.
     pub(super) fn reopen(&mut self, kept: &Table, wanted: &Arc<Table>) -> Result<()> {
-        self.alter(wanted, growth(kept, wanted), true)
+        self.alter(wanted, growth(kept, wanted), true, false)
     }
 
     fn create(&mut self, wanted: &Arc<Table>) -> Result<Arc<Table>> {
@@ -259,7 +263,7 @@ impl SinkTables {
 
     /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
     /// later, the differences may be those that the policy has left.
-    fn expand(
+    pub(super) fn expand(
         &mut self,
         actual: Table,
         found: &[Difference],
@@ -343,12 +347,19 @@ impl SinkTables {
         }
     }
 
+    fn mirrors_without_key(&self, actual: &Table) -> bool {
+        actual.primary_key.is_empty()
+            && self.sink.has_staging()
+            && self.feeding(&actual.name).kept_rows.are_none()
+    }
+
     /// After the table has got another key.
     pub(super) fn save_record(&mut self, actual: &Table, wanted: &Table) -> Result<()> {
         let fresh = TableRecord {
             was_made: self.made.contains(&actual.name),
             had_our_key: self.keyed_by_pipeline.contains(&actual.name),
             why_rows_count: self.why_rows_count(actual),
+            is_keyless_mirror: self.made.contains(&actual.name) && self.mirrors_without_key(actual),
             ..TableRecord::default()
         };
         let record = TableRecord { zone: self.check_zone(actual, wanted, &fresh)?, ..fresh };

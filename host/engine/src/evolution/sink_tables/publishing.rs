@@ -114,6 +114,8 @@ impl SinkTables {
         let asks_if_emptied = !is_requested
             && reason.urgency == Urgency::Now
             && !self.policy.applies(ChangeKind::TruncateTable);
+        // The router counts the resnapshot as done by now, and damaged files mustn't stand in its way.
+        self.sink.expect_overwrite(&original, overwrites);
         self.claim(&original, overwrites || !kept_rows.are_all)?;
         let staging =
             Staging { overwrites, kept_rows, reports_old_rows, reports_extra_rows, ..plan.staging.clone() };
@@ -121,6 +123,7 @@ impl SinkTables {
             &staging,
             &mut ExtraRowPolicy { plan, zone: &self.zone, asks, asks_if_emptied, forward },
         )?;
+        self.sink.expect_overwrite(&original, self.feeding(&original).will_overwrite);
         let actual = self.sink.describe_table(&original)?;
         self.save_record(&actual, &staging.table)?;
         self.row_counts.forget(&original);

@@ -8,6 +8,7 @@ use inlet_core::{
 };
 
 use super::SinkTables;
+use crate::evolution::Expansion;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
 use crate::routing::Deletion;
 use crate::state::{RECEIPTS, UPKEEP};
@@ -95,7 +96,11 @@ impl SinkTables {
             // A table that was there before may have a key of its own on purpose.
             Difference::Key { kind: "primary", ours, .. } => match ours.is_empty() {
                 true => self.has_lost_key(actual, wanted),
-                false => self.made.contains(&actual.name) || !keeps_rows_apart(actual, wanted),
+                false => {
+                    self.made.contains(&actual.name)
+                        || !keeps_rows_apart(actual, wanted)
+                        || overwrites && matches!(self.policy.expansion, Expansion::Check | Expansion::Expand)
+                }
             },
             Difference::Narrow { theirs, ours } => {
                 let is_key = actual.column_names(&actual.identity()).contains(&theirs.name);

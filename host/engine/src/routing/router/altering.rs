@@ -81,7 +81,10 @@ impl Router {
             let has_new_key =
                 !is_merged && was.source_key_ids() != plan.source_key_ids() && !own.primary_key.is_empty();
             let is_key_retyped = new.identity().into_iter().map(|index| &new.columns[index]).any(|column| {
-                old.column(&column.name).is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
+                let renamed = || old.columns.iter().find(|old| !is_merged && old.id == column.id);
+                old.column(&column.name)
+                    .or_else(renamed)
+                    .is_some_and(|old| old.data_type.arrow() != column.data_type.arrow())
             });
             // A key that's only dropped waits for its successor, but the sink can't follow these changes.
             let has_lost_key_column = !is_merged
@@ -92,9 +95,16 @@ impl Router {
                         .find(|column| column.id == old.columns[index].id)
                         .is_none_or(|column| column.nullable)
                 });
+            // The sink may still have a key that was dropped earlier, and these may be about its columns.
+            let may_strain_former_key = !is_merged
+                && new.primary_key.is_empty()
+                && self.syncs.is_pending(&own.name)
+                && applied.iter().any(|it| {
+                    matches!(it, Alteration::Retype(..) | Alteration::AllowNull(_) | Alteration::Drop(_))
+                });
             if self.rules.settings.backfills
                 && self.resnapshots.are_possible
-                && (has_new_key || is_key_retyped || has_lost_key_column)
+                && (has_new_key || is_key_retyped || has_lost_key_column || may_strain_former_key)
             {
                 causes.push((
                     own.name.clone(),
