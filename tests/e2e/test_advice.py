@@ -193,14 +193,12 @@ def remove_data_file(table):
     return path
 
 
-def test_the_commands_that_read_a_damaged_table_name_it_in_their_fix(db, pipeline):
+def test_verify_names_a_damaged_table_in_its_fix(db, pipeline):
     db.create_items()
     pipeline.catch_up()
     remove_data_file(pipeline.table())
     db.execute("UPDATE items SET stock = 0")
     pipeline.catch_up()
-    scanned = run_inlet("table", "scan", f"{db.name}.items", "--pipeline", pipeline.file)
-    scanned.failed(1, f"resnapshot {db.name}.items --overwrite")
     compared = run_inlet("verify", pipeline.file)
     paste(fixes_in(compared.stdout + compared.stderr)[0])
     pipeline.catch_up()

@@ -419,7 +419,7 @@ def test_without_credentials_nothing_is_sent(db, in_bucket, proxy):
         ("warehouse", "s3://key:hunter2@bucket/lake", "bucket's name"),
         ("warehouse", "oss://key.id:hunter2@bucket/lake", "bucket's name"),
         ("warehouse", "oss://lake.cn-hangzhou.oss-dls.aliyuncs.com/lake", "OSS-HDFS"),
-        ("s3.connection.timeout", "2d", "at most 1d"),
+        ("s3.connection.timeout", "2d", "to 1d"),
         ("security.kerberos.login.keytab", "a.keytab", "Kerberos"),
         ("hadoop.hadoop.security.authentication", "kerberos", "Kerberos"),
         ("s3.encryption.key", "hunter2", "default encryption"),

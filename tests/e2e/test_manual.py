@@ -58,9 +58,10 @@ sink:
   catalog.properties.warehouse: lake
 """
 
-# Blocks that show output or a diagram.
+# Blocks that show output, a diagram, or another program's file.
 ILLUSTRATIONS = {
     ("docs/architecture.md", "Architecture", ""),
+    ("docs/buckets.md", "Amazon's credentials", "ini"),
     ("docs/from-flink-cdc.md", "Taking over Flink's tables", "text"),
 }
 # The SDKs' pages show parts of a plugin, which don't compile alone.

@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from support.ddl_with_rows import attempt
+from support.outcomes import follow_fix
 from support.readers import assert_both_read, assert_keyed, assert_no_second_copy
 from support.resnapshot import resnapshot
 from support.seeds import seeds
@@ -40,8 +41,8 @@ MIGRATIONS = {
     "next_one": (", UNIQUE (a), UNIQUE (b)", ["ALTER TABLE {} DROP INDEX a"], ["b"]),
     "grown": (", UNIQUE u (a)", ["ALTER TABLE {} DROP KEY u, ADD UNIQUE u (a, b)"], ["a", "b"]),
     "outranked": (", UNIQUE (a)", ["ALTER TABLE {} ADD PRIMARY KEY (b)"], ["b"]),
-    "heir": (", PRIMARY KEY (b), UNIQUE (a)", ["ALTER TABLE {} DROP PRIMARY KEY"], ["a"]),
-    "heirless": (", PRIMARY KEY (a)", ["ALTER TABLE {} DROP PRIMARY KEY"], []),
+    "beside": (", PRIMARY KEY (b), UNIQUE (a)", ["ALTER TABLE {} DROP PRIMARY KEY"], []),
+    "alone": (", PRIMARY KEY (a)", ["ALTER TABLE {} DROP PRIMARY KEY"], []),
 }
 
 
@@ -118,8 +119,9 @@ def test_the_key_follows_its_columns(db, pipeline):
     pipeline.catch_up()
 
     assert_keyed(pipeline, "renamed", ["code"])
-    assert_keyed(pipeline, "shortened", ["a"])
-    assert_keyed(pipeline, "removed", [])
+    for name, key in {"shortened": ["a"], "removed": []}.items():
+        assert pipeline.table(name).schema()["primaryKeys"] == key
+        assert_equals_source(db, pipeline.table(name))
 
 
 def test_an_index_that_is_made_again_leaves_the_table_as_it_is(db, pipeline):
@@ -151,14 +153,17 @@ def test_rules_that_cannot_keep_the_key_leave_the_table_without_one(db, pipeline
     assert_both_read(pipeline.table("left_out"), [{"b": "x", "n": 11}, {"b": "w", "n": 20}])
 
 
-def test_shards_keep_every_row_when_only_one_has_a_unique_key(db, pipeline):
+def test_a_shard_without_the_others_key_stops_their_table_at_equal_rows(db, pipeline):
     create(db, "items_0", f"{COLUMNS}, UNIQUE (a)")
     db.execute(f"CREATE TABLE items_1 ({COLUMNS})")
     pipeline.add_route("items_[01]", "items")
     pipeline.catch_up()
     change(db, "items_0")
     db.insert("items_1", [(7, "twin", 0)] * 2)
-    pipeline.catch_up()
+    stopped = pipeline.attempt().failed(1, "items_1 has none")
+
+    db.execute("DELETE FROM items_1 LIMIT 1", "ALTER TABLE items_1 ADD UNIQUE (a)")
+    follow_fix(pipeline, stopped, "resnapshot")
     assert_both_read(pipeline.table(), db.rows("items_0") + db.rows("items_1"))
 
 

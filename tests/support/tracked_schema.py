@@ -41,7 +41,7 @@ def assert_tracked(db: Database, state: Path, databases: Sequence[str]) -> None:
         found_columns, found_key, found_default = found[name]
         if found_default != default:
             faults.append(f"{name}: the default is {default}, and is tracked as {found_default}")
-        if found_key != key:
+        if found_key != key and (key or set(found_key) not in _unique_keys(db, name)):
             faults.append(f"{name}: the key is {key}, and is tracked as {found_key}")
         if [column[0] for column in columns] != [column[0] for column in found_columns]:
             faults.append(f"{name} has {columns},\n  and is tracked as {found_columns}")
@@ -148,3 +148,16 @@ def _kind(data_type: str, column_type: str) -> object:
     if data_type.endswith(("text", "blob")):
         return data_type[-4:].title()
     return "Geometry" if geometry.is_spatial(data_type) else data_type.title()
+
+
+def _unique_keys(db: Database, table: str) -> list[set[str]]:
+    """Those of whole NOT NULL columns, any of which may stand in for a primary key."""
+    keys: dict[str, set[str]] = {}
+    for index, column in db.query(
+        "SELECT index_name, IF(nullable = 'YES' OR sub_part, '', column_name)"
+        " FROM information_schema.statistics"
+        " WHERE table_schema = %s AND BINARY table_name = %s AND NOT non_unique",
+        *table.split(".", 1),
+    ):
+        keys.setdefault(index, set()).add(column)
+    return list(keys.values())

@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use inlet_core::units::parse_duration;
+use inlet_core::units::duration_in;
 use parking_lot::Mutex;
 use ureq::config::Config;
 use ureq::http::uri::Authority;
@@ -89,9 +89,7 @@ pub fn is_proxys_fault(error: &Error) -> bool {
 
 /// A setting for how long a server is waited for.
 pub fn parse_wait(text: &str) -> inlet_core::Result<Duration> {
-    Some(parse_duration(text)?).filter(|wait| *wait <= LONGEST_WAIT).ok_or_else(|| {
-        inlet_core::Error::definition("it's longer than a day").with_fix("write a duration of at most 1d")
-    })
+    duration_in("0s", "1d")(text)
 }
 
 /// The text as a URL without a slash at its end, if it's an HTTP server's, with no user, query or fragment.

@@ -99,7 +99,7 @@ impl Live {
             gone.remove(&definition.name);
             let (table, is_new) = match tables.adrift(&definition.name) {
                 Some(old) => {
-                    let definition = definition.succeeding(old);
+                    let definition = tables.widened(definition.succeeding(old));
                     effects.push(Effect::Alter(definition.clone()));
                     (tables.capture(definition), false)
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inlet_core::units::{parse_duration, parse_size};
+use inlet_core::units::{parse_duration, size_in};
 use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, SHARED_KEYS, Selector, Zone};
 
 use crate::evolution;
@@ -108,7 +108,7 @@ impl Settings {
             backfills: options.is_on(BACKFILL),
             shared_keys: options.parsed(SHARED_KEYS, Selector::parse),
             budget: MemoryBudget {
-                bytes: options.parsed("memory.budget", parse_budget).unwrap_or(MIN_BUDGET),
+                bytes: options.parsed("memory.budget", size_in("1mb", "8388607tb")).unwrap_or(MIN_BUDGET),
             },
             zone_mention: zone.as_ref().map(|_| options.mention(ZONE)),
             zone: zone.unwrap_or_else(Zone::system),
@@ -128,11 +128,4 @@ fn parse_interval(text: &str) -> Result<Duration> {
             Error::definition(format!("`{text}` is out of range"))
                 .with_fix("write a duration from 10ms to 7d, with its unit: a bare number is milliseconds")
         })
-}
-
-fn parse_budget(text: &str) -> Result<usize> {
-    Some(parse_size(text)?).filter(|&bytes| bytes >= MIN_BUDGET).ok_or_else(|| {
-        Error::definition(format!("`{text}` is too little"))
-            .with_fix("write a size of 1mb or more, such as 512mb")
-    })
 }

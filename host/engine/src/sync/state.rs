@@ -40,7 +40,7 @@ pub struct Reason {
     pub can_queue: bool,
     /// A stretch of the table's log was never read, and may have had a TRUNCATE.
     pub has_unread_log: bool,
-    /// The columns whose values are now under another name, so that nothing is lost with them.
+    /// The columns whose values are now under another name, or were to be dropped, so that nothing is lost with them.
     pub renamed: BTreeSet<String>,
 }
 

@@ -59,19 +59,21 @@ impl Widening {
 
     pub fn apply_to(&self, table: &mut TableDefinition) {
         let columns = self.columns.lock();
-        let mut has_lost_key = false;
+
         for column in table.columns.iter_mut().filter(|_| !columns.is_empty()) {
             let is_noted =
                 || columns.contains(&(self.address.clone(), table.name.clone(), column.name.to_lowercase()));
             match column.kind {
                 ColumnKind::TinyFlag => column.holds_numbers |= is_noted(),
-                ColumnKind::Date | ColumnKind::DateTime(_) | ColumnKind::Timestamp(_) if is_noted() => {
-                    has_lost_key |= !std::mem::replace(&mut column.holds_zero_dates, true);
+                ColumnKind::Date | ColumnKind::DateTime(_) | ColumnKind::Timestamp(_) => {
+                    column.holds_zero_dates |= is_noted()
                 }
                 _ => {}
             }
         }
-        if has_lost_key && table.lacks_declared_key() {
+        if table.lacks_declared_key()
+            && table.primary_key.iter().any(|&index| table.columns[index].holds_zero_dates)
+        {
             let former = table.key_ids();
             table.primary_key.clear();
             table.choose_key(&former);

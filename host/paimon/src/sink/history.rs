@@ -36,11 +36,15 @@ impl PaimonSink {
     }
 
     pub(super) fn take_up_receipts(&mut self, receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
+        let mut recovered = Vec::new();
         for (name, receipt) in receipts {
             let receipt = decode_state::<Receipt>(receipt)?.followed_by(self.receipts.get(name));
-            self.receipts.insert(name.clone(), receipt);
+            recovered.extend(self.receipts.insert(name.clone(), receipt).map(|newer| (name.clone(), newer)));
         }
-        self.check_receipts_of(&receipts.iter().map(|(name, _)| name).collect::<Vec<_>>())
+        self.check_receipts_of(&receipts.iter().map(|(name, _)| name).collect::<Vec<_>>())?;
+        // A checkpoint that only alters the table stores its receipt again.
+        self.receipts.extend(recovered);
+        Ok(())
     }
 
     /// On S3 without a catalog, Java may overwrite a snapshot just after we've made it, and no later commit may notice.

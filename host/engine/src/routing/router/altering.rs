@@ -106,10 +106,16 @@ impl Router {
                 && self.resnapshots.are_possible
                 && (has_new_key || is_key_retyped || has_lost_key_column || may_strain_former_key)
             {
-                causes.push((
-                    own.name.clone(),
-                    Reason::new(format!("{name}: its key has changed"), Initiator::Backfill, Urgency::Now),
-                ));
+                let dropped = applied
+                    .iter()
+                    .filter_map(|it| if let Alteration::Drop(name) = it { Some(name.clone()) } else { None });
+                let reason = Reason {
+                    // A table stands still for its rebuild, and this change may make that needless.
+                    deletes: self.syncs.get(&own.name).running().is_some(),
+                    renamed: dropped.filter(|_| !keeps_columns).collect(),
+                    ..Reason::new(format!("{name}: its key has changed"), Initiator::Backfill, Urgency::Now)
+                };
+                causes.push((own.name.clone(), reason));
             }
             if !Arc::ptr_eq(old, &new) {
                 orders.push(self.order_alterations(alterations, new, is_merged)?);

@@ -9,7 +9,7 @@ use super::Router;
 use crate::evolution::{Order, ResnapshotPlan};
 use crate::routing::Deletion;
 use crate::routing::plan::TablePlan;
-use crate::sync::{Initiator, Reason};
+use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {
     pub(super) fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<Order> {
@@ -77,6 +77,19 @@ impl Router {
             .reduce(Deletion::and)
             .unwrap_or(Deletion::Removes);
         let reason = running.map_or_else(|| Reason::requested(false), |running| running.reason.clone());
+        let is_keyless = |plan: &&&Arc<TablePlan>| plan.output.primary_key.is_empty();
+        let lacks_rows = (reason.initiator, reason.urgency) == (Initiator::Automatic, Urgency::Recurring);
+        // A staging table keeps the shards apart, but not one shard's rows.
+        if let Some(keyless) = plans.iter().find(is_keyless).filter(|_| lacks_rows && target.may_share_keys)
+            && !plans.iter().all(|plan| is_keyless(&plan))
+        {
+            let (source, key) = (&keyless.source.name, table.column_names(&table.primary_key).join(", "));
+            return Err(Error::fatal(format!(
+                "{sink} has the key ({key}), and {source} has none, so its rows overwrite each other"
+            ))
+            .with_fix(format!("give {source} that key in MySQL, or route it elsewhere, and run {COPY_AGAIN}"))
+            .about_sink(sink));
+        }
         Ok(ResnapshotPlan {
             may_share_keys: target.may_share_keys
                 && target.sources.len() > 1
