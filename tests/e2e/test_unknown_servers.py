@@ -80,7 +80,9 @@ def test_a_status_variable_or_collation_that_is_unknown_stops_nothing(
 @pytest.mark.parametrize("made", ["before the run", "during the run"])
 def test_the_row_id_that_alibaba_rds_hides_is_left_out(db, pipeline, disguise, made):
     """It's the last column of a table without a key, and only the logged rows have it."""
-    disguise(without_rows_that_have(ROW_ID))
+    proxy = disguise(without_rows_that_have(ROW_ID))
+    # RDS has such a variable.
+    proxy.aliases[b"show_ipk_info"] = b"log_bin_index"
     db.create_items()
     if made == "during the run":
         pipeline.catch_up()

@@ -342,9 +342,8 @@ def test_a_paused_table_is_never_called_equal(db, pipeline):
     db.execute("CREATE TABLE visits (page INT)", "INSERT INTO visits VALUES (1)")
     pipeline.settings["on-table-error"] = "pause"
     pipeline.catch_up()
-    db.execute("DELETE FROM visits")
+    db.execute("TRUNCATE visits")
     pipeline.attempt().failed(1, "paused")
-
     found = Verification(pipeline)
 
     assert (found.ok, found.verdicts) == (False, {"items": "equal", "visits": "failed"})

@@ -44,6 +44,7 @@ class Database:
         [(_, table)] = self.query(f"SHOW CREATE TABLE {alter.split()[2]}")
         columns = re.findall(r"^  `(.+?)` (.+?),?$", table, re.MULTILINE)
         definitions = {name.lower(): definition for name, definition in columns}
+
         def change(names: re.Match[str]) -> str:
             # For a column that doesn't exist, the server gives the error.
             return f"CHANGE {names[1]} {names[2]} {definitions.get(names[1].lower(), 'INT')}"

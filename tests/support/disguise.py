@@ -17,10 +17,14 @@ _KIND, _SIZE, _STATUS_SIZE, _STATUS = 5, 10, 31, 33
 
 
 class Disguise:
-    """Relays `port` to the server, for clients without TLS. `changes` counts changed packets."""
+    """Relays `port` to the server, for clients without TLS. `changes` counts changed packets.
+
+    In queries, each key of `aliases` is replaced by its value, which must be as long.
+    """
 
     def __init__(self, server_port: int, rewrite: Rewrite) -> None:
         self.changes = 0
+        self.aliases: dict[bytes, bytes] = {}
         self._server_port = server_port
         self._rewrite = rewrite
         self._listener = socket.create_server((HOST, 0))
@@ -45,7 +49,7 @@ class Disguise:
             server.makefile("rb") as packets,
         ):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            threading.Thread(target=_forward, args=(client, server), daemon=True).start()
+            threading.Thread(target=self._forward, args=(client, server), daemon=True).start()
             left_out = 0
             while len(header := packets.read(4)) == 4:
                 packet, number = packets.read(_number(header, 0, 3)), header[3]
@@ -59,6 +63,15 @@ class Disguise:
                     size = len(changed).to_bytes(3, "little")
                     client.sendall(size + bytes([(number - left_out) % 256]) + changed)
             client.shutdown(socket.SHUT_RDWR)
+
+    def _forward(self, client: socket.socket, server: socket.socket) -> None:
+        with suppress(OSError):
+            while data := client.recv(65536):
+                for name, alias in self.aliases.items():
+                    data = data.replace(name, alias)
+                server.sendall(data)
+        with suppress(OSError):
+            server.shutdown(socket.SHUT_RDWR)
 
 
 def greeting_as(version: str) -> Rewrite:
@@ -92,11 +105,3 @@ def _is_event(packet: bytes) -> bool:
 
 def _number(data: bytes, at: int, size: int) -> int:
     return int.from_bytes(data[at : at + size], "little")
-
-
-def _forward(source: socket.socket, target: socket.socket) -> None:
-    with suppress(OSError):
-        while data := source.recv(65536):
-            target.sendall(data)
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_RDWR)
