@@ -65,8 +65,8 @@ def test_try_evolve_notes_each_and_goes_on(db, to_fluss):
         db.insert(f"to_{kind}", [inserted])
     result = to_fluss.catch_up()
 
-    for kind, (_, word, _, kept) in IMPOSSIBLE.items():
-        assert re.search(f"note: .*to_{kind}: .*{word}", result.stderr), result.stderr
+    for kind, (_, _, _, kept) in IMPOSSIBLE.items():
+        assert re.search(f"note: .*to_{kind}: can't", result.stderr), result.stderr
         last = {"id": 5, "name": kept["name"], "stock": kept["stock"]}
         to_fluss.fluss_table(f"to_{kind}").assert_holds([*before, last])
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from support.inlet import run_inlet
-from support.outcomes import assert_selects, assert_settled, follow_fix, paste
+from support.outcomes import assert_selects, assert_settled, follow_fix
 from support.resnapshot import back_in_step, copying_again, out_of_step, unreadable
 from support.status import wait_for_status
 from support.verify import Verification

@@ -237,6 +237,11 @@ def test_an_overwrite_may_be_asked_for_before_a_new_key_is_seen(db, pipeline):
 
 
 def test_a_pattern_may_include_a_table_whose_overwrite_was_asked_for(db, pipeline, twins):
+    rule = {
+        "projection": r"\*, __data_event_type__ AS op",
+        "converter-after-transform": "SOFT_DELETE",
+    }
+    pipeline.add_transform("visits", rule)
     db.create_items("parts")
     pipeline.catch_up()
 

@@ -214,7 +214,8 @@ def test_a_plugins_limits_state_their_bounds_and_work_at_the_top(db, pipeline):
 
 def test_a_buckets_timeout_states_its_bounds_and_works_at_the_top(db, pipeline, bucket):
     pipeline.use_bucket(bucket, state=False)
-    set_to_its_most(pipeline, pipeline.sink, "catalog.properties.s3.connection.timeout", DURATIONS)
+    key = "catalog.properties.s3.connection.timeout"
+    set_to_its_most(pipeline, pipeline.sink, key, (*DURATIONS, "2d"))
     assert_works(db, pipeline)
 
 

@@ -84,7 +84,7 @@ def test_each_layout_changes_in_one_step_and_goes_on(db, pipeline, flags):
             assert_same_rows(replay(table.changelog(), ["id"]), rows, name)
 
 
-def test_tables_that_merge_or_append_need_overwrite(db, pipeline):
+def test_tables_that_merge_need_overwrite(db, pipeline):
     names = [*MERGING, "appended"]
     db.execute("CREATE TABLE appended (id INT, name VARCHAR(200), stock INT)")
     for name, options in MERGING.items():
@@ -99,11 +99,11 @@ def test_tables_that_merge_or_append_need_overwrite(db, pipeline):
     for name in names:
         unlogged(db, f"DELETE FROM {name} WHERE id = 0", f"UPDATE {name} SET stock = NULLIF(id, 1)")
 
-    for name in names:
+    for name in MERGING:
         resnapshot(pipeline, name, run=run).failed(2, name, "--overwrite")
-    resnapshot(pipeline, r"\.*", run=run).failed(2, "--overwrite")
+    resnapshot(pipeline, r"\.*", run=run).failed(2, *MERGING, "--overwrite")
     assert "copying again" not in run.stop().stderr
-    for name in names:
+    for name in MERGING:
         resnapshot(pipeline, name).failed(2, name, "--overwrite")
     resnapshot(pipeline, r"\.*", "--overwrite").succeeded()
     pipeline.catch_up()

@@ -58,6 +58,22 @@ def test_vectors_arrive_as_bytes(db, pipeline, level):
         assert_as_shown(db, table, pipeline.table(table).rows())
 
 
+@pytest.mark.servers("mariadb", "mariadb-11.8")
+@pytest.mark.parametrize("key", ["PRIMARY KEY", ""], ids=["keyed", "keyless"])
+def test_generated_columns_follow_updates_and_deletes(db, pipeline, key):
+    generated = "twice INT AS (n * 2) VIRTUAL, thrice INT AS (n * 3) STORED"
+    db.execute(f"CREATE TABLE items (id INT {key}, n INT, {generated})")
+    pipeline.catch_up()
+    db.execute(
+        "INSERT INTO items (id, n) VALUES (1, 1), (2, 2), (3, 3)",
+        "UPDATE items SET n = 7, id = 4 WHERE id = 1",
+        "DELETE FROM items WHERE id = 2",
+    )
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+    assert_settled(pipeline)
+
+
 @pytest.fixture
 def protected(db, pipeline):
     """A foreign key protects `parent`, and nothing protects `first` and `last`."""

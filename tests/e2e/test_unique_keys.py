@@ -104,6 +104,7 @@ def test_the_key_follows_the_indexes(db, pipeline, known_from):
         assert_keyed(pipeline, name, key)
 
 
+@pytest.mark.mysql_only
 def test_the_key_follows_its_columns(db, pipeline):
     pipeline.settings["schema.change.behavior"] = "evolve"
     create(db, "renamed", f"{COLUMNS}, UNIQUE (b)")

@@ -39,8 +39,8 @@ pub trait Source: Send {
     }
 
     /// Reports all that would stop a run, and gives the other selected tables if it can list them.
-    /// It changes nothing.
-    fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>>;
+    /// It changes nothing. `backfills` is as in `SourceContext`.
+    fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>>;
 
     /// Makes `run` safe beside the pipeline that has this state: it streams on from there, and copies only what the
     /// outlet wants. Gives the tables whose rows the sinks can't be expected to have.

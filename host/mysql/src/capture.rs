@@ -151,6 +151,11 @@ impl Handler for Capture {
     fn rows(&mut self, event: RowsEvent<'_>, commit_time: i64) -> Result<()> {
         let format = self.format_of(event.table_id)?.filter(|_| !self.skipped.rows.contains(&event.kind));
         let Some(format) = format.cloned() else { return Ok(()) };
+        if format.lacks_only_generated_columns(&event) {
+            let why = "the server has logged an update or a delete without its generated columns";
+            self.tables.note_recurring(format.table.table.name.clone(), why);
+            return Ok(());
+        }
         if let Err(error) = format.check_whole_rows(&event) {
             return self.tables.pardon(&format.table.table.name, error).map(|()| self.pass_over_adrift());
         }

@@ -135,9 +135,9 @@ pub fn logs_cascades(connection: &mut Connection) -> Result<bool> {
 
 /// The statement needs the same privilege as reading the binlog, and has no effect.
 pub fn check_may_replicate(connection: &mut Connection) -> Result<()> {
-    // There it needs another.
+    // There, the list of replicas needs a privilege that we don't ask for.
     if connection.flavor.is_mariadb {
-        return Ok(());
+        return connection.query("SHOW MASTER STATUS").map(drop);
     }
     connection
         .query(if connection.flavor.is_mysql_from((8, 0, 22)) { "SHOW REPLICAS" } else { "SHOW SLAVE HOSTS" })

@@ -113,7 +113,7 @@ impl Source for MySqlSource {
         Ok(vec![(0, Box::new(Self(config)))])
     }
 
-    fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
+    fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
         let Input::Server(config) = &self.0.input else { return None };
         let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
         tables.take_unannounced();
@@ -122,10 +122,10 @@ impl Source for MySqlSource {
             survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
         // It's no error once a new copy of all tables has been asked for.
         match saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved)) {
-            Some(Ok(Some(Gap::Purged(gap)))) => report.note(Error::fatal(format!(
-                "{gap}. A run copies the tables again by itself, unless `schema.change.backfill` is false"
-            ))),
-            Some(Ok(Some(Gap::Other(gap)))) => report.warn(gap),
+            Some(Ok(Some(Gap::Purged(gap)))) if backfills => {
+                report.note(Error::fatal(format!("{gap}. A run copies the tables again by itself")))
+            }
+            Some(Ok(Some(Gap::Purged(gap) | Gap::Other(gap)))) => report.warn(gap),
             _ => {}
         }
         tables.server = Some(Server { link: link.sibling(), info, copies: false });

@@ -57,13 +57,14 @@ impl Check<'_> {
         let Self { rules, source, unopened, outputs, state, owner, is_offline } = self;
         report.ok(owner.record_in(&state));
         report.ok(rules.plugins.restore(&state));
-        let source_state = state.entries_under(SOURCE);
+        let (source_state, backfills) = (state.entries_under(SOURCE), rules.settings.backfills);
         let resumed =
             source.and_then(|source| report.ok(source.saved_tables(&source_state))).unwrap_or_default();
-        let mut listed =
-            source.filter(|_| !is_offline).and_then(|source| source.inspect(&source_state, report));
+        let mut listed = source
+            .filter(|_| !is_offline)
+            .and_then(|source| source.inspect(&source_state, backfills, report));
         if let Some((listed, source)) = listed.as_mut().zip(unopened) {
-            listed.extend(source.inspect(&StateEntries::new(), report).unwrap_or_default());
+            listed.extend(source.inspect(&StateEntries::new(), backfills, report).unwrap_or_default());
         }
 
         let mut names: Vec<_> =

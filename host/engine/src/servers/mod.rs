@@ -122,9 +122,9 @@ impl Source for Servers {
         Ok(all)
     }
 
-    fn inspect(&self, state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
+    fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
         let inspect = |Seat { server, lane, source, .. }: &Seat<dyn Source>| {
-            let tables = source.inspect(&state_of(lane.as_deref(), *server, state), report)?;
+            let tables = source.inspect(&state_of(lane.as_deref(), *server, state), backfills, report)?;
             Some(tables.iter().map(|table| numbered(*server, table)).collect::<Vec<_>>())
         };
         // All are asked, whichever fail.

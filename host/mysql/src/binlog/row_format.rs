@@ -23,6 +23,7 @@ pub struct RowFormat {
     cells: Vec<Cell>,
     /// Each is a BIGINT after the others: MariaDB's hash for a UNIQUE key, or Alibaba's row id.
     hidden_columns: usize,
+    may_lack_generated_columns: bool,
     /// Neither the catalog nor the binlog gives every label of an ENUM or a SET, so only a SELECT shows its values.
     pub lacks_labels: bool,
 }
@@ -112,7 +113,9 @@ impl RowFormat {
             .iter()
             .zip(&map.columns)
             .any(|(tracked, logged)| tracked.has_unsure_labels && logged.name.is_none());
-        Ok(Self { cells, hidden_columns, lacks_labels, table })
+        let may_lack_generated_columns =
+            map.is_mariadb && table.definition.columns.iter().any(|column| column.is_generated);
+        Ok(Self { cells, hidden_columns, may_lack_generated_columns, lacks_labels, table })
     }
 
     pub fn columns(&self) -> usize {
@@ -127,6 +130,18 @@ impl RowFormat {
         }
         Err(Error::fatal(format!("{}: a change was logged without all its columns", self.table.table.name))
             .with_fix(format!("set binlog_row_image = FULL in every session, and {COPY_AGAIN}")))
+    }
+
+    /// MariaDB 11.8 leaves them out of updates and deletes, whatever `binlog_row_image` says.
+    pub fn lacks_only_generated_columns(&self, event: &RowsEvent<'_>) -> bool {
+        if !self.may_lack_generated_columns || event.columns != self.columns() {
+            return false;
+        }
+        let is_missing = |index: &usize| {
+            event.present.chunks(event.columns.div_ceil(8)).any(|present| !bit(present, *index))
+        };
+        let mut missing = (0..self.cells.len()).filter(is_missing).peekable();
+        missing.peek().is_some() && missing.all(|index| self.table.definition.columns[index].is_generated)
     }
 
     /// How many hidden columns each of a row's images has. MariaDB 11 leaves them out of updates and deletes.

@@ -19,6 +19,8 @@ pub const CONSTRAINTS: &[&str] = &[
     "SPATIAL",
     "CHECK",
     "PERIOD FOR",
+    "VECTOR INDEX",
+    "VECTOR KEY",
 ];
 
 #[derive(Debug, Default, PartialEq)]

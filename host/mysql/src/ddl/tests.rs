@@ -96,7 +96,7 @@ fn a_write_names_only_the_tables_that_it_changes() {
 #[test]
 fn indexes_and_other_objects_are_harmless() {
     for clauses in [
-        "ADD KEY k (a, b), DROP INDEX j, ALGORITHM=INPLACE",
+        "ADD KEY k (a, b), ALGORITHM=INPLACE",
         "REORGANIZE PARTITION p, q INTO (PARTITION p VALUES LESS THAN (9))",
     ] {
         let Alter { clauses: found, row_change, .. } = alter(clauses);

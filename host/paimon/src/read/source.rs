@@ -106,7 +106,7 @@ impl Source for PaimonSource {
         false
     }
 
-    fn inspect(&self, _state: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
+    fn inspect(&self, _state: &StateEntries, _backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
         Some(report.ok(self.open_tables())?.iter().map(|scan| scan.table().clone()).collect())
     }
 

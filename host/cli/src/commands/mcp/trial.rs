@@ -170,7 +170,7 @@ impl Source for Scoped {
         Ok(Vec::new())
     }
 
-    fn inspect(&self, _: &StateEntries, report: &Report) -> Option<Vec<Arc<Table>>> {
+    fn inspect(&self, _: &StateEntries, _: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
         report.ok(self.0.obstacles())?.into_iter().for_each(|error| report.error(error));
         let names = report.ok(self.0.names())?;
         if names.is_empty() {
