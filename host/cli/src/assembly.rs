@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inlet_core::options::{Node, choose};
 use inlet_core::{Error, Key, Mention, Options, Report, Result, Selection, Source, Start, TableName, Within};
 use inlet_engine::{
-    Definition, Files, Inputs, Output, Owner, Patience, Rules, SOURCE_ID, Servers, Settings, shards,
+    Definition, Files, Inputs, Output, Owner, RetryPolicy, Rules, SOURCE_ID, Servers, Settings, shards,
 };
 use inlet_mysql::MySqlSource;
 use inlet_paimon::{CATALOG_KEYS, PaimonSource, Warehouse};
@@ -35,8 +35,8 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn assemble(args: &PipelineArgs, patience: Patience, report: &Report) -> Option<Self> {
-        Self::assemble_from(args, None, &Files::default(), patience, report)
+    pub fn assemble(args: &PipelineArgs, retry_policy: RetryPolicy, report: &Report) -> Option<Self> {
+        Self::assemble_from(args, None, &Files::default(), retry_policy, report)
     }
 
     /// A draft stands in for the file.
@@ -44,7 +44,7 @@ impl Parts {
         args: &PipelineArgs,
         draft: Option<Node>,
         files: &Files,
-        patience: Patience,
+        retry_policy: RetryPolicy,
         report: &Report,
     ) -> Option<Self> {
         let inputs = Inputs {
@@ -80,13 +80,14 @@ impl Parts {
         let state_root = report.ok(state(args, &storage, is_dry_run))?;
         let state = shards::folder_of(&state_root, args.shard);
         args.remember_for_fixes(&state);
-        let patience = Patience { is_bounded_run: patience.is_bounded_run || settings.is_batch, ..patience };
+        let retry_policy =
+            RetryPolicy { is_bounded_run: retry_policy.is_bounded_run || settings.is_batch, ..retry_policy };
         let mut builder = SinkBuilder {
             base,
             settings: &settings,
             has_op_ts,
             state: &state,
-            patience,
+            retry_policy,
             plugins: &mut setup,
         };
         let Sinks { ids, rules: sink_rules, outputs } = builder.build(sinks);

@@ -111,7 +111,7 @@ impl View {
         match (&self.bar, ProgressStyle::with_template(template)) {
             (Some(bar), Ok(style)) => {
                 bar.set_style(style.progress_chars("=> "));
-                let done = progress.copied_share().unwrap_or(0.0) * BAR_STEPS as f64;
+                let done = progress.copied_rows().unwrap_or(0.0) * BAR_STEPS as f64;
                 bar.update(|state| {
                     state.set_len(BAR_STEPS);
                     state.set_pos(done as u64);

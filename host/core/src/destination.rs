@@ -47,7 +47,7 @@ pub trait Destination {
     fn recover(&mut self, last: &CommitId) -> Result<()>;
 
     /// Its memory has grown so far that it should be renewed.
-    fn is_worn(&self) -> bool;
+    fn is_due_for_recycling(&self) -> bool;
 
     /// Starts afresh, and recovers. All that it was given must be flushed and committed, up to `last`.
     fn renew(&mut self, last: &CommitId) -> Result<()>;

@@ -2,6 +2,7 @@
 
 mod alteration;
 mod batch;
+mod catch_up;
 mod convert;
 mod crash;
 mod destination;
@@ -10,17 +11,16 @@ pub mod fix;
 pub mod java_text;
 pub mod json;
 mod lake;
-mod lane;
 pub mod lineage;
 mod memory;
 pub mod options;
-mod patience;
 mod place;
 mod plugin;
 mod plugin_state;
 mod progress;
 mod report;
 mod resnapshot;
+mod retry_policy;
 mod schema;
 mod selector;
 mod sink;
@@ -37,16 +37,15 @@ mod zone;
 
 pub use alteration::{Alteration, Position};
 pub use batch::{ChangeBatch, RowKind};
+pub use catch_up::{CatchUpSource, Shard, TableFilter};
 pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use destination::{Destination, Guarantee, TableChange};
 pub use error::{Context, Culprit, Error, ErrorKind, Result, Within};
 pub use fix::{COPY_AGAIN, LIST_TABLES, OVERWRITE, Placeholder, RESUME, SHARED_KEYS, SHOW_TABLE, quoted};
 pub use lake::{Lake, Obstacle, StoredTable};
-pub use lane::{LaneSource, Shard, Share};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};
 pub use options::{Form, Key, Mention, Options};
-pub use patience::{Contact, Patience};
 pub use place::{Excerpt, Place, TextFile};
 pub use plugin::{Component, Plugin, PluginLoader, ScalarFunction, Shape, checksum};
 pub use plugin_state::{PluginState, StateMark};
@@ -56,11 +55,12 @@ pub use progress::{
 };
 pub use report::{Problem, Report, Severity};
 pub use resnapshot::{KeptRows, Marker, Publisher, Staging, Survivors};
+pub use retry_policy::{Contact, RetryPolicy};
 pub use schema::{Column, Table, TableName};
 pub use selector::{NamePattern, Selection, Selector};
-pub use sink::{Claim, CommitId, Occupant, PendingWork, RowMatching, Sink, TableHistory, TableRules};
+pub use sink::{Claim, CommitId, PendingWork, RowMatching, RowOwner, Sink, TableHistory, TableRules};
 pub use source::{
-    Control, EncodedBatch, Next, Outlet, Remedy, SchemaChange, Source, SourceContext, Start, Unlogged,
+    Collector, Control, EncodedBatch, Next, Remedy, SchemaChange, Source, SourceContext, Start, Unlogged,
     WideColumns,
 };
 pub use state::{StateDelta, StateEntries, decode_state, encode_state};

@@ -7,7 +7,7 @@ const ROOT_LENGTH: usize = 36;
 const BIRTH_LENGTH: usize = 13;
 
 /// For a state that's made from these at `now`. It's born after them all, whatever the clocks say.
-pub fn heir_of(first: &str, others: &[&str], now: i64, by_chance: u32) -> String {
+pub fn successor_of(first: &str, others: &[&str], now: i64, by_chance: u32) -> String {
     let birth = others.iter().chain([&first]).map(|parent| split(parent).1 + 1).fold(now, i64::max);
     // Not `-`: the sink templates take the files that start with an id and that for their own.
     format!("{}_{birth:0BIRTH_LENGTH$}-{by_chance:08x}", split(first).0)
@@ -19,7 +19,7 @@ pub fn root_of(id: &str) -> &str {
 }
 
 /// Whether `author` ends in the id of a later state of this one's line.
-pub fn is_by_heir(author: &str, id: &str) -> bool {
+pub fn is_by_successor(author: &str, id: &str) -> bool {
     let (root, birth) = split(id);
     author.rfind(root).is_some_and(|start| split(&author[start..]).1 > birth)
 }
@@ -34,18 +34,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_later_state_of_the_same_line_is_an_heir_even_if_its_clock_is_behind() {
-        let (first, stranger) =
+    fn only_a_later_state_of_the_same_line_is_a_successor_even_if_its_clock_is_behind() {
+        let (first, discovered_table) =
             ("3e11fa47-71ca-11e1-9e33-c80aa9429562", "0e11fa47-71ca-11e1-9e33-c80aa9429562");
-        let second = heir_of(first, &[], 2000, 7);
+        let second = successor_of(first, &[], 2000, 7);
         assert_eq!(second, format!("{first}_0000000002000-00000007"));
-        let third = heir_of(first, &[&second], 1000, 7);
+        let third = successor_of(first, &[&second], 1000, 7);
         let line = [first, &second, &third];
         for (age, id) in line.into_iter().enumerate() {
             for (other_age, other) in line.into_iter().enumerate() {
-                assert_eq!(is_by_heir(&format!("inlet_{other}"), id), other_age > age);
+                assert_eq!(is_by_successor(&format!("inlet_{other}"), id), other_age > age);
             }
-            assert!(!is_by_heir(&heir_of(stranger, &[], 3000, 7), id));
+            assert!(!is_by_successor(&successor_of(discovered_table, &[], 3000, 7), id));
         }
     }
 }

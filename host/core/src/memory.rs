@@ -33,7 +33,7 @@ impl MemoryBudget {
     }
 
     /// For compaction.
-    pub fn upkeep(self) -> usize {
+    pub fn maintenance(self) -> usize {
         self.bytes / 4
     }
 

@@ -35,12 +35,12 @@ pub enum TableHistory {
     /// A checkpoint made or wrote it, so it must be there.
     Written,
     /// Likewise, and the last run ended before the sink had tidied it.
-    OwesUpkeep,
+    OwesMaintenance,
 }
 
 /// Whose rows a sink's table holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Occupant {
+pub enum RowOwner {
     /// The table is empty.
     Nobody,
     /// They all came from the sources that the claim names, under this state or a lost one.
@@ -189,8 +189,8 @@ pub trait Sink {
     }
 
     /// Of an open table, with the rows that aren't committed yet.
-    fn occupant(&mut self, _name: &TableName) -> Result<Occupant> {
-        Ok(Occupant::Unknown)
+    fn row_owner(&mut self, _name: &TableName) -> Result<RowOwner> {
+        Ok(RowOwner::Unknown)
     }
 
     /// Names the table's last commit, for a later run's `check_receipts`. Only the sink reads the bytes.
@@ -256,7 +256,7 @@ pub trait Sink {
     }
 
     /// The tables whose background work has caught up with their commits since the last call.
-    fn take_tidied(&mut self) -> Vec<TableName> {
+    fn take_maintained(&mut self) -> Vec<TableName> {
         Vec::new()
     }
 

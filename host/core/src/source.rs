@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ChangeBatch, Error, LaneSource, MemoryBudget, Obstacle, Progress, Report, Result, Shard, Share,
-    StateDelta, StateEntries, Table, TableName,
+    CatchUpSource, ChangeBatch, Error, MemoryBudget, Obstacle, Progress, Report, Result, Shard, StateDelta,
+    StateEntries, Table, TableFilter, TableName,
 };
 
 pub trait Source: Send {
@@ -34,7 +34,11 @@ pub trait Source: Send {
 
     /// Itself once for each server, confined to the share; none if it can't be. A reader that isn't a shard's main one
     /// has `None`.
-    fn lanes(&self, _share: &Share, _shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
+    fn catch_ups(
+        &self,
+        _share: &TableFilter,
+        _shard: Option<Shard>,
+    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
         Ok(Vec::new())
     }
 
@@ -79,7 +83,7 @@ pub type WideColumns = Arc<Mutex<BTreeSet<(String, TableName, String)>>>;
 pub struct SourceContext {
     /// The sum of the barriers' deltas up to the last stored checkpoint; empty on a first run.
     pub state: StateEntries,
-    pub outlet: Box<dyn Outlet>,
+    pub collector: Box<dyn Collector>,
     pub control: Receiver<Control>,
     /// End at the position that the source has reached now.
     pub until_caught_up: bool,
@@ -102,7 +106,7 @@ pub enum Control {
 }
 
 /// The source's end of the bus.
-pub trait Outlet: Send {
+pub trait Collector: Send {
     /// Several tables' changes from one stretch of the stream. Blocks while the bus is full.
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()>;
 
@@ -126,7 +130,7 @@ pub trait Outlet: Send {
     /// that's copied afresh lacks the rows that were deleted meanwhile.
     fn warn_of_copy(&mut self) -> Result<()>;
 
-    /// The tables to copy again from their start, until `CopyingAgain` names them. A source that can do so asks
+    /// The tables to copy again from their start, until `ResnapshotsStarted` names them. A source that can do so asks
     /// at its start, before each barrier, and with `is_ending` when it has reached its goal.
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
 
@@ -169,9 +173,9 @@ pub enum SchemaChange {
     Leave(TableName, String),
     OutOfStep(TableName, Unlogged),
     /// A second copy of each starts here. Any earlier one is given up.
-    CopyingAgain(Vec<TableName>),
+    ResnapshotsStarted(Vec<TableName>),
     /// The second copy has every row, and later changes belong to both copies.
-    CopiedAgain(TableName),
+    ResnapshotEnded(TableName),
 }
 
 /// A change to a table's rows that the stream doesn't hold. Part of the state's format.
@@ -215,7 +219,7 @@ pub struct EncodedBatch {
     pub table: TableName,
     pub bytes: usize,
     /// It's for the table's second copy alone.
-    pub is_second_copy: bool,
+    pub is_resnapshot: bool,
     pub decode: Box<dyn FnOnce() -> Result<ChangeBatch> + Send>,
 }
 
@@ -224,7 +228,7 @@ impl From<ChangeBatch> for EncodedBatch {
         Self {
             table: batch.table.name.clone(),
             bytes: batch.memory_size(),
-            is_second_copy: false,
+            is_resnapshot: false,
             decode: Box::new(|| Ok(batch)),
         }
     }

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_core::{
-    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Outlet, Progress, Report, Reservation, Result,
+    ChangeBatch, Collector, EncodedBatch, Error, MemoryPool, Next, Progress, Report, Reservation, Result,
     SchemaChange, StateDelta, TableName, Task, Zone,
 };
 
 use crate::check::lint;
-use crate::evolution::{Meeting, Order, ResnapshotPlan};
+use crate::evolution::{DdlCommand, ExistingTable, ResnapshotPlan};
 use crate::plugins::{SwapRequest, Swapped};
-use crate::routing::{Course, Job, Routed, Router, run_jobs};
+use crate::routing::{Job, Routed, Router, TableRoute, run_jobs};
 use crate::state::SOURCE;
 use crate::sync::Request;
 
@@ -25,8 +25,8 @@ const BYTES_FOR_AN_ALTERED_COLUMN: usize = 1024;
 pub enum Delivery {
     Changes(Task<Routed>, Reservation),
     /// Follows the orders that open tables. The answer has a list for each sink.
-    AskForMeetings(Sender<Vec<Vec<Meeting>>>),
-    Orders(Vec<Order>),
+    AskForExistingTables(Sender<Vec<Vec<ExistingTable>>>),
+    Commands(Vec<DdlCommand>),
     /// Until the next barrier.
     HoldRows,
     Barrier(StateDelta),
@@ -92,10 +92,10 @@ impl Bus {
 
     fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
         let bytes: usize = jobs.iter().map(Job::bytes).sum();
-        let may_grow = jobs.iter().any(|job| job.course.plan.may_multiply_rows());
+        let may_grow = jobs.iter().any(|job| job.table_route.plan.may_multiply_rows());
         let share = if may_grow { self.router.rules.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
         let reservation = self.memory.reserve(bytes.max(share));
-        let task = if jobs.iter().any(|job| self.must_run_alone(&job.course)) {
+        let task = if jobs.iter().any(|job| self.must_run_alone(&job.table_route)) {
             let routed = self.run_alone(jobs)?;
             Task::spawn(move || routed.merged())
         } else {
@@ -106,7 +106,7 @@ impl Bus {
     }
 
     /// State needs the batches in order, and nothing may pass a new version's first batch.
-    fn must_run_alone(&self, Course { plan, .. }: &Course) -> bool {
+    fn must_run_alone(&self, TableRoute { plan, .. }: &TableRoute) -> bool {
         plan.is_stateful()
             || self.router.rules.plugins.all().any(|slot| slot.is_on_trial() && plan.may_use(slot))
     }
@@ -115,14 +115,18 @@ impl Bus {
     fn run_alone(&mut self, jobs: Vec<Job>) -> Result<Routed> {
         let decode = |Job { batch, .. }| {
             let decoded = (batch.decode)().map_err(|error| error.about_source(&batch.table))?;
-            Ok((batch.table, batch.is_second_copy, decoded))
+            Ok((batch.table, batch.is_resnapshot, decoded))
         };
         let batches = jobs.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
         let plugins = self.router.rules.plugins.clone();
         loop {
             let mut routed = Routed::default();
-            let carry = |(table, is_second_copy, batch): &(_, _, ChangeBatch)| {
-                self.router.course(table, *is_second_copy)?.carry_into(batch.clone(), &self.zone, &mut routed)
+            let carry = |(table, is_resnapshot, batch): &(_, _, ChangeBatch)| {
+                self.router.table_route(table, *is_resnapshot)?.carry_into(
+                    batch.clone(),
+                    &self.zone,
+                    &mut routed,
+                )
             };
             let error = match batches.iter().try_for_each(carry) {
                 Ok(()) => {
@@ -134,16 +138,16 @@ impl Bus {
             plugins.all().for_each(|slot| slot.undo());
             let Some(slot) = plugins.all().find(|slot| slot.falls_back()) else { return Err(error) };
             tracing::warn!("{error}. That was the new version's first batch, so the old version is back");
-            let orders = self.router.replan(slot)?;
-            self.pass_on(orders)?;
+            let commands = self.router.replan(slot)?;
+            self.pass_on(commands)?;
         }
     }
 
-    fn pass_on(&mut self, orders: Vec<Order>) -> Result<()> {
-        let orders = self.router.complete(orders);
+    fn pass_on(&mut self, commands: Vec<DdlCommand>) -> Result<()> {
+        let commands = self.router.complete(commands);
         self.report.log_or_fail()?;
         self.unsaved.extend(self.router.take_unsaved());
-        self.deliver(Delivery::Orders(orders))
+        self.deliver(Delivery::Commands(commands))
     }
 
     /// Makes the swap that's waiting, if any, and gives what must follow the barrier.
@@ -151,7 +155,7 @@ impl Bus {
         let Ok(request) = self.swaps.try_recv() else { return Ok(None) };
         let started = Instant::now();
         match request.switch(|slot| self.router.replan(slot)) {
-            Ok(orders) => self.pass_on(orders)?,
+            Ok(commands) => self.pass_on(commands)?,
             Err(error) => {
                 // Whoever asked may have gone.
                 let _ = request.reply.send(Err(error));
@@ -166,12 +170,12 @@ impl Bus {
 
     fn counted(&self, batch: EncodedBatch) -> EncodedBatch {
         let Some(table) = self.progress.source_tables.get(&batch.table) else { return batch };
-        let decode = move || (batch.decode)().inspect(|rows| table.count(rows, batch.is_second_copy));
+        let decode = move || (batch.decode)().inspect(|rows| table.count(rows, batch.is_resnapshot));
         EncodedBatch { decode: Box::new(decode), ..batch }
     }
 
     /// Keeps the status's list of tables as the router's is.
-    fn follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
+    fn follow(&mut self, change: SchemaChange) -> Result<Vec<DdlCommand>> {
         let names = match &change {
             SchemaChange::Resume(tables) | SchemaChange::Create(tables) => {
                 tables.iter().map(|table| table.name.clone()).collect()
@@ -179,22 +183,22 @@ impl Bus {
             SchemaChange::Drop(name) | SchemaChange::Leave(name, _) => vec![name.clone()],
             _ => Vec::new(),
         };
-        let orders = self.router.follow(change)?;
+        let commands = self.router.follow(change)?;
         for name in names {
             match self.router.sinks_of(&name) {
                 Some(sinks) => self.progress.source_tables.list(name, sinks),
                 None => self.progress.source_tables.remove(&name),
             }
         }
-        Ok(orders)
+        Ok(commands)
     }
 
     /// Waits until the sinks have opened the tables, since what they hold decides how their rows are to come.
-    fn hear_of_meetings(&mut self, is_resume: bool) -> Result<()> {
+    fn hear_of_existing_tables(&mut self, is_resume: bool) -> Result<()> {
         let (reply, replies) = bounded(1);
-        self.deliver(Delivery::AskForMeetings(reply))?;
-        let meetings = replies.recv().map_err(|_| Error::fatal("the sink has stopped"))?;
-        let outcome = self.router.meet(meetings, is_resume).and_then(|()| self.report.log_or_fail());
+        self.deliver(Delivery::AskForExistingTables(reply))?;
+        let existing_tables = replies.recv().map_err(|_| Error::fatal("the sink has stopped"))?;
+        let outcome = self.router.meet(existing_tables, is_resume).and_then(|()| self.report.log_or_fail());
         // A table that's refused must still be unknown to the next run, so no barrier may follow.
         self.is_spoilt |= outcome.is_err();
         outcome.and_then(|()| self.pass_on(Vec::new()))
@@ -205,21 +209,21 @@ impl Bus {
     }
 }
 
-impl Outlet for Bus {
+impl Collector for Bus {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
         let mut merged = Vec::new();
         for batch in batches {
             let batch = self.counted(batch);
-            match self.router.course(&batch.table, batch.is_second_copy)? {
+            match self.router.table_route(&batch.table, batch.is_resnapshot)? {
                 // Its second copy was given up.
-                course if course.sinks.is_empty() => {}
-                course if course.is_merged => merged.push(batch),
-                course => self.start(vec![Job { batch, course }])?,
+                table_route if table_route.sinks.is_empty() => {}
+                table_route if table_route.is_merged => merged.push(batch),
+                table_route => self.start(vec![Job { batch, table_route }])?,
             }
         }
         // Only now, because a plugin may have fallen back meanwhile.
         let job = |batch: EncodedBatch| {
-            Ok(Job { course: self.router.course(&batch.table, batch.is_second_copy)?, batch })
+            Ok(Job { table_route: self.router.table_route(&batch.table, batch.is_resnapshot)?, batch })
         };
         let merged = merged.into_iter().map(job).collect::<Result<Vec<_>>>()?;
         if merged.is_empty() { Ok(()) } else { self.start(merged) }
@@ -234,30 +238,31 @@ impl Outlet for Bus {
             matches!(change, SchemaChange::Resume(_)),
             matches!(change, SchemaChange::Resume(_) | SchemaChange::Create(_)),
         );
-        let orders = self.follow(change).and_then(|orders| self.report.log_or_fail().map(|()| orders));
+        let commands = self.follow(change).and_then(|commands| self.report.log_or_fail().map(|()| commands));
         // A refused change leaves no trace in the state.
         let unsaved = self.router.take_unsaved();
-        let orders = self.router.complete(orders?);
+        let commands = self.router.complete(commands?);
         self.unsaved.extend(unsaved);
-        let needs_barrier = |order: &Order| match order {
-            Order::Alter { alterations, .. } => {
+        let needs_barrier = |command: &DdlCommand| match command {
+            DdlCommand::Alter { alterations, .. } => {
                 !alterations.is_empty() && self.router.rules.sink.alters_between_checkpoints()
             }
-            Order::Truncate(_) | Order::Drop(_) => true,
+            DdlCommand::Truncate(_) | DdlCommand::Drop(_) => true,
             _ => false,
         };
-        let columns =
-            |order: &Order| if let Order::Alter { table, .. } = order { table.columns.len() } else { 0 };
-        self.altered_columns += orders.iter().map(columns).sum::<usize>();
+        let columns = |command: &DdlCommand| {
+            if let DdlCommand::Alter { table, .. } = command { table.columns.len() } else { 0 }
+        };
+        self.altered_columns += commands.iter().map(columns).sum::<usize>();
         let is_full = self.altered_columns * BYTES_FOR_AN_ALTERED_COLUMN
             > self.router.rules.settings.budget.gathering();
-        let needs_barrier = is_full || orders.iter().any(needs_barrier);
+        let needs_barrier = is_full || commands.iter().any(needs_barrier);
         // The source must stop at a table that a sink refuses, or it would save its position after it.
         let awaits_answer =
-            opens_tables || orders.iter().any(|order| matches!(order, Order::ExpectEmpty(..)));
-        self.deliver(Delivery::Orders(orders))?;
+            opens_tables || commands.iter().any(|command| matches!(command, DdlCommand::ExpectEmpty(..)));
+        self.deliver(Delivery::Commands(commands))?;
         if awaits_answer {
-            self.hear_of_meetings(is_resume)?;
+            self.hear_of_existing_tables(is_resume)?;
         }
         Ok(if needs_barrier || self.router.wants_barrier() { Next::Barrier } else { Next::GoOn })
     }
@@ -280,8 +285,8 @@ impl Outlet for Bus {
             return Ok(Vec::new());
         }
         self.resnapshots.try_iter().for_each(|request| self.router.take_request(request));
-        let orders = self.router.start_due_resnapshots(is_ending)?;
-        self.pass_on(orders).map(|()| self.router.unasked_sources())
+        let commands = self.router.start_due_resnapshots(is_ending)?;
+        self.pass_on(commands).map(|()| self.router.unasked_sources())
     }
 
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
@@ -307,9 +312,9 @@ impl Outlet for Bus {
                 self.report.log_or_fail()?;
             }
         }
-        let orders = self.router.end_trials()?;
-        if !orders.is_empty() {
-            self.pass_on(orders)?;
+        let commands = self.router.end_trials()?;
+        if !commands.is_empty() {
+            self.pass_on(commands)?;
         }
         let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);
@@ -319,14 +324,14 @@ impl Outlet for Bus {
         let whole = self.router.take_whole_resnapshots()?;
         let ended = self.router.take_unsaved_syncs()?.into_iter().chain(self.router.take_unsaved()).collect();
         // Their tables have only their sources' rows from here on, which that very commit must say.
-        let feedings = Delivery::Orders(self.router.complete(Vec::new()));
+        let upstream_traits = Delivery::Commands(self.router.complete(Vec::new()));
         let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
         self.progress.outline.lock().plugins = self.router.rules.plugins.versions();
         self.progress.begin_barrier();
         [Delivery::Barrier(delta)]
             .into_iter()
             .chain(swapped)
-            .chain([feedings])
+            .chain([upstream_traits])
             .chain(publish)
             .try_for_each(|delivery| self.deliver(delivery))
     }

@@ -9,7 +9,9 @@ use inlet_core::{
 use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
-use crate::state::{LATE, Late, PENDING, PIPELINE, RECEIPTS, Scope, StateLog, UPKEEP};
+use crate::state::{
+    EARLIER_COMMITS, EarlierCommit, MAINTENANCE, PENDING, PIPELINE, RECEIPTS, Scope, StateLog,
+};
 use crate::sync::{Initiator, Reason, Request, Urgency};
 
 /// Their work is held unpacked while it's done.
@@ -27,7 +29,7 @@ impl<'a> Checkpoints<'a> {
     pub fn recover(log: &'a mut StateLog, owner: &Owner, outputs: &mut Outputs) -> Result<Self> {
         let mut checkpoints = Self { pipeline: owner.record_in(log)?, log, requests: Vec::new() };
         checkpoints.store(StateDelta::new())?;
-        outputs.0.iter_mut().try_for_each(|output| checkpoints.commit_late(output))?;
+        outputs.0.iter_mut().try_for_each(|output| checkpoints.finish_earlier_commits(output))?;
         for output in &mut outputs.0 {
             let owed = checkpoints.log.entries_under(&output.scope.prefix(PENDING)).into_keys();
             let tables = owed.map(|table| TableName::from_key(&table)).collect::<Result<Vec<_>>>()?;
@@ -41,7 +43,7 @@ impl<'a> Checkpoints<'a> {
     /// Records what has happened since the last checkpoint, such as the sinks' maintenance.
     pub fn finish(mut self, outputs: &mut Outputs, mut delta: StateDelta) -> Result<()> {
         for output in &mut outputs.0 {
-            delta.append(&mut tidied(output));
+            delta.append(&mut maintained(output));
             delta.append(&mut output.take_unsaved_counts()?);
         }
         self.append_unless_empty(delta)
@@ -61,12 +63,12 @@ impl<'a> Checkpoints<'a> {
     ) -> Result<Option<u64>> {
         let (mut delta, mut tables) = (StateDelta::new(), Vec::new());
         for (output, work) in outputs.0.iter_mut().zip(works) {
-            delta.append(&mut tidied(output));
+            delta.append(&mut maintained(output));
             tables.push(work.iter().map(|pending| pending.table.clone()).collect::<Vec<_>>());
             for PendingWork { table, steps } in work {
                 delta.insert(output.scope.key(PENDING, &table), Some(steps));
                 if table != TableName::default() {
-                    delta.insert(output.scope.key(UPKEEP, &table), Some(Vec::new()));
+                    delta.insert(output.scope.key(MAINTENANCE, &table), Some(Vec::new()));
                 }
             }
         }
@@ -93,11 +95,11 @@ impl<'a> Checkpoints<'a> {
         if delta.is_empty() { Ok(()) } else { self.log.append(delta) }
     }
 
-    fn commit_late(&mut self, SinkTables { sink, scope, .. }: &mut SinkTables) -> Result<()> {
+    fn finish_earlier_commits(&mut self, SinkTables { sink, scope, .. }: &mut SinkTables) -> Result<()> {
         let mut owed: BTreeMap<_, (Vec<_>, StateDelta)> = BTreeMap::new();
-        for (key, steps) in self.log.entries_under(LATE) {
-            let key = format!("{LATE}{key}");
-            let Some((id, pending)) = Late::split(&key) else { continue };
+        for (key, steps) in self.log.entries_under(EARLIER_COMMITS) {
+            let key = format!("{EARLIER_COMMITS}{key}");
+            let Some((id, pending)) = EarlierCommit::split(&key) else { continue };
             let Some(table) = pending.strip_prefix(&scope.prefix(PENDING)) else { continue };
             let (work, done) = owed.entry((id.checkpoint, id.pipeline)).or_default();
             work.push(PendingWork { table: TableName::from_key(table)?, steps });
@@ -166,6 +168,6 @@ fn receipts<'a>(
     tables.filter_map(entry).collect()
 }
 
-fn tidied(SinkTables { sink, scope, .. }: &mut SinkTables) -> StateDelta {
-    sink.take_tidied().iter().map(|table| (scope.key(UPKEEP, table), None)).collect()
+fn maintained(SinkTables { sink, scope, .. }: &mut SinkTables) -> StateDelta {
+    sink.take_maintained().iter().map(|table| (scope.key(MAINTENANCE, table), None)).collect()
 }

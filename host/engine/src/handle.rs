@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_core::{Control, Error, ErrorKind, Progress, Result, Selector, Shard, TableName};
 
-use crate::lanes::records::Resume;
-use crate::lanes::request_resume;
+use crate::catch_ups::records::Resume;
+use crate::catch_ups::request_resume;
 use crate::savepoint::Savepoint;
 use crate::state::StateLog;
 use crate::sync::Request;
 use crate::{Reach, Resnapshot, request_resnapshot};
 
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Work on the state between two checkpoints. It may pass a request on to the source's end. An error ends the run.
 type Call = Box<dyn FnOnce(&mut StateLog, &Sender<Request>, &Reach) -> Result<()> + Send>;
@@ -129,7 +129,7 @@ impl StopHandle {
         // The handle holds a receiver itself.
         let _ = self.calls.0.send(Box::new(call));
         self.request(Control::Checkpoint);
-        replies.recv_timeout(PATIENCE).unwrap_or_else(|_| {
+        replies.recv_timeout(TIMEOUT).unwrap_or_else(|_| {
             Err(Error::fatal("the pipeline takes no checkpoints just now")
                 .with_fix("see its log, and ask again"))
         })

@@ -3,12 +3,12 @@
 mod advice;
 pub mod allocator;
 mod bus;
+mod catch_ups;
 mod check;
 mod checkpoint;
 mod definition;
 mod evolution;
 mod handle;
-mod lanes;
 mod outputs;
 mod overview;
 mod owner;
@@ -26,6 +26,8 @@ mod sync;
 mod verify;
 
 pub use advice::Reach;
+pub use catch_ups::records::Resume;
+pub use catch_ups::{confine, confine_with_unopened, request_resume};
 pub use check::{Check, Plan, PlannedSink, PlannedSource, Preview};
 pub use definition::{
     Definition, FILE_KEYS, Files, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
@@ -33,12 +35,10 @@ pub use definition::{
 };
 pub use evolution::{Behavior, Policy};
 pub use handle::StopHandle;
-pub use lanes::records::Resume;
-pub use lanes::{confine, confine_with_unopened, request_resume};
 pub use outputs::{JointRules, Output};
 pub use overview::{Overview, shortfalls};
 pub use owner::Owner;
-pub use plugin_sink::{Patience, PluginSink, RETRY_TIMEOUT};
+pub use plugin_sink::{PluginSink, RETRY_TIMEOUT, RetryPolicy};
 pub use plugins::{DeadLetters, PLUGIN_KEYS, Plugins, SlotConfig, SwapRequest, Swapper, swap_while_stopped};
 pub use routing::{Edit, Rules, Verdict};
 pub use run::Pipeline;
@@ -48,4 +48,4 @@ pub use state::StateLog;
 pub use state::shards;
 pub use supervisor::Supervisor;
 pub use sync::{NO_MATCH, Resnapshot, request_resnapshot};
-pub use verify::{Caveat, Comparison, Fault, Finding, Judgement, Onlooker, Verification, Verify};
+pub use verify::{Caveat, Comparison, Fault, Finding, Judgement, StateWatcher, Verification, Verify};

@@ -9,7 +9,7 @@ use inlet_core::{
 };
 
 use crate::definition::Settings;
-use crate::evolution::{Order, Policy, ResnapshotPlan, SinkTables};
+use crate::evolution::{DdlCommand, Policy, ResnapshotPlan, SinkTables};
 use crate::state::StateLog;
 use crate::sync::Request;
 
@@ -35,8 +35,8 @@ impl Outputs {
         Self(all)
     }
 
-    pub fn carry_out(&mut self, order: &Order) -> Result<()> {
-        self.0.iter_mut().try_for_each(|tables| tables.carry_out(order.clone()))
+    pub fn carry_out(&mut self, command: &DdlCommand) -> Result<()> {
+        self.0.iter_mut().try_for_each(|tables| tables.carry_out(command.clone()))
     }
 
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {

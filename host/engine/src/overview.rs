@@ -8,12 +8,12 @@ use inlet_core::{
 };
 
 use crate::Reach;
-use crate::lanes::records::{Lane, Records};
+use crate::catch_ups::records::{CatchUp, Records};
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
 use crate::routing::Rules;
 use crate::servers::states_by_server;
-use crate::state::{PIPELINE, RECIPES, Scope, StateLog, TABLES, is_unfinished_commit};
+use crate::state::{PIPELINE, PLAN_FINGERPRINTS, Scope, StateLog, TABLES, is_unfinished_commit};
 use crate::sync::{Syncs, TableSync, why_rows_count};
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Overview {
         Ok(Some(Self {
             sink_tables: sinks.iter().map(tables_of).max().unwrap_or(0),
             outline: Outline { name, sinks, plugins: saved_versions(log)?, checkpoint, ..Outline::default() },
-            source_tables: log.entries_under(RECIPES).len(),
+            source_tables: log.entries_under(PLAN_FINGERPRINTS).len(),
             sources: states_by_server(log),
             attention: attention(log, &Reach::stopped(log.store()))?,
         }))
@@ -82,7 +82,7 @@ pub fn attention(log: &StateLog, reach: &Reach) -> Result<Vec<Attention>> {
                 let fix = reach.fill_in(COPY_AGAIN, Some(table), why_rows_count(log, table)?.is_some());
                 (Trouble::OutOfStep, reason, Some(fix.into()))
             }
-            (_, Some(reason)) => (Trouble::CopyingAgain, reason, None),
+            (_, Some(reason)) => (Trouble::ResnapshotsStarted, reason, None),
             (_, None) => continue,
         };
         let (since, reason) = (Some(reason.since), Some(reason.why.as_str().into()));
@@ -114,7 +114,7 @@ pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
     if log.keys().any(|key| is_unfinished_commit(key)) {
         all.push("its last checkpoint isn't known to be committed: run it once more, and stop it".to_owned());
     }
-    if Records::read(log)?.lanes.values().any(|lane| matches!(lane, Lane::Inherited(_))) {
+    if Records::read(log)?.catch_ups.values().any(|catch_up| matches!(catch_up, CatchUp::Inherited(_))) {
         all.push("the tables of the former shards aren't at one position yet".to_owned());
     }
     for Attention { table, trouble, .. } in attention(log, &Reach::stopped(log.store()))? {
@@ -122,7 +122,7 @@ pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
             Trouble::Paused | Trouble::CatchingUp => {
                 all.push(format!("{table} was paused, and is at an earlier position"))
             }
-            Trouble::CopyingAgain => all.push(format!("{table} is being copied again")),
+            Trouble::ResnapshotsStarted => all.push(format!("{table} is being copied again")),
             Trouble::OutOfStep => {}
         }
     }

@@ -23,9 +23,9 @@ pub struct PipelineRecord {
 
 impl PipelineRecord {
     /// For a state that's restored from this one, with an id that no commit has yet. `lasts` are all the shards'.
-    pub fn heir(&self, lasts: &[CommitId]) -> Self {
+    pub fn successor(&self, lasts: &[CommitId]) -> Self {
         let ids: Vec<_> = lasts.iter().map(|last| last.pipeline.as_str()).collect();
-        let id = lineage::heir_of(&self.id, &ids, now_millis(), uuid::Uuid::new_v4().as_fields().0);
+        let id = lineage::successor_of(&self.id, &ids, now_millis(), uuid::Uuid::new_v4().as_fields().0);
         let checkpoint = lasts.iter().map(|last| last.checkpoint).max().unwrap_or(0);
         Self { owner: self.owner.clone(), id, checkpoint }
     }

@@ -11,9 +11,9 @@ use inlet_core::{
 use inlet_store::Store;
 
 use crate::bus::Bus;
+use crate::catch_ups::{CatchUps, Stage, retry_paused};
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
-use crate::lanes::{Lanes, Stage, retry_paused};
 use crate::outputs::{Output, Outputs};
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
@@ -46,8 +46,8 @@ pub enum Ending {
     Finished,
     TablesResumed,
     /// Lanes were joined, or are still catching up.
-    LanesMoved,
-    LanesAreNear,
+    CatchUpsMoved,
+    CatchUpsAreNear,
     /// A merged table has fewer rows than its shards have sent, and a resnapshot will say why.
     KeysInDoubt,
 }
@@ -59,7 +59,7 @@ pub struct Attempt<'a> {
     pub progress: &'a Arc<Progress>,
     pub wide_columns: &'a WideColumns,
     pub is_first: bool,
-    pub are_lanes_near: bool,
+    pub are_catch_ups_near: bool,
     pub checks_keys: bool,
 }
 
@@ -67,7 +67,7 @@ pub struct Attempt<'a> {
 pub struct Outcome {
     pub ending: Result<Ending>,
     pub state: StateLog,
-    pub lanes: Lanes,
+    pub catch_ups: CatchUps,
     pub ends_by_itself: bool,
     pub may_pause: bool,
     /// After a failure of the sinks: the source's thread, which has been told to stop.
@@ -110,8 +110,8 @@ impl Pipeline {
             Reach::running(state.store(), attempt.progress)
         }
         .remember();
-        let mut lanes = Lanes::new(source, &rules);
-        let can_pause = !rules.sink.commits_once() && lanes.can_be_divided();
+        let mut catch_ups = CatchUps::new(source, &rules);
+        let can_pause = !rules.sink.commits_once() && catch_ups.can_be_divided();
         if rules.settings.pauses_tables == Some(true) && !can_pause {
             tracing::info!(
                 "note: `on-table-error: pause` has no effect on a batch that commits once, or on binlog files"
@@ -120,7 +120,9 @@ impl Pipeline {
         let may_pause = can_pause && rules.settings.pauses_tables != Some(false);
         let run = || {
             match savepoint {
-                Some(savepoint) => savepoint.apply(&mut state, &state_root, &owner, &lanes, &mut outputs)?,
+                Some(savepoint) => {
+                    savepoint.apply(&mut state, &state_root, &owner, &catch_ups, &mut outputs)?
+                }
                 None => shards::check_count(&state_root, rules.shard, &state)?,
             }
             if state.has_progress() {
@@ -128,28 +130,29 @@ impl Pipeline {
                 if attempt.is_first {
                     retry_paused(&mut state)?;
                 }
-                lanes.take_up_resumed(&mut state)?;
+                catch_ups.take_up_resumed(&mut state)?;
             }
-            let (arranged, stage) = lanes.arrange(&state, ends_by_itself || attempt.are_lanes_near)?;
+            let (arranged, stage) =
+                catch_ups.arrange(&state, ends_by_itself || attempt.are_catch_ups_near)?;
             rules.is_partial = arranged.is_some();
-            let source = arranged.unwrap_or_else(|| lanes.take_source());
+            let source = arranged.unwrap_or_else(|| catch_ups.take_source());
             let (started, is_interim) = (Instant::now(), !matches!(stage, Stage::Usual));
             let until_caught_up = ends_by_itself && !is_interim;
             let run = Run { source, rules, outputs, owner: &owner, until_caught_up, swaps, is_interim };
             let doubts_keys = run.run(&mut state, attempt, &mut reader)?;
             if is_interim {
-                lanes.join(&mut state)?;
+                catch_ups.join(&mut state)?;
             }
             Ok(match stage {
                 _ if stop.is_stopped() => Ending::Finished,
                 _ if stop.wants_restart() => Ending::TablesResumed,
                 Stage::Usual if doubts_keys => Ending::KeysInDoubt,
                 Stage::Usual => Ending::Finished,
-                Stage::CatchingUp if started.elapsed() < SHORT_CATCH_UP => Ending::LanesAreNear,
-                Stage::CatchingUp | Stage::Joining => Ending::LanesMoved,
+                Stage::CatchingUp if started.elapsed() < SHORT_CATCH_UP => Ending::CatchUpsAreNear,
+                Stage::CatchingUp | Stage::Joining => Ending::CatchUpsMoved,
             })
         };
-        Outcome { ending: run(), state, lanes, ends_by_itself, may_pause, reader }
+        Outcome { ending: run(), state, catch_ups, ends_by_itself, may_pause, reader }
     }
 }
 
@@ -207,7 +210,7 @@ impl Run<'_> {
         let bus_memory = bus.memory();
         let context = SourceContext {
             state: checkpoints.log.entries_under(SOURCE),
-            outlet: Box::new(bus),
+            collector: Box::new(bus),
             control: stop.requests.clone(),
             until_caught_up,
             backfills: settings.backfills && !commits_once,

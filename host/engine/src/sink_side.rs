@@ -13,7 +13,7 @@ use inlet_core::{
 
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
-use crate::evolution::{Order, ResnapshotPlan};
+use crate::evolution::{DdlCommand, ResnapshotPlan};
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
 use crate::routing::Routed;
@@ -108,19 +108,19 @@ impl SinkSide<'_, '_> {
                     }
                     batches.into_iter().try_for_each(|batch| self.outputs.write(batch))?
                 }
-                Ok(Delivery::AskForMeetings(reply)) => {
+                Ok(Delivery::AskForExistingTables(reply)) => {
                     _ = reply.send(
                         self.outputs
                             .0
                             .iter_mut()
-                            .map(|output| std::mem::take(&mut output.meetings))
+                            .map(|output| std::mem::take(&mut output.existing_tables))
                             .collect(),
                     );
                 }
-                Ok(Delivery::Orders(orders)) => {
-                    let alters = |order: &Order| matches!(order, Order::Alter { alterations, .. } if !alterations.is_empty());
-                    has_altered |= orders.iter().any(alters);
-                    self.carry_out(&orders)?;
+                Ok(Delivery::Commands(commands)) => {
+                    let alters = |command: &DdlCommand| matches!(command, DdlCommand::Alter { alterations, .. } if !alterations.is_empty());
+                    has_altered |= commands.iter().any(alters);
+                    self.carry_out(&commands)?;
                 }
                 Ok(Delivery::HoldRows) => {
                     self.outputs.0.iter_mut().for_each(|output| output.sink.hold_rows())
@@ -148,15 +148,15 @@ impl SinkSide<'_, '_> {
     }
 
     /// Every table's problems are told at once.
-    fn carry_out(&mut self, orders: &[Order]) -> Result<()> {
-        let opened = orders
-            .iter()
-            .filter_map(|order| if let Order::Open(table) = order { Some(&table.name) } else { None });
+    fn carry_out(&mut self, commands: &[DdlCommand]) -> Result<()> {
+        let opened = commands.iter().filter_map(|command| {
+            if let DdlCommand::Open(table) = command { Some(&table.name) } else { None }
+        });
         if opened.clone().nth(1).is_some() {
             self.outputs.0.iter_mut().try_for_each(|output| output.expect(opened.clone()))?;
         }
-        for order in orders {
-            match self.outputs.carry_out(order) {
+        for command in commands {
+            match self.outputs.carry_out(command) {
                 Err(error) if matches!(error.kind(), ErrorKind::Transient | ErrorKind::Rewind) => {
                     return Err(error);
                 }

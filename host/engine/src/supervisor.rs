@@ -8,9 +8,9 @@ use std::time::Duration;
 use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, TableName, WideColumns};
 
 use crate::advice::Reach;
+use crate::catch_ups::records::Records;
 use crate::definition::Files;
 use crate::handle::StopHandle;
-use crate::lanes::records::Records;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
 use crate::state::StateLog;
 
@@ -120,7 +120,7 @@ impl Supervisor {
             progress: &self.progress,
             wide_columns: &self.wide_columns,
             is_first,
-            are_lanes_near: last == Some(Ending::LanesAreNear),
+            are_catch_ups_near: last == Some(Ending::CatchUpsAreNear),
             checks_keys: !self.history.has_checked_keys,
         };
         let outcome = match assemble(&self.files) {
@@ -191,7 +191,7 @@ impl Supervisor {
             }
             Recovery::Retry if !reverts || self.history.was_interrupted => State::BackingOff(error),
             Recovery::Pause
-                if outcome.lanes.pause(
+                if outcome.catch_ups.pause(
                     &mut outcome.state,
                     &error,
                     self.progress.saved_until(),
@@ -216,7 +216,7 @@ impl Supervisor {
         let culprits: BTreeSet<_> = errors.iter().flat_map(Error::culprits).map(Culprit::table).collect();
         let has_failed = |source: &TableName| {
             culprits.contains(source)
-                || outcome.lanes.sinks_of(source).iter().any(|sink| culprits.contains(sink))
+                || outcome.catch_ups.sinks_of(source).iter().any(|sink| culprits.contains(sink))
         };
         self.progress.source_tables.with_all(|tables| tables.keys().all(has_failed))
     }

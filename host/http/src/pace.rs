@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, Utc};
-use inlet_core::{ErrorKind, Patience, Result};
+use inlet_core::{ErrorKind, Result, RetryPolicy};
 use parking_lot::Mutex;
 use ureq::http::HeaderMap;
 
@@ -22,12 +22,12 @@ impl Pace {
     pub fn retry<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let has_answered = || self.has_answered.load(Ordering::Relaxed);
         if !has_answered() {
-            match Patience::BEFORE_CONTACT.retry(&mut attempt) {
+            match RetryPolicy::BEFORE_CONTACT.retry(&mut attempt) {
                 Err(error) if error.kind() == ErrorKind::Transient && has_answered() => {}
                 outcome => return outcome.inspect(|_| self.has_answered.store(true, Ordering::Relaxed)),
             }
         }
-        Patience::USUAL.retry(attempt)
+        RetryPolicy::USUAL.retry(attempt)
     }
 
     /// Call it before each request.

@@ -99,7 +99,7 @@ impl Capture {
     }
 
     /// The rest of the open transaction still needs its table ids.
-    pub fn pass_over_adrift(&mut self) {
+    pub fn skip_unknown_schemas(&mut self) {
         for mapping in self.maps.values_mut() {
             mapping.format.take_if(|format| self.tables.get(&format.table.table.name).is_none());
         }
@@ -130,7 +130,7 @@ impl Handler for Capture {
         let mut format = None;
         if self.tables.selects(&name) {
             let read = self.read_format(&name, columns, is_mariadb);
-            let read = read.or_else(|error| self.tables.pardon(&name, error).map(|()| None))?;
+            let read = read.or_else(|error| self.tables.cover_by_resnapshot(&name, error).map(|()| None))?;
             format = read.map(|read| self.tables.check_labels(read).map(Arc::new)).transpose()?;
         }
         let watch = self.tables.foreign_keys.is_parent(&name).then(|| {
@@ -157,7 +157,10 @@ impl Handler for Capture {
             return Ok(());
         }
         if let Err(error) = format.check_whole_rows(&event) {
-            return self.tables.pardon(&format.table.table.name, error).map(|()| self.pass_over_adrift());
+            return self
+                .tables
+                .cover_by_resnapshot(&format.table.table.name, error)
+                .map(|()| self.skip_unknown_schemas());
         }
         if format.lacks_labels {
             let why = "a label of an ENUM or a SET may have a character that the catalog shows as `?`, and binlog_row_metadata isn't FULL";
@@ -174,7 +177,7 @@ impl Handler for Capture {
     }
 
     fn gap(&mut self, error: Error) -> Result<()> {
-        self.tables.heal_all(error).map(|()| self.pass_over_adrift())
+        self.tables.heal_all(error).map(|()| self.skip_unknown_schemas())
     }
 }
 

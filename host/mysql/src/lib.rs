@@ -1,8 +1,8 @@
 //! The MySQL source: a copy of the tables without locks, and the binlog, from a server or from files.
 
 mod binlog;
-mod bystander;
 mod capture;
+mod catch_up;
 mod client;
 mod config;
 mod copy;
@@ -12,8 +12,8 @@ mod explorer;
 mod foreign_keys;
 pub mod fuzzing;
 mod handover;
-mod lane;
 mod live;
+mod read_only;
 mod retention;
 mod schema;
 mod server;

@@ -72,7 +72,7 @@ impl Live {
     }
 
     pub fn has_reached_goal(&self, reader: &Reader, tables: &Tables) -> bool {
-        let is_copied = self.copier.tables_left() == 0 && tables.strangers.is_empty();
+        let is_copied = self.copier.tables_left() == 0 && tables.discovered.is_empty();
         match self.goal {
             Goal::FollowForever => false,
             Goal::CatchUp => is_copied && reader.mark() >= self.head_at_start,
@@ -82,22 +82,22 @@ impl Live {
 
     /// Takes on the selected tables that we have no history of. Gives what the engine must hear of those that were
     /// adrift, and `None` when there was nothing to take on. Call it between transactions.
-    pub fn adopt_strangers(&mut self, tables: &mut Tables, mark: Mark) -> Result<Option<Vec<Effect>>> {
+    pub fn adopt_discovered(&mut self, tables: &mut Tables, mark: Mark) -> Result<Option<Vec<Effect>>> {
         // Up to here a stranger's CREATE TABLE may still come, and with it its whole history.
         if mark < self.head_at_start {
             return Ok(None);
         }
-        tables.describe_strangers()?;
-        let (found, report, mut effects) = (tables.strangers.take_at(mark), Report::default(), Vec::new());
-        let mut gone = BTreeSet::from_iter(tables.adrift_names());
-        gone.retain(|name| !tables.strangers.contains(name));
+        tables.describe_discovered()?;
+        let (found, report, mut effects) = (tables.discovered.take_at(mark), Report::default(), Vec::new());
+        let mut gone = BTreeSet::from_iter(tables.names_with_unknown_schema());
+        gone.retain(|name| !tables.discovered.contains(name));
         if found.is_empty() && gone.is_empty() {
             return Ok(None);
         }
         let mut grants = Grants::default();
         for FoundTable { definition, estimated_rows, .. } in found {
             gone.remove(&definition.name);
-            let (table, is_new) = match tables.adrift(&definition.name) {
+            let (table, is_new) = match tables.with_unknown_schema(&definition.name) {
                 Some(old) => {
                     let definition = tables.widened(definition.succeeding(old));
                     effects.push(Effect::Alter(definition.clone()));
@@ -123,18 +123,18 @@ impl Live {
     }
 
     /// Starts those whose tables are ready for it.
-    pub fn start_second_copies(&mut self, tables: &mut Tables, mark: Mark) -> Result<()> {
+    pub fn start_resnapshots(&mut self, tables: &mut Tables, mark: Mark) -> Result<()> {
         if mark < self.head_at_start {
             return Ok(());
         }
-        tables.pardoned = HashSet::new();
-        let ready = self.copier.awaiting_second_copy.iter().filter(|name| !self.copier.is_copying(name));
+        tables.covered_by_resnapshot = HashSet::new();
+        let ready = self.copier.awaiting_resnapshot.iter().filter(|name| !self.copier.is_copying(name));
         let mut ready: Vec<_> = ready.filter_map(|name| Some(tables.get(name)?.definition.clone())).collect();
         if ready.is_empty() {
             return Ok(());
         }
         for (estimated_rows, definition) in tables.prepare_to_copy(&mut ready)?.into_iter().zip(ready) {
-            self.copier.awaiting_second_copy.remove(&definition.name);
+            self.copier.awaiting_resnapshot.remove(&definition.name);
             let table = tables.capture(definition)?;
             tables.replace(table.clone())?;
             self.copier.add(table, estimated_rows, true)?;
@@ -165,7 +165,7 @@ impl Live {
 
     pub fn announce_following(&mut self, reader: &Reader, tables: &Tables) {
         if self.copier.tables_left() == 0
-            && tables.strangers.is_empty()
+            && tables.discovered.is_empty()
             && !std::mem::replace(&mut self.is_following, true)
         {
             tracing::info!(routine = true, "following the binlog, now at {}", reader.describe_position());

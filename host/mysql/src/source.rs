@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use inlet_core::{
-    Error, ErrorKind, LaneSource, Mention, Obstacle, Options, Report, Result, RowKind, SchemaChange,
-    Selection, Shard, Share, Source, SourceContext, StateDelta, StateEntries, Table, TableName, WideColumns,
-    encode_state, now_millis,
+    CatchUpSource, Error, ErrorKind, Mention, Obstacle, Options, Report, Result, RowKind, SchemaChange,
+    Selection, Shard, Source, SourceContext, StateDelta, StateEntries, Table, TableFilter, TableName,
+    WideColumns, encode_state, now_millis,
 };
 
 use crate::binlog::feed::{self, Feed};
@@ -25,7 +25,7 @@ use crate::server::Head;
 use crate::stream::Stream;
 use crate::survey::{LANDMARK_KEY, SERVER_KEY, SKIP_KEY, Saved, Survey, check_resumable, is_purged, survey};
 use crate::tables::{Server, Tables};
-use crate::{bystander, retention};
+use crate::{read_only, retention};
 
 struct Start {
     position: Position,
@@ -78,7 +78,7 @@ impl MySqlSource {
 
     fn restore(&self, state: &StateEntries, progress: Arc<inlet_core::Progress>) -> Result<Tables> {
         let mut tables = Tables::new(self.0.selection.clone(), self.0.mapping.clone(), progress);
-        tables.share = self.0.share.clone();
+        tables.table_filter = self.0.table_filter.clone();
         tables.restore(state).map(|()| tables)
     }
 }
@@ -106,8 +106,12 @@ impl Source for MySqlSource {
         }
     }
 
-    fn lanes(&self, share: &Share, shard: Option<Shard>) -> Result<Vec<(u32, Box<dyn LaneSource>)>> {
-        let mut config = Config { share: Some(share.clone()), ..self.0.clone() };
+    fn catch_ups(
+        &self,
+        table_filter: &TableFilter,
+        shard: Option<Shard>,
+    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
+        let mut config = Config { table_filter: Some(table_filter.clone()), ..self.0.clone() };
         let Input::Server(server) = &mut config.input else { return Ok(Vec::new()) };
         server.server_id = server.server_id_of(shard)?;
         Ok(vec![(0, Box::new(Self(config)))])
@@ -130,7 +134,9 @@ impl Source for MySqlSource {
         }
         tables.server = Some(Server { link: link.sibling(), info, copies: false });
         names.retain(|name| {
-            !tables.note_outsider(name) && tables.get(name).is_none() && tables.adrift(name).is_none()
+            !tables.note_if_for_other_reader(name)
+                && tables.get(name).is_none()
+                && tables.with_unknown_schema(name).is_none()
         });
         let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
         let mut grants = Grants::default();
@@ -149,7 +155,7 @@ impl Source for MySqlSource {
         wide_columns: &WideColumns,
     ) -> Result<Vec<(TableName, Obstacle)>> {
         let names = self.saved_tables(state)?.iter().map(|table| table.name.clone()).collect();
-        bystander::prepare(&mut self.0, state, names, wide_columns)
+        read_only::prepare(&mut self.0, state, names, wide_columns)
     }
 
     fn run(mut self: Box<Self>, mut context: SourceContext) -> Result<()> {
@@ -159,13 +165,13 @@ impl Source for MySqlSource {
         }
         context.progress.with_reader(context.server, |shown| shown.address = self.address());
         let mut state = std::mem::take(&mut context.state);
-        if self.0.is_bystander {
-            bystander::forget_copies(&mut state);
+        if self.0.is_read_only {
+            read_only::forget_copies(&mut state);
         }
         let saved = Saved::read(&state)?;
         let mut tables = self.restore(&state, context.progress.clone())?;
         tables.backfills = context.backfills && self.address().is_some();
-        let _ = context.outlet.announce(SchemaChange::Resume(tables.take_unannounced()))?;
+        let _ = context.collector.announce(SchemaChange::Resume(tables.take_unannounced()))?;
 
         // No later run could find the binlog's present end again.
         let save_at_once =
@@ -184,12 +190,12 @@ impl Source for MySqlSource {
             unsaved.insert(LANDMARK_KEY.to_owned(), None);
             tables.forget_marks()?;
         }
-        let SourceContext { outlet, control, progress, server, budget, .. } = context;
+        let SourceContext { collector, control, progress, server, budget, .. } = context;
         let mut stream = Stream {
             reader: Reader::new(position, prepared),
             capture: Capture::new(tables, self.0.skipped),
             live,
-            outlet,
+            collector,
             progress,
             gathering_limit: budget.gathering() / 2,
             server,
@@ -234,14 +240,14 @@ fn start_server(
     context: &mut SourceContext,
 ) -> Result<Start> {
     let (mut link, report) = (Link::new(config.login.clone()), Report::default());
-    let wanted = context.outlet.wanted_copies(false)?;
-    tables.pardoned =
-        HashSet::from_iter(Copier::unstarted_second_copies(state)?.into_iter().chain(wanted.clone()));
+    let wanted = context.collector.wanted_copies(false)?;
+    tables.covered_by_resnapshot =
+        HashSet::from_iter(Copier::unstarted_resnapshots(state)?.into_iter().chain(wanted.clone()));
     let gap = match saved {
         _ if state.contains_key(SKIP_KEY) => Some(Gap::Other(Error::fatal("its binlog was passed over"))),
         // Any other trouble is the survey's to report.
         Some(saved)
-            if !tables.pardoned.is_empty()
+            if !tables.covered_by_resnapshot.is_empty()
                 || tables.backfills && is_purged(&mut link, &saved.position).unwrap_or(false) =>
         {
             find_gap(&mut link, saved)?
@@ -249,9 +255,11 @@ fn start_server(
         _ => None,
     };
     let (startup, saved) = match gap {
-        Some(_) if tables.names().next().is_none() && tables.pardoned.is_empty() => (&Startup::Latest, None),
+        Some(_) if tables.names().next().is_none() && tables.covered_by_resnapshot.is_empty() => {
+            (&Startup::Latest, None)
+        }
         Some(Gap::Purged(gap)) => tables.heal_all(gap).map(|()| (&Startup::Latest, None))?,
-        Some(Gap::Other(gap)) => tables.pardon_all(gap).map(|()| (&Startup::Latest, None))?,
+        Some(Gap::Other(gap)) => tables.cover_all_by_resnapshot(gap).map(|()| (&Startup::Latest, None))?,
         None => (&config.startup, saved),
     };
     let started_at = now_millis();
@@ -261,11 +269,11 @@ fn start_server(
         return Err(Error::fatal("the server gave no position"));
     };
 
-    names.retain(|name| !tables.note_outsider(name));
+    names.retain(|name| !tables.note_if_for_other_reader(name));
     let copies = config.startup.copies();
     let commits_in_log_order = info.commits_in_log_order;
     tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
-    let _ = context.outlet.announce(SchemaChange::Expect(names))?;
+    let _ = context.collector.announce(SchemaChange::Expect(names))?;
 
     let retention = Some(retention::Watch::start(&mut link, context.progress.clone(), context.server)?);
 
@@ -279,9 +287,13 @@ fn start_server(
     };
     let mut copier = Copier::new(settings, link.sibling(), context.progress.clone());
     copier.restore(tables, state)?;
-    let is_there = |name: &&_| tables.get(name).is_some() || tables.adrift(name).is_some();
-    tables.pardoned.iter().filter(is_there).for_each(|name| copier.want_second_copy(name.clone()));
-    let _ = context.outlet.announce(SchemaChange::CopyingAgain(wanted))?;
+    let is_there = |name: &&_| tables.get(name).is_some() || tables.with_unknown_schema(name).is_some();
+    tables
+        .covered_by_resnapshot
+        .iter()
+        .filter(is_there)
+        .for_each(|name| copier.want_resnapshot(name.clone()));
+    let _ = context.collector.announce(SchemaChange::ResnapshotsStarted(wanted))?;
     copier.hold_until(head.mark());
     let goal = match config.startup {
         Startup::CopyOnly => Goal::EndOfCopy,
@@ -289,7 +301,7 @@ fn start_server(
         _ => Goal::FollowForever,
     };
     let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
-    if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.strangers.is_empty() {
+    if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.discovered.is_empty() {
         tracing::warn!(
             "this state's copy is finished, and `scan.startup.mode: snapshot` does no more (fix: with `initial`, a run goes on from it)"
         );

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use inlet_core::{Alteration, ChangeBatch, Claim, Error, Result, TableName};
 
-use crate::allowance::Allowance;
 use crate::alter::{altered, check_stored_values};
 use crate::commit::{Author, last_write};
 use crate::format::schema::Schema;
@@ -13,6 +12,7 @@ use crate::format::snapshot::Snapshot;
 use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::provenance::Receipt;
+use crate::quota::Quota;
 use crate::sink_config::WriteMode;
 use crate::table::OpenTable;
 use crate::write::TableWriter;
@@ -32,7 +32,7 @@ pub struct ActiveTable {
     pub is_truncated: bool,
     /// Its next commit must say whose rows it has, though it may add none.
     pub has_new_claim: bool,
-    pub is_dozing: bool,
+    pub are_indexes_evicted: bool,
     has_seen_last_write: bool,
     /// `Committed::generation` when the table was last seen to have our last commit.
     checked_generation: Option<u64>,
@@ -41,10 +41,10 @@ pub struct ActiveTable {
 }
 
 impl ActiveTable {
-    pub fn new(layout: Layout, is_new: bool, allowance: &Arc<Allowance>) -> Self {
+    pub fn new(layout: Layout, is_new: bool, quota: &Arc<Quota>) -> Self {
         let layout = Arc::new(layout);
         let unpublished = Vec::from_iter(is_new.then(|| layout.clone()));
-        let table = Arc::new(OpenTable::new(layout.clone(), allowance));
+        let table = Arc::new(OpenTable::new(layout.clone(), quota));
         let writer = TableWriter::new(layout, table.clone());
         Self {
             table,
@@ -54,7 +54,7 @@ impl ActiveTable {
             has_rows_in_last_schema: false,
             is_truncated: false,
             has_new_claim: false,
-            is_dozing: false,
+            are_indexes_evicted: false,
             has_seen_last_write: false,
             checked_generation: None,
             schema_seen_at: None,
@@ -85,29 +85,29 @@ impl ActiveTable {
         let rebuilt = rebuilt.map(Arc::new);
         let layout = rebuilt.clone().unwrap_or(self.writer.layout().clone());
         self.unpublished.extend(rebuilt);
-        self.table = Arc::new(OpenTable::new(layout.clone(), &self.table.allowance));
+        self.table = Arc::new(OpenTable::new(layout.clone(), &self.table.quota));
         self.writer = TableWriter::new(layout, self.table.clone());
         self.writer.overwrite(Some(PartitionFilter::all()));
     }
 
     /// Lets go of its indexes, but not of what would take a listing to find again. Nothing may be buffered or pending.
-    pub fn doze(&mut self) {
-        if !std::mem::replace(&mut self.is_dozing, true) {
+    pub fn evict_indexes(&mut self) {
+        if !std::mem::replace(&mut self.are_indexes_evicted, true) {
             self.writer = TableWriter::new(self.writer.layout().clone(), self.table.clone());
             self.table.key_cache.clear();
         }
     }
 
-    pub fn has_dozed_through_a_drop(&self) -> bool {
+    pub fn was_dropped_while_idle(&self) -> bool {
         let Layout { store, schema, .. } = &**self.writer.layout();
-        self.is_dozing
+        self.are_indexes_evicted
             && self.unpublished.is_empty()
             && !Schema::read(store, schema.id).is_ok_and(|there| there.has_columns_of(schema))
     }
 
     /// Before a distant table's first rows of a checkpoint: the one look that its writer needs.
     pub fn wake(&mut self) -> Result<()> {
-        self.is_dozing = false;
+        self.are_indexes_evicted = false;
         drop(self.table.refreshed()?);
         Ok(())
     }
@@ -121,7 +121,7 @@ impl ActiveTable {
     pub fn latest_layout(&mut self) -> Result<Arc<Layout>> {
         if self.unpublished.is_empty() && self.schema_seen_at.is_none_or(|at| at.elapsed() > ONE_ALTERATION) {
             let latest = self.table.latest_layout()?;
-            self.schema_seen_at = latest.store.is_distant().then(Instant::now);
+            self.schema_seen_at = latest.store.has_high_latency().then(Instant::now);
             if latest.schema.id > self.writer.layout().schema.id {
                 self.writer.switch_to(latest)?;
             }
@@ -212,6 +212,6 @@ impl ActiveTable {
         if !std::mem::replace(&mut self.has_seen_last_write, true) {
             latest = last_write(store, latest.as_ref())?;
         }
-        author.zip(latest).map_or(Ok(()), |(author, latest)| author.check_no_heir_made(&latest))
+        author.zip(latest).map_or(Ok(()), |(author, latest)| author.check_no_successor_made(&latest))
     }
 }

@@ -56,8 +56,8 @@ pub fn repeat(layout: &Layout, latest: &Committed, snapshot: &Snapshot) -> Resul
     if !layout.store.is_registered() {
         return Ok(());
     }
-    let manifests = crate::upkeep::remaining_manifests(&layout.store, &snapshot.delta_manifest_list)?;
-    let entries = crate::upkeep::remaining_entries(&layout.store, &manifests)?;
+    let manifests = crate::maintenance::remaining_manifests(&layout.store, &snapshot.delta_manifest_list)?;
+    let entries = crate::maintenance::remaining_entries(&layout.store, &manifests)?;
     let Some(mut commit) = of(layout, latest, snapshot, &entries)? else { return Ok(()) };
     let live = latest.files.keys().map(|bucket| partition::folder(layout, &bucket.partition));
     let live = live.collect::<Result<std::collections::HashSet<_>>>()?;

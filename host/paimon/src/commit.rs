@@ -33,14 +33,14 @@ impl Author {
     pub fn is_overtaken(&self, table: &Store, latest: Option<&Snapshot>) -> Result<bool> {
         Ok(last_write(table, latest)?.is_some_and(|last| {
             last.commit_identifier > self.identifier && last.commit_user.ends_with(&self.pipeline)
-                || lineage::is_by_heir(&last.commit_user, &self.pipeline)
+                || lineage::is_by_successor(&last.commit_user, &self.pipeline)
         }))
     }
 
     /// Refuses a state that was left behind when its savepoint was restored: it would repeat its heir's changes.
-    pub fn check_no_heir_made(&self, snapshot: &Snapshot) -> Result<()> {
+    pub fn check_no_successor_made(&self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.commit_kind == snapshot::COMPACT
-            || !lineage::is_by_heir(&snapshot.commit_user, &self.pipeline)
+            || !lineage::is_by_successor(&snapshot.commit_user, &self.pipeline)
         {
             return Ok(());
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use inlet_core::{Error, Result};
 use inlet_store::Store;
 
-use crate::catalog::Home;
+use crate::catalog::TableLocation;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::Indexes;
 use crate::format::manifest::{BucketId, DataFile, Entry, Manifest};
@@ -59,12 +59,12 @@ impl Committed {
     }
 
     /// Lets go of what `refresh` can read again.
-    pub fn shed(&mut self) {
+    pub fn evict_files(&mut self) {
         let (snapshot, generation) = (self.snapshot.take(), self.generation);
         *self = Self { is_shed: snapshot.is_some(), snapshot, generation, ..Self::default() };
     }
 
-    /// An estimate of what `shed` frees.
+    /// An estimate of what `evict_files` frees.
     pub fn memory_size(&self) -> usize {
         const FOR_A_MAP: usize = 800;
         const FOR_AN_ENTRY: usize = 350;
@@ -89,7 +89,7 @@ impl Committed {
     }
 
     /// Catches up with other writers.
-    pub fn refresh(&mut self, table: &Home) -> Result<()> {
+    pub fn refresh(&mut self, table: &TableLocation) -> Result<()> {
         let (id, by_server) = (self.snapshot_id(), table.latest_by_server()?);
         let list = |snapshot: &Snapshot| snapshot.delta_manifest_list.clone();
         let is_latest = match &by_server {

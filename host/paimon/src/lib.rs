@@ -1,7 +1,6 @@
 //! Apache Paimon's tables: writing, reading and upkeep.
 
 mod active_table;
-mod allowance;
 mod alter;
 mod announcement;
 mod catalog;
@@ -10,17 +9,18 @@ mod committed;
 mod data;
 mod engine;
 mod format;
-pub mod keeper;
 mod layout;
+pub mod maintainer;
+mod maintenance;
 mod manifest_merge;
 mod options;
 mod partition;
 mod provenance;
+mod quota;
 mod read;
 mod sink;
 mod sink_config;
 mod table;
-mod upkeep;
 mod write;
 
 pub use catalog::Warehouse;

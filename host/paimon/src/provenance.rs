@@ -7,7 +7,7 @@ use inlet_core::{COPY_AGAIN, Claim, Error, Result, lineage};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Home;
+use crate::catalog::TableLocation;
 use crate::commit::{Author, last_write};
 use crate::format::snapshot::{APPEND, COMPACT, Snapshot};
 
@@ -118,7 +118,7 @@ impl Receipt {
     }
 
     /// It costs no request while the snapshot is still the latest.
-    pub fn check(&self, table: &Home, latest: Option<&Snapshot>, author: &Author) -> Result<()> {
+    pub fn check(&self, table: &TableLocation, latest: Option<&Snapshot>, author: &Author) -> Result<()> {
         let refuse = |problem: String, otherwise: &str| {
             Err(Error::fatal(problem).with_fix(format!("copy it again with {COPY_AGAIN}; or {otherwise}")))
         };

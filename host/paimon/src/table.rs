@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use inlet_core::{Error, Result, Tally};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::allowance::Allowance;
 use crate::commit::{Author, Change, try_commit};
 use crate::committed::Committed;
 use crate::layout::Layout;
+use crate::maintenance::{KeyCache, Timers, count_runs};
 use crate::provenance::Receipt;
-use crate::upkeep::{KeyCache, Timers, count_runs};
+use crate::quota::Quota;
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
 /// For so long, one look at a distant table serves all the steps of a checkpoint and its upkeep.
@@ -30,23 +30,23 @@ pub struct OpenTable {
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,
     commits: AtomicU64,
-    pub allowance: Arc<Allowance>,
+    pub quota: Arc<Quota>,
     pub key_cache: KeyCache,
     pub timers: Mutex<Timers>,
 }
 
 impl OpenTable {
-    pub fn new(layout: Arc<Layout>, allowance: &Arc<Allowance>) -> Self {
+    pub fn new(layout: Arc<Layout>, quota: &Arc<Quota>) -> Self {
         Self {
             layout: Mutex::new(layout),
             committed: Mutex::default(),
             seen_at: Mutex::default(),
-            weight: Mutex::new(allowance.file_lists.tally()),
+            weight: Mutex::new(quota.file_lists.tally()),
             most_sorted_runs: AtomicUsize::new(0),
             protected_from: AtomicI64::new(i64::MAX),
             commits: AtomicU64::new(0),
-            allowance: allowance.clone(),
-            key_cache: KeyCache::new(allowance.clone()),
+            quota: quota.clone(),
+            key_cache: KeyCache::new(quota.clone()),
             timers: Mutex::default(),
         }
     }
@@ -81,7 +81,7 @@ impl OpenTable {
 
     /// Call it after each piece of work. The list of files goes if all tables' lists take too much memory.
     pub fn rest(&self) {
-        let (mut committed, lists) = (self.committed.lock(), &self.allowance.file_lists);
+        let (mut committed, lists) = (self.committed.lock(), &self.quota.file_lists);
         if committed.is_shed {
             return;
         }
@@ -91,15 +91,15 @@ impl OpenTable {
         let (bytes, mut weight) = (committed.memory_size().min(lists.limit() / 4), self.weight.lock());
         weight.set(bytes);
         if lists.is_over() {
-            committed.shed();
+            committed.evict_files();
             weight.set(0);
         }
     }
 
     /// Makes room for busier tables.
-    pub fn shed(&self) {
+    pub fn evict_files(&self) {
         let mut committed = self.committed.lock();
-        committed.shed();
+        committed.evict_files();
         self.weight.lock().set(0);
     }
 
@@ -111,7 +111,7 @@ impl OpenTable {
         let store = self.known_layout().store.clone();
         let mut committed = self.committed.lock();
         committed.refresh(&store)?;
-        *self.seen_at.lock() = store.is_distant().then(Instant::now);
+        *self.seen_at.lock() = store.has_high_latency().then(Instant::now);
         Ok(committed)
     }
 

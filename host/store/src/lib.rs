@@ -21,7 +21,7 @@ use inlet_core::{Context, Result};
 use bucket::{Prefix, Upload};
 pub use bucket::{ReadAhead, SparseFile};
 pub use keys::KEYS;
-pub use local::Crowd;
+pub use local::GroupSync;
 use local::{Folder, LocalFile};
 pub use side_by_side::side_by_side;
 pub use storage::{Grant, Storage};
@@ -214,16 +214,16 @@ impl Store {
     }
 
     /// For work on very many small files, in this store or any that it came from or gave.
-    pub fn crowd(&self) -> Option<Crowd> {
+    pub fn group_sync(&self) -> Option<GroupSync> {
         match &self.0 {
-            Place::Local(folder) => Some(folder.crowd()),
+            Place::Local(folder) => Some(folder.group_sync()),
             Place::Remote(_) => None,
         }
     }
 
     /// Whether a sync of many files now costs no more than that of one.
-    pub fn is_crowded(&self) -> bool {
-        matches!(&self.0, Place::Local(folder) if folder.is_crowded())
+    pub fn syncs_in_group(&self) -> bool {
+        matches!(&self.0, Place::Local(folder) if folder.syncs_in_group())
     }
 
     /// Like `write`, but it's durable only after `sync`.

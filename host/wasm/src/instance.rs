@@ -76,7 +76,7 @@ impl<E> Instance<E> {
     }
 
     /// It has used up half of the memory that was left after its first call. Some toolchains leak a little in each.
-    pub fn is_worn(&self) -> bool {
+    pub fn is_due_for_recycling(&self) -> bool {
         let GuestState { memory_bytes, limits, .. } = self.store.data();
         self.warm_bytes.is_some_and(|warm| *memory_bytes > warm.midpoint(limits.memory))
     }

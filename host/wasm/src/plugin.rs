@@ -25,7 +25,7 @@ pub struct WasmPlugin {
     linked: Linked,
     opened: Opened,
     idle: Mutex<Vec<Instance<Exports>>>,
-    worn_out: AtomicUsize,
+    recycled: AtomicUsize,
     timers: Timers,
 }
 
@@ -34,7 +34,7 @@ impl WasmPlugin {
         let (first, opened) = timers
             .block_on(Instance::open(&linked, &config))
             .within(|| format!("plugin `{}`, while starting", config.name))?;
-        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), worn_out: 0.into(), timers })
+        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), recycled: 0.into(), timers })
     }
 
     /// That of its largest instance.
@@ -43,8 +43,8 @@ impl WasmPlugin {
     }
 
     /// How many instances were replaced because they had grown.
-    pub fn worn_out(&self) -> usize {
-        self.worn_out.load(Ordering::Relaxed)
+    pub fn recycled(&self) -> usize {
+        self.recycled.load(Ordering::Relaxed)
     }
 
     fn with_instance<T>(&self, work: impl AsyncFnOnce(&mut Instance<Exports>) -> Result<T>) -> Result<T> {
@@ -55,8 +55,8 @@ impl WasmPlugin {
                 None => Instance::open(&self.linked, &self.config).await?.0,
             };
             let result = work(&mut instance).await;
-            if instance.is_worn() {
-                self.worn_out.fetch_add(1, Ordering::Relaxed);
+            if instance.is_due_for_recycling() {
+                self.recycled.fetch_add(1, Ordering::Relaxed);
             } else if !instance.is_broken {
                 self.idle.lock().push(instance);
             }

@@ -62,7 +62,7 @@ impl Pool {
 
     /// The call may be made more than once. `None` is its expected exception.
     pub fn call(&self, call: &Call) -> Result<Option<Record>> {
-        self.contact.patience().retry(|| self.attempt(call))
+        self.contact.retry_policy().retry(|| self.attempt(call))
     }
 
     fn attempt(&self, call: &Call) -> Result<Option<Record>> {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use chrono::Utc;
-use inlet_core::{Error, ErrorKind, Options, Patience, Result};
+use inlet_core::{Error, ErrorKind, Options, Result, RetryPolicy};
 use inlet_http::Pace;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -88,7 +88,7 @@ impl Client {
 
     /// For a call that does no harm when it's repeated.
     pub fn send(&self, call: &Call) -> Result<Answer> {
-        Patience::USUAL.retry(|| self.send_once(call))
+        RetryPolicy::USUAL.retry(|| self.send_once(call))
     }
 
     pub fn send_once(&self, call: &Call) -> Result<Answer> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, Patience, Result, TableName};
+use inlet_core::{Error, Result, RetryPolicy, TableName};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -161,7 +161,7 @@ impl RestTable {
             id => Err(Error::fatal(format!("the catalog has schema {id} of {}, not {}", self.name, old.id))
                 .with_fix("start again with a new --state, to write into that table")),
         };
-        Patience::USUAL.retry(|| {
+        RetryPolicy::USUAL.retry(|| {
             if is_made()? {
                 return Ok(());
             }
@@ -299,7 +299,7 @@ impl CatalogTable for RestTable {
         let body = json!({"tagName": tag.name, "snapshotId": tag.snapshot, "timeRetained": retained});
         let call = self.call(Method::POST, &["tags"])?.with_body(&body);
         let mut attempts = 0;
-        let answer = Patience::USUAL.retry(|| {
+        let answer = RetryPolicy::USUAL.retry(|| {
             attempts += 1;
             self.client.send_once(&call)
         })?;

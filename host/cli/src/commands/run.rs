@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use inlet_core::{Context, Error, Progress, Report, Result, Shard, Within};
-use inlet_engine::{Files, Patience, Pipeline, Restore, StateLog, StopHandle, Supervisor, Swapper};
+use inlet_engine::{Files, Pipeline, Restore, RetryPolicy, StateLog, StopHandle, Supervisor, Swapper};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -76,7 +76,7 @@ fn assemble(
         &args.pipeline,
         None,
         files,
-        Patience::new(stop.clone(), args.until_caught_up),
+        RetryPolicy::new(stop.clone(), args.until_caught_up),
         &report,
     );
     report.log_or_fail()?;

@@ -16,7 +16,7 @@ use crate::assembly::default_state;
 use crate::commands::table::lake::storage_of;
 use crate::status::note::{Note, has_heartbeat};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("reach").args(["addr", "state"]).required(true))]
@@ -141,14 +141,14 @@ pub fn send(address: &str, method: &str, path: &str, body: &[u8]) -> Result<Vec<
 
 /// For the routes that only read, and answer at once.
 pub fn get(address: &str, path: &str) -> Result<Vec<u8>> {
-    let request = agent(Some(PATIENCE)).get(format!("http://{}{path}", host_of(address)));
+    let request = agent(Some(TIMEOUT)).get(format!("http://{}{path}", host_of(address)));
     let response = signed(request, super::token().or_else(|| token_in(READ_TOKEN_VARIABLE))).call();
     body_of(response, address, "or --state if the pipeline is stopped")
 }
 
 fn agent(timeout: Option<Duration>) -> Agent {
     let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
-    config.timeout_connect(Some(PATIENCE)).timeout_global(timeout).build().new_agent()
+    config.timeout_connect(Some(TIMEOUT)).timeout_global(timeout).build().new_agent()
 }
 
 fn signed<B>(request: RequestBuilder<B>, token: Option<String>) -> RequestBuilder<B> {

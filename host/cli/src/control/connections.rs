@@ -19,7 +19,7 @@ use tokio::task::JoinHandle;
 
 pub const MAX_CONNECTIONS: usize = 64;
 /// Also for the next request on an open connection.
-const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
@@ -70,7 +70,7 @@ pub async fn serve(socket: TcpListener, routes: Router, mut closed: oneshot::Rec
         });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(HEAD_PATIENCE)
+            .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         open.push_back((tokio::spawn(shutdown.watch(connection)), busy));

@@ -33,8 +33,8 @@ pub async fn admit(
         return next.run(request).await;
     }
     let only_reads = is_get && views::READINGS.contains(&path);
-    let stranger = || (!only_reads).then(|| guard.objection_to_account(caller))?;
-    match guard.objection(request.headers(), only_reads).or_else(stranger) {
+    let discovered_table = || (!only_reads).then(|| guard.objection_to_account(caller))?;
+    match guard.objection(request.headers(), only_reads).or_else(discovered_table) {
         Some((status, error)) => refusal(status, &error),
         None => next.run(request).await,
     }

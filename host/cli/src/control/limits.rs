@@ -17,8 +17,8 @@ use super::connections::Busy;
 use super::refusal;
 
 const MAX_BODY_BYTES: u64 = 1 << 20;
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The work on a component holds it, since that goes on after its client has hung up.
 #[derive(Clone)]
@@ -34,8 +34,8 @@ pub async fn read_body(
     next: Next,
 ) -> Response {
     let is_upload = request.method() == Method::PUT && request.uri().path().starts_with("/plugins/");
-    let (limit, patience) =
-        if is_upload { (MAX_COMPONENT_BYTES, UPLOAD_PATIENCE) } else { (MAX_BODY_BYTES, BODY_PATIENCE) };
+    let (limit, timeout) =
+        if is_upload { (MAX_COMPONENT_BYTES, UPLOAD_TIMEOUT) } else { (MAX_BODY_BYTES, BODY_TIMEOUT) };
     let too_large = || {
         let problem = Error::definition(format!("the request's body may be {} MB at most", limit >> 20));
         refusal(StatusCode::PAYLOAD_TOO_LARGE, &problem.with_fix("send a smaller one"))
@@ -49,7 +49,7 @@ pub async fn read_body(
         busy.set(is_upload);
         (permit, to_bytes(body, limit as usize).await)
     };
-    let response = match tokio::time::timeout(patience, read).await {
+    let response = match tokio::time::timeout(timeout, read).await {
         Ok((permit, Ok(bytes))) => {
             head.extensions.insert(UploadPermit { _held: Arc::new(permit) });
             busy.set(true);
@@ -59,7 +59,7 @@ pub async fn read_body(
         Ok((_, Err(_))) => too_large(),
         Err(_) => {
             let problem =
-                Error::definition(format!("the request's body must come within {} s", patience.as_secs()));
+                Error::definition(format!("the request's body must come within {} s", timeout.as_secs()));
             refusal(StatusCode::REQUEST_TIMEOUT, &problem.with_fix("send it again"))
         }
     };

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use inlet_core::units::parse_duration;
 use inlet_core::{Error, Key, MemoryBudget, Options, Severity, Sink, TableRules, checksum};
-use inlet_engine::{JointRules, Output, Patience, PluginSink, Policy, RETRY_TIMEOUT, SINK_KEYS, Settings};
+use inlet_engine::{JointRules, Output, PluginSink, Policy, RETRY_TIMEOUT, RetryPolicy, SINK_KEYS, Settings};
 use inlet_paimon::{PaimonSink, SinkConfig};
 use inlet_store::Store;
 
@@ -31,7 +31,7 @@ pub struct SinkBuilder<'a, 'b> {
     pub settings: &'a Settings,
     pub has_op_ts: bool,
     pub state: &'a Store,
-    pub patience: Patience,
+    pub retry_policy: RetryPolicy,
     pub plugins: &'a mut PluginSetup<'b>,
 }
 
@@ -127,7 +127,7 @@ impl SinkBuilder<'_, '_> {
             section.names().filter(is_plugins).filter_map(|key| Some((key.to_owned(), section.text(key)?)));
         let destination = self.plugins.load_sink(name, &section, options.collect())?;
         let journals = self.state.child(&format!("journals-{:08x}", checksum(id.as_bytes())));
-        let patience = Patience { timeout, ..self.patience.clone() };
-        Some(PluginSink::new(Box::new(destination), patience, journals, policy.outlives_columns()))
+        let retry_policy = RetryPolicy { timeout, ..self.retry_policy.clone() };
+        Some(PluginSink::new(Box::new(destination), retry_policy, journals, policy.outlives_columns()))
     }
 }

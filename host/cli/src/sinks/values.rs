@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use inlet_core::java_text::write_value;
 use inlet_core::{
-    Alteration, ChangeBatch, Column, CommitId, Context, Error, Form, Key, Occupant, Options, PendingWork,
-    Position, Report, Result, RowKind, Sink, Table, TableHistory, TableName, visible,
+    Alteration, ChangeBatch, Column, CommitId, Context, Error, Form, Key, Options, PendingWork, Position,
+    Report, Result, RowKind, RowOwner, Sink, Table, TableHistory, TableName, visible,
 };
 
 pub const KEYS: &[Key] = &[
@@ -74,8 +74,8 @@ fn position_text(position: &Position) -> String {
 
 impl Sink for ValuesSink {
     /// It only prints, so it has no rows that could be wrong.
-    fn occupant(&mut self, _: &TableName) -> Result<Occupant> {
-        Ok(Occupant::Nobody)
+    fn row_owner(&mut self, _: &TableName) -> Result<RowOwner> {
+        Ok(RowOwner::Nobody)
     }
     fn open_table(&mut self, _: &Table, _: TableHistory, _: &Report) -> Result<Option<Table>> {
         Ok(None)

@@ -23,7 +23,7 @@ const MISSED_HEARTBEATS: u32 = 3;
 const CLOCK_SKEW: Duration = Duration::from_secs(300);
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The store may be what has failed.
-const LAST_NOTE_PATIENCE: Duration = Duration::from_secs(3);
+const LAST_NOTE_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -112,7 +112,7 @@ impl Monitor {
             }
         });
         let _ = end.send(failure);
-        let _ = written.recv_timeout(LAST_NOTE_PATIENCE);
+        let _ = written.recv_timeout(LAST_NOTE_TIMEOUT);
     }
 
     fn write_notes(&self, store: &Store, ending: &Receiver<Option<Failure>>) {

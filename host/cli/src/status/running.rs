@@ -76,7 +76,7 @@ impl Monitor {
             binlog_expires_in_seconds: self.binlog_expires_at().map(|time| seconds(time - now)),
             source_tables: progress.source_tables.count() as u64,
             sink_tables: progress.tables.load(Relaxed),
-            copy: (tables_left > 0).then(|| Copy { tables_left, progress: progress.copied_share() }),
+            copy: (tables_left > 0).then(|| Copy { tables_left, progress: progress.copied_rows() }),
             last_checkpoint: self.last_checkpoint(),
             sources: readers.into_iter().map(|(id, reader)| source(id, reader, now)).collect(),
             plugins: outline.plugins.into_iter().map(Into::into).collect(),

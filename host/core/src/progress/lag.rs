@@ -26,11 +26,11 @@ pub enum ReaderState {
 enum Role {
     #[default]
     Main,
-    Lane {
+    CatchUp {
         begun_at: i64,
     },
     /// Its tables are shown as catching up, so the lag leaves them out.
-    ResumedLane,
+    ResumedCatchUp,
 }
 
 /// Its times are by our clock.
@@ -118,17 +118,19 @@ impl Progress {
         change(self.readers.lock().entry(server).or_default());
     }
 
-    pub fn begin_lane(&self, number: u32, is_resumed: bool) {
-        let role = if is_resumed { Role::ResumedLane } else { Role::Lane { begun_at: now_millis() } };
+    pub fn begin_catch_up(&self, number: u32, is_resumed: bool) {
+        let role = if is_resumed { Role::ResumedCatchUp } else { Role::CatchUp { begun_at: now_millis() } };
         self.with_reader(number, |reader| reader.role = role);
     }
 
     /// What it has sent still counts, until a barrier has covered it.
-    pub fn end_lane(&self, number: u32, server: u32) {
+    pub fn end_catch_up(&self, number: u32, server: u32) {
         let mut readers = self.readers.lock();
-        if let Some(lane) = readers.remove(&number).filter(|lane| lane.role != Role::ResumedLane) {
+        if let Some(catch_up) =
+            readers.remove(&number).filter(|catch_up| catch_up.role != Role::ResumedCatchUp)
+        {
             let main = readers.entry(server).or_default();
-            main.sent_since = earliest([main.sent_since, lane.sent_since]);
+            main.sent_since = earliest([main.sent_since, catch_up.sent_since]);
         }
     }
 
@@ -147,7 +149,7 @@ impl Progress {
         let oldest_change = earliest(
             readers
                 .values_mut()
-                .map(|reader| reader.sent_since.take().filter(|_| reader.role != Role::ResumedLane)),
+                .map(|reader| reader.sent_since.take().filter(|_| reader.role != Role::ResumedCatchUp)),
         );
         let positions = readers
             .iter()
@@ -190,11 +192,11 @@ impl Progress {
     pub fn delivered_until(&self, now: i64) -> Option<i64> {
         let (readers, barriers) = (self.readers.lock(), self.barriers.lock());
         let of_reader = |reader: &ReaderProgress| {
-            let unheard = if let Role::Lane { begun_at } = reader.role { Some(begun_at) } else { None };
+            let unheard = if let Role::CatchUp { begun_at } = reader.role { Some(begun_at) } else { None };
             earliest([Some(reader.read_until(now).or(unheard)?), reader.held_since, reader.sent_since])
         };
         let before_barriers = earliest(barriers.unfinished.iter().map(|barrier| barrier.oldest_change));
-        let counted = readers.values().filter(|it| it.role != Role::ResumedLane);
+        let counted = readers.values().filter(|it| it.role != Role::ResumedCatchUp);
         // `None` is less than any time.
         earliest([Some(counted.map(of_reader).min()??), before_barriers])
     }
@@ -236,22 +238,22 @@ mod tests {
     }
 
     #[test]
-    fn a_former_shards_lane_counts_from_its_start_until_its_last_changes_are_delivered() {
+    fn a_former_shards_catch_up_counts_from_its_start_until_its_last_changes_are_delivered() {
         let (progress, old) = (Progress::default(), now_millis() - 60_000);
         let send_old_change = |reader: &mut ReaderProgress| {
             reader.note_held(Some(old));
             reader.note_read(Some(old));
             reader.note_sent();
         };
-        progress.begin_lane(1, false);
-        progress.begin_lane(2, true);
+        progress.begin_catch_up(1, false);
+        progress.begin_catch_up(2, true);
         progress.with_reader(2, send_old_change);
         let later = now_millis() + 1000;
         progress.with_reader(0, |reader| reader.note_read(Some(later)));
         assert!((old + 1..later).contains(&progress.delivered_until(later).unwrap()));
 
         progress.with_reader(1, send_old_change);
-        progress.end_lane(1, 0);
+        progress.end_catch_up(1, 0);
         assert_eq!(progress.delivered_until(later), Some(old));
         progress.begin_barrier();
         progress.finish_barrier();

@@ -77,7 +77,7 @@ impl Progress {
     }
 
     /// From 0 to below 1, while tables are being copied.
-    pub fn copied_share(&self) -> Option<f64> {
+    pub fn copied_rows(&self) -> Option<f64> {
         let left = Some(self.tables_to_copy.load(Relaxed)).filter(|left| *left > 0)?;
         let round = self.copy.lock();
         let (done, expected) = match self.rows_to_copy.load(Relaxed) {

@@ -57,11 +57,11 @@ pub enum Trouble {
     Paused,
     OutOfStep,
     CatchingUp,
-    CopyingAgain,
+    ResnapshotsStarted,
 }
 
 impl Trouble {
-    pub const ALL: [Self; 4] = [Self::Paused, Self::OutOfStep, Self::CatchingUp, Self::CopyingAgain];
+    pub const ALL: [Self; 4] = [Self::Paused, Self::OutOfStep, Self::CatchingUp, Self::ResnapshotsStarted];
 
     /// Part of the API.
     pub fn name(self) -> &'static str {
@@ -69,7 +69,7 @@ impl Trouble {
             Self::Paused => "paused",
             Self::OutOfStep => "out-of-step",
             Self::CatchingUp => "catching-up",
-            Self::CopyingAgain => "copying-again",
+            Self::ResnapshotsStarted => "copying-again",
         }
     }
 }

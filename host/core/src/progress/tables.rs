@@ -31,10 +31,10 @@ impl SourceTable {
     }
 
     /// A second copy's changes are also in a batch for the table itself.
-    pub fn count(&self, batch: &ChangeBatch, is_second_copy: bool) {
+    pub fn count(&self, batch: &ChangeBatch, is_resnapshot: bool) {
         match batch.commit_times.last() {
             Some(0) => _ = self.rows_copied.fetch_add(batch.len() as u64, Relaxed),
-            Some(&time) if !is_second_copy => {
+            Some(&time) if !is_resnapshot => {
                 let changes = batch.kinds.iter().filter(|&&kind| kind != RowKind::UpdateBefore).count();
                 self.changes.fetch_add(changes as u64, Relaxed);
                 self.last_change_at.fetch_max(time, Relaxed);

@@ -69,16 +69,16 @@ fn check_rules(rules: &Rules, names: &[TableName], report: &Report) {
 
 fn check_masks(rules: &Rules, names: &[TableName], report: &Report) {
     let is_mask = |name: &String| rules.plugins.get(name).is_some_and(|slot| slot.is_mask());
-    let mut feeders: BTreeMap<TableName, (Option<&TransformRule>, Vec<&TableName>)> = BTreeMap::new();
+    let mut upstream: BTreeMap<TableName, (Option<&TransformRule>, Vec<&TableName>)> = BTreeMap::new();
     for name in names {
         let masking = rules.transform_of(name).filter(|rule| rule.plugin_names().any(is_mask));
         for sink in rules.sinks_of(name).unwrap_or_default() {
-            let (masked_by, unmasked) = feeders.entry(sink).or_default();
+            let (masked_by, unmasked) = upstream.entry(sink).or_default();
             *masked_by = masked_by.or(masking);
             unmasked.extend(masking.is_none().then_some(name));
         }
     }
-    for (sink, (masked_by, unmasked)) in feeders {
+    for (sink, (masked_by, unmasked)) in upstream {
         if let Some(rule) = masked_by.filter(|_| !unmasked.is_empty()) {
             let problem =
                 format!("masked and unmasked shards merge into {sink}: nothing masks {}", some_of(&unmasked));

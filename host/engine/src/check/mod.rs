@@ -96,12 +96,12 @@ impl Check<'_> {
             name,
         };
         let sources: Vec<_> = names.into_iter().map(source).collect();
-        let mut feeders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut upstream: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for source in &sources {
             source
                 .sinks
                 .iter()
-                .for_each(|sink| feeders.entry(sink.clone()).or_default().push(source.name.clone()));
+                .for_each(|sink| upstream.entry(sink.clone()).or_default().push(source.name.clone()));
         }
         let wanted = router.sink_tables();
         outputs
@@ -118,7 +118,7 @@ impl Check<'_> {
                 !is_away
             });
             PlannedSink {
-                sources: feeders.remove(&wanted.name).unwrap_or_default(),
+                sources: upstream.remove(&wanted.name).unwrap_or_default(),
                 is_new: opened.as_ref().map(|(_, is_new)| *is_new),
                 table: opened.map_or(wanted, |(actual, _)| actual),
             }

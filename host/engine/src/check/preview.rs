@@ -35,10 +35,10 @@ impl Preview {
         if router.sinks_of(&self.table).is_none() {
             return Ok(Vec::new());
         }
-        let course = router.course(&self.table, false)?;
-        let mut sinks: Vec<_> = course.sinks.iter().map(|sink| (sink.clone(), Vec::new())).collect();
+        let table_route = router.table_route(&self.table, false)?;
+        let mut sinks: Vec<_> = table_route.sinks.iter().map(|sink| (sink.clone(), Vec::new())).collect();
         for batch in batches {
-            for routed in course.carry(batch, &router.rules.settings.zone)? {
+            for routed in table_route.carry(batch, &router.rules.settings.zone)? {
                 match sinks.iter_mut().find(|(sink, _)| sink.name == routed.table.name) {
                     Some((_, batches)) => batches.push(routed),
                     None => sinks.push((routed.table.clone(), vec![routed])),

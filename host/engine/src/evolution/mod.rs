@@ -9,4 +9,6 @@ mod sink_tables;
 pub use diff::{by_id, growth, lenient, merged, spelled_as};
 pub use fit::{fit, fit_for_now};
 pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
-pub use sink_tables::{Acquaintance, Feeding, Meeting, Order, ResnapshotPlan, SinkTables, TableRecord};
+pub use sink_tables::{
+    Acquaintance, DdlCommand, ExistingTable, ResnapshotPlan, SinkTables, TableRecord, UpstreamTraits,
+};

@@ -1,9 +1,9 @@
 //! Makes a sink plugin look as any sink does: it retries, and keeps back what must wait for a checkpoint.
 
 mod journal;
-mod patience;
 mod record;
 mod replay;
+mod retry_policy;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -17,8 +17,8 @@ use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
 use journal::{Journal, Sealed, Step};
-use patience::Patient;
-pub use patience::{Patience, RETRY_TIMEOUT};
+use retry_policy::Patient;
+pub use retry_policy::{RETRY_TIMEOUT, RetryPolicy};
 
 /// A journal of this size asks for a checkpoint.
 const JOURNAL_BYTES: u64 = 64 << 20;
@@ -71,12 +71,12 @@ impl TableRules for Rules {
 impl PluginSink {
     pub fn new(
         destination: Box<dyn Destination>,
-        patience: Patience,
+        retry_policy: RetryPolicy,
         store: Store,
         outlives_columns: bool,
     ) -> Self {
         Self {
-            destination: Patient::new(destination, patience),
+            destination: Patient::new(destination, retry_policy),
             store,
             outlives_columns,
             is_running: false,
@@ -219,7 +219,7 @@ impl Sink for PluginSink {
             let changes = changes.into_iter().map(|(table, change)| Step::Change(table, change));
             return changes.chain([Step::Write(batch)]).try_for_each(|step| self.hold(&step));
         }
-        if self.destination.is_worn() && !self.is_mid_phase() {
+        if self.destination.is_due_for_recycling() && !self.is_mid_phase() {
             let id = self.covering()?;
             self.flush_destination()?;
             self.destination.renew(&id)?;
@@ -238,7 +238,7 @@ impl Sink for PluginSink {
 
     fn wants_checkpoint(&self) -> bool {
         self.journal.as_ref().is_some_and(|journal| journal.bytes() >= JOURNAL_BYTES)
-            || (self.destination.is_worn() && self.is_mid_phase())
+            || (self.destination.is_due_for_recycling() && self.is_mid_phase())
     }
 
     fn flush(&mut self) -> Result<Vec<PendingWork>> {

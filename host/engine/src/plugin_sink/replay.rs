@@ -16,13 +16,13 @@ pub fn replay(
 ) -> Result<()> {
     let (done, mut is_unflushed) = (if is_recovery { journal.done(store)? } else { 0 }, false);
     for (index, step) in journal.read(store)?.enumerate().skip(done) {
-        let (step, is_worn) = (step?, destination.is_worn());
+        let (step, is_due_for_recycling) = (step?, destination.is_due_for_recycling());
         // Earlier rows may not fit the table after a change, so they must never come again.
-        if (is_worn || matches!(step, Step::Change(..))) && std::mem::take(&mut is_unflushed) {
+        if (is_due_for_recycling || matches!(step, Step::Change(..))) && std::mem::take(&mut is_unflushed) {
             destination.flush(checkpoint).map_err(already_stored)?;
             journal.mark_done(store, index)?;
         }
-        if is_worn {
+        if is_due_for_recycling {
             destination.renew(checkpoint)?;
         }
         match step {

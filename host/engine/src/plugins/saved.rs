@@ -9,7 +9,7 @@ use inlet_core::{
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
-use super::slot::Lineup;
+use super::slot::Versions;
 use super::{Plugins, Slot, Version, no_such_plugin};
 use crate::state::{PLUGIN_STATE, PLUGINS, StateLog};
 
@@ -128,7 +128,7 @@ pub fn restore(plugins: &Plugins, state: &StateLog) -> Result<StateDelta> {
             continue;
         };
         if record.origin == slot.record().origin {
-            slot.set_lineup(lineup_of(slot, &record, &components)?);
+            slot.set_versions(versions_of(slot, &record, &components)?);
         } else if record.swapped.is_some() {
             tracing::warn!(
                 "plugin `{name}`: the pipeline file or its component has changed, so the last swap no longer holds"
@@ -139,8 +139,8 @@ pub fn restore(plugins: &Plugins, state: &StateLog) -> Result<StateDelta> {
     Ok(records.into_keys().map(|name| (record_key(&name), None)).collect())
 }
 
-fn lineup_of(slot: &Slot, record: &Record, components: &Components) -> Result<Lineup> {
-    let (name, as_in_file) = (&slot.config.name, slot.lineup());
+fn versions_of(slot: &Slot, record: &Record, components: &Components) -> Result<Versions> {
+    let (name, as_in_file) = (&slot.config.name, slot.versions());
     let load = |digest: &Option<String>| match digest {
         None => Ok(as_in_file.current.clone()),
         Some(digest) => {
@@ -161,7 +161,7 @@ fn lineup_of(slot: &Slot, record: &Record, components: &Components) -> Result<Li
             current.component.short_digest()
         );
     }
-    Ok(Lineup { current, fallback, ..as_in_file })
+    Ok(Versions { current, fallback, ..as_in_file })
 }
 
 /// The next run opens the component, and goes back to the old one if that or its first batch fails.

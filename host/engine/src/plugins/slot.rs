@@ -24,12 +24,12 @@ pub struct Slot {
     pub config: SlotConfig,
     offers_functions: bool,
     pub(super) state: Mutex<PluginState>,
-    lineup: Mutex<Lineup>,
+    versions: Mutex<Versions>,
     saved: Mutex<Option<Record>>,
 }
 
 #[derive(Clone)]
-pub struct Lineup {
+pub struct Versions {
     pub current: Arc<Version>,
     /// The version before, until the current one has passed its first batch.
     pub fallback: Option<Arc<Version>>,
@@ -41,18 +41,18 @@ impl Slot {
     pub(super) fn open(config: SlotConfig) -> Result<Self> {
         let current = Version::load(&*config.loader, config.component.clone())?;
         let offers_functions = !current.function_names().is_empty();
-        let lineup = Lineup { current, fallback: None, file_digest: config.component.digest.clone() };
+        let versions = Versions { current, fallback: None, file_digest: config.component.digest.clone() };
         Ok(Self {
             config,
             offers_functions,
             state: Mutex::default(),
-            lineup: Mutex::new(lineup),
+            versions: Mutex::new(versions),
             saved: Mutex::default(),
         })
     }
 
     pub fn current(&self) -> Arc<Version> {
-        self.lineup.lock().current.clone()
+        self.versions.lock().current.clone()
     }
 
     /// As the pipeline file's component does: expressions were read with its names.
@@ -64,41 +64,41 @@ impl Slot {
         self.config.bundled == Some("mask")
     }
 
-    pub(crate) fn lineup(&self) -> Lineup {
-        self.lineup.lock().clone()
+    pub(crate) fn versions(&self) -> Versions {
+        self.versions.lock().clone()
     }
 
-    pub(crate) fn set_lineup(&self, lineup: Lineup) {
-        *self.lineup.lock() = lineup;
+    pub(crate) fn set_versions(&self, versions: Versions) {
+        *self.versions.lock() = versions;
     }
 
     pub(crate) fn is_on_trial(&self) -> bool {
-        self.lineup.lock().fallback.is_some()
+        self.versions.lock().fallback.is_some()
     }
 
     pub(super) fn is_trying(&self, version: &Arc<Version>) -> bool {
-        let lineup = self.lineup.lock();
-        lineup.fallback.is_some() && Arc::ptr_eq(&lineup.current, version)
+        let versions = self.versions.lock();
+        versions.fallback.is_some() && Arc::ptr_eq(&versions.current, version)
     }
 
     /// Whether a new version failed on its first batch. Then the old one is current again.
     pub(crate) fn falls_back(&self) -> bool {
-        let lineup = &mut *self.lineup.lock();
-        let old = lineup.fallback.take_if(|_| lineup.current.has_failed());
-        old.map(|old| lineup.current = old).is_some()
+        let versions = &mut *self.versions.lock();
+        let old = versions.fallback.take_if(|_| versions.current.has_failed());
+        old.map(|old| versions.current = old).is_some()
     }
 
     /// Gives up a version that's on trial.
     pub(crate) fn fall_back(&self) {
-        let lineup = &mut *self.lineup.lock();
-        lineup.fallback.take().into_iter().for_each(|old| lineup.current = old);
+        let versions = &mut *self.versions.lock();
+        versions.fallback.take().into_iter().for_each(|old| versions.current = old);
     }
 
     /// Ends a batch that ran alone.
     pub(crate) fn accept(&self) {
         self.state.lock().accept();
-        let lineup = &mut *self.lineup.lock();
-        lineup.fallback.take_if(|_| lineup.current.has_worked());
+        let versions = &mut *self.versions.lock();
+        versions.fallback.take_if(|_| versions.current.has_worked());
     }
 
     pub(crate) fn undo(&self) {
@@ -106,7 +106,7 @@ impl Slot {
     }
 
     pub(super) fn record(&self) -> Record {
-        let Lineup { current, fallback, file_digest } = self.lineup();
+        let Versions { current, fallback, file_digest } = self.versions();
         let swapped = |version: &Version| {
             Some(version.component.digest.clone()).filter(|digest| *digest != file_digest)
         };

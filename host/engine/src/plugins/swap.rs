@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use inlet_core::{Component, Control, Error, Result};
 use parking_lot::{Condvar, Mutex};
 
-use super::slot::Lineup;
+use super::slot::Versions;
 use super::{Components, Plugins, Slot, Version, no_such_plugin};
 use crate::handle::StopHandle;
 use crate::state::StateLog;
@@ -17,7 +17,7 @@ use crate::state::StateLog;
 const RETRY: Duration = Duration::from_millis(200);
 /// A process starts one run after another as tables pause and catch up, and a swap may fall between them.
 const MAX_RUNS: usize = 5;
-const NEXT_RUN_PATIENCE: Duration = Duration::from_secs(30);
+const NEXT_RUN_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Swapper {
     /// The present run's plugins, and the way to it.
@@ -68,7 +68,7 @@ impl Swapper {
             if self.run.is_stopped()
                 || self
                     .next_run
-                    .wait_while_for(&mut self.served.lock(), is_same, NEXT_RUN_PATIENCE)
+                    .wait_while_for(&mut self.served.lock(), is_same, NEXT_RUN_TIMEOUT)
                     .timed_out()
             {
                 break;
@@ -93,7 +93,7 @@ impl Swapper {
         components.put(&version.component)?;
         if is_from_file {
             // The file no longer has the version to fall back on.
-            components.put(&slot.lineup().proven().component)?;
+            components.put(&slot.versions().proven().component)?;
         }
         let (reply, replies) = bounded(1);
         if requests.send(SwapRequest { slot, version, is_from_file, reply }).is_err() {
@@ -116,7 +116,7 @@ impl Swapper {
     }
 }
 
-impl Lineup {
+impl Versions {
     fn proven(&self) -> Arc<Version> {
         self.fallback.as_ref().unwrap_or(&self.current).clone()
     }
@@ -125,9 +125,9 @@ impl Lineup {
 impl SwapRequest {
     /// Makes the new version current, unless `replan` fails with it.
     pub(crate) fn switch<T>(&self, replan: impl FnOnce(&Slot) -> Result<T>) -> Result<T> {
-        let (old, component) = (self.slot.lineup(), &self.version.component);
+        let (old, component) = (self.slot.versions(), &self.version.component);
         let file_digest = if self.is_from_file { &component.digest } else { &old.file_digest }.clone();
-        self.slot.set_lineup(Lineup {
+        self.slot.set_versions(Versions {
             current: self.version.clone(),
             fallback: Some(old.proven()),
             file_digest,
@@ -141,7 +141,7 @@ impl SwapRequest {
                     component.short_digest()
                 )
             })
-            .inspect_err(|_| self.slot.set_lineup(old))
+            .inspect_err(|_| self.slot.set_versions(old))
     }
 }
 

@@ -8,11 +8,11 @@ use inlet_expr::Clause;
 use serde::Serialize;
 
 use super::plan::TablePlan;
-use super::recipe::{Filling, Ingredient, Recipe};
+use super::plan_fingerprint::{ColumnFingerprint, Filling, PlanFingerprint};
 use super::{Rules, some_of};
 use crate::definition::TransformRule;
 use crate::plugins::Deletes;
-use crate::routing::recipe::SinkKeys;
+use crate::routing::plan_fingerprint::SinkKeys;
 
 const ONLY_AN_OVERWRITE: &str = "the rows so far have the old values, in a column of the old type";
 const CORRECTED: &str = "is computed as its expression says, where before";
@@ -54,8 +54,8 @@ struct Comparison<'a> {
     edits: &'a mut Vec<Edit>,
     table: &'a TableName,
     output: &'a Table,
-    old: &'a Recipe,
-    new: &'a Recipe,
+    old: &'a PlanFingerprint,
+    new: &'a PlanFingerprint,
     rules: &'a Rules,
     rule: Option<&'a TransformRule>,
     has_new_zone: bool,
@@ -67,8 +67,8 @@ impl Edits {
     pub fn compare(
         &mut self,
         plan: &TablePlan,
-        old: &Recipe,
-        new: &Recipe,
+        old: &PlanFingerprint,
+        new: &PlanFingerprint,
         merged: &[&Table],
         rules: &Rules,
     ) {
@@ -87,11 +87,16 @@ impl Edits {
             keeps_deleted_rows,
         };
         comparison.sinks();
-        for (ingredient, column) in new.columns.iter().zip(&plan.projected.columns) {
+        for (column_fingerprint, column) in new.columns.iter().zip(&plan.projected.columns) {
             let mut targets = merged.iter().filter_map(|table| table.column(&column.name));
             let crosses_zone = targets.any(|target| column.data_type.needs_zone_for(target.data_type));
             let former = plan.formula(&column.name).map(|formula| formula.former_meanings.join("; "));
-            comparison.column(ingredient, column.data_type, crosses_zone, &former.unwrap_or_default());
+            comparison.column(
+                column_fingerprint,
+                column.data_type,
+                crosses_zone,
+                &former.unwrap_or_default(),
+            );
         }
         comparison.the_rest();
     }
@@ -191,13 +196,13 @@ impl<'a> Comparison<'a> {
 
     fn column(
         &mut self,
-        Ingredient(name, type_name, filling): &Ingredient,
+        ColumnFingerprint(name, type_name, filling): &ColumnFingerprint,
         data_type: DataType,
         crosses_zone: bool,
         former_meaning: &str,
     ) {
         let projection = self.clause(Clause::Projection);
-        let Some(Ingredient(_, old_type, old_filling)) = self.old.column(name) else {
+        let Some(ColumnFingerprint(_, old_type, old_filling)) = self.old.column(name) else {
             return self.add(
                 format!("the projection adds `{name}`"),
                 (NeedsCopy, "the rows so far have no value in it"),
@@ -239,7 +244,7 @@ impl<'a> Comparison<'a> {
 
     fn the_rest(&mut self) {
         let (old, new) = (self.old, self.new);
-        for Ingredient(name, ..) in old.columns.iter().filter(|was| new.column(&was.0).is_none()) {
+        for ColumnFingerprint(name, ..) in old.columns.iter().filter(|was| new.column(&was.0).is_none()) {
             let judgement = (Safe, "the sink keeps the column, and new rows have NULL in it");
             self.add(format!("the projection drops `{name}`"), judgement, self.clause(Clause::Projection));
         }

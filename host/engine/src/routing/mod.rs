@@ -4,8 +4,8 @@ mod backfills;
 mod deletion;
 mod edits;
 mod plan;
+mod plan_fingerprint;
 mod programs;
-mod recipe;
 
 mod router;
 mod rules;
@@ -15,10 +15,10 @@ mod work;
 
 pub use deletion::Deletion;
 pub use edits::{Edit, Verdict};
-pub use recipe::Recipe;
+pub use plan_fingerprint::PlanFingerprint;
 pub use router::Router;
 pub use rules::{Routing, Rules};
-pub use work::{Course, Job, Routed, merge, run_jobs};
+pub use work::{Job, Routed, TableRoute, merge, run_jobs};
 
 /// The first few, for a message.
 pub fn some_of(names: &[impl ToString]) -> String {

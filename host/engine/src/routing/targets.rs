@@ -11,13 +11,13 @@ use twox_hash::XxHash3_128;
 
 use super::Rules;
 use super::plan::TablePlan;
-use crate::state::{FEEDERS, StateLog, key};
+use crate::state::{StateLog, UPSTREAM_TABLES, key};
 use crate::{TransformRule, evolution};
 
 #[derive(Clone)]
 pub struct Target {
     pub table: Arc<Table>,
-    feeders: Feeders,
+    upstream: UpstreamTables,
     /// The source tables that feed it now.
     pub sources: Vec<TableName>,
     /// Its key doesn't tell their rows apart, and the user hasn't said that this is meant.
@@ -26,7 +26,7 @@ pub struct Target {
 
 /// Part of the state's format. It outlives the sources, as their rows do.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Feeders {
+struct UpstreamTables {
     first: TableName,
     /// It has ever had another.
     is_merged: bool,
@@ -47,7 +47,7 @@ pub struct Targets {
     /// From the state, for the sink tables that have no target yet.
     saved: StateEntries,
     /// By the source's list of tables, for the sink tables that several of them lead to.
-    expected: HashMap<TableName, Feeders>,
+    expected: HashMap<TableName, UpstreamTables>,
     /// For each sink table, its source tables that have left while their rows stayed.
     left: HashMap<TableName, BTreeSet<TableName>>,
     /// The sink tables whose sources have changed, or that have got or lost rows which no source has.
@@ -55,7 +55,7 @@ pub struct Targets {
     pub unsaved: StateDelta,
 }
 
-impl Feeders {
+impl UpstreamTables {
     fn with(known: Option<Self>, source: &TableName) -> Self {
         let known = known.unwrap_or(Self {
             first: source.clone(),
@@ -70,12 +70,12 @@ impl Feeders {
 
 impl Target {
     pub fn is_merged(&self) -> bool {
-        self.feeders.is_merged
+        self.upstream.is_merged
     }
 
     /// Whether the table may have old values under this name.
     pub fn has_dropped(&self, column: &str) -> bool {
-        self.feeders.dropped_columns.contains(&column.to_lowercase())
+        self.upstream.dropped_columns.contains(&column.to_lowercase())
     }
 
     /// The table with room for this shard's rows too.
@@ -101,7 +101,7 @@ impl Target {
         let key = self.table.column_names(&self.table.identity());
         // The first source and the last stand for all: a key that has only the database's name misses either.
         let mut others =
-            self.sources.first().into_iter().chain(self.sources.last()).chain([&self.feeders.first]);
+            self.sources.first().into_iter().chain(self.sources.last()).chain([&self.upstream.first]);
         !self.table.primary_key.is_empty()
             && others.any(|other| *other != plan.source.name && !plan.tells_apart(&key, other))
     }
@@ -126,7 +126,7 @@ impl Targets {
             left: by_sink,
             changed: BTreeSet::new(),
             all: HashMap::new(),
-            saved: state.entries_under(FEEDERS),
+            saved: state.entries_under(UPSTREAM_TABLES),
             expected: HashMap::new(),
             unsaved: StateDelta::new(),
         }
@@ -144,11 +144,11 @@ impl Targets {
     pub fn expect(&mut self, sources: &[TableName], rules: &Rules) {
         for source in sources {
             for sink in rules.sinks_of(source).unwrap_or_default() {
-                let feeders = Feeders::with(self.expected.remove(&sink), source);
-                self.expected.insert(sink, feeders);
+                let upstream = UpstreamTables::with(self.expected.remove(&sink), source);
+                self.expected.insert(sink, upstream);
             }
         }
-        self.expected.retain(|_, feeders| feeders.is_merged);
+        self.expected.retain(|_, upstream| upstream.is_merged);
         self.expected.shrink_to_fit();
     }
 
@@ -160,20 +160,20 @@ impl Targets {
     pub fn join(&mut self, plan: &TablePlan, own: Table, rules: &Rules, report: &Report) -> Result<()> {
         let (name, target) = (own.name.clone(), self.all.get(&own.name));
         let known = match target {
-            Some(target) => Some(target.feeders.clone()),
+            Some(target) => Some(target.upstream.clone()),
             None => self.saved.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?,
         };
-        let mut feeders = Feeders::with(known.clone(), &plan.source.name);
-        feeders.is_merged |= self.expects_several(&name);
-        feeders.has_orphans |= feeders.departed > self.left.get(&name).map_or(0, BTreeSet::len);
+        let mut upstream = UpstreamTables::with(known.clone(), &plan.source.name);
+        upstream.is_merged |= self.expects_several(&name);
+        upstream.has_orphans |= upstream.departed > self.left.get(&name).map_or(0, BTreeSet::len);
         // A table that was dropped and made again isn't widened: its columns' ids mean other columns now.
-        let table = match target.filter(|_| feeders.is_merged) {
+        let table = match target.filter(|_| upstream.is_merged) {
             Some(target) => target.widened(&own)?,
             _ if own == *plan.output => plan.output.clone(),
             _ => Arc::new(own),
         };
-        if known.as_ref() != Some(&feeders) && (feeders.is_merged || feeders.first != name) {
-            self.unsaved.insert(key(FEEDERS, &name), Some(encode_state(&feeders)?));
+        if known.as_ref() != Some(&upstream) && (upstream.is_merged || upstream.first != name) {
+            self.unsaved.insert(key(UPSTREAM_TABLES, &name), Some(encode_state(&upstream)?));
         }
         let shares_keys =
             target.is_some_and(|target| target.may_share_keys_with(plan)) && !rules.allows_shared_keys(&name);
@@ -188,20 +188,20 @@ impl Targets {
         self.changed.insert(name.clone());
         self.all.insert(
             name.clone(),
-            Target { table, feeders, sources, may_share_keys: shared_keys || shares_keys },
+            Target { table, upstream, sources, may_share_keys: shared_keys || shares_keys },
         );
         self.count_departed(&name)
     }
 
     fn count_departed(&mut self, name: &TableName) -> Result<()> {
         let departed = self.left.get(name).map_or(0, BTreeSet::len);
-        self.change_feeders(name, |feeders| feeders.departed = departed)
+        self.change_upstream(name, |upstream| upstream.departed = departed)
     }
 
     /// Also for a table that has no source at present.
-    fn change_feeders(&mut self, name: &TableName, change: impl FnOnce(&mut Feeders)) -> Result<()> {
+    fn change_upstream(&mut self, name: &TableName, change: impl FnOnce(&mut UpstreamTables)) -> Result<()> {
         let known = match self.all.get(name) {
-            Some(target) => Some(target.feeders.clone()),
+            Some(target) => Some(target.upstream.clone()),
             None => self.saved.get(&name.key()).map(|bytes| decode_state(bytes)).transpose()?,
         };
         let Some(old) = known else { return Ok(()) };
@@ -209,10 +209,10 @@ impl Targets {
         change(&mut new);
         if new != old {
             let bytes = encode_state(&new)?;
-            self.unsaved.insert(key(FEEDERS, name), Some(bytes.clone()));
+            self.unsaved.insert(key(UPSTREAM_TABLES, name), Some(bytes.clone()));
             self.changed.insert(name.clone());
             match self.all.get_mut(name) {
-                Some(target) => target.feeders = new,
+                Some(target) => target.upstream = new,
                 None => _ = self.saved.insert(name.key(), bytes),
             }
         }
@@ -230,7 +230,7 @@ impl Targets {
     }
 
     pub fn set_orphans(&mut self, name: &TableName, has_orphans: bool) -> Result<()> {
-        self.change_feeders(name, |feeders| feeders.has_orphans = has_orphans)
+        self.change_upstream(name, |upstream| upstream.has_orphans = has_orphans)
     }
 
     pub fn note_dropped<'a>(
@@ -238,27 +238,27 @@ impl Targets {
         name: &TableName,
         columns: impl Iterator<Item = &'a String>,
     ) -> Result<()> {
-        self.change_feeders(name, |feeders| {
-            feeders.dropped_columns.extend(columns.map(|column| column.to_lowercase()))
+        self.change_upstream(name, |upstream| {
+            upstream.dropped_columns.extend(columns.map(|column| column.to_lowercase()))
         })
     }
 
     /// Whether the table keeps rows on purpose that none of its present sources has.
     pub fn has_orphans(&self, name: &TableName) -> bool {
-        self.all.get(name).is_some_and(|target| target.feeders.has_orphans)
+        self.all.get(name).is_some_and(|target| target.upstream.has_orphans)
             || self.left.get(name).is_some_and(|left| !left.is_empty())
     }
 
     /// For a table that now has only its sources' rows. Gives the sources whose rows it has lost.
     pub fn clear_orphans(&mut self, name: &TableName) -> Result<BTreeSet<TableName>> {
         self.changed.insert(name.clone());
-        self.change_feeders(name, |feeders| (feeders.has_orphans, feeders.departed) = (false, 0))?;
+        self.change_upstream(name, |upstream| (upstream.has_orphans, upstream.departed) = (false, 0))?;
         Ok(self.left.remove(name).unwrap_or_default())
     }
 
     /// Stands for the pipeline and every source table whose rows the table has. `None` when it has others too.
     pub fn sources_checksum(&self, name: &TableName, rules: &Rules) -> Option<u64> {
-        let target = self.all.get(name).filter(|target| !target.feeders.has_orphans)?;
+        let target = self.all.get(name).filter(|target| !target.upstream.has_orphans)?;
         let checksum = |text: String| XxHash3_128::oneshot(text.as_bytes()) as u64;
         let sources = target.sources.iter().chain(self.left.get(name).into_iter().flatten());
         let pipeline = checksum(format!("{}\n{}", rules.settings.name, rules.addresses.join("\n")));
@@ -293,6 +293,6 @@ impl Targets {
     pub fn remove(&mut self, name: &TableName) {
         self.all.remove(name);
         self.left.remove(name);
-        self.unsaved.insert(key(FEEDERS, name), None);
+        self.unsaved.insert(key(UPSTREAM_TABLES, name), None);
     }
 }

@@ -15,17 +15,17 @@ const BATCHES_AT_ONCE: usize = 256;
 
 pub struct Job {
     pub batch: EncodedBatch,
-    pub course: Course,
+    pub table_route: TableRoute,
 }
 
 impl Job {
     pub fn bytes(&self) -> usize {
-        self.batch.bytes + self.course.plan.output.columns.len() * ChangeBatch::BYTES_FOR_A_COLUMN
+        self.batch.bytes + self.table_route.plan.output.columns.len() * ChangeBatch::BYTES_FOR_A_COLUMN
     }
 }
 
 /// What becomes of one source table's batches.
-pub struct Course {
+pub struct TableRoute {
     pub plan: Arc<TablePlan>,
     pub sinks: Vec<Arc<Table>>,
     /// Another source table writes one of the sinks, so the order between the two counts.
@@ -48,8 +48,8 @@ impl Routed {
 
 pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Routed> {
     let (mut merged, mut routed) = (Vec::new(), Routed::default());
-    for Job { batch, course } in jobs {
-        course.carry_into(
+    for Job { batch, table_route } in jobs {
+        table_route.carry_into(
             (batch.decode)().map_err(|error| error.about_source(&batch.table))?,
             zone,
             &mut routed,
@@ -62,7 +62,7 @@ pub fn run_jobs(jobs: Vec<Job>, zone: &Zone) -> Result<Routed> {
     Routed { batches: merged, ..routed }.merged()
 }
 
-impl Course {
+impl TableRoute {
     /// Gives batches of the sink's tables.
     pub fn carry(&self, batch: ChangeBatch, zone: &Zone) -> Result<Vec<ChangeBatch>> {
         let mut routed = Routed::default();

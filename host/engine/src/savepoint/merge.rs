@@ -5,19 +5,21 @@ use std::collections::BTreeSet;
 use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state, encode_state};
 
 use super::{COMPONENT, Savepoint};
-use crate::lanes::Lanes;
-use crate::lanes::records::Lane;
+use crate::catch_ups::CatchUps;
+use crate::catch_ups::records::CatchUp;
 use crate::plugins::swapped_in;
-use crate::routing::Recipe;
-use crate::servers::lane_prefix;
+use crate::routing::PlanFingerprint;
+use crate::servers::catch_up_prefix;
 use crate::state::concerns::about_sinks;
-use crate::state::{LANES, PAUSED, PLUGIN_STATE, PLUGINS, RECIPES, SOURCE, is_unfinished_commit};
+use crate::state::{
+    CATCH_UPS, PAUSED, PLAN_FINGERPRINTS, PLUGIN_STATE, PLUGINS, SOURCE, is_unfinished_commit,
+};
 
 /// Whether `merge` can make any other count of shards from these, which are all.
 pub fn check_mergeable(parts: &[Savepoint]) -> Result<()> {
     for Savepoint { label, entries, .. } in parts {
         let has_any = |prefix| entries.keys().any(|key| key.starts_with(prefix));
-        if has_any(PAUSED) || has_any(LANES) {
+        if has_any(PAUSED) || has_any(CATCH_UPS) {
             return Err(Error::definition(format!(
                 "the shard {} had tables that were paused or catching up",
                 label.shard
@@ -52,10 +54,10 @@ pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
     let shard_of = |sink: &TableName| (1..=count).find(|&number| Shard { number, count }.has(sink));
     let mut readers = BTreeSet::new();
     for Savepoint { label, entries, .. } in parts {
-        for (source, recipe) in
-            entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(RECIPES)?, value)))
+        for (source, plan_fingerprint) in
+            entries.iter().filter_map(|(key, value)| Some((key.strip_prefix(PLAN_FINGERPRINTS)?, value)))
         {
-            let sinks = decode_state::<Recipe>(recipe)?.sinks;
+            let sinks = decode_state::<PlanFingerprint>(plan_fingerprint)?.sinks;
             let shards: BTreeSet<_> = sinks.iter().map(|sink| shard_of(&sink.name)).collect();
             if !shards.into_iter().all(|shard| readers.insert((source, shard))) {
                 return Err(Error::definition(format!(
@@ -70,24 +72,26 @@ pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
 }
 
 /// `parts` are those that may have had its tables. The first gives the main position, and each other one a lane.
-pub fn merge(parts: &[Savepoint], lanes: &Lanes) -> Result<StateEntries> {
-    let (shard, mut merged) = (lanes.shard(), StateEntries::new());
+pub fn merge(parts: &[Savepoint], catch_ups: &CatchUps) -> Result<StateEntries> {
+    let (shard, mut merged) = (catch_ups.shard(), StateEntries::new());
     for (place, Savepoint { label, entries, .. }) in parts.iter().enumerate() {
         let under = |prefix: &'static str| entries.iter().filter(move |(key, _)| key.starts_with(prefix));
-        merged.extend(about_sinks(entries, &|sink| shard.has(sink), &|source| lanes.sinks_of(source))?);
+        merged.extend(about_sinks(entries, &|sink| shard.has(sink), &|source| catch_ups.sinks_of(source))?);
 
-        let (former, lane) = (label.shard, (place > 0).then(|| format!("shard{}", label.shard.number)));
-        let sources = lanes.confined(move |sinks| sinks.iter().any(|sink| former.has(sink)), None)?;
+        let (former, catch_up) = (label.shard, (place > 0).then(|| format!("shard{}", label.shard.number)));
+        let sources = catch_ups.confined(move |sinks| sinks.iter().any(|sink| former.has(sink)), None)?;
         let all = under(SOURCE).map(|(key, value)| (key[SOURCE.len()..].to_owned(), value.clone())).collect();
-        let prefix = format!("{SOURCE}{}", lane_prefix(lane.as_deref()));
+        let prefix = format!("{SOURCE}{}", catch_up_prefix(catch_up.as_deref()));
         merged.extend(
-            lanes
+            catch_ups
                 .own_state(&sources, None, &all)?
                 .into_iter()
                 .map(|(key, value)| (format!("{prefix}{key}"), value)),
         );
-        match lane {
-            Some(id) => _ = merged.insert(format!("{LANES}{id}"), encode_state(&Lane::Inherited(former))?),
+        match catch_up {
+            Some(id) => {
+                _ = merged.insert(format!("{CATCH_UPS}{id}"), encode_state(&CatchUp::Inherited(former))?)
+            }
             None => merged.extend(
                 under(PLUGINS).chain(under(COMPONENT)).map(|(key, value)| (key.clone(), value.clone())),
             ),

@@ -6,14 +6,14 @@ use inlet_store::Store;
 
 use super::merge::{check_divisible, merge};
 use super::{COMPONENT, Savepoint};
-use crate::lanes::Lanes;
+use crate::catch_ups::CatchUps;
 use crate::outputs::Output;
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::Components;
-use crate::state::shards::rivals;
+use crate::state::shards::other_counts;
 use crate::state::{
-    Late, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, SYNC, Scope, StateLog, TABLES, replacing,
-    unparked,
+    EarlierCommit, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, SYNC, Scope, StateLog, TABLES,
+    replacing, without_pause,
 };
 use crate::sync::{Event, TableSync};
 
@@ -34,11 +34,11 @@ impl Restore {
         log: &mut StateLog,
         root: &Store,
         owner: &Owner,
-        lanes: &Lanes,
+        catch_ups: &CatchUps,
         outputs: &mut [Output],
     ) -> Result<()> {
         let (mut parts, shard, place) =
-            (Savepoint::read_all(&self.folder)?, lanes.shard(), self.folder.describe(""));
+            (Savepoint::read_all(&self.folder)?, catch_ups.shard(), self.folder.describe(""));
         let mark = parts[0].label.id.clone().into_bytes();
         if log.get(RESTORED).as_ref() == Some(&mark) && log.get(RETIRED).is_none() {
             tracing::info!(
@@ -57,17 +57,21 @@ impl Restore {
         parts.retain(|part| part.label.shard.meets(shard));
         for Savepoint { entries, pipeline, .. } in &mut parts {
             // What's still to be committed is known by the id that it was prepared under.
-            let late = |(key, value)| (Late::key(&pipeline.commit_id(), key), value);
+            let late = |(key, value)| (EarlierCommit::key(&pipeline.commit_id(), key), value);
             *entries = std::mem::take(entries).into_iter().map(late).collect();
         }
         let mut entries = match &parts[..] {
             [same] if same.label.shard == shard => same.entries.clone(),
-            others => merge(others, lanes).within(|| format!("the savepoint in {place}"))?,
+            others => merge(others, catch_ups).within(|| format!("the savepoint in {place}"))?,
         };
 
-        let mut rivals = rivals(root, shard)?;
-        rivals.retain(|(_, rival)| rival.get(RETIRED).is_none());
-        for other in rivals.iter().map(|(_, rival)| rival).chain([&*log]).filter(|other| other.has_progress())
+        let mut other_counts = other_counts(root, shard)?;
+        other_counts.retain(|(_, other_count)| other_count.get(RETIRED).is_none());
+        for other in other_counts
+            .iter()
+            .map(|(_, other_count)| other_count)
+            .chain([&*log])
+            .filter(|other| other.has_progress())
         {
             self.check_replaceable(other, owner, &lasts, &mark)?;
         }
@@ -79,18 +83,19 @@ impl Restore {
         if self.allows_older {
             // The user knows that the tables have later commits, and so other rows.
             let is_stale = |rest: &str| rest.starts_with(RECEIPTS) || rest.starts_with(ROW_COUNTS);
-            entries.retain(|key, _| !Scope::split(unparked(key)).is_some_and(|(_, rest)| is_stale(rest)));
+            entries
+                .retain(|key, _| !Scope::split(without_pause(key)).is_some_and(|(_, rest)| is_stale(rest)));
             // Their staging tables may be gone.
-            for (_, sync) in entries.iter_mut().filter(|(key, _)| unparked(key).starts_with(SYNC)) {
+            for (_, sync) in entries.iter_mut().filter(|(key, _)| without_pause(key).starts_with(SYNC)) {
                 *sync = encode_state(&decode_state::<TableSync>(sync)?.after(Event::GivenUp))?;
             }
         }
-        rivals.into_iter().try_for_each(|(_, rival)| retire(rival))?;
+        other_counts.into_iter().try_for_each(|(_, other_count)| retire(other_count))?;
 
         for (_, bytes) in entries.extract_if(.., |key, _| key.starts_with(COMPONENT)) {
             Components::of(log).restore(&bytes)?;
         }
-        let pipeline = parts[0].pipeline.heir(&lasts);
+        let pipeline = parts[0].pipeline.successor(&lasts);
         entries.extend([(PIPELINE.to_owned(), encode_state(&pipeline)?), (RESTORED.to_owned(), mark)]);
         log.append(replacing("", &log.entries_under(""), entries))?;
         tracing::info!("restored the savepoint in {place}");
@@ -127,7 +132,7 @@ impl Restore {
 
 fn check_sink(output: &mut Output, entries: &StateEntries, lasts: &[CommitId], taken_at: i64) -> Result<()> {
     let prefix = Scope::of_sink(&output.id).prefix(TABLES);
-    let keys = entries.keys().map(|key| unparked(key));
+    let keys = entries.keys().map(|key| without_pause(key));
     let tables = keys.filter_map(|key| key.strip_prefix(&prefix)).map(TableName::from_key);
     match output.sink.changed_since(&tables.collect::<Result<Vec<_>>>()?, lasts, taken_at)?.as_deref() {
         None => tracing::warn!(
@@ -147,12 +152,14 @@ fn check_sink(output: &mut Output, entries: &StateEntries, lasts: &[CommitId], t
 }
 
 /// Also fences a process that's still running on it. Another new shard may be first.
-fn retire(mut rival: StateLog) -> Result<()> {
-    let store = rival.store().clone();
-    rival.append([(RETIRED.to_owned(), Some(Vec::new()))].into()).or_else(|error| {
-        match StateLog::peek(store)?.get(RETIRED) {
-            Some(_) => Ok(()),
-            None => Err(error.with_fix("stop all the shards of the former count, and run again")),
-        }
+fn retire(mut other_count: StateLog) -> Result<()> {
+    let store = other_count.store().clone();
+    other_count.append([(RETIRED.to_owned(), Some(Vec::new()))].into()).or_else(|error| match StateLog::peek(
+        store,
+    )?
+    .get(RETIRED)
+    {
+        Some(_) => Ok(()),
+        None => Err(error.with_fix("stop all the shards of the former count, and run again")),
     })
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
 
 use super::keys::*;
-use crate::routing::Recipe;
+use crate::routing::PlanFingerprint;
 use crate::sync::Request;
 
-const BY_SINK_TABLE: [&str; 3] = [FEEDERS, SYNC, KEEP_ROWS];
+const BY_SINK_TABLE: [&str; 3] = [UPSTREAM_TABLES, SYNC, KEEP_ROWS];
 
 /// Those of the entries that are about the chosen sink tables alone, cut down to them. The source's keys aren't among them.
 /// `sinks_of` routes a source table.
@@ -19,10 +19,10 @@ pub fn about_sinks(
 ) -> Result<StateEntries> {
     let mut chosen = StateEntries::new();
     for (key, value) in entries {
-        let kept = if key.starts_with(RECIPES) {
-            let mut recipe: Recipe = decode_state(value)?;
-            recipe.sinks.retain(|sink| is_chosen(&sink.name));
-            (!recipe.sinks.is_empty()).then(|| encode_state(&recipe)).transpose()?
+        let kept = if key.starts_with(PLAN_FINGERPRINTS) {
+            let mut plan_fingerprint: PlanFingerprint = decode_state(value)?;
+            plan_fingerprint.sinks.retain(|sink| is_chosen(&sink.name));
+            (!plan_fingerprint.sinks.is_empty()).then(|| encode_state(&plan_fingerprint)).transpose()?
         } else if key.starts_with(RESNAPSHOTS) {
             let mut request: Request = decode_state(value)?;
             request.tables.retain(is_chosen);
@@ -38,13 +38,13 @@ pub fn about_sinks(
 }
 
 pub fn is_about_tables(key: &str) -> Result<bool> {
-    Ok([RECIPES, RESNAPSHOTS, LEFT].iter().any(|prefix| key.starts_with(prefix))
+    Ok([PLAN_FINGERPRINTS, RESNAPSHOTS, LEFT].iter().any(|prefix| key.starts_with(prefix))
         || sink_table_of(key)?.is_some())
 }
 
 /// The original's name, for a second copy.
 fn sink_table_of(key: &str) -> Result<Option<TableName>> {
-    let key = Late::split(key).map_or(key, |(_, pending)| pending);
+    let key = EarlierCommit::split(key).map_or(key, |(_, pending)| pending);
     let in_scope = || Some(Scope::split(key)?.1.split_once('/')?.1);
     let table = BY_SINK_TABLE.iter().find_map(|prefix| key.strip_prefix(prefix)).or_else(in_scope);
     let name = table.map(TableName::from_key).transpose()?;
@@ -55,10 +55,12 @@ fn sink_table_of(key: &str) -> Result<Option<TableName>> {
 pub struct Families(Vec<Vec<TableName>>);
 
 impl Families {
-    pub fn read(recipes: &StateEntries) -> Result<Self> {
-        let names =
-            |bytes| Ok(decode_state::<Recipe>(bytes)?.sinks.into_iter().map(|sink| sink.name).collect());
-        let mut families = recipes.values().map(|bytes| names(bytes)).collect::<Result<Vec<Vec<_>>>>()?;
+    pub fn read(plan_fingerprints: &StateEntries) -> Result<Self> {
+        let names = |bytes| {
+            Ok(decode_state::<PlanFingerprint>(bytes)?.sinks.into_iter().map(|sink| sink.name).collect())
+        };
+        let mut families =
+            plan_fingerprints.values().map(|bytes| names(bytes)).collect::<Result<Vec<Vec<_>>>>()?;
         families.retain(|family| family.len() > 1);
         Ok(Self(families))
     }
@@ -73,7 +75,7 @@ impl Families {
 }
 
 /// Whether it's the key of pending work on a table, and not on its staging table.
-pub fn is_late_commit_of_original(key: &str) -> bool {
-    let table = Late::split(key).and_then(|(_, pending)| Scope::split(pending)?.1.split_once('/'));
+pub fn is_earlier_commit_of_original(key: &str) -> bool {
+    let table = EarlierCommit::split(key).and_then(|(_, pending)| Scope::split(pending)?.1.split_once('/'));
     table.is_some_and(|(_, table)| TableName::from_key(table).is_ok_and(|name| name.instance == 0))
 }

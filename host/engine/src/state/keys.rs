@@ -8,11 +8,11 @@ pub const BATCH: &str = "batch";
 /// Goes on with a key of the source's own.
 pub const SOURCE: &str = "source/";
 /// For each source table, how its rows were written.
-pub const RECIPES: &str = "recipes/";
+pub const PLAN_FINGERPRINTS: &str = "recipes/";
 /// The source tables that have left, while their rows stayed. The value is empty, unless the table was only deselected.
 pub const LEFT: &str = "left/";
 /// For each sink table that a route leads to, which source tables have fed it.
-pub const FEEDERS: &str = "feeders/";
+pub const UPSTREAM_TABLES: &str = "feeders/";
 /// Goes on with an id: a call of `inlet resnapshot` that no run has taken up yet.
 pub const RESNAPSHOTS: &str = "resnapshots/";
 /// For each sink table that isn't in sync, its `TableSync`.
@@ -26,44 +26,44 @@ pub const PLUGIN_STATE: &str = "plugin-state/";
 /// Goes on with an id: tables that failed together, and why.
 pub const PAUSED: &str = "paused/";
 /// Goes on with that id, a slash, and a key that the state had for those tables.
-pub const PARKED: &str = "parked/";
+pub const PAUSED_KEYS: &str = "parked/";
 /// Goes on with an id: tables that are read from their own position, which is under `source/lane-ID/`.
-pub const LANES: &str = "lanes/";
-/// Goes on with a commit's id and a key of pending work: see `Late`.
-pub const LATE: &str = "late/";
+pub const CATCH_UPS: &str = "lanes/";
+/// Goes on with a commit's id and a key of pending work: see `EarlierCommit`.
+pub const EARLIER_COMMITS: &str = "late/";
 /// The id of the savepoint that the state came from.
 pub const RESTORED: &str = "restored";
 /// A savepoint has given its tables to another count of shards. The value is empty.
 pub const RETIRED: &str = "retired";
 
 /// Pending work of an earlier checkpoint than the last, or of the state that a savepoint was taken from.
-pub struct Late;
+pub struct EarlierCommit;
 
-impl Late {
+impl EarlierCommit {
     /// Any other key than one of pending work stays as it is.
     pub fn key(id: &CommitId, key: String) -> String {
         match Scope::split(&key) {
             Some((_, rest)) if rest.starts_with(PENDING) => {
-                format!("{LATE}{}/{}/{key}", id.pipeline, id.checkpoint)
+                format!("{EARLIER_COMMITS}{}/{}/{key}", id.pipeline, id.checkpoint)
             }
             _ => key,
         }
     }
 
     pub fn split(key: &str) -> Option<(CommitId, &str)> {
-        let (pipeline, rest) = key.strip_prefix(LATE)?.split_once('/')?;
+        let (pipeline, rest) = key.strip_prefix(EARLIER_COMMITS)?.split_once('/')?;
         let (checkpoint, pending) = rest.split_once('/')?;
         Some((CommitId { pipeline: pipeline.to_owned(), checkpoint: checkpoint.parse().ok()? }, pending))
     }
 }
 
 pub fn is_unfinished_commit(key: &str) -> bool {
-    key.starts_with(LATE) || Scope::split(key).is_some_and(|(_, rest)| rest.starts_with(PENDING))
+    key.starts_with(EARLIER_COMMITS) || Scope::split(key).is_some_and(|(_, rest)| rest.starts_with(PENDING))
 }
 
 /// The key that a paused table's had, and any other as it is.
-pub fn unparked(key: &str) -> &str {
-    key.strip_prefix(PARKED).and_then(|rest| rest.split_once('/')).map_or(key, |(_, own)| own)
+pub fn without_pause(key: &str) -> &str {
+    key.strip_prefix(PAUSED_KEYS).and_then(|rest| rest.split_once('/')).map_or(key, |(_, own)| own)
 }
 
 pub fn key(prefix: &str, table: &TableName) -> String {
@@ -84,7 +84,7 @@ pub const RECEIPTS: &str = "receipts/";
 /// For each merged table whose shards may share keys, how many rows it should have.
 pub const ROW_COUNTS: &str = "row-counts/";
 /// The sink tables that have had a commit since the sink last tidied them. The values are empty.
-pub const UPKEEP: &str = "upkeep/";
+pub const MAINTENANCE: &str = "upkeep/";
 
 impl Scope {
     /// The length keeps an id with `/` in it apart from a key.

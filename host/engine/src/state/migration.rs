@@ -6,7 +6,7 @@ use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{LANES, PARKED, PAUSED, RESNAPSHOTS, SYNC, unparked};
+use super::{CATCH_UPS, PAUSED, PAUSED_KEYS, RESNAPSHOTS, SYNC, without_pause};
 use crate::sync::{Due, Event, Initiator, Reason, Request, Running, TableSync, Urgency};
 
 #[derive(Deserialize)]
@@ -68,10 +68,10 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
     }
     let mut owed = Vec::new();
     for (key, value) in entries.iter_mut() {
-        if unparked(key).starts_with(RESNAPSHOTS) {
+        if without_pause(key).starts_with(RESNAPSHOTS) {
             let OldRequest { id, tables, overwrites } = decode_state(value)?;
             *value = encode_state(&Request { id, tables, reason: Reason::requested(overwrites) })?;
-        } else if key.starts_with(PAUSED) || key.starts_with(LANES) {
+        } else if key.starts_with(PAUSED) || key.starts_with(CATCH_UPS) {
             let mut record: Value = decode_state(value)?;
             // A resume then stood for all the tables of its pause.
             let named = match record["resume"].as_str() {
@@ -84,7 +84,7 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
                 *value = encode_state(&record)?;
             }
             let copy = record.get("resumed").unwrap_or(&record).get("owed_copy").cloned();
-            let prefix = key.strip_prefix(PAUSED).map(|id| format!("{PARKED}{id}/")).unwrap_or_default();
+            let prefix = key.strip_prefix(PAUSED).map(|id| format!("{PAUSED_KEYS}{id}/")).unwrap_or_default();
             owed.extend(copy.and_then(|copy| OldRequest::deserialize(copy).ok()).map(|copy| (prefix, copy)));
         }
     }
@@ -98,10 +98,10 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
 /// Removes the entries under an old prefix, a paused table's too, and gives them under the key of their table's sync.
 fn take(entries: &mut StateEntries, prefix: &str) -> Vec<(String, Vec<u8>)> {
     let renamed = |(key, value): (String, _)| {
-        let (parking, own) = key.split_at(key.len() - unparked(&key).len());
+        let (parking, own) = key.split_at(key.len() - without_pause(&key).len());
         (format!("{parking}{SYNC}{}", &own[prefix.len()..]), value)
     };
-    entries.extract_if(.., |key, _| unparked(key).starts_with(prefix)).map(renamed).collect()
+    entries.extract_if(.., |key, _| without_pause(key).starts_with(prefix)).map(renamed).collect()
 }
 
 #[cfg(test)]

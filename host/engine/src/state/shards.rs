@@ -48,7 +48,7 @@ pub fn states_in(root: &Store) -> Result<Vec<(Shard, StateLog)>> {
 }
 
 /// Those of another count that have a claim on tables.
-pub fn rivals(root: &Store, shard: Shard) -> Result<Vec<(Shard, StateLog)>> {
+pub fn other_counts(root: &Store, shard: Shard) -> Result<Vec<(Shard, StateLog)>> {
     let others = all_in(root)?.into_iter().filter(|other| other.count != shard.count);
     let states = others.map(|other| Ok((other, StateLog::peek(folder_of(root, other))?)));
     let mut states = states.collect::<Result<Vec<_>>>()?;
@@ -64,8 +64,8 @@ pub fn check_count(root: &Store, shard: Shard, own: &StateLog) -> Result<()> {
             format!("the state in {} was left behind when the count of shards changed", own.describe());
         return Err(Error::definition(problem).with_fix(fix));
     }
-    let rivals = if own.has_progress() { Vec::new() } else { rivals(root, shard)? };
-    match rivals.into_iter().min_by_key(|(_, rival)| rival.get(RETIRED).is_some()) {
+    let other_counts = if own.has_progress() { Vec::new() } else { other_counts(root, shard)? };
+    match other_counts.into_iter().min_by_key(|(_, other_count)| other_count.get(RETIRED).is_some()) {
         Some((_, former)) if former.get(RETIRED).is_some() => Err(Error::definition(format!(
             "the count of shards in {} has changed, and {shard} has no state",
             root.describe("")

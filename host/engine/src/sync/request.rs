@@ -6,12 +6,12 @@ use inlet_core::{Error, OVERWRITE, Result, Selector, TableName, decode_state, en
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, Syncs};
+use crate::catch_ups::records::Resume;
+use crate::catch_ups::{ask_to_resume, meant_by};
 use crate::evolution::TableRecord;
-use crate::lanes::records::Resume;
-use crate::lanes::{ask_to_resume, meant_by};
 use crate::owner::PipelineRecord;
-use crate::routing::Recipe;
-use crate::state::{PIPELINE, RECIPES, RESNAPSHOTS, Scope, StateLog, TABLES};
+use crate::routing::PlanFingerprint;
+use crate::state::{PIPELINE, PLAN_FINGERPRINTS, RESNAPSHOTS, Scope, StateLog, TABLES};
 
 pub const NO_MATCH: &str = "no table that this pipeline has written matches";
 
@@ -66,9 +66,10 @@ pub fn request_resnapshot(
     Resnapshot { pattern, only_sinks, overwrites }: &Resnapshot,
 ) -> Result<Granted> {
     let (mut tables, syncs, is_meant) = (BTreeSet::new(), Syncs::restore(log)?, meant_by(pattern, log)?);
-    for (key, recipe) in log.entries_under(RECIPES) {
+    for (key, plan_fingerprint) in log.entries_under(PLAN_FINGERPRINTS) {
         let is_source = !only_sinks && is_meant(&TableName::from_key(&key)?);
-        let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
+        let sinks =
+            decode_state::<PlanFingerprint>(&plan_fingerprint)?.sinks.into_iter().map(|sink| sink.name);
         tables.extend(sinks.filter(|sink| is_source || is_meant(sink)));
     }
     let mut refused = Vec::new();

@@ -17,10 +17,10 @@ pub struct Schedule {
     delay: Duration,
     started: Instant,
     /// For each table that has had a resnapshot in this run.
-    turns: HashMap<TableName, Turn>,
+    turns: HashMap<TableName, AlignedCollector>,
 }
 
-struct Turn {
+struct AlignedCollector {
     started: Instant,
     rests_until: Instant,
     /// It began after the source had reached its goal, so it covers all that this run owes.
@@ -61,7 +61,8 @@ impl Schedule {
 
     pub fn note_start(&mut self, sink: &TableName, is_ending: bool) {
         let now = Instant::now();
-        self.turns.insert(sink.clone(), Turn { started: now, rests_until: now, is_last: is_ending });
+        self.turns
+            .insert(sink.clone(), AlignedCollector { started: now, rests_until: now, is_last: is_ending });
     }
 
     /// For a resnapshot that was given up, and so has covered nothing.
@@ -70,7 +71,7 @@ impl Schedule {
     }
 
     pub fn note_end(&mut self, sink: &TableName) {
-        let fresh = Turn { started: self.started, rests_until: self.started, is_last: false };
+        let fresh = AlignedCollector { started: self.started, rests_until: self.started, is_last: false };
         let turn = self.turns.entry(sink.clone()).or_insert(fresh);
         turn.rests_until = Instant::now() + self.delay.max(turn.started.elapsed() * REST);
     }

@@ -10,7 +10,7 @@ use inlet_core::{ChangeBatch, Column, DataType, Result, RowKind, cell_text};
 use twox_hash::XxHash3_128;
 
 use super::subject::Subject;
-use super::{Fault, Finding, piles};
+use super::{Fault, Finding, hash_partitions};
 
 const NUMBER_BYTES: usize = 4;
 const HASH_BYTES: usize = 8;
@@ -70,7 +70,7 @@ pub fn write(subject: &Subject, batch: &ChangeBatch, side: Side, records: &mut V
             RowKind::Insert if batch.is_copied(row) => Event::Found,
             _ => Event::Written,
         };
-        piles::frame((side as u8) << 2 | event as u8, &key, &values, records);
+        hash_partitions::frame((side as u8) << 2 | event as u8, &key, &values, records);
     }
     Ok(())
 }

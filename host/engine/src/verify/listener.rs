@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use inlet_core::{
-    ChangeBatch, EncodedBatch, Error, MemoryPool, Next, Obstacle, Outlet, Reservation, Result, SchemaChange,
-    Selector, StateDelta, TableName, Task, Zone,
+    ChangeBatch, Collector, EncodedBatch, Error, MemoryPool, Next, Obstacle, Reservation, Result,
+    SchemaChange, Selector, StateDelta, TableName, Task, Zone,
 };
 
 use super::fingerprints::{self, Side};
@@ -69,24 +69,24 @@ impl Listener {
     }
 }
 
-impl Outlet for Listener {
+impl Collector for Listener {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
         let (mut jobs, mut subjects, mut bytes) = (Vec::new(), Subjects::new(), 0);
         for batch in batches {
             // The router knows no table that came after the state.
-            let Ok(mut course) = self.router.course(&batch.table, false) else { continue };
-            course.sinks.retain(|sink| self.subjects.contains_key(&sink.name));
-            for sink in &course.sinks {
+            let Ok(mut table_route) = self.router.table_route(&batch.table, false) else { continue };
+            table_route.sinks.retain(|sink| self.subjects.contains_key(&sink.name));
+            for sink in &table_route.sinks {
                 subjects.entry(sink.name.clone()).or_insert_with(|| self.subjects[&sink.name].clone());
             }
-            let sides: &[Side] = match batch.is_second_copy {
+            let sides: &[Side] = match batch.is_resnapshot {
                 true => &[Side::Source],
                 // Until then the source sends the copy's share by itself.
                 false if self.copied.contains(&batch.table) => &[Side::Log, Side::Source],
                 false => &[Side::Log],
             };
-            if !course.sinks.is_empty() {
-                let job = Job { batch, course };
+            if !table_route.sinks.is_empty() {
+                let job = Job { batch, table_route };
                 bytes += job.bytes();
                 jobs.push((job, sides));
             }
@@ -113,12 +113,12 @@ impl Outlet for Listener {
             Truncate(name) | Drop(name) | Leave(name, _) | OutOfStep(name, _) => {
                 self.hinder(&name, CHANGED)?
             }
-            CopyingAgain(names) => {
+            ResnapshotsStarted(names) => {
                 if let Some(unasked) = &mut self.unasked {
                     names.iter().for_each(|name| _ = unasked.remove(name));
                 }
             }
-            CopiedAgain(name) => {
+            ResnapshotEnded(name) => {
                 self.copied.insert(name.clone());
                 self.tell(News::Copied(name))?;
             }
@@ -155,11 +155,11 @@ impl Outlet for Listener {
 /// One table's failure leaves the others to be compared.
 fn print(jobs: Vec<(Job, &[Side])>, subjects: &Subjects, zone: &Zone) -> Result<Prints> {
     let (mut routed, mut records, mut failures) = (Vec::new(), Vec::new(), Vec::new());
-    for (Job { batch, course }, sides) in jobs {
-        match (batch.decode)().and_then(|batch| course.carry(batch, zone)) {
+    for (Job { batch, table_route }, sides) in jobs {
+        match (batch.decode)().and_then(|batch| table_route.carry(batch, zone)) {
             Ok(batches) => routed.extend(batches.into_iter().map(|batch| (batch, sides))),
             Err(error) => {
-                let affected = course.sinks.iter().flat_map(|sink| &subjects[&sink.name]);
+                let affected = table_route.sinks.iter().flat_map(|sink| &subjects[&sink.name]);
                 failures.extend(affected.map(|subject| (subject.number, error.clone())));
             }
         }

@@ -4,12 +4,12 @@
 //! Then the source streams on from that position, and makes a second copy of the tables. So whatever the pipeline
 //! commits meanwhile is among the changes that we see, and the lake with those changes must equal the copy.
 
-mod fate;
 mod fingerprints;
+mod hash_partitions;
+mod key_comparison;
 mod listener;
-mod onlooker;
 mod outcome;
-mod piles;
+mod state_watcher;
 mod stragglers;
 mod subject;
 
@@ -20,6 +20,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
 use fingerprints::Side;
+use hash_partitions::HashPartitions;
 use inlet_core::{
     Context, Error, Lake, Obstacle, Progress, Report, Result, SchemaChange, Selector, Severity, Source,
     SourceContext, StateEntries, TableName, WideColumns,
@@ -27,18 +28,17 @@ use inlet_core::{
 use inlet_store::Store;
 use listener::{Listener, News};
 use parking_lot::Mutex;
-use piles::Piles;
 use subject::{Expectation, Sources, Subject};
 
+use crate::catch_ups::confine;
 use crate::definition::Settings;
-use crate::lanes::confine;
 use crate::outputs::Output;
 use crate::owner::Owner;
 use crate::routing::{Router, Rules};
 use crate::state::{PENDING, SOURCE, Scope, StateLog};
 
-pub use onlooker::Onlooker;
 pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
+pub use state_watcher::StateWatcher;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -70,8 +70,8 @@ impl Verify {
             self;
         let settings = rules.settings.clone();
         let (lakes, other_sinks) = lakes_of(outputs)?;
-        let onlooker = Onlooker::new(state, settings.checkpoint_interval);
-        let (state, uncommitted) = onlooker.settled_state()?;
+        let state_watcher = StateWatcher::new(state, settings.checkpoint_interval);
+        let (state, uncommitted) = state_watcher.settled_state()?;
         owner.record_in(&state)?;
         let mut source = confine(source, &mut rules, &state)?;
         let position = state.entries_under(SOURCE);
@@ -114,15 +114,15 @@ impl Verify {
             }
         }
 
-        let mut piles = Piles::default();
-        let subjects = read_lake(&candidates, &mut comparisons, &mut piles, settings.parallelism);
+        let mut hash_partitions = HashPartitions::default();
+        let subjects = read_lake(&candidates, &mut comparisons, &mut hash_partitions, settings.parallelism);
         let listener = Listener::new(router, &subjects, tables.clone());
         let (mut hindered, mut copied) = (BTreeMap::new(), Sources::new());
         read_source(source, position.clone(), listener, &settings, wide_columns, |news| {
             match news {
                 News::Rows(task, _reservation) => {
                     let (prints, failures) = task.wait()?;
-                    piles.deal(&prints)?;
+                    hash_partitions.spill(&prints)?;
                     failures.into_iter().for_each(|(number, error)| comparisons[number].fail(error));
                 }
                 News::Hindered(name, obstacle) => _ = hindered.entry(name).or_insert(obstacle),
@@ -136,11 +136,17 @@ impl Verify {
             }
         }
         note_obstacles(&mut comparisons, hindered, lakes.iter().map(|(sink, _)| sink));
-        fate::judge(piles, &subjects, &mut comparisons, limit, settings.budget.upkeep())?;
+        key_comparison::judge(
+            hash_partitions,
+            &subjects,
+            &mut comparisons,
+            limit,
+            settings.budget.maintenance(),
+        )?;
 
         comparisons.sort_by(|a, b| a.name.cmp(&b.name));
         let is_running =
-            onlooker.is_running(&position, comparisons.iter().any(Comparison::awaits_pipeline))?;
+            state_watcher.is_running(&position, comparisons.iter().any(Comparison::awaits_pipeline))?;
         comparisons.iter_mut().for_each(|comparison| comparison.is_running = is_running);
         Ok(Verification { comparisons, other_sinks })
     }
@@ -188,7 +194,9 @@ fn sources_by_sink(router: &Router) -> Result<BTreeMap<TableName, Sources>> {
     let mut sinks = BTreeMap::<_, Sources>::new();
     for source in router.sources() {
         // A staging table isn't in the lake.
-        for sink in router.course(&source, false)?.sinks.into_iter().filter(|sink| sink.name.instance == 0) {
+        for sink in
+            router.table_route(&source, false)?.sinks.into_iter().filter(|sink| sink.name.instance == 0)
+        {
             sinks.entry(sink.name.clone()).or_default().insert(source.clone());
         }
     }
@@ -199,11 +207,12 @@ fn sources_by_sink(router: &Router) -> Result<BTreeMap<TableName, Sources>> {
 fn read_lake(
     candidates: &[Candidate<'_>],
     comparisons: &mut [Comparison],
-    piles: &mut Piles,
+    hash_partitions: &mut HashPartitions,
     threads: usize,
 ) -> Vec<Arc<Subject>> {
     tracing::info!("tables to read in the lake: {}", candidates.len());
-    let (next, piles, found) = (AtomicUsize::new(0), Mutex::new(piles), Mutex::new(Vec::new()));
+    let (next, hash_partitions, found) =
+        (AtomicUsize::new(0), Mutex::new(hash_partitions), Mutex::new(Vec::new()));
     let read = |Candidate { number, lake, expectation }: &Candidate<'_>| -> Result<_> {
         let stored = lake.open(&expectation.table.name)?;
         let subject = match Subject::new(*number, expectation, stored.as_deref()) {
@@ -214,7 +223,7 @@ fn read_lake(
             stored.each_batch(&mut |batch| {
                 let mut prints = Vec::new();
                 fingerprints::write(&subject, &subject.narrowed(batch)?, Side::Lake, &mut prints)?;
-                piles.lock().deal(&prints)
+                hash_partitions.lock().spill(&prints)
             })?;
         }
         Ok(Ok(subject))
@@ -252,7 +261,7 @@ fn read_source(
     let progress = Arc::new(Progress::default());
     let context = SourceContext {
         state,
-        outlet: Box::new(listener),
+        collector: Box::new(listener),
         control,
         until_caught_up: true,
         backfills: false,

@@ -6,9 +6,9 @@ use inlet_core::{Error, Obstacle, Result, TableName, decode_state};
 
 use super::subject::Sources;
 use crate::Reach;
-use crate::lanes::records::{Reader, Records};
-use crate::routing::Recipe;
-use crate::state::{RECIPES, StateLog};
+use crate::catch_ups::records::{Reader, Records};
+use crate::routing::PlanFingerprint;
+use crate::state::{PLAN_FINGERPRINTS, StateLog};
 
 pub struct Straggler {
     pub sources: Sources,
@@ -19,10 +19,13 @@ pub struct Straggler {
 pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, Straggler>> {
     let (records, mut all) = (Records::read(state)?, BTreeMap::new());
     let catching_up = || Ok(Obstacle::passing("it's catching up from a position of its own"));
-    if !records.lanes.is_empty() {
-        for (source, recipe) in state.entries_under(RECIPES) {
-            let sinks: Vec<_> =
-                decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|it| it.name).collect();
+    if !records.catch_ups.is_empty() {
+        for (source, plan_fingerprint) in state.entries_under(PLAN_FINGERPRINTS) {
+            let sinks: Vec<_> = decode_state::<PlanFingerprint>(&plan_fingerprint)?
+                .sinks
+                .into_iter()
+                .map(|it| it.name)
+                .collect();
             for sink in sinks.iter().filter(|_| records.reader_of(&sinks) != Reader::Main) {
                 let entry = all.entry(sink.clone());
                 let entry =

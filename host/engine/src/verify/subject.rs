@@ -39,7 +39,7 @@ impl Expectation {
         let table = Arc::new(Table { name: sink.clone(), ..Table::clone(&table) });
         let (mut obstacle, mut volatile) = (None, BTreeSet::new());
         for source in &sources {
-            let plan = router.course(source, false)?.plan;
+            let plan = router.table_route(source, false)?.plan;
             let names = table.columns.iter().map(|column| &column.name);
             volatile
                 .extend(names.filter(|name| plan.formula(name).is_some_and(|it| it.is_volatile)).cloned());

@@ -18,9 +18,9 @@ use crate::server::{self, Head};
 use crate::values::Charsets;
 
 /// Takes no rows.
-struct Bystander<'a>(&'a dyn Fn(&TableName) -> bool);
+struct ReadOnlyHandler<'a>(&'a dyn Fn(&TableName) -> bool);
 
-impl Handler for Bystander<'_> {
+impl Handler for ReadOnlyHandler<'_> {
     fn selects(&self, table: &TableName) -> bool {
         self.0(table)
     }
@@ -64,7 +64,7 @@ fn scan_statements(
         let mut reader = Reader::new(start.clone(), Prepared::default());
         for block in feed::from_server(connection, feed::random_server_id(), &by_file)? {
             for event in block?.events() {
-                match reader.read(event, &mut Bystander(selects))? {
+                match reader.read(event, &mut ReadOnlyHandler(selects))? {
                     Some(Found::Statement(query)) => {
                         see(&reader, &query)?;
                         reader.pass_statement(query.sql)

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use inlet_core::options::choose;
 use inlet_core::units::{duration_in, number_in, split_list};
 use inlet_core::{
-    Error, Mention, Options, Place, Result, RowKind, Selection, Selector, Shard, Share, TableName,
+    Error, Mention, Options, Place, Result, RowKind, Selection, Selector, Shard, TableFilter, TableName,
 };
 use keys::*;
 
@@ -33,9 +33,9 @@ pub struct Config {
     pub skipped: Skipped,
     pub server_zone: Option<(String, Mention)>,
     /// It reads beside the pipeline whose state it has.
-    pub is_bystander: bool,
+    pub is_read_only: bool,
     /// For a lane: its tables, and where it ends.
-    pub share: Option<Share>,
+    pub table_filter: Option<TableFilter>,
     pub end: Option<Mark>,
 }
 
@@ -125,9 +125,9 @@ impl Config {
             sends_schema_changes: options.is_on("schema-change.enabled"),
             selection: Selection { include: include?, exclude, mention: options.mention("tables") },
             input: input?,
-            is_bystander: false,
+            is_read_only: false,
             mapping,
-            share: None,
+            table_filter: None,
             end: None,
         })
     }

@@ -157,7 +157,10 @@ impl Method for ChunkedCopy {
     }
 
     fn is_ready(&self, mark: Mark) -> bool {
-        self.open.front().and_then(|chunk| chunk.rows.as_ref()).is_some_and(|rows| rows.high_mark <= mark)
+        self.open
+            .front()
+            .and_then(|chunk| chunk.rows.as_ref())
+            .is_some_and(|rows| rows.high_watermark <= mark)
     }
 
     fn advance(&mut self, link: &mut Link) -> Result<Delivery> {

@@ -16,7 +16,7 @@ use crate::server;
 const POLL: Duration = Duration::from_millis(2);
 const SLOW: Duration = Duration::from_secs(30);
 
-pub struct LowMark {
+pub struct LowWatermark {
     transactions: u64,
     gtids: Option<GtidSet>,
     last_start: Option<Mark>,
@@ -45,8 +45,8 @@ impl Marks {
         self.transactions_started.fetch_max(reader.transactions_started(), Ordering::SeqCst);
     }
 
-    pub fn low_mark(reader: &Reader) -> LowMark {
-        LowMark {
+    pub fn low_watermark(reader: &Reader) -> LowWatermark {
+        LowWatermark {
             transactions: reader.transactions_started(),
             gtids: reader.started_gtids(),
             last_start: reader.last_start(),
@@ -54,7 +54,7 @@ impl Marks {
         }
     }
 
-    pub fn wait_until_committed(&self, mark: &LowMark, connection: &mut Connection) -> Result<()> {
+    pub fn wait_until_committed(&self, mark: &LowWatermark, connection: &mut Connection) -> Result<()> {
         let mut warn_at = Instant::now() + SLOW;
         while mark.transactions >= self.proven_below.load(Ordering::SeqCst) {
             if self.is_committed(mark, connection)? {
@@ -72,7 +72,7 @@ impl Marks {
         Ok(())
     }
 
-    fn is_committed(&self, mark: &LowMark, connection: &mut Connection) -> Result<bool> {
+    fn is_committed(&self, mark: &LowWatermark, connection: &mut Connection) -> Result<bool> {
         if connection.flavor.is_mariadb {
             return Ok(Some(server::committed_position(connection)?.mark()) > mark.last_start);
         }

@@ -43,7 +43,7 @@ pub use worker::{Report, select};
 
 pub const COPIES: &str = "copy/";
 /// The tables whose second copy hasn't ended. The values are empty.
-pub const SECOND_COPIES: &str = "again/";
+pub const RESNAPSHOT_COPIES: &str = "again/";
 
 pub struct CopySettings {
     /// Its number among the pipeline's.
@@ -83,7 +83,7 @@ pub struct Copier {
     /// The unfinished tables, in the order of copying. Only the first few have open jobs.
     queue: VecDeque<TableName>,
     /// Those whose second copy is still to be added. It waits for the first.
-    pub awaiting_second_copy: BTreeSet<TableName>,
+    pub awaiting_resnapshot: BTreeSet<TableName>,
     next_job: u64,
     start_mark: Mark,
     /// After the held changes outgrew their memory, until the stream has caught up.
@@ -103,7 +103,7 @@ impl Copier {
             progress,
             tables: HashMap::new(),
             queue: VecDeque::new(),
-            awaiting_second_copy: BTreeSet::new(),
+            awaiting_resnapshot: BTreeSet::new(),
             next_job: 0,
             start_mark: Mark::default(),
             is_paused: false,
@@ -113,9 +113,9 @@ impl Copier {
     }
 
     /// The tables whose second copy has delivered nothing yet.
-    pub fn unstarted_second_copies(state: &StateEntries) -> Result<Vec<TableName>> {
+    pub fn unstarted_resnapshots(state: &StateEntries) -> Result<Vec<TableName>> {
         let mut names = Vec::new();
-        for key in state.keys().filter_map(|key| key.strip_prefix(SECOND_COPIES)) {
+        for key in state.keys().filter_map(|key| key.strip_prefix(RESNAPSHOT_COPIES)) {
             let saved = state.get(&format!("{COPIES}{key}")).map(|saved| decode_state::<SavedCopy>(saved));
             if !saved.transpose()?.is_some_and(|saved| saved.is_second && saved.extent.copied_up_to.is_some())
             {
@@ -127,7 +127,7 @@ impl Copier {
 
     /// The table's key, if this key of the state is of an unfinished copy.
     pub fn table_in_key(key: &str) -> Option<&str> {
-        key.strip_prefix(COPIES).or(key.strip_prefix(SECOND_COPIES))
+        key.strip_prefix(COPIES).or(key.strip_prefix(RESNAPSHOT_COPIES))
     }
 
     pub fn count_unfinished(state: &StateEntries) -> usize {
@@ -141,7 +141,9 @@ impl Copier {
             let name = TableName::from_key(name)?;
             match tables.get(&name) {
                 Some(table) if key.starts_with(COPIES) => self.enqueue(table.clone(), decode_state(saved)?),
-                None if tables.adrift(&name).is_none() => _ = self.unsaved.insert(key.clone(), None),
+                None if tables.with_unknown_schema(&name).is_none() => {
+                    _ = self.unsaved.insert(key.clone(), None)
+                }
                 _ => {}
             }
         }
@@ -181,12 +183,12 @@ impl Copier {
     }
 
     /// Any that's under way starts over.
-    pub fn want_second_copy(&mut self, name: TableName) {
-        if self.is_second_copy(&name) {
+    pub fn want_resnapshot(&mut self, name: TableName) {
+        if self.is_resnapshot(&name) {
             self.stop(&name);
         }
-        self.unsaved.insert(format!("{SECOND_COPIES}{}", name.key()), Some(Vec::new()));
-        self.awaiting_second_copy.insert(name);
+        self.unsaved.insert(format!("{RESNAPSHOT_COPIES}{}", name.key()), Some(Vec::new()));
+        self.awaiting_resnapshot.insert(name);
     }
 
     /// No job opens before the stream is here, or it would hold the whole backlog.
@@ -195,14 +197,14 @@ impl Copier {
     }
 
     pub fn tables_left(&self) -> usize {
-        self.queue.len() + self.awaiting_second_copy.len()
+        self.queue.len() + self.awaiting_resnapshot.len()
     }
 
     pub fn is_copying(&self, table: &TableName) -> bool {
         self.tables.contains_key(table)
     }
 
-    pub fn is_second_copy(&self, table: &TableName) -> bool {
+    pub fn is_resnapshot(&self, table: &TableName) -> bool {
         self.tables.get(table).is_some_and(|copy| copy.is_second)
     }
 
@@ -264,7 +266,7 @@ impl Copier {
                 none => none.insert(worker::start(workers, &self.link, &self.marks, &self.throttle)?),
             };
             // A worker that has failed has reported why.
-            let _ = jobs.send(Job { id: self.next_job, work, low_mark: Marks::low_mark(reader) });
+            let _ = jobs.send(Job { id: self.next_job, work, low_watermark: Marks::low_watermark(reader) });
             self.next_job += 1;
         }
         Ok(())
@@ -316,8 +318,8 @@ impl Copier {
 
     /// Likewise, and no second copy follows.
     pub fn forget(&mut self, name: &TableName) {
-        if self.awaiting_second_copy.remove(name) || self.is_second_copy(name) {
-            self.unsaved.insert(format!("{SECOND_COPIES}{}", name.key()), None);
+        if self.awaiting_resnapshot.remove(name) || self.is_resnapshot(name) {
+            self.unsaved.insert(format!("{RESNAPSHOT_COPIES}{}", name.key()), None);
         }
         self.stop(name);
     }

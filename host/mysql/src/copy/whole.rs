@@ -23,7 +23,7 @@ use crate::server::Head;
 const TRIES_WITHOUT_LOCK: u32 = 30;
 const TRIES: u32 = TRIES_WITHOUT_LOCK + 20;
 /// How long writers may wait for the stream, and we for their locks.
-const LOCK_PATIENCE: Duration = Duration::from_secs(3);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct WholeCopy {
     table: Arc<CapturedTable>,
@@ -168,7 +168,7 @@ impl Scan {
 
     fn try_once(&self, worker: &Worker<'_>, link: &Link, mut connection: Connection) -> Result<News> {
         let name = &self.table.table.name;
-        worker.wait_for_low_mark(&mut connection)?;
+        worker.wait_for_low_watermark(&mut connection)?;
         let has_snapshots = connection.query(&format!(
             "SELECT 1 FROM information_schema.TABLES JOIN information_schema.ENGINES USING (ENGINE) \
              WHERE TRANSACTIONS = 'YES' AND TABLE_SCHEMA = {} AND TABLE_NAME = {}",
@@ -196,7 +196,7 @@ impl Scan {
         tracing::warn!(
             "{name} has no key to copy it by, and keeps changing: holding its writers off for a moment (fix: give it a primary key)"
         );
-        connection.query(&format!("SET innodb_lock_wait_timeout = {}", LOCK_PATIENCE.as_secs()))?;
+        connection.query(&format!("SET innodb_lock_wait_timeout = {}", LOCK_TIMEOUT.as_secs()))?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
         connection.query("START TRANSACTION")?;
         // With a condition, so that the engine visits and locks each row and gap.
@@ -208,7 +208,7 @@ impl Scan {
     fn cut(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<bool> {
         let (go_on, word) = bounded(1);
         worker.report(News::Cut(Head::read(connection)?.mark(), go_on));
-        Ok(if self.locks { word.recv_timeout(LOCK_PATIENCE).is_ok() } else { word.recv().is_ok() })
+        Ok(if self.locks { word.recv_timeout(LOCK_TIMEOUT).is_ok() } else { word.recv().is_ok() })
     }
 
     fn spool(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<News> {

@@ -8,7 +8,7 @@ use inlet_core::{ChangeBatch, Context, Error, ErrorKind, Result, RowKind, TableN
 use super::batch_spool::BatchSpool;
 use super::chunk_key::{Bound, ChunkKey};
 use super::chunked::FIRST_CHUNK_ROWS;
-use super::marks::{LowMark, Marks};
+use super::marks::{LowWatermark, Marks};
 use super::result_rows::ResultFormat;
 use super::throttle::Throttle;
 use super::whole::Scan;
@@ -28,7 +28,7 @@ const MAX_OVERSHOOT: usize = 2;
 pub struct Job {
     pub id: u64,
     pub work: Work,
-    pub low_mark: LowMark,
+    pub low_watermark: LowWatermark,
 }
 
 pub enum Work {
@@ -70,7 +70,7 @@ pub enum News {
 pub struct ChunkRows {
     pub batches: Vec<ChangeBatch>,
     /// No transaction after it is in the rows.
-    pub high_mark: Mark,
+    pub high_watermark: Mark,
 }
 
 /// A thread at one job.
@@ -140,13 +140,13 @@ impl Worker<'_> {
     /// send it to a replica that lags, whatever it does with the statements around it.
     pub fn on_own_server(&self) -> String {
         self.job
-            .low_mark
+            .low_watermark
             .server_id
             .map_or("TRUE".to_owned(), |id| format!("EXP(1000 * (@@server_id <> {id})) > 0"))
     }
 
-    pub fn wait_for_low_mark(&self, connection: &mut Connection) -> Result<()> {
-        self.marks.wait_until_committed(&self.job.low_mark, connection)
+    pub fn wait_for_low_watermark(&self, connection: &mut Connection) -> Result<()> {
+        self.marks.wait_until_committed(&self.job.low_watermark, connection)
     }
 
     fn read_chunk(&self, range: &KeyRange, link: &mut Link) -> Result<News> {
@@ -163,7 +163,7 @@ impl Worker<'_> {
         );
         let mut has_given_up = false;
         let read = link.run(|connection| {
-            self.wait_for_low_mark(connection)?;
+            self.wait_for_low_watermark(connection)?;
             let (mut batches, mut bytes) = (Vec::new(), 0);
             select(&range.table, &clause, range.rows, connection, |batch| {
                 has_given_up = range.is_wanted.strong_count() == 0
@@ -173,7 +173,7 @@ impl Worker<'_> {
                 // The error drops the connection, with the rows that are still to come.
                 if has_given_up { Err(Error::fatal("the chunk was given up")) } else { Ok(()) }
             })?;
-            Ok(ChunkRows { batches, high_mark: Head::read(connection)?.mark() })
+            Ok(ChunkRows { batches, high_watermark: Head::read(connection)?.mark() })
         });
         if has_given_up { Ok(News::GivenUp) } else { read.map(News::Read) }
     }

@@ -40,8 +40,8 @@ pub struct TableDefinition {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_have_hashes: bool,
     /// It no longer holds: events were passed over, or another table took its name.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_adrift: bool,
+    #[serde(rename = "is_adrift", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_schema_unknown: bool,
     /// The stream has seen it made without a key, and the sink has had no row that it lacks.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_await_key: bool,
@@ -199,7 +199,7 @@ impl TableDefinition {
             collation: None,
             next_id: 0,
             may_have_hashes: false,
-            is_adrift: false,
+            is_schema_unknown: false,
             may_await_key: false,
             are_flags_checked: false,
         }

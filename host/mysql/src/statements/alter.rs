@@ -14,7 +14,7 @@ use crate::values::charset::charset_in;
 
 pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     let written = tables.stored_name(alter.name.clone());
-    tables.strangers.note_change(&written);
+    tables.discovered.note_change(&written);
     let (mut effects, mut altered) = (Vec::new(), None);
     if let Some(old) = tables.find(&written).map(|table| table.definition.clone()) {
         let name = old.name.clone();
@@ -54,7 +54,7 @@ pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> 
     }
 
     if let Some(partner) = &alter.partner {
-        tables.strangers.note_change(partner);
+        tables.discovered.note_change(partner);
         let why = format!("its rows were exchanged with a partition of {written}");
         effects.extend(known(tables, partner).map(|partner| Effect::OutOfStep(partner, Unlogged::new(why))));
     }

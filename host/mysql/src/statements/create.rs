@@ -49,7 +49,7 @@ pub fn follow(
         (Some(_), _) if or_replace => {
             effects.push(Effect::Drop(name.clone()));
             if defined.is_none() && tables.server.is_some() {
-                tables.strangers.add(&name);
+                tables.discovered.add(&name);
             }
         }
         // It was renamed away, or dropped without a log.
@@ -60,14 +60,15 @@ pub fn follow(
                 Effect::OutOfStep(name, Unlogged::new(why)),
             ]);
         }
-        (Some(_), _) if !may_have_existed && tables.is_parked(&name) => {
+        (Some(_), _) if !may_have_existed && tables.is_paused_key(&name) => {
             return Ok(vec![Effect::OutOfStep(name, Unlogged::new("it was renamed and made again"))]);
         }
         (Some(_), _) => return Ok(effects),
-        (None, _) => tables.strangers.note_change(&name),
+        (None, _) => tables.discovered.note_change(&name),
     }
     // The server logs IF NOT EXISTS even when the table was there, with rows that only a copy finds.
-    let is_new = !(may_have_existed && tables.server.is_some()) && tables.adrift(&name).is_none();
+    let is_new =
+        !(may_have_existed && tables.server.is_some()) && tables.with_unknown_schema(&name).is_none();
     match defined.filter(|_| is_new).map(|new| {
         tables.capture(TableDefinition {
             may_await_key: new.primary_key.is_empty(),
@@ -77,9 +78,9 @@ pub fn follow(
     }) {
         Some(Ok(table)) => effects.push(Effect::Create(table)),
         // One that we can't carry may have been mended or dropped since. A copy takes it as it is now.
-        Some(Err(error)) => tables.note_stranger(&name).then_some(()).ok_or(error)?,
+        Some(Err(error)) => tables.note_discovered(&name).then_some(()).ok_or(error)?,
         // In a replay of files the table waits for its first rows, whose table map may have its columns.
-        None => _ = tables.note_stranger(&name),
+        None => _ = tables.note_discovered(&name),
     }
     Ok(effects)
 }

@@ -61,7 +61,7 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             if create::has_doubtful_backslashes(query) {
                 body = create::as_the_server_wrote_it(query, body, tables);
             }
-            tables.note_outsider(&tables.stored_name(name.clone()));
+            tables.note_if_for_other_reader(&tables.stored_name(name.clone()));
             let may_have_existed = if_not_exists && !query.changed_catalog;
             return Ok(create::follow(name, may_have_existed, or_replace, &body, tables)
                 .map_err(|error| by(query, error))?);
@@ -69,7 +69,9 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
         Statement::Alter(_) if query.has_no_effect => {}
         Statement::Alter(statement) => return alter::follow(&statement, query, mark, tables),
         Statement::Rename(pairs) => {
-            pairs.iter().for_each(|(_, new)| _ = tables.note_outsider(&tables.stored_name(new.clone())));
+            pairs
+                .iter()
+                .for_each(|(_, new)| _ = tables.note_if_for_other_reader(&tables.stored_name(new.clone())));
             return Ok(rename::follow(&pairs, None, tables)?);
         }
         Statement::Truncate(name) => {
@@ -95,7 +97,7 @@ pub fn follow(query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effe
             }
         }
         Statement::DropDatabase(database) => {
-            tables.strangers.forget_descriptions();
+            tables.discovered.forget_descriptions();
             tables.collations.set(tables.stored_name(TableName::new(&database, "")).database, None)?;
             let inside = |name: &TableName| {
                 known(tables, &TableName::new(&database, &name.table)).filter(|found| found == name)
@@ -176,7 +178,7 @@ fn known(tables: &Tables, written: &TableName) -> Option<TableName> {
 }
 
 fn drop_table(name: TableName, tables: &mut Tables) -> Option<Effect> {
-    tables.strangers.note_change(&name);
+    tables.discovered.note_change(&name);
     if let Some(name) = known(tables, &name) {
         return Some(Effect::Drop(name));
     }
@@ -194,7 +196,7 @@ fn drop_some(names: Vec<TableName>, query: &Query, tables: &mut Tables) -> Resul
     let mut effects = Vec::new();
     for written in names {
         let Some(name) = known(tables, &written) else {
-            tables.strangers.note_change(&written);
+            tables.discovered.note_change(&written);
             continue;
         };
         if tables.server.is_none() {
@@ -221,7 +223,7 @@ fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Resu
         // A stranger's copy will have the rows.
         None if if_it_has.is_none()
             && tables.selects(table)
-            && !tables.note_stranger(&tables.stored_name(table.clone())) =>
+            && !tables.note_discovered(&tables.stored_name(table.clone())) =>
         {
             tables.stored_name(table.clone())
         }
@@ -229,7 +231,7 @@ fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Resu
     };
     let problem = Error::fatal(format!("a write to {name} was logged as a statement, without its rows"));
 
-    tables.pardon(
+    tables.cover_by_resnapshot(
         &name,
         problem.with_fix(format!("set binlog_format = ROW in every session, and {COPY_AGAIN}")),
     )

@@ -28,7 +28,7 @@ pub fn follow(
     // The engine may refuse an effect, and the shadows must then be as they were.
     let (mut effects, mut shadows) = (Vec::new(), Vec::new());
     for (name, former) in &holders {
-        tables.strangers.note_change(name);
+        tables.discovered.note_change(name);
         let definition = former
             .as_ref()
             .and_then(|former| Some(altered.unwrap_or(&tables.get(former)?.definition).clone()));
@@ -51,19 +51,20 @@ pub fn follow(
                 effects.extend(replace(name, definition, why, tables)?);
             }
             (false, _) if tables.base_of(name).is_some() => {
-                let parked = definition.map(|definition| Shadow { definition, unlogged: Vec::new() });
-                shadows.push(Effect::Shadow(name.clone(), shadow.or(parked)));
+                let paused_keys = definition.map(|definition| Shadow { definition, unlogged: Vec::new() });
+                shadows.push(Effect::Shadow(name.clone(), shadow.or(paused_keys)));
             }
             (false, Some(former))
-                if tables.selects(name) && (tables.copies() || tables.adrift(name).is_some()) =>
+                if tables.selects(name)
+                    && (tables.copies() || tables.with_unknown_schema(name).is_some()) =>
             {
-                match definition.filter(|_| tables.adrift(name).is_none()) {
+                match definition.filter(|_| tables.with_unknown_schema(name).is_none()) {
                     // First, while the engine still knows the former name.
                     Some(moved) => effects.insert(
                         0,
                         Effect::Move(former.clone(), TableDefinition { name: name.clone(), ..moved }),
                     ),
-                    None => _ = tables.note_stranger(name),
+                    None => _ = tables.note_discovered(name),
                 }
             }
             (false, Some(_)) if tables.selects(name) => effects.extend(take_over(name, definition, tables)?),
@@ -122,7 +123,7 @@ fn take_over(
         // Its first rows make it a stranger.
         (Some(_), None) => Some(Effect::Leave(name.clone(), "was replaced".to_owned())),
         (None, None) => {
-            tables.note_stranger(name);
+            tables.note_discovered(name);
             None
         }
     })

@@ -8,15 +8,15 @@ use super::Stream;
 
 impl Stream {
     /// Call it between transactions.
-    pub(super) fn adopt_strangers(&mut self) -> Result<()> {
-        if self.capture.tables.strangers.is_empty() {
+    pub(super) fn adopt_discovered(&mut self) -> Result<()> {
+        if self.capture.tables.discovered.is_empty() {
             return Ok(());
         }
-        if !self.capture.tables.newly_adrift.is_empty() {
+        if !self.capture.tables.newly_unknown_schemas.is_empty() {
             self.send_gathered()?;
         }
         let Some(live) = &mut self.live else { return Ok(()) };
-        let Some(effects) = live.adopt_strangers(&mut self.capture.tables, self.reader.mark())? else {
+        let Some(effects) = live.adopt_discovered(&mut self.capture.tables, self.reader.mark())? else {
             return Ok(());
         };
         self.capture.forget_table_ids();
@@ -24,7 +24,7 @@ impl Stream {
         let mut next = self.carry_out_all(effects)?;
         if let Some(live) = &mut self.live {
             for name in std::mem::take(&mut live.newly_copied) {
-                if !self.outlet.needs_first_copy(&name)? {
+                if !self.collector.needs_first_copy(&name)? {
                     live.copier.stop(&name);
                     next = Next::Barrier;
                 }
@@ -36,12 +36,12 @@ impl Stream {
     /// Whether the engine wants any table copied again. Call it with nothing gathered.
     pub(super) fn take_wanted_copies(&mut self, is_ending: bool) -> Result<bool> {
         let Some(live) = &mut self.live else { return Ok(false) };
-        let wanted = self.outlet.wanted_copies(is_ending)?;
+        let wanted = self.collector.wanted_copies(is_ending)?;
         if wanted.is_empty() {
             return Ok(false);
         }
-        wanted.iter().for_each(|name| live.copier.want_second_copy(name.clone()));
-        self.outlet.announce(SchemaChange::CopyingAgain(wanted)).map(|_| true)
+        wanted.iter().for_each(|name| live.copier.want_resnapshot(name.clone()));
+        self.collector.announce(SchemaChange::ResnapshotsStarted(wanted)).map(|_| true)
     }
 
     /// Delivers the rows that are ready, and asks for more.
@@ -61,7 +61,7 @@ impl Stream {
             }
         }
         if let Some(live) = &mut self.live {
-            live.start_second_copies(&mut self.capture.tables, self.reader.mark())?;
+            live.start_resnapshots(&mut self.capture.tables, self.reader.mark())?;
             live.copier.open_jobs(&self.reader, is_caught_up)?;
             live.announce_following(&self.reader, &self.capture.tables);
         }
@@ -70,20 +70,20 @@ impl Stream {
 
     fn deliver(&mut self, table: TableName) -> Result<()> {
         let Some(live) = &mut self.live else { return Ok(()) };
-        let is_second_copy = live.copier.is_second_copy(&table);
+        let is_resnapshot = live.copier.is_resnapshot(&table);
         let (delivery, place) = (live.copier.advance(&table)?, self.capture.take_place());
-        self.outlet.warn_of_copy()?;
+        self.collector.warn_of_copy()?;
         self.tell(ReaderProgress::note_sent_now);
         for batch in delivery.batches {
             let mut batch = batch?;
             batch.places.fill(place);
             self.progress.rows_copied.fetch_add(batch.len() as u64, Ordering::Relaxed);
             if !batch.is_empty() {
-                self.outlet.send(vec![EncodedBatch { is_second_copy, ..batch.into() }])?;
+                self.collector.send(vec![EncodedBatch { is_resnapshot, ..batch.into() }])?;
             }
         }
-        let has_ended = delivery.is_last && is_second_copy;
-        match has_ended.then(|| self.outlet.announce(SchemaChange::CopiedAgain(table))).transpose()? {
+        let has_ended = delivery.is_last && is_resnapshot;
+        match has_ended.then(|| self.collector.announce(SchemaChange::ResnapshotEnded(table))).transpose()? {
             Some(Next::Barrier) => self.barrier(),
             _ => Ok(()),
         }

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_core::{
-    ChangeBatch, Control, EncodedBatch, Error, ErrorKind, Outlet, Progress, ReaderProgress, Result, RowKind,
-    SchemaChange, StateDelta, Within, encode_state,
+    ChangeBatch, Collector, Control, EncodedBatch, Error, ErrorKind, Progress, ReaderProgress, Result,
+    RowKind, SchemaChange, StateDelta, Within, encode_state,
 };
 
 use crate::binlog::feed::{Block, Feed};
@@ -29,7 +29,7 @@ pub struct Stream {
     pub reader: Reader,
     pub capture: Capture,
     pub live: Option<Live>,
-    pub outlet: Box<dyn Outlet>,
+    pub collector: Box<dyn Collector>,
     pub progress: Arc<Progress>,
     /// The most bytes of row events that wait for their batches to fill.
     pub gathering_limit: usize,
@@ -61,7 +61,7 @@ impl Stream {
     }
 
     fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
-        let (mut retry, mut send_by, max_delay) = (never(), None, self.outlet.max_delay());
+        let (mut retry, mut send_by, max_delay) = (never(), None, self.collector.max_delay());
         let mut is_connected = true;
         while !self.is_at_its_end() {
             self.advance_copy(feed.is_empty())?;
@@ -73,7 +73,7 @@ impl Stream {
                 }
                 continue;
             }
-            if self.outlet.awaits_state() {
+            if self.collector.awaits_state() {
                 self.note_state()?;
             }
             let reports = self.live.as_ref().map_or_else(never, |live| live.copier.reports());
@@ -131,7 +131,7 @@ impl Stream {
                 self.capture.tables.mark = self.reader.mark();
                 self.capture.forget_old_table_ids();
                 self.settle_foreign_keys()?;
-                self.adopt_strangers()?;
+                self.adopt_discovered()?;
                 self.barrier_if_due()?;
                 if self.is_at_its_end() {
                     break;
@@ -236,13 +236,13 @@ impl Stream {
         self.tell(|shown| shown.note_held(self.gathered_since));
         let created = self.capture.tables.take_unannounced();
         if !created.is_empty() {
-            let _ = self.outlet.announce(SchemaChange::Create(created))?;
+            let _ = self.collector.announce(SchemaChange::Create(created))?;
         }
         // Until a first checkpoint, even a table that was made in the binlog would be copied by the next run.
         if self.saved_position.is_none()
             && self.capture.tables.server.as_ref().is_some_and(|server| server.copies)
         {
-            self.outlet.warn_of_copy()?;
+            self.collector.warn_of_copy()?;
         }
         let mut batches = Vec::new();
         let origin: Arc<str> = format!("in the binlog up to {}", self.reader.describe_position()).into();
@@ -253,32 +253,34 @@ impl Stream {
                 self.capture.tables.stop_awaiting_key(&table)?;
             }
             let Some(live) = self.live.as_mut().filter(|live| {
-                live.copier.is_copying(&table) || self.capture.tables.pardoned.contains(&table)
+                live.copier.is_copying(&table) || self.capture.tables.covered_by_resnapshot.contains(&table)
             }) else {
                 // Decoded, the rows take about twice their bytes.
                 let (bytes, decode) =
                     (2 * rows.bytes(), Box::new(move || Ok(counted(rows.decode(origin)?, &progress))));
-                batches.push(EncodedBatch { table, bytes, is_second_copy: false, decode });
+                batches.push(EncodedBatch { table, bytes, is_resnapshot: false, decode });
                 continue;
             };
             match rows.decode(origin) {
-                Ok(batch) if live.copier.is_second_copy(&table) => {
+                Ok(batch) if live.copier.is_resnapshot(&table) => {
                     batches.push(counted(batch.clone(), &progress).into());
-                    batches.push(EncodedBatch { is_second_copy: true, ..live.copier.filter(batch)?.into() });
+                    batches.push(EncodedBatch { is_resnapshot: true, ..live.copier.filter(batch)?.into() });
                 }
                 Ok(batch) => batches.push(counted(live.copier.filter(batch)?, &progress).into()),
-                Err(error) => {
-                    self.capture.tables.pardon(&table, error).map(|()| self.capture.pass_over_adrift())?
-                }
+                Err(error) => self
+                    .capture
+                    .tables
+                    .cover_by_resnapshot(&table, error)
+                    .map(|()| self.capture.skip_unknown_schemas())?,
             }
         }
-        self.outlet.send(batches)?;
+        self.collector.send(batches)?;
         self.gathered_since = None;
         self.tell(ReaderProgress::note_sent);
         for (table, unlogged) in self.capture.tables.take_unlogged() {
-            let _ = self.outlet.announce(SchemaChange::OutOfStep(table, unlogged))?;
+            let _ = self.collector.announce(SchemaChange::OutOfStep(table, unlogged))?;
         }
-        self.tell_of_adrift()
+        self.report_unknown_schemas()
     }
 
     fn barrier_if_due(&mut self) -> Result<()> {
@@ -292,13 +294,13 @@ impl Stream {
         self.send_gathered()?;
         self.take_wanted_copies(false)?;
         let (delta, is_between_transactions) = self.take_state()?;
-        self.outlet.barrier(delta, is_between_transactions)
+        self.collector.barrier(delta, is_between_transactions)
     }
 
     fn note_state(&mut self) -> Result<()> {
         self.send_gathered()?;
         let (delta, is_between_transactions) = self.take_state()?;
-        self.outlet.note_state(delta, is_between_transactions)
+        self.collector.note_state(delta, is_between_transactions)
     }
 
     /// What has changed, and whether the stream is between transactions. Nothing may be gathered.

@@ -18,15 +18,15 @@ impl Stream {
         };
         let removes_rows =
             |effect: &Effect| matches!(effect, Effect::Truncate(_) | Effect::Drop(_) | Effect::Leave(..));
-        if self.outlet.guards_rows() && effects.iter().any(removes_rows) {
+        if self.collector.guards_rows() && effects.iter().any(removes_rows) {
             self.barrier()?;
         }
         if !effects.is_empty() {
             self.send_gathered()?;
             self.capture.forget_table_ids();
             self.tell(ReaderProgress::note_sent_now);
-        } else if !self.capture.tables.newly_adrift.is_empty() {
-            self.capture.pass_over_adrift();
+        } else if !self.capture.tables.newly_unknown_schemas.is_empty() {
+            self.capture.skip_unknown_schemas();
         }
         let next =
             self.carry_out_all(effects).or_else(|error| self.refuse_here(statements::by(&query, error)))?;
@@ -57,7 +57,7 @@ impl Stream {
         let tables = &mut self.capture.tables;
         let (change, name) = match effect {
             Effect::Create(table) => {
-                let next = self.outlet.announce(SchemaChange::Create(vec![table.table.clone()]))?;
+                let next = self.collector.announce(SchemaChange::Create(vec![table.table.clone()]))?;
                 return tables.replace(table).map(|()| next);
             }
             Effect::Alter(definition) => return self.alter(definition),
@@ -66,17 +66,17 @@ impl Stream {
                 self.read_again(&name);
                 let skipped =
                     Unlogged { remedy: Remedy::KeepRows, ..Unlogged::new("its TRUNCATE was skipped") };
-                return self.outlet.announce(match self.capture.skipped.truncates {
+                return self.collector.announce(match self.capture.skipped.truncates {
                     true => SchemaChange::OutOfStep(name, skipped),
                     false => SchemaChange::Truncate(name),
                 });
             }
             Effect::OutOfStep(table, why) => {
                 self.read_again(&table);
-                return self.outlet.announce(SchemaChange::OutOfStep(table, why));
+                return self.collector.announce(SchemaChange::OutOfStep(table, why));
             }
             Effect::Replace(name, why) => {
-                return tables.set_adrift(&name, why).map(|()| Next::GoOn);
+                return tables.set_schema_unknown(&name, why).map(|()| Next::GoOn);
             }
             Effect::Move(former, definition) => return self.follow_move(&former, definition),
             Effect::Shadow(name, shadow) => {
@@ -85,7 +85,7 @@ impl Stream {
             Effect::Drop(name) => (SchemaChange::Drop(name.clone()), name),
             Effect::Leave(name, how) => (SchemaChange::Leave(name.clone(), how), name),
         };
-        let next = self.outlet.announce(change)?;
+        let next = self.collector.announce(change)?;
         self.live.iter_mut().for_each(|live| live.copier.forget(&name));
         tables.remove(&name);
         Ok(next)
@@ -96,9 +96,9 @@ impl Stream {
         let is_unfinished = self
             .live
             .as_ref()
-            .is_some_and(|live| live.copier.is_copying(former) && !live.copier.is_second_copy(former));
-        if is_unfinished || !self.outlet.is_routed_alike(former, &definition.name)? {
-            self.capture.tables.note_stranger(&definition.name);
+            .is_some_and(|live| live.copier.is_copying(former) && !live.copier.is_resnapshot(former));
+        if is_unfinished || !self.collector.is_routed_alike(former, &definition.name)? {
+            self.capture.tables.note_discovered(&definition.name);
             return Ok(Next::GoOn);
         }
         self.carry_out(Effect::Create(self.capture.tables.capture(self.capture.tables.widened(definition))?))
@@ -140,13 +140,13 @@ impl Stream {
         // As in a dump. Otherwise its first update would stop the run.
         if awaited_key && !table.table.primary_key.is_empty() && self.capture.skipped.rows.is_empty() {
             let why = Unlogged { remedy: Remedy::Overwrite, ..Unlogged::new("it has got a primary key") };
-            next = self.outlet.announce(SchemaChange::OutOfStep(name.clone(), why))?;
+            next = self.collector.announce(SchemaChange::OutOfStep(name.clone(), why))?;
         }
-        next = next.max(self.outlet.announce(SchemaChange::Alter(table.table.clone()))?);
+        next = next.max(self.collector.announce(SchemaChange::Alter(table.table.clone()))?);
         self.capture.tables.replace(table)?;
         self.read_again(&name);
         for doubt in doubts {
-            next = next.max(self.outlet.announce(SchemaChange::OutOfStep(name.clone(), doubt))?);
+            next = next.max(self.collector.announce(SchemaChange::OutOfStep(name.clone(), doubt))?);
         }
         Ok(next)
     }
@@ -160,7 +160,7 @@ impl Stream {
     /// A second copy takes its place.
     fn give_up_copy(&mut self, table: TableName, why: String) -> Result<()> {
         self.live.iter_mut().for_each(|live| live.copier.stop(&table));
-        self.outlet
+        self.collector
             .announce(SchemaChange::OutOfStep(
                 table,
                 Unlogged { remedy: Remedy::RequiredCopy, ..Unlogged::new(why) },
@@ -168,8 +168,8 @@ impl Stream {
             .map(drop)
     }
 
-    pub(super) fn tell_of_adrift(&mut self) -> Result<()> {
-        let adrift = std::mem::take(&mut self.capture.tables.newly_adrift);
-        adrift.into_iter().try_for_each(|(table, why)| self.give_up_copy(table, why))
+    pub(super) fn report_unknown_schemas(&mut self) -> Result<()> {
+        let with_unknown_schema = std::mem::take(&mut self.capture.tables.newly_unknown_schemas);
+        with_unknown_schema.into_iter().try_for_each(|(table, why)| self.give_up_copy(table, why))
     }
 }

@@ -28,8 +28,10 @@ pub struct Lookahead {
 impl Tables {
     /// Takes a stranger as the catalog has it, though the stream is behind that.
     pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
-        self.describe_strangers()?;
-        let found = (!self.adrift.contains_key(name)).then(|| self.strangers.take_early(name)).flatten();
+        self.describe_discovered()?;
+        let found = (!self.with_unknown_schema.contains_key(name))
+            .then(|| self.discovered.take_early(name))
+            .flatten();
         let Some((found, head)) = found else { return Ok(None) };
         if !self.changes_before(name, head)? {
             return self.add(TableDefinition { described_at: Some(head), ..found.definition }).map(Some);
@@ -40,11 +42,11 @@ impl Tables {
         ));
         let problem =
             problem.with_fix(format!("start before its CREATE TABLE or after that change, or {COPY_AGAIN}"));
-        if !self.backfills && !self.pardoned.contains(name) {
+        if !self.backfills && !self.covered_by_resnapshot.contains(name) {
             return Err(problem.about_source(name));
         }
         let table = self.add(found.definition)?;
-        self.set_adrift(name, problem.to_string()).map(|()| Some(table))
+        self.set_schema_unknown(name, problem.to_string()).map(|()| Some(table))
     }
 
     /// Whether a statement between the stream and `head` changes the table's columns.
@@ -79,11 +81,11 @@ impl Tables {
     }
 
     /// Asks the server about the strangers that have no description.
-    pub fn describe_strangers(&mut self) -> Result<()> {
-        let names = self.strangers.undescribed();
+    pub fn describe_discovered(&mut self) -> Result<()> {
+        let names = self.discovered.undescribed();
         if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {
             let (found, head) = describe(link, &names)?;
-            self.strangers.describe(names, found, head);
+            self.discovered.describe(names, found, head);
         }
         Ok(())
     }

@@ -1,21 +1,21 @@
 //! The captured tables: which they are, and how new ones join.
 
-mod adrift;
+mod discovered;
 mod from_catalog;
 pub mod saved_map;
 pub mod shadows;
-mod strangers;
+mod unknown_schemas;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use discovered::DiscoveredTables;
 use inlet_core::{
-    Error, Progress, Remedy, Result, Selection, Share, StateDelta, StateEntries, Table, TableName, Unlogged,
-    decode_state, encode_state,
+    Error, Progress, Remedy, Result, Selection, StateDelta, StateEntries, Table, TableFilter, TableName,
+    Unlogged, decode_state, encode_state,
 };
 use saved_map::SavedMap;
 use shadows::Shadow;
-use strangers::Strangers;
 
 use crate::binlog::position::Mark;
 use crate::binlog::table_map::TableMap;
@@ -40,9 +40,9 @@ pub struct Server {
 pub struct Tables {
     pub selection: Selection,
     /// The selected tables that are this reader's, if not all are.
-    pub share: Option<Share>,
+    pub table_filter: Option<TableFilter>,
     /// Other readers' tables. Their helpers aren't ours either.
-    outsiders: HashSet<TableName>,
+    other_readers_tables: HashSet<TableName>,
     mapping: TypeMapping,
     progress: Arc<Progress>,
     /// `None` in a replay of files.
@@ -50,13 +50,13 @@ pub struct Tables {
     known: HashMap<TableName, Arc<CapturedTable>>,
     by_lower_case: HashMap<TableName, TableName>,
     pub has_had_any: bool,
-    pub strangers: Strangers,
+    pub discovered: DiscoveredTables,
     /// The engine knows them, but we've lost track of them. They're strangers too.
-    adrift: HashMap<TableName, Arc<CapturedTable>>,
+    with_unknown_schema: HashMap<TableName, Arc<CapturedTable>>,
     /// Those that the stream hasn't been told of, each with why.
-    pub newly_adrift: Vec<(TableName, String)>,
+    pub newly_unknown_schemas: Vec<(TableName, String)>,
     /// A second copy will cover all that happened to them before this run.
-    pub pardoned: HashSet<TableName>,
+    pub covered_by_resnapshot: HashSet<TableName>,
     /// What the binlog can't give leads to a resnapshot, and otherwise to an error.
     pub backfills: bool,
     pub foreign_keys: ForeignKeys,
@@ -78,17 +78,17 @@ impl Tables {
     pub fn new(selection: Selection, mapping: TypeMapping, progress: Arc<Progress>) -> Self {
         Self {
             selection,
-            share: None,
-            outsiders: HashSet::new(),
+            table_filter: None,
+            other_readers_tables: HashSet::new(),
             mapping,
             progress,
             server: None,
             by_lower_case: HashMap::new(),
             has_had_any: false,
-            strangers: Strangers::default(),
-            adrift: HashMap::new(),
-            newly_adrift: Vec::new(),
-            pardoned: HashSet::new(),
+            discovered: DiscoveredTables::default(),
+            with_unknown_schema: HashMap::new(),
+            newly_unknown_schemas: Vec::new(),
+            covered_by_resnapshot: HashSet::new(),
             backfills: false,
             foreign_keys: ForeignKeys::new(),
             unlogged: BTreeMap::new(),
@@ -116,7 +116,7 @@ impl Tables {
                 .iter()
                 .filter(|it| it.only_notes)
                 .for_each(|widening| widening.apply_to(&mut definition));
-            if selects(&self.selection, &definition.name) && self.is_in_share(&definition.name) {
+            if selects(&self.selection, &definition.name) && self.passes_table_filter(&definition.name) {
                 let table = self.capture(definition)?;
                 self.unannounced.push(table.table.clone());
                 self.register(table);
@@ -140,10 +140,12 @@ impl Tables {
     }
 
     pub fn selects(&self, name: &TableName) -> bool {
-        let helps_an_outsider = || shadows::bases_of(name).iter().any(|base| self.outsiders.contains(base));
+        let helps_another_readers_table =
+            || shadows::bases_of(name).iter().any(|base| self.other_readers_tables.contains(base));
         selects(&self.selection, name)
-            && self.is_in_share(name)
-            && (self.known.contains_key(name) || self.base_of(name).is_none() && !helps_an_outsider())
+            && self.passes_table_filter(name)
+            && (self.known.contains_key(name)
+                || self.base_of(name).is_none() && !helps_another_readers_table())
     }
 
     /// Those of a selected table, or of one whose changes may cascade.
@@ -217,25 +219,25 @@ impl Tables {
         }
     }
 
-    fn is_in_share(&self, name: &TableName) -> bool {
-        self.share.as_ref().is_none_or(|share| share(name))
+    fn passes_table_filter(&self, name: &TableName) -> bool {
+        self.table_filter.as_ref().is_none_or(|table_filter| table_filter(name))
     }
 
     /// Call it for each table that's seen to exist. Gives whether it's another reader's.
-    pub fn note_outsider(&mut self, name: &TableName) -> bool {
-        let is_outsider = !self.is_in_share(name) && selects(&self.selection, name);
-        self.outsiders.extend(is_outsider.then(|| name.clone()));
-        is_outsider
+    pub fn note_if_for_other_reader(&mut self, name: &TableName) -> bool {
+        let is_for_other_reader = !self.passes_table_filter(name) && selects(&self.selection, name);
+        self.other_readers_tables.extend(is_for_other_reader.then(|| name.clone()));
+        is_for_other_reader
     }
 
     /// The selected table that this one helps to alter.
     pub fn base_of(&self, helper: &TableName) -> Option<TableName> {
-        let is_there = |base: &TableName| self.find(base).is_some() || self.strangers.contains(base);
+        let is_there = |base: &TableName| self.find(base).is_some() || self.discovered.contains(base);
         shadows::bases_of(helper).into_iter().find(is_there)
     }
 
     /// Whether a rename has put the table under a helper's name.
-    pub fn is_parked(&self, name: &TableName) -> bool {
+    pub fn is_paused_key(&self, name: &TableName) -> bool {
         self.shadows.values().any(|shadow| shadow.definition.name == *name)
     }
 
@@ -269,8 +271,8 @@ impl Tables {
             self.note_recurring(child, why);
         }
         self.server = Some(server);
-        names.iter().chain(&self.adrift_names()).for_each(|name| _ = self.note_stranger(name));
-        self.describe_strangers()
+        names.iter().chain(&self.names_with_unknown_schema()).for_each(|name| _ = self.note_discovered(name));
+        self.describe_discovered()
     }
 
     /// After a failover, when the marks of the old server's binlog mean nothing.
@@ -332,11 +334,11 @@ impl Tables {
     fn register(&mut self, table: Arc<CapturedTable>) {
         let name = &table.definition.name;
         self.has_had_any = true;
-        self.strangers.remove(name);
+        self.discovered.remove(name);
         self.by_lower_case.insert(lower_case(name), name.clone());
-        let (into, from) = match table.definition.is_adrift {
-            true => (&mut self.adrift, &mut self.known),
-            false => (&mut self.known, &mut self.adrift),
+        let (into, from) = match table.definition.is_schema_unknown {
+            true => (&mut self.with_unknown_schema, &mut self.known),
+            false => (&mut self.known, &mut self.with_unknown_schema),
         };
         from.remove(name);
         into.insert(name.clone(), table);
@@ -344,7 +346,7 @@ impl Tables {
 
     pub fn remove(&mut self, name: &TableName) {
         self.known.remove(name);
-        self.adrift.remove(name);
+        self.with_unknown_schema.remove(name);
         self.unsaved.insert(state_key(name), None);
     }
 
@@ -364,7 +366,7 @@ impl Tables {
         if let Some(table) = self.get(name) {
             return Ok(Some(table.clone()));
         }
-        if self.note_stranger(name) || self.adrift.contains_key(name) {
+        if self.note_discovered(name) || self.with_unknown_schema.contains_key(name) {
             return Ok(None);
         }
         let fix = match self.server {
@@ -384,9 +386,9 @@ impl Tables {
     }
 
     /// Notes a selected table that we have no history of. `true` when a copy will bring its rows.
-    pub fn note_stranger(&mut self, name: &TableName) -> bool {
+    pub fn note_discovered(&mut self, name: &TableName) -> bool {
         if self.server.is_some() && !self.known.contains_key(name) {
-            self.strangers.add(name);
+            self.discovered.add(name);
         }
         self.copies()
     }

@@ -1,25 +1,25 @@
 //! Where tables are: in a warehouse's folders, or where a catalog's server says.
 
 pub mod folders;
-mod home;
 pub mod keys;
+mod location;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use home::Registration;
 use inlet_catalog::{Catalog, CatalogTable};
 use inlet_core::{Error, ErrorKind, LIST_TABLES, Result, TableName, Within};
-use inlet_store::{Crowd, Grant, Storage, Store};
+use inlet_store::{Grant, GroupSync, Storage, Store};
+use location::Registration;
 use parking_lot::Mutex;
 
 use crate::format::schema::Schema;
 
-pub use home::{Home, Outcome};
+pub use location::{Outcome, TableLocation};
 
 /// Within a table's folder, where no engine looks.
-pub const SECOND_COPIES: &str = ".inlet-copies";
+pub const RESNAPSHOT_COPIES: &str = ".inlet-copies";
 pub const TABLE_PROPERTIES: &str = "table.properties.";
 
 /// Making one sends no request.
@@ -64,7 +64,7 @@ impl Server {
         Ok(root.filter(Store::is_remote))
     }
 
-    fn home(&self, name: &TableName, entry: Arc<dyn CatalogTable>) -> Result<Home> {
+    fn location(&self, name: &TableName, entry: Arc<dyn CatalogTable>) -> Result<TableLocation> {
         let (location, lender) =
             (entry.location().map_or_else(|| entry.claim_location(), Ok)?, entry.clone());
         let grants = move || {
@@ -74,7 +74,10 @@ impl Server {
         let grants = entry.has_storage_tokens()?.then(|| Box::new(grants) as _);
         let store =
             self.storage()?.granted_at(&location, Path::new("/"), grants).map_err(blame_table(name))?;
-        Ok(Home::registered(store, Registration { catalog: self.catalog.clone(), entry, name: name.clone() }))
+        Ok(TableLocation::registered(
+            store,
+            Registration { catalog: self.catalog.clone(), entry, name: name.clone() },
+        ))
     }
 }
 
@@ -109,7 +112,7 @@ impl Warehouse {
     }
 
     /// Whether each look at a table waits for a server.
-    pub(crate) fn is_distant(&self) -> bool {
+    pub(crate) fn has_high_latency(&self) -> bool {
         !matches!(&self.0, Kind::Files(root) if !root.is_remote())
     }
 
@@ -118,9 +121,9 @@ impl Warehouse {
         matches!(&self.0, Kind::Served(server) if server.catalog.acts_on(table_option))
     }
 
-    pub(crate) fn crowd(&self) -> Option<Crowd> {
+    pub(crate) fn group_sync(&self) -> Option<GroupSync> {
         match &self.0 {
-            Kind::Files(root) => root.crowd(),
+            Kind::Files(root) => root.group_sync(),
             Kind::Served(_) => None,
         }
     }
@@ -182,31 +185,33 @@ impl Warehouse {
     }
 
     /// `None` when a server says that there's no such table. A second copy is a plain folder in its original's.
-    pub(crate) fn home(&self, name: &TableName) -> Result<Option<Home>> {
+    pub(crate) fn location(&self, name: &TableName) -> Result<Option<TableLocation>> {
         let original = name.with_instance(0);
-        let home = match &self.0 {
-            Kind::Files(root) => Some(Home::plain(folders::folder(root, &original)?)),
+        let location = match &self.0 {
+            Kind::Files(root) => Some(TableLocation::plain(folders::folder(root, &original)?)),
             Kind::Served(server) => {
                 server.storage()?;
-                server.catalog.find(&original)?.map(|entry| server.home(&original, entry)).transpose()?
+                server.catalog.find(&original)?.map(|entry| server.location(&original, entry)).transpose()?
             }
         };
-        Ok(home.map(|home| if name.instance == 0 { home } else { home.second_copy(name.instance) }))
+        Ok(location.map(
+            |location| if name.instance == 0 { location } else { location.staging_table(name.instance) },
+        ))
     }
 
     /// Where a table will be, if that's known without a request.
-    pub(crate) fn plain_home(&self, name: &TableName) -> Result<Option<Home>> {
-        if matches!(self.0, Kind::Files(_)) { self.home(name) } else { Ok(None) }
+    pub(crate) fn plain_location(&self, name: &TableName) -> Result<Option<TableLocation>> {
+        if matches!(self.0, Kind::Files(_)) { self.location(name) } else { Ok(None) }
     }
 
     /// For a table that isn't there. A server that chooses the place makes the table now.
-    pub(crate) fn new_home(&self, name: &TableName, first: &Schema) -> Result<Home> {
+    pub(crate) fn new_location(&self, name: &TableName, first: &Schema) -> Result<TableLocation> {
         match &self.0 {
             Kind::Served(server) if name.instance == 0 => {
                 server.storage()?;
-                server.home(name, server.catalog.plan(name, first.definition()?)?)
+                server.location(name, server.catalog.plan(name, first.definition()?)?)
             }
-            _ => self.home(name)?.ok_or_else(|| self.missing(name)),
+            _ => self.location(name)?.ok_or_else(|| self.missing(name)),
         }
     }
 
@@ -219,13 +224,13 @@ impl Warehouse {
     }
 
     /// With its newest schema.
-    pub(crate) fn look_up(&self, name: &TableName) -> Result<Option<(Home, Schema)>> {
-        let Some(home) = self.home(name)? else { return Ok(None) };
-        Ok(home.newest_schema()?.map(|schema| (home, schema)))
+    pub(crate) fn look_up(&self, name: &TableName) -> Result<Option<(TableLocation, Schema)>> {
+        let Some(location) = self.location(name)? else { return Ok(None) };
+        Ok(location.newest_schema()?.map(|schema| (location, schema)))
     }
 
     /// For a table that must be there.
-    pub(crate) fn find(&self, name: &TableName) -> Result<(Home, Schema)> {
+    pub(crate) fn find(&self, name: &TableName) -> Result<(TableLocation, Schema)> {
         if let Kind::Files(root) = &self.0 {
             folders::check_exists(root)?;
         }

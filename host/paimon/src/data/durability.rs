@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 /// From this many tables or buckets with changes, their files are synced together.
-pub const CROWD: usize = 32;
+pub const GROUP_SYNC_FILES: usize = 32;
 
 static SYNCERS: LazyLock<Result<ThreadPool>> = LazyLock::new(|| start_threads("sync", 8));
 static UPLOADERS: LazyLock<Result<ThreadPool>> = LazyLock::new(|| start_threads("upload", 64));
@@ -31,7 +31,7 @@ pub struct Syncs {
 
 impl Syncs {
     pub fn start(&self, store: &Store, path: String) -> Result<()> {
-        if store.is_crowded() {
+        if store.syncs_in_group() {
             self.deferred.lock().get_or_insert_with(|| (store.clone(), Vec::new())).1.push(path);
             return Ok(());
         }

@@ -69,8 +69,8 @@ impl Batch {
 impl<'a> Merge<'a> {
     /// The rows in `masks` are left out.
     pub fn new(layout: &'a Layout, section: Section, masks: &'a RowSets) -> Result<Self> {
-        let is_crowded = section.len() > 2;
-        let is_tiny = |run: &Run| is_crowded && matches!(&run[..], [file] if file.rows <= TINY_RUN_ROWS);
+        let syncs_in_group = section.len() > 2;
+        let is_tiny = |run: &Run| syncs_in_group && matches!(&run[..], [file] if file.rows <= TINY_RUN_ROWS);
         let (tiny, others): (Vec<_>, Vec<_>) = section.into_iter().partition(is_tiny);
         let runs =
             others.into_iter().map(|run| RunReader { file: None, rest: run.into_iter(), level: 0 }).collect();

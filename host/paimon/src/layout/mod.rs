@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use inlet_core::{Column, Error, Result, Table, TableName};
 
-use crate::catalog::Home;
+use crate::catalog::TableLocation;
 use crate::format::binary_row::RowShape;
 use crate::format::manifest::{BucketId, DataFile};
 use crate::format::schema::Schema;
@@ -37,7 +37,7 @@ pub enum Buckets {
 
 pub struct Layout {
     /// The table's folder.
-    pub store: Home,
+    pub store: TableLocation,
     pub schema: Schema,
     structure: Arc<Structure>,
 }
@@ -51,13 +51,13 @@ impl Deref for Layout {
 }
 
 impl Layout {
-    pub fn new(store: Home, mut schema: Schema) -> Result<Self> {
+    pub fn new(store: TableLocation, mut schema: Schema) -> Result<Self> {
         let structure = Structure::shared(&schema)?;
         schema.fields = structure.fields.clone();
         Ok(Self { store, schema, structure })
     }
 
-    pub fn for_writing(store: Home, schema: Schema) -> Result<Self> {
+    pub fn for_writing(store: TableLocation, schema: Schema) -> Result<Self> {
         let layout = Self::new(store, schema)?;
         layout.options.check_writable(&layout.schema.options)?;
         rules::check_writable(&layout)?;

@@ -10,8 +10,8 @@ use crate::committed::Committed;
 use crate::format::snapshot::Snapshot;
 use crate::format::tag::Tag;
 use crate::layout::Layout;
+use crate::maintenance::{count_runs, expire};
 use crate::partition;
-use crate::upkeep::{count_runs, expire};
 
 #[derive(Serialize)]
 pub struct Overview {

@@ -7,7 +7,7 @@ use inlet_core::fix::with_table;
 use inlet_core::{ChangeBatch, Error, Result, RowKind, SHOW_TABLE, Table, TableName, Within};
 
 use super::splits::{Split, Visibility, hand_over};
-use crate::catalog::{Home, Warehouse, blame_table};
+use crate::catalog::{TableLocation, Warehouse, blame_table};
 use crate::committed::Committed;
 use crate::data::reader::{Extent, FileReader};
 use crate::data::{Records, forms};
@@ -203,7 +203,7 @@ impl Scan {
 
 impl Version {
     /// `None` only for the latest of a table that has had no commit.
-    pub(crate) fn find(&self, store: &Home) -> Result<Option<Snapshot>> {
+    pub(crate) fn find(&self, store: &TableLocation) -> Result<Option<Snapshot>> {
         let found = match self {
             Self::Latest => return store.latest_snapshot(),
             Self::Snapshot(id) => Snapshot::read(store, *id)?.ok_or_else(|| no_snapshot(store, *id)),
@@ -220,7 +220,7 @@ impl Version {
     }
 }
 
-fn last_by(store: &Home, time: i64) -> Result<Option<Snapshot>> {
+fn last_by(store: &TableLocation, time: i64) -> Result<Option<Snapshot>> {
     let (mut low, mut high) =
         (Snapshot::earliest_id(store)?.unwrap_or(1), store.latest_snapshot()?.map_or(0, |latest| latest.id));
     let mut found = None;
@@ -235,7 +235,7 @@ fn last_by(store: &Home, time: i64) -> Result<Option<Snapshot>> {
     Ok(found)
 }
 
-fn no_snapshot(store: &Home, id: i64) -> Error {
+fn no_snapshot(store: &TableLocation, id: i64) -> Error {
     let kept = match (Snapshot::earliest_id(store), store.latest_snapshot()) {
         (Ok(Some(earliest)), Ok(Some(latest))) => format!("it keeps {earliest} to {}", latest.id),
         _ => "it has none".to_owned(),

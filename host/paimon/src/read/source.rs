@@ -44,7 +44,7 @@ impl PaimonSource {
             ))
             .with_fix("check `tables` against the warehouse's databases and tables"));
         }
-        inlet_store::side_by_side(&names, if warehouse.is_distant() { 64 } else { 1 }, |name| {
+        inlet_store::side_by_side(&names, if warehouse.has_high_latency() { 64 } else { 1 }, |name| {
             Scan::open(warehouse, name, scan)
         })
     }
@@ -78,10 +78,10 @@ impl PaimonSource {
                 batch.places.iter_mut().zip(*place..).for_each(|(slot, number)| *slot = number);
                 *place += batch.len() as u64;
                 context.progress.rows_copied.fetch_add(batch.len() as u64, Ordering::Relaxed);
-                context.outlet.send(vec![batch.into()])?;
+                context.collector.send(vec![batch.into()])?;
                 match context.control.try_recv() {
                     Ok(Control::Stop) => return Ok(false),
-                    Ok(Control::Checkpoint) => context.outlet.barrier(StateDelta::new(), true)?,
+                    Ok(Control::Checkpoint) => context.collector.barrier(StateDelta::new(), true)?,
                     Err(_) => {}
                 }
                 if left == 0 {
@@ -117,8 +117,8 @@ impl Source for PaimonSource {
         for change in
             [SchemaChange::Resume(Vec::new()), SchemaChange::Expect(names), SchemaChange::Create(tables)]
         {
-            if context.outlet.announce(change)? == Next::Barrier {
-                context.outlet.barrier(StateDelta::new(), true)?;
+            if context.collector.announce(change)? == Next::Barrier {
+                context.collector.barrier(StateDelta::new(), true)?;
             }
         }
         let (progress, mut place) = (context.progress.clone(), 0);
@@ -132,6 +132,6 @@ impl Source for PaimonSource {
             }
             progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
         }
-        context.outlet.barrier(StateDelta::new(), true)
+        context.collector.barrier(StateDelta::new(), true)
     }
 }

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{CommitId, Error, Occupant, Result, TableName, Within, decode_state};
+use inlet_core::{CommitId, Error, Result, RowOwner, TableName, Within, decode_state};
 use rayon::prelude::*;
 
 use super::PaimonSink;
-use crate::catalog::Home;
+use crate::catalog::TableLocation;
 use crate::format::snapshot::{COMPACT, Snapshot};
 use crate::sink::{IDLE, Receipt, missing};
 use crate::{Scan, provenance};
 
 impl PaimonSink {
-    pub(super) fn find_occupant(&mut self, name: &TableName) -> Result<Occupant> {
-        let has_uncommitted_rows = self.lobby.has_rows_of(name)
+    pub(super) fn find_row_owner(&mut self, name: &TableName) -> Result<RowOwner> {
+        let has_uncommitted_rows = self.opening_batch.has_rows_of(name)
             || self.active.get(name).is_some_and(|active| active.writer.has_uncommitted_rows());
-        let vacant = if has_uncommitted_rows { Occupant::ThisPipeline } else { Occupant::Nobody };
+        let vacant = if has_uncommitted_rows { RowOwner::ThisPipeline } else { RowOwner::Nobody };
         if self.untouched.contains(name) || !self.warehouse.has(name)? {
             return Ok(vacant);
         }
@@ -27,11 +27,11 @@ impl PaimonSink {
         let is_claimed =
             |author| provenance::is_claimed(&scan.layout.store, scan.snapshot.as_ref(), author, claim);
         Ok(if self.author.as_ref().map_or(Ok(false), is_claimed)? {
-            Occupant::ThisPipeline
+            RowOwner::ThisPipeline
         } else if provenance::is_by_other_pipelines(&scan.layout.store, scan.snapshot.as_ref(), claim)? {
-            Occupant::OtherPipelines
+            RowOwner::OtherPipelines
         } else {
-            Occupant::Others
+            RowOwner::Others
         })
     }
 
@@ -52,8 +52,8 @@ impl PaimonSink {
         let idle = self
             .active
             .iter()
-            .filter(|(_, active)| !active.is_dozing && active.last_commit.elapsed() >= IDLE);
-        let names = idle.map(|(name, _)| name).filter(|name| !self.upkeep.is_busy_with(name));
+            .filter(|(_, active)| !active.are_indexes_evicted && active.last_commit.elapsed() >= IDLE);
+        let names = idle.map(|(name, _)| name).filter(|name| !self.maintenance.is_busy_with(name));
         self.check_receipts_of(&names.collect::<Vec<_>>())
     }
 
@@ -61,13 +61,13 @@ impl PaimonSink {
         let Some(author) = self.author.as_ref().filter(|_| !names.is_empty()) else { return Ok(()) };
         let check = |name: &TableName| {
             let Some(receipt) = self.receipts.get(name) else { return Ok(()) };
-            let home = match self.active.get(name) {
+            let location = match self.active.get(name) {
                 Some(active) => active.writer.layout().store.clone(),
-                None => self.warehouse.home(name)?.ok_or_else(|| missing(&self.warehouse))?,
+                None => self.warehouse.location(name)?.ok_or_else(|| missing(&self.warehouse))?,
             };
-            let latest = home.latest_snapshot()?;
-            latest.iter().try_for_each(|latest| author.check_no_heir_made(latest))?;
-            receipt.check(&home, latest.as_ref(), author)
+            let latest = location.latest_snapshot()?;
+            latest.iter().try_for_each(|latest| author.check_no_successor_made(latest))?;
+            receipt.check(&location, latest.as_ref(), author)
         };
         let errors =
             names.par_iter().with_max_len(1).filter_map(|name| check(name).within_sink_table(name).err());
@@ -91,8 +91,11 @@ impl PaimonSink {
             all.extend(names.into_iter().map(|table| TableName::new(database, table)));
         }
         let if_changed = |name: &TableName| {
-            let look =
-                |time| self.warehouse.home(name)?.map_or(Ok(false), |home| has_changed(&home, lasts, time));
+            let look = |time| {
+                self.warehouse
+                    .location(name)?
+                    .map_or(Ok(false), |location| has_changed(&location, lasts, time))
+            };
             // Any other may be no table at all, and others may write to it.
             let changed = if known.contains(name) { look(Some(time))? } else { look(None).unwrap_or(false) };
             Ok(changed.then(|| name.clone()))
@@ -105,9 +108,9 @@ impl PaimonSink {
 }
 
 /// The savepoint's own commits are judged by their numbers, and others' by the clock, if there's a `time`.
-fn has_changed(home: &Home, lasts: &[CommitId], time: Option<i64>) -> Result<bool> {
+fn has_changed(location: &TableLocation, lasts: &[CommitId], time: Option<i64>) -> Result<bool> {
     let is_after = |snapshot: &Snapshot| time.is_some_and(|time| snapshot.time_millis > time);
-    let mut next = home.latest_snapshot()?;
+    let mut next = location.latest_snapshot()?;
     while let Some(snapshot) = next {
         // A compaction has the number of its start, which tells nothing of what it lies on.
         if snapshot.commit_kind != COMPACT {
@@ -116,7 +119,7 @@ fn has_changed(home: &Home, lasts: &[CommitId], time: Option<i64>) -> Result<boo
                 last.map_or(is_after(&snapshot), |last| snapshot.commit_identifier > last.checkpoint as i64)
             );
         }
-        next = Snapshot::read(home, snapshot.id - 1)?;
+        next = Snapshot::read(location, snapshot.id - 1)?;
         // What came before it has expired, and may have been a change.
         if next.is_none() && snapshot.id > 1 {
             return Ok(is_after(&snapshot));

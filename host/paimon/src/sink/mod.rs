@@ -2,8 +2,8 @@
 
 mod difference;
 mod history;
-mod lobby;
 mod matching;
+mod opening_batch;
 mod options;
 mod resnapshot;
 mod room;
@@ -14,28 +14,28 @@ use std::time::{Duration, Instant};
 
 use inlet_core::{
     Alteration, ChangeBatch, Claim, CommitId, Context, CrashPoint, Error, Lake, Marker, MemoryBudget,
-    Occupant, PendingWork, Publisher, Report, Result, RowMatching, Sink, Staging, Table, TableHistory,
+    PendingWork, Publisher, Report, Result, RowMatching, RowOwner, Sink, Staging, Table, TableHistory,
     TableName, Within, decode_state, encode_state,
 };
-use inlet_store::{Crowd, Store};
-use lobby::{Found, Lobby};
+use inlet_store::{GroupSync, Store};
+use opening_batch::{Found, OpeningBatch};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::active_table::ActiveTable;
-use crate::allowance::Allowance;
-use crate::catalog::{Home, Warehouse};
+use crate::catalog::{TableLocation, Warehouse};
 use crate::commit::Author;
-use crate::data::durability::CROWD;
+use crate::data::durability::GROUP_SYNC_FILES;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
+use crate::maintenance::Maintenance;
 use crate::options::file_index;
 use crate::options::file_index::cant_index;
 use crate::provenance::Receipt;
+use crate::quota::Quota;
 use crate::sink_config::{SinkConfig, WriteMode, report_unused};
 use crate::table::OpenTable;
-use crate::upkeep::Upkeep;
 use crate::write::pending::{self, Step, start_over};
 use crate::write::retractions::with_replaced_rows;
 
@@ -43,7 +43,7 @@ use crate::write::retractions::with_replaced_rows;
 const IDLE: Duration = Duration::from_secs(120);
 /// Commits mostly wait for the disk.
 const COMMIT_THREADS: usize = 32;
-const DISTANT_COMMIT_THREADS: usize = 128;
+const HIGH_LATENCY_COMMIT_THREADS: usize = 128;
 
 pub struct PaimonSink {
     warehouse: Warehouse,
@@ -51,9 +51,9 @@ pub struct PaimonSink {
     commit_user_prefix: String,
     write_mode: Option<WriteMode>,
     active: HashMap<TableName, ActiveTable>,
-    lobby: Lobby,
+    opening_batch: OpeningBatch,
     /// Until a checkpoint ends with few tables that await upkeep.
-    crowd: Option<Crowd>,
+    group_sync: Option<GroupSync>,
     to_drop: Vec<TableName>,
     /// Half the write buffers' memory: the other half holds the rows that are being spilled.
     spill_threshold: usize,
@@ -74,8 +74,8 @@ pub struct PaimonSink {
     /// The last checkpoint's.
     author: Option<Author>,
     commit_pool: ThreadPool,
-    allowance: Arc<Allowance>,
-    upkeep: Upkeep,
+    quota: Arc<Quota>,
+    maintenance: Maintenance,
 }
 
 impl PaimonSink {
@@ -87,8 +87,8 @@ impl PaimonSink {
         else {
             return Ok(None);
         };
-        let is_distant = warehouse.is_distant();
-        let threads = if is_distant { DISTANT_COMMIT_THREADS } else { COMMIT_THREADS };
+        let has_high_latency = warehouse.has_high_latency();
+        let threads = if has_high_latency { HIGH_LATENCY_COMMIT_THREADS } else { COMMIT_THREADS };
         let commit_pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "commit".into());
         Ok(Some(Self {
             warehouse,
@@ -96,8 +96,8 @@ impl PaimonSink {
             commit_user_prefix,
             write_mode,
             active: HashMap::new(),
-            lobby: Lobby::default(),
-            crowd: None,
+            opening_batch: OpeningBatch::default(),
+            group_sync: None,
             to_drop: Vec::new(),
             spill_threshold: budget.write_buffers() / 2,
             buffered_bytes: 0,
@@ -111,15 +111,15 @@ impl PaimonSink {
             comparison_bytes: budget.copy(),
             author: None,
             commit_pool: commit_pool.build().context(|| "can't start threads")?,
-            upkeep: Upkeep::new(is_distant)?,
-            allowance: Allowance::new(budget),
+            maintenance: Maintenance::new(has_high_latency)?,
+            quota: Quota::new(budget),
         }))
     }
 
     /// Keeps the one that's open already.
     fn activate(&mut self, name: &TableName, layout: Layout, is_new: bool) -> Result<()> {
         let active =
-            self.active.remove(name).unwrap_or_else(|| ActiveTable::new(layout, is_new, &self.allowance));
+            self.active.remove(name).unwrap_or_else(|| ActiveTable::new(layout, is_new, &self.quota));
         self.active.insert(name.clone(), active.in_mode(self.write_mode.as_ref())?);
         Ok(())
     }
@@ -127,17 +127,17 @@ impl PaimonSink {
     /// `None` when it's been dropped.
     fn find_table(&mut self, name: &TableName) -> Result<Option<&mut ActiveTable>> {
         if !self.active.contains_key(name) {
-            let found = self.lobby.found.remove(name).map(|found| found.map(|found| found.layout));
+            let found = self.opening_batch.found.remove(name).map(|found| found.map(|found| found.layout));
             let layout = found.map_or_else(|| existing_layout(&self.warehouse, name), Ok)?;
-            let active = layout.map(|layout| ActiveTable::new(layout, false, &self.allowance));
+            let active = layout.map(|layout| ActiveTable::new(layout, false, &self.quota));
             self.active.extend(active.map(|active| (name.clone(), active)));
         }
         Ok(self.active.get_mut(name))
     }
 
-    fn owe_upkeep(&mut self, name: &TableName) {
+    fn owe_maintenance(&mut self, name: &TableName) {
         if let Some(active) = self.active.get(name) {
-            self.upkeep.owe(name, &active.table, active.writer.layout());
+            self.maintenance.owe(name, &active.table, active.writer.layout());
         }
     }
 
@@ -151,8 +151,7 @@ impl PaimonSink {
         let active = match self.active.get_mut(name) {
             Some(active) => active,
             None => {
-                let active =
-                    ActiveTable::new(required_layout(&self.warehouse, name)?, false, &self.allowance);
+                let active = ActiveTable::new(required_layout(&self.warehouse, name)?, false, &self.quota);
                 self.active.entry(name.clone()).or_insert(active)
             }
         };
@@ -164,34 +163,34 @@ impl PaimonSink {
 
     /// With its buffered rows.
     fn forget(&mut self, name: &TableName) -> Result<()> {
-        self.lobby.forget(name);
+        self.opening_batch.forget(name);
         if let Some(mut active) = self.active.remove(name) {
             self.buffered_bytes -= active.writer.buffered_bytes();
             // Nothing may still be writing into the folder when it's removed.
             active.writer.finish_spills()?;
             active.writer.finish_uploads()?;
         }
-        self.upkeep.forget(name)
+        self.maintenance.forget(name)
     }
 
     /// Call it before so many tables or buckets are written.
     fn expect_writes(&mut self, count: usize) {
-        if count >= CROWD && self.crowd.is_none() {
-            self.crowd = self.warehouse.crowd();
+        if count >= GROUP_SYNC_FILES && self.group_sync.is_none() {
+            self.group_sync = self.warehouse.group_sync();
         }
     }
 
     /// Gives the receipt for the commit that they end in, if any.
     fn run_steps(&self, work: &PendingWork, author: &Author) -> Result<Option<Receipt>> {
         let (name, active) = (&work.table, self.active.get(&work.table));
-        let home = || match active {
+        let location = || match active {
             Some(active) => Ok(Some(active.writer.layout().store.clone())),
-            None => self.warehouse.home(name),
+            None => self.warehouse.location(name),
         };
         let open = || match active {
             Some(active) => Ok(active.table.clone()),
             None => required_layout(&self.warehouse, name)
-                .map(|layout| Arc::new(OpenTable::new(Arc::new(layout), &self.allowance))),
+                .map(|layout| Arc::new(OpenTable::new(Arc::new(layout), &self.quota))),
         };
         let commit = |commit: &dyn Fn(&OpenTable) -> Result<()>| {
             let table = open()?;
@@ -202,10 +201,10 @@ impl PaimonSink {
             match step {
                 Step::Publish(schema) => {
                     let new = || match schema.id {
-                        0 => self.warehouse.new_home(name, &schema),
+                        0 => self.warehouse.new_location(name, &schema),
                         _ => Err(missing(&self.warehouse)),
                     };
-                    home()?.map_or_else(new, Ok)?.publish_schema(&schema)?;
+                    location()?.map_or_else(new, Ok)?.publish_schema(&schema)?;
                     CrashPoint::AFTER_SCHEMA.pass();
                 }
                 Step::Append(append) => {
@@ -218,7 +217,7 @@ impl PaimonSink {
                 }
                 Step::Truncate => receipt = commit(&|table| pending::truncate(table, author))?,
                 Step::Drop => {
-                    home()?.map_or(Ok(()), |home| pending::drop_table(&home, author))?;
+                    location()?.map_or(Ok(()), |location| pending::drop_table(&location, author))?;
                     receipt = None;
                 }
             }
@@ -229,7 +228,7 @@ impl PaimonSink {
 }
 
 fn existing_layout(warehouse: &Warehouse, name: &TableName) -> Result<Option<Layout>> {
-    warehouse.look_up(name)?.map(|(home, schema)| Layout::for_writing(home, schema)).transpose()
+    warehouse.look_up(name)?.map(|(location, schema)| Layout::for_writing(location, schema)).transpose()
 }
 
 fn required_layout(warehouse: &Warehouse, name: &TableName) -> Result<Layout> {
@@ -248,7 +247,7 @@ impl Sink for PaimonSink {
     }
 
     fn expect_tables(&mut self, tables: &[(&TableName, bool)]) -> Result<()> {
-        if self.warehouse.is_distant() {
+        if self.warehouse.has_high_latency() {
             self.warehouse.reach()?;
             self.look_up_all(tables);
         }
@@ -274,7 +273,7 @@ impl Sink for PaimonSink {
         let look_up =
             || Ok(existing_layout(&self.warehouse, name)?.map(|layout| Found { layout, has_had_rows: None }));
         let Some(Found { layout, has_had_rows }) =
-            self.lobby.found.remove(name).map_or_else(look_up, Ok::<_, Error>)?
+            self.opening_batch.found.remove(name).map_or_else(look_up, Ok::<_, Error>)?
         else {
             return if history == TableHistory::Unknown { Ok(None) } else { Err(missing(&self.warehouse)) };
         };
@@ -282,12 +281,15 @@ impl Sink for PaimonSink {
         self.untouched.extend((has_had_rows == Some(false)).then(|| name.clone()));
         let existing = layout.describe(name);
         self.note_merging(name, &layout);
-        self.upkeep.watch_clock(name, &layout);
-        if history == TableHistory::OwesUpkeep || self.write_mode.is_some() || self.warehouse.is_distant() {
+        self.maintenance.watch_clock(name, &layout);
+        if history == TableHistory::OwesMaintenance
+            || self.write_mode.is_some()
+            || self.warehouse.has_high_latency()
+        {
             self.activate(name, layout, false)?;
         }
-        if history == TableHistory::OwesUpkeep {
-            self.owe_upkeep(name);
+        if history == TableHistory::OwesMaintenance {
+            self.owe_maintenance(name);
         }
         Ok(Some(existing))
     }
@@ -301,10 +303,11 @@ impl Sink for PaimonSink {
             }
         }
         let schema = Schema::first(table, options);
-        let home = self.warehouse.plain_home(&table.name)?;
-        let has_place = home.is_some();
+        let location = self.warehouse.plain_location(&table.name)?;
+        let has_place = location.is_some();
         // Without a place yet, it serves only for the checks.
-        let layout = Layout::for_writing(home.unwrap_or_else(|| Home::plain(Store::folder(""))), schema)?;
+        let layout =
+            Layout::for_writing(location.unwrap_or_else(|| TableLocation::plain(Store::folder(""))), schema)?;
         self.warehouse.check_new(&table.name, &layout.schema)?;
         layout.engine.check_new(&layout.columns)?;
         for key in layout.options.unused.iter().filter(|key| !self.table_properties.contains_key(*key)) {
@@ -318,7 +321,7 @@ impl Sink for PaimonSink {
         if has_place {
             return self.activate(&table.name, layout, true);
         }
-        self.lobby.plan(&table.name, layout.schema);
+        self.opening_batch.plan(&table.name, layout.schema);
         Ok(())
     }
 
@@ -357,14 +360,14 @@ impl Sink for PaimonSink {
         let before = self.claims.insert(name.clone(), Claim { is_whole: false, ..claim });
         // The lake must say whose rows it has, even if no more of them come.
         let is_new = match claim.sources {
-            Some(_) if self.upkeep.awaiting_overwrite.contains(name) => claim.is_whole,
+            Some(_) if self.maintenance.awaiting_overwrite.contains(name) => claim.is_whole,
             Some(_) => {
                 claim.is_whole
-                    && matches!(self.find_occupant(name)?, Occupant::Others | Occupant::OtherPipelines)
+                    && matches!(self.find_row_owner(name)?, RowOwner::Others | RowOwner::OtherPipelines)
             }
             None => {
                 before.is_some_and(|before| before.sources.is_some())
-                    && self.find_occupant(name)? != Occupant::Nobody
+                    && self.find_row_owner(name)? != RowOwner::Nobody
             }
         };
         if is_new {
@@ -378,8 +381,8 @@ impl Sink for PaimonSink {
         Ok(())
     }
 
-    fn occupant(&mut self, name: &TableName) -> Result<Occupant> {
-        self.find_occupant(name)
+    fn row_owner(&mut self, name: &TableName) -> Result<RowOwner> {
+        self.find_row_owner(name)
     }
 
     fn receipt(&self, name: &TableName) -> Result<Option<Vec<u8>>> {
@@ -412,8 +415,8 @@ impl Sink for PaimonSink {
     }
 
     fn expect_overwrite(&mut self, name: &TableName, is_expected: bool) {
-        self.upkeep.awaiting_overwrite.remove(name);
-        self.upkeep.awaiting_overwrite.extend(is_expected.then(|| name.clone()));
+        self.maintenance.awaiting_overwrite.remove(name);
+        self.maintenance.awaiting_overwrite.extend(is_expected.then(|| name.clone()));
     }
 
     fn take_unmatched(&mut self) -> Vec<TableName> {
@@ -428,9 +431,9 @@ impl Sink for PaimonSink {
         }
         let input = batch.table.clone();
         let has_begun = |active: &ActiveTable| active.writer.has_uncommitted_rows();
-        if !self.warehouse.is_distant() || self.active.get(&input.name).is_some_and(has_begun) {
+        if !self.warehouse.has_high_latency() || self.active.get(&input.name).is_some_and(has_begun) {
             self.with_table(&input.name, |active| active.write(batch)).within_sink_table(&input.name)?;
-        } else if self.lobby.hold(batch) > self.spill_threshold / 4 {
+        } else if self.opening_batch.hold(batch) > self.spill_threshold / 4 {
             self.admit_all()?;
         }
         self.make_room_for_rows()
@@ -484,7 +487,7 @@ impl Sink for PaimonSink {
             }
         }
         self.author = Some(author.clone());
-        self.upkeep.commit_as(author);
+        self.maintenance.commit_as(author);
         Ok(())
     }
 
@@ -500,37 +503,37 @@ impl Sink for PaimonSink {
                 active.table.end_protection();
                 active.writer.forget_partitions_idle_for(IDLE);
                 active.last_commit = Instant::now();
-                self.owe_upkeep(name);
+                self.owe_maintenance(name);
             }
         }
-        for name in self.upkeep.take_ringing() {
+        for name in self.maintenance.take_ringing() {
             if let Some(table) =
                 self.find_table(&name).within_sink_table(&name)?.map(|active| active.table.clone())
             {
-                self.upkeep.wake(&name, &table);
+                self.maintenance.wake(&name, &table);
             }
         }
-        self.upkeep.tend()?;
-        self.crowd.take_if(|_| self.upkeep.count() < CROWD);
+        self.maintenance.tend()?;
+        self.group_sync.take_if(|_| self.maintenance.count() < GROUP_SYNC_FILES);
         self.check_idle_tables()?;
         self.active.retain(|name, active| {
-            let is_needed = self.upkeep.is_busy_with(name)
+            let is_needed = self.maintenance.is_busy_with(name)
                 || active.writer.is_overwriting()
                 || active.last_commit.elapsed() < IDLE;
-            if !is_needed && self.warehouse.is_distant() {
-                active.doze();
+            if !is_needed && self.warehouse.has_high_latency() {
+                active.evict_indexes();
             }
-            is_needed || self.warehouse.is_distant()
+            is_needed || self.warehouse.has_high_latency()
         });
         self.make_room_for_file_lists();
         Ok(())
     }
 
-    fn take_tidied(&mut self) -> Vec<TableName> {
-        self.upkeep.take_tidied()
+    fn take_maintained(&mut self) -> Vec<TableName> {
+        self.maintenance.take_maintained()
     }
 
     fn close(&mut self, thorough: bool) -> Result<()> {
-        if thorough { self.upkeep.finish() } else { self.upkeep.cancel() }
+        if thorough { self.maintenance.finish() } else { self.maintenance.cancel() }
     }
 }

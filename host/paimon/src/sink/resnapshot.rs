@@ -15,11 +15,11 @@ use crate::active_table::ActiveTable;
 use crate::data::gather;
 use crate::format::schema::Schema;
 use crate::layout::{Buckets, Layout};
+use crate::maintenance::{Goal, maintain};
 use crate::options::Changelog;
 use crate::partition::filter::PartitionFilter;
 use crate::sink::difference::{MAX_PARTITIONS, superseded_rows, value_fingerprints};
 use crate::sink::matching::{Matched, join};
-use crate::upkeep::{Goal, tidy};
 
 /// The options that decide which rows a table has. The others are for its readers, and a copy has none.
 const MERGING_OPTIONS: &[&str] = &[
@@ -63,7 +63,7 @@ impl PaimonSink {
             options.insert("bucket".to_owned(), original.options.buckets.max(1).to_string());
         }
         let layout =
-            Layout::for_writing(original.store.second_copy(name.instance), Schema::first(copy, options))?;
+            Layout::for_writing(original.store.staging_table(name.instance), Schema::first(copy, options))?;
         self.activate(name, layout, true)
     }
 
@@ -86,7 +86,7 @@ impl PaimonSink {
                 original.store.drop_table()?;
                 let mut options = original.schema.options.clone();
                 options.remove("path");
-                self.lobby.plan(&name, Schema::first(copy, options));
+                self.opening_batch.plan(&name, Schema::first(copy, options));
                 self.with_table(&name, ActiveTable::latest_layout)
             }
             outcome => outcome.map(|_| original),
@@ -106,7 +106,7 @@ impl PaimonSink {
         let is_rewritten = staging.overwrites || !keeps_shape;
         if is_rewritten {
             old.shape = Arc::new(staged);
-            self.upkeep.forget(&name)?;
+            self.maintenance.forget(&name)?;
             self.with_table(&name, |active| {
                 active.start_over(rebuilt);
                 Ok(())
@@ -216,17 +216,17 @@ impl PaimonSink {
 
     /// No upkeep runs on the table until the next commit, so its files stay.
     fn settled_rows(&mut self, name: &TableName) -> Result<Rows> {
-        self.upkeep.forget(name)?;
+        self.maintenance.forget(name)?;
         let (layout, table) =
             self.with_table(name, |active| Ok((active.latest_layout()?, active.table.clone())))?;
         if let (Buckets::Postponed, Some(author)) = (layout.buckets, &self.author)
-            && !self.upkeep.awaiting_overwrite.contains(name)
+            && !self.maintenance.awaiting_overwrite.contains(name)
         {
-            tidy(&table, author, Some(Goal::Usual), &PartitionFilter::all(), &AtomicBool::new(false))?;
+            maintain(&table, author, Some(Goal::Usual), &PartitionFilter::all(), &AtomicBool::new(false))?;
         }
         let rows = Rows::new(layout, name, &*table.refreshed()?)?;
         // It has lost its turn, and may get no commit.
-        self.upkeep.owe(name, &table, &rows.layout);
+        self.maintenance.owe(name, &table, &rows.layout);
         Ok(rows)
     }
 }

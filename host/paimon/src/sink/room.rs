@@ -11,7 +11,7 @@ impl PaimonSink {
         if self.buffered_bytes >= self.spill_threshold {
             self.spill_largest_buffers()?;
         }
-        if self.allowance.new_keys.is_over() {
+        if self.quota.new_keys.is_over() {
             self.sort_new_keys()?;
         }
         Ok(())
@@ -47,7 +47,7 @@ impl PaimonSink {
         let mut indexes: Vec<_> =
             self.active.values_mut().flat_map(|active| active.writer.dynamic_indexes()).collect();
         indexes.sort_by_key(|index| index.new_bytes());
-        while self.allowance.new_keys.is_over_half()
+        while self.quota.new_keys.is_over_half()
             && let Some(index) = indexes.pop()
         {
             index.sort_new_keys()?;
@@ -57,12 +57,14 @@ impl PaimonSink {
 
     /// After each checkpoint. The tables that have waited longest for a commit go first.
     pub(super) fn make_room_for_file_lists(&self) {
-        let lists = &self.allowance.file_lists;
+        let lists = &self.quota.file_lists;
         if lists.is_over_half() {
             let mut idle: Vec<_> =
-                self.active.iter().filter(|(name, _)| !self.upkeep.is_busy_with(name)).collect();
+                self.active.iter().filter(|(name, _)| !self.maintenance.is_busy_with(name)).collect();
             idle.sort_by_key(|(_, active)| active.last_commit);
-            idle.iter().take_while(|_| lists.is_over_half()).for_each(|(_, active)| active.table.shed());
+            idle.iter()
+                .take_while(|_| lists.is_over_half())
+                .for_each(|(_, active)| active.table.evict_files());
         }
     }
 }

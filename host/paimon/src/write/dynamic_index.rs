@@ -10,20 +10,20 @@ use inlet_core::{Error, Result, Tally};
 use super::pages::{PAGE_BYTES, Page};
 use super::pending::IndexUpdate;
 use super::sorted_hashes::SortedHashes;
-use crate::allowance::Allowance;
 use crate::committed::Committed;
 use crate::format::binary_row::StoredRow;
 use crate::format::index::{HashFile, HashWriter};
 use crate::format::manifest::BucketId;
 use crate::layout::Layout;
 use crate::options::{MAX_BUCKETS, TableOptions};
+use crate::quota::Quota;
 
 /// In a hash map that has just grown.
 const BYTES_FOR_A_NEW_KEY: usize = 20;
 
 /// One partition's index.
 pub struct DynamicIndex {
-    allowance: Arc<Allowance>,
+    quota: Arc<Quota>,
     /// Those since the last `sort_new_keys`.
     new: HashMap<i32, u16>,
     new_bytes: Tally,
@@ -46,20 +46,20 @@ struct Bucket {
 }
 
 impl Bucket {
-    fn keep(&mut self, allowance: &Arc<Allowance>, hashes: &[[u8; 4]]) -> Result<()> {
+    fn keep(&mut self, quota: &Arc<Quota>, hashes: &[[u8; 4]]) -> Result<()> {
         for bytes in hashes.as_flattened().chunks(PAGE_BYTES).filter(|_| !self.is_closed) {
-            self.pages.push(Page::new(allowance, bytes)?);
+            self.pages.push(Page::new(quota, bytes)?);
         }
         Ok(())
     }
 }
 
 impl DynamicIndex {
-    pub fn new(allowance: &Arc<Allowance>) -> Self {
+    pub fn new(quota: &Arc<Quota>) -> Self {
         Self {
-            allowance: allowance.clone(),
+            quota: quota.clone(),
             new: HashMap::default(),
-            new_bytes: allowance.new_keys.tally(),
+            new_bytes: quota.new_keys.tally(),
             sorted: SortedHashes::default(),
             buckets: Vec::new(),
             first_open: 0,
@@ -67,30 +67,30 @@ impl DynamicIndex {
     }
 
     pub fn load(
-        allowance: &Arc<Allowance>,
+        quota: &Arc<Quota>,
         layout: &Layout,
         committed: &Committed,
         partition: &StoredRow,
     ) -> Result<Self> {
-        let (mut index, mut parts) = (Self::new(allowance), Vec::<SortedHashes>::new());
+        let (mut index, mut parts) = (Self::new(quota), Vec::<SortedHashes>::new());
         for (id, file) in files_of(committed, partition) {
             let (bucket, hashes) = (index.bucket(id.number as usize), file.hashes as usize);
             let is_closed = is_final(hashes, &layout.options);
             *bucket = Bucket { hashes, file: Some(file.name.clone()), is_closed, ..Bucket::default() };
             file.read_in_pieces(&layout.store, |hashes| {
-                bucket.keep(allowance, hashes)?;
+                bucket.keep(quota, hashes)?;
                 let entries = hashes.iter().map(|hash| (i32::from_be_bytes(*hash), id.number as u16));
-                let mut part = SortedHashes::new(allowance, entries.collect())?;
+                let mut part = SortedHashes::new(quota, entries.collect())?;
                 // Like with like, so that each hash is merged only a few times.
                 while let Some(earlier) = parts.pop_if(|earlier| earlier.blocks() < 2 * part.blocks()) {
-                    part = earlier.merge(part, allowance)?;
+                    part = earlier.merge(part, quota)?;
                 }
                 parts.push(part);
                 Ok(())
             })?;
         }
         index.sorted =
-            parts.into_iter().try_rfold(SortedHashes::default(), |all, part| all.merge(part, allowance))?;
+            parts.into_iter().try_rfold(SortedHashes::default(), |all, part| all.merge(part, quota))?;
         Ok(index)
     }
 
@@ -141,11 +141,11 @@ impl DynamicIndex {
     pub fn sort_new_keys(&mut self) -> Result<()> {
         let by_bucket = self.new_by_bucket(|bucket| !bucket.is_closed);
         for (bucket, hashes) in self.buckets.iter_mut().zip(by_bucket) {
-            bucket.keep(&self.allowance, &hashes)?;
+            bucket.keep(&self.quota, &hashes)?;
         }
-        let new = SortedHashes::new(&self.allowance, std::mem::take(&mut self.new).into_iter().collect())?;
+        let new = SortedHashes::new(&self.quota, std::mem::take(&mut self.new).into_iter().collect())?;
         self.new_bytes.set(0);
-        self.sorted = std::mem::take(&mut self.sorted).merge(new, &self.allowance)?;
+        self.sorted = std::mem::take(&mut self.sorted).merge(new, &self.quota)?;
         Ok(())
     }
 

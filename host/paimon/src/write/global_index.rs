@@ -10,7 +10,7 @@ use inlet_core::Result;
 use super::dynamic_index::checked_bucket;
 
 /// A partition's place in the writer's list, and a bucket.
-pub type Home = (u32, u16);
+pub type TableLocation = (u32, u16);
 
 #[derive(Default)]
 pub struct GlobalIndex {
@@ -26,7 +26,7 @@ struct Slot {
     start: usize,
     length: u32,
     /// `None` only while the slot is being filled.
-    home: Option<Home>,
+    location: Option<TableLocation>,
 }
 
 impl Slot {
@@ -36,31 +36,31 @@ impl Slot {
 }
 
 impl GlobalIndex {
-    pub fn get(&self, key: &[u8]) -> Option<Home> {
-        self.slots.find(self.hasher.hash_one(key), |slot| slot.key(&self.keys) == key)?.home
+    pub fn get(&self, key: &[u8]) -> Option<TableLocation> {
+        self.slots.find(self.hasher.hash_one(key), |slot| slot.key(&self.keys) == key)?.location
     }
 
     /// Moves the key to the partition's first bucket with room.
-    pub fn assign(&mut self, key: &[u8], partition: u32, keys_in_a_bucket: usize) -> Result<Home> {
+    pub fn assign(&mut self, key: &[u8], partition: u32, keys_in_a_bucket: usize) -> Result<TableLocation> {
         let counts = self.counts.get(partition as usize).map_or(&[][..], Vec::as_slice);
         let open = counts.iter().position(|&count| count < keys_in_a_bucket).unwrap_or(counts.len());
-        let home = (partition, checked_bucket(open)?);
-        self.set(key, home);
-        Ok(home)
+        let location = (partition, checked_bucket(open)?);
+        self.set(key, location);
+        Ok(location)
     }
 
-    pub fn set(&mut self, key: &[u8], home: Home) {
+    pub fn set(&mut self, key: &[u8], location: TableLocation) {
         let Self { slots, hasher, keys, counts } = self;
         let start = keys.len();
         let slot = slots
             .entry(hasher.hash_one(key), |slot| slot.key(keys) == key, |slot| hasher.hash_one(slot.key(keys)))
-            .or_insert(Slot { start, length: key.len() as u32, home: None })
+            .or_insert(Slot { start, length: key.len() as u32, location: None })
             .into_mut();
-        match slot.home.replace(home) {
+        match slot.location.replace(location) {
             Some((partition, bucket)) => counts[partition as usize][usize::from(bucket)] -= 1,
             None => keys.extend_from_slice(key),
         }
-        let (partition, bucket) = (home.0 as usize, usize::from(home.1));
+        let (partition, bucket) = (location.0 as usize, usize::from(location.1));
         counts.resize_with(counts.len().max(partition + 1), Vec::new);
         let counts = &mut counts[partition];
         counts.resize(counts.len().max(bucket + 1), 0);

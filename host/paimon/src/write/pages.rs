@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use inlet_core::{Error, Result};
 use parking_lot::Mutex;
 
-use crate::allowance::Allowance;
+use crate::quota::Quota;
 
 pub const PAGE_BYTES: usize = 6 << 10;
 
@@ -25,7 +25,7 @@ struct Slots {
 }
 
 pub struct Page {
-    allowance: Arc<Allowance>,
+    quota: Arc<Quota>,
     place: Place,
 }
 
@@ -50,14 +50,14 @@ impl Scratch {
 
 impl Page {
     /// Takes at most `PAGE_BYTES`.
-    pub fn new(allowance: &Arc<Allowance>, bytes: &[u8]) -> Result<Self> {
-        let page = |place| Self { allowance: allowance.clone(), place };
-        if allowance.take_for_keys(bytes.len()) {
+    pub fn new(quota: &Arc<Quota>, bytes: &[u8]) -> Result<Self> {
+        let page = |place| Self { quota: quota.clone(), place };
+        if quota.take_for_keys(bytes.len()) {
             return Ok(page(Place::Memory(bytes.into())));
         }
-        let slot = allowance.scratch.take_slot();
+        let slot = quota.scratch.take_slot();
         let page = page(Place::Disk { slot, length: bytes.len() as u32 });
-        allowance.scratch.file()?.write_all_at(bytes, offset_of(slot)).map_err(failure).map(|()| page)
+        quota.scratch.file()?.write_all_at(bytes, offset_of(slot)).map_err(failure).map(|()| page)
     }
 
     /// From `start`, as much as `buffer` would hold.
@@ -67,7 +67,7 @@ impl Page {
             Place::Memory(bytes) => Ok(&bytes[start..end.min(bytes.len())]),
             Place::Disk { slot, length } => {
                 let buffer = &mut buffer[..end.min(*length as usize) - start];
-                let file = self.allowance.scratch.file()?;
+                let file = self.quota.scratch.file()?;
                 file.read_exact_at(buffer, offset_of(*slot) + start as u64).map_err(failure)?;
                 Ok(buffer)
             }
@@ -78,8 +78,8 @@ impl Page {
 impl Drop for Page {
     fn drop(&mut self) {
         match &self.place {
-            Place::Memory(bytes) => self.allowance.give_back_keys(bytes.len()),
-            Place::Disk { slot, .. } => self.allowance.scratch.slots.lock().free.push(*slot),
+            Place::Memory(bytes) => self.quota.give_back_keys(bytes.len()),
+            Place::Disk { slot, .. } => self.quota.scratch.slots.lock().free.push(*slot),
         }
     }
 }

@@ -9,7 +9,7 @@ use inlet_core::{COPY_AGAIN, Claim, Error, Result, millis_ago};
 use inlet_store::side_by_side;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Home;
+use crate::catalog::TableLocation;
 use crate::commit::{Author, Change};
 use crate::committed::Committed;
 use crate::data::reader::{Extent, FileReader};
@@ -24,7 +24,7 @@ use crate::layout::{Buckets, Layout};
 use crate::partition::filter::PartitionFilter;
 use crate::table::OpenTable;
 use crate::write::retractions::Retractions;
-use crate::{announcement, upkeep};
+use crate::{announcement, maintenance};
 
 /// No cleaner takes a younger file for an orphan.
 const FRESH: Duration = Duration::from_secs(3600);
@@ -58,13 +58,13 @@ pub fn truncate(table: &OpenTable, author: &Author) -> Result<()> {
     table.commit(author, remove_all).map(drop)
 }
 
-pub fn drop_table(home: &Home, author: &Author) -> Result<()> {
+pub fn drop_table(location: &TableLocation, author: &Author) -> Result<()> {
     // A half-removed table has lost its schemas first, and the rest may not be readable.
-    let is_whole = !home.list("schema")?.is_empty();
-    if is_whole && author.is_overtaken(home, home.latest_snapshot()?.as_ref())? {
+    let is_whole = !location.list("schema")?.is_empty();
+    if is_whole && author.is_overtaken(location, location.latest_snapshot()?.as_ref())? {
         Ok(())
     } else {
-        home.drop_table()
+        location.drop_table()
     }
 }
 
@@ -126,7 +126,7 @@ impl Append {
                 return Ok(None);
             }
             self.check_files_exist(layout, is_untried)?;
-            let change = retractions.of_committed(layout, committed, &self.data, &table.allowance)?;
+            let change = retractions.of_committed(layout, committed, &self.data, &table.quota)?;
             written
                 .extend(change.entries.iter().filter(|entry| !entry.removes).map(|entry| entry.file.clone()));
             let is_partial = !self.data.is_empty();
@@ -140,7 +140,7 @@ impl Append {
     fn remaining_data(&self, layout: &Layout, table: &OpenTable) -> Result<Vec<Arc<DataFile>>> {
         self.retractions
             .as_ref()
-            .map_or_else(|| Ok(self.data.clone()), |it| it.of_new(layout, &self.data, &table.allowance))
+            .map_or_else(|| Ok(self.data.clone()), |it| it.of_new(layout, &self.data, &table.quota))
     }
 
     fn append(&self, table: &OpenTable, author: &Author) -> Result<()> {
@@ -193,7 +193,7 @@ impl Append {
         }
         self.check_files_exist(&layout, table.protects_from(self.base_snapshot))?;
         // Otherwise those partitions might look empty until their compaction.
-        let visible = upkeep::made_visible(table, &layout, &self.remaining_data(&layout, table)?)?;
+        let visible = maintenance::made_visible(table, &layout, &self.remaining_data(&layout, table)?)?;
         let prepare = |layout: &Layout, committed: &Committed| {
             if self.is_committed(layout, committed, author, OVERWRITE)? {
                 return Ok(None);

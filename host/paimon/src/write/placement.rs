@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use inlet_core::{Error, Result, RowKind};
 
 use super::dynamic_index::DynamicIndex;
-use super::global_index::{GlobalIndex, Home};
+use super::global_index::{GlobalIndex, TableLocation};
 use super::spill::BufferedBatch;
 use crate::committed::Committed;
 use crate::data::gather;
@@ -135,8 +135,8 @@ impl Placement {
         for row in rows {
             let (place, key, kind) =
                 (self.place_of(layout, partitions.encode(row))? as u32, keys.encode(row), batch.kinds[row]);
-            let mut home = index.get(key);
-            if let Some(old) = home.filter(|&(old, _)| old != place) {
+            let mut location = index.get(key);
+            if let Some(old) = location.filter(|&(old, _)| old != place) {
                 let old_kind = if engine == MergeEngine::Deduplicate { RowKind::Delete } else { kind };
                 if engine != MergeEngine::FirstRow {
                     self.partitions[old.0 as usize].push(old.1.into(), number + 1, moved.len());
@@ -146,10 +146,10 @@ impl Placement {
                 if engine != MergeEngine::Deduplicate || kind == RowKind::Delete {
                     continue;
                 }
-                home = None;
+                location = None;
             }
-            let (_, bucket) =
-                home.map_or_else(|| index.assign(key, place, layout.options.rows_in_dynamic_bucket), Ok)?;
+            let (_, bucket) = location
+                .map_or_else(|| index.assign(key, place, layout.options.rows_in_dynamic_bucket), Ok)?;
             self.partitions[place as usize].push(bucket.into(), number, row);
         }
         self.global = Some(index);
@@ -160,7 +160,7 @@ impl Placement {
         &self,
         layout: &Layout,
         batch: &BufferedBatch,
-        moved: &[(u32, Home, RowKind)],
+        moved: &[(u32, TableLocation, RowKind)],
     ) -> Result<BufferedBatch> {
         let rows = UInt32Array::from_iter_values(moved.iter().map(|&(row, ..)| row));
         let mut columns =
@@ -189,11 +189,11 @@ impl Placement {
         // The lock keeps a compaction from committing, and so expiry from removing what we read.
         let committed = table.committed()?;
         for split in Split::all(layout, &committed, &PartitionFilter::all(), Visibility::Everything)? {
-            let home =
+            let location =
                 (self.place_of(layout, split.bucket.partition.encoded())? as u32, split.bucket.number as u16);
             split.read(layout, &mut |records| {
                 let mut keys = layout.primary_key.encoder(&records.columns);
-                (0..records.len()).for_each(|row| index.set(keys.encode(row), home));
+                (0..records.len()).for_each(|row| index.set(keys.encode(row), location));
                 Ok(true)
             })?;
         }
@@ -212,12 +212,12 @@ impl Placement {
             ))
             .with_fix("filter it out, or add it to the sink's `partitions`"));
         }
-        let allowance = &self.table.allowance;
+        let quota = &self.table.quota;
         let index = match (layout.buckets, &self.replaces) {
             (Buckets::Dynamic, None) => {
-                Some(DynamicIndex::load(allowance, layout, &*self.table.committed()?, &values)?)
+                Some(DynamicIndex::load(quota, layout, &*self.table.committed()?, &values)?)
             }
-            (Buckets::Dynamic, Some(_)) => Some(DynamicIndex::new(allowance)),
+            (Buckets::Dynamic, Some(_)) => Some(DynamicIndex::new(quota)),
             _ => None,
         };
         self.places.insert(partition.to_vec(), self.partitions.len());

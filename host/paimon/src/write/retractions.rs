@@ -11,7 +11,6 @@ use roaring::RoaringBitmap;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use crate::allowance::Allowance;
 use crate::commit::Change;
 use crate::committed::Committed;
 use crate::data::Records;
@@ -24,6 +23,7 @@ use crate::format::index;
 use crate::format::manifest::{BucketId, DataFile, Entry};
 use crate::format::snapshot::OVERWRITE;
 use crate::layout::Layout;
+use crate::quota::Quota;
 
 /// In a hash map that has just grown.
 const BYTES_FOR_A_FINGERPRINT: usize = 96;
@@ -100,7 +100,7 @@ impl Retractions {
         layout: &Layout,
         committed: &Committed,
         new: &[Arc<DataFile>],
-        allowance: &Allowance,
+        quota: &Quota,
     ) -> Result<Change> {
         let (mut change, syncs) = (Change::empty(OVERWRITE), Syncs::default());
         for bucket in self.buckets() {
@@ -110,7 +110,7 @@ impl Retractions {
             );
             let mut masks = before.clone();
 
-            change.unmatched_rows += self.mask_all(layout, bucket, (new, old), allowance, &mut masks)?;
+            change.unmatched_rows += self.mask_all(layout, bucket, (new, old), quota, &mut masks)?;
             new.iter().for_each(|file| _ = masks.remove(&file.name));
             for file in old {
                 if masks.get(&file.name) != before.get(&file.name) {
@@ -137,11 +137,11 @@ impl Retractions {
         &self,
         layout: &Layout,
         new: &[Arc<DataFile>],
-        allowance: &Allowance,
+        quota: &Quota,
     ) -> Result<Vec<Arc<DataFile>>> {
         let (mut masks, mut remaining, syncs) = (RowSets::new(), Vec::new(), Syncs::default());
         for bucket in self.buckets() {
-            self.mask_all(layout, bucket, (new, &[]), allowance, &mut masks)?;
+            self.mask_all(layout, bucket, (new, &[]), quota, &mut masks)?;
         }
         for file in new {
             remaining.extend(if masks.contains_key(&file.name) {
@@ -163,7 +163,7 @@ impl Retractions {
         layout: &Layout,
         bucket: &BucketId,
         (new, old): (&[Arc<DataFile>], &[Arc<DataFile>]),
-        allowance: &Allowance,
+        quota: &Quota,
         masks: &mut RowSets,
     ) -> Result<u64> {
         let mask = |retracted: &Arc<DataFile>| {
@@ -172,7 +172,7 @@ impl Retractions {
                 |file: &&Arc<DataFile>| file.bucket == *bucket && file.max_sequence < retracted.min_sequence;
             // The new files come first, so `of_new` finds the same rows in them. Newer rows also change more often.
             let files: Vec<_> = new.iter().filter(is_earlier).chain(old.iter().rev()).cloned().collect();
-            self.mask(layout, retracted, &files, allowance.merge_bytes / 2, masks)
+            self.mask(layout, retracted, &files, quota.merge_bytes / 2, masks)
         };
         self.files.iter().filter(|file| file.bucket == *bucket).map(mask).sum()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inlet_core::Result;
 
 use super::pages::{PAGE_BYTES, Page};
-use crate::allowance::Allowance;
+use crate::quota::Quota;
 
 const ENTRY_BYTES: usize = 6;
 const BLOCK_BYTES: usize = 128 * ENTRY_BYTES;
@@ -26,7 +26,7 @@ fn hash_of(&[a, b, c, d, ..]: &Entry) -> i32 {
 }
 
 impl SortedHashes {
-    pub fn new(allowance: &Arc<Allowance>, mut entries: Vec<(i32, u16)>) -> Result<Self> {
+    pub fn new(quota: &Arc<Quota>, mut entries: Vec<(i32, u16)>) -> Result<Self> {
         entries.sort_unstable_by_key(|&(hash, _)| hash);
         entries.dedup_by_key(|&mut (hash, _)| hash);
         let (mut sorted, mut page) = (Self::default(), Vec::new());
@@ -35,7 +35,7 @@ impl SortedHashes {
                 let ([a, b, c, d], [e, f]) = (hash.to_le_bytes(), bucket.to_le_bytes());
                 [a, b, c, d, e, f]
             }));
-            sorted.add_page(allowance, &mut page)?;
+            sorted.add_page(quota, &mut page)?;
         }
         Ok(sorted)
     }
@@ -56,7 +56,7 @@ impl SortedHashes {
     }
 
     /// Their pages are freed as it goes. Two writers may have given a hash different buckets: `other`'s stands.
-    pub fn merge(self, other: Self, allowance: &Arc<Allowance>) -> Result<Self> {
+    pub fn merge(self, other: Self, quota: &Arc<Quota>) -> Result<Self> {
         if self.pages.is_empty() {
             return Ok(other);
         }
@@ -69,16 +69,16 @@ impl SortedHashes {
             let next = if ours.hash() <= theirs.hash() { &mut ours } else { &mut theirs };
             page.push(next.take()?);
             if page.len() == PAGE_BYTES / ENTRY_BYTES {
-                merged.add_page(allowance, &mut page)?;
+                merged.add_page(quota, &mut page)?;
             }
         }
-        merged.add_page(allowance, &mut page).map(|()| merged)
+        merged.add_page(quota, &mut page).map(|()| merged)
     }
 
     /// Empties `entries`.
-    fn add_page(&mut self, allowance: &Arc<Allowance>, entries: &mut Vec<Entry>) -> Result<()> {
+    fn add_page(&mut self, quota: &Arc<Quota>, entries: &mut Vec<Entry>) -> Result<()> {
         if !entries.is_empty() {
-            self.pages.push(Page::new(allowance, entries.as_flattened())?);
+            self.pages.push(Page::new(quota, entries.as_flattened())?);
             self.firsts.extend(entries.iter().step_by(BLOCK_BYTES / ENTRY_BYTES).map(hash_of));
             entries.clear();
         }
@@ -136,8 +136,8 @@ mod tests {
 
     #[test]
     fn merged_hashes_are_all_found_in_memory_and_on_disk_and_give_their_room_back() {
-        let allowance = Allowance::new(MemoryBudget { bytes: 200_000 });
-        let (room, mut random) = (allowance.room_for_keys(), fastrand::Rng::with_seed(1));
+        let quota = Quota::new(MemoryBudget { bytes: 200_000 });
+        let (room, mut random) = (quota.room_for_keys(), fastrand::Rng::with_seed(1));
         let (mut model, mut sorted) = (BTreeMap::new(), SortedHashes::default());
         for (bucket, count) in (0..).zip([1, 1023, 0, 1, 128, 5000, 2047, 3]) {
             let hashes = [i32::MIN, i32::MAX].into_iter().chain(std::iter::repeat_with(|| random.i32(..)));
@@ -147,16 +147,16 @@ mod tests {
                 .map(|hash| (hash, bucket))
                 .collect();
             model.extend(new.iter().copied());
-            sorted = sorted.merge(SortedHashes::new(&allowance, new).unwrap(), &allowance).unwrap();
+            sorted = sorted.merge(SortedHashes::new(&quota, new).unwrap(), &quota).unwrap();
             for hash in model.keys().flat_map(|&hash| [hash, hash.wrapping_add(1), hash.wrapping_sub(1)]) {
                 assert_eq!(sorted.get(hash).unwrap(), model.get(&hash).copied());
             }
         }
-        assert!(model.len() * ENTRY_BYTES > room && allowance.room_for_keys() < room);
-        let moved = SortedHashes::new(&allowance, model.keys().map(|&hash| (hash, 9)).collect()).unwrap();
-        sorted = sorted.merge(moved, &allowance).unwrap();
+        assert!(model.len() * ENTRY_BYTES > room && quota.room_for_keys() < room);
+        let moved = SortedHashes::new(&quota, model.keys().map(|&hash| (hash, 9)).collect()).unwrap();
+        sorted = sorted.merge(moved, &quota).unwrap();
         assert!(model.keys().all(|&hash| sorted.get(hash).unwrap() == Some(9)));
         drop(sorted);
-        assert_eq!(allowance.room_for_keys(), room);
+        assert_eq!(quota.room_for_keys(), room);
     }
 }

@@ -13,7 +13,7 @@ use inlet_core::{
     ChangeBatch, Column, CommitId, Context, DataType, MemoryBudget, Options, PendingWork, Report, Result,
     RowKind, Sink, Table, TableHistory, TableName,
 };
-use inlet_paimon::keeper::{ExpiryOptions, Keeper, create_tag, delete_tag};
+use inlet_paimon::maintainer::{ExpiryOptions, Maintainer, create_tag, delete_tag};
 use inlet_paimon::{Overview, PaimonSink, Scan, ScanOptions, SinkConfig, Version, Warehouse};
 use inlet_store::Store;
 use tempfile::TempDir;
@@ -29,12 +29,12 @@ pub enum Crash {
     BeforeStoring,
     BeforeCommit,
     AfterCommit,
-    DuringUpkeep,
+    DuringMaintenance,
 }
 
 impl Crash {
     pub const ALL: [Self; 4] =
-        [Self::BeforeStoring, Self::BeforeCommit, Self::AfterCommit, Self::DuringUpkeep];
+        [Self::BeforeStoring, Self::BeforeCommit, Self::AfterCommit, Self::DuringMaintenance];
 }
 
 pub struct Lake<'a> {
@@ -108,11 +108,11 @@ impl<'a> Lake<'a> {
         if crash != Some(Crash::BeforeCommit) {
             self.sink.commit(&self.last, &work)?;
         }
-        if matches!(crash, None | Some(Crash::DuringUpkeep)) {
+        if matches!(crash, None | Some(Crash::DuringMaintenance)) {
             self.sink.settle(&names(&work))?;
         }
         match crash {
-            Some(Crash::DuringUpkeep) => self.restart(&[])?,
+            Some(Crash::DuringMaintenance) => self.restart(&[])?,
             Some(_) => self.restart(&work)?,
             None => {}
         }
@@ -124,15 +124,15 @@ impl<'a> Lake<'a> {
         self.sink = new_sink(self.folder.path())?;
         self.sink.commit(&self.last, owed)?;
         self.sink.settle(&names(owed))?;
-        self.sink.open_table(&self.table, TableHistory::OwesUpkeep, &Report::default())?;
+        self.sink.open_table(&self.table, TableHistory::OwesMaintenance, &Report::default())?;
         self.sink.settle(&[])
     }
 
     /// A dedicated job works first, beside whatever the writer is doing.
-    pub fn finish_upkeep(&mut self, is_full: bool) -> Result<()> {
+    pub fn finish_maintenance(&mut self, is_full: bool) -> Result<()> {
         if is_full || self.design.option("write-only") == "true" {
             let is_full = is_full || self.design.option("changelog-producer") == "full-compaction";
-            Keeper::new(self.warehouse.clone(), BUDGET)?.open(&self.table.name)?.compact(
+            Maintainer::new(self.warehouse.clone(), BUDGET)?.open(&self.table.name)?.compact(
                 is_full,
                 None,
                 &AtomicBool::new(false),
@@ -157,7 +157,7 @@ impl<'a> Lake<'a> {
         let options =
             ExpiryOptions { max_snapshots: Some(1), orphan_age: Some(Duration::ZERO), ..Default::default() };
         let expired =
-            Keeper::new(self.warehouse.clone(), BUDGET)?.open(&self.table.name)?.expire(&options)?;
+            Maintainer::new(self.warehouse.clone(), BUDGET)?.open(&self.table.name)?.expire(&options)?;
         assert_eq!(Overview::of(&self.warehouse, &self.table.name)?.snapshots.len(), 1);
         Ok(expired.orphans.into_iter().map(|orphan| orphan.path).collect())
     }

@@ -41,7 +41,7 @@ fn try_out(design: &Design, random: &mut Rng) -> Result<()> {
         }
         let action = random.u8(..10);
         if action < 3 {
-            lake.finish_upkeep(action == 0)?;
+            lake.finish_maintenance(action == 0)?;
         }
         if action < 3 || design.shows_rows_at_once() {
             assert_eq!(lake.rows(None)?, rows.sorted(), "after checkpoint {round}");
@@ -53,7 +53,7 @@ fn try_out(design: &Design, random: &mut Rng) -> Result<()> {
         }
         lake.follow_changelog()?;
     }
-    lake.finish_upkeep(false)?;
+    lake.finish_maintenance(false)?;
     lake.follow_changelog()?;
     let orphans = lake.expire_everything()?;
     assert!(may_crash || orphans.is_empty(), "it left {orphans:?}");

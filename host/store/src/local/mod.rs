@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::Entry;
 pub use new_file::LocalFile;
-pub use syncer::{Crowd, Syncer};
+pub use syncer::{GroupSync, Syncer};
 
 #[derive(Debug, Clone)]
 pub struct Folder {
@@ -125,12 +125,12 @@ impl Folder {
         self.syncer.files(&paths).map_err(|cause| failure("write", parent(&paths[0]), &cause))
     }
 
-    pub fn crowd(&self) -> Crowd {
-        self.syncer.crowd(&self.root)
+    pub fn group_sync(&self) -> GroupSync {
+        self.syncer.group_sync(&self.root)
     }
 
-    pub fn is_crowded(&self) -> bool {
-        self.syncer.is_crowded()
+    pub fn syncs_in_group(&self) -> bool {
+        self.syncer.syncs_in_group()
     }
 
     pub fn fill_if_absent(

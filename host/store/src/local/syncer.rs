@@ -15,13 +15,13 @@ use super::{if_exists, parent};
 
 /// A round starts when so many wait for it, or after this time.
 const FULL_ROUND: usize = 16;
-const PATIENCE: Duration = Duration::from_millis(4);
+const TIMEOUT: Duration = Duration::from_millis(4);
 
 /// One for a store and all that's in it.
 #[derive(Debug, Default)]
 pub struct Syncer {
     filesystem: OnceLock<Option<Filesystem>>,
-    crowds: AtomicUsize,
+    group_syncs: AtomicUsize,
     rounds: Mutex<Rounds>,
     filled: Condvar,
     ended: Condvar,
@@ -41,32 +41,32 @@ struct Rounds {
 
 /// Until it's dropped, the whole filesystem is synced, where that's as safe. That's much cheaper for very many small
 /// files, but also waits for other programs' writes.
-pub struct Crowd(Arc<Syncer>);
+pub struct GroupSync(Arc<Syncer>);
 
-impl Drop for Crowd {
+impl Drop for GroupSync {
     fn drop(&mut self) {
-        self.0.crowds.fetch_sub(1, Ordering::Relaxed);
+        self.0.group_syncs.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
 impl Syncer {
-    pub fn crowd(self: &Arc<Self>, root: &Path) -> Crowd {
+    pub fn group_sync(self: &Arc<Self>, root: &Path) -> GroupSync {
         self.filesystem.get_or_init(|| Filesystem::of(root));
-        self.crowds.fetch_add(1, Ordering::Relaxed);
-        Crowd(self.clone())
+        self.group_syncs.fetch_add(1, Ordering::Relaxed);
+        GroupSync(self.clone())
     }
 
-    pub fn is_crowded(&self) -> bool {
-        self.crowded().is_some()
+    pub fn syncs_in_group(&self) -> bool {
+        self.in_group().is_some()
     }
 
-    fn crowded(&self) -> Option<&Filesystem> {
-        self.filesystem.get()?.as_ref().filter(|_| self.crowds.load(Ordering::Relaxed) > 0)
+    fn in_group(&self) -> Option<&Filesystem> {
+        self.filesystem.get()?.as_ref().filter(|_| self.group_syncs.load(Ordering::Relaxed) > 0)
     }
 
     /// Its contents, but not its name.
     pub fn contents(&self, file: &File) -> io::Result<()> {
-        match self.crowded() {
+        match self.in_group() {
             Some(filesystem) if file.metadata()?.dev() == filesystem.device => self.join_round(filesystem),
             _ => self.settle_folders().and_then(|()| file.sync_data()),
         }
@@ -74,7 +74,7 @@ impl Syncer {
 
     /// In a crowd it doesn't wait: the next sync of anything makes the folder durable first.
     pub fn new_folder(&self, folder: &Path) -> io::Result<()> {
-        match self.crowded() {
+        match self.in_group() {
             Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => {
                 let mut rounds = self.rounds.lock();
                 rounds.owed = rounds.started + 1;
@@ -95,7 +95,7 @@ impl Syncer {
 
     /// The names in it.
     pub fn folder(&self, folder: &Path) -> io::Result<()> {
-        match self.crowded() {
+        match self.in_group() {
             Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => {
                 self.join_round(filesystem)
             }
@@ -112,7 +112,7 @@ impl Syncer {
                 .iter()
                 .all(|folder| fs::metadata(folder).is_ok_and(|found| found.dev() == filesystem.device))
         };
-        if let Some(filesystem) = self.crowded().filter(|_| !paths.is_empty()).filter(is_all_in) {
+        if let Some(filesystem) = self.in_group().filter(|_| !paths.is_empty()).filter(is_all_in) {
             return self.join_round(filesystem);
         }
         paths
@@ -127,7 +127,7 @@ impl Syncer {
         let ours = rounds.started + 1;
         rounds.waiting += 1;
         if rounds.waiting == 1 {
-            let deadline = Instant::now() + PATIENCE;
+            let deadline = Instant::now() + TIMEOUT;
             self.filled.wait_while_until(&mut rounds, |rounds| rounds.waiting < FULL_ROUND, deadline);
             self.ended.wait_while(&mut rounds, |rounds| rounds.ended < rounds.started);
             (rounds.started, rounds.waiting) = (ours, 0);
@@ -149,26 +149,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_folder_made_in_a_crowd_is_synced_even_after_the_crowd_has_gone() {
+    fn a_folder_made_in_a_group_sync_is_synced_even_after_that_has_ended() {
         let folder = tempfile::tempdir().unwrap();
         let syncer = Arc::new(Syncer::default());
-        let crowd = syncer.crowd(folder.path());
-        if !syncer.is_crowded() {
+        let group_sync = syncer.group_sync(folder.path());
+        if !syncer.syncs_in_group() {
             return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
         }
         syncer.new_folder(folder.path()).unwrap();
         assert_eq!(syncer.rounds.lock().ended, 0);
-        drop(crowd);
+        drop(group_sync);
         (0..2).for_each(|_| syncer.folder(folder.path()).unwrap());
         assert_eq!(syncer.rounds.lock().ended, 1);
     }
 
     #[test]
-    fn each_of_a_crowd_waits_for_a_round_that_started_after_it_came() {
+    fn each_of_a_group_waits_for_a_round_that_started_after_it_came() {
         let folder = tempfile::tempdir().unwrap();
         let syncer = Arc::new(Syncer::default());
-        let _crowd = syncer.crowd(folder.path());
-        let Some(filesystem) = syncer.crowded() else {
+        let _group_sync = syncer.group_sync(folder.path());
+        let Some(filesystem) = syncer.in_group() else {
             return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
         };
         let join = || {

@@ -193,8 +193,8 @@ impl Destination for WasmSink {
         )
     }
 
-    fn is_worn(&self) -> bool {
-        self.instance.is_worn()
+    fn is_due_for_recycling(&self) -> bool {
+        self.instance.is_due_for_recycling()
     }
 
     fn renew(&mut self, last: &CommitId) -> Result<()> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use inlet_core::{Attention, Error, Problem, Report, Result, Severity, Source, Trouble};
 use inlet_engine::{
-    Check, Overview, Patience, Plan, Rules, StateLog, StopHandle, confine_with_unopened, shards,
+    Check, Overview, Plan, RetryPolicy, Rules, StateLog, StopHandle, confine_with_unopened, shards,
 };
 
 use crate::args::{CheckArgs, ReportFormat};
@@ -16,7 +16,7 @@ use crate::assembly::Parts;
 use crate::logging;
 
 /// With a sink that can't be reached.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One that Flink keeps outside the pipeline file, or that it's easy to be wrong about.
 struct Setting {
@@ -43,8 +43,9 @@ impl Findings {
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let report = Report::default();
     logging::into_report(report.clone());
-    let patience = Patience { at_most: Some(PATIENCE), ..Patience::new(StopHandle::default(), true) };
-    let (settings, plan) = Parts::assemble(&args.pipeline, patience, &report)
+    let retry_policy =
+        RetryPolicy { at_most: Some(TIMEOUT), ..RetryPolicy::new(StopHandle::default(), true) };
+    let (settings, plan) = Parts::assemble(&args.pipeline, retry_policy, &report)
         .map(|parts| (settings(&parts.rules), plan(parts, args, &report)))
         .unwrap_or_default();
     let findings = Findings::new(settings, plan, &report);

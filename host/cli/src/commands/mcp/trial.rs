@@ -6,7 +6,7 @@ use inlet_core::json::to_json;
 use inlet_core::{
     ChangeBatch, Error, Report, Result, Severity, Source, SourceContext, StateEntries, Table, TableName,
 };
-use inlet_engine::{Files, Patience, Preview, StateLog, StopHandle, parse_draft};
+use inlet_engine::{Files, Preview, RetryPolicy, StateLog, StopHandle, parse_draft};
 use inlet_mysql::Explorer;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ impl Trial {
             &args,
             Some(tree),
             &Files::default(),
-            Patience::new(StopHandle::default(), true),
+            RetryPolicy::new(StopHandle::default(), true),
             report,
         )?;
         let explorer = reach.explorer.as_ref().zip(source).map(|(ours, source)| ours.as_seen_by(&source));

@@ -194,7 +194,7 @@ impl Trial {
             "{time} ns a row; memory: {} KB after the first round, {} KB after the last; {} instances replaced\n",
             first >> 10,
             last >> 10,
-            self.plugin.worn_out()
+            self.plugin.recycled()
         ))
     }
 }

@@ -1,7 +1,7 @@
 //! `inlet table alter`.
 
 use inlet_core::{Result, TableName, visible};
-use inlet_paimon::keeper::set_options;
+use inlet_paimon::maintainer::set_options;
 
 use super::lake::{self, Lake};
 use crate::args::parse_setting;

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use inlet_core::units::parse_size;
 use inlet_core::{Context, Error, MemoryBudget, Result, TableName, visible};
-use inlet_paimon::keeper::{Keeper, KeptTable};
+use inlet_paimon::maintainer::{KeptTable, Maintainer};
 use inlet_paimon::{PartitionNames, Warehouse};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -47,17 +47,17 @@ pub struct Args {
 
 pub fn compact(args: &Args) -> Result<()> {
     let warehouse = args.lake.warehouse()?;
-    let keeper = Keeper::new(warehouse.clone(), MemoryBudget { bytes: args.memory })?;
+    let maintainer = Maintainer::new(warehouse.clone(), MemoryBudget { bytes: args.memory })?;
     let stopped = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM] {
         signal_hook::flag::register(signal, stopped.clone()).context(|| "can't listen for signals")?;
     }
     if args.watch {
-        return watch(args, &warehouse, &keeper, &stopped);
+        return watch(args, &warehouse, &maintainer, &stopped);
     }
     let names = lake::at_least_one(&warehouse, &args.tables)?;
     let each = |name: &TableName| {
-        let outcome = compact_one(args, &mut keeper.open(name)?, &stopped)?;
+        let outcome = compact_one(args, &mut maintainer.open(name)?, &stopped)?;
         print(&format!(
             "{}: {}\n",
             visible(&name.to_string()),
@@ -83,7 +83,7 @@ fn compact_one(args: &Args, table: &mut KeptTable<'_>, stopped: &AtomicBool) -> 
 }
 
 /// A table that fails is reported once, and tried again each time.
-fn watch(args: &Args, warehouse: &Warehouse, keeper: &Keeper, stopped: &AtomicBool) -> Result<()> {
+fn watch(args: &Args, warehouse: &Warehouse, maintainer: &Maintainer, stopped: &AtomicBool) -> Result<()> {
     let (mut open, mut failures) = (BTreeMap::new(), BTreeMap::new());
     tracing::info!("watching {}", counted(lake::matching(warehouse, &args.tables)?.len(), "table"));
     while !stopped.load(Ordering::Relaxed) {
@@ -94,7 +94,7 @@ fn watch(args: &Args, warehouse: &Warehouse, keeper: &Keeper, stopped: &AtomicBo
         for name in names.iter().take_while(|_| !stopped.load(Ordering::Relaxed)) {
             let table = match open.entry(name.clone()) {
                 Entry::Occupied(known) => Ok(known.into_mut()),
-                Entry::Vacant(new) => keeper.open(name).map(|table| new.insert(table)),
+                Entry::Vacant(new) => maintainer.open(name).map(|table| new.insert(table)),
             };
             match table.and_then(|table| compact_one(args, table, stopped)) {
                 Ok(outcome) => {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inlet_core::{Error, MemoryBudget, Result, TableName, visible};
-use inlet_paimon::keeper::{Expired, ExpiryOptions, Keeper};
+use inlet_paimon::maintainer::{Expired, ExpiryOptions, Maintainer};
 
 use super::lake::{self, Lake};
 use super::{counted, size_text};
@@ -56,8 +56,8 @@ pub fn expire(args: &Args) -> Result<()> {
         is_dry_run: args.dry_run,
     };
     let warehouse = args.lake.warehouse()?;
-    let keeper = Keeper::new(warehouse.clone(), MemoryBudget { bytes: 0 })?;
-    let each = |name: &TableName| print(&render(name, &keeper.open(name)?.expire(&options)?, args));
+    let maintainer = Maintainer::new(warehouse.clone(), MemoryBudget { bytes: 0 })?;
+    let each = |name: &TableName| print(&render(name, &maintainer.open(name)?.expire(&options)?, args));
     lake::for_each(&warehouse, &args.tables, each)
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use inlet_core::{Result, visible};
-use inlet_paimon::keeper::{create_tag, delete_tag};
+use inlet_paimon::maintainer::{create_tag, delete_tag};
 
 use super::lake::{self, Lake, When};
 use crate::commands::print;

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use indicatif::ProgressBar;
 use inlet_core::{Error, Report, Result, Selector, Severity, Shard, WideColumns, Within};
-use inlet_engine::{Onlooker, Patience, StopHandle, Verification, Verify, shards};
+use inlet_engine::{RetryPolicy, StateWatcher, StopHandle, Verification, Verify, shards};
 use repair::Aftermath;
 
 use crate::args::{PipelineArgs, ReportFormat};
@@ -50,7 +50,7 @@ pub struct Args {
 /// One process of the pipeline.
 struct Part {
     pipeline: PipelineArgs,
-    onlooker: Onlooker,
+    state_watcher: StateWatcher,
 }
 
 pub fn verify(args: &Args) -> Result<ExitCode> {
@@ -59,7 +59,7 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
     let tables = args.tables.as_deref().map(Selector::parse).transpose().within(|| "--tables")?;
     let parts = parts_of(&args.pipeline)?;
     if args.repair {
-        repair::check_target(args, parts.iter().any(|part| part.onlooker.has_process() == Some(true)))?;
+        repair::check_target(args, parts.iter().any(|part| part.state_watcher.has_process() == Some(true)))?;
     }
     if !args.repair && !args.addr.is_empty() {
         tracing::info!("note: --addr has no effect without --repair");
@@ -96,12 +96,15 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
 fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
     let Parts { rules, state_root, .. } = assemble(pipeline)?;
     let chosen = match pipeline.shard {
-        Shard::WHOLE => Onlooker::shards_in(&state_root)?,
+        Shard::WHOLE => StateWatcher::shards_in(&state_root)?,
         shard => vec![shard],
     };
     let part = |shard| Part {
         pipeline: PipelineArgs { shard, ..pipeline.clone() },
-        onlooker: Onlooker::new(shards::folder_of(&state_root, shard), rules.settings.checkpoint_interval),
+        state_watcher: StateWatcher::new(
+            shards::folder_of(&state_root, shard),
+            rules.settings.checkpoint_interval,
+        ),
     };
     Ok(chosen.into_iter().map(part).collect())
 }
@@ -133,7 +136,7 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
 
 fn assemble(pipeline: &PipelineArgs) -> Result<Parts> {
     let report = Report::default();
-    let parts = Parts::assemble(pipeline, Patience::new(StopHandle::default(), true), &report);
+    let parts = Parts::assemble(pipeline, RetryPolicy::new(StopHandle::default(), true), &report);
     // The warnings are for `run` and `check` to tell.
     if report.count(Severity::Error) > 0 {
         report.log_or_fail()?;

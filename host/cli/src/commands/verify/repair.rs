@@ -95,7 +95,7 @@ fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) 
     }
     tracing::info!("the pipeline is copying the tables again, and goes on if this command is ended");
     let wrong = Vec::from_iter(wrong.iter().cloned());
-    part.onlooker.await_copies(&wrong, || takers.iter().try_for_each(|address| check_alive(address)))
+    part.state_watcher.await_copies(&wrong, || takers.iter().try_for_each(|address| check_alive(address)))
 }
 
 fn check_alive(address: &str) -> Result<()> {

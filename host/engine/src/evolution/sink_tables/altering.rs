@@ -98,7 +98,8 @@ impl SinkTables {
                 {
                     Ok(()) => tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}"),
                     Err(error) => {
-                        let is_needless = self.feeding(name).will_overwrite && self.sink.has_staging()
+                        let is_needless = self.upstream_traits(name).will_overwrite
+                            && self.sink.has_staging()
                             || self.can_do_without(&step, &actual);
                         self.forgive(
                             error.within(format!("can't {step}")),

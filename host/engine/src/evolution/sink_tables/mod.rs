@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Occupant, Report, Result, Sink, Start,
+    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Report, Result, RowOwner, Sink, Start,
     StateDelta, StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
@@ -20,14 +20,14 @@ use crate::definition::Settings;
 use crate::evolution::sink_tables::resnapshots::Method;
 use crate::evolution::sink_tables::row_counts::RowCounts;
 use crate::outputs::Output;
-use crate::state::{RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES, UPKEEP};
+use crate::state::{MAINTENANCE, RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES};
 
-pub use opening::{Acquaintance, Meeting, TableRecord};
+pub use opening::{Acquaintance, ExistingTable, TableRecord};
 pub use resnapshots::ResnapshotPlan;
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
 #[derive(Clone)]
-pub enum Order {
+pub enum DdlCommand {
     Open(Arc<Table>),
     /// Some sink's policy has passed these. A merged table `only_grows`.
     Alter {
@@ -40,7 +40,7 @@ pub enum Order {
     Truncate(TableName),
     Drop(TableName),
     /// It comes before the table is opened, and whenever it has changed.
-    Feed(TableName, Feeding),
+    Feed(TableName, UpstreamTraits),
     /// The source has lost all rows of the table, as the text says. A sink that has any, and whose policy doesn't say
     /// what becomes of them, stops it.
     ExpectEmpty(TableName, String),
@@ -51,7 +51,7 @@ pub enum Order {
 
 /// What the router knows of a table beside its columns.
 #[derive(Clone, Default)]
-pub struct Feeding {
+pub struct UpstreamTraits {
     /// As a `Claim` has them.
     pub sources: Option<u64>,
     /// Its shards may have rows with one key, which must then be noticed.
@@ -85,9 +85,9 @@ pub struct SinkTables {
     made: HashSet<TableName>,
     /// Others, that have had its primary key.
     keyed_by_pipeline: HashSet<TableName>,
-    feedings: HashMap<TableName, Feeding>,
+    upstream_traits: HashMap<TableName, UpstreamTraits>,
     /// What the router must hear of the tables that were opened since it last asked.
-    pub meetings: Vec<Meeting>,
+    pub existing_tables: Vec<ExistingTable>,
     row_counts: RowCounts,
     /// Those of the state, until their tables are opened, and then until they're checked.
     receipts: StateEntries,
@@ -98,7 +98,7 @@ pub struct SinkTables {
     copying: HashMap<TableName, Method>,
     /// The state's tables that haven't been opened.
     unopened: StateEntries,
-    owing_upkeep: StateEntries,
+    owing_maintenance: StateEntries,
     shapes: StateEntries,
     has_checkpointed: bool,
     unsaved: StateDelta,
@@ -112,8 +112,8 @@ impl SinkTables {
         report: Report,
     ) -> Self {
         let scope = Scope::of_sink(&id);
-        let [unopened, owing_upkeep, shapes, receipts, counts] =
-            [TABLES, UPKEEP, SHAPES, RECEIPTS, ROW_COUNTS]
+        let [unopened, owing_maintenance, shapes, receipts, counts] =
+            [TABLES, MAINTENANCE, SHAPES, RECEIPTS, ROW_COUNTS]
                 .map(|kind| state.entries_under(&scope.prefix(kind)));
         Self {
             sink,
@@ -126,66 +126,71 @@ impl SinkTables {
             open: HashMap::new(),
             made: HashSet::new(),
             keyed_by_pipeline: HashSet::new(),
-            feedings: HashMap::new(),
-            meetings: Vec::new(),
+            upstream_traits: HashMap::new(),
+            existing_tables: Vec::new(),
             row_counts: RowCounts::new(counts),
             receipts,
             unchecked_receipts: Vec::new(),
             has_staging_beside: false,
             copying: HashMap::new(),
             unopened,
-            owing_upkeep,
+            owing_maintenance,
             shapes,
             has_checkpointed: false,
             unsaved: StateDelta::new(),
         }
     }
 
-    pub fn carry_out(&mut self, order: Order) -> Result<()> {
-        match order {
-            Order::Open(wanted) => match self.open.get(&wanted.name) {
+    pub fn carry_out(&mut self, command: DdlCommand) -> Result<()> {
+        match command {
+            DdlCommand::Open(wanted) => match self.open.get(&wanted.name) {
                 // It was dropped and made again, and only another sink followed the drop.
                 Some(kept) => self.reopen(&kept.clone(), &wanted).within_sink_table(&wanted.name),
                 None => self.open(&wanted).map(drop),
             },
-            Order::Alter { table, alterations, overwrites: Some(overwrites), .. }
+            DdlCommand::Alter { table, alterations, overwrites: Some(overwrites), .. }
                 if self.awaits_rebuild(&table, overwrites)? =>
             {
                 self.alter_before_rebuild(&table.name, alterations).within_sink_table(&table.name)
             }
-            Order::Feed(name, feeding) => self.feed(&name, feeding).within_sink_table(&name),
-            Order::ExpectEmpty(name, what) => {
+            DdlCommand::Feed(name, upstream_traits) => {
+                self.feed(&name, upstream_traits).within_sink_table(&name)
+            }
+            DdlCommand::ExpectEmpty(name, what) => {
                 self.expect_empty(&name, &what).map_err(|error| error.about_sink(&name))
             }
-            Order::OpenStaging(plan) => self.open_staging(&plan).within_sink_table(&plan.staging.original()),
-            Order::DropStaging(name) => self.drop_staging(&name).within_sink_table(&name),
-            Order::Alter { table, alterations, only_grows, overwrites } => self
+            DdlCommand::OpenStaging(plan) => {
+                self.open_staging(&plan).within_sink_table(&plan.staging.original())
+            }
+            DdlCommand::DropStaging(name) => self.drop_staging(&name).within_sink_table(&name),
+            DdlCommand::Alter { table, alterations, only_grows, overwrites } => self
                 .alter(&table, alterations, only_grows, overwrites.is_some())
                 .within_sink_table(&table.name),
-            Order::Truncate(name) => {
+            DdlCommand::Truncate(name) => {
                 self.remove_rows(&name, ChangeKind::TruncateTable).within_sink_table(&name)
             }
-            Order::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable).within_sink_table(&name),
+            DdlCommand::Drop(name) => self.remove_rows(&name, ChangeKind::DropTable).within_sink_table(&name),
         }
     }
 
-    fn feed(&mut self, name: &TableName, feeding: Feeding) -> Result<()> {
-        self.sink.expect_overwrite(name, feeding.will_overwrite);
-        self.feedings.insert(name.clone(), feeding);
-        if self.open.contains_key(name) { self.take_up_feeding(name, false) } else { Ok(()) }
+    fn feed(&mut self, name: &TableName, upstream_traits: UpstreamTraits) -> Result<()> {
+        self.sink.expect_overwrite(name, upstream_traits.will_overwrite);
+        self.upstream_traits.insert(name.clone(), upstream_traits);
+        if self.open.contains_key(name) { self.apply_upstream_traits(name, false) } else { Ok(()) }
     }
 
-    fn feeding(&self, name: &TableName) -> Feeding {
-        self.feedings.get(name).cloned().unwrap_or_default()
+    fn upstream_traits(&self, name: &TableName) -> UpstreamTraits {
+        self.upstream_traits.get(name).cloned().unwrap_or_default()
     }
 
-    fn take_up_feeding(&mut self, name: &TableName, is_new: bool) -> Result<()> {
+    fn apply_upstream_traits(&mut self, name: &TableName, is_new: bool) -> Result<()> {
         self.claim(name, false)?;
         // A table that merges its rows by a rule is meant to get several with one key.
-        let is_guarded = self.feeding(name).may_share_keys && self.sink.why_rows_count(name).is_none();
+        let is_guarded =
+            self.upstream_traits(name).may_share_keys && self.sink.why_rows_count(name).is_none();
         match self.sink.lake().filter(|_| is_guarded) {
             Some(lake) => {
-                self.row_counts.set_kept_rows(name, self.feeding(name).kept_rows);
+                self.row_counts.set_kept_rows(name, self.upstream_traits(name).kept_rows);
                 self.row_counts.watch(name, &*lake, is_new)
             }
             None => {
@@ -198,13 +203,13 @@ impl SinkTables {
     fn claim(&mut self, name: &TableName, is_whole: bool) -> Result<()> {
         // Release 0.1.0 made no note of the rows that it kept through a TRUNCATE.
         let has_made_table = self.made.contains(name) && self.policy.applies(ChangeKind::TruncateTable);
-        let Feeding { sources, source_bits, .. } = self.feeding(name);
+        let UpstreamTraits { sources, source_bits, .. } = self.upstream_traits(name);
         let claim = Claim { sources, source_bits, has_made_table, is_whole };
         self.sink.set_claim(name, claim)
     }
 
     fn expect_empty(&mut self, name: &TableName, what: &str) -> Result<()> {
-        if !self.policy.asks_about_rows || self.sink.occupant(name)? == Occupant::Nobody {
+        if !self.policy.asks_about_rows || self.sink.row_owner(name)? == RowOwner::Nobody {
             return Ok(());
         }
         let command = if self.open.get(name).and_then(|it| self.why_rows_count(it)).is_some() {
@@ -250,7 +255,7 @@ impl SinkTables {
             self.row_counts.unwatch(name);
             self.open.remove(name);
             self.unsaved.extend(
-                [TABLES, UPKEEP, SHAPES, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)),
+                [TABLES, MAINTENANCE, SHAPES, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)),
             );
         }
         Ok(())

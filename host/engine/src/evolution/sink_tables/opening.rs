@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Result, Table, TableHistory,
+    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowOwner, Table, TableHistory,
     TableName, Within, decode_state, encode_state,
 };
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{SinkTables, shared_if_alike};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion, growth, spelled_as};
-use crate::state::{RECEIPTS, SavedTable, TABLES, UPKEEP};
+use crate::state::{MAINTENANCE, RECEIPTS, SavedTable, TABLES};
 
 /// Part of the state's format.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
@@ -35,9 +35,9 @@ pub struct TableRecord {
 }
 
 /// A table that had rows when it was opened, which may not be all that its sources have.
-pub struct Meeting {
+pub struct ExistingTable {
     pub table: TableName,
-    pub occupant: Occupant,
+    pub row_owner: RowOwner,
     pub history: Acquaintance,
     /// Why a row that's written again would count twice.
     pub why_rows_count: Option<String>,
@@ -74,12 +74,12 @@ impl SinkTables {
             Some(TableRecord { has_left: true, .. }) => Acquaintance::Lapsed,
             Some(_) => Acquaintance::Current,
         };
-        let is_requested = self.feeding(name).is_requested;
+        let is_requested = self.upstream_traits(name).is_requested;
         let record = saved.unwrap_or(TableRecord { has_left: true, ..TableRecord::default() });
-        let history = match (record.has_left, self.owing_upkeep.remove(&name.key())) {
+        let history = match (record.has_left, self.owing_maintenance.remove(&name.key())) {
             (true, _) => TableHistory::Unknown,
             (_, None) => TableHistory::Written,
-            _ => TableHistory::OwesUpkeep,
+            _ => TableHistory::OwesMaintenance,
         };
         let remembered =
             self.shapes.get(&name.key()).filter(|_| !record.has_left && !self.sink.has_catalog());
@@ -115,7 +115,7 @@ impl SinkTables {
             && !actual.primary_key.is_empty()
             && self.sink.has_staging()
             && !self.is_batch;
-        if lacks_its_key && !self.feeding(name).will_overwrite {
+        if lacks_its_key && !self.upstream_traits(name).will_overwrite {
             let key = actual.column_names(&actual.primary_key).join(", ");
             let problem = format!(
                 "its primary key is ({key}), and its source has none, so rows that share that key would overwrite each other"
@@ -148,7 +148,7 @@ impl SinkTables {
         }
         let was_expanded = columns.is_some_and(|columns| columns < actual.columns.len());
         // `check` opens tables without hearing how they're fed.
-        if self.feedings.contains_key(name) {
+        if self.upstream_traits.contains_key(name) {
             self.meet(&actual, wanted, acquaintance, is_new, was_expanded).within_sink_table(name)?;
         }
         Ok((actual, is_new))
@@ -163,16 +163,16 @@ impl SinkTables {
         was_expanded: bool,
     ) -> Result<()> {
         let table = actual.name.clone();
-        self.take_up_feeding(&table, is_new)?;
+        self.apply_upstream_traits(&table, is_new)?;
         let names = actual.columns.iter().map(|column| &column.name);
         let unfilled_columns: Vec<_> =
             names.filter(|name| wanted.counterpart(name, actual).is_none()).cloned().collect();
         if !is_new && (history != Acquaintance::Current || was_expanded || !unfilled_columns.is_empty()) {
-            let (occupant, why_rows_count) = (self.sink.occupant(&table)?, self.why_rows_count(actual));
-            if occupant != Occupant::Nobody {
-                self.meetings.push(Meeting {
+            let (row_owner, why_rows_count) = (self.sink.row_owner(&table)?, self.why_rows_count(actual));
+            if row_owner != RowOwner::Nobody {
+                self.existing_tables.push(ExistingTable {
                     table,
-                    occupant,
+                    row_owner,
                     history,
                     why_rows_count,
                     was_expanded,
@@ -208,40 +208,40 @@ impl SinkTables {
     fn adopt(&mut self, mut actual: Table, wanted: &Arc<Table>, record: &TableRecord) -> Result<Arc<Table>> {
         let found = differences(&actual, wanted);
         // Its staging table gets the shape that the rows need.
-        let is_replaced = self.feeding(&actual.name).will_overwrite
+        let is_replaced = self.upstream_traits(&actual.name).will_overwrite
             && self.sink.has_staging()
             && found.iter().any(|difference| matches!(difference, Difference::Key { kind: "primary", .. }));
-        let (is_first_meeting, was_made) = (record.has_left && !is_replaced, record.was_made);
-        if self.policy.expansion == Expansion::Check && is_first_meeting && !found.is_empty() {
+        let (is_first_opening, was_made) = (record.has_left && !is_replaced, record.was_made);
+        if self.policy.expansion == Expansion::Check && is_first_opening && !found.is_empty() {
             return Err(refusal(&actual, &found.iter().collect::<Vec<_>>()));
         }
         if !found.is_empty()
             && (was_made || !matches!(self.policy.expansion, Expansion::Disabled | Expansion::Check))
         {
             let is_ours = was_made
-                || self.feeding(&actual.name).is_requested
+                || self.upstream_traits(&actual.name).is_requested
                 || self.has_only_our_rows(&actual.name)?;
-            actual = self.expand(actual, &found, is_first_meeting, is_ours)?;
+            actual = self.expand(actual, &found, is_first_opening, is_ours)?;
         }
 
-        let (left, feeding) = (differences(&actual, wanted), self.feeding(&actual.name));
+        let (left, upstream_traits) = (differences(&actual, wanted), self.upstream_traits(&actual.name));
         let is_fatal = |difference: &&Difference| match difference {
-            Difference::Key { .. } => !feeding.is_out_of_step && !keeps_rows_apart(&actual, wanted),
+            Difference::Key { .. } => !upstream_traits.is_out_of_step && !keeps_rows_apart(&actual, wanted),
             Difference::Unfilled(column) => {
-                is_first_meeting && !feeding.is_requested
+                is_first_opening && !upstream_traits.is_requested
                     || !actual.column_names(&actual.primary_key).contains(&column.name)
             }
-            Difference::Missing(_) => is_first_meeting && self.policy.expansion == Expansion::AddColumns,
+            Difference::Missing(_) => is_first_opening && self.policy.expansion == Expansion::AddColumns,
             _ => false,
         };
         if left.iter().any(|difference| is_fatal(&difference)) {
             return Err(refusal(&actual, &left.iter().collect::<Vec<_>>()));
         }
-        if !feeding.is_out_of_step {
+        if !upstream_traits.is_out_of_step {
             self.warn_of(&actual, &left);
         }
         let unfilled =
-            actual.columns.iter().filter(|column| is_first_meeting && wanted.column(&column.name).is_none());
+            actual.columns.iter().filter(|column| is_first_opening && wanted.column(&column.name).is_none());
         for column in unfilled {
             let problem = format!(
                 "the pipeline has no column `{}`, so it will be NULL in the rows that we write",
@@ -254,11 +254,11 @@ impl SinkTables {
 
     /// A lost state doesn't know that it has made the table.
     fn has_only_our_rows(&mut self, name: &TableName) -> Result<bool> {
-        if !self.feedings.contains_key(name) || !self.sink.has_staging() {
+        if !self.upstream_traits.contains_key(name) || !self.sink.has_staging() {
             return Ok(false);
         }
         self.claim(name, false)?;
-        Ok(self.sink.occupant(name)? == Occupant::ThisPipeline)
+        Ok(self.sink.row_owner(name)? == RowOwner::ThisPipeline)
     }
 
     /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
@@ -267,10 +267,10 @@ impl SinkTables {
         &mut self,
         actual: Table,
         found: &[Difference],
-        is_first_meeting: bool,
+        is_first_opening: bool,
         is_ours: bool,
     ) -> Result<Table> {
-        let must_succeed = self.policy.expansion == Expansion::Expand && is_first_meeting;
+        let must_succeed = self.policy.expansion == Expansion::Expand && is_first_opening;
         let policy = self.policy.clone();
         let is_tried = |difference: &&Difference| match difference {
             Difference::Missing(_) => policy.applies(ChangeKind::AddColumn),
@@ -350,7 +350,7 @@ impl SinkTables {
     fn mirrors_without_key(&self, actual: &Table) -> bool {
         actual.primary_key.is_empty()
             && self.sink.has_staging()
-            && self.feeding(&actual.name).kept_rows.are_none()
+            && self.upstream_traits(&actual.name).kept_rows.are_none()
     }
 
     /// After the table has got another key.
@@ -375,7 +375,7 @@ impl SinkTables {
                 *bytes = encode_state(&TableRecord { has_left: true, ..record })?;
                 self.unsaved.extend([
                     (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
-                    (self.scope.prefix(UPKEEP) + table, None),
+                    (self.scope.prefix(MAINTENANCE) + table, None),
                 ]);
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Occupant, Publisher, Result, RowKind, Staging, Survivors,
+    COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Publisher, Result, RowKind, RowOwner, Staging, Survivors,
     TableName, Zone,
 };
 
@@ -93,7 +93,7 @@ impl SinkTables {
         let is_requested = reason.initiator == Initiator::Requested;
         let asks = !is_requested
             && (plan.has_orphans
-                || matches!(self.sink.occupant(&original)?, Occupant::Others | Occupant::OtherPipelines));
+                || matches!(self.sink.row_owner(&original)?, RowOwner::Others | RowOwner::OtherPipelines));
         // Under another key, an old row that stayed would stand beside its new self.
         let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
         let mut kept_rows = plan.deletion.kept_rows();
@@ -123,7 +123,7 @@ impl SinkTables {
             &staging,
             &mut ExtraRowPolicy { plan, zone: &self.zone, asks, asks_if_emptied, forward },
         )?;
-        self.sink.expect_overwrite(&original, self.feeding(&original).will_overwrite);
+        self.sink.expect_overwrite(&original, self.upstream_traits(&original).will_overwrite);
         let actual = self.sink.describe_table(&original)?;
         self.save_record(&actual, &staging.table)?;
         self.row_counts.forget(&original);

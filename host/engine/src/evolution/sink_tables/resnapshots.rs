@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Occupant, Result, RowKind,
+    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowKind, RowOwner,
     Staging, Table, TableName,
 };
 
@@ -11,7 +11,7 @@ use super::SinkTables;
 use crate::evolution::Expansion;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
 use crate::routing::Deletion;
-use crate::state::{RECEIPTS, UPKEEP};
+use crate::state::{MAINTENANCE, RECEIPTS};
 use crate::sync::{Initiator, Reason, Urgency, needs_overwrite};
 
 const NO_KEY: &str = "it has no primary key";
@@ -210,7 +210,7 @@ impl SinkTables {
                 None => None,
             };
             return match obstacle {
-                Some(obstacle) if !is_requested && self.sink.occupant(&actual.name)? != Occupant::Nobody => {
+                Some(obstacle) if !is_requested && self.sink.row_owner(&actual.name)? != RowOwner::Nobody => {
                     refuse(refusal(reason, &obstacle).with_fix(
                         "to let every such change pass, set `schema.change.backfill: false` under `pipeline`",
                     ))
@@ -237,7 +237,7 @@ impl SinkTables {
         let keeps_no_rows = !plan.has_orphans && plan.deletion.kept_rows().are_none();
         if self.has_lost_key(actual, wanted) && !reason.overwrites {
             let is_ours =
-                matches!(self.sink.occupant(&actual.name)?, Occupant::Nobody | Occupant::ThisPipeline);
+                matches!(self.sink.row_owner(&actual.name)?, RowOwner::Nobody | RowOwner::ThisPipeline);
             if is_ours && keeps_no_rows && why_rows_count.is_none() && !reason.is_optional {
                 return Ok(Method::Beside { overwrites: true });
             }
@@ -253,9 +253,9 @@ impl SinkTables {
             return Ok(Method::Beside { overwrites: reason.overwrites });
         };
         let is_mirror = actual.primary_key.is_empty() && keeps_no_rows;
-        match self.sink.occupant(&actual.name)? {
-            Occupant::Nobody => Ok(Method::Beside { overwrites: true }),
-            Occupant::ThisPipeline if is_mirror && !reason.is_optional => {
+        match self.sink.row_owner(&actual.name)? {
+            RowOwner::Nobody => Ok(Method::Beside { overwrites: true }),
+            RowOwner::ThisPipeline if is_mirror && !reason.is_optional => {
                 Ok(Method::Beside { overwrites: true })
             }
             _ if is_requested => Err(needs_overwrite(&actual.name, &why).with_kind(ErrorKind::Fatal)),
@@ -266,7 +266,7 @@ impl SinkTables {
     pub(super) fn drop_staging(&mut self, name: &TableName) -> Result<()> {
         self.copying.remove(&name.with_instance(0));
         self.open.remove(name);
-        self.unsaved.extend([UPKEEP, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)));
+        self.unsaved.extend([MAINTENANCE, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)));
         if self.sink.has_staging() { self.sink.drop_table(name) } else { Ok(()) }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inlet_core::{Alteration, ChangeBatch, Error, Result, RowMatching, Start, Table, TableName, Within};
 
 use super::SinkTables;
-use crate::evolution::{ChangeKind, Feeding, fit, spelled_as};
+use crate::evolution::{ChangeKind, UpstreamTraits, fit, spelled_as};
 
 impl SinkTables {
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {
@@ -22,7 +22,8 @@ impl SinkTables {
     /// `given` is the batch's table before it was fitted. Only the lake has any other column's values.
     fn match_rows(&mut self, batch: &ChangeBatch, given: &Table) -> Result<()> {
         let name = &batch.table.name;
-        let Feeding { kept_rows, unsteady_columns, start, .. } = self.feeding(&name.with_instance(0));
+        let UpstreamTraits { kept_rows, unsteady_columns, start, .. } =
+            self.upstream_traits(&name.with_instance(0));
         let marker = kept_rows.marker.filter(|_| !kept_rows.are_all);
         if marker.is_none() && !batch.kinds.iter().any(|kind| kind.is_retraction()) {
             return Ok(());

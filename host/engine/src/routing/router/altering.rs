@@ -5,14 +5,14 @@ use std::sync::Arc;
 use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within, encode_state};
 
 use super::{Router, exception};
-use crate::evolution::{self, Behavior, ChangeKind, Order};
+use crate::evolution::{self, Behavior, ChangeKind, DdlCommand};
 use crate::routing::plan::TablePlan;
-use crate::routing::{Recipe, backfills};
-use crate::state::{RECIPES, key};
+use crate::routing::{PlanFingerprint, backfills};
+use crate::state::{PLAN_FINGERPRINTS, key};
 use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {
-    pub(super) fn alter(&mut self, source: Arc<Table>) -> Result<Vec<Order>> {
+    pub(super) fn alter(&mut self, source: Arc<Table>) -> Result<Vec<DdlCommand>> {
         let name = source.name.clone();
         let was = self.flow(&name)?.plan.clone();
         let (plan, own) = self
@@ -30,9 +30,9 @@ impl Router {
     }
 
     /// Replaces a table's plan. `own` is as a newcomer's.
-    pub(super) fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<Order>> {
+    pub(super) fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<DdlCommand>> {
         let name = plan.source.name.clone();
-        let (was, mut orders, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
+        let (was, mut commands, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
         for own in own {
             if self.syncs.will_overwrite(&own.name) != Some(true) {
                 was.check_keys_survive(&plan, own)?;
@@ -118,7 +118,7 @@ impl Router {
                 causes.push((own.name.clone(), reason));
             }
             if !Arc::ptr_eq(old, &new) {
-                orders.push(self.order_alterations(alterations, new, is_merged)?);
+                commands.push(self.alter_command(alterations, new, is_merged)?);
             }
             let dropped = was
                 .output
@@ -132,23 +132,26 @@ impl Router {
         for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {
             self.report_cause(&sink, cause, Some(&name))?;
         }
-        for order in &mut orders {
-            if let Order::Alter { table, overwrites, .. } = order {
+        for command in &mut commands {
+            if let DdlCommand::Alter { table, overwrites, .. } = command {
                 *overwrites = self.syncs.will_overwrite(&table.name);
                 self.targets.replace(table);
             }
         }
-        self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&Recipe::of(&plan, own, &self.rules))?));
+        self.unsaved.insert(
+            key(PLAN_FINGERPRINTS, &name),
+            Some(encode_state(&PlanFingerprint::of(&plan, own, &self.rules))?),
+        );
         self.set_plan(plan);
-        Ok(orders)
+        Ok(commands)
     }
 
-    pub(super) fn order_alterations(
+    pub(super) fn alter_command(
         &self,
         mut alterations: Vec<Alteration>,
         table: Arc<Table>,
         only_grows: bool,
-    ) -> Result<Order> {
+    ) -> Result<DdlCommand> {
         let policy = &self.rules.policy;
         if let Some(refused) =
             alterations.iter().find(|alteration| policy.stops_at(ChangeKind::of(alteration)))
@@ -156,6 +159,6 @@ impl Router {
             return Err(exception(&table.name, refused, &self.rules));
         }
         alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
-        Ok(Order::Alter { table, alterations, only_grows, overwrites: None })
+        Ok(DdlCommand::Alter { table, alterations, only_grows, overwrites: None })
     }
 }

@@ -1,7 +1,7 @@
 //! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
 
 mod altering;
-mod meetings;
+mod existing_tables;
 mod removals;
 mod resnapshots;
 mod staging;
@@ -18,15 +18,15 @@ use inlet_core::{
 
 use super::edits::{Edit, Edits, Verdict};
 use super::plan::{FormerNames, TablePlan};
+use super::plan_fingerprint::PlanFingerprint;
 use super::programs::Programs;
-use super::recipe::Recipe;
 use super::targets::{Target, Targets};
-use super::{Course, Rules};
-use crate::evolution::{self, ChangeKind, Order};
-use crate::lanes::records::Records;
+use super::{Rules, TableRoute};
+use crate::catch_ups::records::Records;
+use crate::evolution::{self, ChangeKind, DdlCommand};
 use crate::routing::router::removals::Departure;
 use crate::routing::router::resnapshots::Resnapshots;
-use crate::state::{KEEP_ROWS, LEFT, RECIPES, StateLog, key};
+use crate::state::{KEEP_ROWS, LEFT, PLAN_FINGERPRINTS, StateLog, key};
 use crate::sync::{Event, Initiator, Reason, Syncs, Urgency};
 
 pub struct Router {
@@ -38,7 +38,7 @@ pub struct Router {
     pub syncs: Syncs,
     resnapshots: Resnapshots,
     /// From the state, until the tables are resumed.
-    recipes: StateEntries,
+    plan_fingerprints: StateEntries,
     edits: Edits,
     /// The source tables that have left, while their rows stayed.
     left: BTreeMap<TableName, Departure>,
@@ -65,7 +65,7 @@ struct Newcomer {
     plan: TablePlan,
     /// Each of its sink tables, as it would have them alone.
     own: Vec<Table>,
-    saved: Option<Recipe>,
+    saved: Option<PlanFingerprint>,
 }
 
 impl Router {
@@ -91,7 +91,7 @@ impl Router {
             report,
             programs: Programs::default(),
             flows: HashMap::new(),
-            recipes: state.entries_under(RECIPES),
+            plan_fingerprints: state.entries_under(PLAN_FINGERPRINTS),
             edits: Edits::default(),
 
             on_trial: BTreeSet::new(),
@@ -100,7 +100,7 @@ impl Router {
     }
 
     /// Where the rules don't fit new tables, that goes to the report, and those tables are left out.
-    pub fn follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
+    pub fn follow(&mut self, change: SchemaChange) -> Result<Vec<DdlCommand>> {
         let subject = match &change {
             SchemaChange::Alter(table) => Some(table.name.clone()),
             SchemaChange::Truncate(name) | SchemaChange::Drop(name) | SchemaChange::OutOfStep(name, _) => {
@@ -111,7 +111,7 @@ impl Router {
         self.try_follow(change).map_err(|error| subject.iter().fold(error, Error::about_source))
     }
 
-    fn try_follow(&mut self, change: SchemaChange) -> Result<Vec<Order>> {
+    fn try_follow(&mut self, change: SchemaChange) -> Result<Vec<DdlCommand>> {
         match change {
             SchemaChange::Resume(tables) => self.resume(tables),
             SchemaChange::Expect(names) => {
@@ -121,12 +121,12 @@ impl Router {
             SchemaChange::Create(tables) => {
                 let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
                 let newcomers = self.plan_all(tables)?;
-                let mut orders = self.admit(newcomers)?;
+                let mut commands = self.admit(newcomers)?;
                 self.rejoined.clear();
                 for name in names {
-                    orders.append(&mut self.rejoin(&name)?);
+                    commands.append(&mut self.rejoin(&name)?);
                 }
-                Ok(orders)
+                Ok(commands)
             }
             SchemaChange::Alter(table) => self.alter(table),
             SchemaChange::Truncate(name) => self.remove_rows(&name, ChangeKind::TruncateTable),
@@ -138,43 +138,47 @@ impl Router {
             SchemaChange::OutOfStep(name, unlogged) => {
                 self.note_unlogged(&name, &unlogged).map(|()| Vec::new())
             }
-            SchemaChange::CopyingAgain(names) => {
+            SchemaChange::ResnapshotsStarted(names) => {
                 names
                     .into_iter()
                     .for_each(|name| self.note_progress(&name.clone(), &Event::SourceStarted(name)));
                 Ok(Vec::new())
             }
-            SchemaChange::CopiedAgain(name) => {
+            SchemaChange::ResnapshotEnded(name) => {
                 self.note_progress(&name.clone(), &Event::SourceEnded(name));
                 Ok(Vec::new())
             }
         }
     }
 
-    fn resume(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<Order>> {
+    fn resume(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<DdlCommand>> {
         let mut newcomers = self.plan_all(tables)?;
         // A merged table's key is its first shard's, and the others' were within that.
         newcomers.sort_by_key(|newcomer| Reverse(newcomer.plan.output.identity().len()));
-        let mut orders = self.admit(newcomers)?;
-        orders.extend(self.rules.plugins.dead_letter_tables().into_iter().map(Order::Open));
-        for (key, recipe) in std::mem::take(&mut self.recipes) {
-            let sinks = decode_state::<Recipe>(&recipe)?.sinks.into_iter().map(|sink| sink.name);
-            orders.append(&mut self.leave(
+        let mut commands = self.admit(newcomers)?;
+        commands.extend(self.rules.plugins.dead_letter_tables().into_iter().map(DdlCommand::Open));
+        for (key, plan_fingerprint) in std::mem::take(&mut self.plan_fingerprints) {
+            let sinks =
+                decode_state::<PlanFingerprint>(&plan_fingerprint)?.sinks.into_iter().map(|sink| sink.name);
+            commands.append(&mut self.leave(
                 &TableName::from_key(&key)?,
                 sinks.collect(),
                 Some(Departure::Deselected),
             )?);
         }
-        orders.append(&mut self.resume_resnapshots()?);
+        commands.append(&mut self.resume_resnapshots()?);
         self.edits.all.iter().for_each(|edit| edit.report(self.rules.accepts_edits, &self.report));
-        Ok(orders)
+        Ok(commands)
     }
 
     fn plan_all(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<Newcomer>> {
         let mut newcomers = Vec::new();
         for source in tables {
-            let saved: Option<Recipe> =
-                self.recipes.remove(&source.name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
+            let saved: Option<PlanFingerprint> = self
+                .plan_fingerprints
+                .remove(&source.name.key())
+                .map(|bytes| decode_state(&bytes))
+                .transpose()?;
             // A rule that can't be parsed has been reported.
             if self.rules.transform_of(&source.name).is_some_and(|rule| rule.clauses.is_none()) {
                 continue;
@@ -223,7 +227,13 @@ impl Router {
     }
 
     /// An edit does no harm to a table that's about to be copied again.
-    fn judge_edits(&mut self, plan: &TablePlan, old: &Recipe, new: &Recipe, own: &[Table]) -> Result<()> {
+    fn judge_edits(
+        &mut self,
+        plan: &TablePlan,
+        old: &PlanFingerprint,
+        new: &PlanFingerprint,
+        own: &[Table],
+    ) -> Result<()> {
         let merged: Vec<_> =
             own.iter().filter_map(|own| Some(&*self.targets.get(&own.name)?.table)).collect();
         let will_overwrite = own
@@ -274,7 +284,7 @@ impl Router {
         Ok(())
     }
 
-    fn admit(&mut self, newcomers: Vec<Newcomer>) -> Result<Vec<Order>> {
+    fn admit(&mut self, newcomers: Vec<Newcomer>) -> Result<Vec<DdlCommand>> {
         // Each sink table that's touched, as it was before.
         let (mut before, mut seen) = (Vec::new(), BTreeSet::new());
         for Newcomer { plan, own, .. } in &newcomers {
@@ -291,25 +301,26 @@ impl Router {
             }
         }
         for Newcomer { plan, own, saved } in newcomers {
-            let (name, recipe) = (plan.source.name.clone(), Recipe::of(&plan, &own, &self.rules));
-            if saved.as_ref() != Some(&recipe) {
-                saved.map_or(Ok(()), |saved| self.judge_edits(&plan, &saved, &recipe, &own))?;
-                self.unsaved.insert(key(RECIPES, &name), Some(encode_state(&recipe)?));
+            let (name, plan_fingerprint) =
+                (plan.source.name.clone(), PlanFingerprint::of(&plan, &own, &self.rules));
+            if saved.as_ref() != Some(&plan_fingerprint) {
+                saved.map_or(Ok(()), |saved| self.judge_edits(&plan, &saved, &plan_fingerprint, &own))?;
+                self.unsaved.insert(key(PLAN_FINGERPRINTS, &name), Some(encode_state(&plan_fingerprint)?));
             }
             self.flows.insert(
                 name,
                 Flow { plan: Arc::new(plan), sinks: own.into_iter().map(|table| table.name).collect() },
             );
         }
-        let order = |(name, old): (TableName, Option<Arc<Table>>)| {
+        let command = |(name, old): (TableName, Option<Arc<Table>>)| {
             let new = self.targets.get(&name)?.table.clone();
             match old {
-                None => Some(Ok(Order::Open(new))),
+                None => Some(Ok(DdlCommand::Open(new))),
                 Some(old) if Arc::ptr_eq(&old, &new) => None,
-                Some(old) => Some(self.order_alterations(evolution::growth(&old, &new), new, true)),
+                Some(old) => Some(self.alter_command(evolution::growth(&old, &new), new, true)),
             }
         };
-        before.into_iter().filter_map(order).collect()
+        before.into_iter().filter_map(command).collect()
     }
 
     pub fn is_routed_alike(&self, source: &TableName, other: &TableName) -> Result<bool> {
@@ -333,13 +344,12 @@ impl Router {
         self.targets.get(sink).ok_or_else(|| Error::fatal(format!("{sink} has no schema")))
     }
 
-    pub fn course(&self, source: &TableName, is_second_copy: bool) -> Result<Course> {
+    pub fn table_route(&self, source: &TableName, is_resnapshot: bool) -> Result<TableRoute> {
         let flow = self.flow(source)?;
         let targets = flow.sinks.iter().map(|sink| self.target(sink)).collect::<Result<Vec<_>>>()?;
-        let originals = targets.iter().map(|target| &target.table).filter(|_| !is_second_copy);
-        let copies =
-            flow.sinks.iter().filter_map(|sink| self.staging_table_for(source, sink, is_second_copy));
-        Ok(Course {
+        let originals = targets.iter().map(|target| &target.table).filter(|_| !is_resnapshot);
+        let copies = flow.sinks.iter().filter_map(|sink| self.staging_table_for(source, sink, is_resnapshot));
+        Ok(TableRoute {
             plan: flow.plan.clone(),
             sinks: originals.chain(copies).cloned().collect(),
             is_merged: targets.iter().any(|target| target.is_merged()),

@@ -4,8 +4,8 @@ use inlet_core::{Error, Result, TableName};
 
 use super::{Router, exception};
 use crate::Behavior;
-use crate::evolution::{ChangeKind, Order};
-use crate::state::{LEFT, RECIPES, key};
+use crate::evolution::{ChangeKind, DdlCommand};
+use crate::state::{LEFT, PLAN_FINGERPRINTS, key};
 use crate::sync::{Event, Initiator, Reason, Urgency};
 
 /// How a source table has left, while its rows stayed.
@@ -30,7 +30,7 @@ impl Departure {
 }
 
 impl Router {
-    pub(super) fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<Order>> {
+    pub(super) fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<DdlCommand>> {
         let is_drop = kind == ChangeKind::DropTable;
         let (done, to_do) = match (is_drop, self.flow(source)?.plan.source.primary_key.is_empty()) {
             (true, _) => ("dropped", "drop the table"),
@@ -39,7 +39,7 @@ impl Router {
             (false, false) => ("truncated", "remove all its rows"),
         };
         let (what, policy) = (format!("{source} was {done}"), self.rules.policy.clone());
-        let (mut orders, mut emptied, mut keeps_rows) =
+        let (mut commands, mut emptied, mut keeps_rows) =
             (Vec::new(), Vec::new(), !policy.applies_in_every_sink(kind));
         for sink in self.flow(source)?.sinks.clone() {
             let is_merged = self.target(&sink)?.is_merged() || self.targets.expects_several(&sink);
@@ -59,7 +59,7 @@ impl Router {
                         "{what}, and {sink} keeps its rows: {} isn't applied",
                         kind.tag()
                     ))),
-                    false => orders.extend(self.keep_or_ask(&sink, &what)?),
+                    false => commands.extend(self.keep_or_ask(&sink, &what)?),
                 }
             }
             if policy.applies(kind) && is_merged {
@@ -78,20 +78,24 @@ impl Router {
             self.clear_orphans(sink)?;
         }
         if is_drop {
-            orders.append(&mut self.forget(source, keeps_rows.then_some(Departure::Dropped))?);
+            commands.append(&mut self.forget(source, keeps_rows.then_some(Departure::Dropped))?);
             emptied.iter().for_each(|sink| self.targets.remove(sink));
         }
-        orders.extend(emptied.into_iter().map(if is_drop { Order::Drop } else { Order::Truncate }));
-        Ok(orders)
+        commands.extend(emptied.into_iter().map(if is_drop {
+            DdlCommand::Drop
+        } else {
+            DdlCommand::Truncate
+        }));
+        Ok(commands)
     }
 
     /// For rows that their source has lost all at once, and that the sink's policy doesn't remove.
-    fn keep_or_ask(&mut self, sink: &TableName, what: &str) -> Result<Option<Order>> {
+    fn keep_or_ask(&mut self, sink: &TableName, what: &str) -> Result<Option<DdlCommand>> {
         if self.syncs.is_requested(sink) {
             // The user has asked for the table as the source has it.
             self.syncs.apply(sink, Event::Reported(Reason::requested(false), None));
         } else if self.rules.policy.asks_about_rows && !self.takes_choice_to_keep(sink) {
-            return Ok(Some(Order::ExpectEmpty(sink.clone(), what.to_owned())));
+            return Ok(Some(DdlCommand::ExpectEmpty(sink.clone(), what.to_owned())));
         } else {
             self.report.note(Error::fatal(format!(
                 "{what}, and {sink} keeps its rows: {} isn't applied",
@@ -103,13 +107,13 @@ impl Router {
     }
 
     /// For a source table that has just joined, and may have been here before.
-    pub(super) fn rejoin(&mut self, source: &TableName) -> Result<Vec<Order>> {
+    pub(super) fn rejoin(&mut self, source: &TableName) -> Result<Vec<DdlCommand>> {
         let Some(sinks) = self.flows.get(source).map(|flow| flow.sinks.clone()) else {
             return Ok(Vec::new());
         };
         let Some(departure) = self.left.remove(source) else { return Ok(Vec::new()) };
         self.unsaved.insert(key(LEFT, source), None);
-        let (mut orders, made_again) =
+        let (mut commands, made_again) =
             (Vec::new(), format!("{source} was dropped and made again, or renamed and put back"));
         // LENIENT applies a TRUNCATE only when it's told to, and that choice stands for a table that's made again too.
         let policy = &self.rules.policy;
@@ -128,15 +132,19 @@ impl Router {
                 Departure::Dropped if mirrors => {
                     self.report_cause(&sink, Reason::missed_changes(&made_again), None)?
                 }
-                Departure::Dropped => orders.extend(self.keep_or_ask(&sink, &made_again)?),
+                Departure::Dropped => commands.extend(self.keep_or_ask(&sink, &made_again)?),
             }
             self.rejoined.insert(sink);
         }
-        Ok(orders)
+        Ok(commands)
     }
 
     /// With a `departure`, its rows stay in the sink.
-    pub(super) fn forget(&mut self, source: &TableName, departure: Option<Departure>) -> Result<Vec<Order>> {
+    pub(super) fn forget(
+        &mut self,
+        source: &TableName,
+        departure: Option<Departure>,
+    ) -> Result<Vec<DdlCommand>> {
         let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
         self.leave(source, sinks, departure)
     }
@@ -147,16 +155,16 @@ impl Router {
         source: &TableName,
         sinks: Vec<TableName>,
         departure: Option<Departure>,
-    ) -> Result<Vec<Order>> {
-        self.unsaved.insert(key(RECIPES, source), None);
+    ) -> Result<Vec<DdlCommand>> {
+        self.unsaved.insert(key(PLAN_FINGERPRINTS, source), None);
         if let Some(departure) = departure {
             self.left.insert(source.clone(), departure);
             self.unsaved.insert(key(LEFT, source), Some(departure.encode()));
         }
-        let mut orders = Vec::new();
+        let mut commands = Vec::new();
         for sink in &sinks {
             self.targets.leave(sink, source, departure.is_some())?;
-            orders.extend(self.give_up_resnapshot(sink));
+            commands.extend(self.give_up_resnapshot(sink));
             // A request may be for the table that takes its name, as after a dump is restored.
             if self.targets.get(sink).is_none_or(|target| target.sources.is_empty())
                 && !self.syncs.is_requested(sink)
@@ -164,7 +172,7 @@ impl Router {
                 self.syncs.apply(sink, Event::Abandoned);
             }
         }
-        Ok(orders)
+        Ok(commands)
     }
 
     /// For a table that has only its present sources' rows from here on.

@@ -9,7 +9,7 @@ use inlet_core::{
 };
 
 use super::{Flow, Router};
-use crate::evolution::{Feeding, Order, ResnapshotPlan};
+use crate::evolution::{DdlCommand, ResnapshotPlan, UpstreamTraits};
 use crate::routing::Deletion;
 use crate::state::{KEEP_ROWS, key};
 use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
@@ -162,17 +162,17 @@ impl Router {
     }
 
     /// Gives the order that drops its staging table.
-    pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<Order> {
+    pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<DdlCommand> {
         let instance = self.syncs.get(sink).running()?.instance;
         self.syncs.apply(sink, Event::GivenUp);
         self.resnapshots.staging.remove(sink);
         self.resnapshots.schedule.forget(sink);
         self.resnapshots.has_news = true;
-        Some(Order::DropStaging(sink.with_instance(instance)))
+        Some(DdlCommand::DropStaging(sink.with_instance(instance)))
     }
 
     /// Adds what follows from these orders, and from all else that has happened since the last ones.
-    pub fn complete(&mut self, orders: Vec<Order>) -> Vec<Order> {
+    pub fn complete(&mut self, commands: Vec<DdlCommand>) -> Vec<DdlCommand> {
         let feed = |sink: TableName| {
             let target = self.targets.get(&sink)?;
             let plan =
@@ -183,7 +183,7 @@ impl Router {
                     || target.is_merged() && target.has_dropped(name)
             };
             let names = target.table.columns.iter().map(|column| &column.name);
-            let feeding = Feeding {
+            let upstream_traits = UpstreamTraits {
                 source_bits: if self.rules.sink.commits_once() {
                     [0; 2]
                 } else {
@@ -206,19 +206,19 @@ impl Router {
                 is_requested: self.syncs.is_requested(&sink),
                 will_overwrite: self.syncs.will_overwrite(&sink) == Some(true),
             };
-            Some(Order::Feed(sink, feeding))
+            Some(DdlCommand::Feed(sink, upstream_traits))
         };
         let mut all: Vec<_> = self.targets.changed.iter().cloned().filter_map(feed).collect();
         self.targets.changed.clear();
-        for order in orders {
+        for command in commands {
             // A staging table has the columns that it started with.
-            let changed = match &order {
-                Order::Alter { table, .. } => Some(&table.name),
-                Order::Truncate(name) | Order::Drop(name) => Some(name),
+            let changed = match &command {
+                DdlCommand::Alter { table, .. } => Some(&table.name),
+                DdlCommand::Truncate(name) | DdlCommand::Drop(name) => Some(name),
                 _ => None,
             };
             all.extend(changed.and_then(|sink| self.give_up_resnapshot(sink)));
-            all.push(order);
+            all.push(command);
         }
         all
     }
@@ -228,8 +228,8 @@ impl Router {
     }
 
     /// The state's resnapshots go on, unless their tables' sources have changed.
-    pub(super) fn resume_resnapshots(&mut self) -> Result<Vec<Order>> {
-        let mut orders = Vec::new();
+    pub(super) fn resume_resnapshots(&mut self) -> Result<Vec<DdlCommand>> {
+        let mut commands = Vec::new();
         for sink in self.syncs.names(|_| true) {
             if self.sources_of(&sink).is_empty() && matches!(self.syncs.get(&sink), TableSync::OutOfStep(_)) {
                 continue;
@@ -243,18 +243,18 @@ impl Router {
             let has_its_sources = !sources.is_empty()
                 && running.unasked.iter().chain(&running.under_way).all(|it| sources.contains(it));
             match has_its_sources && !has_failed && !sync.must_start_over() {
-                true => orders.push(self.open_staging(&sink, false)?),
-                false => orders.extend(self.give_up_resnapshot(&sink)),
+                true => commands.push(self.open_staging(&sink, false)?),
+                false => commands.extend(self.give_up_resnapshot(&sink)),
             }
         }
-        Ok(orders)
+        Ok(commands)
     }
 
     /// With `is_ending`, none waits for more shards.
-    pub fn start_due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<Order>> {
-        let (mut orders, mut due) = (Vec::new(), Vec::new());
+    pub fn start_due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<DdlCommand>> {
+        let (mut commands, mut due) = (Vec::new(), Vec::new());
         for sink in self.syncs.names(TableSync::must_start_over) {
-            orders.extend(self.give_up_resnapshot(&sink));
+            commands.extend(self.give_up_resnapshot(&sink));
         }
         let waiting = self.syncs.names(|sync| matches!(sync, TableSync::Due(_)));
         let mut room = Schedule::room(self.resnapshots.staging.len(), waiting.len());
@@ -294,7 +294,7 @@ impl Router {
                         .running()
                         .is_some_and(|running| running.under_way.contains(&source))
                     {
-                        orders.extend(self.give_up_resnapshot(&other));
+                        commands.extend(self.give_up_resnapshot(&other));
                         due.push(other);
                     }
                 }
@@ -305,14 +305,14 @@ impl Router {
             self.apply_backfill_setting(&sink);
             if self.syncs.is_pending(&sink) {
                 let started = self.start_resnapshot(&sink, is_ending);
-                orders.extend(self.report.ok(started.map_err(|error| error.about_sink(&sink))));
+                commands.extend(self.report.ok(started.map_err(|error| error.about_sink(&sink))));
             }
         }
         (self.resnapshots.are_possible, self.resnapshots.has_news) = (true, false);
-        Ok(orders)
+        Ok(commands)
     }
 
-    fn start_resnapshot(&mut self, sink: &TableName, is_ending: bool) -> Result<Order> {
+    fn start_resnapshot(&mut self, sink: &TableName, is_ending: bool) -> Result<DdlCommand> {
         let sources = self.sources_of(sink);
         self.take_shards_key(sink, &sources)?;
         self.syncs.apply(sink, Event::Started(sources));

@@ -6,18 +6,18 @@ use std::sync::Arc;
 use inlet_core::{COPY_AGAIN, Error, Result, Staging, Table, TableName};
 
 use super::Router;
-use crate::evolution::{Order, ResnapshotPlan};
+use crate::evolution::{DdlCommand, ResnapshotPlan};
 use crate::routing::Deletion;
 use crate::routing::plan::TablePlan;
 use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {
-    pub(super) fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<Order> {
+    pub(super) fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<DdlCommand> {
         let plan = ResnapshotPlan { is_new, ..self.plan_resnapshot(sink)? };
         let rows = Table::clone(&plan.staging.table);
         let rows = if plan.may_share_keys { Staging::with_source_column(rows) } else { rows };
         self.resnapshots.staging.insert(sink.clone(), Arc::new(rows));
-        Ok(Order::OpenStaging(Box::new(plan)))
+        Ok(DdlCommand::OpenStaging(Box::new(plan)))
     }
 
     /// A merged table keeps its key while a new one rolls over the shards, and then takes the one that fits them all.
@@ -118,9 +118,9 @@ impl Router {
         &self,
         source: &TableName,
         sink: &TableName,
-        is_second_copy: bool,
+        is_resnapshot: bool,
     ) -> Option<&Arc<Table>> {
         let running = self.syncs.get(sink).running().filter(|running| !running.unasked.contains(source))?;
-        self.resnapshots.staging.get(sink).filter(|_| running.under_way.contains(source) == is_second_copy)
+        self.resnapshots.staging.get(sink).filter(|_| running.under_way.contains(source) == is_resnapshot)
     }
 }

@@ -5,23 +5,23 @@ use std::sync::Arc;
 use inlet_core::{Column, Report, Result, SchemaChange, Severity, Table};
 
 use super::Router;
-use crate::evolution::{Behavior, ChangeKind, Order};
+use crate::evolution::{Behavior, ChangeKind, DdlCommand};
 use crate::plugins::Slot;
 use crate::routing::Rules;
 use crate::state::StateLog;
 
 impl Router {
     /// Plans the plugin's tables again for its current version. After an error, all is as it was.
-    pub fn replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+    pub fn replan(&mut self, slot: &Slot) -> Result<Vec<DdlCommand>> {
         let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.programs));
-        let orders = self.try_replan(slot);
-        if let Some(programs) = old_programs.filter(|_| orders.is_err()) {
+        let commands = self.try_replan(slot);
+        if let Some(programs) = old_programs.filter(|_| commands.is_err()) {
             self.programs = programs;
         }
-        orders
+        commands
     }
 
-    fn try_replan(&mut self, slot: &Slot) -> Result<Vec<Order>> {
+    fn try_replan(&mut self, slot: &Slot) -> Result<Vec<DdlCommand>> {
         self.rules.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
         let affected: Vec<_> = self
             .flows
@@ -46,14 +46,14 @@ impl Router {
         }
         let before =
             (!reshaped.is_empty()).then(|| (self.flows.clone(), self.targets.clone(), self.unsaved.clone()));
-        let orders =
+        let commands =
             reshaped.into_iter().map(|(plan, own)| self.adopt(plan, &own)).collect::<Result<Vec<_>>>();
-        if let Some(before) = before.filter(|_| orders.is_err()) {
+        if let Some(before) = before.filter(|_| commands.is_err()) {
             (self.flows, self.targets, self.unsaved) = before;
         }
-        let orders = orders?.into_iter().flatten().collect();
+        let commands = commands?.into_iter().flatten().collect();
         alike.into_iter().for_each(|plan| self.set_plan(plan));
-        Ok(orders)
+        Ok(commands)
     }
 
     /// `own` with the columns that it would drop from the sink. They stay while the old version may come back.
@@ -68,17 +68,17 @@ impl Router {
     }
 
     /// Drops those columns, once no version is on trial.
-    pub fn end_trials(&mut self) -> Result<Vec<Order>> {
+    pub fn end_trials(&mut self) -> Result<Vec<DdlCommand>> {
         if self.on_trial.is_empty() || self.rules.plugins.all().any(|slot| slot.is_on_trial()) {
             return Ok(Vec::new());
         }
-        let mut orders = Vec::new();
+        let mut commands = Vec::new();
         for name in std::mem::take(&mut self.on_trial) {
             if let Some(source) = self.flows.get(&name).map(|flow| flow.plan.source.clone()) {
-                orders.append(&mut self.alter(source)?);
+                commands.append(&mut self.alter(source)?);
             }
         }
-        Ok(orders)
+        Ok(commands)
     }
 
     /// Gives up the versions on trial, swapped in before this run, if the state's tables don't fit them.

@@ -7,7 +7,7 @@ use inlet_core::{
     Column, CommitId, Destination, Error, ErrorKind, PendingWork, Report, Result, RowKind, Sink, Table,
     TableHistory, Within,
 };
-use inlet_engine::{Patience, PluginSink, StopHandle};
+use inlet_engine::{PluginSink, RetryPolicy, StopHandle};
 use inlet_store::Store;
 use inlet_wasm::WasmSink;
 
@@ -18,7 +18,7 @@ use crate::commands::print;
 type Load<'a> = &'a dyn Fn() -> Result<WasmSink>;
 type Step<'a> = fn(&mut Rehearsal<'a>) -> Result<()>;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Rehearsal<'a> {
     load: Load<'a>,
@@ -198,8 +198,9 @@ impl<'a> Rehearsal<'a> {
 }
 
 fn host(destination: WasmSink, store: &Store) -> Result<PluginSink> {
-    let patience = Patience { at_most: Some(PATIENCE), ..Patience::new(StopHandle::default(), true) };
-    let mut sink = PluginSink::new(Box::new(destination), patience, store.clone(), false);
+    let retry_policy =
+        RetryPolicy { at_most: Some(TIMEOUT), ..RetryPolicy::new(StopHandle::default(), true) };
+    let mut sink = PluginSink::new(Box::new(destination), retry_policy, store.clone(), false);
     sink.prepare().map(|()| sink)
 }
 

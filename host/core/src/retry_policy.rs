@@ -1,0 +1,66 @@
+//! Repeats a request to a server while a retry can help.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::{Error, ErrorKind, Result};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// However many threads are waiting. A fault that passes sooner isn't worth a line.
+const WARNING_INTERVAL: Duration = Duration::from_secs(15);
+const QUIET_START: Duration = Duration::from_secs(5);
+
+static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// How long one request is tried.
+#[derive(Debug, Clone, Copy)]
+pub struct RetryPolicy(pub Duration);
+
+impl RetryPolicy {
+    /// Until a server has answered once: a wrong address shouldn't be waited for as a restart is.
+    pub const BEFORE_CONTACT: Self = Self(Duration::from_secs(3));
+    pub const USUAL: Self = Self(Duration::from_secs(120));
+
+    /// Repeats `attempt` after each error of the kind `Transient`, and gives the last when the time is up.
+    pub fn retry<T>(self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            match attempt() {
+                Err(error) if error.kind() == ErrorKind::Transient && started.elapsed() + pause < self.0 => {
+                    if started.elapsed() >= QUIET_START {
+                        warn(&error);
+                    }
+                }
+                outcome => return outcome,
+            }
+            // At random, so that throttled threads don't all come back at once.
+            std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+}
+
+/// The patience for one server, which grows once that has answered.
+#[derive(Debug, Default)]
+pub struct Contact(AtomicBool);
+
+impl Contact {
+    pub fn retry_policy(&self) -> RetryPolicy {
+        if self.0.load(Ordering::Relaxed) { RetryPolicy::USUAL } else { RetryPolicy::BEFORE_CONTACT }
+    }
+
+    pub fn note_answer(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+fn warn(error: &Error) {
+    let mut last = LAST_WARNING.lock();
+    if last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL) {
+        *last = Some(Instant::now());
+        tracing::warn!("{error}. Retrying");
+    }
+}

@@ -1,0 +1,211 @@
+//! Sets failed tables aside in the state, with their position.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use inlet_core::{
+    Culprit, Error, Result, StateDelta, StateEntries, TableName, decode_state, encode_state, now_millis,
+};
+
+use super::CatchUps;
+use super::records::{CatchUp, Pause, Reader, Records};
+use crate::advice::Reach;
+use crate::owner::PipelineRecord;
+use crate::state::concerns::{Families, about_sinks, is_about_tables};
+use crate::state::{
+    CATCH_UPS, EarlierCommit, PAUSED, PAUSED_KEYS, PIPELINE, PLAN_FINGERPRINTS, SOURCE, StateLog, replacing,
+};
+use crate::sync::why_rows_count;
+
+/// Sink tables that share their sources, and the error that pauses them.
+struct Group {
+    tables: BTreeSet<TableName>,
+    error: Error,
+}
+
+impl CatchUps {
+    /// `false` when there's nothing to pause. No run may be going on. `saved_until` is the time of the state's oldest
+    /// position, if it's known.
+    pub fn pause(
+        &self,
+        log: &mut StateLog,
+        errors: &Error,
+        saved_until: Option<i64>,
+        reach: &Reach,
+    ) -> Result<bool> {
+        let (records, mut families) =
+            (Records::read(log)?, Families::read(&log.entries_under(PLAN_FINGERPRINTS))?);
+        let (mut by_catch_up, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        for error in errors.clone().into_all() {
+            // The tables that one error is about may have several readers.
+            let mut own = BTreeMap::<_, BTreeSet<_>>::new();
+            for culprit in error.culprits() {
+                let sinks = self.sinks_behind(culprit);
+                match records.reader_of(&sinks) {
+                    Reader::Nobody => {}
+                    Reader::Main => own.entry(None).or_default().extend(sinks),
+                    Reader::CatchUp(id) => own.entry(Some(id)).or_default().extend(sinks),
+                }
+            }
+            for (catch_up, sinks) in own {
+                let mut tables = families.take_with(sinks);
+                tables.retain(|table| seen.insert(table.clone()));
+                if !tables.is_empty() {
+                    by_catch_up.entry(catch_up).or_default().push(Group { tables, error: error.clone() });
+                }
+            }
+        }
+        for (catch_up, groups) in &by_catch_up {
+            for pause in
+                self.park(log, catch_up.as_deref(), groups, saved_until.unwrap_or_else(now_millis))?
+            {
+                let first = pause.culprit_for(None);
+                let others = if pause.tables.len() > 1 {
+                    format!(", with {} more", pause.tables.len() - 1)
+                } else {
+                    String::new()
+                };
+                tracing::warn!(
+                    "{first} is paused{others}: {} (fix: {})",
+                    pause.error,
+                    reach.for_paused(&first, &pause)
+                );
+            }
+        }
+        Ok(!by_catch_up.is_empty())
+    }
+
+    /// Moves the groups' keys out of one reader's state, in one record.
+    fn park(
+        &self,
+        log: &mut StateLog,
+        catch_up: Option<&str>,
+        groups: &[Group],
+        mut position_time: i64,
+    ) -> Result<Vec<Pause>> {
+        let failed: BTreeSet<_> = groups.iter().flat_map(|group| &group.tables).cloned().collect();
+        let (mut all, sources) = (log.entries_under(""), log.entries_under(SOURCE));
+        all.retain(|key, _| is_about_tables(key).unwrap_or(false));
+        let (kept, mut position) = self.part_of(&failed, false, &all, (catch_up, &sources))?;
+        let (mut delta, mut since) = (replacing("", &all, kept), now_millis());
+        if let Some((id, CatchUp::Resumed(mut earlier))) =
+            catch_up.zip(Records::read(log)?.catch_ups.remove(catch_up.unwrap_or_default()))
+        {
+            (since, position_time) = (earlier.since, position_time.min(earlier.position_time));
+            earlier.tables.retain(|table| !failed.contains(table));
+            let rest = (!earlier.tables.is_empty()).then_some(CatchUp::Resumed(earlier));
+            if rest.is_none() {
+                position.clear();
+            }
+            delta.insert(format!("{CATCH_UPS}{id}"), rest.as_ref().map(encode_state).transpose()?);
+        }
+        delta.append(&mut self.catch_up_replaced(log, catch_up, position));
+
+        let (mut pauses, mut parts) = (Vec::new(), Vec::new());
+        self.divide(groups, &all, (catch_up, &sources), &mut parts)?;
+        for (Group { tables, error }, (taken, position)) in groups.iter().zip(parts) {
+            let names =
+                taken.keys().filter_map(|key| key.strip_prefix(PLAN_FINGERPRINTS)).map(TableName::from_key);
+            let mut names = names.collect::<Result<BTreeSet<_>>>()?;
+            names.extend(
+                error.culprits().filter(|it| matches!(it, Culprit::Source(_))).map(|it| it.table().clone()),
+            );
+            let stored = error.clone().without_variables();
+            let counted = |table: &TableName| {
+                why_rows_count(log, table).map(|why| Some((table.clone(), why?))).transpose()
+            };
+            let why_rows_count = tables.iter().filter_map(counted).collect::<Result<_>>()?;
+            let culprits = error
+                .culprits()
+                .flat_map(|culprit| self.sinks_behind(culprit))
+                .filter(|table| tables.contains(table))
+                .collect();
+            // Whoever shows it names the table.
+            let text = stored.to_string();
+            let unnamed = tables.first().and_then(|first| {
+                text.strip_prefix(&format!("{first}: {first}")).map(|rest| format!("{first}{rest}"))
+            });
+            let pause = Pause {
+                tables: tables.clone(),
+                sources: names,
+                since,
+                position_time,
+                error: unnamed.unwrap_or(text),
+                fix: stored.fix().map(str::to_owned),
+                resume: None,
+                culprits,
+                why_rows_count,
+                copied: BTreeSet::new(),
+                overwritten: BTreeSet::new(),
+                may_keep_rows: error.offers_to_keep_rows(),
+            };
+            delta.append(&mut paused_keys(log, &pause, taken, position)?);
+            pauses.push(pause);
+        }
+        log.append(delta).map(|()| pauses)
+    }
+
+    fn sinks_behind(&self, culprit: &Culprit) -> Vec<TableName> {
+        match culprit {
+            Culprit::Source(name) => self.sinks_of(name),
+            Culprit::Sink(name) => vec![name.with_instance(0)],
+        }
+    }
+
+    /// Adds each group's part to `parts`. It goes by halves, since each of thousands of tables may be a group.
+    fn divide(
+        &self,
+        groups: &[Group],
+        entries: &StateEntries,
+        sources: (Option<&str>, &StateEntries),
+        parts: &mut Vec<(StateEntries, StateEntries)>,
+    ) -> Result<()> {
+        let tables = groups.iter().flat_map(|group| &group.tables).cloned().collect();
+        let (entries, sources) = self.part_of(&tables, true, entries, sources)?;
+        if groups.len() <= 1 {
+            parts.push((entries, sources));
+            return Ok(());
+        }
+        groups
+            .chunks(groups.len().div_ceil(2))
+            .try_for_each(|half| self.divide(half, &entries, (None, &sources), parts))
+    }
+
+    /// The engine's keys and a reader's, for these sink tables or for all others.
+    fn part_of(
+        &self,
+        tables: &BTreeSet<TableName>,
+        is_inside: bool,
+        entries: &StateEntries,
+        (catch_up, sources): (Option<&str>, &StateEntries),
+    ) -> Result<(StateEntries, StateEntries)> {
+        let own = about_sinks(entries, &|sink| tables.contains(sink) == is_inside, &|source| {
+            self.sinks_of(source)
+        })?;
+        let tables = Arc::new(tables.clone());
+        let readers =
+            self.confined(move |sinks| sinks.iter().any(|sink| tables.contains(sink)) == is_inside, None)?;
+        Ok((own, self.own_state(&readers, catch_up, sources)?))
+    }
+}
+
+fn paused_keys(
+    log: &StateLog,
+    pause: &Pause,
+    taken: StateEntries,
+    position: StateEntries,
+) -> Result<StateDelta> {
+    let id = uuid::Uuid::new_v4().simple().to_string();
+    let commit = log.get(PIPELINE).map(|bytes| decode_state::<PipelineRecord>(&bytes)).transpose()?;
+    let late = |(key, value): (String, _)| {
+        (commit.iter().fold(key, |key, record| EarlierCommit::key(&record.commit_id(), key)), value)
+    };
+    let entries = taken
+        .into_iter()
+        .map(late)
+        .chain(position.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
+    let mut delta: StateDelta =
+        entries.map(|(key, value)| (format!("{PAUSED_KEYS}{id}/{key}"), Some(value))).collect();
+    delta.insert(format!("{PAUSED}{id}"), Some(encode_state(pause)?));
+    Ok(delta)
+}

@@ -1,0 +1,221 @@
+//! Gives paused tables a lane, once they're resumed.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+
+use inlet_core::{Error, Result, Selector, StateDelta, StateEntries, TableName, decode_state, encode_state};
+
+use super::records::{CatchUp, Pause, Reader, Records, Resume};
+use super::{CatchUps, in_server};
+use crate::routing::PlanFingerprint;
+use crate::servers::state_of;
+use crate::state::concerns::is_earlier_commit_of_original;
+use crate::state::{
+    CATCH_UPS, KEEP_ROWS, PAUSED, PAUSED_KEYS, PLAN_FINGERPRINTS, RESNAPSHOTS, SOURCE, StateLog, key,
+    replacing, without_pause as key_without_pause,
+};
+use crate::sync::{Reason, Request};
+
+/// Each is a connection to every server. Further tables wait for these to catch up.
+const MAX_CATCH_UPS: usize = 8;
+
+/// Gives the sink tables: none when no paused table matches. A source table stands for its sink tables.
+pub fn request_resume(log: &mut StateLog, pattern: &Selector, how: Resume) -> Result<Vec<TableName>> {
+    let (delta, tables) = ask_to_resume(log, &meant_by(pattern, log)?, false, how)?;
+    if delta.is_empty() { Ok(tables) } else { log.append(delta).map(|()| tables) }
+}
+
+/// Gives the entries that ask it, and every table that's resumed with those that match.
+pub fn ask_to_resume(
+    log: &StateLog,
+    is_meant: &dyn Fn(&TableName) -> bool,
+    only_sinks: bool,
+    how: Resume,
+) -> Result<(StateDelta, Vec<TableName>)> {
+    let (mut delta, mut tables) = (StateDelta::new(), Vec::new());
+    for (id, mut pause) in Records::read(log)?.paused {
+        let mut named: BTreeSet<_> = pause.tables.iter().filter(|table| is_meant(table)).cloned().collect();
+        for source in pause.sources.iter().filter(|source| !only_sinks && is_meant(source)) {
+            match log.get(&format!("{PAUSED_KEYS}{id}/{}", key(PLAN_FINGERPRINTS, source))) {
+                Some(plan_fingerprint) => named.extend(
+                    decode_state::<PlanFingerprint>(&plan_fingerprint)?
+                        .sinks
+                        .into_iter()
+                        .map(|sink| sink.name),
+                ),
+                None if named.is_empty() => named.clone_from(&pause.tables),
+                None => {}
+            }
+        }
+        if !named.is_empty() {
+            pause.ask_to(how, named)?;
+            delta.insert(format!("{PAUSED}{id}"), Some(encode_state(&pause)?));
+            tables.extend(pause.tables);
+        }
+    }
+    Ok((delta, tables))
+}
+
+/// A pattern ignores letter case, but one that spells a table's name mustn't reach its namesake too.
+pub fn meant_by<'a>(pattern: &'a Selector, log: &StateLog) -> Result<impl Fn(&TableName) -> bool + use<'a>> {
+    let spells = |name: &TableName| pattern.matches(name) && Selector::literal(name) == pattern.text();
+    let sources = log
+        .keys()
+        .filter_map(|key| key_without_pause(key).strip_prefix(PLAN_FINGERPRINTS))
+        .map(TableName::from_key)
+        .collect::<Result<Vec<_>>>()?;
+    let is_exact =
+        sources.iter().chain(Records::read(log)?.waiting().flat_map(|pause| &pause.tables)).any(spells);
+    Ok(move |name: &TableName| if is_exact { spells(name) } else { pattern.matches(name) })
+}
+
+/// For a new process: the user may have mended their causes.
+pub fn retry_paused(log: &mut StateLog) -> Result<()> {
+    let mut delta = StateDelta::new();
+    for (id, pause) in Records::read(log)?.paused.into_iter().filter(|(_, pause)| pause.resume.is_none()) {
+        delta.insert(
+            format!("{PAUSED}{id}"),
+            Some(encode_state(&Pause { resume: Some(Resume::CatchUp), ..pause })?),
+        );
+    }
+    if delta.is_empty() { Ok(()) } else { log.append(delta) }
+}
+
+impl CatchUps {
+    /// Tables that were paused at one position, and are resumed in one way, share a lane.
+    pub fn take_up_resumed(&self, log: &mut StateLog) -> Result<()> {
+        let Records { paused, catch_ups: running, .. } = Records::read(log)?;
+        let (mut catch_ups, mut delta) =
+            (Vec::<(String, Pause, Vec<StateEntries>)>::new(), StateDelta::new());
+        'pauses: for (id, pause) in paused.into_iter().filter(|(_, pause)| pause.resume.is_some()) {
+            let position = log.entries_under(&format!("{PAUSED_KEYS}{id}/{SOURCE}"));
+            for (_, shared, positions) in
+                catch_ups.iter_mut().filter(|(_, shared, _)| shared.resume == pause.resume)
+            {
+                if self.all_joined(&[positions[0].clone(), position.clone()])?.is_some() {
+                    delta.append(&mut without_pause(log, &id, &pause)?);
+                    positions.push(position);
+                    shared.tables.extend(pause.tables);
+                    shared.sources.extend(pause.sources);
+                    shared.copied.extend(pause.copied);
+                    shared.overwritten.extend(pause.overwritten);
+                    continue 'pauses;
+                }
+            }
+            if running.len() + catch_ups.len() < MAX_CATCH_UPS {
+                delta.append(&mut without_pause(log, &id, &pause)?);
+                catch_ups.push((id, pause, vec![position]));
+            }
+        }
+        for (id, pause, positions) in catch_ups {
+            let position = self
+                .all_joined(&positions)?
+                .ok_or_else(|| Error::fatal("the resumed tables aren't at one position"))?;
+            pause.tables.iter().for_each(|table| tracing::info!("{table} is resumed"));
+            delta.append(&mut self.catch_up_replaced(log, Some(&id), position));
+            delta.insert(format!("{CATCH_UPS}{id}"), Some(encode_state(&CatchUp::Resumed(Box::new(pause)))?));
+        }
+        if !delta.is_empty() {
+            log.append(delta)?;
+        }
+        Records::read(log)?
+            .catch_ups
+            .into_iter()
+            .try_for_each(|(id, catch_up)| self.bridge_gap(log, &id, catch_up))
+    }
+
+    /// `None` unless they stand at one position. It goes by halves, since there may be thousands.
+    fn all_joined(&self, positions: &[StateEntries]) -> Result<Option<StateEntries>> {
+        if positions.len() == 1 || positions.iter().all(StateEntries::is_empty) {
+            return Ok(positions.first().cloned());
+        }
+        let (ours, theirs) = positions.split_at(positions.len() / 2);
+        let Some((ours, theirs)) = self.all_joined(ours)?.zip(self.all_joined(theirs)?) else {
+            return Ok(None);
+        };
+        self.joined((None, &ours), (None, &theirs))
+    }
+
+    /// Passes over a lane's binlog and asks for a resnapshot, if the user wants that or the binlog is gone.
+    fn bridge_gap(&self, log: &mut StateLog, id: &str, mut catch_up: CatchUp) -> Result<()> {
+        let (all, records) = (log.entries_under(SOURCE), Records::read(log)?);
+        let (wish, mut tables, copied, overwritten) = match &mut catch_up {
+            // It's asked for once.
+            CatchUp::Resumed(pause) => (
+                pause.resume.replace(Resume::CatchUp),
+                pause.tables.clone(),
+                take(&mut pause.copied),
+                take(&mut pause.overwritten),
+            ),
+            CatchUp::Inherited(_) => Default::default(),
+        };
+        let (is_wanted, mut has_gap, mut skipping) = (wish >= Some(Resume::Copy), false, StateEntries::new());
+        for server_reader in self.server_readers(&records, Reader::CatchUp(id.to_owned()))? {
+            let mut state = state_of(Some(id), server_reader.server, &all);
+            has_gap |= !is_wanted && server_reader.source.has_gap(&state)?;
+            for table in server_reader.source.saved_tables(&state)? {
+                let plan_fingerprint =
+                    log.get(&key(PLAN_FINGERPRINTS, &table.name.with_instance(server_reader.server)));
+                let plan_fingerprint =
+                    plan_fingerprint.map(|bytes| decode_state::<PlanFingerprint>(&bytes)).transpose()?;
+                tables.extend(
+                    plan_fingerprint
+                        .into_iter()
+                        .flat_map(|plan_fingerprint| plan_fingerprint.sinks)
+                        .map(|sink| sink.name),
+                );
+            }
+            server_reader.source.skip_backlog(&mut state);
+            skipping.extend(in_server(server_reader.server, state));
+        }
+        if !has_gap && !is_wanted {
+            return Ok(());
+        }
+        if let Some(first) = tables.first().filter(|_| has_gap) {
+            tracing::warn!(
+                "the binlog that {first} needs is gone, so it's copied again (fix: resume tables sooner, or keep the binlog longer)"
+            );
+        }
+        let mut delta = self.catch_up_replaced(log, Some(id), skipping);
+        delta.insert(format!("{CATCH_UPS}{id}"), Some(encode_state(&catch_up)?));
+        tables.retain(|table| !copied.contains(table) && !overwritten.contains(table));
+        let why = if has_gap {
+            "the binlog that it needs is gone"
+        } else {
+            "it was paused with a table that's copied again"
+        };
+        for (tables, reason) in [
+            (tables, Reason::missed_changes(why)),
+            // The binlog that's passed over has deletes, which a soft delete should still see.
+            (copied, Reason { deletes: true, ..Reason::requested(false) }),
+            (overwritten, Reason::requested(true)),
+        ] {
+            if !tables.is_empty() {
+                delta.extend([Request::new(tables, reason).entry()?]);
+            }
+        }
+        log.append(delta)
+    }
+}
+
+/// What gives the engine's keys of a pause back to the state.
+fn without_pause(log: &StateLog, id: &str, pause: &Pause) -> Result<StateDelta> {
+    let (prefix, is_copied) = (format!("{PAUSED_KEYS}{id}/"), pause.resume >= Some(Resume::Copy));
+    let paused_keys = log.entries_under(&prefix);
+    let mut delta = replacing(&prefix, &paused_keys, StateEntries::new());
+    delta.insert(format!("{PAUSED}{id}"), None);
+    for (key, value) in paused_keys.into_iter().filter(|(key, _)| !key.starts_with(SOURCE)) {
+        if key.starts_with(RESNAPSHOTS) {
+            // The other tables' part of it may still wait under its id.
+            let Request { tables, reason, .. } = decode_state(&value)?;
+            delta.extend([Request::new(tables, reason).entry()?]);
+        } else if !(is_copied && is_earlier_commit_of_original(&key)) {
+            // That commit may be what keeps failing, and the resnapshot has its rows.
+            delta.insert(key, Some(value));
+        }
+    }
+    if pause.resume == Some(Resume::KeepRows) {
+        delta.extend(pause.tables.iter().map(|table| (key(KEEP_ROWS, table), Some(Vec::new()))));
+    }
+    Ok(delta)
+}

@@ -1,0 +1,229 @@
+//! Compaction, tags and expiry, in the background. They derive from committed files alone, so they're
+//! in no checkpoint, and can be dropped at any moment.
+
+mod compact;
+mod drain;
+pub mod expire;
+mod in_use;
+mod lookup;
+mod maintain;
+pub mod orphans;
+pub mod partitions;
+mod pick;
+mod rewrite;
+mod small_files;
+pub mod tags;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use inlet_core::{Context, Result, TableName, Task, Within, now_millis};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::commit::Author;
+use crate::layout::Layout;
+use crate::partition::filter::PartitionFilter;
+use crate::table::OpenTable;
+
+pub use compact::{Goal, made_visible};
+pub use in_use::{remaining_entries, remaining_manifests};
+pub use lookup::KeyCache;
+pub use maintain::{Timers, maintain};
+pub use pick::count_runs;
+
+/// They mostly wait for the disk, or for room to merge. Each may have 40 files open, and a process usually 1,024.
+const THREADS: usize = 16;
+/// A bucket's small files take no descriptors.
+const HIGH_LATENCY_THREADS: usize = 64;
+
+pub fn start_threads(has_high_latency: bool) -> Result<ThreadPool> {
+    let threads = if has_high_latency { HIGH_LATENCY_THREADS } else { THREADS };
+    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "upkeep".into());
+    builder.build().context(|| "can't start threads")
+}
+
+/// A writer's upkeep: at most one task for each table.
+pub struct Maintenance {
+    pool: ThreadPool,
+    author: Option<Author>,
+    cancelled: Arc<AtomicBool>,
+    jobs: HashMap<TableName, Job>,
+    /// When an idle table's tags or partitions next need a look.
+    alarms: HashMap<TableName, i64>,
+    maintained: Vec<TableName>,
+    /// All their files are about to be replaced, so their failures don't count.
+    pub awaiting_overwrite: HashSet<TableName>,
+}
+
+struct Job {
+    table: Arc<OpenTable>,
+    running: Option<Task<Option<i64>>>,
+    /// Whether another task must follow.
+    is_owed: bool,
+    /// That task's. Without one, it does only what goes by the clock.
+    goal: Option<Goal>,
+    /// How many more checkpoints its changes may wait for a full compaction.
+    full_in: Option<u32>,
+    /// The checkpoint isn't done until it is.
+    is_urgent: bool,
+    /// Nor is it while a bucket has more sorted runs than this.
+    stop_trigger: usize,
+}
+
+impl Maintenance {
+    pub fn new(has_high_latency: bool) -> Result<Self> {
+        Ok(Self {
+            pool: start_threads(has_high_latency)?,
+            author: None,
+            cancelled: Arc::default(),
+            jobs: HashMap::new(),
+            alarms: HashMap::new(),
+            maintained: Vec::new(),
+            awaiting_overwrite: HashSet::new(),
+        })
+    }
+
+    pub fn commit_as(&mut self, author: Author) {
+        self.author = Some(author);
+    }
+
+    /// After a commit to the table.
+    pub fn owe(&mut self, name: &TableName, table: &Arc<OpenTable>, layout: &Layout) {
+        let options = &layout.options;
+        if options.write_only {
+            return self.maintained.push(name.clone());
+        }
+        let job = self.job(name, table);
+        (job.is_owed, job.goal) = (true, job.goal.or(Some(Goal::Usual)));
+        job.full_in = job.full_in.or(options.full_compaction_interval());
+        job.stop_trigger = if layout.has_key() { options.compaction.stop_trigger } else { usize::MAX };
+        job.is_urgent = options.full_compaction_interval() == Some(1)
+            || layout.has_key() && options.needs_lookups() && options.compaction.waits_for_lookups;
+    }
+
+    /// For a table that may get no commit.
+    pub fn watch_clock(&mut self, name: &TableName, layout: &Layout) {
+        let options = &layout.options;
+        if !options.write_only && (options.automatic_tags.is_some() || options.partitions.is_some()) {
+            self.alarms.insert(name.clone(), 0);
+        }
+    }
+
+    /// Each must then be woken.
+    pub fn take_ringing(&mut self) -> Vec<TableName> {
+        let now = now_millis();
+        self.alarms.extract_if(|_, due| *due <= now).map(|(name, _)| name).collect()
+    }
+
+    pub fn wake(&mut self, name: &TableName, table: &Arc<OpenTable>) {
+        self.job(name, table).is_owed = true;
+    }
+
+    fn job(&mut self, name: &TableName, table: &Arc<OpenTable>) -> &mut Job {
+        let new = || Job {
+            table: table.clone(),
+            running: None,
+            is_owed: false,
+            goal: None,
+            full_in: None,
+            is_urgent: false,
+            stop_trigger: usize::MAX,
+        };
+        self.jobs.entry(name.clone()).or_insert_with(new)
+    }
+
+    /// Waits for the table's running work, and starts no more.
+    pub fn forget(&mut self, name: &TableName) -> Result<()> {
+        self.alarms.remove(name);
+        self.jobs
+            .remove(name)
+            .and_then(|job| job.running)
+            .map_or(Ok(()), |task| outcome_of(task, name, &self.awaiting_overwrite).map(drop))
+    }
+
+    pub fn is_busy_with(&self, name: &TableName) -> bool {
+        self.jobs.contains_key(name)
+    }
+
+    /// The tables that it's busy with.
+    pub fn count(&self) -> usize {
+        self.jobs.len()
+    }
+
+    pub fn take_maintained(&mut self) -> Vec<TableName> {
+        std::mem::take(&mut self.maintained)
+    }
+
+    /// Once for each checkpoint: collects what's finished and starts what's owed. It waits for a table whose rows
+    /// can't be read yet, or that has too many sorted runs, and so holds the writer back.
+    pub fn tend(&mut self) -> Result<()> {
+        self.count_down(1);
+        self.turn(|_| false)?;
+        while self.author.is_some() && self.jobs.values().any(|job| job.is_urgent) {
+            self.turn(|job| job.is_urgent)?;
+        }
+        self.turn(|job| job.table.most_sorted_runs() > job.stop_trigger)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.count_down(u32::MAX);
+        while !self.jobs.is_empty() && self.author.is_some() {
+            self.turn(|_| true)?;
+        }
+        Ok(())
+    }
+
+    /// Waits only until the unfinished files are removed.
+    pub fn cancel(&mut self) -> Result<()> {
+        self.cancelled.store(true, Ordering::Relaxed);
+        let mut running = self.jobs.drain().filter_map(|(name, job)| Some((name, job.running?)));
+        running.try_for_each(|(name, task)| outcome_of(task, &name, &self.awaiting_overwrite).map(drop))
+    }
+
+    fn count_down(&mut self, checkpoints: u32) {
+        for job in self.jobs.values_mut() {
+            job.full_in = job.full_in.map(|left| left.saturating_sub(checkpoints));
+            if job.full_in.take_if(|left| *left == 0).is_some() {
+                (job.is_owed, job.goal) = (true, Some(Goal::Full));
+            }
+        }
+    }
+
+    fn turn(&mut self, must_wait: impl Fn(&Job) -> bool) -> Result<()> {
+        for (name, job) in &mut self.jobs {
+            let must_wait = must_wait(job);
+            if let Some(task) = job.running.take_if(|task| must_wait || task.is_done()) {
+                let due = outcome_of(task, name, &self.awaiting_overwrite)?;
+                self.alarms.extend(due.map(|due| (name.clone(), due)));
+                job.is_urgent &= job.is_owed;
+            }
+            if let (None, Some(author)) = (&job.running, self.author.clone())
+                && std::mem::take(&mut job.is_owed)
+            {
+                let goal = job.goal.take();
+                let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
+                let work = move || {
+                    maintain(&table, &author, goal, &PartitionFilter::all(), &cancelled)
+                        .inspect(|_| table.rest())
+                };
+                job.running = Some(Task::spawn_on(&self.pool, work));
+            }
+        }
+        let finished =
+            self.jobs.extract_if(|_, job| !job.is_owed && job.running.is_none() && job.full_in.is_none());
+        self.maintained.extend(finished.map(|(name, _)| name));
+        Ok(())
+    }
+}
+
+fn outcome_of(
+    task: Task<Option<i64>>,
+    name: &TableName,
+    awaiting_overwrite: &HashSet<TableName>,
+) -> Result<Option<i64>> {
+    match task.wait() {
+        Err(_) if awaiting_overwrite.contains(name) => Ok(None),
+        outcome => outcome.within(|| "compaction and expiry").within_sink_table(name),
+    }
+}
