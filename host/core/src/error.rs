@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
+use serde::{Deserialize, Serialize};
+
 use crate::fix::with_table;
 use crate::{Place, Placeholder, TableName};
 
@@ -26,6 +28,22 @@ pub enum ErrorKind {
     Fatal,
 }
 
+/// Tells apart the errors that some caller acts on, so that none has to read a message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ErrorCode {
+    /// A command's pattern matches none of the pipeline's tables.
+    NoMatch,
+    /// The source has no such table.
+    NoSuchTable,
+    /// The source has no such database.
+    NoSuchDatabase,
+    /// A later release has written the state.
+    NewerFormat,
+    /// Another reader has failed first, and its error says why.
+    OtherReaderFailed,
+}
+
 /// The one table that an error concerns, so that the others may go on without it.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Culprit {
@@ -47,6 +65,7 @@ pub struct Error(Box<Details>);
 #[derive(Debug, Clone)]
 struct Details {
     kind: ErrorKind,
+    code: Option<ErrorCode>,
     message: String,
     fix: Option<String>,
     place: Option<Place>,
@@ -79,6 +98,7 @@ impl Error {
         let message = message.to_string();
         Self(Box::new(Details {
             kind: ErrorKind::Fatal,
+            code: None,
             message,
             fix: None,
             place: None,
@@ -106,6 +126,12 @@ impl Error {
     #[must_use]
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.0.kind = kind;
+        self
+    }
+
+    #[must_use]
+    pub fn with_code(mut self, code: ErrorCode) -> Self {
+        self.0.code = Some(code);
         self
     }
 
@@ -202,6 +228,10 @@ impl Error {
 
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
+    }
+
+    pub fn code(&self) -> Option<ErrorCode> {
+        self.0.code
     }
 
     pub fn message(&self) -> &str {

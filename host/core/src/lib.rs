@@ -41,7 +41,7 @@ pub use catch_up::{CatchUpSource, Shard, TableFilter};
 pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use destination::{Destination, Guarantee, TableChange};
-pub use error::{Context, Culprit, Error, ErrorKind, Result, Within};
+pub use error::{Context, Culprit, Error, ErrorCode, ErrorKind, Result, Within};
 pub use fix::{COPY_AGAIN, LIST_TABLES, OVERWRITE, Placeholder, RESUME, SHARED_KEYS, SHOW_TABLE, quoted};
 pub use lake::{Lake, Obstacle, StoredTable};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};

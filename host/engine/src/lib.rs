@@ -47,5 +47,5 @@ pub use servers::{Servers, states_by_server};
 pub use state::StateLog;
 pub use state::shards;
 pub use supervisor::Supervisor;
-pub use sync::{NO_MATCH, Resnapshot, request_resnapshot};
+pub use sync::{Resnapshot, request_resnapshot};
 pub use verify::{Caveat, Comparison, Fault, Finding, Judgement, StateWatcher, Verification, Verify};

@@ -1,7 +1,7 @@
 //! `inlet resnapshot`.
 
-use inlet_core::{Result, Selector, visible};
-use inlet_engine::{NO_MATCH, Reach, Resnapshot, request_resnapshot};
+use inlet_core::{ErrorCode, Result, Selector, visible};
+use inlet_engine::{Reach, Resnapshot, request_resnapshot};
 use serde_json::json;
 
 use super::print;
@@ -33,7 +33,7 @@ pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
     }
     // Most shards have none of the tables.
     let is_elsewhere =
-        |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.message().starts_with(NO_MATCH));
+        |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::NoMatch));
     if !outcomes.iter().all(is_elsewhere) {
         outcomes.retain(|outcome| !is_elsewhere(outcome));
     }

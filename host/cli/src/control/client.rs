@@ -172,5 +172,6 @@ fn body_of(response: Result<Response<Body>, ureq::Error>, address: &str, advice:
     let answer: Value = serde_json::from_slice(&bytes).unwrap_or_default();
     let message = answer["error"].as_str().map_or(format!("{address} answered {status}"), visible);
     let error = if status == 400 { Error::definition(message) } else { Error::fatal(message) };
+    let error = serde_json::from_value(answer["code"].clone()).into_iter().fold(error, Error::with_code);
     Err(error.with_fix(answer["fix"].as_str().map_or("check --addr".to_owned(), visible)))
 }

@@ -171,7 +171,7 @@ async fn blocking<T: Send + 'static>(
 }
 
 fn refusal(status: StatusCode, error: &Error) -> Response {
-    reply(status, &json!({ "error": error.message(), "fix": error.pasteable_fix() }))
+    reply(status, &json!({ "error": error.message(), "fix": error.pasteable_fix(), "code": error.code() }))
 }
 
 fn reply(status: StatusCode, body: &Value) -> Response {

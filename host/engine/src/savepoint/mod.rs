@@ -7,7 +7,7 @@ mod merge;
 mod restore;
 
 use inlet_core::{
-    Error, Result, Shard, StateEntries, TableName, Within, decode_state, encode_state, now_millis,
+    Error, ErrorCode, Result, Shard, StateEntries, TableName, Within, decode_state, encode_state, now_millis,
 };
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
@@ -121,9 +121,9 @@ impl Savepoint {
                     .filter(|part| part.label.shard == *shard)
                     .ok_or_else(|| record::damaged("is another shard's"))
             };
-            let explain = |error: Error| match error.message().contains("has format") {
-                true => error,
-                false => error.with_fix("use a whole copy of this savepoint, or another"),
+            let explain = |error: Error| match error.code() {
+                Some(ErrorCode::NewerFormat) => error,
+                _ => error.with_fix("use a whole copy of this savepoint, or another"),
             };
             Self::decode(&folder.read(name)?).and_then(own).map_err(explain).within(|| folder.describe(name))
         };

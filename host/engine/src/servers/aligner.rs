@@ -8,17 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{
-    Collector, EncodedBatch, Error, Next, Result, SchemaChange, StateDelta, TableFilter, TableName,
+    Collector, EncodedBatch, Error, ErrorCode, Next, Result, SchemaChange, StateDelta, TableFilter, TableName,
 };
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::numbered;
-
-const SPOILT: &str = "another server's source has failed";
-
-pub fn is_consequence(error: &Error) -> bool {
-    error.message().ends_with(SPOILT)
-}
 
 pub struct BarrierAligner {
     shared: Mutex<Shared>,
@@ -88,7 +82,11 @@ impl BarrierAligner {
         self.changed.wait_while(&mut shared, |shared| {
             !shared.is_spoilt && shared.holder.is_some() && shared.holder != server
         });
-        if shared.is_spoilt { Err(Error::fatal(SPOILT)) } else { Ok(shared) }
+        if shared.is_spoilt {
+            Err(Error::fatal("another server's source has failed").with_code(ErrorCode::OtherReaderFailed))
+        } else {
+            Ok(shared)
+        }
     }
 
     pub fn expect_barriers(&self) -> Result<()> {

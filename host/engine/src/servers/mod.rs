@@ -9,8 +9,8 @@ use std::time::Duration;
 use aligner::{BarrierAligner, Place};
 use crossbeam_channel::{after, never, select, unbounded};
 use inlet_core::{
-    CatchUpSource, Context, Control, Error, MemoryBudget, Obstacle, Report, Result, SchemaChange, Shard,
-    Source, SourceContext, Start, StateEntries, Table, TableFilter, TableName, WideColumns,
+    CatchUpSource, Context, Control, Error, ErrorCode, MemoryBudget, Obstacle, Report, Result, SchemaChange,
+    Shard, Source, SourceContext, Start, StateEntries, Table, TableFilter, TableName, WideColumns,
 };
 
 use crate::state::{SOURCE, StateLog};
@@ -266,7 +266,8 @@ impl Source for Servers {
         );
         errors.extend(aligner.last_barrier().err());
         // One source's failure makes the others fail for want of the desk, and any of them may be first here.
-        let first = errors.iter().position(|error| !aligner::is_consequence(error)).unwrap_or(0);
+        let first =
+            errors.iter().position(|error| error.code() != Some(ErrorCode::OtherReaderFailed)).unwrap_or(0);
         errors.into_iter().nth(first).map_or(Ok(()), Err)
     }
 }

@@ -6,7 +6,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, ErrorCode, Result};
 
 const MAGIC: &[u8; 4] = b"INLT";
 /// Covers the values too: raise it, and migrate, when a source or a sink changes what it stores.
@@ -67,6 +67,7 @@ impl<R: BufRead> Record<R> {
             return Err(Error::fatal(format!(
                 "the state has format {version}, and this release reads up to {VERSION}"
             ))
+            .with_code(ErrorCode::NewerFormat)
             .with_fix("run the newer release of Inlet that wrote it"));
         }
         (record.version, record.expected_checksum) = (version, record.take_u32()?);

@@ -7,7 +7,7 @@ mod state;
 use std::collections::{BTreeMap, BTreeSet};
 
 use inlet_core::{Result, StateDelta, TableName, decode_state, encode_state};
-pub use request::{NO_MATCH, Request, Resnapshot, needs_overwrite, request_resnapshot, why_rows_count};
+pub use request::{Request, Resnapshot, needs_overwrite, request_resnapshot, why_rows_count};
 pub use schedule::Schedule;
 pub use state::{Due, Event, Initiator, Reason, Running, TableSync, Urgency};
 

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{Error, OVERWRITE, Result, Selector, TableName, decode_state, encode_state, quoted};
+use inlet_core::{
+    Error, ErrorCode, OVERWRITE, Result, Selector, TableName, decode_state, encode_state, quoted,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, Syncs};
@@ -12,8 +14,6 @@ use crate::evolution::TableRecord;
 use crate::owner::PipelineRecord;
 use crate::routing::PlanFingerprint;
 use crate::state::{PIPELINE, PLAN_FINGERPRINTS, RESNAPSHOTS, Scope, StateLog, TABLES};
-
-pub const NO_MATCH: &str = "no table that this pipeline has written matches";
 
 /// What a user asks for.
 #[derive(Clone)]
@@ -93,8 +93,12 @@ pub fn request_resnapshot(
     let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(*overwrites)));
     entries.extend(request.as_ref().map(Request::entry).transpose()?);
     if entries.is_empty() {
-        return Err(Error::definition(format!("{NO_MATCH} `{}`", pattern.text()))
-            .with_fix("name a source table or a sink table, as DATABASE.TABLE"));
+        return Err(Error::definition(format!(
+            "no table that this pipeline has written matches `{}`",
+            pattern.text()
+        ))
+        .with_code(ErrorCode::NoMatch)
+        .with_fix("name a source table or a sink table, as DATABASE.TABLE"));
     }
     log.append(entries).map(|()| Granted { request, resumed })
 }

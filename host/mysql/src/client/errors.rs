@@ -1,6 +1,6 @@
 //! The server's errors, each with what to do about it.
 
-use inlet_core::{Error, Result};
+use inlet_core::{Error, ErrorCode, Result};
 
 use crate::COPY_ALL_AGAIN;
 use crate::cursor::Cursor;
@@ -55,6 +55,8 @@ fn server_error(mut packet: Cursor<'_>) -> Error {
         1040 | 1053 | 1203 | 1205 | 1213 | 1317 | 1412 | 1152 | 1158..=1161 | 1927 | 4031 => {
             return Error::transient(message).with_fix("run again when the server is well");
         }
+        1049 => return Error::fatal(message).with_code(ErrorCode::NoSuchDatabase),
+        1146 => return Error::fatal(message).with_code(ErrorCode::NoSuchTable),
         _ => return Error::fatal(message),
     };
     Error::fatal(message).with_fix(fix)

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{ErrorKind, Result, TableName};
+use inlet_core::{ErrorCode, ErrorKind, Result, TableName};
 
 use super::{ForeignKeys, Node};
 use crate::binlog::position::Mark;
 use crate::client::{Connection, Link, quote_table};
 use crate::ddl::{CreateBody, Session, Statement, parse_statement};
-use crate::schema::access::NO_SUCH_TABLE;
+
 use crate::schema::catalog::tables_with_actions;
 use crate::server::{Head, logs_cascades};
 use crate::tables::lower_case;
@@ -100,7 +100,7 @@ fn describe(connection: &mut Connection, name: &TableName) -> Result<Option<Node
     let hidden = Node { name: name.clone(), is_hidden: true, ..Node::default() };
     let row = match connection.query_row(&format!("SHOW CREATE TABLE {}", quote_table(name))) {
         Err(error) if error.kind() == ErrorKind::Transient => return Err(error),
-        Err(error) if [NO_SUCH_TABLE, NO_SUCH_DATABASE].iter().any(|code| error.message().contains(code)) => {
+        Err(error) if matches!(error.code(), Some(ErrorCode::NoSuchTable | ErrorCode::NoSuchDatabase)) => {
             return Ok(None);
         }
         Err(_) => return Ok(Some(hidden)),
@@ -121,5 +121,3 @@ fn describe(connection: &mut Connection, name: &TableName) -> Result<Option<Node
         _ => hidden,
     }))
 }
-
-const NO_SUCH_DATABASE: &str = "(MySQL error 1049)";

@@ -2,11 +2,9 @@
 
 use std::collections::HashMap;
 
-use inlet_core::{ErrorKind, Result, TableName};
+use inlet_core::{ErrorCode, ErrorKind, Result, TableName};
 
 use crate::client::{Connection, quote_table};
-
-pub const NO_SUCH_TABLE: &str = "(MySQL error 1146)";
 
 /// For each database that was asked about, whether a grant covers all of its tables.
 #[derive(Default)]
@@ -38,7 +36,7 @@ pub fn await_ddl(connection: &mut Connection, name: &TableName) -> Result<()> {
 fn is_all_readable(connection: &mut Connection, database: &str) -> Result<bool> {
     match select_nothing(connection, &TableName::new(database, format!("inlet_{:x}", fastrand::u64(..)))) {
         Err(error) if error.kind() == ErrorKind::Transient => Err(error),
-        outcome => Ok(outcome.is_err_and(|error| error.to_string().contains(NO_SUCH_TABLE))),
+        outcome => Ok(outcome.is_err_and(|error| error.code() == Some(ErrorCode::NoSuchTable))),
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 
-use inlet_core::{Error, Result, Selector, TableName};
-use inlet_engine::{Judgement, NO_MATCH, Resnapshot, StateLog, Verification, request_resnapshot};
+use inlet_core::{Error, ErrorCode, Result, Selector, TableName};
+use inlet_engine::{Judgement, Resnapshot, StateLog, Verification, request_resnapshot};
 use serde_json::json;
 
 use super::{Args, Part, assemble, compare};
@@ -82,7 +82,7 @@ fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) 
     for address in addresses.iter().filter(|_| !wrong.is_empty()) {
         match call(address, "POST", "/resnapshot", body.as_bytes(), "tables") {
             // It's another shard.
-            Err(error) if error.message().starts_with(NO_MATCH) => {}
+            Err(error) if error.code() == Some(ErrorCode::NoMatch) => {}
             answer => takers.push(answer.map(|_| address)?),
         }
     }
