@@ -4,7 +4,7 @@ use inlet_core::fix::with_table;
 use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, Progress, RESUME, TableName, quoted};
 use inlet_store::Store;
 
-use crate::catch_ups::records::Pause;
+use crate::state::pauses::Pause;
 use crate::state::shards::shard_in;
 
 const RESUME_KEEPING_ROWS: &str = "`inlet resume DB.TABLE --keep-rows --state DIR`";

@@ -10,9 +10,8 @@ use inlet_core::{
 };
 
 use crate::check::lint;
-use crate::evolution::{DdlCommand, ExistingTable, ResnapshotPlan};
 use crate::plugins::{SwapRequest, Swapped};
-use crate::routing::{Job, Routed, Router, TableRoute, run_jobs};
+use crate::routing::{DdlCommand, ExistingTable, Job, ResnapshotPlan, Routed, Router, TableRoute, run_jobs};
 use crate::state::SOURCE;
 use crate::sync::Request;
 

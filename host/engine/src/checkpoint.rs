@@ -6,9 +6,9 @@ use inlet_core::{
     CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, TableName, encode_state,
 };
 
-use crate::evolution::SinkTables;
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};
+use crate::sink_tables::SinkTables;
 use crate::state::{
     EARLIER_COMMITS, EarlierCommit, MAINTENANCE, PENDING, PIPELINE, RECEIPTS, Scope, StateLog,
 };

@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_core::{Control, Error, ErrorKind, Progress, Result, Selector, Shard, TableName};
 
-use crate::catch_ups::records::Resume;
+use crate::advice::Reach;
 use crate::catch_ups::request_resume;
+use crate::plugins::RunControl;
+use crate::resnapshot::{Resnapshot, request_resnapshot};
 use crate::savepoint::Savepoint;
 use crate::state::StateLog;
+use crate::state::pauses::Resume;
 use crate::sync::Request;
-use crate::{Reach, Resnapshot, request_resnapshot};
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -33,6 +35,16 @@ impl Default for StopHandle {
     fn default() -> Self {
         let (control, requests) = unbounded();
         Self { control, requests, stopped: Arc::default(), restarts: Arc::default(), calls: unbounded() }
+    }
+}
+
+impl RunControl for StopHandle {
+    fn is_stopped(&self) -> bool {
+        Self::is_stopped(self)
+    }
+
+    fn request_checkpoint(&self) {
+        self.request(Control::Checkpoint);
     }
 }
 

@@ -5,22 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{
-    ChangeBatch, Error, PendingWork, Report, Result, Sink, StateDelta, Table, TableName, TableRules, Within,
+    ChangeBatch, Error, PendingWork, Report, Result, StateDelta, Table, TableName, TableRules, Within,
 };
 
 use crate::definition::Settings;
-use crate::evolution::{DdlCommand, Policy, ResnapshotPlan, SinkTables};
+use crate::routing::{DdlCommand, ResnapshotPlan};
+use crate::sink_tables::{Output, SinkTables};
 use crate::state::StateLog;
 use crate::sync::Request;
-
-/// One entry of `sink`.
-pub struct Output {
-    /// What the state knows it by.
-    pub id: String,
-    pub sink: Box<dyn Sink>,
-    pub rules: Arc<dyn TableRules>,
-    pub policy: Policy,
-}
 
 pub struct Outputs(pub Vec<SinkTables>);
 

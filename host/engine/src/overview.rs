@@ -7,14 +7,15 @@ use inlet_core::{
     Attention, COPY_AGAIN, Outline, Progress, Result, Shard, StateEntries, Trouble, decode_state,
 };
 
-use crate::Reach;
-use crate::catch_ups::records::{CatchUp, Records};
+use crate::advice::Reach;
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::saved_versions;
 use crate::routing::Rules;
 use crate::servers::states_by_server;
-use crate::state::{PIPELINE, PLAN_FINGERPRINTS, Scope, StateLog, TABLES, is_unfinished_commit};
-use crate::sync::{Syncs, TableSync, why_rows_count};
+use crate::sink_tables::why_rows_count;
+use crate::state::pauses::{CatchUp, Records};
+use crate::state::{PIPELINE, PLAN_FINGERPRINTS, Scope, StateLog, Syncs, TABLES, is_unfinished_commit};
+use crate::sync::TableSync;
 
 #[derive(Default)]
 pub struct Overview {

@@ -10,19 +10,21 @@ use inlet_core::{
 };
 use inlet_store::Store;
 
+use crate::advice::Reach;
 use crate::bus::Bus;
 use crate::catch_ups::{CatchUps, Stage, retry_paused};
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
-use crate::outputs::{Output, Outputs};
+use crate::outputs::Outputs;
+use crate::overview;
 use crate::owner::Owner;
 use crate::plugins::SwapRequest;
 use crate::routing::{Router, Rules};
 use crate::savepoint::Restore;
 use crate::sink_side::{Pace, SinkSide};
+use crate::sink_tables::Output;
 use crate::state::{BATCH, RESNAPSHOTS, SOURCE, StateLog, shards};
 use crate::sync::Request;
-use crate::{Reach, overview};
 
 /// Lanes that have caught up in this time will soon do so again, so the main reader may wait for them.
 const SHORT_CATCH_UP: Duration = Duration::from_secs(10);

@@ -11,15 +11,15 @@ use inlet_core::{
     StateDelta, TableName, now_millis,
 };
 
+use crate::advice::Reach;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
-use crate::evolution::{DdlCommand, ResnapshotPlan};
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
-use crate::routing::Routed;
+use crate::routing::{DdlCommand, ResnapshotPlan, Routed};
 use crate::state::{RESNAPSHOTS, SYNC};
 use crate::sync::Request;
-use crate::{Reach, allocator, overview};
+use crate::{allocator, overview};
 
 #[derive(Clone, Copy)]
 pub enum Pace {

@@ -8,11 +8,11 @@ use std::time::Duration;
 use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, TableName, WideColumns};
 
 use crate::advice::Reach;
-use crate::catch_ups::records::Records;
 use crate::definition::Files;
 use crate::handle::StopHandle;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
 use crate::state::StateLog;
+use crate::state::pauses::Records;
 
 /// A rewind that comes more often than this, with no checkpoint between, won't pass.
 const MAX_REWINDS: u32 = 2;

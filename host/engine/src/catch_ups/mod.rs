@@ -3,21 +3,20 @@
 //! A lane first runs beside the main reader, up to the log's end as it was. Once that takes little time, all readers
 //! end at one place, their states are joined, and the run starts again with one reader.
 
+pub(crate) mod concerns;
 mod pause;
-pub mod records;
 mod resume;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::routing::{Routing, Rules};
+use crate::servers::{ServerReader, Servers, catch_up_prefix, prefix_of, state_of};
+use crate::state::pauses::{CatchUp, Reader, Records};
+use crate::state::{CATCH_UPS, KEEP_ROWS, PAUSED_KEYS, PLAN_FINGERPRINTS, SOURCE, StateLog, key, replacing};
 use inlet_core::{
     CatchUpSource, Error, Result, Shard, Source, StateDelta, StateEntries, TableFilter, TableName,
 };
-use records::{CatchUp, Reader, Records};
-
-use crate::routing::{Routing, Rules};
-use crate::servers::{ServerReader, Servers, catch_up_prefix, prefix_of, state_of};
-use crate::state::{CATCH_UPS, KEEP_ROWS, PAUSED_KEYS, PLAN_FINGERPRINTS, SOURCE, StateLog, key, replacing};
 
 pub use resume::{ask_to_resume, meant_by, request_resume, retry_paused};
 
@@ -153,7 +152,7 @@ impl CatchUps {
             let mut delta = self.catch_up_replaced(log, None, joined);
             delta.append(&mut self.catch_up_replaced(log, Some(&id), StateEntries::new()));
             delta.insert(format!("{CATCH_UPS}{id}"), None);
-            if let records::CatchUp::Resumed(pause) = &catch_up {
+            if let CatchUp::Resumed(pause) = &catch_up {
                 // A choice that the backlog didn't need mustn't answer a later question.
                 let kept = log.entries_under(KEEP_ROWS);
                 delta.extend(
@@ -167,10 +166,10 @@ impl CatchUps {
 
             log.append(delta)?;
             match catch_up {
-                records::CatchUp::Resumed(pause) => {
+                CatchUp::Resumed(pause) => {
                     pause.tables.iter().for_each(|table| tracing::info!("{table} has caught up"))
                 }
-                records::CatchUp::Inherited(shard) => {
+                CatchUp::Inherited(shard) => {
                     tracing::info!("the tables from shard {shard} and the others are at one position")
                 }
             }

@@ -8,14 +8,14 @@ use inlet_core::{
 };
 
 use super::CatchUps;
-use super::records::{CatchUp, Pause, Reader, Records};
+use super::concerns::{Families, about_sinks, is_about_tables};
 use crate::advice::Reach;
 use crate::owner::PipelineRecord;
-use crate::state::concerns::{Families, about_sinks, is_about_tables};
+use crate::sink_tables::why_rows_count;
+use crate::state::pauses::{CatchUp, Pause, Reader, Records};
 use crate::state::{
     CATCH_UPS, EarlierCommit, PAUSED, PAUSED_KEYS, PIPELINE, PLAN_FINGERPRINTS, SOURCE, StateLog, replacing,
 };
-use crate::sync::why_rows_count;
 
 /// Sink tables that share their sources, and the error that pauses them.
 struct Group {

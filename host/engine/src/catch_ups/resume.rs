@@ -5,11 +5,11 @@ use std::mem::take;
 
 use inlet_core::{Error, Result, Selector, StateDelta, StateEntries, TableName, decode_state, encode_state};
 
-use super::records::{CatchUp, Pause, Reader, Records, Resume};
+use super::concerns::is_earlier_commit_of_original;
 use super::{CatchUps, in_server};
 use crate::routing::PlanFingerprint;
 use crate::servers::state_of;
-use crate::state::concerns::is_earlier_commit_of_original;
+use crate::state::pauses::{CatchUp, Pause, Reader, Records, Resume};
 use crate::state::{
     CATCH_UPS, KEEP_ROWS, PAUSED, PAUSED_KEYS, PLAN_FINGERPRINTS, RESNAPSHOTS, SOURCE, StateLog, key,
     replacing, without_pause as key_without_pause,

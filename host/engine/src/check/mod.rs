@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use inlet_core::{ErrorKind, Report, SchemaChange, Source, StateEntries, Table, TableName};
 
-use crate::outputs::{Output, Outputs};
+use crate::outputs::Outputs;
 use crate::owner::Owner;
 use crate::routing::{Edit, Router, Rules};
+use crate::sink_tables::Output;
 use crate::state::{SOURCE, StateLog};
 
 pub use preview::Preview;

@@ -5,8 +5,7 @@ use std::path::Path;
 use inlet_core::options::{OptionValue, closest};
 use inlet_core::{Error, Options, Result};
 
-use super::environment;
-use crate::Files;
+use super::{Files, environment};
 
 pub const KEY: &str = "using.built-in-catalog";
 

@@ -4,6 +4,7 @@ mod batch_time;
 mod catalogs;
 mod environment;
 mod file;
+mod policy;
 mod route;
 mod rule;
 mod settings;
@@ -15,11 +16,11 @@ use chrono::NaiveDateTime;
 use inlet_core::options::Node;
 use inlet_core::{Error, Form, Key, Options, Report};
 
-use crate::evolution::{self, Policy};
 use crate::plugins::Plugins;
 
 pub use environment::expand_variables;
 pub use file::{Files, parse_draft};
+pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
 pub use route::Route;
 pub use rule::TransformRule;
 pub use settings::Settings;
@@ -43,9 +44,9 @@ pub const SINK_KEYS: &[Key] = &[
     Key::new("type", Form::Text, "The kind of sink, or the name of an entry of `plugins`.").required(),
     LABEL,
     BUILT_IN_CATALOG,
-    evolution::INCLUDE,
-    evolution::EXCLUDE,
-    evolution::EXPANSION,
+    INCLUDE,
+    EXCLUDE,
+    EXPANSION,
 ];
 
 pub const FILE_KEYS: &[Key] = &[
@@ -95,7 +96,7 @@ impl Inputs {
     fn pipeline_section(&self, file: &Options) -> (Options, Option<String>) {
         let (mut pipeline, report) = (file.unchecked_section("pipeline"), &file.report);
         self.overrides.iter().for_each(|(key, value)| pipeline.set(key.clone(), value.clone()));
-        let own_behavior = pipeline.text(evolution::BEHAVIOR.name);
+        let own_behavior = pipeline.text(BEHAVIOR.name);
         let source = file
             .one_or_more_sections("source")
             .first()

@@ -5,7 +5,7 @@ use std::time::Duration;
 use inlet_core::units::{parse_duration, size_in};
 use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, SHARED_KEYS, Selector, Zone};
 
-use crate::evolution;
+use super::BEHAVIOR;
 
 const MIN_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_INTERVAL: Duration = Duration::from_secs(7 * 86_400);
@@ -25,7 +25,7 @@ pub const KEYS: &[Key] = &[
         "How many connections copy chunks at once. Decoding and writing always use all cores.",
     )
     .or("1"),
-    evolution::BEHAVIOR,
+    BEHAVIOR,
     Key::new(BACKFILL, Form::Switch, "Whether a table is copied again after a change that logs no rows, such as a cascade, or a stretch of the binlog that is gone.").or("true"),
 Key::new(SHARED_KEYS, Form::Text, "Patterns of merged sink tables whose shards may hold the same key. The row that's written last then wins."),
     Key::new(

@@ -5,21 +5,15 @@
 
 use std::io::{BufReader, BufWriter, Read, Write};
 
-use inlet_core::{ChangeBatch, Context, Error, Result, Table, TableChange, Within};
+use inlet_core::{Context, Error, Result, Within};
 use inlet_store::{NewFile, Store};
 use serde::{Deserialize, Serialize};
 
-use super::record;
+use super::record::{self, Step};
 
 const HEADER: &[u8] = b"inlet journal 1\n";
 const STEPS: &str = "steps";
 const DONE: &str = "done-";
-
-pub enum Step {
-    Write(ChangeBatch),
-    /// With the table as it is before.
-    Change(Table, TableChange),
-}
 
 pub struct Journal {
     folder: Store,

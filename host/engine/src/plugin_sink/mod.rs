@@ -16,7 +16,8 @@ use inlet_core::{
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
-use journal::{Journal, Sealed, Step};
+use journal::{Journal, Sealed};
+use record::Step;
 use retry_policy::Patient;
 pub use retry_policy::{RETRY_TIMEOUT, RetryPolicy};
 

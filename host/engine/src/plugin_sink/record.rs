@@ -13,8 +13,13 @@ use inlet_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::journal::Step;
 use crate::state::{SavedColumn, SavedTable};
+
+pub enum Step {
+    Write(ChangeBatch),
+    /// With the table as it is before.
+    Change(Table, TableChange),
+}
 
 #[derive(Serialize, Deserialize)]
 struct Head {

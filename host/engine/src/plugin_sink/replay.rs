@@ -5,7 +5,8 @@ use inlet_core::{
 };
 use inlet_store::Store;
 
-use super::journal::{Sealed, Step};
+use super::journal::Sealed;
+use super::record::Step;
 
 pub fn replay(
     journal: &Sealed,

@@ -1,10 +1,12 @@
 //! The pipeline's plugins: which version of each runs, their state, and the rows that they fail on.
 
 mod dead_letters;
+mod record;
 mod saved;
 mod slot;
 mod stage;
 mod swap;
+mod swapper;
 mod version;
 
 use std::collections::BTreeMap;
@@ -17,7 +19,8 @@ pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
 pub use saved::{Components, saved_versions, swap_while_stopped, swapped_in};
 pub use slot::{Slot, SlotConfig};
 pub use stage::{Deletes, Stage};
-pub use swap::{SwapRequest, Swapped, Swapper};
+pub use swap::{SwapRequest, Swapped};
+pub use swapper::{RunControl, Swapper};
 pub use version::Version;
 
 use crate::state::StateLog;

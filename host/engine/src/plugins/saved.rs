@@ -7,37 +7,11 @@ use inlet_core::{
     encode_state,
 };
 use inlet_store::Store;
-use serde::{Deserialize, Serialize};
 
+use super::record::{Record, record_key, state_prefix};
 use super::slot::Versions;
 use super::{Plugins, Slot, Version, no_such_plugin};
-use crate::state::{PLUGIN_STATE, PLUGINS, StateLog};
-
-/// The digests name stored components. `None` is the one that the pipeline file points to.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub origin: Origin,
-    pub swapped: Option<String>,
-    pub is_on_trial: bool,
-    pub fallback: Option<String>,
-}
-
-/// A swap holds while this stays the same.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
-    pub pipeline_checksum: u32,
-    /// A digest, or a bundled plugin's name.
-    pub component: String,
-}
-
-impl Record {
-    pub(super) fn version(self, name: String) -> PluginVersion {
-        let is_digest = |text: &String| text.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let is_swapped = self.swapped.is_some();
-        let digest = self.swapped.or(Some(self.origin.component).filter(is_digest));
-        PluginVersion { name, digest, is_swapped, is_on_trial: self.is_on_trial }
-    }
-}
+use crate::state::{PLUGINS, StateLog};
 
 pub fn saved_versions(state: &StateLog) -> Result<Vec<PluginVersion>> {
     let records = state.entries_under(PLUGINS).into_iter();
@@ -52,15 +26,6 @@ pub fn swapped_in(entries: &StateEntries) -> Result<BTreeSet<(&str, String)>> {
         all.extend(decode_state::<Record>(record)?.swapped.map(|digest| (name, digest)));
     }
     Ok(all)
-}
-
-pub fn record_key(name: &str) -> String {
-    format!("{PLUGINS}{name}")
-}
-
-/// The length keeps a name with `/` in it apart from a key.
-pub fn state_prefix(name: &str) -> String {
-    format!("{PLUGIN_STATE}{}:{name}/", name.len())
 }
 
 /// The swapped-in components, beside the state's records.

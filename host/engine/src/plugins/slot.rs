@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inlet_core::{Component, PluginLoader, PluginState, Result, StateDelta, encode_state};
 use parking_lot::Mutex;
 
-use super::saved::{self, Origin, Record};
+use super::record::{self, Origin, Record};
 use super::{DeadLetters, Version};
 
 pub struct SlotConfig {
@@ -123,12 +123,12 @@ impl Slot {
     }
 
     pub(super) fn take_unsaved(&self) -> Result<StateDelta> {
-        let prefix = saved::state_prefix(&self.config.name);
+        let prefix = record::state_prefix(&self.config.name);
         let entries = self.state.lock().take_unsaved().into_iter();
         let mut delta: StateDelta = entries.map(|(key, value)| (format!("{prefix}{key}"), value)).collect();
         let record = self.record();
         if self.saved.lock().replace(record.clone()).as_ref() != Some(&record) {
-            delta.insert(saved::record_key(&self.config.name), Some(encode_state(&record)?));
+            delta.insert(record::record_key(&self.config.name), Some(encode_state(&record)?));
         }
         Ok(delta)
     }

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray, new_null_array};
-use inlet_core::{
-    ChangeBatch, Conversion, DataType, Error, KeptRows, Marker, Result, RowKind, Zone, cell_text,
-};
+use arrow::array::{ArrayRef, StringArray};
+use inlet_core::{ChangeBatch, Conversion, DataType, Error, KeptRows, Marker, Result, RowKind, Zone};
 
 use super::Rules;
-use super::plan::TablePlan;
+use super::plan::{TablePlan, marker};
 use crate::evolution::fit_for_now;
 use crate::plugins::Deletes;
 
@@ -90,14 +88,6 @@ impl Deletion {
     }
 }
 
-/// Without a key or a marker, the insert that SOFT_DELETE makes of a delete would only double the row.
-pub fn doubles_deleted_rows(plan: &TablePlan) -> bool {
-    plan.output.primary_key.is_empty()
-        && plan.stages().iter().map(|stage| stage.deletes()).find(|it| *it != Deletes::Passed)
-            == Some(Deletes::Softened)
-        && marker(plan).is_none_or(|marker| plan.output.column(&marker.column).is_none())
-}
-
 fn marked(mut rows: ChangeBatch, Marker { column, values }: &Marker, zone: &Zone) -> Result<ChangeBatch> {
     let Some(index) = rows.table.column_index(column) else { return Ok(rows) };
     let texts: ArrayRef = Arc::new(StringArray::from(vec![values[0].as_str(); rows.len()]));
@@ -167,38 +157,4 @@ fn by_plugins(
         arrow::compute::concat(&judged.iter().map(|row| row.columns[index].as_ref()).collect::<Vec<_>>())
     };
     Ok(ChangeBatch { columns: (0..rows.columns.len()).map(column).collect::<Result<_, _>>()?, kinds, ..rows })
-}
-
-/// A column that only a delete gives its value, such as `__data_event_type__`. We find it by trying each kind.
-fn marker(plan: &TablePlan) -> Option<Marker> {
-    let kinds = vec![RowKind::Delete, RowKind::Insert, RowKind::UpdateBefore, RowKind::UpdateAfter];
-    let rows = kinds.len();
-    let trial = ChangeBatch {
-        table: plan.source.clone(),
-        columns: plan
-            .source
-            .columns
-            .iter()
-            .map(|column| new_null_array(&column.data_type.arrow(), rows))
-            .collect(),
-        kinds,
-        places: vec![0; rows],
-        commit_times: vec![0; rows],
-        origin: "".into(),
-    };
-
-    let program = plan.program.as_ref()?;
-    plan.projected
-        .columns
-        .iter()
-        .enumerate()
-        .filter(|(_, column)| plan.is_about_writing(&column.name))
-        .find_map(|(index, column)| {
-            let values = program.run_column(index, &trial).ok()?;
-            let text = |row| cell_text(&values, column.data_type, row);
-            // A row that leaves the filter is deleted by its `-U`.
-            let is_telling = |value: &String| [1, 3].into_iter().all(|row| text(row).as_ref() != Some(value));
-            let values = [Some(text(0).filter(is_telling)?), text(2).filter(is_telling)];
-            Some(Marker { column: column.name.clone(), values: values.into_iter().flatten().collect() })
-        })
 }

@@ -8,11 +8,10 @@ use inlet_expr::Clause;
 use serde::Serialize;
 
 use super::plan::TablePlan;
-use super::plan_fingerprint::{ColumnFingerprint, Filling, PlanFingerprint};
+use super::plan_fingerprint::{ColumnFingerprint, Filling, PlanFingerprint, SinkKeys};
 use super::{Rules, some_of};
 use crate::definition::TransformRule;
 use crate::plugins::Deletes;
-use crate::routing::plan_fingerprint::SinkKeys;
 
 const ONLY_AN_OVERWRITE: &str = "the rows so far have the old values, in a column of the old type";
 const CORRECTED: &str = "is computed as its expression says, where before";

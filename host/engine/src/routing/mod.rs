@@ -1,6 +1,7 @@
 //! From the source's tables to the sink's: transforms, routes, and shards that merge.
 
 mod backfills;
+mod commands;
 mod deletion;
 mod edits;
 mod plan;
@@ -13,6 +14,7 @@ mod rules;
 mod targets;
 mod work;
 
+pub use commands::{Acquaintance, DdlCommand, ExistingTable, ResnapshotPlan, UpstreamTraits};
 pub use deletion::Deletion;
 pub use edits::{Edit, Verdict};
 pub use plan_fingerprint::PlanFingerprint;

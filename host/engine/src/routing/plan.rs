@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
+use arrow::array::new_null_array;
 use arrow::buffer::BooleanBuffer;
-use inlet_core::{ChangeBatch, DataType, Error, OVERWRITE, Report, Result, RowKind, Table, TableName};
+use inlet_core::{
+    ChangeBatch, DataType, Error, Marker, OVERWRITE, Report, Result, RowKind, Table, TableName, cell_text,
+};
 use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;
-use super::deletion::doubles_deleted_rows;
-use super::programs::Programs;
+use super::programs::{FormerNames, Programs};
 use crate::definition::TransformRule;
-use crate::plugins::{Slot, Stage};
-
-/// The names that columns had before they were renamed, each with the column's id. Rules may go on using them,
-/// so a rename can reach the shards one after another.
-pub type FormerNames = Vec<(String, u32)>;
+use crate::plugins::{Deletes, Slot, Stage};
 
 pub struct TablePlan {
     pub source: Arc<Table>,
@@ -363,4 +361,46 @@ fn keys(
         }
     }
     Error::all_of(mistakes).map_or(Ok((primary_key, partition_keys)), Err)
+}
+
+/// Without a key or a marker, the insert that SOFT_DELETE makes of a delete would only double the row.
+fn doubles_deleted_rows(plan: &TablePlan) -> bool {
+    plan.output.primary_key.is_empty()
+        && plan.stages().iter().map(|stage| stage.deletes()).find(|it| *it != Deletes::Passed)
+            == Some(Deletes::Softened)
+        && marker(plan).is_none_or(|marker| plan.output.column(&marker.column).is_none())
+}
+
+/// A column that only a delete gives its value, such as `__data_event_type__`. We find it by trying each kind.
+pub(super) fn marker(plan: &TablePlan) -> Option<Marker> {
+    let kinds = vec![RowKind::Delete, RowKind::Insert, RowKind::UpdateBefore, RowKind::UpdateAfter];
+    let rows = kinds.len();
+    let trial = ChangeBatch {
+        table: plan.source.clone(),
+        columns: plan
+            .source
+            .columns
+            .iter()
+            .map(|column| new_null_array(&column.data_type.arrow(), rows))
+            .collect(),
+        kinds,
+        places: vec![0; rows],
+        commit_times: vec![0; rows],
+        origin: "".into(),
+    };
+
+    let program = plan.program.as_ref()?;
+    plan.projected
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(_, column)| plan.is_about_writing(&column.name))
+        .find_map(|(index, column)| {
+            let values = program.run_column(index, &trial).ok()?;
+            let text = |row| cell_text(&values, column.data_type, row);
+            // A row that leaves the filter is deleted by its `-U`.
+            let is_telling = |value: &String| [1, 3].into_iter().all(|row| text(row).as_ref() != Some(value));
+            let values = [Some(text(0).filter(is_telling)?), text(2).filter(is_telling)];
+            Some(Marker { column: column.name.clone(), values: values.into_iter().flatten().collect() })
+        })
 }

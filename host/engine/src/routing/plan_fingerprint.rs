@@ -5,7 +5,8 @@ use inlet_expr::{Formula, Origin};
 use serde::{Deserialize, Serialize};
 
 use super::Rules;
-use super::plan::{FormerNames, TablePlan};
+use super::plan::TablePlan;
+use super::programs::FormerNames;
 use crate::sync::{Initiator, Reason, Urgency};
 
 #[derive(PartialEq, Serialize, Deserialize)]

@@ -7,8 +7,11 @@ use inlet_core::{Column, DataType, Error, Report, Result, Table};
 use inlet_expr::{Clause, Origin, Program, Remark, Settings};
 
 use super::Rules;
-use super::plan::FormerNames;
 use crate::definition::TransformRule;
+
+/// The names that columns had before they were renamed, each with the column's id. Rules may go on using them,
+/// so a rename can reach the shards one after another.
+pub type FormerNames = Vec<(String, u32)>;
 
 #[derive(Default)]
 pub struct Programs(HashMap<Shape, Result<Arc<Program>>>);

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use inlet_core::{Error, Mention, Report, Result, Selection, Shard, Start, TableName, TableRules};
 
-use crate::definition::{Route, Settings, TransformRule};
-use crate::evolution::Policy;
+use crate::definition::{Policy, Route, Settings, TransformRule};
 use crate::plugins::Plugins;
 
 pub struct Rules {

@@ -11,8 +11,9 @@ use twox_hash::XxHash3_128;
 
 use super::Rules;
 use super::plan::TablePlan;
+use crate::definition::TransformRule;
+use crate::evolution;
 use crate::state::{StateLog, UPSTREAM_TABLES, key};
-use crate::{TransformRule, evolution};
 
 #[derive(Clone)]
 pub struct Target {

@@ -6,11 +6,11 @@ use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state, en
 
 use super::{COMPONENT, Savepoint};
 use crate::catch_ups::CatchUps;
-use crate::catch_ups::records::CatchUp;
+use crate::catch_ups::concerns::about_sinks;
 use crate::plugins::swapped_in;
 use crate::routing::PlanFingerprint;
 use crate::servers::catch_up_prefix;
-use crate::state::concerns::about_sinks;
+use crate::state::pauses::CatchUp;
 use crate::state::{
     CATCH_UPS, PAUSED, PLAN_FINGERPRINTS, PLUGIN_STATE, PLUGINS, SOURCE, is_unfinished_commit,
 };

@@ -7,9 +7,9 @@ use inlet_store::Store;
 use super::merge::{check_divisible, merge};
 use super::{COMPONENT, Savepoint};
 use crate::catch_ups::CatchUps;
-use crate::outputs::Output;
 use crate::owner::{Owner, PipelineRecord};
 use crate::plugins::Components;
+use crate::sink_tables::Output;
 use crate::state::shards::other_counts;
 use crate::state::{
     EarlierCommit, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, SYNC, Scope, StateLog, TABLES,

@@ -1,11 +1,12 @@
 //! The state: a log of numbered records. Creating the next one is both the commit and the fence.
 
-pub(crate) mod concerns;
 mod keys;
 pub(crate) mod migration;
 mod packed;
+pub(crate) mod pauses;
 pub(crate) mod record;
 pub mod shards;
+mod syncs;
 mod table;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use inlet_store::{Lock, Store};
 pub use keys::*;
 use packed::Packed;
 use record::Record;
+pub use syncs::Syncs;
 pub use table::{SavedColumn, SavedTable};
 
 const PREFIX: &str = "record-";

@@ -32,9 +32,9 @@ use subject::{Expectation, Sources, Subject};
 
 use crate::catch_ups::confine;
 use crate::definition::Settings;
-use crate::outputs::Output;
 use crate::owner::Owner;
 use crate::routing::{Router, Rules};
+use crate::sink_tables::Output;
 use crate::state::{PENDING, SOURCE, Scope, StateLog};
 
 pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};

@@ -8,9 +8,9 @@ use inlet_store::Store;
 
 use crate::owner::PipelineRecord;
 use crate::state::{
-    EARLIER_COMMITS, EarlierCommit, PAUSED_KEYS, PENDING, PIPELINE, RETIRED, SOURCE, Scope, StateLog, shards,
+    EARLIER_COMMITS, EarlierCommit, PAUSED_KEYS, PENDING, PIPELINE, RETIRED, SOURCE, Scope, StateLog, Syncs,
+    shards,
 };
-use crate::sync::Syncs;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use inlet_core::{Error, Obstacle, Result, TableName, decode_state};
 
 use super::subject::Sources;
-use crate::Reach;
-use crate::catch_ups::records::{Reader, Records};
+use crate::advice::Reach;
 use crate::routing::PlanFingerprint;
+use crate::state::pauses::{Reader, Records};
 use crate::state::{PLAN_FINGERPRINTS, StateLog};
 
 pub struct Straggler {

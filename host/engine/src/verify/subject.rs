@@ -8,8 +8,7 @@ use inlet_core::{
 };
 
 use super::Caveat;
-use crate::evolution::ResnapshotPlan;
-use crate::routing::Router;
+use crate::routing::{ResnapshotPlan, Router};
 
 pub type Sources = BTreeSet<TableName>;
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within, encode_state};
 
 use super::{Router, exception};
-use crate::evolution::{self, Behavior, ChangeKind, DdlCommand};
+use crate::definition::{Behavior, ChangeKind};
+use crate::evolution;
 use crate::routing::plan::TablePlan;
-use crate::routing::{PlanFingerprint, backfills};
+use crate::routing::{DdlCommand, PlanFingerprint, backfills};
 use crate::state::{PLAN_FINGERPRINTS, key};
 use crate::sync::{Initiator, Reason, Urgency};
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use inlet_core::{Error, OVERWRITE, Result, RowOwner, Start, TableName};
 
 use super::Router;
-use crate::evolution::{Acquaintance, ExistingTable};
 use crate::routing::plan_fingerprint::former_meanings;
+use crate::routing::{Acquaintance, ExistingTable};
 use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {

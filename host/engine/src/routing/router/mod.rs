@@ -17,17 +17,18 @@ use inlet_core::{
 };
 
 use super::edits::{Edit, Edits, Verdict};
-use super::plan::{FormerNames, TablePlan};
+use super::plan::TablePlan;
 use super::plan_fingerprint::PlanFingerprint;
-use super::programs::Programs;
+use super::programs::{FormerNames, Programs};
+use super::router::removals::Departure;
+use super::router::resnapshots::Resnapshots;
 use super::targets::{Target, Targets};
-use super::{Rules, TableRoute};
-use crate::catch_ups::records::Records;
-use crate::evolution::{self, ChangeKind, DdlCommand};
-use crate::routing::router::removals::Departure;
-use crate::routing::router::resnapshots::Resnapshots;
-use crate::state::{KEEP_ROWS, LEFT, PLAN_FINGERPRINTS, StateLog, key};
-use crate::sync::{Event, Initiator, Reason, Syncs, Urgency};
+use super::{DdlCommand, Rules, TableRoute};
+use crate::definition::ChangeKind;
+use crate::evolution;
+use crate::state::pauses::Records;
+use crate::state::{KEEP_ROWS, LEFT, PLAN_FINGERPRINTS, StateLog, Syncs, key};
+use crate::sync::{Event, Initiator, Reason, Urgency};
 
 pub struct Router {
     pub rules: Rules,

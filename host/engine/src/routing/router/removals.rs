@@ -3,8 +3,8 @@
 use inlet_core::{Error, Result, TableName};
 
 use super::{Router, exception};
-use crate::Behavior;
-use crate::evolution::{ChangeKind, DdlCommand};
+use crate::definition::{Behavior, ChangeKind};
+use crate::routing::DdlCommand;
 use crate::state::{LEFT, PLAN_FINGERPRINTS, key};
 use crate::sync::{Event, Initiator, Reason, Urgency};
 

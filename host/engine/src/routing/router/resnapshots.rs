@@ -9,8 +9,7 @@ use inlet_core::{
 };
 
 use super::{Flow, Router};
-use crate::evolution::{DdlCommand, ResnapshotPlan, UpstreamTraits};
-use crate::routing::Deletion;
+use crate::routing::{DdlCommand, Deletion, ResnapshotPlan, UpstreamTraits};
 use crate::state::{KEEP_ROWS, key};
 use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
 

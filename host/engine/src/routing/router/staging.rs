@@ -6,9 +6,8 @@ use std::sync::Arc;
 use inlet_core::{COPY_AGAIN, Error, Result, Staging, Table, TableName};
 
 use super::Router;
-use crate::evolution::{DdlCommand, ResnapshotPlan};
-use crate::routing::Deletion;
 use crate::routing::plan::TablePlan;
+use crate::routing::{DdlCommand, Deletion, ResnapshotPlan};
 use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {

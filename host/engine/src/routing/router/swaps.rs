@@ -5,9 +5,9 @@ use std::sync::Arc;
 use inlet_core::{Column, Report, Result, SchemaChange, Severity, Table};
 
 use super::Router;
-use crate::evolution::{Behavior, ChangeKind, DdlCommand};
+use crate::definition::{Behavior, ChangeKind};
 use crate::plugins::Slot;
-use crate::routing::Rules;
+use crate::routing::{DdlCommand, Rules};
 use crate::state::StateLog;
 
 impl Router {

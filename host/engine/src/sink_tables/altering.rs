@@ -7,9 +7,9 @@ use inlet_core::{
 };
 
 use super::{SinkTables, shared_if_alike};
-use crate::Behavior;
+use crate::definition::{Behavior, ChangeKind, EXPANSION, Expansion};
 use crate::evolution::existing::{Difference, differences, widened};
-use crate::evolution::{ChangeKind, EXPANSION, Expansion, spelled_as};
+use crate::evolution::spelled_as;
 
 /// A merged table's columns are spelled as its first shard's, and that may be another than the sink's table was made for.
 fn respell(alteration: &mut Alteration, wanted: &Table, spelled: &Table) {

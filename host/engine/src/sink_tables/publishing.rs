@@ -8,10 +8,10 @@ use inlet_core::{
 };
 
 use super::SinkTables;
-use super::resnapshots::{Method, ResnapshotPlan, is_kept, refusal};
-use crate::evolution::ChangeKind;
+use super::resnapshots::{Method, is_kept, refusal};
+use crate::definition::ChangeKind;
 use crate::evolution::existing::{Difference, differences};
-use crate::routing::Deletion;
+use crate::routing::{Deletion, ResnapshotPlan};
 use crate::state::RECEIPTS;
 use crate::sync::{Initiator, Urgency};
 

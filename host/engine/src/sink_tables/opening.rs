@@ -7,54 +7,13 @@ use inlet_core::{
     Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowOwner, Table, TableHistory,
     TableName, Within, decode_state, encode_state,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{SinkTables, shared_if_alike};
+use super::{SinkTables, TableRecord, shared_if_alike};
+use crate::definition::{Behavior, ChangeKind, EXPANSION, Expansion};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
-use crate::evolution::{Behavior, ChangeKind, EXPANSION, Expansion, growth, spelled_as};
+use crate::evolution::{growth, spelled_as};
+use crate::routing::{Acquaintance, ExistingTable};
 use crate::state::{MAINTENANCE, RECEIPTS, SavedTable, TABLES};
-
-/// Part of the state's format.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-pub struct TableRecord {
-    /// By this pipeline. One that was there before is altered at a start only when the user asks.
-    was_made: bool,
-    /// It was there before, with the pipeline's primary key, so it has none of its own on purpose.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    had_our_key: bool,
-    /// Or has never been in the pipeline. By its return it may be stale, or removed.
-    pub has_left: bool,
-    /// The pipeline's, when fitting rows to the table has used it.
-    zone: Option<String>,
-    /// Why a second copy of it must overwrite it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub why_rows_count: Option<String>,
-    /// It has no key, and no rows but its sources', so an overwrite loses nothing.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_keyless_mirror: bool,
-}
-
-/// A table that had rows when it was opened, which may not be all that its sources have.
-pub struct ExistingTable {
-    pub table: TableName,
-    pub row_owner: RowOwner,
-    pub history: Acquaintance,
-    /// Why a row that's written again would count twice.
-    pub why_rows_count: Option<String>,
-    /// It has got columns in which its rows have no value.
-    pub was_expanded: bool,
-    /// Those that the pipeline lacks.
-    pub unfilled_columns: Vec<String>,
-}
-
-/// What the state knew of a table.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Acquaintance {
-    None,
-    /// It had left the pipeline.
-    Lapsed,
-    Current,
-}
 
 impl SinkTables {
     /// Call it before many are opened.

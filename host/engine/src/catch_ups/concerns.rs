@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
 
-use super::keys::*;
 use crate::routing::PlanFingerprint;
+use crate::state::*;
 use crate::sync::Request;
 
 const BY_SINK_TABLE: [&str; 3] = [UPSTREAM_TABLES, SYNC, KEEP_ROWS];

@@ -8,29 +8,13 @@ use inlet_core::{
 };
 
 use super::SinkTables;
-use crate::evolution::Expansion;
+use crate::definition::Expansion;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
-use crate::routing::Deletion;
+use crate::routing::ResnapshotPlan;
 use crate::state::{MAINTENANCE, RECEIPTS};
 use crate::sync::{Initiator, Reason, Urgency, needs_overwrite};
 
 const NO_KEY: &str = "it has no primary key";
-
-/// What the router knows of a resnapshot.
-#[derive(Clone)]
-pub struct ResnapshotPlan {
-    /// Each sink completes it for its own table.
-    pub staging: Staging,
-    pub reason: Reason,
-    pub deletion: Deletion,
-    /// The table keeps rows on purpose that none of its sources has, such as a dropped shard's.
-    pub has_orphans: bool,
-    /// Its staging table keeps the shards' rows apart, to find a key that two of them have.
-    pub may_share_keys: bool,
-    pub has_stateful_plugin: bool,
-    /// It starts now, and didn't in an earlier run.
-    pub is_new: bool,
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Method {

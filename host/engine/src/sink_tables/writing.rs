@@ -5,7 +5,9 @@ use std::sync::Arc;
 use inlet_core::{Alteration, ChangeBatch, Error, Result, RowMatching, Start, Table, TableName, Within};
 
 use super::SinkTables;
-use crate::evolution::{ChangeKind, UpstreamTraits, fit, spelled_as};
+use crate::definition::ChangeKind;
+use crate::evolution::{fit, spelled_as};
+use crate::routing::UpstreamTraits;
 
 impl SinkTables {
     pub fn write(&mut self, batch: ChangeBatch) -> Result<()> {

@@ -6,7 +6,7 @@ use inlet_core::{Error, Result, Shard, TableName, decode_state};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::state::{CATCH_UPS, PAUSED, StateLog};
+use super::{CATCH_UPS, PAUSED, StateLog};
 use crate::sync::needs_overwrite;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod altering;
 mod opening;
 mod publishing;
+mod record;
 mod resnapshots;
 mod row_counts;
 mod writing;
@@ -11,63 +12,25 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, COPY_AGAIN, Claim, Error, KeptRows, OVERWRITE, Report, Result, RowOwner, Sink, Start,
-    StateDelta, StateEntries, Table, TableChange, TableName, TableRules, Within, Zone, encode_state,
+    COPY_AGAIN, Claim, Error, OVERWRITE, Report, Result, RowOwner, Sink, StateDelta, StateEntries, Table,
+    TableChange, TableName, TableRules, Within, Zone, encode_state,
 };
 
-use super::{ChangeKind, Policy};
-use crate::definition::Settings;
-use crate::evolution::sink_tables::resnapshots::Method;
-use crate::evolution::sink_tables::row_counts::RowCounts;
-use crate::outputs::Output;
+use crate::definition::{ChangeKind, Policy, Settings};
+use crate::routing::{DdlCommand, ExistingTable, UpstreamTraits};
 use crate::state::{MAINTENANCE, RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES};
+use resnapshots::Method;
+use row_counts::RowCounts;
 
-pub use opening::{Acquaintance, ExistingTable, TableRecord};
-pub use resnapshots::ResnapshotPlan;
+pub use record::{TableRecord, records_of, why_rows_count};
 
-/// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
-#[derive(Clone)]
-pub enum DdlCommand {
-    Open(Arc<Table>),
-    /// Some sink's policy has passed these. A merged table `only_grows`.
-    Alter {
-        table: Arc<Table>,
-        alterations: Vec<Alteration>,
-        only_grows: bool,
-        /// If a second copy is about to start: whether it overwrites.
-        overwrites: Option<bool>,
-    },
-    Truncate(TableName),
-    Drop(TableName),
-    /// It comes before the table is opened, and whenever it has changed.
-    Feed(TableName, UpstreamTraits),
-    /// The source has lost all rows of the table, as the text says. A sink that has any, and whose policy doesn't say
-    /// what becomes of them, stops it.
-    ExpectEmpty(TableName, String),
-    OpenStaging(Box<ResnapshotPlan>),
-    /// By the staging table's own name.
-    DropStaging(TableName),
-}
-
-/// What the router knows of a table beside its columns.
-#[derive(Clone, Default)]
-pub struct UpstreamTraits {
-    /// As a `Claim` has them.
-    pub sources: Option<u64>,
-    /// Its shards may have rows with one key, which must then be noticed.
-    pub may_share_keys: bool,
-    /// Known only where keys may be shared, or there are none.
-    pub kept_rows: KeptRows,
-    /// In lower case. A change's old image may have other values in them than the row that was written.
-    pub unsteady_columns: Vec<String>,
-    /// How its first rows come, if it has a server to be copied from.
-    pub start: Option<Start>,
-    pub source_bits: [u64; 2],
-    /// It's known to differ from its sources, and a resnapshot is to mend that or has been declined.
-    pub is_out_of_step: bool,
-    /// The user has asked for a resnapshot, so it doesn't matter what has become of the table.
-    pub is_requested: bool,
-    pub will_overwrite: bool,
+/// One entry of `sink`.
+pub struct Output {
+    /// What the state knows it by.
+    pub id: String,
+    pub sink: Box<dyn Sink>,
+    pub rules: Arc<dyn TableRules>,
+    pub policy: Policy,
 }
 
 pub struct SinkTables {

@@ -1,0 +1,116 @@
+//! Prepares a plugin's swap off the data path, and waits until a run has stored it.
+
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use crossbeam_channel::RecvTimeoutError;
+use crossbeam_channel::Sender;
+use crossbeam_channel::bounded;
+use crossbeam_channel::unbounded;
+use inlet_core::Component;
+use inlet_core::Error;
+use inlet_core::Result;
+use parking_lot::Condvar;
+use parking_lot::Mutex;
+
+use super::{Components, Plugins, SwapRequest, Swapped, Version, no_such_plugin};
+use crate::state::StateLog;
+
+/// How soon another barrier is asked for, when the last fell within a transaction.
+const RETRY: Duration = Duration::from_millis(200);
+/// A process starts one run after another as tables pause and catch up, and a swap may fall between them.
+const MAX_RUNS: usize = 5;
+const NEXT_RUN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// What a swap needs of the process's runs.
+pub trait RunControl: Send + Sync {
+    fn is_stopped(&self) -> bool;
+    fn request_checkpoint(&self);
+}
+
+pub struct Swapper {
+    /// The present run's plugins, and the way to it.
+    served: Mutex<(Plugins, Sender<SwapRequest>)>,
+    next_run: Condvar,
+    /// Locked for a whole swap.
+    components: Mutex<Components>,
+    run: Box<dyn RunControl>,
+}
+
+impl Swapper {
+    pub fn new(state: &StateLog, run: impl RunControl + 'static) -> Self {
+        let served = Mutex::new((Plugins::default(), unbounded().0));
+        Self {
+            served,
+            next_run: Condvar::new(),
+            components: Mutex::new(Components::of(state)),
+            run: Box::new(run),
+        }
+    }
+
+    /// From now on, swaps are for these plugins. Their run must take the requests.
+    pub fn serve(&self, plugins: Plugins) -> Receiver<SwapRequest> {
+        let (requests, received) = unbounded();
+        *self.served.lock() = (plugins, requests);
+        self.next_run.notify_all();
+        received
+    }
+
+    /// Returns when the swap is durable. With `is_from_file`, the pipeline file points to this component now.
+    pub fn swap(&self, name: &str, component: Component, is_from_file: bool) -> Result<Swapped> {
+        for _ in 0..MAX_RUNS {
+            let run = self.served.lock().clone();
+            if let Some(swapped) = self.swap_in(&run, name, component.clone(), is_from_file)? {
+                return Ok(swapped);
+            }
+            let is_same = |served: &mut (_, Sender<_>)| served.1.same_channel(&run.1);
+            if self.run.is_stopped()
+                || self
+                    .next_run
+                    .wait_while_for(&mut self.served.lock(), is_same, NEXT_RUN_TIMEOUT)
+                    .timed_out()
+            {
+                break;
+            }
+        }
+        Err(Error::fatal("the pipeline stopped before the swap was stored")
+            .with_fix("see its log, start it, and swap again"))
+    }
+
+    /// `None` when that run ends first.
+    fn swap_in(
+        &self,
+        (plugins, requests): &(Plugins, Sender<SwapRequest>),
+        name: &str,
+        component: Component,
+        is_from_file: bool,
+    ) -> Result<Option<Swapped>> {
+        let slot = plugins.get(name).ok_or_else(|| no_such_plugin(name, plugins.0.keys()))?.clone();
+        let version = Version::load(&*slot.config.loader, component)?;
+        version.prepare_to_follow(&slot.current());
+        let components = self.components.lock();
+        components.put(&version.component)?;
+        if is_from_file {
+            // The file no longer has the version to fall back on.
+            components.put(&slot.versions().proven().component)?;
+        }
+        let (reply, replies) = bounded(1);
+        if requests.send(SwapRequest { slot, version, is_from_file, reply }).is_err() {
+            return Ok(None);
+        }
+        let swapped = loop {
+            if !requests.is_empty() {
+                self.run.request_checkpoint();
+            }
+            match replies.recv_timeout(RETRY) {
+                Ok(outcome) => break outcome?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            }
+        };
+        if let Err(error) = components.keep_only(&swapped.in_use) {
+            tracing::warn!("old components stay in the state: {error}");
+        }
+        Ok(Some(swapped))
+    }
+}
