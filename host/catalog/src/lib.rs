@@ -122,7 +122,7 @@ pub enum Latest {
 pub struct Commit<'a> {
     /// As in its file.
     pub snapshot: serde_json::Value,
-    /// The table's.
+    /// The table's options.
     pub options: &'a BTreeMap<String, String>,
     /// Those that it changes. A table without partitions has one, with no values.
     pub partitions: Vec<PartitionChange>,
@@ -150,6 +150,6 @@ pub struct NewTag<'a> {
     pub name: &'a str,
     pub snapshot: i64,
     pub retained: Option<Duration>,
-    /// The table's.
+    /// The table's options.
     pub options: &'a BTreeMap<String, String>,
 }

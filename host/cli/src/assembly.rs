@@ -24,10 +24,10 @@ pub struct Parts {
     pub rules: Rules,
     pub source: Option<Box<dyn Source>>,
     pub outputs: Vec<Output>,
-    /// This shard's.
+    /// This shard's state.
     pub state: Store,
     pub state_root: Store,
-    /// The first Paimon sink's.
+    /// The storage of the first Paimon sink.
     pub storage: Storage,
     pub owner: Owner,
     /// Plugins' names and files.

@@ -120,7 +120,7 @@ pub fn into_report(report: Report) {
     tracing_subscriber::registry().with(IntoReport(report)).init();
 }
 
-/// Likewise, on this thread and for a while.
+/// Turns logged warnings into the report's problems, on this thread and while `work` runs.
 pub fn reporting_to<T>(report: &Report, work: impl FnOnce() -> T) -> T {
     tracing::subscriber::with_default(tracing_subscriber::registry().with(IntoReport(report.clone())), work)
 }

@@ -62,15 +62,15 @@ impl FromStr for Shard {
     }
 }
 
-/// One server's source, confined to a share. A state here is that server's alone.
+/// One server's source, confined by a table filter. A state here is that server's alone.
 pub trait CatchUpSource: Source {
     /// Leaves out what concerns only other tables.
     fn own_state(&self, state: StateEntries) -> Result<StateEntries>;
 
-    /// The state of both lanes' tables together, if they stand at one position.
+    /// The state of both readers' tables together, if they stand at one position.
     fn joined(&self, ours: &StateEntries, theirs: &StateEntries) -> Result<Option<StateEntries>>;
 
-    /// The log's end, for `end_at` of any lane of this server.
+    /// The log's end, for `end_at` of any catch-up reader of this server.
     fn head(&self) -> Result<Vec<u8>>;
 
     /// Makes `run` return just there, whatever is still to be copied.
@@ -82,7 +82,7 @@ pub trait CatchUpSource: Source {
     /// Whether a table that it has no history of is copied, or only followed.
     fn copies_new_tables(&self) -> bool;
 
-    /// Makes the next run go on from the log's end. All its tables must be about to be copied again.
+    /// Makes the next run go on from the log's end. All its tables must be about to get a resnapshot.
     fn skip_backlog(&self, state: &mut StateEntries);
 }
 

@@ -1,7 +1,7 @@
 //! The ids of states that come from savepoints. They're in the sinks' commits, so their form is part of the state's format.
 //!
 //! A first state's id is a UUID. A restored one has that UUID, then its birth in 13 digits, and then a part by chance.
-//! So a state can see in a commit that an heir has taken its place.
+//! So a state can see in a commit that a successor has taken its place.
 
 const ROOT_LENGTH: usize = 36;
 const BIRTH_LENGTH: usize = 13;

@@ -22,7 +22,7 @@ impl MemoryBudget {
         self.bytes / 16
     }
 
-    /// For chunks that wait for their high mark, and the changes that they'll be reconciled with.
+    /// For chunks that wait for their high watermark, and the changes that they'll be reconciled with.
     pub fn copy(self) -> usize {
         self.bytes / 8
     }

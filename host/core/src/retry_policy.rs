@@ -43,7 +43,7 @@ impl RetryPolicy {
     }
 }
 
-/// The patience for one server, which grows once that has answered.
+/// The retry policy for one server, which allows longer once that has answered.
 #[derive(Debug, Default)]
 pub struct Contact(AtomicBool);
 

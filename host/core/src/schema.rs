@@ -13,7 +13,7 @@ use crate::{DataType, Error};
 pub struct TableName {
     pub database: String,
     pub table: String,
-    /// Tells tables of one name apart: a source table's server, or a second copy of a sink's table.
+    /// Tells tables of one name apart: a source table's server, or the staging table of a sink's table.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub instance: u32,
 }

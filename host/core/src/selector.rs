@@ -12,7 +12,7 @@ const MAX_PATTERNS: usize = 10_000;
 pub struct Selection {
     pub include: Selector,
     pub exclude: Option<Selector>,
-    /// Of `tables`.
+    /// Where `tables` is written.
     pub mention: Mention,
 }
 

@@ -34,7 +34,7 @@ pub enum TableHistory {
     Unknown,
     /// A checkpoint made or wrote it, so it must be there.
     Written,
-    /// Likewise, and the last run ended before the sink had tidied it.
+    /// A checkpoint made or wrote it, and the last run ended before the sink had done its maintenance.
     OwesMaintenance,
 }
 
@@ -89,7 +89,7 @@ pub trait TableRules: Send + Sync {
         1
     }
 
-    /// Likewise, each of them adds its own.
+    /// Each of the sinks that these rules stand for adds its own keys.
     fn add_every_key(&self, table: &mut Table) -> Result<()> {
         self.add_keys(table)
     }
@@ -134,8 +134,8 @@ pub trait Sink {
         true
     }
 
-    /// These will be opened next, each with whether the state knows it, so a distant sink may look them up at once. An
-    /// error says that it can't be reached. It writes nothing.
+    /// These will be opened next, each with whether the state knows it, so a high-latency sink may look them up at
+    /// once. An error says that it can't be reached. It writes nothing.
     fn expect_tables(&mut self, _tables: &[(&TableName, bool)]) -> Result<()> {
         Ok(())
     }
@@ -208,8 +208,8 @@ pub trait Sink {
         false
     }
 
-    /// Opens, or with `is_new` makes, a table that no reader sees, for a second copy of an open one. From then on it's written,
-    /// committed and dropped like any other.
+    /// Opens, or with `is_new` makes, a staging table that no reader sees, for a resnapshot of an open one. From then
+    /// on it's written, committed and dropped like any other.
     fn open_staging(&mut self, _staging: &Table, _is_new: bool) -> Result<()> {
         Ok(())
     }

@@ -32,8 +32,8 @@ pub trait Source: Send {
         true
     }
 
-    /// Itself once for each server, confined to the share; none if it can't be. A reader that isn't a shard's main one
-    /// has `None`.
+    /// Itself once for each server, confined by the table filter; none if it can't be. A reader that isn't a shard's
+    /// main one has `None`.
     fn catch_ups(
         &self,
         _share: &TableFilter,
@@ -47,7 +47,7 @@ pub trait Source: Send {
     fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>>;
 
     /// Makes `run` safe beside the pipeline that has this state: it streams on from there, and copies only what the
-    /// outlet wants. Gives the tables whose rows the sinks can't be expected to have.
+    /// collector wants. Gives the tables whose rows the sinks can't be expected to have.
     fn stand_by(
         &mut self,
         _state: &StateEntries,
@@ -130,7 +130,7 @@ pub trait Collector: Send {
     /// that's copied afresh lacks the rows that were deleted meanwhile.
     fn warn_of_copy(&mut self) -> Result<()>;
 
-    /// The tables to copy again from their start, until `ResnapshotsStarted` names them. A source that can do so asks
+    /// The tables to resnapshot from their start, until `ResnapshotsStarted` names them. A source that can do so asks
     /// at its start, before each barrier, and with `is_ending` when it has reached its goal.
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
 
@@ -172,9 +172,9 @@ pub enum SchemaChange {
     /// on from its name, as in "was renamed".
     Leave(TableName, String),
     OutOfStep(TableName, Unlogged),
-    /// A second copy of each starts here. Any earlier one is given up.
+    /// A resnapshot of each starts here. Any earlier one is given up.
     ResnapshotsStarted(Vec<TableName>),
-    /// The second copy has every row, and later changes belong to both copies.
+    /// The resnapshot has every row, and later changes belong to both the table and its staging table.
     ResnapshotEnded(TableName),
 }
 
@@ -200,11 +200,12 @@ pub enum Remedy {
     KeepRows,
     /// A resnapshot at once, if the source can make one.
     Copy,
-    /// Likewise, for a table without a key that another has replaced. It's declined where the old rows are to stay.
+    /// A resnapshot at once, for a table without a key that another has replaced. It's declined where the old rows are
+    /// to stay.
     Replacement,
     /// A resnapshot at once, or else an error: the sink lacks rows without it.
     RequiredCopy,
-    /// A second copy that may overwrite: the source has every row that it has sent.
+    /// A resnapshot that may overwrite: the source has every row that it has sent.
     Overwrite,
 }
 
@@ -218,7 +219,7 @@ impl Unlogged {
 pub struct EncodedBatch {
     pub table: TableName,
     pub bytes: usize,
-    /// It's for the table's second copy alone.
+    /// It's for the table's resnapshot alone.
     pub is_resnapshot: bool,
     pub decode: Box<dyn FnOnce() -> Result<ChangeBatch> + Send>,
 }

@@ -32,7 +32,7 @@ pub fn duration_in<'a>(min: &'a str, max: &'a str) -> impl Fn(&str) -> Result<Du
     move |text| between(text, parse_duration, min, max)
 }
 
-/// Likewise for sizes.
+/// A parser of sizes between two, given as they're written.
 pub fn size_in<'a>(min: &'a str, max: &'a str) -> impl Fn(&str) -> Result<usize> + 'a {
     move |text| between(text, parse_size, min, max)
 }

@@ -23,7 +23,7 @@ const BYTES_FOR_AN_ALTERED_COLUMN: usize = 1024;
 
 pub enum Delivery {
     Changes(Task<Routed>, Reservation),
-    /// Follows the orders that open tables. The answer has a list for each sink.
+    /// Follows the commands that open tables. The answer has a list for each sink.
     AskForExistingTables(Sender<Vec<Vec<ExistingTable>>>),
     Commands(Vec<DdlCommand>),
     /// Until the next barrier.
@@ -40,7 +40,7 @@ pub struct Bus {
     report: Report,
     zone: Arc<Zone>,
     has_checked_names: bool,
-    /// The sinks have carried out orders that the state mustn't hear of.
+    /// The sinks have carried out commands that the state mustn't hear of.
     is_spoilt: bool,
     /// In the tables' versions since the last barrier.
     altered_columns: usize,
@@ -214,7 +214,7 @@ impl Collector for Bus {
         for batch in batches {
             let batch = self.counted(batch);
             match self.router.table_route(&batch.table, batch.is_resnapshot)? {
-                // Its second copy was given up.
+                // Its resnapshot was given up.
                 table_route if table_route.sinks.is_empty() => {}
                 table_route if table_route.is_merged => merged.push(batch),
                 table_route => self.start(vec![Job { batch, table_route }])?,
@@ -279,7 +279,7 @@ impl Collector for Bus {
     }
 
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
-        // A second copy is published between checkpoints, and such a run has none.
+        // A staging table is published between checkpoints, and such a run has none.
         if self.router.rules.sink.commits_once() {
             return Ok(Vec::new());
         }

@@ -8,7 +8,7 @@ use crate::state::{PIPELINE, StateLog};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Owner {
     pub name: String,
-    /// Their ids.
+    /// The sinks' ids.
     pub sinks: Vec<String>,
 }
 

@@ -26,7 +26,7 @@ use crate::sink_tables::Output;
 use crate::state::{BATCH, RESNAPSHOTS, SOURCE, StateLog, shards};
 use crate::sync::Request;
 
-/// Lanes that have caught up in this time will soon do so again, so the main reader may wait for them.
+/// Catch-up readers that have caught up in this time will soon do so again, so the main reader may wait for them.
 const SHORT_CATCH_UP: Duration = Duration::from_secs(10);
 
 pub struct Pipeline {
@@ -47,7 +47,7 @@ pub struct Pipeline {
 pub enum Ending {
     Finished,
     TablesResumed,
-    /// Lanes were joined, or are still catching up.
+    /// Catch-up readers were joined, or are still catching up.
     CatchUpsMoved,
     CatchUpsAreNear,
     /// A merged table has fewer rows than its shards have sent, and a resnapshot will say why.

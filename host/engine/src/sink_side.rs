@@ -33,7 +33,7 @@ pub enum Pace {
 pub struct SinkSide<'a, 'log> {
     pub outputs: &'a mut Outputs,
     pub checkpoints: &'a mut Checkpoints<'log>,
-    /// The outputs'.
+    /// The report that the outputs put their problems in.
     pub report: Report,
     /// To the source's end.
     pub requests: Sender<Request>,

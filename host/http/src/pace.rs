@@ -8,7 +8,7 @@ use inlet_core::{ErrorKind, Result, RetryPolicy};
 use parking_lot::Mutex;
 use ureq::http::HeaderMap;
 
-/// So that a request is still tried again within the usual patience.
+/// So that a request is still tried again within the usual retry timeout.
 const LONGEST_WAIT: Duration = Duration::from_secs(100);
 
 #[derive(Debug, Default)]

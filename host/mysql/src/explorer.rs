@@ -55,7 +55,7 @@ impl Explorer {
         }
     }
 
-    /// Likewise, with one pattern.
+    /// An explorer that's narrowed to the tables that match one pattern.
     #[must_use]
     pub fn only(&self, include: Selector) -> Self {
         Self { narrowed: Some(Selection { include, exclude: None, ..self.scope.clone() }), ..self.clone() }

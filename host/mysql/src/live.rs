@@ -80,10 +80,10 @@ impl Live {
         }
     }
 
-    /// Takes on the selected tables that we have no history of. Gives what the engine must hear of those that were
-    /// adrift, and `None` when there was nothing to take on. Call it between transactions.
+    /// Takes on the selected tables that we have no history of. Gives what the engine must hear of those
+    /// with an unknown schema, and `None` when there was nothing to take on. Call it between transactions.
     pub fn adopt_discovered(&mut self, tables: &mut Tables, mark: Mark) -> Result<Option<Vec<Effect>>> {
-        // Up to here a stranger's CREATE TABLE may still come, and with it its whole history.
+        // Up to here a discovered table's CREATE TABLE may still come, and with it its whole history.
         if mark < self.head_at_start {
             return Ok(None);
         }
@@ -199,7 +199,7 @@ impl Live {
             ))
         })?;
         reader.rewind();
-        // Until the reader is past the transaction that it was in, a low mark would leave that out.
+        // Until the reader is past the transaction that it was in, a low watermark would leave that out.
         self.copier.hold_until(head.mark());
         Ok(feed)
     }

@@ -14,7 +14,7 @@ use crate::server::{self, Head, ServerInfo};
 pub const POSITION_KEY: &str = "position";
 /// The UUID of the server that the last run read from.
 pub const SERVER_KEY: &str = "server";
-/// While it's there, the position doesn't count: the tables are to be copied again. Its value is empty.
+/// While it's there, the position doesn't count: the tables are to get a resnapshot. Its value is empty.
 pub const SKIP_KEY: &str = "skips-backlog";
 
 /// The last event of that server's binlog that we know by more than its place.

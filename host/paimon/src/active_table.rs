@@ -18,7 +18,7 @@ use crate::table::OpenTable;
 use crate::write::TableWriter;
 use crate::write::pending::{Step, start_over};
 
-/// One look at a distant schema serves all the steps of an alteration.
+/// One look at a high-latency table's schema serves all the steps of an alteration.
 const ONE_ALTERATION: Duration = Duration::from_secs(1);
 
 pub struct ActiveTable {
@@ -36,7 +36,7 @@ pub struct ActiveTable {
     has_seen_last_write: bool,
     /// `Committed::generation` when the table was last seen to have our last commit.
     checked_generation: Option<u64>,
-    /// For a distant table.
+    /// When a high-latency table's schema was last looked at.
     schema_seen_at: Option<Instant>,
 }
 
@@ -105,7 +105,7 @@ impl ActiveTable {
             && !Schema::read(store, schema.id).is_ok_and(|there| there.has_columns_of(schema))
     }
 
-    /// Before a distant table's first rows of a checkpoint: the one look that its writer needs.
+    /// Before a high-latency table's first rows of a checkpoint: the one look that its writer needs.
     pub fn wake(&mut self) -> Result<()> {
         self.are_indexes_evicted = false;
         drop(self.table.refreshed()?);

@@ -37,7 +37,7 @@ impl Author {
         }))
     }
 
-    /// Refuses a state that was left behind when its savepoint was restored: it would repeat its heir's changes.
+    /// Refuses a state that was left behind when its savepoint was restored: it would repeat its successor's changes.
     pub fn check_no_successor_made(&self, snapshot: &Snapshot) -> Result<()> {
         if snapshot.commit_kind == snapshot::COMPACT
             || !lineage::is_by_successor(&snapshot.commit_user, &self.pipeline)

@@ -1,4 +1,4 @@
-//! Apache Paimon's tables: writing, reading and upkeep.
+//! Apache Paimon's tables: writing, reading and maintenance.
 
 mod active_table;
 mod alter;

@@ -1,4 +1,4 @@
-//! Upkeep, tags and options on request, for a job of its own beside the writers. It doesn't heed `write-only`.
+//! Maintenance, tags and options on request, for a job of its own beside the writers. It doesn't heed `write-only`.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -106,7 +106,7 @@ impl KeptTable<'_> {
         Ok(Size { snapshot: committed.snapshot_id(), files: committed.all_files().count(), bytes })
     }
 
-    /// All that a writer's upkeep does. Unless `is_full`, each call counts as one of its checkpoints. Gives
+    /// All that a writer's maintenance does. Unless `is_full`, each call counts as one of its checkpoints. Gives
     /// whether it committed anything.
     pub fn compact(
         &mut self,

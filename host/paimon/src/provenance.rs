@@ -147,7 +147,7 @@ impl Receipt {
         let is_twin =
             |state: &str| state != lineage::root_of(&author.pipeline) && Some(checksum(state)) != self.state;
         let is_later = |last: Snapshot| {
-            // Upkeep commits without a receipt, but appends nothing.
+            // Maintenance commits without a receipt, but appends nothing.
             let is_unknown = last.id > id.max(self.recovered) && last.commit_kind == APPEND
                 || last.commit_identifier > author.identifier;
             last.commit_user.ends_with(&author.pipeline) && is_unknown

@@ -1,4 +1,4 @@
-//! The memory that all tables' upkeep and indexes share.
+//! The memory that all tables' maintenance and indexes share.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -1,4 +1,4 @@
-//! An open table, shared by its writer, its commits and its upkeep.
+//! An open table, shared by its writer, its commits and its maintenance.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, AtomicUsize, Ordering};
@@ -15,7 +15,7 @@ use crate::provenance::Receipt;
 use crate::quota::Quota;
 
 const MAX_COMMIT_ATTEMPTS: usize = 100;
-/// For so long, one look at a distant table serves all the steps of a checkpoint and its upkeep.
+/// For so long, one look at a high-latency table serves all the steps of a checkpoint and its maintenance.
 const RECENT: Duration = Duration::from_secs(30);
 
 pub struct OpenTable {
@@ -23,9 +23,9 @@ pub struct OpenTable {
     committed: Mutex<Committed>,
     /// When that was last known to be the latest.
     seen_at: Mutex<Option<Instant>>,
-    /// What that took at the last `rest`.
+    /// The memory that `committed` took at the last `rest`.
     weight: Mutex<Tally>,
-    /// In any one bucket, likewise.
+    /// The most sorted runs in any one bucket, at the last `rest`.
     most_sorted_runs: AtomicUsize,
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,
@@ -125,7 +125,7 @@ impl OpenTable {
         if self.was_seen_recently() { self.committed() } else { self.refreshed() }
     }
 
-    /// Likewise.
+    /// The layout, for work that another writer's change of a moment ago can't make wrong.
     pub fn recent_layout(&self) -> Result<Arc<Layout>> {
         if self.was_seen_recently() { Ok(self.known_layout()) } else { self.latest_layout() }
     }

@@ -245,7 +245,7 @@ impl Store {
         self.fill_if_absent(name, |file| file.write_all(bytes))
     }
 
-    /// Likewise, for bytes that aren't at hand.
+    /// Like `create_if_absent`, for bytes that aren't at hand.
     pub fn fill_if_absent(
         &self,
         name: &str,

@@ -89,7 +89,7 @@ impl PluginRuntime {
         self.link(component).map(drop)
     }
 
-    /// Likewise for `load_sink`.
+    /// Refuses what `load_sink` would, short of running it.
     pub fn validate_sink(&self, component: &[u8]) -> Result<()> {
         self.link_sink(component).map(drop)
     }

@@ -60,7 +60,7 @@ impl Target {
         })
     }
 
-    /// Likewise, but it refuses those that a process has.
+    /// Like `peek_states`, but it refuses states that a process has.
     pub fn peek_stopped_states(&self) -> Result<Vec<(Shard, StateLog)>> {
         let states = self.peek_states()?;
         side_by_side(&states, states.len(), |(_, state)| ensure_stopped(state.store()))?;

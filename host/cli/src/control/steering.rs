@@ -1,4 +1,4 @@
-//! The routes that stop a run, save it, and resume its tables or copy them again.
+//! The routes that stop a run, save it, and resume or resnapshot its tables.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -21,7 +21,7 @@ pub enum ReaderState {
     Ended,
 }
 
-/// A lane reads some tables from an older position, beside its server's main reader.
+/// A catch-up reader reads some tables from an older position, beside its server's main reader.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum Role {
     #[default]
@@ -96,7 +96,7 @@ impl ReaderProgress {
         self.sent_since = earliest([self.sent_since, self.held_since.take()]);
     }
 
-    /// Likewise, for copied rows or a schema change.
+    /// Copied rows or a schema change have gone to the bus. Call it before any barrier can follow them.
     pub fn note_sent_now(&mut self) {
         self.sent_since.get_or_insert_with(now_millis);
     }

@@ -22,7 +22,7 @@ pub use tables::{SourceTable, SourceTables};
 pub struct Progress {
     /// Of the control API, if the process has one.
     pub address: OnceLock<String>,
-    /// The sink's.
+    /// The number of sink tables.
     pub tables: AtomicU64,
     pub tables_to_copy: AtomicU64,
     /// The server's estimate, which may be well off; 0 without one.

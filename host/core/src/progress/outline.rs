@@ -13,7 +13,7 @@ pub struct Outline {
     pub transforms: usize,
     pub routes: usize,
     pub plugins: Vec<PluginVersion>,
-    /// Their ids.
+    /// The sinks' ids.
     pub sinks: Vec<String>,
     pub checkpoint_interval: Duration,
     /// The number of the state's last.

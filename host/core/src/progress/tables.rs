@@ -30,7 +30,7 @@ impl SourceTable {
         self.routed_to.as_deref()
     }
 
-    /// A second copy's changes are also in a batch for the table itself.
+    /// A staging table's changes are also in a batch for the table itself.
     pub fn count(&self, batch: &ChangeBatch, is_resnapshot: bool) {
         match batch.commit_times.last() {
             Some(0) => _ = self.rows_copied.fetch_add(batch.len() as u64, Relaxed),

@@ -42,7 +42,7 @@ pub fn is_about_tables(key: &str) -> Result<bool> {
         || sink_table_of(key)?.is_some())
 }
 
-/// The original's name, for a second copy.
+/// The original's name, for a staging table.
 fn sink_table_of(key: &str) -> Result<Option<TableName>> {
     let key = EarlierCommit::split(key).map_or(key, |(_, pending)| pending);
     let in_scope = || Some(Scope::split(key)?.1.split_once('/')?.1);

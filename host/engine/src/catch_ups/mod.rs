@@ -1,7 +1,7 @@
-//! Decides who reads which source tables in a run, and brings lanes back to the main position.
+//! Decides who reads which source tables in a run, and brings catch-up readers back to the main position.
 //!
-//! A lane first runs beside the main reader, up to the log's end as it was. Once that takes little time, all readers
-//! end at one place, their states are joined, and the run starts again with one reader.
+//! A catch-up reader first runs beside the main reader, up to the log's end as it was. Once that takes little time, all
+//! readers end at one place, their states are joined, and the run starts again with one reader.
 
 pub(crate) mod concerns;
 mod pause;
@@ -99,7 +99,7 @@ impl CatchUps {
             .collect())
     }
 
-    /// Gives the source of a run. With `is_near`, the lanes have little left to catch up.
+    /// Gives the source of a run. With `is_near`, the catch-up readers have little left to catch up.
     pub fn arrange(&self, log: &StateLog, is_near: bool) -> Result<(Option<Box<dyn Source>>, Stage)> {
         let records = Records::read(log)?;
         if records.catch_ups.is_empty() {
@@ -144,7 +144,7 @@ impl CatchUps {
         )
     }
 
-    /// Joins the lanes that stand where the main reader does.
+    /// Joins the catch-up readers that stand where the main reader does.
     pub fn join(&self, log: &mut StateLog) -> Result<()> {
         for (id, catch_up) in Records::read(log)?.catch_ups {
             let all = log.entries_under(SOURCE);
@@ -177,7 +177,8 @@ impl CatchUps {
         Ok(())
     }
 
-    /// All servers' keys of two readers together, if they stand at one position. Each is a lane, and a state that has it.
+    /// All servers' keys of two readers together, if they stand at one position. Each is given as a catch-up reader,
+    /// and a state that has it.
     fn joined(
         &self,
         ours: (Option<&str>, &StateEntries),
@@ -192,7 +193,7 @@ impl CatchUps {
         Ok(Some(joined))
     }
 
-    /// All servers' keys of one lane, as `confined` sources would keep them.
+    /// All servers' keys of one catch-up reader, as `confined` sources would keep them.
     pub fn own_state(
         &self,
         sources: &ByServer,

@@ -1,4 +1,4 @@
-//! Gives paused tables a lane, once they're resumed.
+//! Gives paused tables a catch-up reader, once they're resumed.
 
 use std::collections::BTreeSet;
 use std::mem::take;
@@ -82,7 +82,7 @@ pub fn retry_paused(log: &mut StateLog) -> Result<()> {
 }
 
 impl CatchUps {
-    /// Tables that were paused at one position, and are resumed in one way, share a lane.
+    /// Tables that were paused at one position, and are resumed in one way, share a catch-up reader.
     pub fn take_up_resumed(&self, log: &mut StateLog) -> Result<()> {
         let Records { paused, catch_ups: running, .. } = Records::read(log)?;
         let (mut catch_ups, mut delta) =
@@ -136,7 +136,7 @@ impl CatchUps {
         self.joined((None, &ours), (None, &theirs))
     }
 
-    /// Passes over a lane's binlog and asks for a resnapshot, if the user wants that or the binlog is gone.
+    /// Passes over a catch-up reader's binlog and asks for a resnapshot, if the user wants that or the binlog is gone.
     fn bridge_gap(&self, log: &mut StateLog, id: &str, mut catch_up: CatchUp) -> Result<()> {
         let (all, records) = (log.entries_under(SOURCE), Records::read(log)?);
         let (wish, mut tables, copied, overwritten) = match &mut catch_up {

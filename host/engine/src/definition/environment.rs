@@ -12,7 +12,7 @@ pub fn substitute(node: &mut Node, time: Option<NaiveDateTime>, report: &Report)
     substitute_by(from_environment, node, time, report);
 }
 
-/// Likewise, but variables stay as they're written.
+/// Like `substitute`, but it fills in only the time: variables stay as they're written.
 pub fn substitute_time(node: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
     substitute_by(|name| Some(format!("${{{name}}}")), node, time, report);
 }

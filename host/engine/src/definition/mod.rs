@@ -39,7 +39,7 @@ pub const SOURCE_ID: Key = Key::new(
 pub const SOURCE_KEYS: &[Key] =
     &[Key::new("type", Form::Text, "The kind of source.").required(), LABEL, SOURCE_ID, BUILT_IN_CATALOG];
 
-/// Likewise.
+/// What every sink has, beside its own keys.
 pub const SINK_KEYS: &[Key] = &[
     Key::new("type", Form::Text, "The kind of sink, or the name of an entry of `plugins`.").required(),
     LABEL,

@@ -24,9 +24,9 @@ const WHEN_STOPPING: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct RetryPolicy {
-    /// The user's.
+    /// The timeout that the user has set.
     pub timeout: Option<Duration>,
-    /// Beats the user's.
+    /// A limit that overrides the user's timeout.
     pub at_most: Option<Duration>,
     pub is_bounded_run: bool,
     pub stop: StopHandle,

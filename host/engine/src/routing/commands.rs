@@ -22,7 +22,7 @@ pub enum DdlCommand {
         table: Arc<Table>,
         alterations: Vec<Alteration>,
         only_grows: bool,
-        /// If a second copy is about to start: whether it overwrites.
+        /// If a resnapshot is about to start: whether it overwrites.
         overwrites: Option<bool>,
     },
     Truncate(TableName),

@@ -35,7 +35,7 @@ pub struct Edit {
     pub tables: Vec<String>,
     #[serde(skip)]
     mention: Option<Mention>,
-    /// Likewise, as patterns.
+    /// The source tables that it touches, as patterns.
     #[serde(skip)]
     patterns: Vec<String>,
 }
@@ -139,7 +139,7 @@ impl<'a> Comparison<'a> {
         self.rule.map(|rule| rule.mention_of(clause))
     }
 
-    /// Whether both come to the same in the sinks. Only a lone sink's own keys are in a recipe.
+    /// Whether both come to the same in the sinks. Only a lone sink's own keys are in a plan fingerprint.
     fn has_keys_of(&self, was: &SinkKeys, now: &SinkKeys) -> bool {
         let in_sinks = |keys: &SinkKeys| {
             let mut table = Table { name: keys.name.clone(), ..self.output.clone() };

@@ -1,4 +1,4 @@
-//! The sink tables as the pipeline's rows are, and who feeds each. The sink's own tables may differ.
+//! The sink tables as the pipeline's rows are, and the upstream tables of each. The sink's own tables may differ.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::state::{StateLog, UPSTREAM_TABLES, key};
 pub struct Target {
     pub table: Arc<Table>,
     upstream: UpstreamTables,
-    /// The source tables that feed it now.
+    /// Its current upstream tables.
     pub sources: Vec<TableName>,
     /// Its key doesn't tell their rows apart, and the user hasn't said that this is meant.
     pub may_share_keys: bool,
@@ -107,7 +107,7 @@ impl Target {
             && others.any(|other| *other != plan.source.name && !plan.tells_apart(&key, other))
     }
 
-    /// Likewise, for a shard that has joined already. Its key may be the first to change.
+    /// The sink table, grown to hold `own`, for a shard that has joined already. Its key may be the first to change.
     pub fn grown_by(&self, own: &Table) -> Result<Arc<Table>> {
         let merged = evolution::merged(&self.table, &evolution::spelled_as(&self.table, own))?;
         Ok(if merged == *self.table { self.table.clone() } else { Arc::new(merged) })
@@ -157,7 +157,8 @@ impl Targets {
         self.expected.contains_key(sink)
     }
 
-    /// Adds a source table to a sink table's feeders. `own` is the sink table as the source would have it alone.
+    /// Adds a source table to a sink table's upstream tables. `own` is the sink table as the source would have it
+    /// alone.
     pub fn join(&mut self, plan: &TablePlan, own: Table, rules: &Rules, report: &Report) -> Result<()> {
         let (name, target) = (own.name.clone(), self.all.get(&own.name));
         let known = match target {

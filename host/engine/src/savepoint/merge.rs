@@ -71,7 +71,8 @@ pub fn check_divisible(parts: &[Savepoint], count: u32) -> Result<()> {
     Ok(())
 }
 
-/// `parts` are those that may have had its tables. The first gives the main position, and each other one a lane.
+/// `parts` are those that may have had its tables. The first gives the main position, and each other one a catch-up
+/// reader.
 pub fn merge(parts: &[Savepoint], catch_ups: &CatchUps) -> Result<StateEntries> {
     let (shard, mut merged) = (catch_ups.shard(), StateEntries::new());
     for (place, Savepoint { label, entries, .. }) in parts.iter().enumerate() {

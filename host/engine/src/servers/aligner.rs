@@ -1,4 +1,4 @@
-//! The one outlet that several sources share.
+//! The barrier aligner: the one collector that several sources share.
 //!
 //! A source takes it with its first call, and keeps it until it has noted the state that covers what it sent. So
 //! whenever it's free, a barrier is right for all of them, even for one that's away reconnecting.
@@ -26,7 +26,7 @@ struct Shared {
     is_spoilt: bool,
     is_closed: bool,
     running: BTreeSet<u32>,
-    /// Those that have reached their goal, and wait to hear whether the others need a table copied again.
+    /// Those that have reached their goal, and wait to hear whether the others need a resnapshot of a table.
     ending: BTreeSet<u32>,
     /// Those that the next checkpoint waits for.
     awaited: BTreeSet<u32>,
@@ -76,7 +76,7 @@ impl BarrierAligner {
         })
     }
 
-    /// Waits until it's free, or this server's.
+    /// Waits until the bus is free, or held by this server.
     fn wait_for_bus(&self, server: Option<u32>) -> Result<MutexGuard<'_, Shared>> {
         let mut shared = self.shared.lock();
         self.changed.wait_while(&mut shared, |shared| {
@@ -113,12 +113,12 @@ impl BarrierAligner {
     }
 }
 
-/// One reader's.
+/// What tells one reader from the others: its number, its server, its state's keys and its tables.
 pub struct Place {
-    /// No other reader has it. It's the server's, but in a lane.
+    /// No other reader has it. It's the server's number, except for a catch-up reader.
     pub number: u32,
     pub server: u32,
-    /// Of its keys in the state.
+    /// The prefix of its keys in the state.
     pub prefix: String,
     pub table_filter: Option<TableFilter>,
     /// If another source has it too.
@@ -197,7 +197,7 @@ impl AlignedCollector {
             .collect()
     }
 
-    /// Waits until there's a table for it to copy again, or all have reached their goals.
+    /// Waits until there's a table for it to resnapshot, or all have reached their goals.
     fn wanted_at_the_end(&mut self) -> Result<Vec<TableName>> {
         let mut shared = self.aligner.shared.lock();
         shared.ending.insert(self.place.number);

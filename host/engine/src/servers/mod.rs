@@ -19,7 +19,7 @@ use crate::state::{SOURCE, StateLog};
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PREFIX: &str = "server-";
 pub const CATCH_UP_PREFIX: &str = "lane-";
-/// A lane's reader is known by its server's number and a multiple of this.
+/// A catch-up reader is known by its server's number and a multiple of this.
 const CATCH_UP_STEP: u32 = 1 << 20;
 
 pub struct Servers {
@@ -243,7 +243,7 @@ impl Source for Servers {
                 },
                 recv(overdue) -> _ => aligner.stop_waiting().map_err(Some),
                 recv(endings) -> ending => match ending {
-                    // The main readers go on only for as long as a lane does.
+                    // The main readers go on only for as long as a catch-up reader does.
                     Ok((true, Ok(()))) if self.ends_with_catch_ups => {
                         catch_ups_left -= 1;
                         if catch_ups_left == 0 { Err(None) } else { Ok(()) }
@@ -265,7 +265,8 @@ impl Source for Servers {
                 .map(|_| Error::fatal("a source's thread panicked")),
         );
         errors.extend(aligner.last_barrier().err());
-        // One source's failure makes the others fail for want of the desk, and any of them may be first here.
+        // One source's failure makes the others fail for want of the barrier aligner, and any of them may be first
+        // here.
         let first =
             errors.iter().position(|error| error.code() != Some(ErrorCode::OtherReaderFailed)).unwrap_or(0);
         errors.into_iter().nth(first).map_or(Ok(()), Err)

@@ -235,7 +235,7 @@ impl SinkTables {
         Ok(())
     }
 
-    /// Call it after the orders that open tables.
+    /// Call it after the commands that open tables.
     pub fn check_receipts(&mut self) -> Result<()> {
         self.sink.check_receipts(&std::mem::take(&mut self.unchecked_receipts))
     }

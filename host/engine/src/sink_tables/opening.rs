@@ -220,7 +220,7 @@ impl SinkTables {
         Ok(self.sink.row_owner(name)? == RowOwner::ThisPipeline)
     }
 
-    /// A table that we made also catches up here with an edited file. Only at the first meeting is a failure fatal:
+    /// A table that we made also catches up here with an edited file. Only at the first opening is a failure fatal:
     /// later, the differences may be those that the policy has left.
     pub(super) fn expand(
         &mut self,

@@ -21,7 +21,7 @@ pub struct TableRecord {
     pub has_left: bool,
     /// The pipeline's, when fitting rows to the table has used it.
     pub(super) zone: Option<String>,
-    /// Why a second copy of it must overwrite it.
+    /// Why a resnapshot of it must overwrite it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub why_rows_count: Option<String>,
     /// It has no key, and no rows but its sources', so an overwrite loses nothing.

@@ -83,7 +83,7 @@ pub const PENDING: &str = "pending/";
 pub const RECEIPTS: &str = "receipts/";
 /// For each merged table whose shards may share keys, how many rows it should have.
 pub const ROW_COUNTS: &str = "row-counts/";
-/// The sink tables that have had a commit since the sink last tidied them. The values are empty.
+/// The sink tables that have had a commit since the sink last maintained them. The values are empty.
 pub const MAINTENANCE: &str = "upkeep/";
 
 impl Scope {

@@ -1,4 +1,4 @@
-//! Paused tables and lanes in the state. These types are part of the state's format.
+//! Paused tables and catch-up readers in the state. These types are part of the state's format.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -99,7 +99,7 @@ impl CatchUp {
     }
 }
 
-/// By their ids.
+/// The pauses and the catch-up readers, by their ids.
 #[derive(Clone)]
 pub struct Records {
     pub paused: BTreeMap<String, Pause>,

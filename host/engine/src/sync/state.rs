@@ -78,7 +78,7 @@ pub struct Due {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Running {
     pub reason: Reason,
-    /// Of its staging table.
+    /// The instance number of its staging table.
     pub instance: u32,
     /// The source tables that haven't started yet.
     pub unasked: BTreeSet<TableName>,

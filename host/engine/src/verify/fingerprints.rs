@@ -21,7 +21,7 @@ pub enum Side {
     Lake,
     /// The changes since the state's position. The pipeline has applied some of them, and will apply the rest.
     Log,
-    /// The second copy, and the changes to its rows.
+    /// The resnapshot, and the changes to its rows.
     Source,
 }
 
@@ -30,7 +30,7 @@ pub enum Event {
     /// As a scan found it.
     Found,
     Written,
-    /// Or soft-deleted.
+    /// The row was deleted or soft-deleted.
     Gone,
 }
 

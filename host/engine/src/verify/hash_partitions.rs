@@ -1,4 +1,4 @@
-//! Groups any number of records by key in bounded memory: they're dealt into temporary files by a hash of the key.
+//! Groups any number of records by key in bounded memory: they're spilled to temporary files by a hash of the key.
 
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 
@@ -60,7 +60,7 @@ impl HashPartitions {
         Ok(())
     }
 
-    /// Gives `add` each key's tags and values in the order of their dealing, and then the sum to `take`.
+    /// Gives `add` each key's tags and values in the order that they were spilled, and then the sum to `take`.
     pub fn fold<T: Default>(
         self,
         memory: usize,
@@ -69,7 +69,7 @@ impl HashPartitions {
     ) -> Result<()> {
         for HashPartition { file, records, bytes } in self.0 {
             let mut file = file.into_inner().map_err(|error| error.into_error()).context(trouble)?;
-            // A pile that's too large is read several times, each for a share of its keys.
+            // A hash partition that's too large is read several times, each for a part of its keys.
             let passes = (bytes + records * BYTES_FOR_A_RECORD).div_ceil(memory);
             for pass in 0..passes {
                 let mut sums = HashMap::<Box<[u8]>, T>::default();

@@ -1,4 +1,4 @@
-//! Stands where the bus would: it asks the source for second copies, and turns all that comes into fingerprints.
+//! Stands where the bus would: it asks the source for resnapshots, and turns all that comes into fingerprints.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::subject::Subject;
 use crate::evolution::fit_for_now;
 use crate::routing::{Job, Router, merge};
 
-/// Records for the piles, and what failed, by the subjects' numbers.
+/// Records for the hash partitions, and what failed, by the subjects' numbers.
 type Prints = (Vec<u8>, Vec<(usize, Error)>);
 /// By their sink table's name. There's one for each lake.
 type Subjects = HashMap<TableName, Vec<Arc<Subject>>>;
@@ -24,7 +24,7 @@ pub enum News {
     Rows(Task<Prints>, Reservation),
     /// Of a sink table, which may be one that the state doesn't have yet.
     Hindered(TableName, Obstacle),
-    /// Of a source table.
+    /// The copy of this source table has ended.
     Copied(TableName),
 }
 
@@ -130,7 +130,7 @@ impl Collector for Listener {
         Ok(())
     }
 
-    /// Not at the start, where a wanted table is pardoned for changes that can't be read.
+    /// Not at the start, where a wanted table's resnapshot covers changes that can't be read.
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         if is_ending && self.unasked.is_none() {
             let sources = self.subjects.values().flatten().flat_map(|subject| &subject.sources);

@@ -1,7 +1,7 @@
 //! Compares the lake with the source, as the lake will be once the pipeline has caught up. It writes nothing.
 //!
 //! The order is what makes that exact. The state gives a position that the lake has reached. Then the lake is read.
-//! Then the source streams on from that position, and makes a second copy of the tables. So whatever the pipeline
+//! Then the source streams on from that position, and makes a resnapshot of the tables. So whatever the pipeline
 //! commits meanwhile is among the changes that we see, and the lake with those changes must equal the copy.
 
 mod fingerprints;

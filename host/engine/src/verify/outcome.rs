@@ -44,7 +44,7 @@ pub struct Comparison {
     pub shared: u64,
     /// The first few, by key.
     pub findings: Vec<Finding>,
-    /// Likewise, of those that are behind.
+    /// The first few of those that are behind, by key.
     pub waiting: Vec<Finding>,
     pub caveats: Vec<Caveat>,
 }
@@ -104,7 +104,7 @@ impl Comparison {
 }
 
 impl Verification {
-    /// Takes in another shard's.
+    /// Takes in another shard's verification.
     pub fn absorb(&mut self, other: Self) {
         self.comparisons.extend(other.comparisons);
         self.comparisons.sort_by(|a, b| a.name.cmp(&b.name));

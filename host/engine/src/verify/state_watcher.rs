@@ -16,7 +16,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Beyond two intervals, for a checkpoint of a pipeline that may be stopped.
 const GRACE: Duration = Duration::from_secs(5);
-/// Likewise, for one that has its lock.
+/// Beyond two intervals, for a checkpoint of a pipeline that has its lock.
 const LONG_GRACE: Duration = Duration::from_secs(300);
 
 pub struct StateWatcher {
@@ -95,7 +95,7 @@ impl StateWatcher {
         }
     }
 
-    /// Until none of these sink tables is being copied again, or waits for that. `check` may end it with an error.
+    /// Waits until none of these sink tables has a resnapshot running or pending. `check` may end it with an error.
     pub fn await_copies(&self, tables: &[TableName], check: impl Fn() -> Result<()>) -> Result<()> {
         self.poll(|state| {
             let syncs = Syncs::restore(state)?;

@@ -67,7 +67,7 @@ impl Expectation {
 }
 
 pub struct Subject {
-    /// Of its comparison.
+    /// The number of its comparison.
     pub number: usize,
     pub sources: Sources,
     /// The columns that matter, with the pipeline's names and the lake's types. Its key is the lake's identity.

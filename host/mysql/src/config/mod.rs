@@ -34,7 +34,7 @@ pub struct Config {
     pub server_zone: Option<(String, Mention)>,
     /// It reads beside the pipeline whose state it has.
     pub is_read_only: bool,
-    /// For a lane: its tables, and where it ends.
+    /// For a catch-up reader: its tables, and where it ends.
     pub table_filter: Option<TableFilter>,
     pub end: Option<Mark>,
 }
@@ -62,7 +62,7 @@ pub struct ServerConfig {
     pub startup: Startup,
     pub chunk_rows: u64,
     pub rows_a_second: Option<u64>,
-    /// Of `hostname`.
+    /// Where `hostname` is written.
     pub place: Option<Place>,
 }
 

@@ -1,4 +1,4 @@
-//! The low mark: a chunk's SELECT must see every transaction that the stream had touched when the chunk opened.
+//! The low watermark: a chunk's SELECT must see every transaction that the stream had touched when the chunk opened.
 //!
 //! MySQL logs a transaction before the engine commits it, so the stream can be ahead of a SELECT.
 
@@ -28,7 +28,7 @@ pub struct LowWatermark {
 pub struct Marks {
     commits_in_log_order: bool,
     transactions_started: AtomicU64,
-    /// Low marks below this count are known to be committed.
+    /// Low watermarks below this count are known to be committed.
     proven_below: AtomicU64,
 }
 
@@ -80,7 +80,7 @@ impl Marks {
             return Ok(server::executed_gtids(connection)?.contains_all(gtids));
         }
         // When commits keep the log's order, those in flight are the log's last. So if there are no
-        // more of them than the stream has seen since the mark, none is before the mark.
+        // more of them than the stream has seen since the watermark, none is before the watermark.
         let seen_since = self.transactions_started.load(Ordering::SeqCst).saturating_sub(mark.transactions);
         Ok(server::commits_in_flight(connection)? <= if self.commits_in_log_order { seen_since } else { 0 })
     }

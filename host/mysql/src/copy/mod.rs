@@ -2,10 +2,10 @@
 //!
 //! Each table is copied in key order, so one key says how far it has come. A change up to that key goes
 //! on to the sink. A change past it is held while a chunk is being read, and otherwise dropped: a later
-//! chunk will see it. A chunk enters the stream once the stream has passed the chunk's high mark, with
+//! chunk will see it. A chunk enters the stream once the stream has passed the chunk's high watermark, with
 //! the held changes applied to it.
 //!
-//! A second copy goes the same way, beside the table's own changes, which all go on meanwhile.
+//! A resnapshot goes the same way, beside the table's own changes, which all go on meanwhile.
 
 mod batch_spool;
 mod chunk_key;
@@ -42,11 +42,11 @@ pub use method::Delivery;
 pub use worker::{Report, select};
 
 pub const COPIES: &str = "copy/";
-/// The tables whose second copy hasn't ended. The values are empty.
+/// The tables whose resnapshot hasn't ended. The values are empty.
 pub const RESNAPSHOT_COPIES: &str = "again/";
 
 pub struct CopySettings {
-    /// Its number among the pipeline's.
+    /// The server's number among the pipeline's servers.
     pub server: u32,
     pub workers: usize,
     pub chunk_rows: u64,
@@ -82,7 +82,7 @@ pub struct Copier {
     tables: HashMap<TableName, TableCopy>,
     /// The unfinished tables, in the order of copying. Only the first few have open jobs.
     queue: VecDeque<TableName>,
-    /// Those whose second copy is still to be added. It waits for the first.
+    /// Those whose resnapshot is still to be added. It waits for the first.
     pub awaiting_resnapshot: BTreeSet<TableName>,
     next_job: u64,
     start_mark: Mark,
@@ -112,7 +112,7 @@ impl Copier {
         }
     }
 
-    /// The tables whose second copy has delivered nothing yet.
+    /// The tables whose resnapshot has delivered nothing yet.
     pub fn unstarted_resnapshots(state: &StateEntries) -> Result<Vec<TableName>> {
         let mut names = Vec::new();
         for key in state.keys().filter_map(|key| key.strip_prefix(RESNAPSHOT_COPIES)) {
@@ -316,7 +316,7 @@ impl Copier {
         }
     }
 
-    /// Likewise, and no second copy follows.
+    /// Stops the table's copy, and no resnapshot follows.
     pub fn forget(&mut self, name: &TableName) {
         if self.awaiting_resnapshot.remove(name) || self.is_resnapshot(name) {
             self.unsaved.insert(format!("{RESNAPSHOT_COPIES}{}", name.key()), None);

@@ -1,8 +1,8 @@
 //! A copy in one scan, for a table that has no key to cut it by.
 //!
 //! Without a key, we can't tell whether a scan has seen a change. So its snapshot must be taken while the table
-//! is still: the stream must meet no change to it from the job's start to a mark after the snapshot. Where that
-//! never happens, the worker holds writers off until the stream is at the mark. From there on, changes wait on
+//! is still: the stream must meet no change to it from the job's start to a watermark after the snapshot. Where that
+//! never happens, the worker holds writers off until the stream is at the watermark. From there on, changes wait on
 //! disk, as the scan's rows do. What they come to enters the stream at once, so that no checkpoint has part.
 
 use std::sync::{Arc, Weak};
@@ -37,7 +37,7 @@ struct Attempt {
     _wanted: Arc<()>,
     locks: bool,
     has_met_changes: bool,
-    /// Until the stream is at the mark. The worker waits for the word to go on.
+    /// Until the stream is at the watermark. The worker waits for the word to go on.
     cut: Option<(Mark, Sender<()>)>,
     /// From the cut on.
     changes: Option<HeldRows>,

@@ -28,7 +28,7 @@ pub enum Effect {
     /// With what happened to it, as in "was renamed".
     Leave(TableName, String),
     OutOfStep(TableName, Unlogged),
-    /// Only the catalog can say what it is now, as when another table has taken its name. A second copy follows.
+    /// Only the catalog can say what it is now, as when another table has taken its name. A resnapshot follows.
     Replace(TableName, String),
     /// The captured table of this name has got another selected name, and is now as defined.
     Move(TableName, TableDefinition),
@@ -220,7 +220,7 @@ fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Resu
         Some(known) if if_it_has.as_ref().is_none_or(|column| known.find_column(column).is_some()) => {
             known.name.clone()
         }
-        // A stranger's copy will have the rows.
+        // A discovered table's copy will have the rows.
         None if if_it_has.is_none()
             && tables.selects(table)
             && !tables.note_discovered(&tables.stored_name(table.clone())) =>

@@ -120,7 +120,7 @@ fn take_over(
         (None, Some(new)) => {
             Some(Effect::Create(tables.capture(TableDefinition { name: name.clone(), ..new })?))
         }
-        // Its first rows make it a stranger.
+        // Its first rows make it a discovered table.
         (Some(_), None) => Some(Effect::Leave(name.clone(), "was replaced".to_owned())),
         (None, None) => {
             tables.note_discovered(name);

@@ -33,7 +33,7 @@ impl Stream {
         if next == Next::Barrier { self.barrier() } else { Ok(()) }
     }
 
-    /// Whether the engine wants any table copied again. Call it with nothing gathered.
+    /// Whether the engine wants a resnapshot of any table. Call it with nothing gathered.
     pub(super) fn take_wanted_copies(&mut self, is_ending: bool) -> Result<bool> {
         let Some(live) = &mut self.live else { return Ok(false) };
         let wanted = self.collector.wanted_copies(is_ending)?;

@@ -33,7 +33,7 @@ pub struct Stream {
     pub progress: Arc<Progress>,
     /// The most bytes of row events that wait for their batches to fill.
     pub gathering_limit: usize,
-    /// Its number among the pipeline's.
+    /// The server's number among the pipeline's servers.
     pub server: u32,
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
@@ -42,7 +42,7 @@ pub struct Stream {
     pub barrier_wanted_since: Option<Instant>,
     /// The commit time of the oldest change that waits for its batch.
     pub gathered_since: Option<i64>,
-    /// Where a lane ends.
+    /// Where a catch-up reader ends.
     pub end: Option<Mark>,
     /// Once it's been asked to stop within a transaction.
     pub stop_by: Option<Instant>,

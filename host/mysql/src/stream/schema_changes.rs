@@ -157,7 +157,7 @@ impl Stream {
         }
     }
 
-    /// A second copy takes its place.
+    /// A resnapshot takes its place.
     fn give_up_copy(&mut self, table: TableName, why: String) -> Result<()> {
         self.live.iter_mut().for_each(|live| live.copier.stop(&table));
         self.collector

@@ -26,7 +26,7 @@ pub struct Lookahead {
 }
 
 impl Tables {
-    /// Takes a stranger as the catalog has it, though the stream is behind that.
+    /// Takes a discovered table as the catalog has it, though the stream is behind that.
     pub fn adopt_early(&mut self, name: &TableName) -> Result<Option<Arc<CapturedTable>>> {
         self.describe_discovered()?;
         let found = (!self.with_unknown_schema.contains_key(name))
@@ -80,7 +80,7 @@ impl Tables {
         Ok(format)
     }
 
-    /// Asks the server about the strangers that have no description.
+    /// Asks the server about the discovered tables that have no description.
     pub fn describe_discovered(&mut self) -> Result<()> {
         let names = self.discovered.undescribed();
         if let Some(Server { link, .. }) = self.server.as_mut().filter(|_| !names.is_empty()) {

@@ -51,11 +51,11 @@ pub struct Tables {
     by_lower_case: HashMap<TableName, TableName>,
     pub has_had_any: bool,
     pub discovered: DiscoveredTables,
-    /// The engine knows them, but we've lost track of them. They're strangers too.
+    /// The engine knows them, but their schemas are unknown to us. They count as discovered tables too.
     with_unknown_schema: HashMap<TableName, Arc<CapturedTable>>,
     /// Those that the stream hasn't been told of, each with why.
     pub newly_unknown_schemas: Vec<(TableName, String)>,
-    /// A second copy will cover all that happened to them before this run.
+    /// A resnapshot will cover all that happened to them before this run.
     pub covered_by_resnapshot: HashSet<TableName>,
     /// What the binlog can't give leads to a resnapshot, and otherwise to an error.
     pub backfills: bool,

@@ -1,4 +1,4 @@
-//! Tables that we've lost track of, and that a second copy will put right.
+//! Tables that we've lost track of, and that a resnapshot will put right.
 
 use inlet_core::{Error, Result, TableName};
 
@@ -24,7 +24,7 @@ impl Tables {
         Ok(())
     }
 
-    /// Gives the error back, unless a second copy of the table will make up for it.
+    /// Gives the error back, unless a resnapshot of the table will make up for it.
     pub fn cover_by_resnapshot(&mut self, name: &TableName, error: Error) -> Result<()> {
         match self.covered_by_resnapshot.contains(name) {
             true => self.set_schema_unknown(name, error.to_string()),

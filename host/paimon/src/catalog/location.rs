@@ -84,7 +84,7 @@ impl TableLocation {
         Ok(schema)
     }
 
-    /// As of when the home was found. `None` when there's no such table.
+    /// As of when the location was found. `None` when there's no such table.
     pub fn newest_schema(&self) -> Result<Option<Schema>> {
         match self.entry().and_then(CatalogTable::schema_id) {
             Some(id) => self.schema(id).map(Some),

@@ -34,7 +34,7 @@ enum Kind {
 
 struct Server {
     catalog: Arc<dyn Catalog>,
-    /// The user's.
+    /// The storage as the user has set it up.
     storage: Storage,
     /// The warehouse's, if new tables go there.
     root: Option<String>,
@@ -184,7 +184,7 @@ impl Warehouse {
         self.look_up(name).map(|found| found.is_some())
     }
 
-    /// `None` when a server says that there's no such table. A second copy is a plain folder in its original's.
+    /// `None` when a server says that there's no such table. A staging table is a plain folder in its original's.
     pub(crate) fn location(&self, name: &TableName) -> Result<Option<TableLocation>> {
         let original = name.with_instance(0);
         let location = match &self.0 {

@@ -37,7 +37,7 @@ pub struct Merge<'a> {
 struct RunReader {
     file: Option<FileReader>,
     rest: std::vec::IntoIter<Arc<DataFile>>,
-    /// Of the open file.
+    /// The level of the open file.
     level: i32,
 }
 

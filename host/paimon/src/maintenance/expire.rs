@@ -42,7 +42,7 @@ pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) ->
     Ok(earliest..limit.max(earliest))
 }
 
-/// For a distant table: no pass is due before this time or this snapshot.
+/// For a high-latency table: no pass is due before this time or this snapshot.
 #[derive(Debug, Default)]
 pub struct Lull {
     until: i64,
@@ -50,7 +50,8 @@ pub struct Lull {
 }
 
 /// A pass reads all of a table's manifests, so a writer lets snapshots outlive their time by a tenth, and then takes
-/// all that are due. It keeps their greatest number exactly, except in a distant table, where a pass also costs listings.
+/// all that are due. It keeps their greatest number exactly, except in a high-latency table, where a pass also costs
+/// listings.
 pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout, lull: &mut Lull) -> Result<bool> {
     let (retention, latest) = (&layout.options.snapshots, table.snapshot_id());
     if latest <= retention.min || now_millis() < lull.until && latest < lull.snapshot {

@@ -1,4 +1,4 @@
-//! All the upkeep that one table is due.
+//! All the maintenance that one table is due.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

@@ -43,7 +43,7 @@ pub fn start_threads(has_high_latency: bool) -> Result<ThreadPool> {
     builder.build().context(|| "can't start threads")
 }
 
-/// A writer's upkeep: at most one task for each table.
+/// A writer's maintenance: at most one task for each table.
 pub struct Maintenance {
     pool: ThreadPool,
     author: Option<Author>,

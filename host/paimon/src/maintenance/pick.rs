@@ -14,7 +14,7 @@ const MAX_RUNS_AT_ONCE: usize = 40;
 pub const MIN_FILES_IN_A_ROUND: usize = 4;
 /// An open run holds a page of each column, and decoded batches.
 const BYTES_FOR_A_LARGE_RUN: usize = 4 << 20;
-/// Likewise, in a table with very many.
+/// What an open run holds for each column, in a table with very many.
 const BYTES_FOR_A_COLUMN: usize = 16 << 10;
 const BYTES_FOR_A_VALUE: usize = 20;
 

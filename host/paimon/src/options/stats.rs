@@ -11,7 +11,7 @@ use super::unread::Unread;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum StatsMode {
     None,
-    /// Of NULLs.
+    /// Only the counts of NULLs.
     Counts,
     /// With bounds, and for text so many characters of them.
     Truncate(usize),

@@ -143,7 +143,7 @@ impl Scan {
         Ok(())
     }
 
-    /// Likewise for what a streaming reader gets from the snapshots after `after`, each with its snapshot's id.
+    /// Hands over what a streaming reader gets from the snapshots after `after`, each batch with its snapshot's id.
     /// A `-U` may end a batch, or have no `+U`.
     pub fn each_change(
         &self,

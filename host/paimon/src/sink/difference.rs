@@ -124,7 +124,7 @@ pub struct Difference {
     pub kept: RoaringTreemap,
     /// Of the table: the staging table has other values.
     pub replaced: RoaringTreemap,
-    /// Of the staging table.
+    /// The added rows, by their numbers in the staging table.
     pub added: RoaringTreemap,
     /// How many keys both have.
     pub shared_keys: u64,

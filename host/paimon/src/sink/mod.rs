@@ -1,4 +1,4 @@
-//! The sink: all tables' writers under one memory limit, their commits, and their upkeep.
+//! The sink: all tables' writers under one memory limit, their commits, and their maintenance.
 
 mod difference;
 mod history;
@@ -52,7 +52,7 @@ pub struct PaimonSink {
     write_mode: Option<WriteMode>,
     active: HashMap<TableName, ActiveTable>,
     opening_batch: OpeningBatch,
-    /// Until a checkpoint ends with few tables that await upkeep.
+    /// Until a checkpoint ends with few tables that await maintenance.
     group_sync: Option<GroupSync>,
     to_drop: Vec<TableName>,
     /// Half the write buffers' memory: the other half holds the rows that are being spilled.
@@ -69,9 +69,9 @@ pub struct PaimonSink {
     /// For the tables without a key whose rows are soft-deleted.
     markers: HashMap<TableName, Marker>,
     unmatched: Mutex<Vec<TableName>>,
-    /// The most that comparing a table with its second copy may take.
+    /// The most that comparing a table with its staging table may take.
     comparison_bytes: usize,
-    /// The last checkpoint's.
+    /// The author of the last checkpoint.
     author: Option<Author>,
     commit_pool: ThreadPool,
     quota: Arc<Quota>,

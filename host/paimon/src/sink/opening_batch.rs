@@ -1,5 +1,5 @@
-//! With a distant warehouse, a table's first step in a run or a checkpoint waits for several requests. So such steps
-//! gather here, and are taken for many tables at once.
+//! With a high-latency warehouse, a table's first step in a run or a checkpoint waits for several requests. So such
+//! steps gather here, and are taken for many tables at once.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;

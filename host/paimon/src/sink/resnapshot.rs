@@ -214,7 +214,7 @@ impl PaimonSink {
         if rows.is_empty() { Ok(()) } else { self.write(rows) }
     }
 
-    /// No upkeep runs on the table until the next commit, so its files stay.
+    /// No maintenance runs on the table until the next commit, so its files stay.
     fn settled_rows(&mut self, name: &TableName) -> Result<Rows> {
         self.maintenance.forget(name)?;
         let (layout, table) =

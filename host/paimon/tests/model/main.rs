@@ -1,4 +1,4 @@
-//! Random changes, checkpoints, crashes and upkeep over random options, against a plain map.
+//! Random changes, checkpoints, crashes and maintenance over random options, against a plain map.
 //!
 //! `INLET_SEEDS=100..2000` tries more.
 

@@ -23,7 +23,7 @@ const DOMAINS: [(&str, &str); 6] = [
 pub struct Aws<'a> {
     environment: &'a Environment,
     profiles: Profiles,
-    /// The chosen profile's.
+    /// The chosen profile's name.
     name: String,
     profile: Section,
 }

@@ -1,4 +1,4 @@
-//! Makes files and folders durable: one by one, or, in a crowd, by one call that many threads wait for together.
+//! Makes files and folders durable: one by one, or, in a group sync, by one call that many threads wait for together.
 
 use std::fs::{self, File};
 use std::io;
@@ -31,7 +31,7 @@ pub struct Syncer {
 struct Rounds {
     started: u64,
     ended: u64,
-    /// The first that covers all the folders that were made in a crowd.
+    /// The first that covers all the folders that were made in a group sync.
     owed: u64,
     /// For the next to start.
     waiting: usize,
@@ -72,7 +72,7 @@ impl Syncer {
         }
     }
 
-    /// In a crowd it doesn't wait: the next sync of anything makes the folder durable first.
+    /// In a group sync it doesn't wait: the next sync of anything makes the folder durable first.
     pub fn new_folder(&self, folder: &Path) -> io::Result<()> {
         match self.in_group() {
             Some(filesystem) if fs::metadata(folder)?.dev() == filesystem.device => {

@@ -29,7 +29,7 @@ pub fn add_to_linker(linker: &mut Linker<GuestState>) -> wasmtime::Result<()> {
     ip_name_lookup::add_to_linker::<_, HasSelf<_>>(linker.allow_shadowing(true), |state| state)
 }
 
-/// One instance's.
+/// One plugin instance's access to the network.
 pub struct Gate {
     hosts: Arc<[Host]>,
     /// What its lookups have given.

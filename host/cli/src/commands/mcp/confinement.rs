@@ -125,7 +125,7 @@ fn check_source(mut source: Options) -> Option<Error> {
     None
 }
 
-/// Likewise.
+/// Checks a plugin's keys, and gives the reason not to load it, unless it's a bundled one.
 fn check_plugin(entry: Options) -> Option<Error> {
     let entry = checked(entry, PLUGIN_KEYS, inlet_wasm::KEYS);
     let name = entry.text("bundled").or(entry.text("name")).unwrap_or_default();

@@ -36,7 +36,7 @@ pub struct Args {
     format: ReportFormat,
 }
 
-/// One process's or one state's.
+/// The status from one process or one state.
 struct Answer {
     /// The address, or the state.
     from: String,

@@ -1,4 +1,4 @@
-//! `--repair`: has the pipeline copy the tables that differ again, so that it stays their only writer.
+//! `--repair`: has the pipeline resnapshot the tables that differ, so that it stays their only writer.
 
 use std::collections::BTreeSet;
 use std::net::TcpStream;

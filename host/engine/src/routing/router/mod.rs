@@ -1,4 +1,4 @@
-//! Turns the source's schema changes into orders for the sink's tables, and its batches into jobs.
+//! Turns the source's schema changes into commands for the sink's tables, and its batches into jobs.
 
 mod altering;
 mod existing_tables;
@@ -227,7 +227,7 @@ impl Router {
         Ok(table)
     }
 
-    /// An edit does no harm to a table that's about to be copied again.
+    /// An edit does no harm to a table that's about to get a resnapshot.
     fn judge_edits(
         &mut self,
         plan: &TablePlan,

@@ -1,4 +1,4 @@
-//! Turns what happens to source tables into events of their sink tables' sync, and that into orders for the sinks.
+//! Turns what happens to source tables into events of their sink tables' sync, and that into commands for the sinks.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ pub struct Resnapshots {
     schedule: Schedule,
     /// The running ones' staging tables, as the pipeline's rows are. By the original's name.
     pub(super) staging: HashMap<TableName, Arc<Table>>,
-    /// The source can copy tables again.
+    /// The source can resnapshot tables.
     pub are_possible: bool,
     /// One can start or be published, since the source last asked.
     has_news: bool,
@@ -160,7 +160,7 @@ impl Router {
         std::mem::take(&mut self.resnapshots.has_news) && self.resnapshots.are_possible
     }
 
-    /// Gives the order that drops its staging table.
+    /// Gives the command that drops its staging table.
     pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<DdlCommand> {
         let instance = self.syncs.get(sink).running()?.instance;
         self.syncs.apply(sink, Event::GivenUp);
@@ -170,7 +170,7 @@ impl Router {
         Some(DdlCommand::DropStaging(sink.with_instance(instance)))
     }
 
-    /// Adds what follows from these orders, and from all else that has happened since the last ones.
+    /// Adds what follows from these commands, and from all else that has happened since the last ones.
     pub fn complete(&mut self, commands: Vec<DdlCommand>) -> Vec<DdlCommand> {
         let feed = |sink: TableName| {
             let target = self.targets.get(&sink)?;
