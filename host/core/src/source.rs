@@ -36,7 +36,7 @@ pub trait Source: Send {
     /// main one has `None`.
     fn catch_ups(
         &self,
-        _share: &TableFilter,
+        _filter: &TableFilter,
         _shard: Option<Shard>,
     ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
         Ok(Vec::new())

@@ -12,14 +12,15 @@ use inlet_core::{
 };
 
 use crate::advice::Reach;
+use crate::allocator;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
+use crate::overview;
 use crate::routing::{DdlCommand, ResnapshotPlan, Routed};
 use crate::state::{RESNAPSHOTS, SYNC};
 use crate::sync::Request;
-use crate::{allocator, overview};
 
 #[derive(Clone, Copy)]
 pub enum Pace {

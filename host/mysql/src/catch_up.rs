@@ -34,7 +34,10 @@ impl CatchUpSource for MySqlSource {
                 }
                 None => None,
             };
-            if table.zip(self.0.table_filter.as_ref()).is_none_or(|(table, share)| share(&table)) {
+            if table
+                .zip(self.0.table_filter.as_ref())
+                .is_none_or(|(table, table_filter)| table_filter(&table))
+            {
                 own.insert(key, value);
             }
         }

@@ -193,7 +193,7 @@ impl ActiveTable {
             }
             self.checked_generation = generation;
         }
-        self.table.rest();
+        self.table.evict_if_over_quota();
         Ok(steps)
     }
 

@@ -22,7 +22,7 @@ pub struct Committed {
     /// Grows with each commit that may have changed the rows behind our writer's back.
     pub generation: u64,
     /// It has only its snapshot, until it's refreshed.
-    pub is_shed: bool,
+    pub is_evicted: bool,
 }
 
 impl Committed {
@@ -40,7 +40,7 @@ impl Committed {
         let unread = &manifests[if is_extension { self.manifests.len() } else { 0 }..];
         let _at_hand = Manifest::read_ahead(table, unread);
         let entries = unread.iter().map(|manifest| manifest.entries(table)).collect::<Result<Vec<_>>>()?;
-        if self.is_shed
+        if self.is_evicted
             || snapshot.index_manifest.as_ref()
                 != self.snapshot.as_ref().and_then(|old| old.index_manifest.as_ref())
         {
@@ -54,14 +54,14 @@ impl Committed {
             self.files.clear();
         }
         entries.iter().for_each(|entries| self.apply(entries));
-        (self.manifests, self.snapshot, self.is_shed) = (manifests, Some(snapshot), false);
+        (self.manifests, self.snapshot, self.is_evicted) = (manifests, Some(snapshot), false);
         Ok(())
     }
 
     /// Lets go of what `refresh` can read again.
     pub fn evict_files(&mut self) {
         let (snapshot, generation) = (self.snapshot.take(), self.generation);
-        *self = Self { is_shed: snapshot.is_some(), snapshot, generation, ..Self::default() };
+        *self = Self { is_evicted: snapshot.is_some(), snapshot, generation, ..Self::default() };
     }
 
     /// An estimate of what `evict_files` frees.
@@ -98,7 +98,7 @@ impl Committed {
             None => id > 0 && !table.exists(&snapshot::path(id + 1))? && self.is_intact(table)?,
         };
         if is_latest {
-            let ours = self.snapshot.clone().filter(|_| self.is_shed);
+            let ours = self.snapshot.clone().filter(|_| self.is_evicted);
             return ours.map_or(Ok(()), |ours| self.move_to(table, ours));
         }
         let is_intact = self.is_intact(table)?;

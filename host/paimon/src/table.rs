@@ -65,7 +65,7 @@ impl OpenTable {
 
     /// As last seen. Holding it blocks this process's other commits to the table.
     pub fn committed(&self) -> Result<MutexGuard<'_, Committed>> {
-        let committed = Some(self.committed.lock()).filter(|committed| !committed.is_shed);
+        let committed = Some(self.committed.lock()).filter(|committed| !committed.is_evicted);
         committed.map_or_else(|| self.refreshed(), Ok)
     }
 
@@ -80,9 +80,9 @@ impl OpenTable {
     }
 
     /// Call it after each piece of work. The list of files goes if all tables' lists take too much memory.
-    pub fn rest(&self) {
+    pub fn evict_if_over_quota(&self) {
         let (mut committed, lists) = (self.committed.lock(), &self.quota.file_lists);
-        if committed.is_shed {
+        if committed.is_evicted {
             return;
         }
         let most_runs = committed.files.values().map(|files| count_runs(files)).max();

@@ -197,12 +197,12 @@ fn paused_keys(
 ) -> Result<StateDelta> {
     let id = uuid::Uuid::new_v4().simple().to_string();
     let commit = log.get(PIPELINE).map(|bytes| decode_state::<PipelineRecord>(&bytes)).transpose()?;
-    let late = |(key, value): (String, _)| {
+    let as_earlier_commit = |(key, value): (String, _)| {
         (commit.iter().fold(key, |key, record| EarlierCommit::key(&record.commit_id(), key)), value)
     };
     let entries = taken
         .into_iter()
-        .map(late)
+        .map(as_earlier_commit)
         .chain(position.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
     let mut delta: StateDelta =
         entries.map(|(key, value)| (format!("{PAUSED_KEYS}{id}/{key}"), Some(value))).collect();

@@ -57,8 +57,8 @@ impl Restore {
         parts.retain(|part| part.label.shard.meets(shard));
         for Savepoint { entries, pipeline, .. } in &mut parts {
             // What's still to be committed is known by the id that it was prepared under.
-            let late = |(key, value)| (EarlierCommit::key(&pipeline.commit_id(), key), value);
-            *entries = std::mem::take(entries).into_iter().map(late).collect();
+            let as_earlier_commit = |(key, value)| (EarlierCommit::key(&pipeline.commit_id(), key), value);
+            *entries = std::mem::take(entries).into_iter().map(as_earlier_commit).collect();
         }
         let mut entries = match &parts[..] {
             [same] if same.label.shard == shard => same.entries.clone(),

@@ -17,10 +17,10 @@ pub struct Schedule {
     delay: Duration,
     started: Instant,
     /// For each table that has had a resnapshot in this run.
-    turns: HashMap<TableName, AlignedCollector>,
+    last_resnapshots: HashMap<TableName, LastResnapshot>,
 }
 
-struct AlignedCollector {
+struct LastResnapshot {
     started: Instant,
     rests_until: Instant,
     /// It began after the source had reached its goal, so it covers all that this run owes.
@@ -29,18 +29,18 @@ struct AlignedCollector {
 
 impl Schedule {
     pub fn new(delay: Duration) -> Self {
-        Self { delay, started: Instant::now(), turns: HashMap::new() }
+        Self { delay, started: Instant::now(), last_resnapshots: HashMap::new() }
     }
 
     /// `has_reached_all` says that the change has no shard left to wait for.
     pub fn may_start(&self, sink: &TableName, due: &Due, has_reached_all: bool, is_ending: bool) -> bool {
-        match (due.reason.urgency, self.turns.get(sink)) {
+        match (due.reason.urgency, self.last_resnapshots.get(sink)) {
             (Urgency::Now, _) | (Urgency::Recurring, None) => true,
-            (Urgency::Recurring, Some(turn)) => {
+            (Urgency::Recurring, Some(last)) => {
                 if is_ending {
-                    !turn.is_last
+                    !last.is_last
                 } else {
-                    Instant::now() >= turn.rests_until
+                    Instant::now() >= last.rests_until
                 }
             }
             (Urgency::Rolling, _) => {
@@ -61,19 +61,19 @@ impl Schedule {
 
     pub fn note_start(&mut self, sink: &TableName, is_ending: bool) {
         let now = Instant::now();
-        self.turns
-            .insert(sink.clone(), AlignedCollector { started: now, rests_until: now, is_last: is_ending });
+        self.last_resnapshots
+            .insert(sink.clone(), LastResnapshot { started: now, rests_until: now, is_last: is_ending });
     }
 
     /// For a resnapshot that was given up, and so has covered nothing.
     pub fn forget(&mut self, sink: &TableName) {
-        self.turns.remove(sink);
+        self.last_resnapshots.remove(sink);
     }
 
     pub fn note_end(&mut self, sink: &TableName) {
-        let fresh = AlignedCollector { started: self.started, rests_until: self.started, is_last: false };
-        let turn = self.turns.entry(sink.clone()).or_insert(fresh);
-        turn.rests_until = Instant::now() + self.delay.max(turn.started.elapsed() * REST);
+        let fresh = LastResnapshot { started: self.started, rests_until: self.started, is_last: false };
+        let last = self.last_resnapshots.entry(sink.clone()).or_insert(fresh);
+        last.rests_until = Instant::now() + self.delay.max(last.started.elapsed() * REST);
     }
 }
 

@@ -11,11 +11,11 @@ mod batch_spool;
 mod chunk_key;
 mod chunked;
 mod held_rows;
-mod marks;
 mod method;
 mod reconcile;
 mod result_rows;
 mod throttle;
+mod watermarks;
 mod whole;
 mod worker;
 
@@ -26,9 +26,9 @@ use crossbeam_channel::{Receiver, Sender};
 use inlet_core::{
     ChangeBatch, Error, Progress, Result, StateDelta, StateEntries, TableName, decode_state, encode_state,
 };
-use marks::Marks;
 use method::{Extent, Limits, Method};
 use serde::{Deserialize, Serialize};
+use watermarks::Marks;
 use worker::{Job, News};
 
 use crate::binlog::position::Mark;

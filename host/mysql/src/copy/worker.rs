@@ -8,9 +8,9 @@ use inlet_core::{ChangeBatch, Context, Error, ErrorKind, Result, RowKind, TableN
 use super::batch_spool::BatchSpool;
 use super::chunk_key::{Bound, ChunkKey};
 use super::chunked::FIRST_CHUNK_ROWS;
-use super::marks::{LowWatermark, Marks};
 use super::result_rows::ResultFormat;
 use super::throttle::Throttle;
+use super::watermarks::{LowWatermark, Marks};
 use super::whole::Scan;
 use crate::binlog::position::Mark;
 use crate::client::{Connection, Link, quote_name, quote_table};

@@ -205,7 +205,7 @@ impl Maintenance {
                 let (table, cancelled) = (job.table.clone(), self.cancelled.clone());
                 let work = move || {
                     maintain(&table, &author, goal, &PartitionFilter::all(), &cancelled)
-                        .inspect(|_| table.rest())
+                        .inspect(|_| table.evict_if_over_quota())
                 };
                 job.running = Some(Task::spawn_on(&self.pool, work));
             }

@@ -222,7 +222,7 @@ impl PaimonSink {
                 }
             }
         }
-        self.active.get(&work.table).inspect(|active| active.table.rest());
+        self.active.get(&work.table).inspect(|active| active.table.evict_if_over_quota());
         Ok(receipt)
     }
 }

@@ -38,7 +38,11 @@ impl PaimonSink {
         }
         self.commit_pool.install(|| {
             largest.into_par_iter().try_for_each(|(name, active)| {
-                active.writer.start_spill().within_sink_table(name).map(|()| active.table.rest())
+                active
+                    .writer
+                    .start_spill()
+                    .within_sink_table(name)
+                    .map(|()| active.table.evict_if_over_quota())
             })
         })
     }

@@ -120,7 +120,7 @@ impl TableWriter {
         self.buffered_bytes += batch.memory_size() + batch.len() * BYTES_TO_SORT_A_ROW;
         self.placement.place(&self.layout, columns, &kinds, &mut self.batches)?;
         if checks_index {
-            self.table.rest();
+            self.table.evict_if_over_quota();
         }
         Ok(())
     }

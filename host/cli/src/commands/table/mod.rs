@@ -28,7 +28,7 @@ pub enum TableCommand {
     /// Print the changes that a streaming reader gets.
     #[command(after_help = examples::TABLE_CHANGES)]
     Changes(rows::ChangesArgs),
-    /// Compact tables, and do the rest of a writer's upkeep: once, or as a job of its own.
+    /// Compact tables, and do the rest of a writer's maintenance: once, or as a job of its own.
     #[command(after_help = examples::TABLE_COMPACT)]
     Compact(compact::Args),
     /// Remove old snapshots, partitions and tags, and on request orphan files.
