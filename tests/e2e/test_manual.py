@@ -61,6 +61,8 @@ sink:
 # Blocks that show output, a diagram, or another program's file.
 ILLUSTRATIONS = {
     ("docs/architecture.md", "Architecture", ""),
+    ("docs/architecture.md", "The supervisor", "mermaid"),
+    ("docs/architecture.md", "Sync", "mermaid"),
     ("docs/buckets.md", "Amazon's credentials", "ini"),
     ("docs/from-flink-cdc.md", "Taking over Flink's tables", "text"),
 }
