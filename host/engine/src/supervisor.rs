@@ -14,7 +14,7 @@ use crate::run::{Attempt, Ending, Outcome, Pipeline};
 use crate::state::StateLog;
 use crate::state::pauses::Records;
 
-/// A rewind that comes more often than this, with no checkpoint between, won't pass.
+/// A rewind that comes more often than this, with no commit between, won't pass.
 const MAX_REWINDS: u32 = 2;
 const BACKOFF_STEP: Duration = Duration::from_millis(250);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
@@ -44,6 +44,9 @@ struct History {
     /// How many runs have failed since the last checkpoint.
     failures: u32,
     last_checkpoint: Option<i64>,
+    /// How many runs a sink has rewound since the last commit. A checkpoint without one says nothing of the sink.
+    rewinds: u32,
+    commits: u64,
     /// How many boolean columns were known to hold numbers at the last restart for one.
     wide_columns: usize,
     /// A wrong address isn't waited for as a restart is, so only then is a lost server sought again.
@@ -81,7 +84,7 @@ fn recovery(error: &Error, now: Circumstances, history: History) -> Recovery {
     match error.kind() {
         _ if now.is_stopped => Recovery::Stop,
         ErrorKind::Widened if now.has_widened => Recovery::Restart,
-        ErrorKind::Rewind if history.failures <= MAX_REWINDS => Recovery::Retry,
+        ErrorKind::Rewind if history.rewinds <= MAX_REWINDS => Recovery::Retry,
         ErrorKind::Interrupted if may_reconnect => Recovery::Retry,
         ErrorKind::Transient if may_reconnect && history.has_streamed => Recovery::Retry,
         _ if now.may_pause && is_about_tables() => Recovery::Pause,
@@ -128,6 +131,7 @@ impl Supervisor {
             Err(error) => {
                 let now = Circumstances { is_stopped: self.stop.is_stopped(), ..Circumstances::default() };
                 self.history.failures += 1;
+                self.history.rewinds += u32::from(error.kind() == ErrorKind::Rewind);
                 return match recovery(&error, now, self.history) {
                     Recovery::Retry if !self.reverts_for(&error) || self.history.was_interrupted => {
                         State::BackingOff(error)
@@ -139,6 +143,10 @@ impl Supervisor {
         let last_checkpoint = self.progress.last_barrier_finished_at();
         if std::mem::replace(&mut self.history.last_checkpoint, last_checkpoint) != last_checkpoint {
             (self.history.failures, self.former_files) = (0, None);
+        }
+        let commits = self.progress.checkpoints.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.history.commits, commits) != commits {
+            self.history.rewinds = 0;
         }
         self.after(outcome).unwrap_or_else(|error| State::Ended(Err(error)))
     }
@@ -162,6 +170,7 @@ impl Supervisor {
             Err(error) => error,
         };
         self.history.failures = self.history.failures.saturating_add(1);
+        self.history.rewinds += u32::from(error.kind() == ErrorKind::Rewind);
         self.history.has_streamed |= error.kind() == ErrorKind::Interrupted;
         self.history.was_interrupted |= error.kind() == ErrorKind::Interrupted;
         let wide_columns = self.wide_columns.lock().len();
@@ -198,7 +207,7 @@ impl Supervisor {
                     &reach,
                 )? =>
             {
-                (self.history.failures, self.history.has_streamed) = (0, true);
+                (self.history.failures, self.history.rewinds, self.history.has_streamed) = (0, 0, true);
                 State::Restarting(None)
             }
             Recovery::Retry | Recovery::Pause | Recovery::Stop => {
@@ -299,11 +308,11 @@ mod tests {
 
     #[test]
     fn a_sink_that_keeps_losing_its_rows_ends_the_process() {
-        let after = |failures| {
+        let after = |rewinds| {
             recovery(
                 &of_kind(ErrorKind::Rewind),
                 Circumstances::default(),
-                History { failures, ..History::default() },
+                History { rewinds, ..History::default() },
             )
         };
         assert_eq!((after(MAX_REWINDS), after(MAX_REWINDS + 1)), (Recovery::Retry, Recovery::Stop));
