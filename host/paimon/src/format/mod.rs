@@ -16,8 +16,9 @@ pub mod tag;
 
 use std::fs::File;
 
-use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Result};
+use inlet_core::{COPY_AGAIN, Context, Error, OVERWRITE, Result};
 use inlet_store::Store;
+use serde::de::DeserializeOwned;
 
 /// A name that no other file has, in Paimon's form.
 pub fn unique_name(prefix: &str) -> String {
@@ -36,6 +37,10 @@ fn damaged(error: Error) -> Error {
         None => error
             .with_fix(format!("restore that file from a backup; or remove the table, and run {COPY_AGAIN}")),
     }
+}
+
+fn parse_json<T: DeserializeOwned>(table: &Store, path: &str, bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).context(|| table.describe(path)).map_err(damaged)
 }
 
 /// For a file that an overwrite replaces.

@@ -88,9 +88,7 @@ impl Schema {
     }
 
     pub fn read(table: &Store, id: i64) -> Result<Self> {
-        let mut schema: Self = serde_json::from_slice(&table.read(&path(id))?)
-            .context(|| table.describe(&path(id)))
-            .map_err(super::damaged)?;
+        let mut schema: Self = super::parse_json(table, &path(id), &table.read(&path(id))?)?;
         // Paimon 0.7 had another default.
         if schema.version <= 1 {
             schema.options.entry("bucket".into()).or_insert("1".into());

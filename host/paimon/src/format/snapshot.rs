@@ -64,10 +64,7 @@ impl Snapshot {
 
     /// A tag's file is a snapshot too.
     pub fn read_file(table: &Store, path: &str) -> Result<Option<Self>> {
-        let parse = |bytes: Vec<u8>| {
-            serde_json::from_slice(&bytes).context(|| table.describe(path)).map_err(super::damaged)
-        };
-        table.read_if_exists(path)?.map(parse).transpose()
+        table.read_if_exists(path)?.map(|bytes| super::parse_json(table, path, &bytes)).transpose()
     }
 
     pub fn latest(table: &Store) -> Result<Option<Self>> {
@@ -79,13 +76,7 @@ impl Snapshot {
             return Ok(Some(snapshot));
         }
         let listed = numbered(table, "snapshot", "snapshot-")?.into_iter().max();
-        listed
-            .map(|id| {
-                serde_json::from_slice(&table.read(&path(id))?)
-                    .context(|| table.describe(&path(id)))
-                    .map_err(super::damaged)
-            })
-            .transpose()
+        listed.map(|id| super::parse_json(table, &path(id), &table.read(&path(id))?)).transpose()
     }
 
     pub fn earliest_id(table: &Store) -> Result<Option<i64>> {

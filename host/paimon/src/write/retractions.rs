@@ -69,8 +69,7 @@ impl Retractions {
         for records in rows {
             let records = records?;
             for (row, fingerprint) in self.fingerprints(layout, &records)?.into_iter().enumerate() {
-                let retracts =
-                    RowKind::from_number(records.kinds.value(row) as u8).is_some_and(RowKind::is_retraction);
+                let retracts = records.is_retraction(row);
                 if retracts || !self.is_marked(layout, &records, row) {
                     live.push((fingerprint, count, retracts));
                 }
