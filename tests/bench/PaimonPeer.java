@@ -29,7 +29,7 @@ import org.apache.paimon.table.source.ReadBuilder;
 import org.apache.paimon.types.DataTypes;
 
 /**
- * Java Paimon's own writer, on the rows of host/paimon/examples/writer_bench.rs.
+ * Java Paimon's own writer, on the rows of host/sinks/paimon/examples/writer_bench.rs.
  *
  * <p>"write WAREHOUSE ROWS KEYS SECONDS OPTION=VALUE..." prints its wall and CPU seconds, without
  * the JVM's start. "scan WAREHOUSE..." reads each table once, and prints seconds and a checksum.

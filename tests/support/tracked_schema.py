@@ -126,7 +126,7 @@ def _in_catalog(db: Database, databases: Sequence[str]) -> dict[str, Table]:
 
 
 def _kind(data_type: str, column_type: str) -> object:
-    """As ColumnKind in host/mysql/src/schema/mod.rs is stored."""
+    """As ColumnKind in host/sources/mysql/src/schema/mod.rs is stored."""
     if data_type in ("enum", "set"):
         labels = re.findall(r"'((?:[^'\\]|''|\\.)*)'", column_type, re.DOTALL)
         plain = [re.sub(r"''|\\.", lambda match: _ESCAPES[match[0]], text) for text in labels]

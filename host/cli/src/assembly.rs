@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use inlet_core::options::{Node, choose};
-use inlet_core::{Error, Key, Mention, Options, Report, Result, Selection, Source, Start, TableName, Within};
+use inlet_config::{Files, Key, Mention, Node, Options, Report, Selection, choose};
+use inlet_connector::{Source, Start};
+use inlet_core::{Error, Result, TableName, Within};
 use inlet_engine::{
-    Definition, Files, Inputs, Output, Owner, RetryPolicy, Rules, SOURCE_ID, Servers, Settings, shards,
+    Definition, Inputs, Output, Owner, RetryPolicy, Rules, SOURCE_ID, Servers, Settings, shards,
 };
 use inlet_mysql::MySqlSource;
 use inlet_paimon::{CATALOG_KEYS, PaimonSource, Warehouse};

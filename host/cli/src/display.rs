@@ -8,8 +8,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use inlet_core::units::counted;
-use inlet_core::{Progress, now_millis};
+use inlet_config::units::counted;
+use inlet_connector::Progress;
+use inlet_core::now_millis;
 
 use crate::logging;
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report, Severity, now_millis, visible};
+use inlet_config::{Report, Severity};
+use inlet_core::{Error, now_millis, visible};
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};

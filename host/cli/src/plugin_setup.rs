@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inlet_core::options::OptionValue;
-use inlet_core::{Error, Mention, Options, Report, Result, Severity, Shard};
+use inlet_config::{Mention, OptionValue, Options, Report, Severity};
+use inlet_core::{Error, Result, Shard};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 

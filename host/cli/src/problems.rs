@@ -1,6 +1,7 @@
 //! A problem as people read it: what, where, and the fix.
 
-use inlet_core::{Error, Excerpt, Severity, visible};
+use inlet_config::Severity;
+use inlet_core::{Error, Excerpt, visible};
 use unicode_width::UnicodeWidthStr;
 
 pub fn label(severity: Severity) -> &'static str {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::Component;
+use inlet_connector::Component;
 use inlet_engine::Swapper;
 use inlet_wasm::read_component;
 use parking_lot::Mutex;

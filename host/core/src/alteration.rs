@@ -102,3 +102,20 @@ impl Display for Alteration {
         }
     }
 }
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TableChange {
+    Alter(Alteration),
+    Truncate,
+    Drop,
+}
+
+impl Display for TableChange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Alter(alteration) => alteration.fmt(f),
+            Self::Truncate => f.write_str("remove all its rows"),
+            Self::Drop => f.write_str("drop the table"),
+        }
+    }
+}

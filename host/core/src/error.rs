@@ -203,7 +203,7 @@ impl Error {
         self.concerning_all().with_fix("free some space there, and run again")
     }
 
-    pub(crate) fn blame_too(&mut self, culprit: Culprit) {
+    pub fn blame_too(&mut self, culprit: Culprit) {
         self.0.more_culprits.push(culprit);
     }
 

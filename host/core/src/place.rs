@@ -9,7 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::options::is_secret;
+use crate::names::is_secret;
 
 const EXCERPT_CHARACTERS: usize = 120;
 

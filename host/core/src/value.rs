@@ -6,6 +6,7 @@ use arrow::datatypes::{
     Time32MillisecondType, TimestampMicrosecondType,
 };
 use chrono::{DateTime, Utc};
+use sha2::{Digest, Sha256};
 
 use crate::DataType;
 use crate::java_text::{MICROS_PER_DAY, write_value};
@@ -72,4 +73,9 @@ pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     text.chars().for_each(|c| if steers(c) { shown.extend(c.escape_default()) } else { shown.push(c) });
     shown
+}
+
+/// Tells whether text has changed. It's too short to give away a secret in the text.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    Sha256::digest(bytes)[..4].iter().fold(0, |sum, &byte| sum << 8 | u32::from(byte))
 }

@@ -1,7 +1,8 @@
 //! Turns an error's fix into commands that can be pasted, with the real table and the way to reach the pipeline.
 
+use inlet_connector::Progress;
 use inlet_core::fix::with_table;
-use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, Progress, RESUME, TableName, quoted};
+use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, RESUME, TableName, quoted};
 use inlet_store::Store;
 
 use crate::state::pauses::Pause;

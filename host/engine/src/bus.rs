@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use inlet_core::{
-    ChangeBatch, Collector, EncodedBatch, Error, MemoryPool, Next, Progress, Report, Reservation, Result,
-    SchemaChange, StateDelta, TableName, Task, Zone,
-};
+use inlet_config::Report;
+use inlet_connector::{Collector, EncodedBatch, Next, Progress, SchemaChange};
+use inlet_core::{ChangeBatch, Error, MemoryPool, Reservation, Result, StateDelta, TableName, Task, Zone};
 
 use crate::check::lint;
 use crate::plugins::{SwapRequest, Swapped};

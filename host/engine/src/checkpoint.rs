@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inlet_core::{
-    CommitId, CrashPoint, Error, PendingWork, Result, Sink, StateDelta, TableName, encode_state,
-};
+use inlet_connector::{CommitId, PendingWork, Sink};
+use inlet_core::{CrashPoint, Error, Result, StateDelta, TableName, encode_state};
 
 use crate::outputs::Outputs;
 use crate::owner::{Owner, PipelineRecord};

@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
-use inlet_core::{Control, Error, ErrorKind, Progress, Result, Selector, Shard, TableName};
+use inlet_connector::{Control, Progress};
+use inlet_core::{Error, ErrorKind, Result, Selector, Shard, TableName};
 
 use crate::advice::Reach;
 use crate::catch_ups::request_resume;

@@ -32,8 +32,7 @@ pub use catch_ups::{confine, confine_with_unopened, request_resume};
 pub use check::{Check, Plan, PlannedSink, PlannedSource, Preview};
 pub use definition::{Behavior, Policy};
 pub use definition::{
-    Definition, FILE_KEYS, Files, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
-    expand_variables, parse_draft, read_keys,
+    Definition, FILE_KEYS, Inputs, SINK_KEYS, SOURCE_ID, SOURCE_KEYS, Settings, TransformRule,
 };
 pub use handle::StopHandle;
 pub use outputs::JointRules;

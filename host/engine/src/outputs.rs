@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{
-    ChangeBatch, Error, PendingWork, Report, Result, StateDelta, Table, TableName, TableRules, Within,
-};
+use inlet_config::Report;
+use inlet_connector::{PendingWork, TableRules};
+use inlet_core::{ChangeBatch, Error, Result, StateDelta, Table, TableName, Within};
 
 use crate::definition::Settings;
 use crate::routing::{DdlCommand, ResnapshotPlan};

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{
-    Attention, COPY_AGAIN, Outline, Progress, Result, Shard, StateEntries, Trouble, decode_state,
-};
+use inlet_connector::{Attention, Outline, Progress, Trouble};
+use inlet_core::{COPY_AGAIN, Result, Shard, StateEntries, decode_state};
 
 use crate::advice::Reach;
 use crate::owner::{Owner, PipelineRecord};

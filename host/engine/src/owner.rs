@@ -1,6 +1,7 @@
 //! Whose state it is. These types are part of the state's format.
 
-use inlet_core::{CommitId, Error, Result, decode_state, lineage, now_millis};
+use inlet_connector::{CommitId, lineage};
+use inlet_core::{Error, Result, decode_state, now_millis};
 use serde::{Deserialize, Serialize};
 
 use crate::state::{PIPELINE, StateLog};

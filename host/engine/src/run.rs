@@ -5,9 +5,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
-use inlet_core::{
-    Context, Control, Error, Progress, Report, Result, Source, SourceContext, Start, WideColumns,
-};
+use inlet_config::Report;
+use inlet_connector::{Control, Progress, Source, SourceContext, Start, WideColumns};
+use inlet_core::{Context, Error, Result};
 use inlet_store::Store;
 
 use crate::advice::Reach;

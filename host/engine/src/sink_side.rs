@@ -5,22 +5,20 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
-use inlet_core::units::counted;
-use inlet_core::{
-    Checkpoint, Control, Error, ErrorKind, MemoryBudget, MemoryPool, PendingWork, Progress, Report, Result,
-    StateDelta, TableName, now_millis,
-};
+use inlet_config::Report;
+use inlet_config::units::counted;
+use inlet_connector::{Checkpoint, Control, PendingWork, Progress};
+use inlet_core::{Error, ErrorKind, MemoryBudget, MemoryPool, Result, StateDelta, TableName, now_millis};
 
 use crate::advice::Reach;
-use crate::allocator;
 use crate::bus::Delivery;
 use crate::checkpoint::Checkpoints;
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
-use crate::overview;
 use crate::routing::{DdlCommand, ResnapshotPlan, Routed};
 use crate::state::{RESNAPSHOTS, SYNC};
 use crate::sync::Request;
+use crate::{allocator, overview};
 
 #[derive(Clone, Copy)]
 pub enum Pace {

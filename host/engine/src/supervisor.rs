@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use inlet_core::{Culprit, Error, ErrorKind, Progress, Result, TableName, WideColumns};
+use inlet_config::Files;
+use inlet_connector::{Progress, WideColumns};
+use inlet_core::{Culprit, Error, ErrorKind, Result, TableName};
 
 use crate::advice::Reach;
-use crate::definition::Files;
 use crate::handle::StopHandle;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
 use crate::state::StateLog;

@@ -38,7 +38,7 @@ pub fn is_plain_name(name: &str) -> bool {
 
 pub fn endpoint(text: &str, uses_tls: bool) -> Result<String> {
     // It isn't shown: it may hold a password.
-    match inlet_http::server_url(text, if uses_tls { "https" } else { "http" }) {
+    match inlet_net::server_url(text, if uses_tls { "https" } else { "http" }) {
         Some((_, server)) if server.host().ends_with(".oss-dls.aliyuncs.com") => {
             Err(Error::definition("OSS-HDFS isn't supported")
                 .with_fix("use a plain OSS bucket, with an endpoint such as oss-cn-hangzhou.aliyuncs.com"))

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use inlet_http::Pace;
+use inlet_net::Pace;
 
 /// STS gives these with the status 400.
 const THROTTLING_CODES: [&str; 5] =
@@ -50,7 +50,7 @@ impl Failure {
             code: element(&text, "Code").map(word).unwrap_or_default(),
             region: header.or(element(&text, "Region")).map(word),
             endpoint: element(&text, "Endpoint").map(word),
-            wait: inlet_http::retry_after(answer.headers()),
+            wait: inlet_net::retry_after(answer.headers()),
         }
     }
 
@@ -58,15 +58,15 @@ impl Failure {
         Self::Silence {
             host: host.unwrap_or_default(),
             cause: cause.to_string(),
-            may_pass: inlet_http::may_pass(cause),
-            is_proxys_fault: inlet_http::is_proxys_fault(cause),
+            may_pass: inlet_net::may_pass(cause),
+            is_proxys_fault: inlet_net::is_proxys_fault(cause),
         }
     }
 
     pub fn may_pass(&self) -> bool {
         match self {
             Self::Refusal { status, code, .. } => {
-                inlet_http::status_may_pass(*status)
+                inlet_net::status_may_pass(*status)
                     || THROTTLING_CODES.iter().chain(&PASSING_CODES).any(|known| known == code)
             }
             Self::Silence { may_pass, .. } => *may_pass,

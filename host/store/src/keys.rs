@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::options::closest;
-use inlet_core::{Error, Form, Key, Options};
+use inlet_config::{Form, Key, Options};
+use inlet_core::{Error, closest};
 
-use crate::settings::{self, Meaning, SINGLE_WRITER, Service};
+use crate::settings;
+use crate::settings::{Meaning, SINGLE_WRITER, Service};
 
 const PREFIX: &str = "catalog.properties.";
 

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use inlet_core::units::parse_bool;
+use inlet_config::units::parse_bool;
 use inlet_core::{Error, Result};
-use inlet_http::{LONGEST_WAIT, parse_wait};
+use inlet_net::{LONGEST_WAIT, parse_wait};
 
 use crate::address::{Address, endpoint, host_of, is_plain_name, region_in};
 use crate::aws::{Aws, Source};

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_core::units::parse_bool;
-use inlet_core::{Error, Options, Result};
+use inlet_config::Options;
+use inlet_config::units::parse_bool;
+use inlet_core::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::address::Address;
 use crate::bucket::{Access, Bucket, Grants, Prefix, Quirks};
 use crate::local::{Folder, Syncer};
-use crate::settings::{self, Meaning, SINGLE_WRITER, Service};
-use crate::{Place, Store, keys};
+use crate::settings::{Meaning, SINGLE_WRITER, Service};
+use crate::{Place, Store, keys, settings};
 
 /// Settings for buckets. What they lack comes from the environment.
 #[derive(Clone, Default)]

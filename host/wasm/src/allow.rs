@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hyper::Uri;
-use inlet_core::{Error, Form, Key, Mention, Options, Result};
+use inlet_config::{Form, Key, Mention, Options};
+use inlet_core::{Error, Result};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
 use crate::failure::SINK_SECTION;

@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::options::choose;
-use inlet_core::units::{parse_duration, parse_size, size_in};
-use inlet_core::{Component, Error, Form, Key, Options, Result};
+use inlet_config::units::{parse_duration, parse_size, size_in};
+use inlet_config::{Form, Key, Options, choose};
+use inlet_connector::Component;
+use inlet_core::{Error, Result};
 
-use crate::allow::{self, Allow};
+use crate::allow;
+use crate::allow::Allow;
 
 const BUNDLED: [(&str, &[u8]); 5] = [
     ("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm")),

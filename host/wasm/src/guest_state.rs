@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, PluginState, Shape};
+use inlet_connector::{PluginState, Shape};
+use inlet_core::ChangeBatch;
 use wasmtime::component::{Resource, ResourceTable};
 use wasmtime::{ResourceLimiter, ensure, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};

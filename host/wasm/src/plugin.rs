@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, new_empty_array};
-use inlet_core::{
-    ChangeBatch, Column, DataType, Error, ErrorKind, Plugin, PluginState, Result, Shape, Table, Within,
-};
+use inlet_connector::{Plugin, PluginState, Shape};
+use inlet_core::{ChangeBatch, Column, DataType, Error, ErrorKind, Result, Table, Within};
 use parking_lot::Mutex;
 use wasmtime::component::Resource;
 use wasmtime::format_err;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{Context, Error, Plugin, PluginLoader, Result, Within};
+use inlet_connector::{Plugin, PluginLoader};
+use inlet_core::{Context, Error, Result, Within};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
 

@@ -5,8 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Instant;
 
-use inlet_core::{Context, Error, Progress, Report, Result, Shard, Within};
-use inlet_engine::{Files, Pipeline, Restore, RetryPolicy, StateLog, StopHandle, Supervisor, Swapper};
+use inlet_config::{Files, Report};
+use inlet_connector::Progress;
+use inlet_core::{Context, Error, Result, Shard, Within};
+use inlet_engine::{Pipeline, Restore, RetryPolicy, StateLog, StopHandle, Supervisor, Swapper};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 

@@ -18,13 +18,14 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::put;
-use guard::Guard;
-use inlet_core::{Component, Context, Error, ErrorKind, Result};
+use inlet_connector::Component;
+use inlet_core::{Context, Error, ErrorKind, Result};
 use inlet_engine::Swapper;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::status::Monitor;
+use guard::Guard;
 
 pub use steering::Steering;
 

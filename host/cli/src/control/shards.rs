@@ -1,6 +1,7 @@
 //! Whether a command's addresses reach all of a pipeline's shards.
 
-use inlet_core::{Error, Result, Severity, Shard};
+use inlet_config::Severity;
+use inlet_core::{Error, Result, Shard};
 use serde_json::Value;
 
 use super::client::{Target, get};

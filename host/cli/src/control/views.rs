@@ -8,8 +8,8 @@ use axum::extract::{RawQuery, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use inlet_core::options::choose;
-use inlet_core::units::number_in;
+use inlet_config::choose;
+use inlet_config::units::number_in;
 use inlet_core::{Error, Result, Within, now_millis};
 use serde_json::json;
 

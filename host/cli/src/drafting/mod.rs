@@ -7,11 +7,13 @@ mod text;
 
 use std::collections::HashSet;
 
-use inlet_core::units::counted;
-use inlet_core::{Error, Report, Result, Table, TableName};
+use inlet_config::Report;
+use inlet_config::units::counted;
+use inlet_core::{Error, Result, Table, TableName};
 use inlet_mysql::{Described, Explorer};
 
 use crate::logging;
+
 pub use server::ServerArgs;
 
 pub struct Drafted {

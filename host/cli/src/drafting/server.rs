@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use inlet_core::options::{OptionValue, is_secret};
-use inlet_core::{Error, Options, Report, Result, Severity};
-use inlet_engine::expand_variables;
+use inlet_config::{OptionValue, Options, Report, Severity, expand_variables};
+use inlet_core::{Error, Result, is_secret};
 use inlet_mysql::{Explorer, MySqlSource};
 
 use crate::args::parse_setting;

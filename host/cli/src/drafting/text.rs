@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use inlet_core::units::counted;
+use inlet_config::units::counted;
 use inlet_core::{Error, Table, TableName};
 
 use super::ServerArgs;

@@ -1,27 +1,29 @@
 //! Makes the sinks that a pipeline file names.
 
 mod plugin_keys;
-mod values;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_core::units::parse_duration;
-use inlet_core::{Error, Key, MemoryBudget, Options, Severity, Sink, TableRules, checksum};
+use inlet_config::units::parse_duration;
+use inlet_config::{Key, Options, Severity};
+use inlet_connector::{Sink, TableRules};
+use inlet_core::{Error, MemoryBudget, checksum};
 use inlet_engine::{JointRules, Output, PluginSink, Policy, RETRY_TIMEOUT, RetryPolicy, SINK_KEYS, Settings};
 use inlet_paimon::{PaimonSink, SinkConfig};
 use inlet_store::Store;
+use inlet_values::ValuesSink;
 
 use crate::assembly::type_of;
 use crate::plugin_setup::PluginSetup;
+
 pub use plugin_keys::ANY_PLUGIN_KEYS;
-use values::ValuesSink;
 
 pub const PAIMON: &str = "paimon";
 pub const VALUES: &str = "values";
 pub const TYPES: [(&str, &[Key]); 4] = [
     (PAIMON, inlet_paimon::KEYS),
-    (VALUES, values::KEYS),
+    (VALUES, inlet_values::KEYS),
     ("fluss", plugin_keys::FLUSS),
     ("webhook", plugin_keys::WEBHOOK),
 ];

@@ -1,6 +1,6 @@
 //! The keys of the sinks that are plugins. The bundled ones read theirs again, and check the values.
 
-use inlet_core::{Form, Key};
+use inlet_config::{Form, Key};
 use inlet_engine::RETRY_TIMEOUT;
 use inlet_wasm::SANDBOX_KEYS;
 

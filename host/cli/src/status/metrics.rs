@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use inlet_core::Trouble;
+use inlet_connector::Trouble;
 
 use super::{Monitor, Phase, Source, events, seconds};
 

@@ -11,11 +11,13 @@ pub mod tables;
 
 use std::sync::Arc;
 
-use inlet_core::{Progress, now_millis};
+use inlet_connector::Progress;
+use inlet_core::now_millis;
 use inlet_engine::StopHandle;
 
 use history::History;
 use note::Notes;
+
 pub use report::{Phase, Source, Status, Time};
 
 /// It outlasts a rewind.

@@ -1,7 +1,8 @@
 //! The status as JSON. Later releases only add members, so a reader lets those pass that it doesn't know.
 
 use chrono::{DateTime, SecondsFormat};
-use inlet_core::{Attention, Checkpoint, PluginVersion, Trouble};
+use inlet_connector::{Attention, Checkpoint, PluginVersion, Trouble};
+use inlet_core::Result;
 use serde::{Deserialize, Serialize};
 
 /// The others are in the list of tables.

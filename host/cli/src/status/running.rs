@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use inlet_core::{ReaderProgress, ReaderState, Trouble, now_millis};
+use inlet_connector::{ReaderProgress, ReaderState, Trouble};
+use inlet_core::now_millis;
 
 use super::report::{Copy, LastCheckpoint, Run, Troubles};
 use super::{Monitor, Phase, Source, Status, Time, seconds};

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 
-use inlet_core::{Attention, Progress, SourceTable, TableName, Trouble};
+use inlet_connector::{Attention, Progress, SourceTable, Trouble};
+use inlet_core::TableName;
 use serde::Serialize;
 
 use super::Time;

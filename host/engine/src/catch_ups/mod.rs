@@ -10,13 +10,13 @@ mod resume;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use inlet_connector::{CatchUpSource, Source, TableFilter};
+use inlet_core::{Error, Result, Shard, StateDelta, StateEntries, TableName};
+
 use crate::routing::{Routing, Rules};
 use crate::servers::{ServerReader, Servers, catch_up_prefix, prefix_of, state_of};
 use crate::state::pauses::{CatchUp, Reader, Records};
 use crate::state::{CATCH_UPS, KEEP_ROWS, PAUSED_KEYS, PLAN_FINGERPRINTS, SOURCE, StateLog, key, replacing};
-use inlet_core::{
-    CatchUpSource, Error, Result, Shard, Source, StateDelta, StateEntries, TableFilter, TableName,
-};
 
 pub use resume::{ask_to_resume, meant_by, request_resume, retry_paused};
 

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use inlet_core::{Error, Report, TableName};
+use inlet_config::Report;
+use inlet_core::{Error, TableName};
 
 use crate::definition::{Route, TransformRule};
 use crate::routing::{Rules, some_of};

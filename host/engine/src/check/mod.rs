@@ -7,7 +7,9 @@ mod preview;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{ErrorKind, Report, SchemaChange, Source, StateEntries, Table, TableName};
+use inlet_config::Report;
+use inlet_connector::{SchemaChange, Source};
+use inlet_core::{ErrorKind, StateEntries, Table, TableName};
 
 use crate::outputs::Outputs;
 use crate::owner::Owner;

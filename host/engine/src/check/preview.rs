@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, Report, Result, SchemaChange, Table, TableName};
+use inlet_config::Report;
+use inlet_connector::SchemaChange;
+use inlet_core::{ChangeBatch, Result, Table, TableName};
 
 use crate::routing::{Router, Rules};
 use crate::state::StateLog;

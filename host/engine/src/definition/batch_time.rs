@@ -1,9 +1,9 @@
 //! The time that a batch run is for.
 
 use chrono::{DateTime, NaiveDateTime};
-use inlet_core::options::{Node, OptionValue, is_secret};
-use inlet_core::units::parse_moment;
-use inlet_core::{Error, Options, Report, Within, checksum, now_millis};
+use inlet_config::units::parse_moment;
+use inlet_config::{Node, OptionValue, Options, Report};
+use inlet_core::{Error, Within, checksum, is_secret, now_millis};
 
 use super::{Inputs, Settings};
 

@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use inlet_core::options::{OptionValue, closest};
-use inlet_core::{Error, Options, Result};
-
-use super::{Files, environment};
+use inlet_config::{Files, OptionValue, Options};
+use inlet_core::{Error, Result, closest};
 
 pub const KEY: &str = "using.built-in-catalog";
 
@@ -31,7 +29,7 @@ pub fn fill_in(section: &mut Options, path: &Path, files: &Files) -> Result<()> 
         let problem = Error::definition(format!("{} has no catalog `{name}`", path.display()));
         return Err(mention.blame(problem.with_fix(fix)));
     };
-    environment::substitute(&mut catalog, None, &report);
+    inlet_config::substitute(&mut catalog, None, &report);
     section.fill_in(Options::new(name, catalog, &report));
     Ok(())
 }

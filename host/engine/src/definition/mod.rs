@@ -2,24 +2,19 @@
 
 mod batch_time;
 mod catalogs;
-mod environment;
-mod file;
 mod policy;
 mod route;
 mod rule;
 mod settings;
-mod yaml;
 
 use std::path::{Path, PathBuf};
 
 use chrono::NaiveDateTime;
-use inlet_core::options::Node;
-use inlet_core::{Error, Form, Key, Options, Report};
+use inlet_config::{Files, Form, Key, Node, Options, Report};
+use inlet_core::Error;
 
 use crate::plugins::Plugins;
 
-pub use environment::expand_variables;
-pub use file::{Files, parse_draft};
 pub use policy::{BEHAVIOR, Behavior, ChangeKind, EXCLUDE, EXPANSION, Expansion, INCLUDE, Policy};
 pub use route::Route;
 pub use rule::TransformRule;
@@ -87,8 +82,8 @@ impl Inputs {
 
     fn substitute(&self, tree: &mut Node, time: Option<NaiveDateTime>, report: &Report) {
         match self.draft {
-            Some(_) => environment::substitute_time(tree, time, report),
-            None => environment::substitute(tree, time, report),
+            Some(_) => inlet_config::substitute_time(tree, time, report),
+            None => inlet_config::substitute(tree, time, report),
         }
     }
 
@@ -116,11 +111,6 @@ impl Inputs {
         }
         (pipeline.checked(settings::KEYS), own_behavior)
     }
-}
-
-/// A YAML file of keys, under the same rules as a pipeline file.
-pub fn read_keys(path: &Path, report: &Report) -> Option<Options> {
-    Some(Options::new("", report.ok(Files::default().read(path, report))?, report))
 }
 
 /// The source, the sink and the plugins read their own sections. A part with a mistake is left out.

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::options::choose;
-use inlet_core::{Alteration, Error, Form, Key, Options};
+use inlet_config::{Form, Key, Options, choose};
+use inlet_core::{Alteration, Error};
 
 const BEHAVIORS: [&str; 5] = ["EXCEPTION", "EVOLVE", "TRY_EVOLVE", "LENIENT", "IGNORE"];
 const EXPANSIONS: [&str; 4] = ["DISABLED", "CHECK", "TRY_EXPAND", "EXPAND"];

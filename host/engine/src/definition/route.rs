@@ -1,6 +1,7 @@
 //! One entry of the `route` list.
 
-use inlet_core::{Error, Form, Key, Mention, NamePattern, Options, Result, Selector, TableName};
+use inlet_config::{Form, Key, Mention, Options};
+use inlet_core::{Error, NamePattern, Result, Selector, TableName};
 
 pub const KEYS: &[Key] = &[
     Key::new("source-table", Form::Text, "A pattern over `DATABASE.TABLE`, in exact letter case.").required(),

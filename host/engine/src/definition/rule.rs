@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::units::split_list;
-use inlet_core::{Error, Form, Key, Mention, Options, Result, Selector};
+use inlet_config::units::split_list;
+use inlet_config::{Form, Key, Mention, Options};
+use inlet_core::{Error, Result, Selector};
 use inlet_expr::{Clause, Filter, Projection, Remark};
 
 use crate::plugins::Slot;

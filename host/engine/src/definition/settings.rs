@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use inlet_core::units::{parse_duration, size_in};
-use inlet_core::{Error, Form, Key, MemoryBudget, Mention, Options, Result, SHARED_KEYS, Selector, Zone};
+use inlet_config::units::{parse_duration, size_in};
+use inlet_config::{Form, Key, Mention, Options};
+use inlet_core::{Error, MemoryBudget, Result, SHARED_KEYS, Selector, Zone};
 
 use super::BEHAVIOR;
 

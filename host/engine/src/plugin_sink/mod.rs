@@ -9,9 +9,10 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use inlet_config::Report;
+use inlet_connector::{CommitId, Destination, Guarantee, PendingWork, Sink, TableHistory, TableRules};
 use inlet_core::{
-    Alteration, ChangeBatch, CommitId, Destination, Error, Guarantee, PendingWork, Report, Result, Sink,
-    Table, TableChange, TableHistory, TableName, TableRules, decode_state, encode_state,
+    Alteration, ChangeBatch, Error, Result, Table, TableChange, TableName, decode_state, encode_state,
 };
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use journal::{Journal, Sealed};
 use record::Step;
 use retry_policy::Patient;
+
 pub use retry_policy::{RETRY_TIMEOUT, RetryPolicy};
 
 /// A journal of this size asks for a checkpoint.

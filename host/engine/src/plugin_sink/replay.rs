@@ -1,8 +1,7 @@
 //! Gives a sink plugin the steps of a stored journal, from where the last attempt got to.
 
-use inlet_core::{
-    Alteration, CommitId, CrashPoint, Destination, Error, ErrorKind, Guarantee, Result, Table, TableChange,
-};
+use inlet_connector::{CommitId, Destination, Guarantee};
+use inlet_core::{Alteration, CrashPoint, Error, ErrorKind, Result, Table, TableChange};
 use inlet_store::Store;
 
 use super::journal::Sealed;

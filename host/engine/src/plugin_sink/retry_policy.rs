@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use inlet_core::{
-    ChangeBatch, CommitId, Destination, ErrorKind, Form, Guarantee, Key, Result, Table, TableChange,
-};
+use inlet_config::{Form, Key};
+use inlet_connector::{CommitId, Destination, Guarantee};
+use inlet_core::{ChangeBatch, ErrorKind, Result, Table, TableChange};
 
 use crate::handle::StopHandle;
 

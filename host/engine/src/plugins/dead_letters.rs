@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, StringArray};
+use inlet_config::{Form, Key, Options};
 use inlet_core::json::row_to_json;
-use inlet_core::{
-    ChangeBatch, Column, DataType, Error, Form, Key, Options, RowKind, Shard, Table, TableName,
-};
+use inlet_core::{ChangeBatch, Column, DataType, Error, RowKind, Shard, Table, TableName};
 use serde_json::Value;
 
 use crate::state::shards::suffix_of;

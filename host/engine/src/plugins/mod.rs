@@ -12,8 +12,11 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_core::{Error, PluginVersion, Result, StateDelta, Table};
+use inlet_connector::PluginVersion;
+use inlet_core::{Error, Result, StateDelta, Table};
 use inlet_expr::PluginFunctions;
+
+use crate::state::StateLog;
 
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
 pub use saved::{Components, saved_versions, swap_while_stopped, swapped_in};
@@ -22,8 +25,6 @@ pub use stage::{Deletes, Stage};
 pub use swap::{SwapRequest, Swapped};
 pub use swapper::{RunControl, Swapper};
 pub use version::Version;
-
-use crate::state::StateLog;
 
 /// By the names that rules use.
 #[derive(Clone, Default)]

@@ -1,8 +1,7 @@
 //! What the state knows of a plugin.
 
-use inlet_core::PluginVersion;
-use serde::Deserialize;
-use serde::Serialize;
+use inlet_connector::PluginVersion;
+use serde::{Deserialize, Serialize};
 
 use crate::state::{PLUGIN_STATE, PLUGINS};
 

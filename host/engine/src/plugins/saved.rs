@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{
-    Component, Error, PluginState, PluginVersion, Result, StateDelta, StateEntries, Within, decode_state,
-    encode_state,
-};
+use inlet_connector::{Component, PluginState, PluginVersion};
+use inlet_core::{Error, Result, StateDelta, StateEntries, Within, decode_state, encode_state};
 use inlet_store::Store;
 
 use super::record::{Record, record_key, state_prefix};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Component, PluginLoader, PluginState, Result, StateDelta, encode_state};
+use inlet_connector::{Component, PluginLoader, PluginState};
+use inlet_core::{Result, StateDelta, encode_state};
 use parking_lot::Mutex;
 
-use super::record::{self, Origin, Record};
-use super::{DeadLetters, Version};
+use super::record::{Origin, Record};
+use super::{DeadLetters, Version, record};
 
 pub struct SlotConfig {
     pub name: String,

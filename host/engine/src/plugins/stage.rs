@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_core::{ChangeBatch, ErrorKind, Result, RowKind, Shape, Table};
+use inlet_connector::Shape;
+use inlet_core::{ChangeBatch, ErrorKind, Result, RowKind, Table};
 
 use super::{DeadLetters, Slot, Version};
 

@@ -2,16 +2,10 @@
 
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
-use crossbeam_channel::RecvTimeoutError;
-use crossbeam_channel::Sender;
-use crossbeam_channel::bounded;
-use crossbeam_channel::unbounded;
-use inlet_core::Component;
-use inlet_core::Error;
-use inlet_core::Result;
-use parking_lot::Condvar;
-use parking_lot::Mutex;
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use inlet_connector::Component;
+use inlet_core::{Error, Result};
+use parking_lot::{Condvar, Mutex};
 
 use super::{Components, Plugins, SwapRequest, Swapped, Version, no_such_plugin};
 use crate::state::StateLog;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arrow::array::ArrayRef;
-use inlet_core::{Component, DataType, Plugin, PluginLoader, Result, ScalarFunction, Table, TableName};
+use inlet_connector::{Component, Plugin, PluginLoader};
+use inlet_core::{DataType, Result, ScalarFunction, Table, TableName};
 use inlet_expr::PluginFunctions;
 use parking_lot::Mutex;
 

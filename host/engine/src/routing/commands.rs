@@ -2,13 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_core::Alteration;
-use inlet_core::KeptRows;
-use inlet_core::RowOwner;
-use inlet_core::Staging;
-use inlet_core::Start;
-use inlet_core::Table;
-use inlet_core::TableName;
+use inlet_connector::{KeptRows, RowOwner, Staging, Start};
+use inlet_core::{Alteration, Table, TableName};
 
 use super::Deletion;
 use crate::sync::Reason;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use inlet_core::{ChangeBatch, Conversion, DataType, Error, KeptRows, Marker, Result, RowKind, Zone};
+use inlet_connector::{KeptRows, Marker};
+use inlet_core::{ChangeBatch, Conversion, DataType, Error, Result, RowKind, Zone};
 
 use super::Rules;
 use super::plan::{TablePlan, marker};

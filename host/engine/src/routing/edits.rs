@@ -1,9 +1,8 @@
 //! What an edit of the pipeline file means for the rows that the sink already has.
 
 use Verdict::*;
-use inlet_core::{
-    COPY_AGAIN, DataType, Error, Mention, OVERWRITE, Report, Selector, Table, TableName, Zone, quoted,
-};
+use inlet_config::{Mention, Report};
+use inlet_core::{COPY_AGAIN, DataType, Error, OVERWRITE, Selector, Table, TableName, Zone, quoted};
 use inlet_expr::Clause;
 use serde::Serialize;
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::new_null_array;
 use arrow::buffer::BooleanBuffer;
-use inlet_core::{
-    ChangeBatch, DataType, Error, Marker, OVERWRITE, Report, Result, RowKind, Table, TableName, cell_text,
-};
+use inlet_config::Report;
+use inlet_connector::Marker;
+use inlet_core::{ChangeBatch, DataType, Error, OVERWRITE, Result, RowKind, Table, TableName, cell_text};
 use inlet_expr::{Clause, Formula, Origin, Program};
 
 use super::Rules;

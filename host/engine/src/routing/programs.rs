@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{Column, DataType, Error, Report, Result, Table};
+use inlet_config::Report;
+use inlet_core::{Column, DataType, Error, Result, Table};
 use inlet_expr::{Clause, Origin, Program, Remark, Settings};
 
 use super::Rules;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Error, Mention, Report, Result, Selection, Shard, Start, TableName, TableRules};
+use inlet_config::{Mention, Report, Selection};
+use inlet_connector::{Start, TableRules};
+use inlet_core::{Error, Result, Shard, TableName};
 
 use crate::definition::{Policy, Route, Settings, TransformRule};
 use crate::plugins::Plugins;

@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use inlet_core::{
-    Error, Report, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state,
-};
+use inlet_config::Report;
+use inlet_core::{Error, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::compute::interleave;
-use inlet_core::{ChangeBatch, EncodedBatch, Result, Staging, Table, TableName, Zone};
+use inlet_connector::{EncodedBatch, Staging};
+use inlet_core::{ChangeBatch, Result, Table, TableName, Zone};
 
 use super::plan::TablePlan;
 use crate::evolution::fit_for_now;

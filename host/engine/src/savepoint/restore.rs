@@ -1,7 +1,8 @@
 //! Makes a savepoint the state, unless the sinks have moved on since.
 
-use inlet_core::units::counted;
-use inlet_core::{CommitId, Error, Result, StateEntries, TableName, Within, decode_state, encode_state};
+use inlet_config::units::counted;
+use inlet_connector::CommitId;
+use inlet_core::{Error, Result, StateEntries, TableName, Within, decode_state, encode_state};
 use inlet_store::Store;
 
 use super::merge::{check_divisible, merge};

@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{
-    Collector, EncodedBatch, Error, ErrorCode, Next, Result, SchemaChange, StateDelta, TableFilter, TableName,
-};
+use inlet_connector::{Collector, EncodedBatch, Next, SchemaChange, TableFilter};
+use inlet_core::{Error, ErrorCode, Result, StateDelta, TableName};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::numbered;

@@ -6,14 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use aligner::{BarrierAligner, Place};
 use crossbeam_channel::{after, never, select, unbounded};
-use inlet_core::{
-    CatchUpSource, Context, Control, Error, ErrorCode, MemoryBudget, Obstacle, Report, Result, SchemaChange,
-    Shard, Source, SourceContext, Start, StateEntries, Table, TableFilter, TableName, WideColumns,
+use inlet_config::Report;
+use inlet_connector::{
+    CatchUpSource, Control, Obstacle, SchemaChange, Source, SourceContext, Start, TableFilter, WideColumns,
 };
+use inlet_core::{Context, Error, ErrorCode, MemoryBudget, Result, Shard, StateEntries, Table, TableName};
 
 use crate::state::{SOURCE, StateLog};
+use aligner::{BarrierAligner, Place};
 
 /// How long a checkpoint waits for a server that doesn't answer. It then has that one's last known state.
 const TIMEOUT: Duration = Duration::from_secs(2);

@@ -11,9 +11,11 @@ mod writing;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use inlet_config::Report;
+use inlet_connector::{Claim, RowOwner, Sink, TableRules};
 use inlet_core::{
-    COPY_AGAIN, Claim, Error, OVERWRITE, Report, Result, RowOwner, Sink, StateDelta, StateEntries, Table,
-    TableChange, TableName, TableRules, Within, Zone, encode_state,
+    COPY_AGAIN, Error, OVERWRITE, Result, StateDelta, StateEntries, Table, TableChange, TableName, Within,
+    Zone, encode_state,
 };
 
 use crate::definition::{ChangeKind, Policy, Settings};

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use inlet_connector::{RowOwner, TableHistory};
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowOwner, Table, TableHistory,
-    TableName, Within, decode_state, encode_state,
+    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, Table, TableName, Within,
+    decode_state, encode_state,
 };
 
 use super::{SinkTables, TableRecord, shared_if_alike};

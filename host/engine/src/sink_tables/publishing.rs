@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Publisher, Result, RowKind, RowOwner, Staging, Survivors,
-    TableName, Zone,
-};
+use inlet_connector::{Publisher, RowOwner, Staging, Survivors};
+use inlet_core::{COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Result, RowKind, TableName, Zone};
 
 use super::SinkTables;
 use super::resnapshots::{Method, is_kept, refusal};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use inlet_connector::{RowOwner, Staging};
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowKind, RowOwner,
-    Staging, Table, TableName,
+    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowKind, Table, TableName,
 };
 
 use super::SinkTables;

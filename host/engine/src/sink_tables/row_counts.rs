@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
+use inlet_connector::{KeptRows, Lake, StoredTable};
 use inlet_core::{
-    ChangeBatch, Context, KeptRows, Lake, Result, RowKind, StateDelta, StateEntries, StoredTable, TableName,
-    Within, decode_state, encode_state,
+    ChangeBatch, Context, Result, RowKind, StateDelta, StateEntries, TableName, Within, decode_state,
+    encode_state,
 };
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, ChangeBatch, Error, Result, RowMatching, Start, Table, TableName, Within};
+use inlet_connector::{RowMatching, Start};
+use inlet_core::{Alteration, ChangeBatch, Error, Result, Table, TableName, Within};
 
 use super::SinkTables;
 use crate::definition::ChangeKind;

@@ -1,6 +1,7 @@
 //! The state's keys. Those that end in `/` go on with a table's key.
 
-use inlet_core::{CommitId, TableName};
+use inlet_connector::CommitId;
+use inlet_core::TableName;
 
 pub const PIPELINE: &str = "pipeline";
 /// While a run that commits once is committing: its label.

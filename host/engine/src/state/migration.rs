@@ -6,7 +6,7 @@ use inlet_core::{Result, StateEntries, TableName, decode_state, encode_state};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{CATCH_UPS, PAUSED, PAUSED_KEYS, RESNAPSHOTS, SYNC, without_pause};
+use super::keys::{CATCH_UPS, PAUSED, PAUSED_KEYS, RESNAPSHOTS, SYNC, without_pause};
 use crate::sync::{Due, Event, Initiator, Reason, Request, Running, TableSync, Urgency};
 
 #[derive(Deserialize)]

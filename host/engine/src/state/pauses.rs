@@ -6,7 +6,8 @@ use inlet_core::{Error, Result, Shard, TableName, decode_state};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{CATCH_UPS, PAUSED, StateLog};
+use super::StateLog;
+use super::keys::{CATCH_UPS, PAUSED};
 use crate::sync::needs_overwrite;
 
 #[derive(Clone, Serialize, Deserialize)]

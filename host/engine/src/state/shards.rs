@@ -3,7 +3,8 @@
 use inlet_core::{Error, Result, Shard};
 use inlet_store::Store;
 
-use super::{RETIRED, StateLog};
+use super::StateLog;
+use super::keys::RETIRED;
 
 /// Such as `-2-of-4`, for the name of a folder or a file.
 pub fn suffix_of(shard: Shard) -> String {

@@ -1,15 +1,11 @@
 //! Keeps each sink table's sync, and the requests for resnapshots, in the state.
 
-use std::collections::BTreeMap;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use inlet_core::Result;
-use inlet_core::StateDelta;
-use inlet_core::TableName;
-use inlet_core::decode_state;
-use inlet_core::encode_state;
+use inlet_core::{Result, StateDelta, TableName, decode_state, encode_state};
 
-use super::{RESNAPSHOTS, SYNC, StateLog, key};
+use super::StateLog;
+use super::keys::{RESNAPSHOTS, SYNC, key};
 use crate::sync::{Event, Initiator, Request, TableSync, Urgency};
 
 /// The tables that aren't in sync, by their names.

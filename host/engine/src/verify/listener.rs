@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
+use inlet_connector::{Collector, EncodedBatch, Next, Obstacle, SchemaChange};
 use inlet_core::{
-    ChangeBatch, Collector, EncodedBatch, Error, MemoryPool, Next, Obstacle, Reservation, Result,
-    SchemaChange, Selector, StateDelta, TableName, Task, Zone,
+    ChangeBatch, Error, MemoryPool, Reservation, Result, Selector, StateDelta, TableName, Task, Zone,
 };
 
-use super::fingerprints::{self, Side};
+use super::fingerprints;
+use super::fingerprints::Side;
 use super::subject::Subject;
 use crate::evolution::fit_for_now;
 use crate::routing::{Job, Router, merge};

@@ -19,16 +19,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
-use fingerprints::Side;
-use hash_partitions::HashPartitions;
-use inlet_core::{
-    Context, Error, Lake, Obstacle, Progress, Report, Result, SchemaChange, Selector, Severity, Source,
-    SourceContext, StateEntries, TableName, WideColumns,
-};
+use inlet_config::{Report, Severity};
+use inlet_connector::{Lake, Obstacle, Progress, SchemaChange, Source, SourceContext, WideColumns};
+use inlet_core::{Context, Error, Result, Selector, StateEntries, TableName};
 use inlet_store::Store;
-use listener::{Listener, News};
 use parking_lot::Mutex;
-use subject::{Expectation, Sources, Subject};
 
 use crate::catch_ups::confine;
 use crate::definition::Settings;
@@ -36,6 +31,10 @@ use crate::owner::Owner;
 use crate::routing::{Router, Rules};
 use crate::sink_tables::Output;
 use crate::state::{PENDING, SOURCE, Scope, StateLog};
+use fingerprints::Side;
+use hash_partitions::HashPartitions;
+use listener::{Listener, News};
+use subject::{Expectation, Sources, Subject};
 
 pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 pub use state_watcher::StateWatcher;

@@ -1,6 +1,7 @@
 //! What a verification finds.
 
-use inlet_core::{Error, Obstacle, TableName};
+use inlet_connector::Obstacle;
+use inlet_core::{Error, TableName};
 use serde_json::{Map, Value};
 
 #[derive(Default)]

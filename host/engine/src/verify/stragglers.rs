@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Error, Obstacle, Result, TableName, decode_state};
+use inlet_connector::Obstacle;
+use inlet_core::{Error, Result, TableName, decode_state};
 
 use super::subject::Sources;
 use crate::advice::Reach;

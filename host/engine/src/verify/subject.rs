@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inlet_core::{
-    ChangeBatch, Column, DataType, KeptRows, Obstacle, Result, Staging, StoredTable, Table, TableName,
-};
+use inlet_connector::{KeptRows, Obstacle, Staging, StoredTable};
+use inlet_core::{ChangeBatch, Column, DataType, Result, Table, TableName};
 
 use super::Caveat;
 use crate::routing::{ResnapshotPlan, Router};

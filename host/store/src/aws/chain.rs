@@ -94,7 +94,7 @@ impl Aws<'_> {
     }
 
     fn role(&self, arn: String, session: Option<String>, profile: &Section, region: &str) -> Result<Role> {
-        let seconds = inlet_core::units::number_in(SESSION_SECONDS.0, SESSION_SECONDS.1);
+        let seconds = inlet_config::units::number_in(SESSION_SECONDS.0, SESSION_SECONDS.1);
         let seconds = profile.get("duration_seconds").map(|text| seconds(&text)).transpose();
         let mut form = vec![("RoleArn", arn), ("RoleSessionName", session.unwrap_or("inlet".into()))];
         form.extend(
@@ -145,7 +145,7 @@ impl Aws<'_> {
 
 /// The text isn't shown: it may hold a password.
 fn url(text: &str, variable: &str) -> Result<String> {
-    inlet_http::server_url(text, "https").map(|(url, _)| url).ok_or_else(|| {
+    inlet_net::server_url(text, "https").map(|(url, _)| url).ok_or_else(|| {
         Error::definition("the endpoint for credentials isn't an address")
             .with_fix(format!("set {variable} to a URL such as https://HOST:PORT"))
     })

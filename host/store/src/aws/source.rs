@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::DateTime;
 use http::Request;
 use inlet_core::{Context, Error, ErrorKind, Result};
-use inlet_http::Pace;
+use inlet_net::Pace;
 use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::HttpRequestBody;
 
@@ -154,10 +154,10 @@ fn read_token(file: &Path) -> Result<String> {
 fn ask(silence: Duration, request: http::Result<Request<String>>, pace: &Pace) -> Result<String, Failure> {
     let host = request.as_ref().ok().and_then(|request| request.uri().authority()).map(ToString::to_string);
     let exchange = || {
-        let (agent, request) = (inlet_http::agent(silence), request?);
+        let (agent, request) = (inlet_net::agent(silence), request?);
         let answer = match *request.method() {
-            http::Method::GET => inlet_http::run(&agent, request.map(drop)),
-            _ => inlet_http::run(&agent, request),
+            http::Method::GET => inlet_net::run(&agent, request.map(drop)),
+            _ => inlet_net::run(&agent, request),
         };
         let (head, body) = answer?.into_parts();
         Ok(http::Response::from_parts(head, body.into_with_config().limit(LARGEST_ANSWER).read_to_vec()?))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use inlet_core::{Context, Result, now_millis};
-use inlet_http::Pace;
+use inlet_net::Pace;
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::{ClientOptions, HeaderMap, HeaderValue, RetryConfig};
 use parking_lot::Mutex;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::Bytes;
 use inlet_core::{Error, Result};
-use inlet_http::Pace;
+use inlet_net::Pace;
 use object_store::{ObjectStore, PutMode};
 use parking_lot::Mutex;
 

@@ -117,7 +117,7 @@ impl Bucket {
             }
             Failure::Refusal { status, code, region, .. } => (*status, code.as_str(), region),
             Failure::Silence { is_proxys_fault: true, .. } => {
-                return error.concerning_all().with_fix(inlet_http::PROXY_FIX);
+                return error.concerning_all().with_fix(inlet_net::PROXY_FIX);
             }
             Failure::Silence { .. } => {
                 return error.concerning_all().with_fix(

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http_body_util::BodyExt;
-use inlet_core::MemoryPool;
+use inlet_core::{MemoryPool, Result};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -36,14 +36,14 @@ impl HttpService for Transport {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let (head, body) = request.into_parts();
         let (host, body) = (head.uri.authority().map(ToString::to_string), body.collect().await?.to_bytes());
-        let agent = AGENTS.lock().entry(self.0).or_insert_with(|| inlet_http::agent(self.0)).clone();
+        let agent = AGENTS.lock().entry(self.0).or_insert_with(|| inlet_net::agent(self.0)).clone();
         let (is_head, _turn) = (head.method == http::Method::HEAD, TURNS.reserve(1));
         let range = range_in(&head.headers);
         let answer = match head.method {
             http::Method::PUT | http::Method::POST => {
-                inlet_http::run(&agent, http::Request::from_parts(head, &body[..]))
+                inlet_net::run(&agent, http::Request::from_parts(head, &body[..]))
             }
-            _ => inlet_http::run(&agent, http::Request::from_parts(head, ())),
+            _ => inlet_net::run(&agent, http::Request::from_parts(head, ())),
         };
         let whole = |answer: http::Response<ureq::Body>| {
             let (head, body) = answer.into_parts();

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use inlet_core::units::number_in;
+use inlet_config::units::number_in;
 use inlet_core::{Error, Result};
 use ipnet::IpNet;
 

@@ -5,10 +5,8 @@ mod changes;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_core::{
-    ChangeBatch, CommitId, Destination, Error, ErrorKind, Guarantee, Result, Shape, Table, TableChange,
-    TableName, Within,
-};
+use inlet_connector::{CommitId, Destination, Guarantee, Shape};
+use inlet_core::{ChangeBatch, Error, ErrorKind, Result, Table, TableChange, TableName, Within};
 use wasmtime::Store;
 use wasmtime::component::{InstancePre, Resource};
 

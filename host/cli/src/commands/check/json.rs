@@ -1,6 +1,7 @@
 //! The findings, for programs. Later releases only add members.
 
-use inlet_core::{Column, Problem, TableName};
+use inlet_config::Problem;
+use inlet_core::{Column, TableName};
 use inlet_engine::{PlannedSink, PlannedSource};
 use serde_json::{Map, Value, json};
 

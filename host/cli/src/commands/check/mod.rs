@@ -6,7 +6,9 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use inlet_core::{Attention, Error, Problem, Report, Result, Severity, Source, Trouble};
+use inlet_config::{Problem, Report, Severity};
+use inlet_connector::{Attention, Source, Trouble};
+use inlet_core::{Error, Result};
 use inlet_engine::{
     Check, Overview, Plan, RetryPolicy, Rules, StateLog, StopHandle, confine_with_unopened, shards,
 };

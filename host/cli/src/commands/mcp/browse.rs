@@ -3,8 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use inlet_core::options::closest;
-use inlet_core::{Column, Error, Result, Selector, TableName};
+use inlet_core::{Column, Error, Result, Selector, TableName, closest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

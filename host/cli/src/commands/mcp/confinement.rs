@@ -6,14 +6,15 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use inlet_core::options::{Node, OptionValue, choose};
-use inlet_core::{Error, Key, Options, Report};
+use inlet_config::{Key, Node, OptionValue, Options, Report, choose};
+use inlet_core::Error;
 use inlet_engine::{PLUGIN_KEYS, SINK_KEYS, SOURCE_KEYS};
 use inlet_mysql::MySqlSource;
 use inlet_wasm::PluginConfig;
 
 use crate::drafting::ServerArgs;
-use crate::sinks::{self, PAIMON, VALUES};
+use crate::sinks;
+use crate::sinks::{PAIMON, VALUES};
 
 const CATALOG: &str = "using.built-in-catalog";
 const WAREHOUSE: &str = "catalog.properties.warehouse";

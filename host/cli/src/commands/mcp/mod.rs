@@ -12,7 +12,8 @@ mod trial;
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_core::{Context, Error, Result, Severity};
+use inlet_config::Severity;
+use inlet_core::{Context, Error, Result};
 use inlet_mysql::Explorer;
 use parking_lot::Mutex;
 use rmcp::model::{

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use inlet_config::{Files, Report, Severity, parse_draft};
+use inlet_connector::{Source, SourceContext};
 use inlet_core::json::to_json;
-use inlet_core::{
-    ChangeBatch, Error, Report, Result, Severity, Source, SourceContext, StateEntries, Table, TableName,
-};
-use inlet_engine::{Files, Preview, RetryPolicy, StateLog, StopHandle, parse_draft};
+use inlet_core::{ChangeBatch, Error, Result, StateEntries, Table, TableName};
+use inlet_engine::{Preview, RetryPolicy, StateLog, StopHandle};
 use inlet_mysql::Explorer;
 use serde::Deserialize;
 use serde_json::{Value, json};

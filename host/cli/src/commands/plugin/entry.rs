@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use inlet_core::{Options, Report};
-use inlet_engine::read_keys;
+use inlet_config::{Options, Report, read_keys};
 
 /// `entry` names the component. `settings` is a file with more keys of that entry.
 pub fn read_entry(entry: &[(&str, String)], settings: Option<&Path>, report: &Report) -> Options {

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use inlet_config::Report;
+use inlet_connector::{Plugin, PluginState, Shape};
 use inlet_core::json::to_json;
-use inlet_core::{ChangeBatch, Error, Plugin, PluginState, Report, Result, Shape, Table, TableName, Within};
+use inlet_core::{ChangeBatch, Error, Result, Table, TableName, Within};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin, read_component};
 use serde_json::{Value, json};
 

@@ -1,7 +1,7 @@
 //! The keys as a JSON Schema, for editors. It takes every file that the parser does.
 
-use inlet_core::options::{Support, choose};
-use inlet_core::{Form, Key, Result};
+use inlet_config::{Form, Key, Support, choose};
+use inlet_core::Result;
 use serde_json::{Map, Value, json};
 
 use super::reference::meaning;

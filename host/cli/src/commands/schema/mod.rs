@@ -7,7 +7,8 @@ pub use json_schema::for_drafts;
 
 use std::sync::LazyLock;
 
-use inlet_core::{Key, Result};
+use inlet_config::Key;
+use inlet_core::Result;
 
 use crate::args::{SchemaArgs, SchemaFormat};
 use crate::assembly::SOURCE_TYPES;
@@ -45,7 +46,7 @@ static PLUGIN_KEYS: LazyLock<Vec<Key>> =
 /// The top level, with the keys of `plugins` filled in.
 fn file_keys() -> Vec<Key> {
     let complete = |key: &Key| match key.name {
-        "plugins" => Key { form: inlet_core::Form::Sections(&PLUGIN_KEYS), ..*key },
+        "plugins" => Key { form: inlet_config::Form::Sections(&PLUGIN_KEYS), ..*key },
         _ => *key,
     };
     inlet_engine::FILE_KEYS.iter().map(complete).collect()

@@ -1,7 +1,6 @@
 //! The keys as docs/options.md has them.
 
-use inlet_core::options::Support;
-use inlet_core::{Form, Key};
+use inlet_config::{Form, Key, Support};
 
 use super::{connectors, file_keys};
 

@@ -1,7 +1,7 @@
 //! The status for people.
 
 use indicatif::HumanCount;
-use inlet_core::units::counted;
+use inlet_config::units::counted;
 use inlet_core::visible;
 
 use crate::status::{Phase, Source, Status, Time};

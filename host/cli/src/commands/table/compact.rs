@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use inlet_core::units::parse_size;
+use inlet_config::units::parse_size;
 use inlet_core::{Context, Error, MemoryBudget, Result, TableName, visible};
 use inlet_paimon::maintainer::{KeptTable, Maintainer};
 use inlet_paimon::{PartitionNames, Warehouse};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::lake::{self, Lake};
-use super::{counted, size_text};
+use super::lake::Lake;
+use super::{counted, lake, size_text};
 use crate::commands::print;
 
 const STOP_CHECK: Duration = Duration::from_millis(50);

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use inlet_config::units::{parse_duration, parse_moment};
+use inlet_config::{OptionValue, Options, Report, Severity};
 use inlet_core::fix::quoted_path;
-use inlet_core::options::{OptionValue, is_secret};
-use inlet_core::units::{parse_duration, parse_moment};
 use inlet_core::{
-    Error, LIST_TABLES, Options, Placeholder, Report, Result, Selector, Severity, TableName, Within, Zone,
-    quoted,
+    Error, LIST_TABLES, Placeholder, Result, Selector, TableName, Within, Zone, is_secret, quoted,
 };
 use inlet_engine::{Definition, Inputs, Plugins};
 use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};

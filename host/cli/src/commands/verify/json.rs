@@ -3,7 +3,7 @@
 use inlet_engine::{Comparison, Finding, Judgement, Verification};
 use serde_json::{Value, json};
 
-use super::Aftermath;
+use super::repair::Aftermath;
 use super::text::fault_name;
 
 pub fn render(found: &Verification, aftermath: Option<&Aftermath>, is_ok: bool) -> Value {

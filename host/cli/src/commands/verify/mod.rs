@@ -7,9 +7,10 @@ mod text;
 use std::process::ExitCode;
 
 use indicatif::ProgressBar;
-use inlet_core::{Error, Report, Result, Selector, Severity, Shard, WideColumns, Within};
+use inlet_config::{Report, Severity};
+use inlet_connector::WideColumns;
+use inlet_core::{Error, Result, Selector, Shard, Within};
 use inlet_engine::{RetryPolicy, StateWatcher, StopHandle, Verification, Verify, shards};
-use repair::Aftermath;
 
 use crate::args::{PipelineArgs, ReportFormat};
 use crate::assembly::Parts;

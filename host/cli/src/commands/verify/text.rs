@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use inlet_core::{Error, OVERWRITE, visible};
 use inlet_engine::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 
-use super::Aftermath;
+use super::repair::Aftermath;
 
 pub const ABSENT: &str = "the lake has no such table";
 /// Further tables that differ get one line each.

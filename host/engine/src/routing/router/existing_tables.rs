@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Error, OVERWRITE, Result, RowOwner, Start, TableName};
+use inlet_connector::{RowOwner, Start};
+use inlet_core::{Error, OVERWRITE, Result, TableName};
 
 use super::Router;
 use crate::routing::plan_fingerprint::former_meanings;

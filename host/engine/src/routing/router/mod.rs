@@ -11,9 +11,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use inlet_config::Report;
+use inlet_connector::SchemaChange;
 use inlet_core::{
-    Error, Report, Result, SchemaChange, StateDelta, StateEntries, Table, TableName, Within, decode_state,
-    encode_state,
+    Error, Result, StateDelta, StateEntries, Table, TableName, Within, decode_state, encode_state,
 };
 
 use super::edits::{Edit, Edits, Verdict};

@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_core::{
-    COPY_AGAIN, Error, OVERWRITE, Remedy, Result, Start, StateDelta, Table, TableName, Unlogged,
-};
+use inlet_connector::{Remedy, Start, Unlogged};
+use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Result, StateDelta, Table, TableName};
 
 use super::{Flow, Router};
 use crate::routing::{DdlCommand, Deletion, ResnapshotPlan, UpstreamTraits};

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inlet_core::{COPY_AGAIN, Error, Result, Staging, Table, TableName};
+use inlet_connector::Staging;
+use inlet_core::{COPY_AGAIN, Error, Result, Table, TableName};
 
 use super::Router;
 use crate::routing::plan::TablePlan;

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Column, Report, Result, SchemaChange, Severity, Table};
+use inlet_config::{Report, Severity};
+use inlet_connector::SchemaChange;
+use inlet_core::{Column, Result, Table};
 
 use super::Router;
 use crate::definition::{Behavior, ChangeKind};

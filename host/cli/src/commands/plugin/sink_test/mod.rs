@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_core::{Context, Error, Report, Result};
+use inlet_config::Report;
+use inlet_core::{Context, Error, Result};
 use inlet_store::Store;
 use inlet_wasm::{PluginConfig, PluginRuntime};
 

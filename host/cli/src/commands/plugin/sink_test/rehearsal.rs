@@ -2,17 +2,17 @@
 
 use std::time::Duration;
 
-use inlet_core::RowKind::{Delete, Insert, UpdateAfter, UpdateBefore};
-use inlet_core::{
-    Column, CommitId, Destination, Error, ErrorKind, PendingWork, Report, Result, RowKind, Sink, Table,
-    TableHistory, Within,
-};
+use inlet_config::Report;
+use inlet_connector::{CommitId, Destination, PendingWork, Sink, TableHistory};
+use inlet_core::RowKind::{self, Delete, Insert, UpdateAfter, UpdateBefore};
+use inlet_core::{Column, Error, ErrorKind, Result, Table, Within};
 use inlet_engine::{PluginSink, RetryPolicy, StopHandle};
 use inlet_store::Store;
 use inlet_wasm::WasmSink;
 
 use super::arrivals::Expected;
-use super::samples::{self, NESTED, SCALARS};
+use super::samples;
+use super::samples::{NESTED, SCALARS};
 use crate::commands::print;
 
 type Load<'a> = &'a dyn Fn() -> Result<WasmSink>;

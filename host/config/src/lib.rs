@@ -1,0 +1,15 @@
+//! Reads what users write: YAML files, their keys and their units. All that's wrong goes to one report.
+
+mod environment;
+mod file;
+mod options;
+mod report;
+mod selection;
+pub mod units;
+mod yaml;
+
+pub use environment::{expand_variables, substitute, substitute_time};
+pub use file::{Files, parse_draft, read_keys};
+pub use options::{Form, Key, Mention, Node, OptionValue, Options, Support, choose};
+pub use report::{Problem, Report, Severity};
+pub use selection::Selection;

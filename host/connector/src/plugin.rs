@@ -1,0 +1,82 @@
+//! What the engine asks of a plugin.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::ArrayRef;
+use inlet_core::{ChangeBatch, DataType, Result, Table};
+use sha2::{Digest, Sha256};
+
+use crate::PluginState;
+
+/// A WebAssembly component's file.
+#[derive(Clone)]
+pub struct Component {
+    pub bytes: Arc<[u8]>,
+    /// SHA-256, in hexadecimal.
+    pub digest: String,
+}
+
+impl Component {
+    pub fn new(bytes: Arc<[u8]>) -> Self {
+        Self { digest: hex::encode(Sha256::digest(&bytes)), bytes }
+    }
+
+    pub fn short_digest(&self) -> &str {
+        &self.digest[..12]
+    }
+}
+
+/// One version of a plugin. It's called on the worker pool, for several batches at once unless it's stateful.
+pub trait Plugin: Send + Sync {
+    /// Otherwise it's a converter, and keeps the schema.
+    fn is_transform(&self) -> bool;
+
+    fn is_stateful(&self) -> bool;
+
+    /// `previous` is the input as it was before a schema change.
+    fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>>;
+
+    /// `state` is there for a stateful plugin. After an error, the caller undoes its writes.
+    /// A transient error is one that the rows aren't to blame for.
+    fn apply(
+        &self,
+        batch: ChangeBatch,
+        shape: &Shape,
+        state: Option<&mut PluginState>,
+    ) -> Result<ChangeBatch>;
+
+    fn function_names(&self) -> &[String];
+
+    /// The type of the function's result.
+    fn resolve(&self, function: &str, arguments: &[DataType]) -> Result<DataType>;
+
+    fn call(
+        &self,
+        function: &str,
+        arguments: &[(DataType, ArrayRef)],
+        returns: DataType,
+        rows: usize,
+    ) -> Result<ArrayRef>;
+}
+
+/// What a plugin makes of one table.
+#[derive(Clone)]
+pub struct Shape {
+    /// No other pair of input and output has it, in this process.
+    pub id: u64,
+    pub output: Arc<Table>,
+}
+
+impl Shape {
+    pub fn new(output: Arc<Table>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), output }
+    }
+}
+
+/// Makes versions of one plugin, each with the options, limits and permissions of its entry.
+pub trait PluginLoader: Send + Sync {
+    /// Compiles the component and opens a first instance, so that a bad one is refused before it gets any data.
+    fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>>;
+}

@@ -1,0 +1,197 @@
+//! A table's folder, and the changes to it in which a catalog's server takes part.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::catalog::{Catalog, CatalogTable, Commit, Latest, NewTag};
+use inlet_core::{Context, CrashPoint, Error, Result, RetryPolicy, TableName};
+use inlet_store::Store;
+
+use crate::format::schema::Schema;
+use crate::format::snapshot::Snapshot;
+use crate::format::tag::{self, Tag};
+
+#[derive(Clone)]
+pub struct TableLocation {
+    store: Store,
+    registration: Option<Arc<Registration>>,
+}
+
+pub struct Registration {
+    pub catalog: Arc<dyn Catalog>,
+    pub entry: Arc<dyn CatalogTable>,
+    pub name: TableName,
+}
+
+/// How an attempt to add a snapshot ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// Another writer took the id first.
+    Lost,
+    /// The hint that names the latest is still to be written.
+    Written,
+    ByServer,
+}
+
+impl Deref for TableLocation {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        &self.store
+    }
+}
+
+impl TableLocation {
+    pub fn plain(store: Store) -> Self {
+        Self { store, registration: None }
+    }
+
+    pub(super) fn registered(store: Store, registration: Registration) -> Self {
+        Self { store, registration: Some(Arc::new(registration)) }
+    }
+
+    /// It's a plain table, which no catalog knows of.
+    pub fn staging_table(&self, instance: u32) -> Self {
+        Self::plain(self.child(&format!("{}/{instance}", super::RESNAPSHOT_COPIES)))
+    }
+
+    fn entry(&self) -> Option<&dyn CatalogTable> {
+        self.registration.as_ref().map(|registration| &*registration.entry)
+    }
+
+    pub fn is_registered(&self) -> bool {
+        self.registration.is_some()
+    }
+
+    /// Whether each look at it may wait for a server.
+    pub fn has_high_latency(&self) -> bool {
+        self.is_registered() || self.is_remote()
+    }
+
+    /// Then each alteration needs a schema of its own, or the server would give the columns other ids than ours.
+    pub fn has_schemas_from_server(&self) -> bool {
+        self.registration.as_ref().is_some_and(|registration| registration.catalog.writes_schemas())
+    }
+
+    /// The newest has the options that the catalog's server gives, as it does for Java.
+    pub fn schema(&self, id: i64) -> Result<Schema> {
+        let mut schema = Schema::read(self, id)?;
+        if let Some(options) = self.entry().map_or(Ok(None), |entry| entry.options(id))? {
+            schema.options = options;
+        }
+        Ok(schema)
+    }
+
+    /// As of when the location was found. `None` when there's no such table.
+    pub fn newest_schema(&self) -> Result<Option<Schema>> {
+        match self.entry().and_then(CatalogTable::schema_id) {
+            Some(id) => self.schema(id).map(Some),
+            None => Schema::latest(self),
+        }
+    }
+
+    /// Refuses what the catalog would, once a checkpoint depended on it.
+    pub fn check_change(&self, old: &Schema, new: &Schema) -> Result<()> {
+        let Some(Registration { catalog, name, .. }) = self.registration.as_deref() else { return Ok(()) };
+        catalog.check(name, Some(&old.definition()?), &new.definition()?)
+    }
+
+    /// Can be repeated.
+    pub fn publish_schema(&self, schema: &Schema) -> Result<()> {
+        let Some(entry) = self.entry() else { return schema.publish(self) };
+        let old = (schema.id > 0).then(|| self.schema(schema.id - 1)?.definition()).transpose()?;
+        entry.publish_schema(old.as_ref(), &schema.definition()?, &|| schema.publish(self))?;
+        if self.has_schemas_from_server() && !Schema::read(self, schema.id)?.has_columns_of(schema) {
+            return Err(Error::fatal(format!(
+                "the catalog's schema {} has other columns than Inlet asked for",
+                schema.id
+            ))
+            .with_fix("start again with a new --state, to write into that table"));
+        }
+        Ok(())
+    }
+
+    /// `None` when the files say.
+    pub fn latest_by_server(&self) -> Result<Option<Option<Snapshot>>> {
+        match self.entry().map_or(Ok(Latest::InFiles), CatalogTable::latest_snapshot)? {
+            Latest::InFiles => Ok(None),
+            Latest::None => Ok(Some(None)),
+            Latest::Snapshot(json) => {
+                serde_json::from_value(json).map(Some).context(|| "the catalog's latest snapshot")
+            }
+        }
+    }
+
+    pub fn latest_snapshot(&self) -> Result<Option<Snapshot>> {
+        self.latest_by_server()?.map_or_else(|| Snapshot::latest(self), Ok)
+    }
+
+    /// `commit` is there if the table is registered.
+    pub fn add_snapshot(&self, snapshot: &Snapshot, commit: Option<&Commit>) -> Result<Outcome> {
+        let Some((entry, commit)) = self.entry().zip(commit) else {
+            return Ok(if snapshot.publish(self)? { Outcome::Written } else { Outcome::Lost });
+        };
+        let made = Cell::new(Outcome::ByServer);
+        let write = || {
+            made.set(Outcome::Written);
+            // Such a server takes no lock for a commit that it doesn't make.
+            self.has_schemas_from_server().then(|| self.ensure_exclusive()).transpose()?;
+            snapshot.publish(self)
+        };
+        // A loser's files are removed, so only a snapshot that's seen to be another's counts as a loss.
+        let settle = || -> Result<_> {
+            match Snapshot::read(self, snapshot.id)? {
+                Some(there) if there.delta_manifest_list == snapshot.delta_manifest_list => {
+                    Ok(Some(made.get()))
+                }
+                there => Ok(there.map(|_| Outcome::Lost)),
+            }
+        };
+        RetryPolicy(Duration::from_secs(10)).retry(|| match entry.commit(commit, &write)? {
+            true => Ok(made.get()),
+            false => settle()?.ok_or_else(|| {
+                Error::transient(format!(
+                    "the catalog refuses snapshot {}, and has no other of that id",
+                    snapshot.id
+                ))
+                .with_fix("look at the catalog's log, and run again: nothing is lost")
+            }),
+        })
+    }
+
+    pub fn announce(&self, commit: &Commit) -> Result<()> {
+        self.entry().map_or(Ok(()), |entry| entry.announce(commit))
+    }
+
+    /// `false` when the name is taken.
+    pub fn create_tag(
+        &self,
+        schema: &Schema,
+        name: &str,
+        snapshot: i64,
+        age: Option<Duration>,
+    ) -> Result<bool> {
+        tag::check_name(name)?;
+        let write = || Tag::create(self, name, snapshot, age);
+        let tag = NewTag { name, snapshot, retained: age, options: &schema.options };
+        self.entry().map_or_else(write, |entry| entry.create_tag(&tag, &write))
+    }
+
+    /// `remove` deletes its file, and those that only it holds.
+    pub fn delete_tag(&self, schema: &Schema, name: &str, remove: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.entry().map_or_else(remove, |entry| entry.delete_tag(name, &schema.options, remove))
+    }
+
+    /// Can be repeated.
+    pub fn drop_table(&self) -> Result<()> {
+        let remove = || {
+            // Without its schemas, catalogs no longer show the table.
+            self.delete_folder("schema")?;
+            CrashPoint::DURING_DROP.pass();
+            self.delete_folder("")
+        };
+        self.entry().map_or_else(remove, |entry| entry.drop_table(&remove))
+    }
+}

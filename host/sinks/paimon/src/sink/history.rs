@@ -1,0 +1,131 @@
+//! What has happened to tables behind a state's back: whose rows they hold, and whether they still have its commits.
+
+use std::collections::BTreeSet;
+
+use inlet_connector::{CommitId, RowOwner};
+use inlet_core::{Error, Result, TableName, Within, decode_state};
+use rayon::prelude::*;
+
+use super::PaimonSink;
+use crate::catalog::TableLocation;
+use crate::format::snapshot::{COMPACT, Snapshot};
+use crate::provenance::Receipt;
+use crate::sink::{IDLE, missing};
+use crate::{Scan, provenance};
+
+impl PaimonSink {
+    pub(super) fn find_row_owner(&mut self, name: &TableName) -> Result<RowOwner> {
+        let has_uncommitted_rows = self.opening_batch.has_rows_of(name)
+            || self.active.get(name).is_some_and(|active| active.writer.has_uncommitted_rows());
+        let vacant = if has_uncommitted_rows { RowOwner::ThisPipeline } else { RowOwner::Nobody };
+        if self.untouched.contains(name) || !self.warehouse.has(name)? {
+            return Ok(vacant);
+        }
+        let scan = Scan::open(&self.warehouse, name, &Default::default())?;
+        if !scan.has_rows()? {
+            return Ok(vacant);
+        }
+        let claim = self.claims.get(name).copied().unwrap_or_default();
+        let is_claimed =
+            |author| provenance::is_claimed(&scan.layout.store, scan.snapshot.as_ref(), author, claim);
+        Ok(if self.author.as_ref().map_or(Ok(false), is_claimed)? {
+            RowOwner::ThisPipeline
+        } else if provenance::is_by_other_pipelines(&scan.layout.store, scan.snapshot.as_ref(), claim)? {
+            RowOwner::OtherPipelines
+        } else {
+            RowOwner::Others
+        })
+    }
+
+    pub(super) fn take_up_receipts(&mut self, receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
+        let mut recovered = Vec::new();
+        for (name, receipt) in receipts {
+            let receipt = decode_state::<Receipt>(receipt)?.followed_by(self.receipts.get(name));
+            recovered.extend(self.receipts.insert(name.clone(), receipt).map(|newer| (name.clone(), newer)));
+        }
+        self.check_receipts_of(&receipts.iter().map(|(name, _)| name).collect::<Vec<_>>())?;
+        // A checkpoint that only alters the table stores its receipt again.
+        self.receipts.extend(recovered);
+        Ok(())
+    }
+
+    /// On S3 without a catalog, Java may overwrite a snapshot just after we've made it, and no later commit may notice.
+    pub(super) fn check_idle_tables(&self) -> Result<()> {
+        let idle = self
+            .active
+            .iter()
+            .filter(|(_, active)| !active.are_indexes_evicted && active.last_commit.elapsed() >= IDLE);
+        let names = idle.map(|(name, _)| name).filter(|name| !self.maintenance.is_busy_with(name));
+        self.check_receipts_of(&names.collect::<Vec<_>>())
+    }
+
+    fn check_receipts_of(&self, names: &[&TableName]) -> Result<()> {
+        let Some(author) = self.author.as_ref().filter(|_| !names.is_empty()) else { return Ok(()) };
+        let check = |name: &TableName| {
+            let Some(receipt) = self.receipts.get(name) else { return Ok(()) };
+            let location = match self.active.get(name) {
+                Some(active) => active.writer.layout().store.clone(),
+                None => self.warehouse.location(name)?.ok_or_else(|| missing(&self.warehouse))?,
+            };
+            let latest = location.latest_snapshot()?;
+            latest.iter().try_for_each(|latest| author.check_no_successor_made(latest))?;
+            receipt.check(&location, latest.as_ref(), author)
+        };
+        let errors =
+            names.par_iter().with_max_len(1).filter_map(|name| check(name).within_sink_table(name).err());
+        let errors: Vec<_> = self.commit_pool.install(|| errors.collect());
+        // Each table would say the same of a state that was left behind.
+        let about_all = errors.iter().find(|error| error.culprit().is_none()).cloned();
+        about_all.or_else(|| Error::all_of(errors)).map_or(Ok(()), Err)
+    }
+    pub(super) fn tables_changed_since(
+        &self,
+        tables: &[TableName],
+        lasts: &[CommitId],
+        time: i64,
+    ) -> Result<Vec<TableName>> {
+        let known: BTreeSet<_> = tables.iter().filter(|name| name.instance == 0).cloned().collect();
+        let databases: BTreeSet<_> = known.iter().map(|name| &name.database).collect();
+        let mut all = known.clone();
+        // The pipeline may have made tables since.
+        for database in databases {
+            let names = self.warehouse.names_in(database).within(|| database)?;
+            all.extend(names.into_iter().map(|table| TableName::new(database, table)));
+        }
+        let if_changed = |name: &TableName| {
+            let look = |time| {
+                self.warehouse
+                    .location(name)?
+                    .map_or(Ok(false), |location| has_changed(&location, lasts, time))
+            };
+            // Any other may be no table at all, and others may write to it.
+            let changed = if known.contains(name) { look(Some(time))? } else { look(None).unwrap_or(false) };
+            Ok(changed.then(|| name.clone()))
+        };
+        let all = Vec::from_iter(all);
+        let changed =
+            all.par_iter().with_max_len(1).filter_map(|name| if_changed(name).within(|| name).transpose());
+        self.commit_pool.install(|| changed.collect())
+    }
+}
+
+/// The savepoint's own commits are judged by their numbers, and others' by the clock, if there's a `time`.
+fn has_changed(location: &TableLocation, lasts: &[CommitId], time: Option<i64>) -> Result<bool> {
+    let is_after = |snapshot: &Snapshot| time.is_some_and(|time| snapshot.time_millis > time);
+    let mut next = location.latest_snapshot()?;
+    while let Some(snapshot) = next {
+        // A compaction has the number of its start, which tells nothing of what it lies on.
+        if snapshot.commit_kind != COMPACT {
+            let last = lasts.iter().find(|last| snapshot.commit_user.ends_with(&last.pipeline));
+            return Ok(
+                last.map_or(is_after(&snapshot), |last| snapshot.commit_identifier > last.checkpoint as i64)
+            );
+        }
+        next = Snapshot::read(location, snapshot.id - 1)?;
+        // What came before it has expired, and may have been a change.
+        if next.is_none() && snapshot.id > 1 {
+            return Ok(is_after(&snapshot));
+        }
+    }
+    Ok(false)
+}

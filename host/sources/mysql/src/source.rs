@@ -1,0 +1,338 @@
+//! Starts the source: finds the tables and the position, and hands over to the stream.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use inlet_config::{Mention, Options, Report, Selection};
+use inlet_connector::{
+    CatchUpSource, Obstacle, SchemaChange, Source, SourceContext, TableFilter, WideColumns,
+};
+use inlet_core::{
+    Error, ErrorKind, Result, RowKind, Shard, StateDelta, StateEntries, Table, TableName, encode_state,
+    now_millis,
+};
+
+use crate::binlog::feed::{self, Feed};
+use crate::binlog::position::Position;
+use crate::binlog::reader::Reader;
+use crate::binlog::xa::Prepared;
+use crate::capture::Capture;
+use crate::client::Link;
+use crate::config::{Config, Input, ServerConfig, Startup};
+use crate::copy::{Copier, CopySettings};
+use crate::live::{Goal, Live};
+use crate::schema::access::Grants;
+use crate::schema::{Widening, catalog};
+use crate::server::Head;
+use crate::stream::Stream;
+use crate::survey::{LANDMARK_KEY, SERVER_KEY, SKIP_KEY, Saved, Survey, check_resumable, is_purged, survey};
+use crate::tables::{Server, Tables};
+use crate::{read_only, retention};
+
+struct Start {
+    position: Position,
+    feed: Feed,
+    live: Option<Live>,
+    server_uuid: Option<String>,
+    retention: Option<retention::Watch>,
+}
+
+/// How far one server's part of a state has come.
+pub struct SavedProgress {
+    pub position: Option<String>,
+    pub tables_to_copy: usize,
+}
+
+impl SavedProgress {
+    pub fn read(state: &StateEntries) -> Result<Self> {
+        let position = Saved::read(state)?.map(|saved| saved.position.to_string());
+        Ok(Self { position, tables_to_copy: Copier::count_unfinished(state) })
+    }
+}
+
+pub struct MySqlSource(pub(crate) Config);
+
+impl MySqlSource {
+    /// Takes the `source` section, whose paths are relative to `base`. Connects to nothing.
+    pub fn new(options: Options, base: &Path, is_batch: bool) -> Option<Self> {
+        Config::read(options, base, is_batch).map(Self)
+    }
+
+    pub fn selection(&self) -> &Selection {
+        &self.0.selection
+    }
+
+    pub fn has_op_ts(&self) -> bool {
+        self.0.has_op_ts
+    }
+
+    pub fn skips_deletes(&self) -> bool {
+        self.0.skipped.rows.contains(&RowKind::Delete)
+    }
+
+    pub fn server_zone(&self) -> Option<(String, Mention)> {
+        self.0.server_zone.clone()
+    }
+
+    pub fn sends_schema_changes(&self) -> bool {
+        self.0.sends_schema_changes
+    }
+
+    fn restore(&self, state: &StateEntries, progress: Arc<inlet_connector::Progress>) -> Result<Tables> {
+        let mut tables = Tables::new(self.0.selection.clone(), self.0.mapping.clone(), progress);
+        tables.table_filter = self.0.table_filter.clone();
+        tables.restore(state).map(|()| tables)
+    }
+}
+
+impl Source for MySqlSource {
+    fn saved_tables(&self, state: &StateEntries) -> Result<Vec<Arc<Table>>> {
+        Ok(self.restore(state, Arc::default())?.take_unannounced())
+    }
+
+    fn address(&self) -> Option<String> {
+        let Input::Server(config) = &self.0.input else { return None };
+        Some(format!("{}:{}", config.login.hostname.to_lowercase(), config.login.port))
+    }
+
+    fn start(&self) -> inlet_connector::Start {
+        use inlet_connector::Start;
+        match &self.0.input {
+            Input::Files(_) => Start::Position,
+            Input::Server(config) => match config.startup {
+                Startup::CopyAndFollow => Start::Copy,
+                Startup::CopyOnly => Start::CopyOnly,
+                Startup::Earliest | Startup::Latest => Start::LogEnd,
+                Startup::At(_) | Startup::Time(_) => Start::Position,
+            },
+        }
+    }
+
+    fn catch_ups(
+        &self,
+        table_filter: &TableFilter,
+        shard: Option<Shard>,
+    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
+        let mut config = Config { table_filter: Some(table_filter.clone()), ..self.0.clone() };
+        let Input::Server(server) = &mut config.input else { return Ok(Vec::new()) };
+        server.server_id = server.server_id_of(shard)?;
+        Ok(vec![(0, Box::new(Self(config)))])
+    }
+
+    fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
+        let Input::Server(config) = &self.0.input else { return None };
+        let (mut tables, saved) = (self.restore(state, Arc::default()).ok()?, report.ok(Saved::read(state))?);
+        tables.take_unannounced();
+        let mut link = Link::new(config.login.clone());
+        let Survey { info, mut names, stretch } =
+            survey(&mut link, config, &config.startup, &tables.selection, saved.as_ref(), report)?;
+        // It's no error once a new copy of all tables has been asked for.
+        match saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved)) {
+            Some(Ok(Some(Gap::Purged(gap)))) if backfills => {
+                report.note(Error::fatal(format!("{gap}. A run copies the tables again by itself")))
+            }
+            Some(Ok(Some(Gap::Purged(gap) | Gap::Other(gap)))) => report.warn(gap),
+            _ => {}
+        }
+        tables.server = Some(Server { link: link.sibling(), info, copies: false });
+        names.retain(|name| {
+            !tables.note_if_for_other_reader(name)
+                && tables.get(name).is_none()
+                && tables.with_unknown_schema(name).is_none()
+        });
+        let at_tables = |error: Error| error.at(self.0.selection.mention.place.clone());
+        let mut grants = Grants::default();
+        for found in report
+            .ok(link.run(|connection| catalog::describe(connection, names.clone())).map_err(at_tables))?
+        {
+            let readable = link.run(|connection| grants.check_readable(connection, &found.definition.name));
+            report.ok(readable.and_then(|()| tables.add(found.definition)).map_err(at_tables));
+        }
+        Some(tables.take_unannounced())
+    }
+
+    fn stand_by(
+        &mut self,
+        state: &StateEntries,
+        wide_columns: &WideColumns,
+    ) -> Result<Vec<(TableName, Obstacle)>> {
+        let names = self.saved_tables(state)?.iter().map(|table| table.name.clone()).collect();
+        read_only::prepare(&mut self.0, state, names, wide_columns)
+    }
+
+    fn run(mut self: Box<Self>, mut context: SourceContext) -> Result<()> {
+        let address = self.address().unwrap_or_default();
+        if let Some(widening) = self.0.mapping.widening.as_mut().filter(|it| !it.only_notes) {
+            *widening = Widening { address, columns: context.wide_columns.clone(), only_notes: false };
+        }
+        context.progress.with_reader(context.server, |shown| shown.address = self.address());
+        let mut state = std::mem::take(&mut context.state);
+        if self.0.is_read_only {
+            read_only::forget_copies(&mut state);
+        }
+        let saved = Saved::read(&state)?;
+        let mut tables = self.restore(&state, context.progress.clone())?;
+        tables.backfills = context.backfills && self.address().is_some();
+        let _ = context.collector.announce(SchemaChange::Resume(tables.take_unannounced()))?;
+
+        // No later run could find the binlog's present end again.
+        let save_at_once =
+            matches!(&self.0.input, Input::Server(config) if matches!(config.startup, Startup::Latest));
+        let Start { position, feed, live, server_uuid, retention: _retention } = match &self.0.input {
+            Input::Files(paths) => start_files(paths, saved.as_ref())?,
+            Input::Server(config) => start_server(config, saved.as_ref(), &mut tables, &state, &mut context)?,
+        };
+        let prepared = Prepared::restore(&state, tables.selection.describe())?;
+        let mut unsaved =
+            StateDelta::from_iter(state.contains_key(SKIP_KEY).then(|| (SKIP_KEY.to_owned(), None)));
+        drop(state);
+
+        if saved.as_ref().and_then(|saved| saved.server_uuid.as_ref()) != server_uuid.as_ref() {
+            unsaved.insert(SERVER_KEY.to_owned(), server_uuid.as_ref().map(encode_state).transpose()?);
+            unsaved.insert(LANDMARK_KEY.to_owned(), None);
+            tables.forget_marks()?;
+        }
+        let SourceContext { collector, control, progress, server, budget, .. } = context;
+        let mut stream = Stream {
+            reader: Reader::new(position, prepared),
+            capture: Capture::new(tables, self.0.skipped),
+            live,
+            collector,
+            progress,
+            gathering_limit: budget.gathering() / 2,
+            server,
+            unsaved,
+            saved_position: saved.map(|saved| saved.position),
+            barrier_wanted_since: None,
+            saved_landmark: None,
+            gathered_since: None,
+            end: self.0.end,
+            stop_by: None,
+        };
+        stream.widen_flags()?;
+        if save_at_once {
+            stream.barrier()?;
+        }
+        stream.run(feed, &control)
+    }
+}
+
+fn start_files(paths: &[PathBuf], saved: Option<&Saved>) -> Result<Start> {
+    let position = saved.map(|saved| saved.position.clone()).unwrap_or_default();
+    if position.gtids.is_some() {
+        return Err(Error::fatal(
+            "this state follows a server by GTIDs, and going on from `binlog.files` isn't supported",
+        )
+        .with_fix("replay the files with a new --state"));
+    }
+    Ok(Start {
+        feed: feed::from_files(paths, &position)?,
+        position,
+        live: None,
+        server_uuid: None,
+        retention: None,
+    })
+}
+
+fn start_server(
+    config: &ServerConfig,
+    saved: Option<&Saved>,
+    tables: &mut Tables,
+    state: &StateEntries,
+    context: &mut SourceContext,
+) -> Result<Start> {
+    let (mut link, report) = (Link::new(config.login.clone()), Report::default());
+    let wanted = context.collector.wanted_copies(false)?;
+    tables.covered_by_resnapshot =
+        HashSet::from_iter(Copier::unstarted_resnapshots(state)?.into_iter().chain(wanted.clone()));
+    let gap = match saved {
+        _ if state.contains_key(SKIP_KEY) => Some(Gap::Other(Error::fatal("its binlog was passed over"))),
+        // Any other trouble is the survey's to report.
+        Some(saved)
+            if !tables.covered_by_resnapshot.is_empty()
+                || tables.backfills && is_purged(&mut link, &saved.position).unwrap_or(false) =>
+        {
+            find_gap(&mut link, saved)?
+        }
+        _ => None,
+    };
+    let (startup, saved) = match gap {
+        Some(_) if tables.names().next().is_none() && tables.covered_by_resnapshot.is_empty() => {
+            (&Startup::Latest, None)
+        }
+        Some(Gap::Purged(gap)) => tables.heal_all(gap).map(|()| (&Startup::Latest, None))?,
+        Some(Gap::Other(gap)) => tables.cover_all_by_resnapshot(gap).map(|()| (&Startup::Latest, None))?,
+        None => (&config.startup, saved),
+    };
+    let started_at = now_millis();
+    let surveyed = survey(&mut link, config, startup, &tables.selection, saved, &report);
+    report.log_or_fail()?;
+    let Some(Survey { info, mut names, stretch: Some((position, head)) }) = surveyed else {
+        return Err(Error::fatal("the server gave no position"));
+    };
+
+    names.retain(|name| !tables.note_if_for_other_reader(name));
+    let copies = config.startup.copies();
+    let commits_in_log_order = info.commits_in_log_order;
+    tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
+    let _ = context.collector.announce(SchemaChange::Expect(names))?;
+
+    let retention = Some(retention::Watch::start(&mut link, context.progress.clone(), context.server)?);
+
+    let settings = CopySettings {
+        server: context.server,
+        workers: context.parallelism,
+        chunk_rows: config.chunk_rows,
+        memory: context.budget.copy(),
+        rows_a_second: config.rows_a_second,
+        commits_in_log_order,
+    };
+    let mut copier = Copier::new(settings, link.sibling(), context.progress.clone());
+    copier.restore(tables, state)?;
+    let is_there = |name: &&_| tables.get(name).is_some() || tables.with_unknown_schema(name).is_some();
+    tables
+        .covered_by_resnapshot
+        .iter()
+        .filter(is_there)
+        .for_each(|name| copier.want_resnapshot(name.clone()));
+    let _ = context.collector.announce(SchemaChange::ResnapshotsStarted(wanted))?;
+    copier.hold_until(head.mark());
+    let goal = match config.startup {
+        Startup::CopyOnly => Goal::EndOfCopy,
+        _ if context.until_caught_up => Goal::CatchUp,
+        _ => Goal::FollowForever,
+    };
+    let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
+    if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.discovered.is_empty() {
+        tracing::warn!(
+            "this state's copy is finished, and `scan.startup.mode: snapshot` does no more (fix: with `initial`, a run goes on from it)"
+        );
+    }
+    let server_uuid = link.server_uuid().cloned();
+    let mut live = Live::new(link, config.server_id, copier, goal, head.mark(), started_at);
+    live.announce_copy();
+    Ok(Start { position, feed, live: Some(live), server_uuid, retention })
+}
+
+/// Why the stream can't go on from the saved position.
+pub enum Gap {
+    /// It's the state's own server, so a copy from it is what the user wants.
+    Purged(Error),
+    /// It may be the wrong server, or one that was restored.
+    Other(Error),
+}
+
+pub fn find_gap(link: &mut Link, saved: &Saved) -> Result<Option<Gap>> {
+    link.run(Head::read)?;
+    let open = |connection| feed::from_server(connection, feed::random_server_id(), &saved.position);
+    // A server that's behind may never catch up, as one from a backup. A copy from it is right either way.
+    if let Err(gap) = check_resumable(link, saved) {
+        return link.run(Head::read).map(|_| Some(Gap::Other(gap)));
+    }
+    match link.run_detached(open) {
+        Err(error) if error.kind() == ErrorKind::Transient => Err(error),
+        Err(error) if is_purged(link, &saved.position)? => Ok(Some(Gap::Purged(error))),
+        opened => Ok(opened.err().map(Gap::Other)),
+    }
+}

@@ -1,0 +1,53 @@
+//! Tells the status where the stream is. It's done for blocks and batches, never for rows.
+
+use inlet_connector::{ReaderProgress, ReaderState};
+use inlet_core::{ErrorKind, Result};
+
+use super::Stream;
+
+impl Stream {
+    pub(super) fn tell(&self, change: impl FnOnce(&mut ReaderProgress)) {
+        self.progress.with_reader(self.server, change);
+    }
+
+    /// Call it after each event that may have been the first to be gathered.
+    #[inline]
+    pub(super) fn note_first_gathered(&mut self) {
+        if self.gathered_since.is_none() && self.capture.gathered_bytes() > 0 {
+            self.gathered_since = self.reader.last_commit_time();
+        }
+    }
+
+    pub(super) fn tell_position(&self) {
+        let (position, commit_time) = (self.reader.describe_position(), self.reader.last_commit_time());
+        self.tell(|shown| {
+            shown.position = position;
+            shown.note_held(self.gathered_since);
+            if commit_time.is_some() || self.reader.has_had_heartbeat() {
+                shown.note_read(commit_time);
+            }
+            if let Some(time) = self.live.as_ref().and_then(|live| live.start_passed_at(self.reader.mark())) {
+                shown.note_passed(time);
+            }
+        });
+    }
+
+    pub(super) fn tell_end(&self, outcome: &Result<()>) {
+        let state = match outcome.as_ref().map_err(|error| error.kind()) {
+            Ok(()) => ReaderState::Ended,
+            Err(ErrorKind::Transient | ErrorKind::Interrupted) => ReaderState::Lost,
+            // If the process goes on, it's with a new run.
+            Err(_) => ReaderState::Starting,
+        };
+        self.tell(|shown| shown.state = state);
+    }
+
+    pub(super) fn tell_state(&self, is_connected: bool) {
+        let state = match &self.live {
+            _ if !is_connected => ReaderState::Lost,
+            Some(live) if !live.is_following() => ReaderState::Copying,
+            _ => ReaderState::Following,
+        };
+        self.tell(|shown| shown.state = state);
+    }
+}
