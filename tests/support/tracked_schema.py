@@ -57,7 +57,7 @@ def _encoding(charset_or_collation: str | None) -> str | None:
 
 
 def _entries(state: Path) -> dict[str, bytes]:
-    """Reads the format that host/engine/src/state/record.rs describes."""
+    """Reads the format that host/state/src/record.rs describes."""
     entries: dict[str, bytes] = {}
     for path in sorted(state.glob("record-*")):
         record, at = path.read_bytes(), 21

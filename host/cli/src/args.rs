@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
+use inlet_control::status::stored::reach_of;
 use inlet_core::fix::quoted_path;
-use inlet_core::{Placeholder, Shard};
+use inlet_core::{Placeholder, Result, Shard};
 use inlet_store::Store;
 
 use crate::commands::plugin::PluginCommand;
 use crate::commands::table::TableCommand;
 use crate::commands::{completions, init, mcp, resnapshot, resume, savepoint, status, stop};
-use crate::control::client::reach_of;
 use crate::examples;
 
 /// Runs a Flink CDC pipeline from MySQL into Apache Paimon, without Flink.

@@ -1,12 +1,14 @@
 //! Log lines, on standard error.
 
+use std::collections::HashMap;
 use std::fmt::Debug;
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use indicatif::ProgressBar;
-use inlet_config::{Report, Severity};
-use inlet_core::{Error, now_millis, visible};
+use inlet_config::Report;
+use inlet_control::status::{Time, events};
+use inlet_core::{Diagnostic, Error, now_millis, visible};
 use serde_json::{Map, Value, json};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -17,7 +19,6 @@ use tracing_subscriber::prelude::*;
 
 use crate::args::LogFormat;
 use crate::problems;
-use crate::status::{Time, events};
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
@@ -51,7 +52,7 @@ pub fn start(bar: Option<ProgressBar>) {
 /// Those that end the process.
 pub fn print_errors(errors: &[Error]) {
     if !is_json() {
-        let texts: Vec<_> = errors.iter().map(|error| problems::render(Severity::Error, error)).collect();
+        let texts: Vec<_> = errors.iter().map(|error| problems::render(&error.clone().into())).collect();
         // The terminal may be gone.
         let _ = io::stderr().write_all(texts.join("\n").as_bytes());
         return;
@@ -92,7 +93,7 @@ struct Fields(Map<String, Value>);
 
 impl Fields {
     fn set(&mut self, field: &Field, value: impl Into<Value>) {
-        if field.name() != "routine" {
+        if !matches!(field.name(), "routine" | "problem") {
             self.0.insert(field.name().to_owned(), value.into());
         }
     }
@@ -131,14 +132,25 @@ struct IntoReport(Report);
 impl<S: Subscriber> Layer<S> for IntoReport {
     fn on_event(&self, line: &Event<'_>, _: Context<'_, S>) {
         if *line.metadata().level() == Level::WARN && line.metadata().target().starts_with("inlet") {
-            line.record(&mut |_: &Field, message: &dyn Debug| {
-                let line = format!("{message:?}");
-                self.0.warn(match line.strip_suffix(')').and_then(|line| line.rsplit_once(" (fix: ")) {
-                    Some((problem, fix)) => Error::fatal(problem).with_fix(fix),
-                    None => Error::fatal(line),
-                })
-            });
+            let mut texts = Texts::default();
+            line.record(&mut texts);
+            let problem =
+                Diagnostic::new(texts.0.remove("problem").or(texts.0.remove("message")).unwrap_or_default());
+            self.0.warn(texts.0.remove("fix").into_iter().fold(problem, Diagnostic::with_fix));
         }
+    }
+}
+
+#[derive(Default)]
+struct Texts(HashMap<&'static str, String>);
+
+impl Visit for Texts {
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.0.insert(field.name(), value.to_owned());
     }
 }
 

@@ -3,7 +3,7 @@
 mod args;
 mod assembly;
 mod commands;
-mod control;
+mod connectors;
 mod display;
 mod drafting;
 mod examples;
@@ -11,7 +11,8 @@ mod logging;
 mod plugin_setup;
 mod problems;
 mod sinks;
-mod status;
+mod sources;
+mod target;
 mod watch;
 
 use std::process::ExitCode;

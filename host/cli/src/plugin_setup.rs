@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use inlet_config::{Mention, OptionValue, Options, Report, Severity};
-use inlet_core::{Error, Result, Shard};
+use inlet_config::{Mention, OptionValue, Options, Report};
+use inlet_core::{Diagnostic, Error, Result, Severity, Shard};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
@@ -62,27 +62,36 @@ impl<'a> PluginSetup<'a> {
         }
     }
 
-    pub fn sink_entry(&self, name: &str) -> Option<&Options> {
-        self.sinks.get(name)
+    pub fn has_sink_entry(&self, name: &str) -> bool {
+        self.sinks.contains_key(name)
+    }
+
+    /// A bundled sink needs none in the file.
+    pub fn sink_entry(&self, name: &str) -> Options {
+        self.sinks
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| entry_of_bundled(name, self.report).checked(inlet_wasm::KEYS))
     }
 
     /// `section` is the sink's, and `options` are its keys for the plugin.
     pub fn load_sink(
         &mut self,
-        name: &str,
+        entry: &Options,
         section: &Options,
         options: BTreeMap<String, String>,
     ) -> Option<WasmSink> {
-        let bundled = entry_of_bundled(name, self.report).checked(inlet_wasm::KEYS);
-        let entry = self.sinks.get(name).unwrap_or(&bundled);
         let errors = self.report.count(Severity::Error);
         let config = Arc::new(PluginConfig::read_under(entry, section, options, self.inputs.base())?);
         let loaded = self.runtime().and_then(|runtime| runtime.load_sink(config.clone()));
         // A mistake in the URL or in a host is reported already.
-        if loaded.is_ok() && self.report.count(Severity::Error) == errors {
+        if loaded.is_ok()
+            && self.report.count(Severity::Error) == errors
+            && let Some((key, error)) = config.unreachable_url()
+        {
             // Not at the URL, whose line would be quoted with any secret in it.
-            let url = Mention { name: section.name("url"), ..section.mention("") };
-            self.report.ok(config.check_url().map_err(|error| url.blame(error)))?;
+            self.report.error(Mention { name: section.name(key), ..section.mention("") }.blame(error));
+            return None;
         }
         self.report.ok(loaded.map_err(|error| error.at(section.mention("").place)))
     }
@@ -100,7 +109,7 @@ impl<'a> PluginSetup<'a> {
                 let problem = format!(
                     "the plugin `{name}` has no effect: no rule's `plugins` or `converter-after-transform` names it"
                 );
-                self.report.warn(Error::definition(problem).at(mention.place.clone()));
+                self.report.warn(Diagnostic::about_file(problem).at(mention.place.clone()));
             }
         }
         for names in rules.iter().flat_map(|rule| [&rule.plugins, &rule.converters]) {

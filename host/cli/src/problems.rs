@@ -1,7 +1,6 @@
 //! A problem as people read it: what, where, and the fix.
 
-use inlet_config::Severity;
-use inlet_core::{Error, Excerpt, visible};
+use inlet_core::{Diagnostic, Excerpt, Severity, visible};
 use unicode_width::UnicodeWidthStr;
 
 pub fn label(severity: Severity) -> &'static str {
@@ -13,9 +12,9 @@ pub fn label(severity: Severity) -> &'static str {
 }
 
 /// Ends with a line break.
-pub fn render(severity: Severity, problem: &Error) -> String {
-    let mut text = format!("{}: {}\n", label(severity), visible(problem.message()));
-    if let Some(place) = problem.place() {
+pub fn render(problem: &Diagnostic) -> String {
+    let mut text = format!("{}: {}\n", label(problem.severity), visible(&problem.message));
+    if let Some(place) = &problem.place {
         let (Excerpt { text: line, lead }, number) = (place.excerpt(), place.line().to_string());
         let margin = " ".repeat(number.len());
         text += &format!(
@@ -24,6 +23,6 @@ pub fn render(severity: Severity, problem: &Error) -> String {
             " ".repeat(lead.width())
         );
     }
-    text.extend(problem.pasteable_fix().map(|fix| format!("fix: {}\n", visible(&fix))));
+    text.extend(problem.fix().map(|fix| format!("fix: {}\n", visible(&fix))));
     text
 }

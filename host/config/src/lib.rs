@@ -11,5 +11,5 @@ mod yaml;
 pub use environment::{expand_variables, substitute, substitute_time};
 pub use file::{Files, parse_draft, read_keys};
 pub use options::{Form, Key, Mention, Node, OptionValue, Options, Support, choose};
-pub use report::{Problem, Report, Severity};
+pub use report::Report;
 pub use selection::Selection;

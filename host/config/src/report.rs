@@ -1,9 +1,9 @@
-//! Gathers problems, so that the user hears of all of them at once.
+//! Gathers errors and diagnostics, so that the user hears of all of them at once.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use inlet_core::{Culprit, Error, ErrorKind, Result};
+use inlet_core::{Culprit, Diagnostic, Error, Result, Severity};
 use parking_lot::Mutex;
 
 /// For each severity. Past this they're only counted.
@@ -11,46 +11,35 @@ const MAX_PROBLEMS: usize = 200;
 
 static LOGGED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Severity {
-    /// The pipeline can't run.
-    Error,
-    /// It runs, perhaps not as its author meant, and there's something to do about that.
-    Warning,
-    /// A key is needless, or Inlet differs from Flink CDC.
-    Note,
-}
-
-#[derive(Debug, Clone)]
-pub struct Problem {
-    pub severity: Severity,
-    pub detail: Error,
-}
-
 /// Clones share their problems.
 #[derive(Clone, Default)]
 pub struct Report(Arc<Mutex<Gathered>>);
 
 #[derive(Default)]
 struct Gathered {
-    problems: Vec<Problem>,
+    /// Each with the error that it tells of, if it does.
+    problems: Vec<(Diagnostic, Option<Error>)>,
     counts: [usize; 3],
     /// Of the errors that are only counted. `None` is one about no table.
     more_culprits: Vec<Option<Culprit>>,
 }
 
 impl Report {
-    pub fn error(&self, detail: Error) {
-        self.add(Severity::Error, detail);
+    pub fn error(&self, error: Error) {
+        self.add(error.clone().into(), Some(error));
     }
 
     /// Without a fix, it's a note.
-    pub fn warn(&self, detail: Error) {
-        self.add(if detail.fix().is_some() { Severity::Warning } else { Severity::Note }, detail);
+    pub fn warn(&self, diagnostic: impl Into<Diagnostic>) {
+        let mut diagnostic = diagnostic.into();
+        diagnostic.severity = if diagnostic.fix().is_some() { Severity::Warning } else { Severity::Note };
+        self.add(diagnostic, None);
     }
 
-    pub fn note(&self, detail: Error) {
-        self.add(Severity::Note, detail);
+    pub fn note(&self, diagnostic: impl Into<Diagnostic>) {
+        let mut diagnostic = diagnostic.into();
+        diagnostic.severity = Severity::Note;
+        self.add(diagnostic, None);
     }
 
     /// Gives the value, or keeps the error.
@@ -58,18 +47,22 @@ impl Report {
         result.map_err(|errors| errors.into_all().into_iter().for_each(|error| self.error(error))).ok()
     }
 
-    fn add(&self, severity: Severity, detail: Error) {
+    fn add(&self, diagnostic: Diagnostic, error: Option<Error>) {
         let Gathered { problems, counts, more_culprits } = &mut *self.0.lock();
-        let culprit = (severity == Severity::Error).then(|| detail.culprit().cloned());
-        if let Some(known) = problems.iter_mut().find(|known| known.detail.message() == detail.message()) {
-            if let Some(Some(culprit)) = culprit.filter(|_| known.detail.culprit().is_some()) {
-                known.detail.blame_too(culprit);
+        let culprit = error.as_ref().map(|error| error.culprit().cloned());
+        // Shards repeat one message, and it's shown once. But each of them is still to blame.
+        if let Some((_, known)) = problems.iter_mut().find(|(known, _)| known.message == diagnostic.message) {
+            if let Some((known, culprit)) =
+                known.as_mut().filter(|it| it.culprit().is_some()).zip(culprit.flatten())
+            {
+                known.blame_too(culprit);
             }
             return;
         }
-        counts[severity as usize] += 1;
-        if counts[severity as usize] <= MAX_PROBLEMS {
-            problems.push(Problem { severity, detail });
+        let count = &mut counts[diagnostic.severity as usize];
+        *count += 1;
+        if *count <= MAX_PROBLEMS {
+            problems.push((diagnostic, error));
         } else {
             more_culprits.extend(culprit);
         }
@@ -85,33 +78,43 @@ impl Report {
     }
 
     /// Empties the report. Problems come in the order of their places, and those without one last.
-    pub fn take(&self) -> Vec<Problem> {
-        let Gathered { mut problems, counts, mut more_culprits } = std::mem::take(&mut *self.0.lock());
-        problems.sort_by_key(|problem| problem.detail.place().map_or(usize::MAX, |place| place.offset));
-        for severity in [Severity::Error, Severity::Warning, Severity::Note] {
-            if let more @ 1.. = counts[severity as usize].saturating_sub(MAX_PROBLEMS) {
-                let culprits = std::mem::take(&mut more_culprits).into_iter().collect::<Option<_>>();
-                let detail =
-                    Error::definition(format!("and {more} more")).about_all(culprits.unwrap_or_default());
-                problems.push(Problem { severity, detail });
-            }
-        }
-        problems
+    pub fn take(&self) -> Vec<Diagnostic> {
+        self.drain().into_iter().map(|(diagnostic, _)| diagnostic).collect()
+    }
+
+    /// Fails with all the errors, and drops the rest.
+    pub fn fail_on_errors(&self) -> Result<()> {
+        Error::all_of(self.drain().into_iter().filter_map(|(_, error)| error).collect()).map_or(Ok(()), Err)
     }
 
     /// For a run: logs the warnings and notes, and fails with all the errors.
     pub fn log_or_fail(&self) -> Result<()> {
         let mut errors = Vec::new();
-        for Problem { severity, detail } in self.take() {
-            // Each restart within a process reads the same file.
-            let is_about_file = detail.kind() == ErrorKind::Definition;
-            match severity {
-                Severity::Error => errors.push(detail),
-                _ if is_about_file && !LOGGED.lock().insert(detail.to_string()) => {}
-                Severity::Warning => tracing::warn!("{}", detail.with_its_fix()),
-                Severity::Note => tracing::info!("note: {}", detail.with_its_fix()),
+        for (diagnostic, error) in self.drain() {
+            match error {
+                Some(error) => errors.push(error),
+                None if diagnostic.is_about_file && !LOGGED.lock().insert(diagnostic.message.clone()) => {}
+                None => diagnostic.log(),
             }
         }
         Error::all_of(errors).map_or(Ok(()), Err)
+    }
+
+    fn drain(&self) -> Vec<(Diagnostic, Option<Error>)> {
+        let Gathered { mut problems, counts, more_culprits } = std::mem::take(&mut *self.0.lock());
+        problems.sort_by_key(|(diagnostic, _)| {
+            diagnostic.place.as_ref().map_or(usize::MAX, |place| place.offset)
+        });
+        let culprits = more_culprits.into_iter().collect::<Option<Vec<_>>>().unwrap_or_default();
+        for severity in [Severity::Error, Severity::Warning, Severity::Note] {
+            if let more @ 1.. = counts[severity as usize].saturating_sub(MAX_PROBLEMS) {
+                let mut summary = Diagnostic::about_file(format!("and {more} more"));
+                summary.severity = severity;
+                let error = (severity == Severity::Error)
+                    .then(|| Error::definition(&summary.message).about_all(culprits.clone()));
+                problems.push((summary, error));
+            }
+        }
+        problems
     }
 }

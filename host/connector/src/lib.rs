@@ -1,28 +1,35 @@
 //! What the engine asks of sources, sinks and plugins.
 
 mod catch_up;
-mod destination;
+mod explorer;
 mod lake;
 pub mod lineage;
 mod plugin;
 mod plugin_state;
 mod progress;
+mod registry;
 mod resnapshot;
 mod sink;
 mod source;
 
 pub use catch_up::{CatchUpSource, TableFilter};
-pub use destination::{Destination, Guarantee};
-pub use lake::{Lake, Obstacle, StoredTable};
-pub use plugin::{Component, Plugin, PluginLoader, Shape};
+pub use explorer::{Described, Explorer};
+pub use lake::{Lake, Obstacle, ReadBack, StoredTable};
+pub use plugin::{Component, Deletes, MAX_COMPONENT_BYTES, Plugin, PluginLoader, PluginTraits, Shape};
 pub use plugin_state::{PluginState, StateMark};
 pub use progress::{
     Attention, Checkpoint, Outline, PluginVersion, Progress, ReaderProgress, ReaderState, SourceTable,
     SourceTables, Trouble,
 };
-pub use resnapshot::{KeptRows, Marker, Publisher, Staging, Survivors};
-pub use sink::{Claim, CommitId, PendingWork, RowMatching, RowOwner, Sink, TableHistory, TableRules};
+pub use registry::{
+    BuiltSink, BuiltSource, Registry, SavedPosition, SinkConnector, SinkSetup, SourceConnector, SourceSetup,
+};
+pub use resnapshot::{KeptRows, Marker, Publisher, Stager, Staging, Survivors};
+pub use sink::{
+    Capabilities, Claim, CommitId, Commits, Committer, PendingWork, Receipt, RowMatching, RowOwner,
+    SchemaApplier, Sink, TableHistory, TableRules, Writer,
+};
 pub use source::{
-    Collector, Control, EncodedBatch, Next, Remedy, SchemaChange, Source, SourceContext, Start, Unlogged,
-    WideColumns,
+    BarrierId, Collector, Control, EncodedBatch, Next, Remedy, SchemaChange, Source, SourceContext,
+    SourceTraits, Start, Unlogged, WideColumns,
 };

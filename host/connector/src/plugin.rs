@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::ArrayRef;
 use inlet_core::{ChangeBatch, DataType, Result, Table};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::PluginState;
@@ -27,12 +28,34 @@ impl Component {
     }
 }
 
+/// What a plugin declares of itself.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PluginTraits {
+    pub deletes: Deletes,
+    /// It hides values, and keeps every row. So all the shards of a table need it, and other options need a resnapshot.
+    pub masks: bool,
+}
+
+/// What a plugin does with a delete.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Deletes {
+    Passed,
+    /// It becomes an insert of the row as it was.
+    Softened,
+    Dropped,
+    #[default]
+    Unknown,
+}
+
 /// One version of a plugin. It's called on the worker pool, for several batches at once unless it's stateful.
 pub trait Plugin: Send + Sync {
     /// Otherwise it's a converter, and keeps the schema.
     fn is_transform(&self) -> bool;
 
     fn is_stateful(&self) -> bool;
+
+    fn traits(&self) -> PluginTraits;
 
     /// `previous` is the input as it was before a schema change.
     fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>>;
@@ -80,3 +103,5 @@ pub trait PluginLoader: Send + Sync {
     /// Compiles the component and opens a first instance, so that a bad one is refused before it gets any data.
     fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>>;
 }
+
+pub const MAX_COMPONENT_BYTES: u64 = 256 << 20;

@@ -49,6 +49,19 @@ pub enum Survivors {
     SomeOldRows,
 }
 
+/// A sink's part in a resnapshot.
+pub trait Stager {
+    /// Opens, or with `is_new` makes, a staging table that no reader sees, for a resnapshot of an open one. From then
+    /// on it's written, committed and dropped like any other.
+    fn open_staging(&mut self, staging: &Table, is_new: bool) -> Result<()>;
+
+    /// Writes what brings the original in step with its staging table. Both are committed, and a checkpoint follows.
+    fn publish_staging(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()>;
+
+    /// Says whether a resnapshot is to replace all the table's files, so that damage to those mustn't stop it.
+    fn expect_overwrite(&mut self, name: &TableName, is_expected: bool);
+}
+
 /// The engine's part in publishing a staging table.
 pub trait Publisher {
     /// Takes rows that no source has, and that aren't kept. It gives them back in order: as a delete to remove
@@ -79,7 +92,7 @@ impl Staging {
     pub const SOURCE_COLUMN: &str = "__inlet_source";
 
     pub fn original(&self) -> TableName {
-        self.table.name.with_instance(0)
+        self.table.name.plain()
     }
 
     pub fn with_source_column(mut table: Table) -> Table {

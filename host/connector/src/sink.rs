@@ -1,29 +1,30 @@
 //! Where changes go.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_config::Report;
 use inlet_core::{Alteration, ChangeBatch, Error, Result, Table, TableChange, TableName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Lake, Marker, Publisher, Staging};
+use crate::Marker;
+use crate::lake::ReadBack;
+use crate::resnapshot::Stager;
 
 /// Names a checkpoint's commits, so that a sink can tell whether it has made them.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CommitId {
-    /// Made with the state, and the same in every run on it.
-    pub pipeline: String,
     /// Grows with each checkpoint.
     pub checkpoint: u64,
+    /// Made with the state, and the same in every run on it.
+    pub pipeline: String,
 }
 
 /// What a sink will do to one table once the checkpoint is stored. Only the sink reads the bytes.
 #[derive(Debug, Clone)]
 pub struct PendingWork {
-    /// `TableName::default()` for work on the sink as a whole.
-    pub table: TableName,
+    /// `None` for work on the sink as a whole.
+    pub table: Option<TableName>,
     pub steps: Vec<u8>,
 }
 
@@ -76,21 +77,11 @@ pub struct RowMatching {
     pub is_complete: bool,
 }
 
-/// What's known of a sink without a connection, such as what its options say of tables.
+/// What a sink's options say of tables. It's known without a connection.
 pub trait TableRules: Send + Sync {
     /// Adds to a table's keys. The engine splits updates by the result.
     fn add_keys(&self, _table: &mut Table) -> Result<()> {
         Ok(())
-    }
-
-    /// Of the sinks that these rules stand for.
-    fn count(&self) -> usize {
-        1
-    }
-
-    /// Each of the sinks that these rules stand for adds its own keys.
-    fn add_every_key(&self, table: &mut Table) -> Result<()> {
-        self.add_keys(table)
     }
 
     /// Everything that's wrong with a transform's `table-options`, each with its key.
@@ -100,54 +91,79 @@ pub trait TableRules: Send + Sync {
 
     /// Warns of options that name a table which isn't among these.
     fn check_names(&self, _is_written: &dyn Fn(&TableName) -> bool, _report: &Report) {}
-
-    /// For a sink that shows rows before a checkpoint: how long they may wait for their batch to fill.
-    fn max_delay(&self) -> Option<Duration> {
-        None
-    }
-
-    /// Whether a run must start afresh, and commit only when its source has ended.
-    fn commits_once(&self) -> bool {
-        false
-    }
-
-    /// Whether a checkpoint must follow each schema change, before more rows.
-    fn alters_between_checkpoints(&self) -> bool {
-        false
-    }
 }
 
 /// A sink whose options say nothing of tables.
 impl TableRules for () {}
 
-/// One object for all tables. A checkpoint calls `flush`, `commit` and `settle`, in that order, and
-/// only `commit` changes what a reader can see.
-pub trait Sink {
+/// What the engine must know of a sink before it gives it anything.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Capabilities {
+    /// It can describe its tables. Otherwise the state keeps each, and `open_table` is given that.
+    pub has_catalog: bool,
+    /// It keeps no rows, so none can be wrong.
+    pub discards_rows: bool,
+    /// For a sink that shows rows before a checkpoint: how long they may wait for their batch to fill.
+    pub max_delay: Option<Duration>,
+    /// A run must start afresh, and commit only when its source has ended.
+    pub commits_once: bool,
+    /// A checkpoint must follow each schema change, before more rows.
+    pub alters_between_checkpoints: bool,
+}
+
+/// One object for all tables, on the sink's thread. Only its committer changes what a reader can see.
+///
+/// A checkpoint calls `flush`, then the committer on the coordinator's thread, and then `note_committed`. Between the
+/// first and the last, the sink gets only rows, for the tables that don't await the commit. An `AllowNull` may come with them.
+pub trait Sink: Writer + SchemaApplier {
     /// Called once by a run, and never by `check`, so it may write.
-    fn prepare(&mut self) -> Result<()> {
+    fn committer(&mut self) -> Result<Box<dyn Committer>>;
+
+    /// Without it, nobody can tell whose rows a table has, and `inlet verify` passes the sink over.
+    fn read_back(&mut self) -> Option<&mut dyn ReadBack> {
+        None
+    }
+
+    /// Without it, a resnapshot writes its rows to the table itself.
+    fn stager(&mut self) -> Option<&mut dyn Stager> {
+        None
+    }
+}
+
+pub trait Writer {
+    /// The batch has the columns that the table was last created, opened or described with.
+    fn write(&mut self, batch: ChangeBatch) -> Result<()>;
+
+    /// Whether the table's next rows must wait until the checkpoint in flight is committed.
+    fn awaits_commit(&self, name: &TableName) -> bool;
+
+    /// Until the next flush, rows must stay out of sight: after a crash, nothing might replace or delete them.
+    fn hold_rows(&mut self) {}
+
+    /// Comes before the retractions or soft deletes of a table without a primary key.
+    fn set_row_matching(&mut self, _name: &TableName, _matching: &RowMatching) -> Result<()> {
         Ok(())
     }
 
-    /// Otherwise the state keeps each table, and `open_table` is given that.
-    fn has_catalog(&self) -> bool {
-        true
+    /// Whether it holds so much that the next checkpoint shouldn't wait for its time.
+    fn wants_checkpoint(&self) -> bool {
+        false
     }
 
+    /// Makes everything written durable, but not visible.
+    fn flush(&mut self) -> Result<Vec<PendingWork>>;
+
+    /// Follows each checkpoint, and the recovery at a run's start. `last` is the last that had any work.
+    fn note_committed(&mut self, _last: &CommitId, _receipts: &[Receipt]) -> Result<()> {
+        Ok(())
+    }
+}
+
+pub trait SchemaApplier {
     /// These will be opened next, each with whether the state knows it, so a high-latency sink may look them up at
     /// once. An error says that it can't be reached. It writes nothing.
     fn expect_tables(&mut self, _tables: &[(&TableName, bool)]) -> Result<()> {
         Ok(())
-    }
-
-    /// Those of the tables whose rows have changed after these commits, or by others after this time, in milliseconds since
-    /// 1970, and any others beside them that these writers have changed since. `None` when it can't tell.
-    fn changed_since(
-        &mut self,
-        _tables: &[TableName],
-        _lasts: &[CommitId],
-        _time: i64,
-    ) -> Result<Option<Vec<TableName>>> {
-        Ok(None)
     }
 
     /// Announces a table in this run. Gives it as the sink has it, or `None` if `create_table` must make it.
@@ -158,6 +174,11 @@ pub trait Sink {
 
     /// An open table as it will be after the next commit.
     fn describe_table(&mut self, name: &TableName) -> Result<Table>;
+
+    /// Why the open table would count a row twice if it were written again, such as "it has `sequence.field`".
+    fn why_rows_count(&self, _name: &TableName) -> Option<String> {
+        None
+    }
 
     /// Whether it can make no change of this kind at all.
     fn lacks(&self, _change: &TableChange) -> bool {
@@ -171,85 +192,27 @@ pub trait Sink {
     fn truncate_table(&mut self, name: &TableName) -> Result<()>;
 
     fn drop_table(&mut self, name: &TableName) -> Result<()>;
+}
 
-    /// Why the open table would count a row twice if it were written again, such as "it has `sequence.field`".
-    fn why_rows_count(&self, _name: &TableName) -> Option<String> {
-        None
-    }
+/// A table, and bytes that name its last commit. Only the sink reads them.
+pub type Receipt = (TableName, Vec<u8>);
 
-    /// Its tables, if they can be read back.
-    fn lake(&self) -> Option<Arc<dyn Lake>> {
-        None
-    }
+/// What some tables' commits have come to.
+#[derive(Default)]
+pub struct Commits {
+    /// A table whose steps have only altered it gets none, and keeps the one that it has.
+    pub receipts: Vec<Receipt>,
+    /// The tables that were meant to have a row which their commit has retracted, and didn't.
+    pub unmatched: Vec<TableName>,
+}
 
-    /// For an open table's commits from here on.
-    fn set_claim(&mut self, _name: &TableName, _claim: Claim) -> Result<()> {
-        Ok(())
-    }
+/// Makes a stored checkpoint's work visible.
+pub trait Committer: Send {
+    /// Every run starts with this call, for the last checkpoint and whatever of its work may be unfinished, so it must
+    /// do only what's missing. Very many tables' work comes in several calls.
+    fn commit(&mut self, id: &CommitId, work: &[PendingWork]) -> Result<Commits>;
 
-    /// Of an open table, with the rows that aren't committed yet.
-    fn row_owner(&mut self, _name: &TableName) -> Result<RowOwner> {
-        Ok(RowOwner::Unknown)
-    }
-
-    /// Names the table's last commit, for a later run's `check_receipts`. Only the sink reads the bytes.
-    fn receipt(&self, _name: &TableName) -> Result<Option<Vec<u8>>> {
-        Ok(None)
-    }
-
-    /// Fails for each table that has lost the commit, or that another state of this pipeline has written since.
-    fn check_receipts(&mut self, _receipts: &[(TableName, Vec<u8>)]) -> Result<()> {
-        Ok(())
-    }
-
-    /// Otherwise `open_staging` and `publish_staging` are never called.
-    fn has_staging(&self) -> bool {
-        false
-    }
-
-    /// Opens, or with `is_new` makes, a staging table that no reader sees, for a resnapshot of an open one. From then
-    /// on it's written, committed and dropped like any other.
-    fn open_staging(&mut self, _staging: &Table, _is_new: bool) -> Result<()> {
-        Ok(())
-    }
-
-    /// Writes what brings the original in step with its copy. Both are committed, and a checkpoint follows.
-    fn publish_staging(&mut self, _staging: &Staging, _publisher: &mut dyn Publisher) -> Result<()> {
-        Ok(())
-    }
-
-    /// Until the next flush, rows must stay out of sight: after a crash, nothing might replace or delete them.
-    fn hold_rows(&mut self) {}
-
-    /// The batch has the columns that the table was last created, opened or described with.
-    fn write(&mut self, batch: ChangeBatch) -> Result<()>;
-
-    /// Comes before the retractions or soft deletes of a table without a primary key.
-    fn set_row_matching(&mut self, _name: &TableName, _matching: &RowMatching) -> Result<()> {
-        Ok(())
-    }
-
-    /// Says whether a resnapshot is to replace all the table's files, so that damage to those mustn't stop it.
-    fn expect_overwrite(&mut self, _name: &TableName, _is_expected: bool) {}
-
-    /// The tables that were meant to have a row which their commits since the last call have retracted, and didn't.
-    fn take_unmatched(&mut self) -> Vec<TableName> {
-        Vec::new()
-    }
-
-    /// Whether it holds so much that the next checkpoint shouldn't wait for its time.
-    fn wants_checkpoint(&self) -> bool {
-        false
-    }
-
-    /// Makes everything written durable, but not visible.
-    fn flush(&mut self) -> Result<Vec<PendingWork>>;
-
-    /// Makes it visible. Every run starts with this call, for the last checkpoint and whatever of its
-    /// work may be unfinished, so it must do only what's missing. Very many tables' work comes in several calls.
-    fn commit(&mut self, id: &CommitId, work: &[PendingWork]) -> Result<()>;
-
-    /// The state now records these tables' commits, so the sink needn't keep their proof.
+    /// Ends each checkpoint. The state now records these tables' commits, so the sink needn't keep their proof.
     fn settle(&mut self, _tables: &[TableName]) -> Result<()> {
         Ok(())
     }
@@ -262,5 +225,12 @@ pub trait Sink {
     /// Ends background work: finishes it when `thorough`, and otherwise drops it.
     fn close(&mut self, _thorough: bool) -> Result<()> {
         Ok(())
+    }
+}
+
+/// The committer of a sink that never has pending work.
+impl Committer for () {
+    fn commit(&mut self, _: &CommitId, _: &[PendingWork]) -> Result<Commits> {
+        Ok(Commits::default())
     }
 }

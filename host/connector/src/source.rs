@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::Receiver;
-use inlet_config::Report;
+use inlet_config::{Mention, Report, Selection};
 use inlet_core::{
-    ChangeBatch, Error, MemoryBudget, Result, Shard, StateDelta, StateEntries, Table, TableName,
+    ChangeBatch, Error, MemoryBudget, ReaderId, Result, ServerId, Shard, StateDelta, StateEntries, Table,
+    TableName,
 };
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -23,23 +24,13 @@ pub trait Source: Send {
         None
     }
 
-    /// Where a run without a state starts.
-    fn start(&self) -> Start {
-        Start::Copy
-    }
-
-    /// Otherwise each run starts afresh, and commits only when the source has ended.
-    fn is_resumable(&self) -> bool {
-        true
-    }
-
     /// Itself once for each server, confined by the table filter; none if it can't be. A reader that isn't a shard's
     /// main one has `None`.
     fn catch_ups(
         &self,
         _filter: &TableFilter,
         _shard: Option<Shard>,
-    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
+    ) -> Result<Vec<(ServerId, Box<dyn CatchUpSource>)>> {
         Ok(Vec::new())
     }
 
@@ -63,17 +54,54 @@ pub trait Source: Send {
     fn run(self: Box<Self>, context: SourceContext) -> Result<()>;
 }
 
+/// What a source's options mean for the rest of the pipeline.
+#[derive(Clone, Default)]
+pub struct SourceTraits {
+    /// `None` for several servers.
+    pub selection: Option<Selection>,
+    /// Where a run without a state starts.
+    pub start: Start,
+    /// Where its servers are. With the pipeline's name, they tell this pipeline's rows from another's.
+    pub addresses: Vec<String>,
+    /// Expressions may read `op_ts`.
+    pub has_op_ts: bool,
+    pub hides_schema_changes: bool,
+    pub skips_deletes: bool,
+    /// `server-time-zone`, and where it's written.
+    pub server_zone: Option<(String, Mention)>,
+    /// Those of its tables that one of the pipeline's sinks has under the same name.
+    pub tables_in_sinks: Vec<TableName>,
+}
+
+impl SourceTraits {
+    /// For a pipeline that reads both.
+    #[must_use]
+    pub fn joined(self, other: Self) -> Self {
+        Self {
+            selection: None,
+            start: self.start.min(other.start),
+            addresses: [self.addresses, other.addresses].concat(),
+            has_op_ts: self.has_op_ts || other.has_op_ts,
+            hides_schema_changes: self.hides_schema_changes || other.hides_schema_changes,
+            skips_deletes: self.skips_deletes || other.skips_deletes,
+            server_zone: self.server_zone.or(other.server_zone),
+            tables_in_sinks: [self.tables_in_sinks, other.tables_in_sinks].concat(),
+        }
+    }
+}
+
 /// In the order of how much a first run reads.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
     /// At a place that the user gave, up to which the sink is meant to have everything.
     Position,
     /// At one end of the log, wherever that is by now.
     LogEnd,
+    #[default]
     Copy,
     /// It copies the tables, and ends.
     CopyOnly,
-    /// Each run is a batch of its own, which is meant to add to what the sink has.
+    /// Each run is a batch of its own, which commits when it has ended, and is meant to add to what the sink has.
     Batch,
 }
 
@@ -94,8 +122,7 @@ pub struct SourceContext {
     pub parallelism: usize,
     pub budget: MemoryBudget,
     pub progress: Arc<Progress>,
-    /// Its number among the pipeline's servers.
-    pub server: u32,
+    pub reader: ReaderId,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +131,13 @@ pub enum Control {
     Checkpoint,
     /// Send a barrier, at the open transaction's end if that comes soon, and return.
     Stop,
+    /// A checkpoint has this barrier's state, and all earlier ones'. No run will need the log from before them.
+    Stored(BarrierId),
 }
+
+/// Grows with each barrier of a run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct BarrierId(pub u64);
 
 /// The source's end of the bus.
 pub trait Collector: Send {
@@ -143,11 +176,11 @@ pub trait Collector: Send {
         false
     }
 
-    /// Like `barrier`, but it's stored only with a later one.
-    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
+    /// Like `barrier`, but it's stored only with the next one, whose id it gives.
+    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId>;
 
     /// Everything before it is covered by this state, and nothing after it is.
-    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()>;
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId>;
 }
 
 /// What the source must do once it has passed a schema change.

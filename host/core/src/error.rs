@@ -5,8 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fix::with_table;
-use crate::{Place, Placeholder, TableName};
+use crate::{Place, TableName, fix};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -137,8 +136,7 @@ impl Error {
 
     #[must_use]
     pub fn with_fix(mut self, fix: impl Display) -> Self {
-        // Another process may show it, and only the way to the pipeline may have changed by then.
-        self.0.fix = Some(Placeholder::Lake.fill_in(Placeholder::Pipeline.fill_in(fix.to_string())));
+        self.0.fix = Some(fix::with_files(fix));
         self
     }
 
@@ -244,13 +242,12 @@ impl Error {
 
     /// As it's shown, with its table and the way to reach the pipeline.
     pub fn pasteable_fix(&self) -> Option<String> {
-        let fix = Placeholder::Reach.fill_in(self.0.fix.clone()?);
-        Some(self.0.culprit.iter().fold(fix, |fix, culprit| with_table(&fix, culprit.table())))
+        self.fix().map(|fix| fix::pasteable(fix, self.table()))
     }
 
-    /// For a log line.
-    pub fn with_its_fix(&self) -> String {
-        self.pasteable_fix().map_or_else(|| self.to_string(), |fix| format!("{self} (fix: {fix})"))
+    /// The one that it's about, even if it isn't to blame.
+    pub(crate) fn table(&self) -> Option<&TableName> {
+        self.0.culprit.as_ref().map(Culprit::table)
     }
 
     pub fn place(&self) -> Option<&Place> {

@@ -46,13 +46,23 @@ impl Placeholder {
         KNOWN.lock().get(&self).cloned()
     }
 
-    pub(crate) fn fill_in(self, fix: String) -> String {
+    fn fill_in(self, fix: String) -> String {
         // A command that works on tables knows of no pipeline.
         let vague = (self == Self::Reach)
             .then(|| (format!(" {}", self.text()), "` and the pipeline's --state or --addr".to_owned()));
         let replacement = self.real().map(|real| (self.text().to_owned(), real)).or(vague);
         replacement.into_iter().fold(fix, |fix, (text, real)| fix.replace(&text, &real))
     }
+}
+
+/// Another process may show the fix, and only the way to the pipeline may have changed by then.
+pub(crate) fn with_files(fix: impl std::fmt::Display) -> String {
+    Placeholder::Lake.fill_in(Placeholder::Pipeline.fill_in(fix.to_string()))
+}
+
+/// Fills in the rest.
+pub(crate) fn pasteable(fix: &str, table: Option<&TableName>) -> String {
+    table.into_iter().fold(Placeholder::Reach.fill_in(fix.to_owned()), |fix, table| with_table(&fix, table))
 }
 
 pub fn with_table(fix: &str, table: &TableName) -> String {

@@ -7,13 +7,39 @@ use parking_lot::Mutex;
 
 use crate::{Error, ErrorKind, Result};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(50), Duration::from_secs(5));
 /// However many threads are waiting. A fault that passes sooner isn't worth a line.
 const WARNING_INTERVAL: Duration = Duration::from_secs(15);
 const QUIET_START: Duration = Duration::from_secs(5);
 
 static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Pauses that grow with each attempt.
+#[derive(Debug, Clone, Copy)]
+pub struct Backoff {
+    pub first: Duration,
+    pub factor: f64,
+    pub longest: Duration,
+}
+
+impl Backoff {
+    pub const fn doubling(first: Duration, longest: Duration) -> Self {
+        Self { first, factor: 2.0, longest }
+    }
+
+    /// After so many earlier pauses.
+    pub fn pause(self, earlier: u32) -> Duration {
+        Duration::from_secs_f64(
+            (self.first.as_secs_f64() * self.factor.powf(earlier.into())).min(self.longest.as_secs_f64()),
+        )
+    }
+
+    /// Each call gives the next pause.
+    pub fn pauses(self) -> impl FnMut() -> Duration {
+        let mut earlier = 0..u32::MAX;
+        move || self.pause(earlier.next().unwrap_or(u32::MAX))
+    }
+}
 
 /// How long one request is tried.
 #[derive(Debug, Clone, Copy)]
@@ -26,8 +52,9 @@ impl RetryPolicy {
 
     /// Repeats `attempt` after each error of the kind `Transient`, and gives the last when the time is up.
     pub fn retry<T>(self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-        let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (started, mut next_pause) = (Instant::now(), BACKOFF.pauses());
         loop {
+            let pause = next_pause();
             match attempt() {
                 Err(error) if error.kind() == ErrorKind::Transient && started.elapsed() + pause < self.0 => {
                     if started.elapsed() >= QUIET_START {
@@ -38,7 +65,6 @@ impl RetryPolicy {
             }
             // At random, so that throttled threads don't all come back at once.
             std::thread::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0));
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 }

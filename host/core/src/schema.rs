@@ -7,6 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::ids::{ServerId, StagingId};
 use crate::names::closest;
 use crate::{DataType, Error};
 
@@ -14,9 +15,9 @@ use crate::{DataType, Error};
 pub struct TableName {
     pub database: String,
     pub table: String,
-    /// Tells tables of one name apart: a source table's server, or the staging table of a sink's table.
+    /// The state stores one number for a source table's server and for a sink table's staging table. No name has both.
     #[serde(default, skip_serializing_if = "is_zero")]
-    pub instance: u32,
+    instance: u32,
 }
 
 fn is_zero(number: &u32) -> bool {
@@ -29,8 +30,29 @@ impl TableName {
     }
 
     #[must_use]
-    pub fn with_instance(&self, instance: u32) -> Self {
-        Self { instance, ..self.clone() }
+    pub fn on_server(&self, server: ServerId) -> Self {
+        Self { instance: server.0, ..self.clone() }
+    }
+
+    /// For a source table.
+    pub fn server(&self) -> ServerId {
+        ServerId(self.instance)
+    }
+
+    #[must_use]
+    pub fn staging_table(&self, staging: StagingId) -> Self {
+        Self { instance: staging.0, ..self.clone() }
+    }
+
+    /// For a sink's table: `None` unless it's a staging table.
+    pub fn staging(&self) -> Option<StagingId> {
+        (self.instance > 0).then_some(StagingId(self.instance))
+    }
+
+    /// A source table as its own server names it, or a staging table's original.
+    #[must_use]
+    pub fn plain(&self) -> Self {
+        Self { instance: 0, ..self.clone() }
     }
 
     /// A form for state keys. Unlike `db.table`, it differs for any two names.

@@ -2,6 +2,7 @@
 
 use fancy_regex::{Expr, Regex};
 
+use crate::diagnostic::Diagnostic;
 use crate::{Error, Result, TableName};
 
 /// Each takes several kilobytes.
@@ -45,7 +46,12 @@ impl NamePattern {
 
     pub fn matches(&self, name: &str) -> bool {
         self.0.is_match(name).unwrap_or_else(|_| {
-            tracing::warn!("`{}` takes too long to try on {name}, which counts as no match (fix: write it without nested repeats)", self.0);
+            Diagnostic::new(format!(
+                "`{}` takes too long to try on {name}, which counts as no match",
+                self.0
+            ))
+            .with_fix("write it without nested repeats")
+            .log();
             false
         })
     }

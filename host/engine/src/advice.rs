@@ -3,10 +3,9 @@
 use inlet_connector::Progress;
 use inlet_core::fix::with_table;
 use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, RESUME, TableName, quoted};
+use inlet_state::Pause;
+use inlet_state::shards::shard_in;
 use inlet_store::Store;
-
-use crate::state::pauses::Pause;
-use crate::state::shards::shard_in;
 
 const RESUME_KEEPING_ROWS: &str = "`inlet resume DB.TABLE --keep-rows --state DIR`";
 

@@ -5,14 +5,13 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_config::Report;
-use inlet_connector::{Collector, EncodedBatch, Next, Progress, SchemaChange};
+use inlet_connector::{BarrierId, Collector, EncodedBatch, Next, Progress, SchemaChange};
 use inlet_core::{ChangeBatch, Error, MemoryPool, Reservation, Result, StateDelta, TableName, Task, Zone};
+use inlet_state::{Request, SOURCE};
 
 use crate::check::lint;
 use crate::plugins::{SwapRequest, Swapped};
 use crate::routing::{DdlCommand, ExistingTable, Job, ResnapshotPlan, Routed, Router, TableRoute, run_jobs};
-use crate::state::SOURCE;
-use crate::sync::Request;
 
 /// How many jobs may wait whose answers only `limits.memory` bounds.
 const UNSIZED_JOBS: usize = 8;
@@ -27,7 +26,7 @@ pub enum Delivery {
     Commands(Vec<DdlCommand>),
     /// Until the next barrier.
     HoldRows,
-    Barrier(StateDelta),
+    Barrier(BarrierId, StateDelta),
     /// Follows the barrier at which these staging tables are whole. The delta goes with their checkpoint.
     Publish(Vec<ResnapshotPlan>, StateDelta),
     /// Follows the barrier that holds the swap.
@@ -38,7 +37,10 @@ pub struct Bus {
     router: Router,
     report: Report,
     zone: Arc<Zone>,
-    has_checked_names: bool,
+    /// The patterns are checked once, and only against all the selected tables.
+    owes_name_check: bool,
+    /// The next one.
+    barrier: BarrierId,
     /// The sinks have carried out commands that the state mustn't hear of.
     is_spoilt: bool,
     /// In the tables' versions since the last barrier.
@@ -53,24 +55,25 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// `report` is the router's.
+    /// With `is_partial`, some of the selected tables are another shard's, or paused.
     pub fn new(
         router: Router,
-        report: Report,
+        is_partial: bool,
         unsaved: StateDelta,
         swaps: Receiver<SwapRequest>,
         resnapshots: Receiver<Request>,
         progress: Arc<Progress>,
     ) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();
-        let settings = &router.rules.settings;
+        let settings = &router.spec.settings;
         let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
         (
             Self {
+                report: router.report.clone(),
                 router,
-                report,
                 zone,
-                has_checked_names: false,
+                owes_name_check: !is_partial,
+                barrier: BarrierId::default(),
                 is_spoilt: false,
                 altered_columns: 0,
                 unsaved,
@@ -84,14 +87,10 @@ impl Bus {
         )
     }
 
-    pub fn memory(&self) -> Arc<MemoryPool> {
-        self.memory.clone()
-    }
-
     fn start(&mut self, jobs: Vec<Job>) -> Result<()> {
         let bytes: usize = jobs.iter().map(Job::bytes).sum();
         let may_grow = jobs.iter().any(|job| job.table_route.plan.may_multiply_rows());
-        let share = if may_grow { self.router.rules.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
+        let share = if may_grow { self.router.spec.settings.budget.bus() / UNSIZED_JOBS } else { 0 };
         let reservation = self.memory.reserve(bytes.max(share));
         let task = if jobs.iter().any(|job| self.must_run_alone(&job.table_route)) {
             let routed = self.run_alone(jobs)?;
@@ -106,7 +105,7 @@ impl Bus {
     /// State needs the batches in order, and nothing may pass a new version's first batch.
     fn must_run_alone(&self, TableRoute { plan, .. }: &TableRoute) -> bool {
         plan.is_stateful()
-            || self.router.rules.plugins.all().any(|slot| slot.is_on_trial() && plan.may_use(slot))
+            || self.router.planner.plugins.all().any(|slot| slot.is_on_trial() && plan.may_use(slot))
     }
 
     /// On the source's thread. Where a plugin's new version fails, the old one comes back and takes all the jobs.
@@ -116,7 +115,7 @@ impl Bus {
             Ok((batch.table, batch.is_resnapshot, decoded))
         };
         let batches = jobs.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
-        let plugins = self.router.rules.plugins.clone();
+        let plugins = self.router.planner.plugins.clone();
         loop {
             let mut routed = Routed::default();
             let carry = |(table, is_resnapshot, batch): &(_, _, ChangeBatch)| {
@@ -162,7 +161,7 @@ impl Bus {
         }
         Ok(Some(Delivery::Swapped(
             request.reply,
-            Swapped::new(started.elapsed(), &self.router.rules.plugins),
+            Swapped::new(started.elapsed(), &self.router.planner.plugins),
         )))
     }
 
@@ -183,7 +182,7 @@ impl Bus {
         };
         let commands = self.router.follow(change)?;
         for name in names {
-            match self.router.sinks_of(&name) {
+            match self.router.routing.sinks_of(&name) {
                 Some(sinks) => self.progress.source_tables.list(name, sinks),
                 None => self.progress.source_tables.remove(&name),
             }
@@ -228,7 +227,7 @@ impl Collector for Bus {
     }
 
     fn max_delay(&self) -> Option<Duration> {
-        self.router.rules.sink.max_delay()
+        self.router.spec.sinks.max_delay
     }
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
@@ -242,18 +241,15 @@ impl Collector for Bus {
         let commands = self.router.complete(commands?);
         self.unsaved.extend(unsaved);
         let needs_barrier = |command: &DdlCommand| match command {
-            DdlCommand::Alter { alterations, .. } => {
-                !alterations.is_empty() && self.router.rules.sink.alters_between_checkpoints()
-            }
             DdlCommand::Truncate(_) | DdlCommand::Drop(_) => true,
-            _ => false,
+            _ => command.has_alterations() && self.router.spec.sinks.alters_between_checkpoints,
         };
         let columns = |command: &DdlCommand| {
             if let DdlCommand::Alter { table, .. } = command { table.columns.len() } else { 0 }
         };
         self.altered_columns += commands.iter().map(columns).sum::<usize>();
-        let is_full = self.altered_columns * BYTES_FOR_AN_ALTERED_COLUMN
-            > self.router.rules.settings.budget.gathering();
+        let is_full =
+            self.altered_columns * BYTES_FOR_AN_ALTERED_COLUMN > self.router.spec.settings.budget.gathering();
         let needs_barrier = is_full || commands.iter().any(needs_barrier);
         // The source must stop at a table that a sink refuses, or it would save its position after it.
         let awaits_answer =
@@ -266,7 +262,7 @@ impl Collector for Bus {
     }
 
     fn guards_rows(&self) -> bool {
-        self.router.rules.policy.asks_about_rows
+        self.router.spec.policy.asks_about_rows
     }
 
     fn needs_first_copy(&mut self, table: &TableName) -> Result<bool> {
@@ -279,7 +275,7 @@ impl Collector for Bus {
 
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         // A staging table is published between checkpoints, and such a run has none.
-        if self.router.rules.sink.commits_once() {
+        if self.router.spec.sinks.commits_once {
             return Ok(Vec::new());
         }
         self.resnapshots.try_iter().for_each(|request| self.router.take_request(request));
@@ -288,25 +284,25 @@ impl Collector for Bus {
     }
 
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
-        self.router.is_routed_alike(table, other)
+        self.router.routing.is_routed_alike(table, other, &self.router.spec)
     }
 
-    fn note_state(&mut self, state: StateDelta, _is_between_transactions: bool) -> Result<()> {
-        self.unsaved.extend(state.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
-        Ok(())
+    fn note_state(&mut self, state: StateDelta, _is_between_transactions: bool) -> Result<BarrierId> {
+        self.unsaved.append(&mut SOURCE.prefixed(state));
+        Ok(self.barrier)
     }
 
-    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId> {
         if self.is_spoilt {
-            return Ok(());
+            return Ok(self.barrier);
         }
-        self.note_state(state, is_between_transactions)?;
+        let barrier = self.note_state(state, is_between_transactions)?;
         self.altered_columns = 0;
-        if !self.has_checked_names && !self.router.rules.is_partial {
-            let sources = self.router.sources();
-            self.has_checked_names = !sources.is_empty();
-            if self.has_checked_names {
-                lint::check_names(&self.router.rules, &sources, &self.report);
+        if self.owes_name_check {
+            let sources = self.router.routing.sources();
+            self.owes_name_check = sources.is_empty();
+            if !sources.is_empty() {
+                lint::check_names(&self.router.spec, &self.router.planner.plugins, &sources, &self.report);
                 self.report.log_or_fail()?;
             }
         }
@@ -317,20 +313,22 @@ impl Collector for Bus {
         let swapped = if is_between_transactions { self.swap()? } else { None };
         let mut delta = std::mem::take(&mut self.unsaved);
         delta.append(&mut self.router.take_unsaved());
-        delta.append(&mut self.router.rules.plugins.take_unsaved()?);
+        delta.append(&mut self.router.planner.plugins.take_unsaved()?);
         delta.append(&mut self.router.take_unsaved_syncs()?);
         let whole = self.router.take_whole_resnapshots()?;
         let ended = self.router.take_unsaved_syncs()?.into_iter().chain(self.router.take_unsaved()).collect();
         // Their tables have only their sources' rows from here on, which that very commit must say.
         let upstream_traits = Delivery::Commands(self.router.complete(Vec::new()));
         let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
-        self.progress.outline.lock().plugins = self.router.rules.plugins.versions();
+        self.progress.outline.lock().plugins = self.router.planner.plugins.versions();
         self.progress.begin_barrier();
-        [Delivery::Barrier(delta)]
+        self.barrier.0 += 1;
+        [Delivery::Barrier(barrier, delta)]
             .into_iter()
             .chain(swapped)
             .chain([upstream_traits])
             .chain(publish)
-            .try_for_each(|delivery| self.deliver(delivery))
+            .try_for_each(|delivery| self.deliver(delivery))?;
+        Ok(barrier)
     }
 }

@@ -6,16 +6,12 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_connector::{Control, Progress};
-use inlet_core::{Error, ErrorKind, Result, Selector, Shard, TableName};
+use inlet_core::{Error, ErrorKind, Result, Shard, TableName};
+use inlet_state::{Request, Savepoint, StateLog};
 
 use crate::advice::Reach;
-use crate::catch_ups::request_resume;
+use crate::command::Command;
 use crate::plugins::RunControl;
-use crate::resnapshot::{Resnapshot, request_resnapshot};
-use crate::savepoint::Savepoint;
-use crate::state::StateLog;
-use crate::state::pauses::Resume;
-use crate::sync::Request;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -60,6 +56,11 @@ impl StopHandle {
         self.stopped.load(Ordering::SeqCst)
     }
 
+    /// For those who only need to know whether it's been stopped.
+    pub fn stopped_flag(&self) -> Arc<AtomicBool> {
+        self.stopped.clone()
+    }
+
     /// Gives whether it was stopped meanwhile. No run may be going on.
     pub fn sleep(&self, duration: Duration) -> bool {
         let until = Instant::now() + duration;
@@ -76,19 +77,23 @@ impl StopHandle {
     pub(crate) fn start_afresh(&self) {
         self.restarts.store(false, Ordering::SeqCst);
         self.requests.try_iter().for_each(drop);
-        self.is_stopped().then(|| self.request(Control::Stop));
-        (!self.calls.1.is_empty()).then(|| self.request(Control::Checkpoint));
+        if self.is_stopped() {
+            self.request(Control::Stop);
+        }
+        if !self.calls.1.is_empty() {
+            self.request(Control::Checkpoint);
+        }
     }
 
     pub(crate) fn wants_restart(&self) -> bool {
         self.restarts.load(Ordering::SeqCst)
     }
 
-    /// Returns once the request is stored, with the sink tables.
-    pub fn resnapshot(&self, wish: Resnapshot) -> Result<Vec<TableName>> {
+    /// Returns once the command is stored, with the sink tables.
+    pub fn carry_out(&self, command: Command) -> Result<Vec<TableName>> {
         let run = self.clone();
         self.call(move |log, requests| {
-            let granted = request_resnapshot(log, &wish)?;
+            let granted = command.store(log)?;
             // If the source has ended, the next run takes it from the state.
             granted.request.iter().for_each(|request| _ = requests.send(request.clone()));
             if granted.resumed.is_empty() {
@@ -103,18 +108,6 @@ impl StopHandle {
     fn restart(&self) {
         self.restarts.store(true, Ordering::SeqCst);
         self.request(Control::Stop);
-    }
-
-    /// Returns once the request is stored, with the sink tables. There are none when no paused table matches.
-    pub fn resume(&self, pattern: Selector, how: Resume) -> Result<Vec<TableName>> {
-        let run = self.clone();
-        self.call(move |log, _| {
-            let tables = request_resume(log, &pattern, how)?;
-            if !tables.is_empty() {
-                run.restart();
-            }
-            Ok(tables)
-        })
     }
 
     /// Of a checkpoint that's taken now.

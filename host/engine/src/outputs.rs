@@ -1,30 +1,47 @@
 //! The pipeline's sinks, which get the same rows and share each checkpoint.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Duration;
-
 use inlet_config::Report;
-use inlet_connector::{PendingWork, TableRules};
-use inlet_core::{ChangeBatch, Error, Result, StateDelta, Table, TableName, Within};
+use inlet_connector::{CommitId, Committer, PendingWork, Receipt};
+use inlet_core::{ChangeBatch, Result, StateDelta, TableName, Within};
+use inlet_state::{Request, StateLog};
 
 use crate::definition::Settings;
-use crate::routing::{DdlCommand, ResnapshotPlan};
+use crate::routing::{DdlCommand, ExistingTable, ResnapshotPlan};
 use crate::sink_tables::{Output, SinkTables};
-use crate::state::StateLog;
-use crate::sync::Request;
 
 pub struct Outputs(pub Vec<SinkTables>);
 
 impl Outputs {
     pub fn new(outputs: Vec<Output>, settings: &Settings, state: &StateLog, report: &Report) -> Self {
-        let has_staging_beside = outputs.iter().any(|output| output.sink.has_staging());
         let mut all: Vec<_> = outputs
             .into_iter()
             .map(|output| SinkTables::new(output, settings, state, report.clone()))
             .collect();
+        let has_staging_beside = all.iter().any(|tables| tables.has_staging);
         all.iter_mut().for_each(|tables| tables.has_staging_beside = has_staging_beside);
         Self(all)
+    }
+
+    /// Each with its sink's id.
+    pub fn committers(&mut self) -> Result<Vec<(String, Box<dyn Committer>)>> {
+        self.0.iter_mut().map(|tables| Ok((tables.id.clone(), tables.sink.committer()?))).collect()
+    }
+
+    /// Gives a list for each sink.
+    pub fn take_existing_tables(&mut self) -> Vec<Vec<ExistingTable>> {
+        self.0.iter_mut().map(|tables| std::mem::take(&mut tables.existing_tables)).collect()
+    }
+
+    pub fn hold_rows(&mut self) {
+        self.0.iter_mut().for_each(|tables| tables.sink.hold_rows());
+    }
+
+    pub fn awaits_commit(&self, name: &TableName) -> bool {
+        self.0.iter().any(|tables| tables.sink.awaits_commit(name))
+    }
+
+    pub fn note_reinserted(&mut self, name: &TableName, rows: usize) {
+        self.0.iter_mut().for_each(|tables| tables.note_reinserted(name, rows));
     }
 
     pub fn carry_out(&mut self, command: &DdlCommand) -> Result<()> {
@@ -39,8 +56,7 @@ impl Outputs {
     /// The first sink that can stage a table tells the difference to those that can't. Gives whether all are in step.
     pub fn publish(&mut self, plan: &ResnapshotPlan) -> Result<bool> {
         let name = plan.staging.original();
-        let (staged, mut others): (Vec<_>, Vec<_>) =
-            self.0.iter_mut().partition(|tables| tables.sink.has_staging());
+        let (staged, mut others): (Vec<_>, Vec<_>) = self.0.iter_mut().partition(|tables| tables.has_staging);
         for tables in staged {
             let mut others = std::mem::take(&mut others);
             let reports = (others.iter().any(|other| other.wants_difference(&name)), !others.is_empty());
@@ -63,7 +79,15 @@ impl Outputs {
 
     /// Gives each sink's work.
     pub fn flush(&mut self) -> Result<Vec<Vec<PendingWork>>> {
-        self.0.iter_mut().map(|tables| tables.sink.flush()).collect()
+        self.0.iter_mut().map(SinkTables::flush).collect()
+    }
+
+    /// Takes a list of receipts for each sink.
+    pub fn note_committed(&mut self, last: &CommitId, receipts: &[Vec<Receipt>]) -> Result<()> {
+        self.0
+            .iter_mut()
+            .zip(receipts)
+            .try_for_each(|(tables, receipts)| tables.sink.note_committed(last, receipts))
     }
 
     pub fn count(&self) -> usize {
@@ -75,52 +99,9 @@ impl Outputs {
         Ok(deltas.into_iter().flatten().collect())
     }
 
-    /// Closes all, whichever fail.
-    pub fn close(&mut self, thorough: bool) -> Result<()> {
-        let errors = self.0.iter_mut().filter_map(|tables| tables.sink.close(thorough).err());
-        Error::all_of(errors.collect()).map_or(Ok(()), Err)
-    }
-}
-
-/// The rules of all the sinks, for the router.
-pub struct JointRules(pub Vec<Arc<dyn TableRules>>);
-
-impl TableRules for JointRules {
-    /// One sink's keys mustn't reach another, so with several, each adds its own later.
-    fn add_keys(&self, table: &mut Table) -> Result<()> {
-        match &self.0[..] {
-            [only] => only.add_keys(table),
-            several => several.iter().try_for_each(|rules| rules.add_keys(&mut table.clone())),
-        }
-    }
-
-    fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    fn add_every_key(&self, table: &mut Table) -> Result<()> {
-        self.0.iter().try_for_each(|rules| rules.add_keys(table))
-    }
-
-    fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
-        let mut seen = BTreeSet::new();
-        let problems = self.0.iter().flat_map(|rules| rules.check_options(options));
-        problems.filter(|(key, _)| seen.insert(key.clone())).collect()
-    }
-
-    fn check_names(&self, is_written: &dyn Fn(&TableName) -> bool, report: &Report) {
-        self.0.iter().for_each(|rules| rules.check_names(is_written, report));
-    }
-
-    fn max_delay(&self) -> Option<Duration> {
-        self.0.iter().filter_map(|rules| rules.max_delay()).min()
-    }
-
-    fn commits_once(&self) -> bool {
-        self.0.iter().any(|rules| rules.commits_once())
-    }
-
-    fn alters_between_checkpoints(&self) -> bool {
-        self.0.iter().any(|rules| rules.alters_between_checkpoints())
+    /// What has changed since the last checkpoint, with no rows.
+    pub fn take_unsaved_counts(&mut self) -> Result<StateDelta> {
+        let deltas = self.0.iter_mut().map(SinkTables::take_unsaved_counts).collect::<Result<Vec<_>>>()?;
+        Ok(deltas.into_iter().flatten().collect())
     }
 }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use inlet_connector::{Attention, Outline, Progress, Trouble};
-use inlet_core::{COPY_AGAIN, Result, Shard, StateEntries, decode_state};
+use inlet_config::units::counted;
+use inlet_connector::{Attention, Checkpoint, Outline, Progress, Trouble};
+use inlet_core::{COPY_AGAIN, Result, ServerId, Shard, StateEntries, now_millis};
+use inlet_state::{
+    CatchUp, Owner, PIPELINE, PLAN_FINGERPRINTS, PipelineRecord, Records, StateLog, Syncs, TABLES, TableSync,
+    is_unfinished_commit, saved_versions, why_rows_count,
+};
 
 use crate::advice::Reach;
-use crate::owner::{Owner, PipelineRecord};
-use crate::plugins::saved_versions;
-use crate::routing::Rules;
+use crate::plugins::Plugins;
+use crate::routing::Spec;
 use crate::servers::states_by_server;
-use crate::sink_tables::why_rows_count;
-use crate::state::pauses::{CatchUp, Records};
-use crate::state::{PIPELINE, PLAN_FINGERPRINTS, Scope, StateLog, Syncs, TABLES, is_unfinished_commit};
-use crate::sync::TableSync;
 
 #[derive(Default)]
 pub struct Overview {
@@ -23,53 +25,70 @@ pub struct Overview {
     pub source_tables: usize,
     pub sink_tables: usize,
     /// Each server's own part of the state.
-    pub sources: BTreeMap<u32, StateEntries>,
+    pub sources: BTreeMap<ServerId, StateEntries>,
     pub attention: Vec<Attention>,
 }
 
 impl Overview {
     /// `None` for a state that no run has written to.
     pub fn of(log: &StateLog) -> Result<Option<Self>> {
-        let Some(record) = log.get(PIPELINE) else { return Ok(None) };
-        let PipelineRecord { owner: Owner { name, sinks, .. }, checkpoint, .. } = decode_state(&record)?;
-        let tables_of = |sink: &String| log.entries_under(&Scope::of_sink(sink).prefix(TABLES)).len();
+        let Some(record) = PIPELINE.get(log, &())? else { return Ok(None) };
+        let PipelineRecord { owner: Owner { name, sinks, .. }, checkpoint, .. } = record;
+        let tables_of = |sink: &String| TABLES.of(sink).count(log);
         Ok(Some(Self {
             sink_tables: sinks.iter().map(tables_of).max().unwrap_or(0),
             outline: Outline { name, sinks, plugins: saved_versions(log)?, checkpoint, ..Outline::default() },
-            source_tables: log.entries_under(PLAN_FINGERPRINTS).len(),
+            source_tables: PLAN_FINGERPRINTS.count(log),
             sources: states_by_server(log),
             attention: attention(log, &Reach::stopped(log.store()))?,
         }))
     }
 }
 
-impl Owner {
-    /// Whether the state is this pipeline's, or nobody's yet.
-    pub fn may_write_to(&self, log: &StateLog) -> bool {
-        let is_ours = |record: PipelineRecord| record.owner.name == self.name;
-        log.get(PIPELINE).is_none_or(|record| decode_state(&record).is_ok_and(is_ours))
-    }
-}
-
 /// Tells the status of a run that's about to start.
-pub fn begin_run(progress: &Progress, rules: &Rules, owner: &Owner, log: &StateLog) -> Result<()> {
-    let record = log.get(PIPELINE).and_then(|record| decode_state::<PipelineRecord>(&record).ok());
+pub fn begin_run(
+    progress: &Progress,
+    spec: &Spec,
+    plugins: &Plugins,
+    owner: &Owner,
+    log: &StateLog,
+) -> Result<()> {
+    let record = PIPELINE.get(log, &()).ok().flatten();
     progress.begin_run(Outline {
         name: owner.name.clone(),
-        shard: Some(rules.shard).filter(|shard| *shard != Shard::WHOLE),
-        transforms: rules.transforms.len(),
-        routes: rules.routes.len(),
-        plugins: rules.plugins.versions(),
+        shard: Some(spec.shard).filter(|shard| *shard != Shard::WHOLE),
+        transforms: spec.transforms.len(),
+        routes: spec.routes.len(),
+        plugins: plugins.versions(),
         sinks: owner.sinks.clone(),
-        checkpoint_interval: rules.settings.checkpoint_interval,
+        checkpoint_interval: spec.settings.checkpoint_interval,
         checkpoint: record.map_or(0, |record| record.checkpoint),
     });
-    *progress.attention.lock() = attention(log, &Reach::running(log.store(), progress))?.into();
+    note_attention(progress, log)?;
     // No reader will announce these.
-    let routing = rules.routing();
     for source in Records::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
-        progress.source_tables.list(source.clone(), &routing.sinks_or_itself(&source));
+        progress.source_tables.list(source.clone(), &spec.sinks_or_itself(&source));
     }
+    Ok(())
+}
+
+/// For a checkpoint that has changed a table.
+pub fn note_checkpoint(progress: &Progress, number: u64, tables: u64, took: Duration) {
+    progress.checkpoints.fetch_add(1, Relaxed);
+    *progress.last_checkpoint.lock() = Some(Checkpoint { number, ended_at: now_millis(), tables, took });
+    let what = if tables > 0 { format!(" {}", counted(tables, "table")) } else { String::new() };
+    let seconds = took.as_secs_f64();
+    tracing::info!(
+        routine = true,
+        checkpoint = number,
+        tables,
+        seconds,
+        "checkpoint {number} committed{what} in {seconds:.2} s"
+    );
+}
+
+pub fn note_attention(progress: &Progress, log: &StateLog) -> Result<()> {
+    *progress.attention.lock() = attention(log, &Reach::running(log.store(), progress))?.into();
     Ok(())
 }
 

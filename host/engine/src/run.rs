@@ -1,4 +1,4 @@
-//! One run of a pipeline: the source on a thread of its own, the sink and the checkpoints on the caller's.
+//! One run of a pipeline: the source on a thread of its own, the sinks on the caller's, and the coordinator beside them.
 
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -7,31 +7,30 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, unbounded};
 use inlet_config::Report;
 use inlet_connector::{Control, Progress, Source, SourceContext, Start, WideColumns};
-use inlet_core::{Context, Error, Result};
+use inlet_core::{Context, Error, ReaderId, Result};
+use inlet_state::{BATCH, Owner, RESNAPSHOTS, StateLog, shards};
 use inlet_store::Store;
 
 use crate::advice::Reach;
 use crate::bus::Bus;
 use crate::catch_ups::{CatchUps, Stage, retry_paused};
-use crate::checkpoint::Checkpoints;
+use crate::coordinator::{Coordinator, Listeners};
 use crate::handle::StopHandle;
 use crate::outputs::Outputs;
 use crate::overview;
-use crate::owner::Owner;
-use crate::plugins::SwapRequest;
-use crate::routing::{Router, Rules};
-use crate::savepoint::Restore;
+use crate::plugins::{Plugins, SwapRequest};
+use crate::restore::Restore;
+use crate::routing::{Router, Spec};
 use crate::sink_side::{Pace, SinkSide};
 use crate::sink_tables::Output;
-use crate::state::{BATCH, RESNAPSHOTS, SOURCE, StateLog, shards};
-use crate::sync::Request;
 
 /// Catch-up readers that have caught up in this time will soon do so again, so the main reader may wait for them.
 const SHORT_CATCH_UP: Duration = Duration::from_secs(10);
 
 pub struct Pipeline {
     pub source: Box<dyn Source>,
-    pub rules: Rules,
+    pub spec: Arc<Spec>,
+    pub plugins: Plugins,
     pub outputs: Vec<Output>,
     pub state: StateLog,
     /// It has the states of all shards.
@@ -81,7 +80,10 @@ type Reader = JoinHandle<Result<()>>;
 /// What's left of a pipeline once its source is arranged.
 struct Run<'a> {
     source: Box<dyn Source>,
-    rules: Rules,
+    /// Some of the selected tables are another shard's, or paused.
+    is_partial: bool,
+    spec: Arc<Spec>,
+    plugins: Plugins,
     outputs: Vec<Output>,
     owner: &'a Owner,
     until_caught_up: bool,
@@ -94,7 +96,8 @@ impl Pipeline {
     pub(crate) fn run(self, attempt: Attempt<'_>) -> Outcome {
         let Self {
             source,
-            mut rules,
+            spec,
+            plugins,
             mut outputs,
             mut state,
             state_root,
@@ -105,27 +108,28 @@ impl Pipeline {
         } = self;
         let (stop, mut reader) = (attempt.stop, None);
         stop.start_afresh();
-        let ends_by_itself = until_caught_up || rules.settings.is_batch || rules.start == Start::CopyOnly;
+        let ends_by_itself =
+            until_caught_up || spec.settings.is_batch || spec.source.start == Start::CopyOnly;
         if ends_by_itself {
             Reach::stopped(state.store())
         } else {
             Reach::running(state.store(), attempt.progress)
         }
         .remember();
-        let mut catch_ups = CatchUps::new(source, &rules);
-        let can_pause = !rules.sink.commits_once() && catch_ups.can_be_divided();
-        if rules.settings.pauses_tables == Some(true) && !can_pause {
+        let mut catch_ups = CatchUps::new(source, spec.clone());
+        let can_pause = !spec.sinks.commits_once && catch_ups.can_be_divided();
+        if spec.settings.pauses_tables == Some(true) && !can_pause {
             tracing::info!(
                 "note: `on-table-error: pause` has no effect on a batch that commits once, or on binlog files"
             );
         }
-        let may_pause = can_pause && rules.settings.pauses_tables != Some(false);
+        let may_pause = can_pause && spec.settings.pauses_tables != Some(false);
         let run = || {
             match savepoint {
                 Some(savepoint) => {
                     savepoint.apply(&mut state, &state_root, &owner, &catch_ups, &mut outputs)?
                 }
-                None => shards::check_count(&state_root, rules.shard, &state)?,
+                None => shards::check_count(&state_root, spec.shard, &state)?,
             }
             if state.has_progress() {
                 owner.check_stored(&state)?;
@@ -136,11 +140,21 @@ impl Pipeline {
             }
             let (arranged, stage) =
                 catch_ups.arrange(&state, ends_by_itself || attempt.are_catch_ups_near)?;
-            rules.is_partial = arranged.is_some();
+            let is_partial = arranged.is_some();
             let source = arranged.unwrap_or_else(|| catch_ups.take_source());
             let (started, is_interim) = (Instant::now(), !matches!(stage, Stage::Usual));
             let until_caught_up = ends_by_itself && !is_interim;
-            let run = Run { source, rules, outputs, owner: &owner, until_caught_up, swaps, is_interim };
+            let run = Run {
+                source,
+                is_partial,
+                spec,
+                plugins,
+                outputs,
+                owner: &owner,
+                until_caught_up,
+                swaps,
+                is_interim,
+            };
             let doubts_keys = run.run(&mut state, attempt, &mut reader)?;
             if is_interim {
                 catch_ups.join(&mut state)?;
@@ -166,52 +180,46 @@ impl Run<'_> {
         attempt: Attempt<'_>,
         stray_reader: &mut Option<Reader>,
     ) -> Result<bool> {
-        let Self { source, mut rules, outputs, owner, until_caught_up, swaps, is_interim } = self;
+        let Self { source, is_partial, spec, plugins, outputs, owner, until_caught_up, swaps, is_interim } =
+            self;
         let Attempt { stop, progress, .. } = attempt;
-        let settings = rules.settings.clone();
-        let label = settings.run_label.clone();
-        let commits_once = rules.sink.commits_once() || !source.is_resumable();
-        if commits_once && !state.entries_under(SOURCE).is_empty() {
+        let settings = spec.settings.clone();
+        let label = settings.run_label.clone().into_bytes();
+        let commits_once = spec.sinks.commits_once || spec.source.start == Start::Batch;
+        if commits_once && !state.source_state().is_empty() {
             return Err(Error::definition(format!(
                 "the state in {} has a position to resume from, and this run would start afresh",
                 state.describe()
             ))
             .with_fix("give it a --state of its own"));
         }
-        let alters_between_checkpoints = rules.sink.alters_between_checkpoints();
-        let unsaved = rules.plugins.restore(state)?;
-        if rules.plugins.all().any(|slot| slot.is_on_trial()) {
-            rules = Router::rehearse(rules, state, source.saved_tables(&state.entries_under(SOURCE))?);
+        let alters_between_checkpoints = spec.sinks.alters_between_checkpoints;
+        let unsaved = plugins.restore(state)?;
+        if plugins.all().any(|slot| slot.is_on_trial()) {
+            Router::rehearse(&spec, &plugins, state, source.saved_tables(&state.source_state())?);
         }
-        overview::begin_run(progress, &rules, owner, state)?;
-        // One for each thread.
-        let (routing_report, report) = (Report::default(), Report::default());
+        overview::begin_run(progress, &spec, &plugins, owner, state)?;
+        // The router has a report of its own, for the source's thread.
+        let report = Report::default();
         let mut outputs = Outputs::new(outputs, &settings, state, &report);
-        outputs.0.iter_mut().try_for_each(|output| output.sink.prepare())?;
-        let recovered = Checkpoints::recover(state, owner, &mut outputs);
-        let mut checkpoints = recovered.inspect_err(|_| _ = outputs.close(false))?;
-        if commits_once && checkpoints.log.get(BATCH).as_deref() == Some(label.as_bytes()) {
+        let mut coordinator = Coordinator::new(state, owner, outputs.committers()?)?;
+        let recovered = coordinator.recover().and_then(|it| outputs.note_committed(&it.last, &it.receipts));
+        recovered.inspect_err(|_| _ = coordinator.close(false))?;
+        if commits_once && BATCH.get(coordinator.log(), &())?.as_ref() == Some(&label) {
             tracing::info!(
                 "the same batch was cut off while it was committing. That's done now, and nothing more is read"
             );
-            return outputs.close(true).and_then(|()| checkpoints.forget()).map(|()| false);
+            return coordinator.close(true).and_then(|()| coordinator.forget()).map(|()| false);
         }
         let pace = match commits_once {
             true => Pace::Once { alters_between_checkpoints },
             false => Pace::Every(settings.checkpoint_interval),
         };
         let (requests, resnapshots) = unbounded();
-        let (bus, deliveries) = Bus::new(
-            Router::new(rules, checkpoints.log, routing_report.clone()),
-            routing_report,
-            unsaved,
-            swaps,
-            resnapshots,
-            progress.clone(),
-        );
-        let bus_memory = bus.memory();
+        let router = Router::new(spec, plugins, coordinator.log(), Report::default());
+        let (bus, deliveries) = Bus::new(router, is_partial, unsaved, swaps, resnapshots, progress.clone());
         let context = SourceContext {
-            state: checkpoints.log.entries_under(SOURCE),
+            state: coordinator.log().source_state(),
             collector: Box::new(bus),
             control: stop.requests.clone(),
             until_caught_up,
@@ -220,52 +228,42 @@ impl Run<'_> {
             parallelism: settings.parallelism,
             budget: settings.budget,
             progress: progress.clone(),
-            server: 0,
+            reader: ReaderId::default(),
         };
         let reader = std::thread::Builder::new()
             .name("source".into())
             .spawn(|| source.run(context))
             .context(|| "can't start the source's thread")?;
-
-        let mut receiver = SinkSide {
-            outputs: &mut outputs,
-            checkpoints: &mut checkpoints,
-            report,
-            requests,
-            bus_memory,
-            budget: settings.budget,
-            stop,
-            progress,
-        };
-        let delivered = receiver.deliver(deliveries, pace);
-        let outcome = match delivered {
-            Ok(()) => reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked"))),
-            Err(error) => {
+        let listeners = Listeners { run: stop, progress, requests: &requests };
+        let outcome = coordinator.run_beside(&listeners, |link| {
+            let mut sink_side = SinkSide::new(&mut outputs, link, &listeners, report);
+            if let Err(error) = sink_side.deliver(deliveries, pace) {
                 stop.request(Control::Stop);
                 *stray_reader = Some(reader);
-                Err(error)
+                return Err(error);
             }
-        };
-        let outcome = outcome.and_then(|()| match commits_once {
-            true if stop.is_stopped() => {
-                Err(Error::fatal("the batch was stopped before its end, so nothing is committed")
-                    .with_fix("run it again"))
+            reader.join().unwrap_or_else(|_| Err(Error::fatal("the source's thread panicked")))?;
+            if commits_once && stop.is_stopped() {
+                return Err(Error::fatal("the batch was stopped before its end, so nothing is committed")
+                    .with_fix("run it again"));
+            } else if commits_once {
+                sink_side.commit_once([(BATCH.key(&()), Some(label))].into())?;
             }
-            true => receiver.take_checkpoint([(BATCH.to_owned(), Some(label.into()))].into()),
-            false => Ok(()),
+            Ok(sink_side.unsaved)
         });
         let is_last = !(stop.is_stopped() || stop.wants_restart() || is_interim);
-        let closed = outputs.close(outcome.is_ok() && (commits_once || is_last));
-        outcome.and(closed)?;
+        let closed = coordinator.close(outcome.is_ok() && (commits_once || is_last));
+        let mut unsaved = outcome?;
+        closed?;
         if commits_once {
-            return checkpoints.forget().map(|()| false);
+            return coordinator.forget().map(|()| false);
         }
-        let requests = if is_last && attempt.checks_keys { outputs.check_keys(true)? } else { Vec::new() };
-        let entries = requests.iter().map(Request::entry).collect::<Result<_>>()?;
-        // The last checkpoint may have asked for one too.
-        let doubts_keys = is_last
-            && attempt.checks_keys
-            && !(requests.is_empty() && checkpoints.log.entries_under(RESNAPSHOTS).is_empty());
-        checkpoints.finish(&mut outputs, entries).map(|()| doubts_keys)
+        let checks_keys = is_last && attempt.checks_keys;
+        if checks_keys {
+            outputs.check_keys(true)?.iter().try_for_each(|request| request.put(&mut unsaved))?;
+        }
+        unsaved.append(&mut outputs.take_unsaved_counts()?);
+        coordinator.finish(unsaved)?;
+        Ok(checks_keys && !RESNAPSHOTS.is_empty(coordinator.log()))
     }
 }

@@ -1,24 +1,18 @@
-//! The sinks' end of the bus: it carries out what arrives, and asks for checkpoints.
+//! The sinks' end of the bus: it carries out what arrives, asks for checkpoints, and hands them to the coordinator.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, at, never, select_biased};
 use inlet_config::Report;
-use inlet_config::units::counted;
-use inlet_connector::{Checkpoint, Control, PendingWork, Progress};
-use inlet_core::{Error, ErrorKind, MemoryBudget, MemoryPool, Result, StateDelta, TableName, now_millis};
+use inlet_connector::{BarrierId, Control};
+use inlet_core::{Error, ErrorKind, Result, StateDelta};
 
-use crate::advice::Reach;
+use crate::allocator;
 use crate::bus::Delivery;
-use crate::checkpoint::Checkpoints;
-use crate::handle::StopHandle;
+use crate::coordinator::{Completed, Flushed, Link, Listeners};
 use crate::outputs::Outputs;
 use crate::routing::{DdlCommand, ResnapshotPlan, Routed};
-use crate::state::{RESNAPSHOTS, SYNC};
-use crate::sync::Request;
-use crate::{allocator, overview};
 
 #[derive(Clone, Copy)]
 pub enum Pace {
@@ -29,125 +23,102 @@ pub enum Pace {
     },
 }
 
-pub struct SinkSide<'a, 'log> {
-    pub outputs: &'a mut Outputs,
-    pub checkpoints: &'a mut Checkpoints<'log>,
+pub struct SinkSide<'a> {
+    outputs: &'a mut Outputs,
+    coordinator: &'a Link,
+    listeners: &'a Listeners<'a>,
     /// The report that the outputs put their problems in.
-    pub report: Report,
-    /// To the source's end.
-    pub requests: Sender<Request>,
-    pub bus_memory: Arc<MemoryPool>,
-    pub budget: MemoryBudget,
-    pub stop: &'a StopHandle,
-    pub progress: &'a Progress,
+    report: Report,
+    /// Goes with the next checkpoint.
+    pub unsaved: StateDelta,
+    is_in_flight: bool,
 }
 
-impl SinkSide<'_, '_> {
-    pub fn take_checkpoint(&mut self, changes: StateDelta) -> Result<()> {
-        let started = Instant::now();
-        let changes_syncs = changes.keys().any(|key| key.starts_with(SYNC) || key.starts_with(RESNAPSHOTS));
-        let works = self.outputs.flush()?;
-        // A sink plugin's work is for the sink as a whole.
-        let count =
-            |work: &Vec<PendingWork>| work.iter().filter(|it| it.table != TableName::default()).count();
-        let tables = works.iter().map(count).max().unwrap_or(0) as u64;
-        if works.iter().any(|work| !work.is_empty()) {
-            allocator::release_free_pages();
-        }
-        // The source reads on meanwhile, into the memory that the flush has freed.
-        let take = || self.checkpoints.take(changes, works, self.outputs);
-        if let Some(number) = self.bus_memory.with_more(self.budget.write_buffers() / 2, take)? {
-            self.progress.checkpoints.fetch_add(1, Ordering::Relaxed);
-            let took = started.elapsed();
-            *self.progress.last_checkpoint.lock() =
-                Some(Checkpoint { number, ended_at: now_millis(), tables, took });
-            let what = if tables > 0 { format!(" {}", counted(tables, "table")) } else { String::new() };
-            let seconds = took.as_secs_f64();
-            tracing::info!(
-                routine = true,
-                checkpoint = number,
-                tables,
-                seconds,
-                "checkpoint {number} committed{what} in {seconds:.2} s"
-            );
-        }
-        if changes_syncs {
-            let reach = Reach::running(self.checkpoints.log.store(), self.progress);
-            *self.progress.attention.lock() = overview::attention(self.checkpoints.log, &reach)?.into();
-        }
-        Ok(())
+impl<'a> SinkSide<'a> {
+    pub fn new(
+        outputs: &'a mut Outputs,
+        coordinator: &'a Link,
+        listeners: &'a Listeners<'a>,
+        report: Report,
+    ) -> Self {
+        Self { outputs, coordinator, listeners, report, unsaved: StateDelta::new(), is_in_flight: false }
     }
 
-    /// Returns when the source has ended and all that it sent is handled.
+    /// Returns when the source has ended, and all that it sent is handled and committed.
     pub fn deliver(&mut self, deliveries: Receiver<Delivery>, pace: Pace) -> Result<()> {
-        let (mut due, mut has_altered) = (Instant::now(), false);
-        if let Pace::Every(interval) = pace {
-            due += interval;
-        }
+        let interval = if let Pace::Every(interval) = pace { Some(interval) } else { None };
+        let (mut due, mut has_altered) = (Instant::now() + interval.unwrap_or_default(), false);
         // One request at a time, so that checkpoints slower than the interval don't pile up.
-        let mut awaiting_barrier = false;
+        let mut awaits_barrier = false;
         loop {
-            if let Pace::Every(interval) = pace
-                && !awaiting_barrier
-                && (Instant::now() >= due || self.outputs.wants_checkpoint())
-            {
-                self.stop.request(Control::Checkpoint);
-                (awaiting_barrier, due) = (true, Instant::now() + interval);
-            }
-            let next = if awaiting_barrier || matches!(pace, Pace::Once { .. }) {
-                deliveries.recv().map_err(Into::into)
-            } else {
-                deliveries.recv_deadline(due)
-            };
-            match next {
-                Ok(Delivery::Changes(batches, _reservation)) => {
-                    let Routed { batches, reinserted } = batches.wait()?;
-                    for (name, rows) in reinserted {
-                        self.outputs.0.iter_mut().for_each(|output| output.note_reinserted(&name, rows));
-                    }
-                    batches.into_iter().try_for_each(|batch| self.outputs.write(batch))?
+            let mut timer = never();
+            if let Some(interval) = interval.filter(|_| !awaits_barrier && !self.is_in_flight) {
+                if Instant::now() >= due || self.outputs.wants_checkpoint() {
+                    self.listeners.run.request(Control::Checkpoint);
+                    (awaits_barrier, due) = (true, Instant::now() + interval);
+                } else {
+                    timer = at(due);
                 }
+            }
+            let delivery = select_biased! {
+                recv(self.coordinator.completed) -> completed => {
+                    self.note_completed(completed.map_err(|_| coordinator_gone())??)?;
+                    continue;
+                }
+                recv(deliveries) -> delivery => delivery,
+                recv(timer) -> _ => continue,
+            };
+            match delivery {
+                Ok(Delivery::Changes(batches, _reservation)) => self.write(batches.wait()?)?,
                 Ok(Delivery::AskForExistingTables(reply)) => {
-                    _ = reply.send(
-                        self.outputs
-                            .0
-                            .iter_mut()
-                            .map(|output| std::mem::take(&mut output.existing_tables))
-                            .collect(),
-                    );
+                    _ = reply.send(self.outputs.take_existing_tables())
                 }
                 Ok(Delivery::Commands(commands)) => {
-                    let alters = |command: &DdlCommand| matches!(command, DdlCommand::Alter { alterations, .. } if !alterations.is_empty());
-                    has_altered |= commands.iter().any(alters);
+                    has_altered |= commands.iter().any(DdlCommand::has_alterations);
                     self.carry_out(&commands)?;
                 }
-                Ok(Delivery::HoldRows) => {
-                    self.outputs.0.iter_mut().for_each(|output| output.sink.hold_rows())
-                }
-                Ok(Delivery::Barrier(_)) if let Pace::Once { alters_between_checkpoints } = pace => {
+                Ok(Delivery::HoldRows) => self.outputs.hold_rows(),
+                Ok(Delivery::Barrier(..)) if let Pace::Once { alters_between_checkpoints } = pace => {
                     if has_altered && alters_between_checkpoints {
                         return Err(Error::fatal("a table changed its schema during a batch that commits once, and a sink plugin needs a commit for that")
                             .with_fix("run it again: nothing is committed"));
                     }
                 }
-                Ok(Delivery::Barrier(mut changes)) => {
-                    changes.extend(self.outputs.take_unsaved()?);
-                    self.take_checkpoint(changes)?;
-                    self.check_keys()?;
-                    self.progress.finish_barrier();
-                    self.stop.answer_calls(self.checkpoints.log, &self.requests, self.progress)?;
-                    awaiting_barrier = false;
+                Ok(Delivery::Barrier(barrier, changes)) => {
+                    self.start_checkpoint(Some(barrier), changes)?;
+                    awaits_barrier = false;
                 }
-                Ok(Delivery::Publish(copies, changes)) => self.publish(&copies, changes)?,
-                Ok(Delivery::Swapped(reply, swapped)) => _ = reply.send(Ok(swapped)),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+                Ok(Delivery::Publish(plans, changes)) => self.publish(&plans, changes)?,
+                Ok(Delivery::Swapped(reply, swapped)) => {
+                    self.await_checkpoint()?;
+                    let _ = reply.send(Ok(swapped));
+                }
+                Err(_) => return self.await_checkpoint(),
             }
         }
     }
 
+    /// The only checkpoint of a run that commits once. The state gets nothing else.
+    pub fn commit_once(&mut self, changes: StateDelta) -> Result<()> {
+        self.flush(None, changes)?;
+        self.await_checkpoint()
+    }
+
+    fn write(&mut self, Routed { batches, reinserted }: Routed) -> Result<()> {
+        if self.is_in_flight && batches.iter().any(|batch| self.outputs.awaits_commit(&batch.table.name)) {
+            self.await_checkpoint()?;
+        }
+        reinserted.iter().for_each(|(name, rows)| self.outputs.note_reinserted(name, *rows));
+        batches.into_iter().try_for_each(|batch| self.outputs.write(batch))
+    }
+
     /// Every table's problems are told at once.
     fn carry_out(&mut self, commands: &[DdlCommand]) -> Result<()> {
+        if commands.is_empty() {
+            return self.report.log_or_fail();
+        }
+        // A command may look at its table, which must then have all that was flushed.
+        self.await_checkpoint()?;
         let opened = commands.iter().filter_map(|command| {
             if let DdlCommand::Open(table) = command { Some(&table.name) } else { None }
         });
@@ -168,22 +139,13 @@ impl SinkSide<'_, '_> {
                 outcome => _ = self.report.ok(outcome),
             }
         }
-        self.progress.tables.fetch_max(self.outputs.count() as u64, Ordering::Relaxed);
+        self.listeners.progress.tables.fetch_max(self.outputs.count() as u64, Relaxed);
         self.report.log_or_fail()
     }
 
-    fn check_keys(&mut self) -> Result<()> {
-        for request in self.outputs.check_keys(false)? {
-            self.checkpoints.log.append([request.entry()?].into())?;
-            self.checkpoints.requests.push(request);
-        }
-        // If the source has ended, the next run takes them from the state.
-        self.checkpoints.requests.drain(..).for_each(|request| _ = self.requests.send(request));
-        Ok(())
-    }
-
     /// In a checkpoint of their own, so that readers see each table change at once.
-    fn publish(&mut self, plans: &[ResnapshotPlan], mut changes: StateDelta) -> Result<()> {
+    fn publish(&mut self, plans: &[ResnapshotPlan], changes: StateDelta) -> Result<()> {
+        self.await_checkpoint()?;
         let (mut in_step, mut errors) = (Vec::new(), Vec::new());
         for plan in plans {
             match self.outputs.publish(plan) {
@@ -193,12 +155,55 @@ impl SinkSide<'_, '_> {
             }
         }
         Error::all_of(errors).map_or(Ok(()), Err)?;
-        changes.extend(self.outputs.take_unsaved()?);
-        self.take_checkpoint(changes)?;
-        self.check_keys()?;
+        self.start_checkpoint(None, changes)?;
+        self.await_checkpoint()?;
         in_step
             .iter()
             .for_each(|name| tracing::info!(kind = "table", table = %name, "{name} is back in step"));
         self.report.log_or_fail()
     }
+
+    fn start_checkpoint(&mut self, barrier: Option<BarrierId>, mut changes: StateDelta) -> Result<()> {
+        self.await_checkpoint()?;
+        // Ours come first, since the router may have taken up one of these requests already.
+        let mut delta = std::mem::take(&mut self.unsaved);
+        delta.append(&mut changes);
+        delta.append(&mut self.outputs.take_unsaved()?);
+        self.flush(barrier, delta)
+    }
+
+    fn flush(&mut self, barrier: Option<BarrierId>, changes: StateDelta) -> Result<()> {
+        let started = Instant::now();
+        let works = self.outputs.flush()?;
+        if works.iter().any(|work| !work.is_empty()) {
+            allocator::release_free_pages();
+        }
+        self.is_in_flight = true;
+        self.coordinator
+            .flushed
+            .send(Flushed { barrier, changes, works, started })
+            .map_err(|_| coordinator_gone())
+    }
+
+    fn await_checkpoint(&mut self) -> Result<()> {
+        if !self.is_in_flight {
+            return Ok(());
+        }
+        self.note_completed(self.coordinator.completed.recv().map_err(|_| coordinator_gone())??)
+    }
+
+    fn note_completed(&mut self, completed: Completed) -> Result<()> {
+        self.is_in_flight = false;
+        self.outputs.note_committed(&completed.last, &completed.receipts)?;
+        for request in self.outputs.check_keys(false)? {
+            // It's stored together with the row counts that have led to it.
+            request.put(&mut self.unsaved)?;
+            let _ = self.listeners.requests.send(request);
+        }
+        Ok(())
+    }
+}
+
+fn coordinator_gone() -> Error {
+    Error::fatal("the coordinator's thread panicked")
 }

@@ -7,18 +7,17 @@ use std::time::Duration;
 
 use inlet_config::Files;
 use inlet_connector::{Progress, WideColumns};
-use inlet_core::{Culprit, Error, ErrorKind, Result, TableName};
+use inlet_core::{Backoff, Culprit, Diagnostic, Error, ErrorKind, Result, TableName};
+use inlet_state::{Records, StateLog};
 
 use crate::advice::Reach;
 use crate::handle::StopHandle;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
-use crate::state::StateLog;
-use crate::state::pauses::Records;
 
 /// A rewind that comes more often than this, with no commit between, won't pass.
 const MAX_REWINDS: u32 = 2;
-const BACKOFF_STEP: Duration = Duration::from_millis(250);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(250), factor: 1.25, longest: Duration::from_secs(10) };
 
 pub struct Supervisor {
     stop: StopHandle,
@@ -243,10 +242,8 @@ impl Supervisor {
             return State::Ended(Err(error));
         }
         for error in error.into_all() {
-            tracing::warn!(
-                "the edited pipeline file is refused, so the run goes on with the one that it had: {}",
-                error.with_its_fix()
-            );
+            let refusal = "the edited pipeline file is refused, so the run goes on with the one that it had";
+            Diagnostic::warning_of(error).within(refusal).log();
         }
         self.files = self.former_files.take().unwrap_or_default();
         State::Restarting(None)
@@ -254,7 +251,7 @@ impl Supervisor {
 
     fn back_off(&self, error: Error) -> State {
         tracing::warn!("{error}. Going back to the last checkpoint");
-        match self.stop.sleep(LONGEST_BACKOFF.min(BACKOFF_STEP * self.history.failures)) {
+        match self.stop.sleep(BACKOFF.pause(self.history.failures.saturating_sub(1))) {
             true if error.kind() == ErrorKind::Rewind => State::Ended(Err(error)),
             true => State::Ended(Ok(())),
             false => State::Restarting(None),

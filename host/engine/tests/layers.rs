@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// A module may import only those before it.
-const LAYERS: &str = "allocator evolution sync state advice owner plugins servers definition routing sink_tables \
-    catch_ups outputs overview check checkpoint resnapshot savepoint verify bus handle plugin_sink sink_side run \
-    supervisor";
+const LAYERS: &str = "allocator evolution advice plugins servers definition routing sink_tables catch_ups outputs \
+    overview check command restore verify handle coordinator bus sink_side run supervisor";
 
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {

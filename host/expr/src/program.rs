@@ -146,7 +146,7 @@ fn rows_of(batch: &ChangeBatch) -> Rows<'_> {
         projected: &[],
         database: &batch.table.name.database,
         table: &batch.table.name.table,
-        source_id: batch.table.name.instance,
+        source_id: batch.table.name.server().0,
         kinds: &batch.kinds,
         commit_times: &batch.commit_times,
         now_millis: now_millis(),

@@ -13,7 +13,7 @@ use crate::address::Address;
 use crate::bucket::{Access, Bucket, Grants, Prefix, Quirks};
 use crate::local::{Folder, Syncer};
 use crate::settings::{Meaning, SINGLE_WRITER, Service};
-use crate::{Place, Store, keys, settings};
+use crate::{Store, keys, settings};
 
 /// Settings for buckets. What they lack comes from the environment.
 #[derive(Clone, Default)]
@@ -79,7 +79,7 @@ impl Storage {
     pub fn granted_at(&self, location: &str, base: &Path, grants: Option<Grants>) -> Result<Store> {
         let path = location.strip_prefix("file://").or(location.strip_prefix("file:")).unwrap_or(location);
         if let Some((scheme, rest)) = path.split_once("://") {
-            return self.in_bucket(scheme, rest, grants).map(|prefix| Store(Place::Remote(prefix)));
+            return self.in_bucket(scheme, rest, grants).map(Store::new);
         }
         if let Some((scheme, _)) = path.split_once(":/").filter(|(scheme, _)| is_scheme(scheme)) {
             return Err(Error::definition(format!("`{scheme}:` needs two slashes"))
@@ -92,7 +92,7 @@ impl Storage {
         if path.is_empty() {
             return Err(Error::definition("the folder's name is empty").with_fix("name a local folder"));
         }
-        Ok(Store(Place::Local(Folder::new(base.join(path), self.syncer.clone()))))
+        Ok(Store::new(Folder::new(base.join(path), self.syncer.clone())))
     }
 
     fn in_bucket(&self, scheme: &str, rest: &str, grants: Option<Grants>) -> Result<Prefix> {

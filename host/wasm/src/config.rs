@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use inlet_config::units::{parse_duration, parse_size, size_in};
 use inlet_config::{Form, Key, Options, choose};
-use inlet_connector::Component;
-use inlet_core::{Error, Result};
+use inlet_connector::{Component, MAX_COMPONENT_BYTES};
+use inlet_core::{Error, Result, Within};
 
-use crate::allow;
 use crate::allow::Allow;
+use crate::{Manifest, allow};
 
 const BUNDLED: [(&str, &[u8]); 5] = [
     ("SOFT_DELETE", include_bytes!("../../../plugins/dist/soft-delete.wasm")),
@@ -20,7 +20,6 @@ const BUNDLED: [(&str, &[u8]); 5] = [
     ("fluss", include_bytes!("../../../plugins/dist/fluss.wasm")),
     ("webhook", include_bytes!("../../../plugins/dist/webhook.wasm")),
 ];
-pub const MAX_COMPONENT_BYTES: u64 = 256 << 20;
 
 const LIMIT_KEYS: &[Key] = &[
     Key::new("memory", Form::Size, "For each instance, and for what an answer makes the host hold.")
@@ -76,6 +75,7 @@ pub struct PluginConfig {
     pub path: Option<PathBuf>,
     pub bundled: Option<&'static str>,
     pub is_watched: bool,
+    manifest: &'static Manifest,
     pub(crate) options: Vec<(String, String)>,
     pub(crate) limits: Limits,
     pub(crate) allow: Allow,
@@ -87,6 +87,15 @@ impl PluginConfig {
         std::array::from_fn(|index| BUNDLED[index].0)
     }
 
+    pub fn bundled_sinks() -> [&'static str; 2] {
+        std::array::from_fn(|index| BUNDLED[Self::bundled_names().len() + index].0)
+    }
+
+    /// The options that the entry's component declares. What's wrong with the entry is for `read` to report.
+    pub fn declared_keys(entry: &Options, base: &Path) -> Option<&'static [Key]> {
+        Manifest::of(&component_of(entry, base).ok()?.0).ok()?.keys()
+    }
+
     pub fn options_checksum(&self) -> u32 {
         // An empty salt is none.
         let options: Vec<_> =
@@ -94,14 +103,17 @@ impl PluginConfig {
         inlet_core::checksum(serde_json::json!(options).to_string().as_bytes())
     }
 
-    /// The bundled webhook must be allowed to reach its `url`. Only the plugin knows what another's options mean.
-    pub fn check_url(&self) -> Result<()> {
-        let url = self.options.iter().find(|(key, _)| key == "url" && self.bundled == Some("webhook"));
-        url.map_or(Ok(()), |(_, url)| self.allow.check_url(url))
+    /// The plugin must be allowed to reach the options that it declares as URLs. Gives the first that it isn't.
+    pub fn unreachable_url(&self) -> Option<(&str, Error)> {
+        let mut urls = self.options.iter().filter(|(key, _)| self.manifest.urls().any(|name| name == key));
+        urls.find_map(|(key, url)| Some((key.as_str(), self.allow.check_url(url).err()?)))
     }
 
     /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
     pub fn read(entry: &Options, base: &Path) -> Option<Self> {
+        if let Some(keys) = Self::declared_keys(entry, base) {
+            drop(entry.section("options").checked(keys));
+        }
         Self::read_under(entry, entry, BTreeMap::new(), base)
     }
 
@@ -133,26 +145,19 @@ impl PluginConfig {
                 );
             }
         }
-        let (component, bundled) = match &path {
-            Some(path) => {
-                let bytes = entry.named_file(path, || read_bytes(path));
-                (bytes.map(Component::new).map_err(|error| error.within(path.display())), None)
-            }
-            None if is_watched => {
-                (Err(Error::definition("it has no file to watch").with_fix("add `path`")), None)
-            }
-            None => match find_bundled(&entry.text("bundled").unwrap_or(name.clone())) {
-                Ok((name, component)) => (Ok(Component::new(component.into())), Some(name)),
-                Err(error) => (Err(error), None),
-            },
-        };
-        // A cluster names servers that the file doesn't.
-        let allow = Allow::read(&allow, base, bundled == Some("fluss"));
-        let component = component.and_then(|component| check_pin(component, entry.text("sha256")));
-        let component = component
-            .map_err(|error| error.within(format!("plugin `{name}`")).at(entry.mention("path").place));
+        let found = component_of(entry, base).and_then(|(bytes, bundled)| {
+            let manifest = Manifest::of(&bytes)?;
+            Ok((check_pin(Component::new(bytes), entry.text("sha256"))?, bundled, manifest))
+        });
+        let follows_servers =
+            found.as_ref().is_ok_and(|(_, bundled, manifest)| bundled.is_some() && manifest.follows_servers);
+        let allow = Allow::read(&allow, base, follows_servers);
+        let found =
+            found.map_err(|error| error.within(format!("plugin `{name}`")).at(entry.mention("path").place));
+        let (component, bundled, manifest) = entry.report.ok(found)?;
         Some(Self {
-            component: entry.report.ok(component)?,
+            component,
+            manifest,
             name,
             path,
             bundled,
@@ -161,6 +166,21 @@ impl PluginConfig {
             limits,
             allow,
         })
+    }
+}
+
+/// Also gives which bundled one it is.
+fn component_of(entry: &Options, base: &Path) -> Result<(Arc<[u8]>, Option<&'static str>)> {
+    match entry.text("path").map(|path| base.join(path)) {
+        Some(path) => Ok((entry.named_file(&path, || read_bytes(&path)).within(|| path.display())?, None)),
+        None if entry.is_on("watch") => {
+            Err(Error::definition("it has no file to watch").with_fix("add `path`"))
+        }
+        None => {
+            let (name, bytes) =
+                find_bundled(&entry.text("bundled").or(entry.text("name")).unwrap_or_default())?;
+            Ok((bytes.into(), Some(name)))
+        }
     }
 }
 

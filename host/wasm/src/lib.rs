@@ -10,6 +10,7 @@ mod guest_state;
 mod instance;
 mod lift;
 mod lower;
+mod manifest;
 mod network;
 mod plugin;
 mod runtime;
@@ -39,7 +40,8 @@ mod bindings {
 }
 
 pub use componentize::{SINK_WIT, WIT, componentize};
-pub use config::{KEYS, Limits, MAX_COMPONENT_BYTES, PluginConfig, SANDBOX_KEYS, bundled, read_component};
+pub use config::{KEYS, Limits, PluginConfig, SANDBOX_KEYS, bundled, read_component};
+pub use manifest::Manifest;
 pub use plugin::WasmPlugin;
 pub use runtime::{Inspection, PluginRuntime};
-pub use sink::WasmSink;
+pub use sink::{Guarantee, WasmSink};

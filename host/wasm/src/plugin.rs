@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{ArrayRef, new_empty_array};
-use inlet_connector::{Plugin, PluginState, Shape};
+use inlet_connector::{Plugin, PluginState, PluginTraits, Shape};
 use inlet_core::{ChangeBatch, Column, DataType, Error, ErrorKind, Result, Table, Within};
 use parking_lot::Mutex;
 use wasmtime::component::Resource;
@@ -23,17 +23,23 @@ pub struct WasmPlugin {
     config: Arc<PluginConfig>,
     linked: Linked,
     opened: Opened,
+    traits: PluginTraits,
     idle: Mutex<Vec<Instance<Exports>>>,
     recycled: AtomicUsize,
     timers: Timers,
 }
 
 impl WasmPlugin {
-    pub(crate) fn new(config: Arc<PluginConfig>, linked: Linked, timers: Timers) -> Result<Self> {
+    pub(crate) fn new(
+        config: Arc<PluginConfig>,
+        linked: Linked,
+        traits: PluginTraits,
+        timers: Timers,
+    ) -> Result<Self> {
         let (first, opened) = timers
             .block_on(Instance::open(&linked, &config))
             .within(|| format!("plugin `{}`, while starting", config.name))?;
-        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), recycled: 0.into(), timers })
+        Ok(Self { config, linked, opened, traits, idle: Mutex::new(vec![first]), recycled: 0.into(), timers })
     }
 
     /// That of its largest instance.
@@ -84,6 +90,10 @@ impl Plugin for WasmPlugin {
 
     fn is_stateful(&self) -> bool {
         self.opened.stateful
+    }
+
+    fn traits(&self) -> PluginTraits {
+        self.traits
     }
 
     fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>> {

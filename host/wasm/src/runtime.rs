@@ -14,6 +14,7 @@ use crate::bindings::sink::exports::inlet::plugin::destination;
 use crate::config::check_is_component;
 use crate::guest_state::GuestState;
 use crate::instance::Linked;
+use crate::manifest::Manifest;
 use crate::sink::LinkedSink;
 use crate::timers::Timers;
 use crate::{PluginConfig, WasmPlugin, WasmSink, network};
@@ -71,9 +72,11 @@ impl PluginRuntime {
     }
 
     pub fn load(&self, config: Arc<PluginConfig>, component: &[u8]) -> Result<WasmPlugin> {
-        let linked =
-            self.link(component).map_err(|error| error.within(format!("plugin `{}`", config.name)))?;
-        WasmPlugin::new(config, linked, self.timers.clone())
+        let (linked, manifest) = self
+            .link(component)
+            .and_then(|linked| Ok((linked, Manifest::of(component)?)))
+            .map_err(|error| error.within(format!("plugin `{}`", config.name)))?;
+        WasmPlugin::new(config, linked, manifest.traits(), self.timers.clone())
     }
 
     pub fn load_sink(&self, config: Arc<PluginConfig>) -> Result<WasmSink> {

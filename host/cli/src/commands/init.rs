@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use inlet_core::{Error, Result, visible};
+use inlet_core::{Diagnostic, Error, Result};
 
 use super::print;
 use crate::drafting::{Drafted, ServerArgs, draft};
@@ -33,11 +33,8 @@ pub fn init(Args { pipeline, server, warehouse, force }: &Args) -> Result<()> {
             .with_fix("name another file, or add --force to overwrite it"));
     }
     let explorer = server.explorer(pipeline.parent().unwrap_or(Path::new("")))?;
-    let Drafted { text, summary, warnings } = draft(server, &explorer, warehouse)?;
-    for warning in warnings {
-        let fix = warning.fix().map(|fix| format!(" (fix: {fix})")).unwrap_or_default();
-        tracing::warn!("{}", visible(&format!("{warning}{fix}")));
-    }
+    let Drafted { text, summary, warnings } = draft(server, &*explorer, warehouse)?;
+    warnings.iter().for_each(Diagnostic::log);
     if is_printed {
         return print(&text);
     }

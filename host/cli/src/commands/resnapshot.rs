@@ -1,11 +1,10 @@
 //! `inlet resnapshot`.
 
-use inlet_core::{ErrorCode, Result, Selector, visible};
-use inlet_engine::{Reach, Resnapshot, request_resnapshot};
-use serde_json::json;
+use inlet_control::ResnapshotRequest;
+use inlet_core::{Result, visible};
 
 use super::print;
-use crate::control::client::{Target, call, texts};
+use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,24 +19,8 @@ pub struct Args {
 }
 
 pub fn resnapshot(Args { table, overwrite, target }: &Args) -> Result<()> {
-    let wish = Resnapshot { pattern: Selector::parse(table)?, only_sinks: false, overwrites: *overwrite };
-    target.warn_of_other_shards();
-    let body = json!({ "tables": table, "overwrite": overwrite }).to_string();
-    let mut outcomes = target.each_address(|address| {
-        Ok(call(address, "POST", "/resnapshot", body.as_bytes(), "tables").map(texts))
-    })?;
-    for mut state in target.open_states()? {
-        let granted = request_resnapshot(&mut state, &wish)
-            .map_err(|error| Reach::stopped(state.store()).advise(error));
-        outcomes.push(granted.map(|granted| granted.tables().iter().map(ToString::to_string).collect()));
-    }
-    // Most shards have none of the tables.
-    let is_elsewhere =
-        |outcome: &Result<_>| outcome.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::NoMatch));
-    if !outcomes.iter().all(is_elsewhere) {
-        outcomes.retain(|outcome| !is_elsewhere(outcome));
-    }
-    let tables = outcomes.into_iter().collect::<Result<Vec<Vec<String>>>>()?.concat();
+    let tables =
+        target.ask(&ResnapshotRequest { tables: table.clone(), only_sinks: false, overwrite: *overwrite })?;
     let outcome = match target.addr.is_empty() {
         true => "will be copied again by the next run",
         false => "is being copied again; the log says when it's back in step",

@@ -1,11 +1,10 @@
 //! `inlet resume`.
 
-use inlet_core::{Error, Result, Selector, visible};
-use inlet_engine::{Reach, Resume, request_resume};
-use serde_json::json;
+use inlet_control::ResumeRequest;
+use inlet_core::{Error, Result, visible};
 
 use super::print;
-use crate::control::client::{Target, call, texts};
+use crate::target::Target;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -29,36 +28,13 @@ pub struct Args {
     target: Target,
 }
 
-pub fn how(keeps_rows: bool, copies: bool, overwrites: bool) -> Result<Resume> {
-    Ok(match (keeps_rows, copies, overwrites) {
-        (false, _, true) => Resume::Overwrite,
-        (false, true, false) => Resume::Copy,
-        (false, false, false) => Resume::CatchUp,
-        (true, false, false) => Resume::KeepRows,
-        _ => {
-            return Err(Error::definition("a table can't both keep its rows and be copied again")
-                .with_fix("ask for one of the two"));
-        }
-    })
-}
-
 pub fn resume(Args { table, copy, keep_rows, overwrite, target }: &Args) -> Result<()> {
-    let pattern = Selector::parse(table)?;
-    target.warn_of_other_shards();
-    let body =
-        json!({ "tables": table, "copy": copy, "keep_rows": keep_rows, "overwrite": overwrite }).to_string();
-    let mut tables = target
-        .each_address(|address| call(address, "POST", "/resume", body.as_bytes(), "tables").map(texts))?
-        .concat();
-    for mut state in target.open_states()? {
-        let resumed = request_resume(&mut state, &pattern, how(*keep_rows, *copy, *overwrite)?);
-        tables.extend(
-            resumed
-                .map_err(|error| Reach::stopped(state.store()).advise(error))?
-                .iter()
-                .map(ToString::to_string),
-        );
-    }
+    let tables = target.ask(&ResumeRequest {
+        tables: table.clone(),
+        copy: *copy,
+        overwrite: *overwrite,
+        keep_rows: *keep_rows,
+    })?;
     if tables.is_empty() {
         return Err(Error::definition(format!("no paused table matches `{table}`"))
             .with_fix(format!("`inlet status {}` shows those that are", target.flags())));

@@ -7,16 +7,19 @@ use std::time::Instant;
 
 use inlet_config::{Files, Report};
 use inlet_connector::Progress;
+use inlet_control::status::Monitor;
+use inlet_control::{Api, Listener, Steering};
 use inlet_core::{Context, Error, Result, Shard, Within};
-use inlet_engine::{Pipeline, Restore, RetryPolicy, StateLog, StopHandle, Supervisor, Swapper};
+use inlet_engine::{Pipeline, Restore, StopHandle, Supervisor, Swapper};
+use inlet_plugin_sink::RetryLimits;
+use inlet_state::StateLog;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use crate::args::{PipelineArgs, RunArgs};
 use crate::assembly::Parts;
-use crate::control::{Api, Listener, Steering};
+use crate::connectors::REGISTRY;
 use crate::display::{Display, summary};
-use crate::status::Monitor;
 use crate::{logging, watch};
 
 /// What outlasts a restart, as those who use it do.
@@ -78,12 +81,17 @@ fn assemble(
         &args.pipeline,
         None,
         files,
-        RetryPolicy::new(stop.clone(), args.until_caught_up),
+        RetryLimits {
+            is_bounded_run: args.until_caught_up,
+            is_stopping: stop.stopped_flag(),
+            ..RetryLimits::bounded()
+        },
         &report,
     );
     report.log_or_fail()?;
     let Some(Parts {
-        rules,
+        spec,
+        plugins,
         source: Some(source),
         outputs,
         state: store,
@@ -115,19 +123,19 @@ fn assemble(
         api: None,
         watched_files: watch::Taken::default(),
     });
-    let swaps = swapper.serve(rules.plugins.clone());
+    let swaps = swapper.serve(plugins.clone());
     for (name, path) in watched.into_iter().filter(|_| is_first) {
-        if let Some(slot) = rules.plugins.get(&name) {
+        if let Some(slot) = plugins.get(&name) {
             watch::start(name, path, slot.config.component.clone(), watched_files.clone(), swapper.clone());
         }
     }
     if let Some(listener) = listener {
         // A command may ask which shard this is before the run has begun.
-        monitor.progress.outline.lock().shard = (rules.shard != Shard::WHOLE).then_some(rules.shard);
+        monitor.progress.outline.lock().shard = (spec.shard != Shard::WHOLE).then_some(spec.shard);
         *api = Some(listener.serve(
             swapper.clone(),
             monitor.clone(),
-            Steering::new(stop.clone(), rules.shard, store.clone()),
+            Steering::new(stop.clone(), spec.shard, store.clone(), REGISTRY),
         )?);
     }
     // The first note has the API's address.
@@ -135,7 +143,18 @@ fn assemble(
         monitor.keep_notes_in(store);
     }
     let until_caught_up = args.until_caught_up;
-    Ok(Pipeline { source, rules, outputs, state, state_root, savepoint, owner, until_caught_up, swaps })
+    Ok(Pipeline {
+        source,
+        spec,
+        plugins,
+        outputs,
+        state,
+        state_root,
+        savepoint,
+        owner,
+        until_caught_up,
+        swaps,
+    })
 }
 
 /// A second signal ends the process at once. That's as safe as a kill.

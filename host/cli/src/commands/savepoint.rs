@@ -2,13 +2,13 @@
 
 use std::path::Path;
 
+use inlet_control::client::send;
 use inlet_core::{Result, Shard, Within, visible};
-use inlet_engine::{Savepoint, StateLog};
+use inlet_state::{Savepoint, StateLog};
 use inlet_store::Store;
 
 use super::print;
-use crate::control::client::{Target, send};
-use crate::control::shards::check_all;
+use crate::target::{Target, check_all};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 
 use inlet_config::Report;
 use inlet_config::units::counted;
-use inlet_core::{Error, Result, Table, TableName};
-use inlet_mysql::{Described, Explorer};
+use inlet_connector::{Described, Explorer};
+use inlet_core::{Diagnostic, Error, Result, Table, TableName};
 
 use crate::logging;
 
@@ -21,11 +21,11 @@ pub struct Drafted {
     /// One line.
     pub summary: String,
     /// All that its author should know before a run.
-    pub warnings: Vec<Error>,
+    pub warnings: Vec<Diagnostic>,
 }
 
-pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Result<Drafted> {
-    let mut warnings = explorer.obstacles()?;
+pub fn draft(server: &ServerArgs, explorer: &dyn Explorer, warehouse: &str) -> Result<Drafted> {
+    let mut warnings = Vec::from_iter(explorer.obstacles()?.into_iter().map(Diagnostic::warning_of));
     let names = explorer.names()?;
     if names.is_empty() {
         return Err(Error::definition("this user can see no such table (views aside)").with_fix(
@@ -34,7 +34,7 @@ pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Resul
     }
     let report = Report::default();
     let described = logging::reporting_to(&report, || explorer.describe(names.clone()))?;
-    warnings.extend(report.take().into_iter().map(|problem| problem.detail));
+    warnings.extend(report.take());
 
     let (mut tables, mut left_out) = (Vec::new(), Vec::new());
     for Described { name, table, .. } in described {
@@ -66,14 +66,13 @@ pub fn draft(server: &ServerArgs, explorer: &Explorer, warehouse: &str) -> Resul
     }
     .render();
 
-    warnings.extend(left_out.iter().take(text::MAX_NAMED).map(name_it));
+    warnings.extend(left_out.iter().take(text::MAX_NAMED).map(name_it).map(Diagnostic::warning_of));
     if !keyless.is_empty() {
         let problem = format!(
             "no primary key in {}: each update or delete rewrites a file of the lake",
             names::some(&keyless)
         );
-        warnings
-            .push(Error::definition(problem).with_fix("name a unique key in a transform's `primary-keys`"));
+        warnings.push(Diagnostic::new(problem).with_fix("name a unique key in a transform's `primary-keys`"));
     }
     let merged: Vec<_> = rules.iter().filter(|rule| rule.members.len() > 1).collect();
     let shards: HashSet<_> = merged.iter().flat_map(|rule| &rule.members).map(|table| &table.name).collect();

@@ -1,12 +1,14 @@
 //! The flags that name a MySQL server. None takes a secret.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use inlet_config::{OptionValue, Options, Report, Severity, expand_variables};
+use inlet_config::{OptionValue, Options, Report, expand_variables};
+use inlet_connector::Explorer;
 use inlet_core::{Error, Result, is_secret};
-use inlet_mysql::{Explorer, MySqlSource};
 
 use crate::args::parse_setting;
+use crate::connectors::DRAFTED;
 
 /// A name may have a line break, which `\.` alone doesn't match.
 const ALL_TABLES: &str = r"(?s:\.*).(?s:\.*)";
@@ -51,7 +53,7 @@ impl ServerArgs {
     }
 
     /// Connects to nothing yet. Paths are relative to `base`.
-    pub fn explorer(&self, base: &Path) -> Result<Explorer> {
+    pub fn explorer(&self, base: &Path) -> Result<Arc<dyn Explorer>> {
         self.check_flags()?;
         let mut keys = self.connection_keys();
         keys.push(("tables".to_owned(), self.tables.as_deref().unwrap_or(ALL_TABLES).to_owned()));
@@ -59,12 +61,10 @@ impl ServerArgs {
         let values =
             keys.into_iter().map(|(key, text)| Ok((key, OptionValue::Text(expand_variables(&text)?))));
         let report = Report::default();
-        let source = MySqlSource::new(Options::of(values.collect::<Result<Vec<_>>>()?, &report), base, false);
-        let errors = report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
-        if let Some(errors) = Error::all_of(errors.map(|problem| problem.detail).collect()) {
-            return Err(errors);
-        }
-        source.and_then(Explorer::new).ok_or_else(|| Error::definition("the flags name no server"))
+        let section = Options::of(values.collect::<Result<Vec<_>>>()?, &report);
+        let explorer = DRAFTED.explore.and_then(|explore| explore(section, base));
+        report.fail_on_errors()?;
+        explorer.ok_or_else(|| Error::definition("the flags name no server"))
     }
 
     /// No message quotes a value: it may be a password.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_config::units::counted;
-use inlet_core::{Error, Table, TableName};
+use inlet_core::{Diagnostic, Error, Table, TableName};
 
 use super::ServerArgs;
 use super::families::{Reach, Rule, key_of};
@@ -21,7 +21,7 @@ pub struct Sketch<'a> {
     pub rules: &'a [Rule<'a>],
     pub left_out: &'a [(TableName, Error)],
     pub keyless: &'a [&'a TableName],
-    pub warnings: &'a [Error],
+    pub warnings: &'a [Diagnostic],
 }
 
 impl Sketch<'_> {
@@ -32,7 +32,7 @@ impl Sketch<'_> {
             0,
             r"In a table pattern, `.` separates the database from the table, and `\.*` is any name.",
         );
-        out.list(0, self.warnings.iter().map(|warning| format!("Warning: {}", explained(warning))));
+        out.list(0, self.warnings.iter().map(|warning| format!("Warning: {warning}")));
         self.source(&mut out);
         self.transforms(&mut out);
         self.routes(&mut out);
@@ -60,7 +60,12 @@ impl Sketch<'_> {
         out.pair("  ", "tables", &self.server.tables.clone().unwrap_or_else(|| self.whole_databases()));
         if !self.left_out.is_empty() {
             out.comment(2, "These can't be carried as they are:");
-            out.list(2, self.left_out.iter().map(|(name, why)| format!("  {name}: {}", explained(why))));
+            out.list(
+                2,
+                self.left_out
+                    .iter()
+                    .map(|(name, why)| format!("  {name}: {}", Diagnostic::from(why.clone()))),
+            );
         }
         let ours = self.left_out.iter().map(|(name, _)| self.twins.exactly(name));
         let excluded: Vec<_> = self.server.exclude.clone().into_iter().chain(ours).collect();
@@ -179,10 +184,6 @@ fn drifted_columns<'a>(rule: &Rule<'a>) -> Vec<&'a String> {
     }
     let drifted = counts.into_iter().filter(|(_, count)| *count < rule.members.len());
     Vec::from_iter(drifted.map(|((name, _), _)| name).collect::<BTreeSet<_>>())
-}
-
-fn explained(error: &Error) -> String {
-    error.fix().map_or(error.to_string(), |fix| format!("{error} (fix: {fix})"))
 }
 
 struct Yaml(String);

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use inlet_core::{Error, Place, Result, closest, is_secret};
+use inlet_core::{Diagnostic, Error, Place, Result, closest, is_secret};
 
 use crate::Report;
 
@@ -61,8 +61,14 @@ impl Mention {
     pub fn blame(&self, error: Error) -> Error {
         error.within(&self.name).at(self.place.clone())
     }
+
+    /// Like `blame`, for a warning or a note.
+    pub fn remark(&self, diagnostic: Diagnostic) -> Diagnostic {
+        diagnostic.within(&self.name).at(self.place.clone())
+    }
 }
 
+#[derive(Clone)]
 pub struct Options {
     /// Such as `source` or `transform[0]`; empty at the top level.
     path: String,
@@ -172,7 +178,9 @@ impl Options {
             ),
             Support::Refused => self.report.error(problem("isn't supported").with_fix(key.about)),
             Support::Needless => {
-                let note = problem(&format!("has no effect: {}", key.about));
+                let note =
+                    Diagnostic::about_file(format!("{} has no effect: {}", self.name(name), key.about))
+                        .at(node.key_place.clone());
                 match self.suggestion(name).filter(|_| key.name.is_empty()) {
                     Some(fix) => self.report.warn(note.with_fix(fix)),
                     None => self.report.note(note),
@@ -288,6 +296,11 @@ impl Options {
 
     pub fn parsed<T>(&self, key: &str, parse: impl FnOnce(&str) -> Result<T>) -> Option<T> {
         parse(&self.text(key)?).map_err(|error| self.refuse(key, error)).ok()
+    }
+
+    /// For the section of a source or a sink.
+    pub fn is_of_type(&self, name: &str) -> bool {
+        self.text("type").is_some_and(|written| written.eq_ignore_ascii_case(name))
     }
 
     /// For a key of the form `Switch`.

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use inlet_core::now_millis;
+use inlet_core::{ReaderId, ServerId, now_millis};
 
 use super::Progress;
 
@@ -65,8 +65,8 @@ pub(super) struct Barriers {
 #[derive(Debug)]
 struct Barrier {
     oldest_change: Option<i64>,
-    /// Each server's number, and the time of its position.
-    positions: Vec<(u32, Option<i64>)>,
+    /// The time of each reader's position.
+    positions: Vec<(ReaderId, Option<i64>)>,
 }
 
 fn earliest(times: impl IntoIterator<Item = Option<i64>>) -> Option<i64> {
@@ -115,33 +115,30 @@ impl ReaderProgress {
 }
 
 impl Progress {
-    pub fn with_reader(&self, server: u32, change: impl FnOnce(&mut ReaderProgress)) {
-        change(self.readers.lock().entry(server).or_default());
+    pub fn with_reader(&self, reader: ReaderId, change: impl FnOnce(&mut ReaderProgress)) {
+        change(self.readers.lock().entry(reader).or_default());
     }
 
-    pub fn begin_catch_up(&self, number: u32, is_resumed: bool) {
+    pub fn begin_catch_up(&self, id: ReaderId, is_resumed: bool) {
         let role = if is_resumed { Role::ResumedCatchUp } else { Role::CatchUp { begun_at: now_millis() } };
-        self.with_reader(number, |reader| reader.role = role);
+        self.with_reader(id, |reader| reader.role = role);
     }
 
     /// What it has sent still counts, until a barrier has covered it.
-    pub fn end_catch_up(&self, number: u32, server: u32) {
+    pub fn end_catch_up(&self, id: ReaderId) {
         let mut readers = self.readers.lock();
-        if let Some(catch_up) =
-            readers.remove(&number).filter(|catch_up| catch_up.role != Role::ResumedCatchUp)
-        {
-            let main = readers.entry(server).or_default();
+        if let Some(catch_up) = readers.remove(&id).filter(|catch_up| catch_up.role != Role::ResumedCatchUp) {
+            let main = readers.entry(ReaderId::main(id.server)).or_default();
             main.sent_since = earliest([main.sent_since, catch_up.sent_since]);
         }
     }
 
-    /// By the server's number.
-    pub fn main_readers(&self) -> Vec<(u32, ReaderProgress)> {
+    pub fn main_readers(&self) -> Vec<(ServerId, ReaderProgress)> {
         let readers = self.readers.lock();
         readers
             .iter()
             .filter(|(_, it)| it.role == Role::Main)
-            .map(|(server, it)| (*server, it.clone()))
+            .map(|(id, it)| (id.server, it.clone()))
             .collect()
     }
 
@@ -208,6 +205,10 @@ mod tests {
     use super::*;
     use crate::Outline;
 
+    const MAIN: ReaderId = ReaderId { catch_up: None, server: ServerId::FIRST };
+    const INHERITED: ReaderId = ReaderId { catch_up: Some(0), ..MAIN };
+    const RESUMED: ReaderId = ReaderId { catch_up: Some(1), ..MAIN };
+
     #[test]
     fn a_change_counts_until_its_barrier_is_finished_even_across_a_rewind() {
         let (progress, old) = (Progress::default(), now_millis() - 60_000);
@@ -216,13 +217,13 @@ mod tests {
             progress.delivered_until(now).map(|time| (now - time) / 10_000 * 10)
         };
         let deliver = || {
-            progress.with_reader(0, |reader| {
+            progress.with_reader(MAIN, |reader| {
                 (reader.clock_lead, reader.retention_millis) = (7_000_000, Some(1));
                 reader.note_held(Some(old + 7_000_000));
                 reader.note_read(None);
             });
             assert_eq!(lag(), Some(60));
-            progress.with_reader(0, ReaderProgress::note_sent);
+            progress.with_reader(MAIN, ReaderProgress::note_sent);
             assert_eq!(lag(), Some(60));
             progress.begin_barrier();
             assert_eq!(lag(), Some(60));
@@ -232,10 +233,10 @@ mod tests {
         progress.begin_run(Outline::default());
         assert_eq!(lag(), Some(60));
         deliver();
-        assert_eq!(progress.readers.lock()[&0].binlog_expires_at(None), Some(old + 1));
+        assert_eq!(progress.readers.lock()[&MAIN].binlog_expires_at(None), Some(old + 1));
         progress.finish_barrier();
         assert_eq!(lag(), Some(0));
-        assert!(progress.readers.lock()[&0].binlog_expires_at(None) >= Some(old + 60_000));
+        assert!(progress.readers.lock()[&MAIN].binlog_expires_at(None) >= Some(old + 60_000));
     }
 
     #[test]
@@ -246,15 +247,15 @@ mod tests {
             reader.note_read(Some(old));
             reader.note_sent();
         };
-        progress.begin_catch_up(1, false);
-        progress.begin_catch_up(2, true);
-        progress.with_reader(2, send_old_change);
+        progress.begin_catch_up(INHERITED, false);
+        progress.begin_catch_up(RESUMED, true);
+        progress.with_reader(RESUMED, send_old_change);
         let later = now_millis() + 1000;
-        progress.with_reader(0, |reader| reader.note_read(Some(later)));
+        progress.with_reader(MAIN, |reader| reader.note_read(Some(later)));
         assert!((old + 1..later).contains(&progress.delivered_until(later).unwrap()));
 
-        progress.with_reader(1, send_old_change);
-        progress.end_catch_up(1, 0);
+        progress.with_reader(INHERITED, send_old_change);
+        progress.end_catch_up(INHERITED);
         assert_eq!(progress.delivered_until(later), Some(old));
         progress.begin_barrier();
         progress.finish_barrier();

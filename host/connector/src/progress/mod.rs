@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use inlet_core::TableName;
+use inlet_core::{ReaderId, TableName};
 use parking_lot::Mutex;
 
 pub use lag::{ReaderProgress, ReaderState};
@@ -31,8 +31,7 @@ pub struct Progress {
     pub changes: AtomicU64,
     /// Dates that became NULL because they don't exist.
     pub zero_dates: AtomicU64,
-    /// By the server's number.
-    pub readers: Mutex<BTreeMap<u32, ReaderProgress>>,
+    pub readers: Mutex<BTreeMap<ReaderId, ReaderProgress>>,
     /// Those that changed a table.
     pub checkpoints: AtomicU64,
     pub last_checkpoint: Mutex<Option<Checkpoint>>,

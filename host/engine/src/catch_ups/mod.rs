@@ -3,7 +3,6 @@
 //! A catch-up reader first runs beside the main reader, up to the log's end as it was. Once that takes little time, all
 //! readers end at one place, their states are joined, and the run starts again with one reader.
 
-pub(crate) mod concerns;
 mod pause;
 mod resume;
 
@@ -11,19 +10,18 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inlet_connector::{CatchUpSource, Source, TableFilter};
-use inlet_core::{Error, Result, Shard, StateDelta, StateEntries, TableName};
+use inlet_core::{Error, Result, ServerId, Shard, StateDelta, StateEntries, TableName};
+use inlet_state::{CATCH_UPS, CatchUp, KEEP_ROWS, PLAN_FINGERPRINTS, Reader, Records, StateLog, replacing};
 
-use crate::routing::{Routing, Rules};
-use crate::servers::{ServerReader, Servers, catch_up_prefix, prefix_of, state_of};
-use crate::state::pauses::{CatchUp, Reader, Records};
-use crate::state::{CATCH_UPS, KEEP_ROWS, PAUSED_KEYS, PLAN_FINGERPRINTS, SOURCE, StateLog, key, replacing};
+use crate::routing::Spec;
+use crate::servers::{ServerReader, Servers, prefix_of, reader_keys, state_of};
 
-pub use resume::{ask_to_resume, meant_by, request_resume, retry_paused};
+pub use resume::{ask_to_resume, meant_by, retry_paused};
 
 /// Knows the pipeline's source, and can confine it to any of its tables.
 pub struct CatchUps {
     source: Box<dyn Source>,
-    routing: Routing,
+    spec: Arc<Spec>,
 }
 
 pub enum Stage {
@@ -33,11 +31,11 @@ pub enum Stage {
     Joining,
 }
 
-type ByServer = Vec<(u32, Box<dyn CatchUpSource>)>;
+type ByServer = Vec<(ServerId, Box<dyn CatchUpSource>)>;
 
 impl CatchUps {
-    pub fn new(source: Box<dyn Source>, rules: &Rules) -> Self {
-        Self { source, routing: rules.routing() }
+    pub fn new(source: Box<dyn Source>, spec: Arc<Spec>) -> Self {
+        Self { source, spec }
     }
 
     pub fn can_be_divided(&self) -> bool {
@@ -47,12 +45,12 @@ impl CatchUps {
     }
 
     pub fn shard(&self) -> Shard {
-        self.routing.shard
+        self.spec.shard
     }
 
     /// In this process.
     pub fn sinks_of(&self, source: &TableName) -> Vec<TableName> {
-        self.routing.sinks_or_itself(source)
+        self.spec.sinks_or_itself(source)
     }
 
     /// For the source tables whose sink tables pass. With a `shard`, it's the process's main reader.
@@ -70,8 +68,8 @@ impl CatchUps {
     }
 
     fn table_filter(&self, passes: impl Fn(&[TableName]) -> bool + Send + Sync + 'static) -> TableFilter {
-        let routing = self.routing.clone();
-        Arc::new(move |source| passes(&routing.sinks_or_itself(source)))
+        let spec = self.spec.clone();
+        Arc::new(move |source| passes(&spec.sinks_or_itself(source)))
     }
 
     fn server_readers(
@@ -114,9 +112,9 @@ impl CatchUps {
             server_readers.extend(self.server_readers(&records, Reader::CatchUp(id.clone()))?);
         }
         for (server_reader, head) in server_readers.iter_mut().zip(heads.iter().cycle()) {
-            (is_near || server_reader.catch_up.is_some())
-                .then(|| server_reader.source.end_at(head))
-                .transpose()?;
+            if is_near || server_reader.catch_up.is_some() {
+                server_reader.source.end_at(head)?;
+            }
         }
         Ok((
             Some(Servers::of_readers(server_readers, !is_near)),
@@ -147,21 +145,17 @@ impl CatchUps {
     /// Joins the catch-up readers that stand where the main reader does.
     pub fn join(&self, log: &mut StateLog) -> Result<()> {
         for (id, catch_up) in Records::read(log)?.catch_ups {
-            let all = log.entries_under(SOURCE);
+            let all = log.source_state();
             let Some(joined) = self.joined((None, &all), (Some(&id), &all))? else { continue };
             let mut delta = self.catch_up_replaced(log, None, joined);
             delta.append(&mut self.catch_up_replaced(log, Some(&id), StateEntries::new()));
-            delta.insert(format!("{CATCH_UPS}{id}"), None);
+            CATCH_UPS.remove(&mut delta, &id);
             if let CatchUp::Resumed(pause) = &catch_up {
                 // A choice that the backlog didn't need mustn't answer a later question.
-                let kept = log.entries_under(KEEP_ROWS);
-                delta.extend(
-                    pause
-                        .tables
-                        .iter()
-                        .filter(|table| kept.contains_key(&table.key()))
-                        .map(|table| (key(KEEP_ROWS, table), None)),
-                );
+                KEEP_ROWS
+                    .keys(log)?
+                    .intersection(&pause.tables)
+                    .for_each(|table| KEEP_ROWS.remove(&mut delta, table));
             }
 
             log.append(delta)?;
@@ -208,23 +202,23 @@ impl CatchUps {
     }
 
     fn catch_up_replaced(&self, log: &StateLog, catch_up: Option<&str>, new: StateEntries) -> StateDelta {
-        let prefix = format!("{SOURCE}{}", catch_up_prefix(catch_up));
-        let mut old = log.entries_under(&prefix);
+        let keys = reader_keys(catch_up);
+        let mut old = keys.entries(log);
         old.retain(|key, _| !key.starts_with(crate::servers::CATCH_UP_PREFIX));
-        replacing(&prefix, &old, new)
+        keys.prefixed(replacing(&old, new))
     }
 }
 
-fn upcast((server, source): (u32, Box<dyn CatchUpSource>)) -> (u32, Box<dyn Source>) {
+fn upcast((server, source): (ServerId, Box<dyn CatchUpSource>)) -> (ServerId, Box<dyn Source>) {
     (server, source)
 }
 
-fn in_server(server: u32, state: StateEntries) -> impl Iterator<Item = (String, Vec<u8>)> {
+fn in_server(server: ServerId, state: StateEntries) -> impl Iterator<Item = (String, Vec<u8>)> {
     state.into_iter().map(move |(key, value)| (format!("{}{key}", prefix_of(server)), value))
 }
 
 pub struct CheckedSources {
-    pub main: Box<dyn Source>,
+    pub main: Confined,
     /// For the paused tables that no run has got as far as opening.
     pub unopened: Option<Box<dyn Source>>,
 }
@@ -232,12 +226,11 @@ pub struct CheckedSources {
 /// Like `confine`, for `check`.
 pub fn confine_with_unopened(
     source: Box<dyn Source>,
-    rules: &mut Rules,
+    spec: &Arc<Spec>,
     log: &StateLog,
 ) -> Result<CheckedSources> {
-    let catch_ups = CatchUps::new(source, rules);
-    let is_unopened =
-        |id: &String| log.entries_under(&format!("{PAUSED_KEYS}{id}/{PLAN_FINGERPRINTS}")).is_empty();
+    let catch_ups = CatchUps::new(source, spec.clone());
+    let is_unopened = |id: &String| PLAN_FINGERPRINTS.paused(id).is_empty(log);
     let paused = Records::read(log)?.paused.into_iter().filter(|(id, _)| is_unopened(id));
     let tables: BTreeSet<_> = paused.flat_map(|(_, pause)| pause.tables).collect();
     let unopened = (!tables.is_empty())
@@ -245,13 +238,18 @@ pub fn confine_with_unopened(
         .transpose()?;
     let unopened = unopened
         .map(|servers| Box::new(Servers::new(servers.into_iter().map(upcast).collect())) as Box<dyn Source>);
-    Ok(CheckedSources { main: confine(catch_ups.source, rules, log)?, unopened })
+    Ok(CheckedSources { main: confine(catch_ups.source, spec, log)?, unopened })
 }
 
-/// Confines a source, and its rules, to the tables that a run's main reader would have.
-pub fn confine(source: Box<dyn Source>, rules: &mut Rules, log: &StateLog) -> Result<Box<dyn Source>> {
-    let catch_ups = CatchUps::new(source, rules);
+/// A source with only the tables that a run's main reader would have.
+pub struct Confined {
+    pub source: Box<dyn Source>,
+    /// Some of the selected tables are another shard's, or paused.
+    pub is_partial: bool,
+}
+
+pub fn confine(source: Box<dyn Source>, spec: &Arc<Spec>, log: &StateLog) -> Result<Confined> {
+    let catch_ups = CatchUps::new(source, spec.clone());
     let confined = catch_ups.main_reader(log)?;
-    rules.is_partial = confined.is_some();
-    Ok(confined.unwrap_or(catch_ups.source))
+    Ok(Confined { is_partial: confined.is_some(), source: confined.unwrap_or(catch_ups.source) })
 }

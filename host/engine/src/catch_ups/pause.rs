@@ -3,19 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use inlet_core::{
-    Culprit, Error, Result, StateDelta, StateEntries, TableName, decode_state, encode_state, now_millis,
+use inlet_core::{Culprit, Diagnostic, Error, Result, StateDelta, StateEntries, TableName, now_millis};
+use inlet_state::scope::{about_sinks, is_about_tables};
+use inlet_state::{
+    CATCH_UPS, CatchUp, EarlierCommit, Entries, PAUSED, PIPELINE, PLAN_FINGERPRINTS, Pause, Reader, Records,
+    SOURCE, StateLog, keys_of_pause, replacing, why_rows_count,
 };
 
 use super::CatchUps;
-use super::concerns::{Families, about_sinks, is_about_tables};
 use crate::advice::Reach;
-use crate::owner::PipelineRecord;
-use crate::sink_tables::why_rows_count;
-use crate::state::pauses::{CatchUp, Pause, Reader, Records};
-use crate::state::{
-    CATCH_UPS, EarlierCommit, PAUSED, PAUSED_KEYS, PIPELINE, PLAN_FINGERPRINTS, SOURCE, StateLog, replacing,
-};
 
 /// Sink tables that share their sources, and the error that pauses them.
 struct Group {
@@ -33,8 +29,7 @@ impl CatchUps {
         saved_until: Option<i64>,
         reach: &Reach,
     ) -> Result<bool> {
-        let (records, mut families) =
-            (Records::read(log)?, Families::read(&log.entries_under(PLAN_FINGERPRINTS))?);
+        let (records, mut families) = (Records::read(log)?, Families::read(log)?);
         let (mut by_catch_up, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for error in errors.clone().into_all() {
             // The tables that one error is about may have several readers.
@@ -65,11 +60,9 @@ impl CatchUps {
                 } else {
                     String::new()
                 };
-                tracing::warn!(
-                    "{first} is paused{others}: {} (fix: {})",
-                    pause.error,
-                    reach.for_paused(&first, &pause)
-                );
+                Diagnostic::new(format!("{first} is paused{others}: {}", pause.error))
+                    .with_fix(reach.for_paused(&first, &pause))
+                    .log();
             }
         }
         Ok(!by_catch_up.is_empty())
@@ -84,10 +77,10 @@ impl CatchUps {
         mut position_time: i64,
     ) -> Result<Vec<Pause>> {
         let failed: BTreeSet<_> = groups.iter().flat_map(|group| &group.tables).cloned().collect();
-        let (mut all, sources) = (log.entries_under(""), log.entries_under(SOURCE));
-        all.retain(|key, _| is_about_tables(key).unwrap_or(false));
+        let (mut all, sources) = (log.entries_under(""), log.source_state());
+        all.retain(|key, _| is_about_tables(key));
         let (kept, mut position) = self.part_of(&failed, false, &all, (catch_up, &sources))?;
-        let (mut delta, mut since) = (replacing("", &all, kept), now_millis());
+        let (mut delta, mut since) = (replacing(&all, kept), now_millis());
         if let Some((id, CatchUp::Resumed(mut earlier))) =
             catch_up.zip(Records::read(log)?.catch_ups.remove(catch_up.unwrap_or_default()))
         {
@@ -97,16 +90,14 @@ impl CatchUps {
             if rest.is_none() {
                 position.clear();
             }
-            delta.insert(format!("{CATCH_UPS}{id}"), rest.as_ref().map(encode_state).transpose()?);
+            CATCH_UPS.set(&mut delta, &id.to_owned(), rest.as_ref())?;
         }
         delta.append(&mut self.catch_up_replaced(log, catch_up, position));
 
         let (mut pauses, mut parts) = (Vec::new(), Vec::new());
         self.divide(groups, &all, (catch_up, &sources), &mut parts)?;
         for (Group { tables, error }, (taken, position)) in groups.iter().zip(parts) {
-            let names =
-                taken.keys().filter_map(|key| key.strip_prefix(PLAN_FINGERPRINTS)).map(TableName::from_key);
-            let mut names = names.collect::<Result<BTreeSet<_>>>()?;
+            let mut names = PLAN_FINGERPRINTS.keys(&taken)?;
             names.extend(
                 error.culprits().filter(|it| matches!(it, Culprit::Source(_))).map(|it| it.table().clone()),
             );
@@ -148,7 +139,7 @@ impl CatchUps {
     fn sinks_behind(&self, culprit: &Culprit) -> Vec<TableName> {
         match culprit {
             Culprit::Source(name) => self.sinks_of(name),
-            Culprit::Sink(name) => vec![name.with_instance(0)],
+            Culprit::Sink(name) => vec![name.plain()],
         }
     }
 
@@ -192,20 +183,35 @@ impl CatchUps {
 fn paused_keys(
     log: &StateLog,
     pause: &Pause,
-    taken: StateEntries,
+    mut taken: StateEntries,
     position: StateEntries,
 ) -> Result<StateDelta> {
     let id = uuid::Uuid::new_v4().simple().to_string();
-    let commit = log.get(PIPELINE).map(|bytes| decode_state::<PipelineRecord>(&bytes)).transpose()?;
-    let as_earlier_commit = |(key, value): (String, _)| {
-        (commit.iter().fold(key, |key, record| EarlierCommit::key(&record.commit_id(), key)), value)
-    };
-    let entries = taken
-        .into_iter()
-        .map(as_earlier_commit)
-        .chain(position.into_iter().map(|(key, value)| (format!("{SOURCE}{key}"), value)));
-    let mut delta: StateDelta =
-        entries.map(|(key, value)| (format!("{PAUSED_KEYS}{id}/{key}"), Some(value))).collect();
-    delta.insert(format!("{PAUSED}{id}"), Some(encode_state(pause)?));
-    Ok(delta)
+    if let Some(pipeline) = PIPELINE.get(log, &())? {
+        taken = EarlierCommit::set_aside(&pipeline.commit_id(), taken)?;
+    }
+    taken.append(&mut SOURCE.prefixed(position));
+    let mut delta = replacing(&StateEntries::new(), keys_of_pause(&id).prefixed(taken));
+    PAUSED.put(&mut delta, &id, pause).map(|()| delta)
+}
+
+/// The sink tables that share a source table, and so are read together.
+struct Families(Vec<Vec<TableName>>);
+
+impl Families {
+    fn read(log: &StateLog) -> Result<Self> {
+        let families =
+            PLAN_FINGERPRINTS.undecoded(log).into_decoded().map(|entry| Ok(entry?.1.sink_names().collect()));
+        let mut families = families.collect::<Result<Vec<Vec<_>>>>()?;
+        families.retain(|family| family.len() > 1);
+        Ok(Self(families))
+    }
+
+    /// These sink tables, and all that share a source table with them, or with those. Each family is given once.
+    fn take_with(&mut self, mut sinks: BTreeSet<TableName>) -> BTreeSet<TableName> {
+        while let Some(at) = self.0.iter().position(|family| family.iter().any(|sink| sinks.contains(sink))) {
+            sinks.extend(self.0.swap_remove(at));
+        }
+        sinks
+    }
 }

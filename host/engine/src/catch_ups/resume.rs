@@ -3,27 +3,18 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use inlet_core::{Error, Result, Selector, StateDelta, StateEntries, TableName, decode_state, encode_state};
-
-use super::concerns::is_earlier_commit_of_original;
-use super::{CatchUps, in_server};
-use crate::routing::PlanFingerprint;
-use crate::servers::state_of;
-use crate::state::pauses::{CatchUp, Pause, Reader, Records, Resume};
-use crate::state::{
-    CATCH_UPS, KEEP_ROWS, PAUSED, PAUSED_KEYS, PLAN_FINGERPRINTS, RESNAPSHOTS, SOURCE, StateLog, key,
-    replacing, without_pause as key_without_pause,
+use inlet_core::{Diagnostic, Error, Result, Selector, StateDelta, StateEntries, TableName, decode_state};
+use inlet_state::{
+    CATCH_UPS, CatchUp, EARLIER_COMMITS, KEEP_ROWS, PAUSED, PLAN_FINGERPRINTS, Pause, PlanFingerprint,
+    RESNAPSHOTS, Reader, Reason, Records, Request, Resume, SOURCE, StateLog, keys_of_pause, replacing,
+    without_pause,
 };
-use crate::sync::{Reason, Request};
+
+use super::{CatchUps, in_server};
+use crate::servers::state_of;
 
 /// Each is a connection to every server. Further tables wait for these to catch up.
 const MAX_CATCH_UPS: usize = 8;
-
-/// Gives the sink tables: none when no paused table matches. A source table stands for its sink tables.
-pub fn request_resume(log: &mut StateLog, pattern: &Selector, how: Resume) -> Result<Vec<TableName>> {
-    let (delta, tables) = ask_to_resume(log, &meant_by(pattern, log)?, false, how)?;
-    if delta.is_empty() { Ok(tables) } else { log.append(delta).map(|()| tables) }
-}
 
 /// Gives the entries that ask it, and every table that's resumed with those that match.
 pub fn ask_to_resume(
@@ -36,20 +27,15 @@ pub fn ask_to_resume(
     for (id, mut pause) in Records::read(log)?.paused {
         let mut named: BTreeSet<_> = pause.tables.iter().filter(|table| is_meant(table)).cloned().collect();
         for source in pause.sources.iter().filter(|source| !only_sinks && is_meant(source)) {
-            match log.get(&format!("{PAUSED_KEYS}{id}/{}", key(PLAN_FINGERPRINTS, source))) {
-                Some(plan_fingerprint) => named.extend(
-                    decode_state::<PlanFingerprint>(&plan_fingerprint)?
-                        .sinks
-                        .into_iter()
-                        .map(|sink| sink.name),
-                ),
+            match PLAN_FINGERPRINTS.paused(&id).get(log, source)? {
+                Some(plan_fingerprint) => named.extend(plan_fingerprint.sink_names()),
                 None if named.is_empty() => named.clone_from(&pause.tables),
                 None => {}
             }
         }
         if !named.is_empty() {
             pause.ask_to(how, named)?;
-            delta.insert(format!("{PAUSED}{id}"), Some(encode_state(&pause)?));
+            PAUSED.put(&mut delta, &id, &pause)?;
             tables.extend(pause.tables);
         }
     }
@@ -61,8 +47,7 @@ pub fn meant_by<'a>(pattern: &'a Selector, log: &StateLog) -> Result<impl Fn(&Ta
     let spells = |name: &TableName| pattern.matches(name) && Selector::literal(name) == pattern.text();
     let sources = log
         .keys()
-        .filter_map(|key| key_without_pause(key).strip_prefix(PLAN_FINGERPRINTS))
-        .map(TableName::from_key)
+        .filter_map(|key| PLAN_FINGERPRINTS.parse(without_pause(key)).transpose())
         .collect::<Result<Vec<_>>>()?;
     let is_exact =
         sources.iter().chain(Records::read(log)?.waiting().flat_map(|pause| &pause.tables)).any(spells);
@@ -73,10 +58,7 @@ pub fn meant_by<'a>(pattern: &'a Selector, log: &StateLog) -> Result<impl Fn(&Ta
 pub fn retry_paused(log: &mut StateLog) -> Result<()> {
     let mut delta = StateDelta::new();
     for (id, pause) in Records::read(log)?.paused.into_iter().filter(|(_, pause)| pause.resume.is_none()) {
-        delta.insert(
-            format!("{PAUSED}{id}"),
-            Some(encode_state(&Pause { resume: Some(Resume::CatchUp), ..pause })?),
-        );
+        PAUSED.put(&mut delta, &id, &Pause { resume: Some(Resume::CatchUp), ..pause })?;
     }
     if delta.is_empty() { Ok(()) } else { log.append(delta) }
 }
@@ -88,12 +70,12 @@ impl CatchUps {
         let (mut catch_ups, mut delta) =
             (Vec::<(String, Pause, Vec<StateEntries>)>::new(), StateDelta::new());
         'pauses: for (id, pause) in paused.into_iter().filter(|(_, pause)| pause.resume.is_some()) {
-            let position = log.entries_under(&format!("{PAUSED_KEYS}{id}/{SOURCE}"));
+            let position = SOURCE.paused(&id).entries(log);
             for (_, shared, positions) in
                 catch_ups.iter_mut().filter(|(_, shared, _)| shared.resume == pause.resume)
             {
                 if self.all_joined(&[positions[0].clone(), position.clone()])?.is_some() {
-                    delta.append(&mut without_pause(log, &id, &pause)?);
+                    delta.append(&mut lifting_pause(log, &id, &pause)?);
                     positions.push(position);
                     shared.tables.extend(pause.tables);
                     shared.sources.extend(pause.sources);
@@ -103,7 +85,7 @@ impl CatchUps {
                 }
             }
             if running.len() + catch_ups.len() < MAX_CATCH_UPS {
-                delta.append(&mut without_pause(log, &id, &pause)?);
+                delta.append(&mut lifting_pause(log, &id, &pause)?);
                 catch_ups.push((id, pause, vec![position]));
             }
         }
@@ -113,7 +95,7 @@ impl CatchUps {
                 .ok_or_else(|| Error::fatal("the resumed tables aren't at one position"))?;
             pause.tables.iter().for_each(|table| tracing::info!("{table} is resumed"));
             delta.append(&mut self.catch_up_replaced(log, Some(&id), position));
-            delta.insert(format!("{CATCH_UPS}{id}"), Some(encode_state(&CatchUp::Resumed(Box::new(pause)))?));
+            CATCH_UPS.put(&mut delta, &id, &CatchUp::Resumed(Box::new(pause)))?;
         }
         if !delta.is_empty() {
             log.append(delta)?;
@@ -138,7 +120,7 @@ impl CatchUps {
 
     /// Passes over a catch-up reader's binlog and asks for a resnapshot, if the user wants that or the binlog is gone.
     fn bridge_gap(&self, log: &mut StateLog, id: &str, mut catch_up: CatchUp) -> Result<()> {
-        let (all, records) = (log.entries_under(SOURCE), Records::read(log)?);
+        let (all, records) = (log.source_state(), Records::read(log)?);
         let (wish, mut tables, copied, overwritten) = match &mut catch_up {
             // It's asked for once.
             CatchUp::Resumed(pause) => (
@@ -155,15 +137,8 @@ impl CatchUps {
             has_gap |= !is_wanted && server_reader.source.has_gap(&state)?;
             for table in server_reader.source.saved_tables(&state)? {
                 let plan_fingerprint =
-                    log.get(&key(PLAN_FINGERPRINTS, &table.name.with_instance(server_reader.server)));
-                let plan_fingerprint =
-                    plan_fingerprint.map(|bytes| decode_state::<PlanFingerprint>(&bytes)).transpose()?;
-                tables.extend(
-                    plan_fingerprint
-                        .into_iter()
-                        .flat_map(|plan_fingerprint| plan_fingerprint.sinks)
-                        .map(|sink| sink.name),
-                );
+                    PLAN_FINGERPRINTS.get(log, &table.name.on_server(server_reader.server))?;
+                tables.extend(plan_fingerprint.into_iter().flat_map(PlanFingerprint::sink_names));
             }
             server_reader.source.skip_backlog(&mut state);
             skipping.extend(in_server(server_reader.server, state));
@@ -172,12 +147,12 @@ impl CatchUps {
             return Ok(());
         }
         if let Some(first) = tables.first().filter(|_| has_gap) {
-            tracing::warn!(
-                "the binlog that {first} needs is gone, so it's copied again (fix: resume tables sooner, or keep the binlog longer)"
-            );
+            Diagnostic::new(format!("the binlog that {first} needs is gone, so it's copied again"))
+                .with_fix("resume tables sooner, or keep the binlog longer")
+                .log();
         }
         let mut delta = self.catch_up_replaced(log, Some(id), skipping);
-        delta.insert(format!("{CATCH_UPS}{id}"), Some(encode_state(&catch_up)?));
+        CATCH_UPS.put(&mut delta, &id.to_owned(), &catch_up)?;
         tables.retain(|table| !copied.contains(table) && !overwritten.contains(table));
         let why = if has_gap {
             "the binlog that it needs is gone"
@@ -191,7 +166,7 @@ impl CatchUps {
             (overwritten, Reason::requested(true)),
         ] {
             if !tables.is_empty() {
-                delta.extend([Request::new(tables, reason).entry()?]);
+                Request::new(tables, reason).put(&mut delta)?;
             }
         }
         log.append(delta)
@@ -199,23 +174,24 @@ impl CatchUps {
 }
 
 /// What gives the engine's keys of a pause back to the state.
-fn without_pause(log: &StateLog, id: &str, pause: &Pause) -> Result<StateDelta> {
-    let (prefix, is_copied) = (format!("{PAUSED_KEYS}{id}/"), pause.resume >= Some(Resume::Copy));
-    let paused_keys = log.entries_under(&prefix);
-    let mut delta = replacing(&prefix, &paused_keys, StateEntries::new());
-    delta.insert(format!("{PAUSED}{id}"), None);
-    for (key, value) in paused_keys.into_iter().filter(|(key, _)| !key.starts_with(SOURCE)) {
-        if key.starts_with(RESNAPSHOTS) {
+fn lifting_pause(log: &StateLog, id: &str, pause: &Pause) -> Result<StateDelta> {
+    let (keys, is_copied) = (keys_of_pause(id), pause.resume >= Some(Resume::Copy));
+    let paused_keys = keys.entries(log);
+    let mut delta = keys.prefixed(replacing(&paused_keys, StateEntries::new()));
+    PAUSED.remove(&mut delta, &id.to_owned());
+    for (key, value) in paused_keys.into_iter().filter(|(key, _)| !SOURCE.contains(key)) {
+        let committed_table = EARLIER_COMMITS.parse(&key)?.and_then(|commit| commit.table);
+        if RESNAPSHOTS.contains(&key) {
             // The other tables' part of it may still wait under its id.
             let Request { tables, reason, .. } = decode_state(&value)?;
-            delta.extend([Request::new(tables, reason).entry()?]);
-        } else if !(is_copied && is_earlier_commit_of_original(&key)) {
+            Request::new(tables, reason).put(&mut delta)?;
+        } else if !(is_copied && committed_table.is_some_and(|table| table.staging().is_none())) {
             // That commit may be what keeps failing, and the resnapshot has its rows.
             delta.insert(key, Some(value));
         }
     }
     if pause.resume == Some(Resume::KeepRows) {
-        delta.extend(pause.tables.iter().map(|table| (key(KEEP_ROWS, table), Some(Vec::new()))));
+        pause.tables.iter().try_for_each(|table| KEEP_ROWS.put(&mut delta, table, &()))?;
     }
     Ok(delta)
 }

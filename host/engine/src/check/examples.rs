@@ -10,7 +10,7 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::start;
 use regex_automata::{Anchored, MatchKind};
 
-use crate::routing::Rules;
+use crate::routing::Spec;
 
 /// Past these the patterns aren't examined.
 const MAX_RULES: usize = 100;
@@ -22,9 +22,9 @@ const USUAL_BYTES: &[u8] = b"0a_.123456789bcdefghijklmnopqrstuvwxyzABCDEFGHIJKLM
 
 /// For each rule, a captured name that it matches and one that it's the first to match, if there are any,
 /// and each of those with other shard numbers. `None` when the search is too large.
-pub fn names(selection: &Selection, rules: &Rules) -> Option<Vec<TableName>> {
-    let transforms: Vec<_> = rules.transforms.iter().map(|rule| rule.source_table.value.as_regex()).collect();
-    let routes: Vec<_> = rules.routes.iter().map(|route| route.pattern.clone()).collect();
+pub fn names(selection: &Selection, spec: &Spec) -> Option<Vec<TableName>> {
+    let transforms: Vec<_> = spec.transforms.iter().map(|rule| rule.source_table.value.as_regex()).collect();
+    let routes: Vec<_> = spec.routes.iter().map(|route| route.pattern.clone()).collect();
     let (include, exclude) =
         (selection.include.as_regex(), selection.exclude.as_ref().map(|exclude| exclude.as_regex()));
     let all = || transforms.iter().chain(&routes).chain([&include]).chain(&exclude);

@@ -10,21 +10,24 @@ use std::sync::Arc;
 use inlet_config::Report;
 use inlet_connector::{SchemaChange, Source};
 use inlet_core::{ErrorKind, StateEntries, Table, TableName};
+use inlet_state::{Owner, StateLog};
 
 use crate::outputs::Outputs;
-use crate::owner::Owner;
-use crate::routing::{Edit, Router, Rules};
+use crate::plugins::Plugins;
+use crate::routing::{Edit, Router, Spec};
 use crate::sink_tables::Output;
-use crate::state::{SOURCE, StateLog};
 
 pub use preview::Preview;
 
 pub struct Check<'a> {
-    pub rules: Rules,
+    pub spec: Arc<Spec>,
+    pub plugins: Plugins,
     /// `None` when its section has a mistake. Such a sink is left out.
     pub source: Option<&'a dyn Source>,
     /// For the tables that were paused before they had a state.
     pub unopened: Option<&'a dyn Source>,
+    /// Some of the selected tables are another shard's, or paused.
+    pub is_partial: bool,
     pub outputs: Vec<Output>,
     pub state: StateLog,
     pub owner: Owner,
@@ -57,10 +60,10 @@ pub struct PlannedSink {
 
 impl Check<'_> {
     pub fn run(self, report: &Report) -> Plan {
-        let Self { rules, source, unopened, outputs, state, owner, is_offline } = self;
+        let Self { spec, plugins, source, unopened, is_partial, outputs, state, owner, is_offline } = self;
         report.ok(owner.record_in(&state));
-        report.ok(rules.plugins.restore(&state));
-        let (source_state, backfills) = (state.entries_under(SOURCE), rules.settings.backfills);
+        report.ok(plugins.restore(&state));
+        let (source_state, backfills) = (state.source_state(), spec.settings.backfills);
         let resumed =
             source.and_then(|source| report.ok(source.saved_tables(&source_state))).unwrap_or_default();
         let mut listed = source
@@ -73,29 +76,28 @@ impl Check<'_> {
         let mut names: Vec<_> =
             resumed.iter().chain(listed.iter().flatten()).map(|table| table.name.clone()).collect();
         names.sort();
-        match (&listed, &rules.selection) {
-            _ if rules.is_partial => {}
-            (Some(_), _) if !names.is_empty() => lint::check_names(&rules, &names, report),
+        match (&listed, &spec.source.selection) {
+            _ if is_partial => {}
+            (Some(_), _) if !names.is_empty() => lint::check_names(&spec, &plugins, &names, report),
             (_, Some(selection)) => {
-                examples::names(selection, &rules)
-                    .inspect(|names| lint::check_examples(&rules, names, report));
+                examples::names(selection, &spec)
+                    .inspect(|names| lint::check_examples(&spec, &plugins, names, report));
             }
             _ => {}
         }
 
         let outputs = if is_offline { Vec::new() } else { outputs };
-        let mut outputs = Outputs::new(outputs, &rules.settings, &state, report).0;
-        let mut router = Router::new(rules, &state, report.clone());
+        let mut outputs = Outputs::new(outputs, &spec.settings, &state, report).0;
+        let mut router = Router::new(spec.clone(), plugins, &state, report.clone());
         let lists_all_tables = listed.is_some();
         for change in [SchemaChange::Resume(resumed), SchemaChange::Create(listed.unwrap_or_default())] {
             report.ok(router.follow(change));
         }
 
-        let rules = &router.rules;
         let source = |name: TableName| PlannedSource {
-            transform: rules.transform_of(&name).map(|rule| rule.index),
-            routes: rules.routes_of(&name).iter().map(|route| route.index).collect(),
-            sinks: rules.sinks_of(&name).unwrap_or_default(),
+            transform: spec.transform_of(&name).map(|rule| rule.index),
+            routes: spec.routes_of(&name).iter().map(|route| route.index).collect(),
+            sinks: spec.sinks_of(&name).unwrap_or_default(),
             name,
         };
         let sources: Vec<_> = names.into_iter().map(source).collect();
@@ -106,7 +108,7 @@ impl Check<'_> {
                 .iter()
                 .for_each(|sink| upstream.entry(sink.clone()).or_default().push(source.name.clone()));
         }
-        let wanted = router.sink_tables();
+        let wanted = router.routing.sink_tables();
         outputs
             .retain_mut(|output| report.ok(output.expect(wanted.iter().map(|table| &table.name))).is_some());
         let planned = |wanted: Arc<Table>| {
@@ -127,6 +129,6 @@ impl Check<'_> {
             }
         };
         let sinks = wanted.into_iter().map(planned).collect();
-        Plan { lists_all_tables, sources, sinks, edits: router.edits().to_vec() }
+        Plan { lists_all_tables, sources, sinks, edits: router.edits.all }
     }
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use inlet_config::Report;
 use inlet_connector::SchemaChange;
 use inlet_core::{ChangeBatch, Result, Table, TableName};
+use inlet_state::StateLog;
 
-use crate::routing::{Router, Rules};
-use crate::state::StateLog;
+use crate::plugins::Plugins;
+use crate::routing::{Router, Spec};
 
 pub struct Preview {
-    pub rules: Rules,
+    pub spec: Arc<Spec>,
+    pub plugins: Plugins,
     pub state: StateLog,
     pub table: TableName,
 }
@@ -18,8 +20,8 @@ pub struct Preview {
 impl Preview {
     /// Those of `names` that share a sink table with it, and so shape that. It's among them.
     pub fn shards(&self, mut names: Vec<TableName>) -> Result<Vec<TableName>> {
-        let own = self.rules.sinks_of(&self.table)?;
-        names.retain(|name| self.rules.sinks_of(name).is_ok_and(|all| all.iter().any(|it| own.contains(it))));
+        let own = self.spec.sinks_of(&self.table)?;
+        names.retain(|name| self.spec.sinks_of(name).is_ok_and(|all| all.iter().any(|it| own.contains(it))));
         Ok(names)
     }
 
@@ -30,17 +32,17 @@ impl Preview {
         batches: Vec<ChangeBatch>,
         report: &Report,
     ) -> Result<Vec<(Arc<Table>, Vec<ChangeBatch>)>> {
-        self.rules.plugins.restore(&self.state)?;
-        let mut router = Router::new(self.rules, &self.state, report.clone());
+        self.plugins.restore(&self.state)?;
+        let mut router = Router::new(self.spec, self.plugins, &self.state, report.clone());
         router.follow(SchemaChange::Resume(Vec::new()))?;
         router.follow(SchemaChange::Create(shards))?;
-        if router.sinks_of(&self.table).is_none() {
+        if router.routing.sinks_of(&self.table).is_none() {
             return Ok(Vec::new());
         }
         let table_route = router.table_route(&self.table, false)?;
         let mut sinks: Vec<_> = table_route.sinks.iter().map(|sink| (sink.clone(), Vec::new())).collect();
         for batch in batches {
-            for routed in table_route.carry(batch, &router.rules.settings.zone)? {
+            for routed in table_route.carry(batch, &router.spec.settings.zone)? {
                 match sinks.iter_mut().find(|(sink, _)| sink.name == routed.table.name) {
                     Some((_, batches)) => batches.push(routed),
                     None => sinks.push((routed.table.clone(), vec![routed])),

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use chrono::NaiveDateTime;
 use inlet_config::{Files, Form, Key, Node, Options, Report};
-use inlet_core::Error;
+use inlet_connector::Registry;
+use inlet_core::{Diagnostic, Error};
 
 use crate::plugins::Plugins;
 
@@ -70,8 +71,7 @@ pub struct Inputs {
     pub catalogs: Option<PathBuf>,
     /// The time that a batch run is for; by default, now.
     pub at: Option<String>,
-    /// The types of source whose every run is a batch.
-    pub batch_sources: &'static [&'static str],
+    pub connectors: Registry,
 }
 
 impl Inputs {
@@ -97,7 +97,7 @@ impl Inputs {
             .first()
             .and_then(|source| source.text("type"))
             .unwrap_or_default();
-        if self.batch_sources.iter().any(|name| name.eq_ignore_ascii_case(&source)) {
+        if self.connectors.source(&source).is_some_and(|connector| connector.is_batch_only) {
             if pipeline.text(settings::MODE).is_some_and(|mode| !mode.eq_ignore_ascii_case("BATCH")) {
                 let problem = Error::definition(format!("a `{source}` source is read only in batches"));
                 pipeline.refuse(settings::MODE, problem.with_fix("remove it, or set it to BATCH"));
@@ -142,9 +142,9 @@ impl Definition {
         let file = Options::new("", tree, report).checked(FILE_KEYS);
         let (pipeline, own_behavior) = inputs.pipeline_section(&file);
         for key in SINK_KEYS.iter().filter(|key| key.name != LABEL.name && pipeline.contains(key.name)) {
-            let problem = Error::definition("it's a key of the sink, and does nothing here")
+            let problem = Diagnostic::about_file("it's a key of the sink, and does nothing here")
                 .with_fix("move it under `sink`");
-            report.warn(pipeline.mention(key.name).blame(problem));
+            report.warn(pipeline.mention(key.name).remark(problem));
         }
         let settings = Settings { run_label, ..Settings::read(&pipeline) };
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use inlet_config::{Form, Key, Options, choose};
-use inlet_core::{Alteration, Error};
+use inlet_core::{Alteration, Diagnostic};
 
 const BEHAVIORS: [&str; 5] = ["EXCEPTION", "EVOLVE", "TRY_EVOLVE", "LENIENT", "IGNORE"];
 const EXPANSIONS: [&str; 4] = ["DISABLED", "CHECK", "TRY_EXPAND", "EXPAND"];
@@ -150,8 +150,9 @@ impl Policy {
             }
             _ => return,
         };
-        sink.report
-            .warn(sink.mention(EXPANSION.name).blame(Error::definition(format!("it has no effect {why}"))));
+        sink.report.warn(
+            sink.mention(EXPANSION.name).remark(Diagnostic::about_file(format!("it has no effect {why}"))),
+        );
     }
 
     /// One that passes whatever either does. Both are of one pipeline.

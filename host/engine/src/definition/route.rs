@@ -1,7 +1,7 @@
 //! One entry of the `route` list.
 
 use inlet_config::{Form, Key, Mention, Options};
-use inlet_core::{Error, NamePattern, Result, Selector, TableName};
+use inlet_core::{Diagnostic, Error, NamePattern, Result, Selector, TableName};
 
 pub const KEYS: &[Key] = &[
     Key::new("source-table", Form::Text, "A pattern over `DATABASE.TABLE`, in exact letter case.").required(),
@@ -39,10 +39,11 @@ impl Route {
     pub(super) fn read((index, options): (usize, &Options)) -> Option<Self> {
         let text = options.text("source-table")?;
         if let Some(mended) = Selector::mend_bare_wildcard(&text) {
-            let problem =
-                Error::definition("a bare `.` separates the database from the table, so `.*` isn't any name")
-                    .with_fix(format!("write `{mended}`"));
-            options.report.warn(options.mention("source-table").blame(problem));
+            let problem = Diagnostic::about_file(
+                "a bare `.` separates the database from the table, so `.*` isn't any name",
+            )
+            .with_fix(format!("write `{mended}`"));
+            options.report.warn(options.mention("source-table").remark(problem));
         }
         let pattern = to_regex(&text);
         let whole_name = options.parsed("source-table", |text| compile(text, &pattern))?;
@@ -55,15 +56,15 @@ impl Route {
             check_parts(template, &pieces).map(|()| pieces)
         })?;
         if symbol.is_some() && !sink_table.iter().any(|piece| matches!(piece, Piece::SourceTable)) {
-            let problem = Error::definition("it has no effect: `sink-table` doesn't hold it")
+            let problem = Diagnostic::about_file("it has no effect: `sink-table` doesn't hold it")
                 .with_fix("put it into `sink-table`, or remove it");
-            options.report.warn(options.mention("replace-symbol").blame(problem));
+            options.report.warn(options.mention("replace-symbol").remark(problem));
         }
         if sink_table.iter().any(|piece| matches!(piece, Piece::Text(text) if text.contains(['<', '>']))) {
-            let problem = Error::definition("`<` and `>` would be part of the table's name");
+            let problem = Diagnostic::about_file("`<` and `>` would be part of the table's name");
             options
                 .report
-                .warn(options.mention("sink-table").blame(problem.with_fix("add `replace-symbol: <>`")));
+                .warn(options.mention("sink-table").remark(problem.with_fix("add `replace-symbol: <>`")));
         }
         let (source_mention, sink_mention) = (options.mention("source-table"), options.mention("sink-table"));
         Some(Self { index, text, pattern, whole_name, sink_table, source_mention, sink_mention })

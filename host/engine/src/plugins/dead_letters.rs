@@ -6,10 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{ArrayRef, StringArray};
 use inlet_config::{Form, Key, Options};
 use inlet_core::json::row_to_json;
-use inlet_core::{ChangeBatch, Column, DataType, Error, RowKind, Shard, Table, TableName};
+use inlet_core::{ChangeBatch, Column, DataType, Diagnostic, Error, RowKind, Shard, Table, TableName};
+use inlet_state::shards::suffix_of;
 use serde_json::Value;
-
-use crate::state::shards::suffix_of;
 
 pub const KEYS: &[Key] = &[
     Key::new(
@@ -39,8 +38,9 @@ impl DeadLetters {
     pub fn read(entry: &Options, shard: Shard) -> Option<Self> {
         if !entry.text("on-error")?.eq_ignore_ascii_case("dead-letter") {
             for key in KEYS[1..].iter().filter(|key| entry.contains(key.name)) {
-                let problem = Error::definition("it has no effect").with_fix("add `on-error: dead-letter`");
-                entry.report.warn(entry.mention(key.name).blame(problem));
+                let problem =
+                    Diagnostic::about_file("it has no effect").with_fix("add `on-error: dead-letter`");
+                entry.report.warn(entry.mention(key.name).remark(problem));
             }
             return None;
         }

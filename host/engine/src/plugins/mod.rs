@@ -1,7 +1,6 @@
 //! The pipeline's plugins: which version of each runs, their state, and the rows that they fail on.
 
 mod dead_letters;
-mod record;
 mod saved;
 mod slot;
 mod stage;
@@ -15,13 +14,12 @@ use std::sync::Arc;
 use inlet_connector::PluginVersion;
 use inlet_core::{Error, Result, StateDelta, Table};
 use inlet_expr::PluginFunctions;
-
-use crate::state::StateLog;
+use inlet_state::StateLog;
 
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
-pub use saved::{Components, saved_versions, swap_while_stopped, swapped_in};
+pub use saved::swap_while_stopped;
 pub use slot::{Slot, SlotConfig};
-pub use stage::{Deletes, Stage};
+pub use stage::Stage;
 pub use swap::{SwapRequest, Swapped};
 pub use swapper::{RunControl, Swapper};
 pub use version::Version;

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use inlet_connector::{Component, PluginLoader, PluginState};
-use inlet_core::{Result, StateDelta, encode_state};
+use inlet_core::{Result, StateDelta};
+use inlet_state::{PLUGINS, PluginOrigin, PluginRecord, state_of_plugin};
 use parking_lot::Mutex;
 
-use super::record::{Origin, Record};
-use super::{DeadLetters, Version, record};
+use super::{DeadLetters, Version};
 
 pub struct SlotConfig {
     pub name: String,
@@ -24,9 +24,10 @@ pub struct SlotConfig {
 pub struct Slot {
     pub config: SlotConfig,
     offers_functions: bool,
+    is_mask: bool,
     pub(super) state: Mutex<PluginState>,
     versions: Mutex<Versions>,
-    saved: Mutex<Option<Record>>,
+    saved: Mutex<Option<PluginRecord>>,
 }
 
 #[derive(Clone)]
@@ -42,10 +43,12 @@ impl Slot {
     pub(super) fn open(config: SlotConfig) -> Result<Self> {
         let current = Version::load(&*config.loader, config.component.clone())?;
         let offers_functions = !current.function_names().is_empty();
+        let is_mask = current.plugin.traits().masks;
         let versions = Versions { current, fallback: None, file_digest: config.component.digest.clone() };
         Ok(Self {
             config,
             offers_functions,
+            is_mask,
             state: Mutex::default(),
             versions: Mutex::new(versions),
             saved: Mutex::default(),
@@ -61,8 +64,9 @@ impl Slot {
         self.offers_functions
     }
 
+    /// As the pipeline file's component says, so that a swap is no edit.
     pub(crate) fn is_mask(&self) -> bool {
-        self.config.bundled == Some("mask")
+        self.is_mask
     }
 
     pub(crate) fn versions(&self) -> Versions {
@@ -106,16 +110,16 @@ impl Slot {
         self.state.lock().undo_to(Default::default());
     }
 
-    pub(super) fn record(&self) -> Record {
+    pub(super) fn record(&self) -> PluginRecord {
         let Versions { current, fallback, file_digest } = self.versions();
         let swapped = |version: &Version| {
             Some(version.component.digest.clone()).filter(|digest| *digest != file_digest)
         };
-        Record {
+        PluginRecord {
             swapped: swapped(&current),
             is_on_trial: fallback.is_some(),
             fallback: fallback.as_deref().and_then(swapped),
-            origin: Origin {
+            origin: PluginOrigin {
                 pipeline_checksum: self.config.pipeline_checksum,
                 // So that an upgrade of Inlet undoes no swap.
                 component: self.config.bundled.map_or(file_digest, str::to_owned),
@@ -124,12 +128,10 @@ impl Slot {
     }
 
     pub(super) fn take_unsaved(&self) -> Result<StateDelta> {
-        let prefix = record::state_prefix(&self.config.name);
-        let entries = self.state.lock().take_unsaved().into_iter();
-        let mut delta: StateDelta = entries.map(|(key, value)| (format!("{prefix}{key}"), value)).collect();
+        let mut delta = state_of_plugin(&self.config.name).prefixed(self.state.lock().take_unsaved());
         let record = self.record();
         if self.saved.lock().replace(record.clone()).as_ref() != Some(&record) {
-            delta.insert(record::record_key(&self.config.name), Some(encode_state(&record)?));
+            PLUGINS.put(&mut delta, &self.config.name, &record)?;
         }
         Ok(delta)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_connector::Shape;
+use inlet_connector::{Deletes, Shape};
 use inlet_core::{ChangeBatch, ErrorKind, Result, RowKind, Table};
 
 use super::{DeadLetters, Slot, Version};
@@ -12,16 +12,6 @@ pub struct Stage {
     version: Arc<Version>,
     pub input: Arc<Table>,
     pub shape: Shape,
-}
-
-/// What a plugin does with a delete.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Deletes {
-    Passed,
-    /// It becomes an insert of the row as it was.
-    Softened,
-    Dropped,
-    Unknown,
 }
 
 impl Stage {
@@ -39,15 +29,8 @@ impl Stage {
         self.version.plugin.is_transform()
     }
 
-    /// We know it only of the bundled components.
     pub fn deletes(&self) -> Deletes {
-        let is_bundled = self.version.component.digest == self.slot.config.component.digest;
-        match self.slot.config.bundled.filter(|_| is_bundled) {
-            Some("mask") => Deletes::Passed,
-            Some("SOFT_DELETE") => Deletes::Softened,
-            Some("IGNORE_DELETE") => Deletes::Dropped,
-            _ => Deletes::Unknown,
-        }
+        self.version.plugin.traits().deletes
     }
 
     pub fn is_stateful(&self) -> bool {

@@ -5,10 +5,10 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use inlet_connector::Component;
 use inlet_core::{Error, Result};
+use inlet_state::{Components, StateLog};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Components, Plugins, SwapRequest, Swapped, Version, no_such_plugin};
-use crate::state::StateLog;
+use super::{Plugins, SwapRequest, Swapped, Version, no_such_plugin};
 
 /// How soon another barrier is asked for, when the last fell within a transaction.
 const RETRY: Duration = Duration::from_millis(200);

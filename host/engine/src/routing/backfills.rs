@@ -1,9 +1,9 @@
 //! How a table's new plan leaves the sink's old rows wrong, though the source's rows are as they were.
 
 use inlet_core::{Alteration, DataType, Table};
+use inlet_state::{Initiator, Reason, Urgency};
 
 use super::plan::TablePlan;
-use crate::sync::{Initiator, Reason, Urgency};
 
 /// `alterations` are those that the sink's table gets, and `adds_columns` says that its policy lets it grow.
 pub fn after_replanning(

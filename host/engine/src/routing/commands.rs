@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use inlet_connector::{KeptRows, RowOwner, Staging, Start};
 use inlet_core::{Alteration, Table, TableName};
+use inlet_state::Reason;
 
 use super::Deletion;
-use crate::sync::Reason;
 
 /// What the router asks of a sink's table. The table in it is as the pipeline's rows are from then on.
 #[derive(Clone)]
@@ -30,6 +30,12 @@ pub enum DdlCommand {
     OpenStaging(Box<ResnapshotPlan>),
     /// By the staging table's own name.
     DropStaging(TableName),
+}
+
+impl DdlCommand {
+    pub fn has_alterations(&self) -> bool {
+        matches!(self, Self::Alter { alterations, .. } if !alterations.is_empty())
+    }
 }
 
 /// What the router knows of a table beside its columns.

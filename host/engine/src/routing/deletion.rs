@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use inlet_connector::{KeptRows, Marker};
+use inlet_connector::{Deletes, KeptRows, Marker};
 use inlet_core::{ChangeBatch, Conversion, DataType, Error, Result, RowKind, Zone};
 
-use super::Rules;
+use super::Spec;
 use super::plan::{TablePlan, marker};
 use crate::evolution::fit_for_now;
-use crate::plugins::Deletes;
 
 #[derive(Clone)]
 pub enum Deletion {
@@ -24,7 +23,7 @@ pub enum Deletion {
 }
 
 impl Deletion {
-    pub fn of(plan: &Arc<TablePlan>, rules: &Rules) -> Self {
+    pub fn of(plan: &Arc<TablePlan>, spec: &Spec) -> Self {
         let marker = marker(plan).filter(|marker| plan.output.column(&marker.column).is_some());
         let identity = plan.projected.column_names(&plan.projected.identity());
         let has_volatile_key =
@@ -34,7 +33,7 @@ impl Deletion {
         let treatments: Vec<_> =
             plan.stages().iter().map(|stage| stage.deletes()).filter(|it| *it != Deletes::Passed).collect();
         match treatments.first() {
-            _ if rules.skips_deletes || has_volatile_key => Self::Keeps(marker),
+            _ if spec.source.skips_deletes || has_volatile_key => Self::Keeps(marker),
             None | Some(Deletes::Softened) if filter.is_some_and(|it| it.reads_clock) => {
                 Self::Unknown(marker)
             }

@@ -2,18 +2,15 @@
 
 use Verdict::*;
 use inlet_config::{Mention, Report};
+use inlet_connector::Deletes;
 use inlet_core::{COPY_AGAIN, DataType, Error, OVERWRITE, Selector, Table, TableName, Zone, quoted};
 use inlet_expr::Clause;
+use inlet_state::{ColumnFingerprint, Filling, PlanFingerprint, SinkKeys};
 use serde::Serialize;
 
 use super::plan::TablePlan;
-use super::plan_fingerprint::{ColumnFingerprint, Filling, PlanFingerprint, SinkKeys};
-use super::{Rules, some_of};
+use super::{Spec, some_of};
 use crate::definition::TransformRule;
-use crate::plugins::Deletes;
-
-const ONLY_AN_OVERWRITE: &str = "the rows so far have the old values, in a column of the old type";
-const CORRECTED: &str = "is computed as its expression says, where before";
 
 const START_OVER: &str = "start over with a new --state and new or empty sink tables";
 
@@ -37,12 +34,26 @@ pub struct Edit {
     /// The source tables that it touches, as patterns.
     #[serde(skip)]
     patterns: Vec<String>,
+    #[serde(skip)]
+    way_out: WayOut,
+}
+
+/// What a fix offers for an edit that isn't safe.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum WayOut {
+    Usual,
+    /// A resnapshot helps only if it overwrites.
+    Overwrite,
+    /// The user has edited nothing, and can write out what the expression meant before.
+    FormerMeaning,
 }
 
 /// Edits, each with all the tables that it touches.
 #[derive(Default)]
 pub struct Edits {
     pub all: Vec<Edit>,
+    /// A column may then be a number that the state has as a boolean, with no edit.
+    pub is_verifying: bool,
     /// Whether an old zone differs from ours. Finding out takes a while.
     zones: Vec<(String, bool)>,
 }
@@ -54,9 +65,10 @@ struct Comparison<'a> {
     output: &'a Table,
     old: &'a PlanFingerprint,
     new: &'a PlanFingerprint,
-    rules: &'a Rules,
+    spec: &'a Spec,
     rule: Option<&'a TransformRule>,
     has_new_zone: bool,
+    is_verifying: bool,
     keeps_deleted_rows: bool,
 }
 
@@ -68,10 +80,10 @@ impl Edits {
         old: &PlanFingerprint,
         new: &PlanFingerprint,
         merged: &[&Table],
-        rules: &Rules,
+        spec: &Spec,
     ) {
-        let (table, has_new_zone) = (&plan.source.name, self.zone_differs(&old.zone, &rules.settings.zone));
-        let rule = rules.transform_of(table);
+        let (table, has_new_zone) = (&plan.source.name, self.zone_differs(&old.zone, &spec.settings.zone));
+        let rule = spec.transform_of(table);
         let keeps_deleted_rows = plan.stages().iter().any(|stage| stage.deletes() != Deletes::Passed);
         let mut comparison = Comparison {
             edits: &mut self.all,
@@ -79,9 +91,10 @@ impl Edits {
             output: &plan.output,
             old,
             new,
-            rules,
+            spec,
             rule,
             has_new_zone,
+            is_verifying: self.is_verifying,
             keeps_deleted_rows,
         };
         comparison.sinks();
@@ -108,7 +121,17 @@ impl Edits {
 }
 
 impl<'a> Comparison<'a> {
-    fn add(&mut self, change: String, (verdict, reason): (Verdict, &'static str), mention: Option<&Mention>) {
+    fn add(&mut self, change: String, judgement: (Verdict, &'static str), mention: Option<&Mention>) {
+        self.add_with(WayOut::Usual, change, judgement, mention);
+    }
+
+    fn add_with(
+        &mut self,
+        way_out: WayOut,
+        change: String,
+        (verdict, reason): (Verdict, &'static str),
+        mention: Option<&Mention>,
+    ) {
         let table = self.table.to_string();
         match self.edits.iter_mut().find(|edit| edit.change == change && edit.verdict == verdict) {
             Some(edit) => {
@@ -122,6 +145,7 @@ impl<'a> Comparison<'a> {
                 tables: vec![table],
                 patterns: vec![Selector::literal(self.table)],
                 mention: mention.cloned(),
+                way_out,
             }),
         }
     }
@@ -131,7 +155,7 @@ impl<'a> Comparison<'a> {
             "the time zone was {}, and is now {}, which changes {effect}",
             self.old.zone, self.new.zone
         );
-        self.add(change, judgement, self.rules.settings.zone_mention.as_ref());
+        self.add(change, judgement, self.spec.settings.zone_mention.as_ref());
     }
 
     fn clause(&self, clause: Clause) -> Option<&'a Mention> {
@@ -147,7 +171,7 @@ impl<'a> Comparison<'a> {
             };
             (table.primary_key, table.partition_keys) =
                 (indexes(&keys.primary_key)?, indexes(&keys.partition_keys)?);
-            self.rules.sink.add_every_key(&mut table).ok().map(|()| (table.primary_key, table.partition_keys))
+            self.spec.sinks.add_every_key(&mut table).ok().map(|()| (table.primary_key, table.partition_keys))
         };
         in_sinks(was).is_some_and(|keys| Some(keys) == in_sinks(now))
     }
@@ -157,7 +181,7 @@ impl<'a> Comparison<'a> {
         for sink in &new.sinks {
             let Some(was) = old.sinks.iter().find(|was| was.name == sink.name) else {
                 let mention =
-                    self.rules.route_between(self.table, &sink.name).map(|route| &route.sink_mention);
+                    self.spec.route_between(self.table, &sink.name).map(|route| &route.sink_mention);
                 self.add(
                     format!("a route now leads to {}", sink.name),
                     (NeedsCopy, "that table lacks the rows so far"),
@@ -218,7 +242,9 @@ impl<'a> Comparison<'a> {
         };
         // Any other column gets its resnapshot without being asked.
         if is_corrected && !former_meaning.is_empty() && self.old.has_key(name) {
-            self.add(format!("`{name}` {CORRECTED} {former_meaning}"), judgement, projection);
+            let change =
+                format!("`{name}` is computed as its expression says, where before {former_meaning}");
+            self.add_with(WayOut::FormerMeaning, change, judgement, projection);
         } else if is_rewritten {
             self.add(format!("the projection computes `{name}` differently"), judgement, projection);
         } else if self.has_new_zone && uses_zone {
@@ -226,17 +252,25 @@ impl<'a> Comparison<'a> {
         } else if old_type != type_name {
             // A `true` may have stood for any number.
             let is_wider = judgement.0 != Refused
-                && old_type.parse().is_ok_and(|old| {
-                    (old != DataType::Boolean || self.rules.is_verifying) && data_type.holds(old)
-                });
+                && old_type
+                    .parse()
+                    .is_ok_and(|old| (old != DataType::Boolean || self.is_verifying) && data_type.holds(old));
             let is_now_text = data_type == DataType::STRING
                 && old_type.parse().is_ok_and(|old: DataType| old.arrow() != data_type.arrow());
-            let judgement = match judgement {
-                _ if is_wider => (Safe, "the new type holds the old values"),
-                (NeedsCopy, _) if is_now_text => (NeedsCopy, ONLY_AN_OVERWRITE),
-                other => other,
+            let (judgement, way_out) = match judgement {
+                _ if is_wider => ((Safe, "the new type holds the old values"), WayOut::Usual),
+                (NeedsCopy, _) if is_now_text => (
+                    (NeedsCopy, "the rows so far have the old values, in a column of the old type"),
+                    WayOut::Overwrite,
+                ),
+                other => (other, WayOut::Usual),
             };
-            self.add(format!("`{name}` was {old_type}, and is now {type_name}"), judgement, None);
+            self.add_with(
+                way_out,
+                format!("`{name}` was {old_type}, and is now {type_name}"),
+                judgement,
+                None,
+            );
         }
     }
 
@@ -286,9 +320,9 @@ impl Edit {
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
         let pattern = |fix: String| fix.replace("DB.TABLE", &quoted(&self.patterns.join(",")));
-        let copy_again = if reason == ONLY_AN_OVERWRITE { OVERWRITE } else { COPY_AGAIN };
+        let copy_again = if self.way_out == WayOut::Overwrite { OVERWRITE } else { COPY_AGAIN };
         let copy_again = format!("ask for a new copy with {copy_again}, and run again");
-        let undo = if change.contains(CORRECTED) { "write that out" } else { "undo the edit" };
+        let undo = if self.way_out == WayOut::FormerMeaning { "write that out" } else { "undo the edit" };
         let problem = Error::definition(format!(
             "since the state's last run, {change} (for {tables}). This edit {verdict}: {reason}"
         ))

@@ -9,17 +9,19 @@ mod plan_fingerprint;
 mod programs;
 
 mod router;
-mod rules;
+mod schedule;
 
+mod planner;
+mod spec;
+mod table;
 mod targets;
 mod work;
 
 pub use commands::{Acquaintance, DdlCommand, ExistingTable, ResnapshotPlan, UpstreamTraits};
 pub use deletion::Deletion;
 pub use edits::{Edit, Verdict};
-pub use plan_fingerprint::PlanFingerprint;
 pub use router::Router;
-pub use rules::{Routing, Rules};
+pub use spec::{SinkRules, Spec};
 pub use work::{Job, Routed, TableRoute, merge, run_jobs};
 
 /// The first few, for a message.

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use arrow::array::new_null_array;
 use arrow::buffer::BooleanBuffer;
 use inlet_config::Report;
-use inlet_connector::Marker;
-use inlet_core::{ChangeBatch, DataType, Error, OVERWRITE, Result, RowKind, Table, TableName, cell_text};
+use inlet_connector::{Deletes, Marker};
+use inlet_core::{
+    ChangeBatch, DataType, Diagnostic, Error, OVERWRITE, Result, RowKind, Table, TableName, cell_text,
+};
 use inlet_expr::{Clause, Formula, Origin, Program};
+use inlet_state::FormerNames;
 
-use super::Rules;
-use super::programs::{FormerNames, Programs};
+use super::planner::Planner;
 use crate::definition::TransformRule;
-use crate::plugins::{Deletes, Slot, Stage};
+use crate::plugins::{Slot, Stage};
 
 pub struct TablePlan {
     pub source: Arc<Table>,
@@ -32,11 +34,10 @@ impl TablePlan {
         source: Arc<Table>,
         former_names: FormerNames,
         was: Option<&Self>,
-        rules: &Rules,
-        programs: &mut Programs,
-        report: &Report,
+        planner: &mut Planner,
     ) -> Result<Self> {
-        let Some(rule) = rules.transform_of(&source.name) else {
+        let Planner { spec, plugins, programs, report } = planner;
+        let Some(rule) = spec.transform_of(&source.name) else {
             return Ok(Self {
                 projected: source.clone(),
                 output: source.clone(),
@@ -46,7 +47,7 @@ impl TablePlan {
                 stages: Vec::new(),
             });
         };
-        let program = programs.compile(rules, rule, &source, &former_names, report)?;
+        let program = programs.compile(spec, plugins, rule, &source, &former_names, report)?;
         let mut output = Table {
             columns: program.columns().to_vec(),
             options: rule.table_options.value.clone(),
@@ -59,7 +60,7 @@ impl TablePlan {
         let stages_for = |projected: Table| {
             let (projected, mut stages) = (Arc::new(projected), Vec::<Stage>::new());
             let mut output = projected.clone();
-            for slot in rule.plugin_names().filter_map(|name| rules.plugins.get(name)) {
+            for slot in rule.plugin_names().filter_map(|name| plugins.get(name)) {
                 let previous = was.and_then(|was| was.stages.get(stages.len())).map(|stage| &*stage.input);
                 let stage = Stage::new(
                     slot.clone(),
@@ -222,7 +223,7 @@ impl TablePlan {
         key.iter().filter_map(|name| self.formula(name)).any(|formula| {
             (formula.uses_table_name && own.table != other.table)
                 || (formula.uses_database_name && own.database != other.database)
-                || (formula.uses_source_id && own.instance != other.instance)
+                || (formula.uses_source_id && own.server() != other.server())
         })
     }
 
@@ -236,7 +237,7 @@ impl TablePlan {
             .collect();
         let warn =
             |problem: &str| {
-                report.warn(rule.primary_keys.mention.blame(Error::definition(problem).with_fix(
+                report.warn(rule.primary_keys.mention.remark(Diagnostic::about_file(problem).with_fix(
                     "choose columns that are unique in the source, and that depend on the row alone",
                 )))
             };

@@ -4,15 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use inlet_config::Report;
-use inlet_core::{Column, DataType, Error, Result, Table};
+use inlet_core::{Column, DataType, Diagnostic, Error, Result, Table};
 use inlet_expr::{Clause, Origin, Program, Remark, Settings};
+use inlet_state::FormerNames;
 
-use super::Rules;
+use super::Spec;
 use crate::definition::TransformRule;
-
-/// The names that columns had before they were renamed, each with the column's id. Rules may go on using them,
-/// so a rename can reach the shards one after another.
-pub type FormerNames = Vec<(String, u32)>;
+use crate::plugins::Plugins;
 
 #[derive(Default)]
 pub struct Programs(HashMap<Shape, Result<Arc<Program>>>);
@@ -28,7 +26,8 @@ impl Programs {
     /// Messages name the first table that met the problem.
     pub fn compile(
         &mut self,
-        rules: &Rules,
+        spec: &Spec,
+        plugins: &Plugins,
         rule: &TransformRule,
         source: &Table,
         former_names: &FormerNames,
@@ -38,11 +37,11 @@ impl Programs {
             let mistaken = || Error::definition(format!("`transform[{}]` has mistakes", rule.index));
             let (projection, filter) = rule.clauses.as_ref().ok_or_else(mistaken)?;
             let settings = Settings {
-                zone: rules.settings.zone.clone(),
-                wide_decimals: rules.settings.wide_decimals,
-                has_op_ts: rules.has_op_ts,
+                zone: spec.settings.zone.clone(),
+                wide_decimals: spec.settings.wide_decimals,
+                has_op_ts: spec.source.has_op_ts,
                 former_names: former_names.clone(),
-                functions: rules.plugins.functions(),
+                functions: plugins.functions(),
             };
             let locate = |remark: &Remark| {
                 rule.locate(&Remark {
@@ -55,15 +54,15 @@ impl Programs {
                     Error::all_of(remarks.iter().map(locate).collect()).unwrap_or_else(mistaken)
                 })?;
             program.differences().iter().for_each(|remark| report.note(rule.locate(remark)));
-            check_zone(rules, rule, &program)?;
+            check_zone(spec, rule, &program)?;
             for column in coarsened(&program, source) {
-                let problem = Error::definition(format!(
+                let problem = Diagnostic::about_file(format!(
                     "`{}` is {}, as in Flink CDC, so a sink may drop the microseconds of the column that it's made of",
                     column.name, column.data_type
                 ));
                 report.warn(
                     rule.mention_of(Clause::Projection)
-                        .blame(problem.with_fix("project that column as it is too")),
+                        .remark(problem.with_fix("project that column as it is too")),
                 );
             }
             Ok(Arc::new(program))
@@ -75,18 +74,18 @@ impl Programs {
 }
 
 /// Whoever names only the server's zone means that one, and the machine's would put a row on another day.
-fn check_zone(rules: &Rules, rule: &TransformRule, program: &Program) -> Result<()> {
+fn check_zone(spec: &Spec, rule: &TransformRule, program: &Program) -> Result<()> {
     let computed = program
         .origins()
         .iter()
         .filter_map(|it| if let Origin::Computed(formula) = it { Some(formula) } else { None });
     let uses_zone = computed.chain(program.filter()).any(|formula| formula.uses_zone);
-    match rules.server_zone.as_ref().filter(|_| uses_zone && rules.settings.zone_mention.is_none()) {
-        Some((name, mention)) if !rules.settings.zone.agrees_with(name) => {
+    match spec.source.server_zone.as_ref().filter(|_| uses_zone && spec.settings.zone_mention.is_none()) {
+        Some((name, mention)) if !spec.settings.zone.agrees_with(name) => {
             let problem = format!(
                 "it has no effect on `transform[{}]`, whose times would be those of this machine's zone, {}",
                 rule.index,
-                rules.settings.zone.name()
+                spec.settings.zone.name()
             );
             Err(mention
                 .blame(

@@ -4,15 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use inlet_config::Report;
-use inlet_core::{Error, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state};
-use serde::{Deserialize, Serialize};
+use inlet_core::{Error, Result, StateDelta, Table, TableName};
+use inlet_state::{StateLog, UPSTREAM_TABLES, Undecoded, UpstreamTables};
 use twox_hash::XxHash3_128;
 
-use super::Rules;
+use super::Spec;
 use super::plan::TablePlan;
 use crate::definition::TransformRule;
 use crate::evolution;
-use crate::state::{StateLog, UPSTREAM_TABLES, key};
 
 #[derive(Clone)]
 pub struct Target {
@@ -24,28 +23,11 @@ pub struct Target {
     pub may_share_keys: bool,
 }
 
-/// Part of the state's format. It outlives the sources, as their rows do.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct UpstreamTables {
-    first: TableName,
-    /// It has ever had another.
-    is_merged: bool,
-    /// It keeps rows that no source has, as after a TRUNCATE that wasn't applied.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    has_orphans: bool,
-    /// How many source tables have left their rows in it. An edit may take away the routes that tell which.
-    #[serde(default)]
-    departed: usize,
-    /// The columns in which the table may keep values that their source has dropped.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    dropped_columns: BTreeSet<String>,
-}
-
 #[derive(Clone)]
 pub struct Targets {
     all: HashMap<TableName, Target>,
     /// From the state, for the sink tables that have no target yet.
-    saved: StateEntries,
+    saved: Undecoded<TableName, UpstreamTables>,
     /// By the source's list of tables, for the sink tables that several of them lead to.
     expected: HashMap<TableName, UpstreamTables>,
     /// For each sink table, its source tables that have left while their rows stayed.
@@ -53,19 +35,6 @@ pub struct Targets {
     /// The sink tables whose sources have changed, or that have got or lost rows which no source has.
     pub changed: BTreeSet<TableName>,
     pub unsaved: StateDelta,
-}
-
-impl UpstreamTables {
-    fn with(known: Option<Self>, source: &TableName) -> Self {
-        let known = known.unwrap_or(Self {
-            first: source.clone(),
-            is_merged: false,
-            has_orphans: false,
-            departed: 0,
-            dropped_columns: BTreeSet::new(),
-        });
-        Self { is_merged: known.is_merged || known.first != *source, ..known }
-    }
 }
 
 impl Target {
@@ -115,10 +84,10 @@ impl Target {
 
 impl Targets {
     /// `left` are the source tables that have left.
-    pub fn new<'a>(state: &StateLog, left: impl Iterator<Item = &'a TableName>, rules: &Rules) -> Self {
+    pub fn new<'a>(state: &StateLog, left: impl Iterator<Item = &'a TableName>, spec: &Spec) -> Self {
         let mut by_sink = HashMap::<_, BTreeSet<_>>::new();
         for source in left {
-            for sink in rules.sinks_of(source).unwrap_or_default() {
+            for sink in spec.sinks_of(source).unwrap_or_default() {
                 by_sink.entry(sink).or_default().insert(source.clone());
             }
         }
@@ -126,7 +95,7 @@ impl Targets {
             left: by_sink,
             changed: BTreeSet::new(),
             all: HashMap::new(),
-            saved: state.entries_under(UPSTREAM_TABLES),
+            saved: UPSTREAM_TABLES.undecoded(state),
             expected: HashMap::new(),
             unsaved: StateDelta::new(),
         }
@@ -141,9 +110,9 @@ impl Targets {
     }
 
     /// A shard may not be announced until its first rows, and another's TRUNCATE may come before those.
-    pub fn expect(&mut self, sources: &[TableName], rules: &Rules) {
+    pub fn expect(&mut self, sources: &[TableName], spec: &Spec) {
         for source in sources {
-            for sink in rules.sinks_of(source).unwrap_or_default() {
+            for sink in spec.sinks_of(source).unwrap_or_default() {
                 let upstream = UpstreamTables::with(self.expected.remove(&sink), source);
                 self.expected.insert(sink, upstream);
             }
@@ -158,11 +127,11 @@ impl Targets {
 
     /// Adds a source table to a sink table's upstream tables. `own` is the sink table as the source would have it
     /// alone.
-    pub fn join(&mut self, plan: &TablePlan, own: Table, rules: &Rules, report: &Report) -> Result<()> {
+    pub fn join(&mut self, plan: &TablePlan, own: Table, spec: &Spec, report: &Report) -> Result<()> {
         let (name, target) = (own.name.clone(), self.all.get(&own.name));
         let known = match target {
             Some(target) => Some(target.upstream.clone()),
-            None => self.saved.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?,
+            None => self.saved.take(&name)?,
         };
         let mut upstream = UpstreamTables::with(known.clone(), &plan.source.name);
         upstream.is_merged |= self.expects_several(&name);
@@ -174,12 +143,12 @@ impl Targets {
             _ => Arc::new(own),
         };
         if known.as_ref() != Some(&upstream) && (upstream.is_merged || upstream.first != name) {
-            self.unsaved.insert(key(UPSTREAM_TABLES, &name), Some(encode_state(&upstream)?));
+            UPSTREAM_TABLES.put(&mut self.unsaved, &name, &upstream)?;
         }
         let shares_keys =
-            target.is_some_and(|target| target.may_share_keys_with(plan)) && !rules.allows_shared_keys(&name);
+            target.is_some_and(|target| target.may_share_keys_with(plan)) && !spec.allows_shared_keys(&name);
         if shares_keys {
-            report.warn(rules.equal_keys(&plan.source.name, &name));
+            report.warn(spec.equal_keys(&plan.source.name, &name));
         }
         let (mut sources, shared_keys) =
             self.all.remove(&name).map(|old| (old.sources, old.may_share_keys)).unwrap_or_default();
@@ -203,18 +172,17 @@ impl Targets {
     fn change_upstream(&mut self, name: &TableName, change: impl FnOnce(&mut UpstreamTables)) -> Result<()> {
         let known = match self.all.get(name) {
             Some(target) => Some(target.upstream.clone()),
-            None => self.saved.get(&name.key()).map(|bytes| decode_state(bytes)).transpose()?,
+            None => self.saved.get(name)?,
         };
         let Some(old) = known else { return Ok(()) };
         let mut new = old.clone();
         change(&mut new);
         if new != old {
-            let bytes = encode_state(&new)?;
-            self.unsaved.insert(key(UPSTREAM_TABLES, name), Some(bytes.clone()));
+            UPSTREAM_TABLES.put(&mut self.unsaved, name, &new)?;
             self.changed.insert(name.clone());
             match self.all.get_mut(name) {
                 Some(target) => target.upstream = new,
-                None => _ = self.saved.insert(name.key(), bytes),
+                None => self.saved.insert(name, &new)?,
             }
         }
         Ok(())
@@ -258,16 +226,16 @@ impl Targets {
     }
 
     /// Stands for the pipeline and every source table whose rows the table has. `None` when it has others too.
-    pub fn sources_checksum(&self, name: &TableName, rules: &Rules) -> Option<u64> {
+    pub fn sources_checksum(&self, name: &TableName, spec: &Spec) -> Option<u64> {
         let target = self.all.get(name).filter(|target| !target.upstream.has_orphans)?;
         let checksum = |text: String| XxHash3_128::oneshot(text.as_bytes()) as u64;
         let sources = target.sources.iter().chain(self.left.get(name).into_iter().flatten());
-        let pipeline = checksum(format!("{}\n{}", rules.settings.name, rules.addresses.join("\n")));
+        let pipeline = checksum(format!("{}\n{}", spec.settings.name, spec.source.addresses.join("\n")));
         // Under another filter or other plugins, the same sources give other rows.
         let rule = sources
             .clone()
             .min()
-            .and_then(|source| rules.transform_of(source))
+            .and_then(|source| spec.transform_of(source))
             .map(TransformRule::choice_of_rows);
         Some(
             sources
@@ -294,6 +262,6 @@ impl Targets {
     pub fn remove(&mut self, name: &TableName) {
         self.all.remove(name);
         self.left.remove(name);
-        self.unsaved.insert(key(UPSTREAM_TABLES, name), None);
+        UPSTREAM_TABLES.remove(&mut self.unsaved, name);
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::compute::interleave;
 use inlet_connector::{EncodedBatch, Staging};
-use inlet_core::{ChangeBatch, Result, Table, TableName, Zone};
+use inlet_core::{ChangeBatch, Result, ServerId, Table, TableName, Zone};
 
 use super::plan::TablePlan;
 use crate::evolution::fit_for_now;
@@ -96,8 +96,8 @@ impl TableRoute {
             return fit_for_now(batch, sink, zone);
         }
         let source = match &self.plan.source.name {
-            name if name.instance == 0 => name.to_string(),
-            name => format!("{name} on server {}", name.instance),
+            name if name.server() == ServerId::FIRST => name.to_string(),
+            name => format!("{name} on server {}", name.server()),
         };
         let mut columns = fit_for_now(batch, &Arc::new(Staging::without_source_column(sink)), zone)?;
         columns.push(Arc::new(StringArray::from(vec![source.as_str(); batch.len()])));

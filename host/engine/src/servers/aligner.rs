@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_connector::{Collector, EncodedBatch, Next, SchemaChange, TableFilter};
-use inlet_core::{Error, ErrorCode, Result, StateDelta, TableName};
+use inlet_connector::{BarrierId, Collector, EncodedBatch, Next, SchemaChange, TableFilter};
+use inlet_core::{Error, ErrorCode, ReaderId, Result, ServerId, StateDelta, TableName};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::numbered;
@@ -20,32 +20,32 @@ pub struct BarrierAligner {
 
 struct Shared {
     collector: Box<dyn Collector>,
-    holder: Option<u32>,
+    holder: Option<ReaderId>,
     /// A source has ended with rows that no state covers.
     is_spoilt: bool,
     is_closed: bool,
-    running: BTreeSet<u32>,
+    running: BTreeSet<ReaderId>,
     /// Those that have reached their goal, and wait to hear whether the others need a resnapshot of a table.
-    ending: BTreeSet<u32>,
+    ending: BTreeSet<ReaderId>,
     /// Those that the next checkpoint waits for.
-    awaited: BTreeSet<u32>,
-    within_transactions: BTreeSet<u32>,
+    awaited: BTreeSet<ReaderId>,
+    within_transactions: BTreeSet<ReaderId>,
     expected_tables: Vec<TableName>,
     has_unsaved_state: bool,
     /// For the sources that share an address: which of them has each table there.
-    owners: BTreeMap<(String, TableName), u32>,
+    owners: BTreeMap<(String, TableName), ServerId>,
 }
 
 impl Shared {
     fn barrier(&mut self) -> Result<()> {
         self.awaited.clear();
         self.has_unsaved_state = false;
-        self.collector.barrier(StateDelta::new(), self.within_transactions.is_empty())
+        self.collector.barrier(StateDelta::new(), self.within_transactions.is_empty()).map(drop)
     }
 }
 
 impl BarrierAligner {
-    pub fn new(collector: Box<dyn Collector>, running: BTreeSet<u32>) -> Arc<Self> {
+    pub fn new(collector: Box<dyn Collector>, running: BTreeSet<ReaderId>) -> Arc<Self> {
         let shared = Shared {
             collector,
             holder: None,
@@ -76,7 +76,7 @@ impl BarrierAligner {
     }
 
     /// Waits until the bus is free, or held by this server.
-    fn wait_for_bus(&self, server: Option<u32>) -> Result<MutexGuard<'_, Shared>> {
+    fn wait_for_bus(&self, server: Option<ReaderId>) -> Result<MutexGuard<'_, Shared>> {
         let mut shared = self.shared.lock();
         self.changed.wait_while(&mut shared, |shared| {
             !shared.is_spoilt && shared.holder.is_some() && shared.holder != server
@@ -112,11 +112,9 @@ impl BarrierAligner {
     }
 }
 
-/// What tells one reader from the others: its number, its server, its state's keys and its tables.
+/// What tells one reader from the others: its id, its state's keys and its tables.
 pub struct Place {
-    /// No other reader has it. It's the server's number, except for a catch-up reader.
-    pub number: u32,
-    pub server: u32,
+    pub reader: ReaderId,
     /// The prefix of its keys in the state.
     pub prefix: String,
     pub table_filter: Option<TableFilter>,
@@ -136,8 +134,8 @@ struct AlignedCollector {
 
 impl AlignedCollector {
     fn take(&mut self) -> Result<MutexGuard<'_, Shared>> {
-        let mut shared = self.aligner.wait_for_bus(Some(self.place.number))?;
-        (shared.holder, self.is_holding) = (Some(self.place.number), true);
+        let mut shared = self.aligner.wait_for_bus(Some(self.place.reader))?;
+        (shared.holder, self.is_holding) = (Some(self.place.reader), true);
         Ok(shared)
     }
 
@@ -146,12 +144,12 @@ impl AlignedCollector {
         state: StateDelta,
         is_between_transactions: bool,
         is_barrier: bool,
-    ) -> Result<()> {
+    ) -> Result<BarrierId> {
         let (server, prefix, owes_barrier) =
-            (self.place.number, self.place.prefix.clone(), std::mem::take(&mut self.owes_barrier));
+            (self.place.reader, self.place.prefix.clone(), std::mem::take(&mut self.owes_barrier));
         let mut shared = self.take()?;
         let state = state.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value));
-        shared.collector.note_state(state.collect(), is_between_transactions)?;
+        let barrier = shared.collector.note_state(state.collect(), is_between_transactions)?;
         shared.has_unsaved_state = true;
         shared.within_transactions.remove(&server);
         shared.within_transactions.extend((!is_between_transactions).then_some(server));
@@ -165,7 +163,7 @@ impl AlignedCollector {
         drop(shared);
         self.is_holding = false;
         self.aligner.changed.notify_all();
-        Ok(())
+        Ok(barrier)
     }
 
     /// Refuses a table that another source sends too.
@@ -175,8 +173,8 @@ impl AlignedCollector {
             return Ok(());
         };
         for name in names {
-            if *owners.entry((address.clone(), name.clone())).or_insert(self.place.server)
-                != self.place.server
+            if *owners.entry((address.clone(), name.clone())).or_insert(self.place.reader.server)
+                != self.place.reader.server
             {
                 return Err(Error::definition(format!(
                     "two sources select {name} at {address}, so its rows would come twice"
@@ -191,7 +189,7 @@ impl AlignedCollector {
 
     fn own(&self, names: &[TableName]) -> Vec<TableName> {
         let own =
-            names.iter().filter(|name| name.instance == self.place.server).map(|name| name.with_instance(0));
+            names.iter().filter(|name| name.server() == self.place.reader.server).map(|name| name.plain());
         own.filter(|name| self.place.table_filter.as_ref().is_none_or(|table_filter| table_filter(name)))
             .collect()
     }
@@ -199,18 +197,18 @@ impl AlignedCollector {
     /// Waits until there's a table for it to resnapshot, or all have reached their goals.
     fn wanted_at_the_end(&mut self) -> Result<Vec<TableName>> {
         let mut shared = self.aligner.shared.lock();
-        shared.ending.insert(self.place.number);
+        shared.ending.insert(self.place.reader);
         while !shared.is_closed && !shared.is_spoilt {
             if shared.holder.is_none() {
                 let have_all_ended = shared.ending.is_superset(&shared.running);
                 let wanted = shared.collector.wanted_copies(have_all_ended)?;
                 if let own @ [_, ..] = &self.own(&wanted)[..] {
-                    shared.ending.remove(&self.place.number);
-                    (shared.holder, self.is_holding) = (Some(self.place.number), true);
+                    shared.ending.remove(&self.place.reader);
+                    (shared.holder, self.is_holding) = (Some(self.place.reader), true);
                     return Ok(own.to_vec());
                 }
-                shared.is_closed =
-                    have_all_ended && wanted.iter().all(|name| !shared.running.contains(&name.instance));
+                shared.is_closed = have_all_ended
+                    && wanted.iter().all(|name| !shared.running.contains(&ReaderId::main(name.server())));
                 if have_all_ended {
                     self.aligner.changed.notify_all();
                 }
@@ -225,7 +223,7 @@ impl AlignedCollector {
 
 impl Collector for AlignedCollector {
     fn send(&mut self, mut batches: Vec<EncodedBatch>) -> Result<()> {
-        batches.iter_mut().for_each(|batch| batch.table.instance = self.place.server);
+        batches.iter_mut().for_each(|batch| batch.table = batch.table.on_server(self.place.reader.server));
         self.take()?.collector.send(batches)
     }
 
@@ -235,8 +233,8 @@ impl Collector for AlignedCollector {
 
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
         use SchemaChange::*;
-        let server = self.place.server;
-        let own = |name: &TableName| name.with_instance(server);
+        let server = self.place.reader.server;
+        let own = |name: &TableName| name.on_server(server);
         let change = match change {
             // All servers' tables were resumed together.
             Resume(_) => return Ok(Next::GoOn),
@@ -268,7 +266,7 @@ impl Collector for AlignedCollector {
     }
 
     fn needs_first_copy(&mut self, table: &TableName) -> Result<bool> {
-        let table = table.with_instance(self.place.server);
+        let table = table.on_server(self.place.reader.server);
         self.take()?.collector.needs_first_copy(&table)
     }
 
@@ -285,7 +283,7 @@ impl Collector for AlignedCollector {
     }
 
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool> {
-        let [table, other] = [table, other].map(|name| name.with_instance(self.place.server));
+        let [table, other] = [table, other].map(|name| name.on_server(self.place.reader.server));
         self.take()?.collector.is_routed_alike(&table, &other)
     }
 
@@ -293,11 +291,11 @@ impl Collector for AlignedCollector {
         self.is_holding
     }
 
-    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+    fn note_state(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId> {
         self.hand_back(state, is_between_transactions, false)
     }
 
-    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<()> {
+    fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId> {
         self.hand_back(state, is_between_transactions, true)
     }
 }
@@ -305,7 +303,7 @@ impl Collector for AlignedCollector {
 impl Drop for AlignedCollector {
     fn drop(&mut self) {
         let mut shared = self.aligner.shared.lock();
-        shared.running.remove(&self.place.number);
+        shared.running.remove(&self.place.reader);
         shared.is_spoilt |= self.is_holding;
         self.aligner.changed.notify_all();
     }

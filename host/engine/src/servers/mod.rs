@@ -9,19 +9,20 @@ use std::time::Duration;
 use crossbeam_channel::{after, never, select, unbounded};
 use inlet_config::Report;
 use inlet_connector::{
-    CatchUpSource, Control, Obstacle, SchemaChange, Source, SourceContext, Start, TableFilter, WideColumns,
+    CatchUpSource, Control, Obstacle, SchemaChange, Source, SourceContext, TableFilter, WideColumns,
 };
-use inlet_core::{Context, Error, ErrorCode, MemoryBudget, Result, Shard, StateEntries, Table, TableName};
+use inlet_core::{
+    Context, Error, ErrorCode, MemoryBudget, ReaderId, Result, ServerId, Shard, StateEntries, Table,
+    TableName,
+};
+use inlet_state::{Keyspace, SOURCE, StateLog};
 
-use crate::state::{SOURCE, StateLog};
 use aligner::{BarrierAligner, Place};
 
 /// How long a checkpoint waits for a server that doesn't answer. It then has that one's last known state.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const PREFIX: &str = "server-";
 pub const CATCH_UP_PREFIX: &str = "lane-";
-/// A catch-up reader is known by its server's number and a multiple of this.
-const CATCH_UP_STEP: u32 = 1 << 20;
 
 pub struct Servers {
     server_readers: Vec<ServerReader<dyn Source>>,
@@ -30,8 +31,7 @@ pub struct Servers {
 }
 
 pub struct ServerReader<S: ?Sized> {
-    /// It becomes the instance of its tables' names.
-    pub server: u32,
+    pub server: ServerId,
     /// `None` for the main reader.
     pub catch_up: Option<String>,
     /// Its tables were paused.
@@ -41,8 +41,7 @@ pub struct ServerReader<S: ?Sized> {
 }
 
 impl Servers {
-    /// Each with its number.
-    pub fn new(sources: Vec<(u32, Box<dyn Source>)>) -> Self {
+    pub fn new(sources: Vec<(ServerId, Box<dyn Source>)>) -> Self {
         let server_reader = |(server, source)| ServerReader {
             server,
             catch_up: None,
@@ -58,7 +57,7 @@ impl Servers {
         ends_with_catch_ups: bool,
     ) -> Box<dyn Source> {
         if let Some(only) = (server_readers.len() == 1)
-            .then(|| server_readers.pop_if(|server_reader| server_reader.server == 0))
+            .then(|| server_readers.pop_if(|server_reader| server_reader.server == ServerId::FIRST))
             .flatten()
         {
             return only.source;
@@ -75,15 +74,20 @@ impl Servers {
 }
 
 /// Server 0 has none, so that a pipeline can grow from one source into a list.
-pub fn prefix_of(server: u32) -> String {
-    if server == 0 { String::new() } else { format!("{PREFIX}{server}/") }
+pub fn prefix_of(server: ServerId) -> String {
+    if server == ServerId::FIRST { String::new() } else { format!("{PREFIX}{server}/") }
 }
 
-pub fn catch_up_prefix(catch_up: Option<&str>) -> String {
+/// Where the main reader or a catch-up reader has its keys, for all servers.
+pub fn reader_keys(catch_up: Option<&str>) -> Keyspace<String, Vec<u8>> {
+    SOURCE.within(&catch_up_prefix(catch_up))
+}
+
+fn catch_up_prefix(catch_up: Option<&str>) -> String {
     catch_up.map(|id| format!("{CATCH_UP_PREFIX}{id}/")).unwrap_or_default()
 }
 
-pub fn state_of(catch_up: Option<&str>, server: u32, all: &StateEntries) -> StateEntries {
+pub fn state_of(catch_up: Option<&str>, server: ServerId, all: &StateEntries) -> StateEntries {
     let prefix = catch_up_prefix(catch_up) + &prefix_of(server);
     let own = all.iter().filter_map(|(key, value)| Some((key.strip_prefix(&prefix)?, value)));
     own.filter(|(key, _)| !key.starts_with(PREFIX) && !key.starts_with(CATCH_UP_PREFIX))
@@ -92,19 +96,20 @@ pub fn state_of(catch_up: Option<&str>, server: u32, all: &StateEntries) -> Stat
 }
 
 /// The main reader's, by each server's number.
-pub fn states_by_server(log: &StateLog) -> BTreeMap<u32, StateEntries> {
-    let all = log.entries_under(SOURCE);
-    let numbers = all.keys().filter_map(|key| key.strip_prefix(PREFIX)?.split_once('/')?.0.parse().ok());
+pub fn states_by_server(log: &StateLog) -> BTreeMap<ServerId, StateEntries> {
+    let all = log.source_state();
+    let numbers =
+        all.keys().filter_map(|key| key.strip_prefix(PREFIX)?.split_once('/')?.0.parse().ok()).map(ServerId);
     let states = numbers
-        .chain([0])
+        .chain([ServerId::FIRST])
         .collect::<BTreeSet<_>>()
         .into_iter()
         .map(|server| (server, state_of(None, server, &all)));
     states.filter(|(_, state)| !state.is_empty()).collect()
 }
 
-fn numbered(server: u32, table: &Table) -> Arc<Table> {
-    Arc::new(Table { name: table.name.with_instance(server), ..table.clone() })
+fn numbered(server: ServerId, table: &Table) -> Arc<Table> {
+    Arc::new(Table { name: table.name.on_server(server), ..table.clone() })
 }
 
 impl Source for Servers {
@@ -121,19 +126,11 @@ impl Source for Servers {
         Ok(tables)
     }
 
-    fn start(&self) -> Start {
-        self.server_readers
-            .iter()
-            .map(|server_reader| server_reader.source.start())
-            .min()
-            .unwrap_or(Start::Copy)
-    }
-
     fn catch_ups(
         &self,
         table_filter: &TableFilter,
         shard: Option<Shard>,
-    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
+    ) -> Result<Vec<(ServerId, Box<dyn CatchUpSource>)>> {
         let mut all = Vec::new();
         for server_reader in &self.server_readers {
             let Some((_, catch_up)) = server_reader.source.catch_ups(table_filter, shard)?.pop() else {
@@ -162,26 +159,20 @@ impl Source for Servers {
         let mut all = Vec::new();
         for ServerReader { server, catch_up, source, .. } in &mut self.server_readers {
             let own = source.stand_by(&state_of(catch_up.as_deref(), *server, state), wide_columns)?;
-            all.extend(own.into_iter().map(|(name, obstacle)| (name.with_instance(*server), obstacle)));
+            all.extend(own.into_iter().map(|(name, obstacle)| (name.on_server(*server), obstacle)));
         }
         Ok(all)
     }
 
     fn run(self: Box<Self>, mut context: SourceContext) -> Result<()> {
         let _ = context.collector.announce(SchemaChange::Resume(self.saved_tables(&context.state)?))?;
-        let catch_ups = Vec::from_iter(
-            self.server_readers
-                .iter()
-                .map(|server_reader| server_reader.catch_up.clone())
-                .collect::<BTreeSet<_>>(),
-        );
-        let number_of = |server_reader: &ServerReader<_>| {
-            server_reader.server
-                + CATCH_UP_STEP
-                    * catch_ups.partition_point(|catch_up| *catch_up < server_reader.catch_up) as u32
+        let catch_ups =
+            BTreeSet::from_iter(self.server_readers.iter().filter_map(|reader| reader.catch_up.clone()));
+        let id_of = |reader: &ServerReader<_>| ReaderId {
+            catch_up: catch_ups.iter().position(|id| Some(id) == reader.catch_up.as_ref()),
+            server: reader.server,
         };
-        let aligner =
-            BarrierAligner::new(context.collector, self.server_readers.iter().map(number_of).collect());
+        let aligner = BarrierAligner::new(context.collector, self.server_readers.iter().map(id_of).collect());
         let mut catch_ups_left =
             self.server_readers.iter().filter(|server_reader| server_reader.catch_up.is_some()).count();
         let (ended, endings) = unbounded();
@@ -194,8 +185,8 @@ impl Source for Servers {
             .collect();
         let is_shared = |address: &String| addresses.iter().filter(|other| *other == address).count() > 1;
         for server_reader in self.server_readers {
-            let (number, ServerReader { server, catch_up, is_resumed, table_filter, source }) =
-                (number_of(&server_reader), server_reader);
+            let (reader, ServerReader { server, catch_up, is_resumed, table_filter, source }) =
+                (id_of(&server_reader), server_reader);
             let (prefix, shared_address) = (
                 catch_up_prefix(catch_up.as_deref()) + &prefix_of(server),
                 source.address().filter(is_shared),
@@ -203,13 +194,7 @@ impl Source for Servers {
             let (sender, control) = unbounded();
             let own = SourceContext {
                 state: state_of(catch_up.as_deref(), server, &context.state),
-                collector: aligner.collector_for(Place {
-                    number,
-                    server,
-                    prefix,
-                    table_filter,
-                    shared_address,
-                }),
+                collector: aligner.collector_for(Place { reader, prefix, table_filter, shared_address }),
                 control,
                 until_caught_up: context.until_caught_up,
                 backfills: context.backfills,
@@ -217,13 +202,17 @@ impl Source for Servers {
                 parallelism: context.parallelism,
                 budget: MemoryBudget { bytes: context.budget.bytes / count },
                 progress: context.progress.clone(),
-                server: number,
+                reader,
             };
-            catch_up.is_some().then(|| context.progress.begin_catch_up(number, is_resumed));
+            if catch_up.is_some() {
+                context.progress.begin_catch_up(reader, is_resumed);
+            }
             let (ended, progress) = (ended.clone(), context.progress.clone());
             let thread = std::thread::Builder::new().name("source".into()).spawn(move || {
                 let outcome = source.run(own);
-                catch_up.is_some().then(|| progress.end_catch_up(number, server));
+                if catch_up.is_some() {
+                    progress.end_catch_up(reader);
+                }
                 let _ = ended.send((catch_up.is_some(), outcome));
             });
             threads.push(thread.context(|| "can't start a source's thread")?);
@@ -239,6 +228,10 @@ impl Source for Servers {
                     Ok(Control::Checkpoint) => {
                         overdue = after(TIMEOUT);
                         aligner.expect_barriers().map(|()| tell_all(Control::Checkpoint)).map_err(Some)
+                    }
+                    Ok(stored @ Control::Stored(_)) => {
+                        tell_all(stored);
+                        Ok(())
                     }
                     Ok(Control::Stop) | Err(_) => Err(None),
                 },

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, Table, TableChange, TableName,
+    Alteration, Column, DataType, Diagnostic, Error, ErrorKind, OVERWRITE, Result, Table, TableChange,
+    TableName,
 };
 
 use super::{SinkTables, shared_if_alike};
@@ -98,8 +99,7 @@ impl SinkTables {
                 {
                     Ok(()) => tracing::info!(kind = "schema", table = %name, "{name}: schema change: {step}"),
                     Err(error) => {
-                        let is_needless = self.upstream_traits(name).will_overwrite
-                            && self.sink.has_staging()
+                        let is_needless = self.upstream_traits(name).will_overwrite && self.has_staging
                             || self.can_do_without(&step, &actual);
                         self.forgive(
                             error.within(format!("can't {step}")),
@@ -153,12 +153,12 @@ impl SinkTables {
     ) -> Result<()> {
         match error.kind() {
             ErrorKind::Unsupported if is_needless || self.policy.behavior == Behavior::TryEvolve => {
-                self.report.warn(Error::fatal(format!("{name}: {error}. The table stays as it is")));
+                self.report.warn(Diagnostic::new(format!("{name}: {error}. The table stays as it is")));
                 Ok(())
             }
             ErrorKind::Unsupported => {
                 let is_guard = matches!(kind, ChangeKind::TruncateTable | ChangeKind::DropTable);
-                let rebuild = if is_guard || !self.sink.has_staging() {
+                let rebuild = if is_guard || !self.has_staging {
                     String::new()
                 } else {
                     format!("rebuild the table from its sources, with {OVERWRITE}; or, ")
@@ -190,13 +190,16 @@ impl SinkTables {
                 }
                 Difference::Key { .. } => ("its own key is used", false),
             };
-            let warning =
-                Error::fatal(format!("{} in the sink: {}, so {effect}", actual.name, difference.describe()));
+            let warning = Diagnostic::new(format!(
+                "{} in the sink: {}, so {effect}",
+                actual.name,
+                difference.describe()
+            ));
             let can_expand = fix && !self.is_batch && self.policy.expansion != Expansion::Expand;
             let fix = can_expand.then(|| format!("alter the table, or set `{}: EXPAND`", EXPANSION.name));
             let fix =
                 fix.or(self.is_batch.then(|| "alter it in Flink or Spark, or route to a new one".into()));
-            self.report.warn(fix.into_iter().fold(warning, Error::with_fix));
+            self.report.warn(fix.into_iter().fold(warning, Diagnostic::with_fix));
         }
     }
 }

@@ -3,7 +3,6 @@
 mod altering;
 mod opening;
 mod publishing;
-mod record;
 mod resnapshots;
 mod row_counts;
 mod writing;
@@ -12,19 +11,18 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use inlet_config::Report;
-use inlet_connector::{Claim, RowOwner, Sink, TableRules};
+use inlet_connector::{Capabilities, Claim, Lake, PendingWork, Receipt, RowOwner, Sink, TableRules};
 use inlet_core::{
-    COPY_AGAIN, Error, OVERWRITE, Result, StateDelta, StateEntries, Table, TableChange, TableName, Within,
-    Zone, encode_state,
+    COPY_AGAIN, Diagnostic, Error, OVERWRITE, Result, StateDelta, Table, TableChange, TableName, Within, Zone,
+};
+use inlet_state::{
+    MAINTENANCE, RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, StateLog, TABLES, TableRecord, Undecoded,
 };
 
 use crate::definition::{ChangeKind, Policy, Settings};
 use crate::routing::{DdlCommand, ExistingTable, UpstreamTraits};
-use crate::state::{MAINTENANCE, RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, Scope, StateLog, TABLES};
 use resnapshots::Method;
 use row_counts::RowCounts;
-
-pub use record::{TableRecord, records_of, why_rows_count};
 
 /// One entry of `sink`.
 pub struct Output {
@@ -32,12 +30,17 @@ pub struct Output {
     pub id: String,
     pub sink: Box<dyn Sink>,
     pub rules: Arc<dyn TableRules>,
+    pub capabilities: Capabilities,
     pub policy: Policy,
 }
 
 pub struct SinkTables {
     pub sink: Box<dyn Sink>,
-    pub scope: Scope,
+    /// What the state knows the sink by.
+    pub id: String,
+    capabilities: Capabilities,
+    pub has_staging: bool,
+    lake: Option<Arc<dyn Lake>>,
     rules: Arc<dyn TableRules>,
     policy: Policy,
     zone: Zone,
@@ -55,34 +58,32 @@ pub struct SinkTables {
     pub existing_tables: Vec<ExistingTable>,
     row_counts: RowCounts,
     /// Those of the state, until their tables are opened, and then until they're checked.
-    receipts: StateEntries,
-    unchecked_receipts: Vec<(TableName, Vec<u8>)>,
+    receipts: Undecoded<TableName, Vec<u8>>,
+    unchecked_receipts: Vec<Receipt>,
     /// Another sink can take a staging table, and so tell this one the difference.
     pub has_staging_beside: bool,
     /// By the original's name.
     copying: HashMap<TableName, Method>,
     /// The state's tables that haven't been opened.
-    unopened: StateEntries,
-    owing_maintenance: StateEntries,
-    shapes: StateEntries,
+    unopened: Undecoded<TableName, TableRecord>,
+    owing_maintenance: Undecoded<TableName, ()>,
+    shapes: Undecoded<TableName, SavedTable>,
     has_checkpointed: bool,
     unsaved: StateDelta,
 }
 
 impl SinkTables {
     pub fn new(
-        Output { id, sink, rules, policy }: Output,
+        Output { id, mut sink, rules, capabilities, policy }: Output,
         settings: &Settings,
         state: &StateLog,
         report: Report,
     ) -> Self {
-        let scope = Scope::of_sink(&id);
-        let [unopened, owing_maintenance, shapes, receipts, counts] =
-            [TABLES, MAINTENANCE, SHAPES, RECEIPTS, ROW_COUNTS]
-                .map(|kind| state.entries_under(&scope.prefix(kind)));
         Self {
+            has_staging: sink.stager().is_some(),
+            lake: sink.read_back().map(|sink| sink.lake()),
+            capabilities,
             sink,
-            scope,
             rules,
             policy,
             zone: settings.zone.clone(),
@@ -93,14 +94,15 @@ impl SinkTables {
             keyed_by_pipeline: HashSet::new(),
             upstream_traits: HashMap::new(),
             existing_tables: Vec::new(),
-            row_counts: RowCounts::new(counts),
-            receipts,
+            row_counts: RowCounts::new(ROW_COUNTS.of(&id).undecoded(state)),
+            receipts: RECEIPTS.of(&id).undecoded(state),
             unchecked_receipts: Vec::new(),
             has_staging_beside: false,
             copying: HashMap::new(),
-            unopened,
-            owing_maintenance,
-            shapes,
+            unopened: TABLES.of(&id).undecoded(state),
+            owing_maintenance: MAINTENANCE.of(&id).undecoded(state),
+            shapes: SHAPES.of(&id).undecoded(state),
+            id,
             has_checkpointed: false,
             unsaved: StateDelta::new(),
         }
@@ -139,7 +141,7 @@ impl SinkTables {
     }
 
     fn feed(&mut self, name: &TableName, upstream_traits: UpstreamTraits) -> Result<()> {
-        self.sink.expect_overwrite(name, upstream_traits.will_overwrite);
+        self.expect_overwrite(name, upstream_traits.will_overwrite);
         self.upstream_traits.insert(name.clone(), upstream_traits);
         if self.open.contains_key(name) { self.apply_upstream_traits(name, false) } else { Ok(()) }
     }
@@ -153,7 +155,7 @@ impl SinkTables {
         // A table that merges its rows by a rule is meant to get several with one key.
         let is_guarded =
             self.upstream_traits(name).may_share_keys && self.sink.why_rows_count(name).is_none();
-        match self.sink.lake().filter(|_| is_guarded) {
+        match self.lake.clone().filter(|_| is_guarded) {
             Some(lake) => {
                 self.row_counts.set_kept_rows(name, self.upstream_traits(name).kept_rows);
                 self.row_counts.watch(name, &*lake, is_new)
@@ -170,11 +172,25 @@ impl SinkTables {
         let has_made_table = self.made.contains(name) && self.policy.applies(ChangeKind::TruncateTable);
         let UpstreamTraits { sources, source_bits, .. } = self.upstream_traits(name);
         let claim = Claim { sources, source_bits, has_made_table, is_whole };
-        self.sink.set_claim(name, claim)
+        self.sink.read_back().map_or(Ok(()), |sink| sink.set_claim(name, claim))
+    }
+
+    fn row_owner(&mut self, name: &TableName) -> Result<RowOwner> {
+        match self.sink.read_back() {
+            Some(sink) => sink.row_owner(name),
+            None if self.capabilities.discards_rows => Ok(RowOwner::Nobody),
+            None => Ok(RowOwner::Unknown),
+        }
+    }
+
+    fn expect_overwrite(&mut self, name: &TableName, is_expected: bool) {
+        if let Some(stager) = self.sink.stager() {
+            stager.expect_overwrite(name, is_expected);
+        }
     }
 
     fn expect_empty(&mut self, name: &TableName, what: &str) -> Result<()> {
-        if !self.policy.asks_about_rows || self.sink.row_owner(name)? == RowOwner::Nobody {
+        if !self.policy.asks_about_rows || self.row_owner(name)? == RowOwner::Nobody {
             return Ok(());
         }
         let command = if self.open.get(name).and_then(|it| self.why_rows_count(it)).is_some() {
@@ -207,7 +223,7 @@ impl SinkTables {
             false => {
                 let problem =
                     format!("{name} keeps its rows in one sink, which doesn't apply {}", kind.tag());
-                self.report.note(Error::fatal(problem));
+                self.report.note(Diagnostic::new(problem));
                 return Ok(());
             }
         };
@@ -219,18 +235,24 @@ impl SinkTables {
         if is_drop {
             self.row_counts.unwatch(name);
             self.open.remove(name);
-            self.unsaved.extend(
-                [TABLES, MAINTENANCE, SHAPES, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)),
-            );
+            TABLES.of(&self.id).remove(&mut self.unsaved, name);
+            SHAPES.of(&self.id).remove(&mut self.unsaved, name);
+            self.forget_commits(name);
         }
         Ok(())
     }
 
+    /// For a table that's about to be dropped.
+    fn forget_commits(&mut self, name: &TableName) {
+        MAINTENANCE.of(&self.id).remove(&mut self.unsaved, name);
+        RECEIPTS.of(&self.id).remove(&mut self.unsaved, name);
+    }
+
     fn note_open(&mut self, actual: Arc<Table>) -> Result<()> {
-        if !self.sink.has_catalog() {
-            let shape = Some(encode_state(&SavedTable::of(&actual))?);
-            if shape != self.shapes.remove(&actual.name.key()) {
-                self.unsaved.insert(self.scope.key(SHAPES, &actual.name), shape);
+        if !self.capabilities.has_catalog {
+            let shape = SavedTable::of(&actual);
+            if self.shapes.take(&actual.name)?.as_ref() != Some(&shape) {
+                SHAPES.of(&self.id).put(&mut self.unsaved, &actual.name, &shape)?;
             }
         }
         self.open.insert(actual.name.clone(), actual);
@@ -239,7 +261,13 @@ impl SinkTables {
 
     /// Call it after the commands that open tables.
     pub fn check_receipts(&mut self) -> Result<()> {
-        self.sink.check_receipts(&std::mem::take(&mut self.unchecked_receipts))
+        let receipts = std::mem::take(&mut self.unchecked_receipts);
+        self.sink.read_back().map_or(Ok(()), |sink| sink.check_receipts(&receipts))
+    }
+
+    pub fn flush(&mut self) -> Result<Vec<PendingWork>> {
+        self.row_counts.note_flush();
+        self.sink.flush()
     }
 
     pub fn count(&self) -> usize {

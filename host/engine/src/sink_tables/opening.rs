@@ -5,22 +5,21 @@ use std::sync::Arc;
 
 use inlet_connector::{RowOwner, TableHistory};
 use inlet_core::{
-    Alteration, Column, DataType, Error, ErrorKind, OVERWRITE, Result, Table, TableName, Within,
-    decode_state, encode_state,
+    Alteration, Column, DataType, Diagnostic, Error, ErrorKind, OVERWRITE, Result, Table, TableName, Within,
 };
+use inlet_state::{MAINTENANCE, RECEIPTS, SavedTable, TABLES, TableRecord};
 
-use super::{SinkTables, TableRecord, shared_if_alike};
+use super::{SinkTables, shared_if_alike};
 use crate::definition::{Behavior, ChangeKind, EXPANSION, Expansion};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{growth, spelled_as};
 use crate::routing::{Acquaintance, ExistingTable};
-use crate::state::{MAINTENANCE, RECEIPTS, SavedTable, TABLES};
 
 impl SinkTables {
     /// Call it before many are opened.
     pub fn expect<'a>(&mut self, names: impl Iterator<Item = &'a TableName>) -> Result<()> {
         let closed = names.filter(|name| !self.open.contains_key(name));
-        let tables: Vec<_> = closed.map(|name| (name, self.unopened.contains_key(&name.key()))).collect();
+        let tables: Vec<_> = closed.map(|name| (name, self.unopened.contains(name))).collect();
         self.sink.expect_tables(&tables)
     }
 
@@ -28,7 +27,7 @@ impl SinkTables {
     pub fn open(&mut self, wanted: &Arc<Table>) -> Result<(Arc<Table>, bool)> {
         let wanted = &self.with_own_keys(wanted)?;
         let name = &wanted.name;
-        let saved = self.unopened.remove(&name.key()).map(|bytes| decode_state(&bytes)).transpose()?;
+        let saved = self.unopened.take(name)?;
         let acquaintance = match &saved {
             None => Acquaintance::None,
             Some(TableRecord { has_left: true, .. }) => Acquaintance::Lapsed,
@@ -36,14 +35,14 @@ impl SinkTables {
         };
         let is_requested = self.upstream_traits(name).is_requested;
         let record = saved.unwrap_or(TableRecord { has_left: true, ..TableRecord::default() });
-        let history = match (record.has_left, self.owing_maintenance.remove(&name.key())) {
+        let history = match (record.has_left, self.owing_maintenance.remove(name)) {
             (true, _) => TableHistory::Unknown,
-            (_, None) => TableHistory::Written,
+            (_, false) => TableHistory::Written,
             _ => TableHistory::OwesMaintenance,
         };
         let remembered =
-            self.shapes.get(&name.key()).filter(|_| !record.has_left && !self.sink.has_catalog());
-        let remembered = remembered.map(|bytes| decode_state::<SavedTable>(bytes)?.restore()).transpose()?;
+            self.shapes.get(name)?.filter(|_| !record.has_left && !self.capabilities.has_catalog);
+        let remembered = remembered.map(SavedTable::restore).transpose()?;
         let mut open =
             |history| self.sink.open_table(remembered.as_ref().unwrap_or(wanted), history, &self.report);
         let existing = match open(history) {
@@ -73,7 +72,7 @@ impl SinkTables {
         let lacks_its_key = acquaintance == Acquaintance::None
             && wanted.primary_key.is_empty()
             && !actual.primary_key.is_empty()
-            && self.sink.has_staging()
+            && self.has_staging
             && !self.is_batch;
         if lacks_its_key && !self.upstream_traits(name).will_overwrite {
             let key = actual.column_names(&actual.primary_key).join(", ");
@@ -94,16 +93,16 @@ impl SinkTables {
             is_keyless_mirror: was_made && self.mirrors_without_key(&actual),
         };
         if updated != record {
-            self.unsaved.insert(self.scope.key(TABLES, name), Some(encode_state(&updated)?));
+            TABLES.of(&self.id).put(&mut self.unsaved, name, &updated)?;
         }
         self.made.extend(updated.was_made.then(|| name.clone()));
         self.keyed_by_pipeline.extend(updated.had_our_key.then(|| name.clone()));
         self.note_open(actual.clone())?;
-        match self.receipts.remove(&name.key()) {
+        match self.receipts.take(name)? {
             Some(receipt) if acquaintance == Acquaintance::Current && !is_requested => {
                 self.unchecked_receipts.push((name.clone(), receipt));
             }
-            Some(_) => _ = self.unsaved.insert(self.scope.key(RECEIPTS, name), None),
+            Some(_) => RECEIPTS.of(&self.id).remove(&mut self.unsaved, name),
             None => {}
         }
         let was_expanded = columns.is_some_and(|columns| columns < actual.columns.len());
@@ -128,7 +127,7 @@ impl SinkTables {
         let unfilled_columns: Vec<_> =
             names.filter(|name| wanted.counterpart(name, actual).is_none()).cloned().collect();
         if !is_new && (history != Acquaintance::Current || was_expanded || !unfilled_columns.is_empty()) {
-            let (row_owner, why_rows_count) = (self.sink.row_owner(&table)?, self.why_rows_count(actual));
+            let (row_owner, why_rows_count) = (self.row_owner(&table)?, self.why_rows_count(actual));
             if row_owner != RowOwner::Nobody {
                 self.existing_tables.push(ExistingTable {
                     table,
@@ -154,7 +153,7 @@ impl SinkTables {
             _ if !self.policy.applies(ChangeKind::CreateTable) => "`create.table` is excluded".to_owned(),
             _ => {
                 self.sink.create_table(wanted, &self.report)?;
-                if self.sink.has_catalog() {
+                if self.capabilities.has_catalog {
                     return Ok(wanted.clone());
                 }
                 // The state must remember it as it was made, which may be with more room for NULL.
@@ -169,7 +168,7 @@ impl SinkTables {
         let found = differences(&actual, wanted);
         // Its staging table gets the shape that the rows need.
         let is_replaced = self.upstream_traits(&actual.name).will_overwrite
-            && self.sink.has_staging()
+            && self.has_staging
             && found.iter().any(|difference| matches!(difference, Difference::Key { kind: "primary", .. }));
         let (is_first_opening, was_made) = (record.has_left && !is_replaced, record.was_made);
         if self.policy.expansion == Expansion::Check && is_first_opening && !found.is_empty() {
@@ -207,18 +206,18 @@ impl SinkTables {
                 "the pipeline has no column `{}`, so it will be NULL in the rows that we write",
                 column.name
             );
-            self.report.warn(Error::fatal(problem).within(&actual.name));
+            self.report.warn(Diagnostic::new(problem).within(&actual.name));
         }
         Ok(shared_if_alike(actual, wanted))
     }
 
     /// A lost state doesn't know that it has made the table.
     fn has_only_our_rows(&mut self, name: &TableName) -> Result<bool> {
-        if !self.upstream_traits.contains_key(name) || !self.sink.has_staging() {
+        if !self.upstream_traits.contains_key(name) || !self.has_staging {
             return Ok(false);
         }
         self.claim(name, false)?;
-        Ok(self.sink.row_owner(name)? == RowOwner::ThisPipeline)
+        Ok(self.row_owner(name)? == RowOwner::ThisPipeline)
     }
 
     /// A table that we made also catches up here with an edited file. Only at the first opening is a failure fatal:
@@ -285,7 +284,7 @@ impl SinkTables {
             }
         }
         for repair in accepted {
-            self.report.note(Error::fatal(format!("{}: to make room, Inlet will {repair}", actual.name)));
+            self.report.note(Diagnostic::new(format!("{}: to make room, Inlet will {repair}", actual.name)));
         }
         self.sink.describe_table(&actual.name)
     }
@@ -309,7 +308,7 @@ impl SinkTables {
 
     fn mirrors_without_key(&self, actual: &Table) -> bool {
         actual.primary_key.is_empty()
-            && self.sink.has_staging()
+            && self.has_staging
             && self.upstream_traits(&actual.name).kept_rows.are_none()
     }
 
@@ -323,21 +322,18 @@ impl SinkTables {
             ..TableRecord::default()
         };
         let record = TableRecord { zone: self.check_zone(actual, wanted, &fresh)?, ..fresh };
-        self.unsaved.insert(self.scope.key(TABLES, &actual.name), Some(encode_state(&record)?));
-        Ok(())
+        TABLES.of(&self.id).put(&mut self.unsaved, &actual.name, &record)
     }
 
     /// Call it once the source has resumed its tables.
     pub(super) fn note_those_that_left(&mut self) -> Result<()> {
-        for (table, bytes) in &mut self.unopened {
-            let record: TableRecord = decode_state(bytes)?;
-            if !record.has_left {
-                *bytes = encode_state(&TableRecord { has_left: true, ..record })?;
-                self.unsaved.extend([
-                    (self.scope.prefix(TABLES) + table, Some(bytes.clone())),
-                    (self.scope.prefix(MAINTENANCE) + table, None),
-                ]);
+        for entry in std::mem::take(&mut self.unopened).into_decoded() {
+            let (table, mut record) = entry?;
+            if !std::mem::replace(&mut record.has_left, true) {
+                TABLES.of(&self.id).put(&mut self.unsaved, &table, &record)?;
+                MAINTENANCE.of(&self.id).remove(&mut self.unsaved, &table);
             }
+            self.unopened.insert(&table, &record)?;
         }
         Ok(())
     }

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use inlet_connector::{Publisher, RowOwner, Staging, Survivors};
-use inlet_core::{COPY_AGAIN, ChangeBatch, Error, OVERWRITE, Result, RowKind, TableName, Zone};
+use inlet_core::{COPY_AGAIN, ChangeBatch, Diagnostic, Error, OVERWRITE, Result, RowKind, TableName, Zone};
+use inlet_state::{Initiator, RECEIPTS, Urgency};
 
 use super::SinkTables;
 use super::resnapshots::{Method, is_kept, refusal};
 use crate::definition::ChangeKind;
 use crate::evolution::existing::{Difference, differences};
 use crate::routing::{Deletion, ResnapshotPlan};
-use crate::state::RECEIPTS;
-use crate::sync::{Initiator, Urgency};
 
 /// Hands the difference on to the sinks that can't find it themselves.
 pub type Forward<'a> = &'a mut dyn FnMut(&ChangeBatch) -> Result<()>;
@@ -91,7 +90,7 @@ impl SinkTables {
         let is_requested = reason.initiator == Initiator::Requested;
         let asks = !is_requested
             && (plan.has_orphans
-                || matches!(self.sink.row_owner(&original)?, RowOwner::Others | RowOwner::OtherPipelines));
+                || matches!(self.row_owner(&original)?, RowOwner::Others | RowOwner::OtherPipelines));
         // Under another key, an old row that stayed would stand beside its new self.
         let judges_rows = is_requested || reason.deletes || is_rebuilt && !asks;
         let mut kept_rows = plan.deletion.kept_rows();
@@ -104,7 +103,7 @@ impl SinkTables {
                 "{original}: no column marks soft-deleted rows, so all rows that no source has will stay"
             );
             self.report.warn(
-                Error::fatal(problem)
+                Diagnostic::new(problem)
                     .about_sink(&original)
                     .with_fix(format!("to remove them, run {OVERWRITE}")),
             );
@@ -113,26 +112,25 @@ impl SinkTables {
             && reason.urgency == Urgency::Now
             && !self.policy.applies(ChangeKind::TruncateTable);
         // The router counts the resnapshot as done by now, and damaged files mustn't stand in its way.
-        self.sink.expect_overwrite(&original, overwrites);
+        self.expect_overwrite(&original, overwrites);
         self.claim(&original, overwrites || !kept_rows.are_all)?;
         let staging =
             Staging { overwrites, kept_rows, reports_old_rows, reports_extra_rows, ..plan.staging.clone() };
-        self.sink.publish_staging(
-            &staging,
-            &mut ExtraRowPolicy { plan, zone: &self.zone, asks, asks_if_emptied, forward },
-        )?;
-        self.sink.expect_overwrite(&original, self.upstream_traits(&original).will_overwrite);
+        let mut publisher = ExtraRowPolicy { plan, zone: &self.zone, asks, asks_if_emptied, forward };
+        self.sink.stager().map_or(Ok(()), |stager| stager.publish_staging(&staging, &mut publisher))?;
+        self.expect_overwrite(&original, self.upstream_traits(&original).will_overwrite);
         let actual = self.sink.describe_table(&original)?;
         self.save_record(&actual, &staging.table)?;
         self.row_counts.forget(&original);
         // A table that needed no change has no commit to bring one.
-        self.unsaved.insert(self.scope.key(RECEIPTS, &original), self.sink.receipt(&original)?);
+        let receipt = self.sink.read_back().map_or(Ok(None), |sink| sink.receipt(&original))?;
+        RECEIPTS.of(&self.id).set(&mut self.unsaved, &original, receipt.as_ref())?;
         self.note_open(Arc::new(actual))
     }
 
     /// An overwrite that nobody has asked for may lose nothing. Only now is everything committed that tells.
     pub(super) fn check_overwrite(&self, plan: &ResnapshotPlan) -> Result<()> {
-        let lake = self.sink.lake();
+        let lake = self.lake.clone();
         let Some(stored) = lake.map(|lake| lake.open(&plan.staging.original())).transpose()?.flatten() else {
             return Ok(());
         };

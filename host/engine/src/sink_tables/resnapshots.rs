@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use inlet_connector::{RowOwner, Staging};
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Error, ErrorKind, OVERWRITE, Result, RowKind, Table, TableName,
+    COPY_AGAIN, ChangeBatch, Column, DataType, Diagnostic, Error, ErrorKind, OVERWRITE, Result, RowKind,
+    Table, TableName,
 };
+use inlet_state::{Initiator, Reason, Urgency, needs_overwrite};
 
 use super::SinkTables;
 use crate::definition::Expansion;
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart};
 use crate::routing::ResnapshotPlan;
-use crate::state::{MAINTENANCE, RECEIPTS};
-use crate::sync::{Initiator, Reason, Urgency, needs_overwrite};
 
 const NO_KEY: &str = "it has no primary key";
 
@@ -62,7 +62,7 @@ impl SinkTables {
             .open
             .get(&wanted.name)
             .filter(|actual| overwrites || self.sink.why_rows_count(&actual.name).is_none());
-        let Some(actual) = actual.filter(|_| self.sink.has_staging()) else {
+        let Some(actual) = actual.filter(|_| self.has_staging) else {
             return Ok(false);
         };
         Ok(self.rebuilt(actual, &*self.with_own_keys(wanted)?, overwrites).is_some())
@@ -145,12 +145,13 @@ impl SinkTables {
             staged = Staging::with_source_column(staged);
         }
         let receipt =
-            self.receipts.remove(&name.key()).filter(|_| !plan.is_new).map(|receipt| (name.clone(), receipt));
-        self.sink.check_receipts(receipt.as_slice()).map_err(|error| match error.kind() {
+            self.receipts.take(&name)?.filter(|_| !plan.is_new).map(|receipt| (name.clone(), receipt));
+        let checked = self.sink.read_back().map_or(Ok(()), |sink| sink.check_receipts(receipt.as_slice()));
+        checked.map_err(|error| match error.kind() {
             ErrorKind::Fatal => error.with_fix(format!("start its copy over, with {COPY_AGAIN}")),
             _ => error,
         })?;
-        self.sink.open_staging(&staged, plan.is_new)?;
+        self.sink.stager().map_or(Ok(()), |stager| stager.open_staging(&staged, plan.is_new))?;
         let staged = self.sink.describe_table(&name)?;
         self.open.insert(name, Arc::new(staged));
         self.copying.insert(original, copying);
@@ -177,7 +178,7 @@ impl SinkTables {
             let error = refusal(reason, "a plugin with state would count its rows twice");
             return refuse(error.with_fix(format!("copy it all the same, with {COPY_AGAIN}")));
         }
-        if !self.sink.has_staging() {
+        if !self.has_staging {
             let obstacle = match &why_rows_count {
                 Some(why) => Some(format!("a sink that isn't Paimon would get its rows twice, since {why}")),
                 None if let Some(column) =
@@ -194,13 +195,13 @@ impl SinkTables {
                 None => None,
             };
             return match obstacle {
-                Some(obstacle) if !is_requested && self.sink.row_owner(&actual.name)? != RowOwner::Nobody => {
+                Some(obstacle) if !is_requested && self.row_owner(&actual.name)? != RowOwner::Nobody => {
                     refuse(refusal(reason, &obstacle).with_fix(
                         "to let every such change pass, set `schema.change.backfill: false` under `pipeline`",
                     ))
                 }
                 _ if why_rows_count.is_some() => {
-                    self.report.warn(Error::fatal(format!(
+                    self.report.warn(Diagnostic::new(format!(
                         "{}: a sink that isn't Paimon doesn't get the second copy: {NO_KEY}",
                         actual.name
                     )));
@@ -212,7 +213,7 @@ impl SinkTables {
                 _ => {
                     if is_requested && !self.has_staging_beside {
                         let note = "a sink that isn't Paimon gets every row again, and keeps those that no source has";
-                        self.report.warn(Error::fatal(format!("{}: {note}", actual.name)));
+                        self.report.warn(Diagnostic::new(format!("{}: {note}", actual.name)));
                     }
                     Ok(Method::InPlace)
                 }
@@ -220,8 +221,7 @@ impl SinkTables {
         }
         let keeps_no_rows = !plan.has_orphans && plan.deletion.kept_rows().are_none();
         if self.has_lost_key(actual, wanted) && !reason.overwrites {
-            let is_ours =
-                matches!(self.sink.row_owner(&actual.name)?, RowOwner::Nobody | RowOwner::ThisPipeline);
+            let is_ours = matches!(self.row_owner(&actual.name)?, RowOwner::Nobody | RowOwner::ThisPipeline);
             if is_ours && keeps_no_rows && why_rows_count.is_none() && !reason.is_optional {
                 return Ok(Method::Beside { overwrites: true });
             }
@@ -237,7 +237,7 @@ impl SinkTables {
             return Ok(Method::Beside { overwrites: reason.overwrites });
         };
         let is_mirror = actual.primary_key.is_empty() && keeps_no_rows;
-        match self.sink.row_owner(&actual.name)? {
+        match self.row_owner(&actual.name)? {
             RowOwner::Nobody => Ok(Method::Beside { overwrites: true }),
             RowOwner::ThisPipeline if is_mirror && !reason.is_optional => {
                 Ok(Method::Beside { overwrites: true })
@@ -248,10 +248,10 @@ impl SinkTables {
     }
 
     pub(super) fn drop_staging(&mut self, name: &TableName) -> Result<()> {
-        self.copying.remove(&name.with_instance(0));
+        self.copying.remove(&name.plain());
         self.open.remove(name);
-        self.unsaved.extend([MAINTENANCE, RECEIPTS].map(|prefix| (self.scope.key(prefix, name), None)));
-        if self.sink.has_staging() { self.sink.drop_table(name) } else { Ok(()) }
+        self.forget_commits(name);
+        if self.has_staging { self.sink.drop_table(name) } else { Ok(()) }
     }
 
     /// What's to be written of a batch, given the copies that are running.
@@ -259,7 +259,7 @@ impl SinkTables {
         if self.copying.is_empty() {
             return Ok(Some(batch));
         }
-        let (original, is_copy) = (batch.table.name.with_instance(0), batch.table.name.instance > 0);
+        let (original, is_copy) = (batch.table.name.plain(), batch.table.name.staging().is_some());
         Ok(match (self.copying.get(&original), is_copy) {
             (Some(Method::Rebuilding { .. }), false)
             | (Some(Method::Declined | Method::ByDifference), true) => None,

@@ -8,28 +8,15 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use inlet_connector::{KeptRows, Lake, StoredTable};
-use inlet_core::{
-    ChangeBatch, Context, Result, RowKind, StateDelta, StateEntries, TableName, Within, decode_state,
-    encode_state,
-};
-use serde::{Deserialize, Serialize};
+use inlet_core::{ChangeBatch, Context, Result, RowKind, StateDelta, TableName, Within};
+use inlet_state::{Initiator, ROW_COUNTS, Reason, Request, RowCount, Undecoded, Urgency};
 
 use super::SinkTables;
-use crate::state::ROW_COUNTS;
-use crate::sync::{Initiator, Reason, Request, Urgency};
 
 /// After counting, we wait this many times as long as that took.
 const REST: u32 = 19;
 /// They're opened on the sink's thread.
 const TABLES_AT_ONCE: usize = 8;
-
-/// Part of the state's format.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-struct RowCount {
-    expected: i64,
-    /// It has had inserts since it was last counted.
-    is_unchecked: bool,
-}
 
 /// For each table, how many more rows it has than it should. `None` when it couldn't be read.
 type Surpluses = Vec<(TableName, Option<i64>)>;
@@ -43,10 +30,10 @@ struct Round {
 }
 
 pub struct RowCounts {
-    saved: StateEntries,
+    saved: Undecoded<TableName, RowCount>,
     /// `None` for a table that must first be counted as it is.
     watched: BTreeMap<TableName, Option<RowCount>>,
-    /// The rows that each table has gained since the last checkpoint.
+    /// The rows that each table has gained since the last flush.
     uncommitted: HashMap<TableName, i64>,
     /// For the tables that mark their soft-deleted rows. Those aren't counted, since their keys may be used again.
     marking: HashMap<TableName, KeptRows>,
@@ -58,7 +45,7 @@ pub struct RowCounts {
 }
 
 impl RowCounts {
-    pub fn new(saved: StateEntries) -> Self {
+    pub fn new(saved: Undecoded<TableName, RowCount>) -> Self {
         let (watched, uncommitted, marking, changed, counting, last_counted) = Default::default();
         Self {
             saved,
@@ -83,8 +70,8 @@ impl RowCounts {
         if self.watched.contains_key(name) {
             return Ok(());
         }
-        let count = match self.saved.remove(&name.key()).filter(|_| !is_new) {
-            Some(saved) => Some(decode_state(&saved)?),
+        let count = match self.saved.take(name)?.filter(|_| !is_new) {
+            Some(saved) => Some(saved),
             None => {
                 self.changed.insert(name.clone());
                 let committed = if is_new { Some(0) } else { rows_in(lake, name, self.marking.get(name))? };
@@ -100,7 +87,7 @@ impl RowCounts {
     pub fn forget(&mut self, name: &TableName) {
         self.counting.iter_mut().for_each(|round| _ = round.names.remove(name));
         let is_known = self.watched.get_mut(name).map(Option::take).is_some();
-        if self.saved.remove(&name.key()).is_some() || is_known {
+        if self.saved.remove(name) || is_known {
             self.changed.insert(name.clone());
         }
     }
@@ -121,6 +108,10 @@ impl RowCounts {
             .count() as i64;
         let inserts = count(RowKind::Insert) - soft_deletes;
         self.add(&batch.table.name, inserts - soft_deletes - count(RowKind::Delete), inserts > 0);
+    }
+
+    pub fn note_flush(&mut self) {
+        self.uncommitted.clear();
     }
 
     fn add(&mut self, name: &TableName, rows: i64, has_inserts: bool) {
@@ -158,7 +149,7 @@ impl RowCounts {
         short
     }
 
-    /// Nothing may be uncommitted.
+    /// The lake must have all that was flushed.
     fn start_round(
         &mut self,
         lake: &dyn Lake,
@@ -172,13 +163,16 @@ impl RowCounts {
             .filter_map(|(name, count)| Some((name.clone(), count.filter(|it| it.is_unchecked)?.expected)));
         let (started, mut tables) = (Instant::now(), Vec::new());
         for (name, expected) in due.take(limit) {
+            let expected = expected - self.uncommitted.get(&name).unwrap_or(&0);
             tables.extend(lake.open(&name).within_sink_table(&name)?.map(|table| (name, table, expected)));
         }
         let names: BTreeSet<_> = tables.iter().map(|(name, ..)| name.clone()).collect();
         let Some((last, ..)) = tables.last() else { return Ok(()) };
         self.last_counted = last.clone();
         for name in &names {
-            self.watched.get_mut(name).into_iter().flatten().for_each(|count| count.is_unchecked = false);
+            if let Some(Some(count)) = self.watched.get_mut(name) {
+                count.is_unchecked = self.uncommitted.contains_key(name);
+            }
         }
         let marking: HashMap<_, _> =
             names.iter().filter_map(|name| Some((name.clone(), self.marking.get(name)?.clone()))).collect();
@@ -227,11 +221,10 @@ impl SinkTables {
         }
     }
 
-    /// Call it after each checkpoint. Tables are counted in the background, unless the run `is_ending`.
+    /// Call it when a checkpoint has been committed. Tables are counted in the background, unless the run `is_ending`.
     pub fn check_keys(&mut self, is_ending: bool) -> Result<Option<Request>> {
         let counts = &mut self.row_counts;
-        counts.uncommitted.clear();
-        let Some(lake) = self.sink.lake().filter(|_| !counts.watched.is_empty()) else { return Ok(None) };
+        let Some(lake) = self.lake.clone().filter(|_| !counts.watched.is_empty()) else { return Ok(None) };
         let is_busy = |name: &TableName| self.copying.contains_key(name);
         let uncounted: Vec<_> = counts
             .watched
@@ -262,15 +255,17 @@ impl SinkTables {
 
     pub fn take_unsaved_counts(&mut self) -> Result<StateDelta> {
         let counts = &mut self.row_counts;
+        let changed = std::mem::take(&mut counts.changed);
         let is_counting =
             |name: &TableName| counts.counting.as_ref().is_some_and(|round| round.names.contains(name));
-        let entry = |name: TableName| {
+        let (keyspace, mut delta) = (ROW_COUNTS.of(&self.id), StateDelta::new());
+        for name in changed {
             // After a crash, a round that hasn't ended must be done again.
             let count = counts.watched.get(&name).copied().flatten();
             let count = count
                 .map(|count| RowCount { is_unchecked: count.is_unchecked || is_counting(&name), ..count });
-            Ok((self.scope.key(ROW_COUNTS, &name), count.as_ref().map(encode_state).transpose()?))
-        };
-        std::mem::take(&mut counts.changed).into_iter().map(entry).collect()
+            keyspace.set(&mut delta, &name, count.as_ref())?;
+        }
+        Ok(delta)
     }
 }

@@ -25,8 +25,7 @@ impl SinkTables {
     /// `given` is the batch's table before it was fitted. Only the lake has any other column's values.
     fn match_rows(&mut self, batch: &ChangeBatch, given: &Table) -> Result<()> {
         let name = &batch.table.name;
-        let UpstreamTraits { kept_rows, unsteady_columns, start, .. } =
-            self.upstream_traits(&name.with_instance(0));
+        let UpstreamTraits { kept_rows, unsteady_columns, start, .. } = self.upstream_traits(&name.plain());
         let marker = kept_rows.marker.filter(|_| !kept_rows.are_all);
         if marker.is_none() && !batch.kinds.iter().any(|kind| kind.is_retraction()) {
             return Ok(());
@@ -38,7 +37,7 @@ impl SinkTables {
         let columns =
             batch.table.columns.iter().map(|column| &column.name).filter(is_compared).cloned().collect();
         // A table that we made without a copy lacks the rows from before the start.
-        let is_complete = name.instance == 0
+        let is_complete = name.staging().is_none()
             && start.is_some_and(|start| start >= Start::Copy || !self.made.contains(name));
         self.sink.set_row_matching(name, &RowMatching { columns, marker, is_complete })
     }
@@ -78,8 +77,8 @@ impl SinkTables {
         {
             let refuses_null =
                 |actual: &Arc<Table>| actual.column(&column.name).is_some_and(|theirs| !theirs.nullable);
-            let can_alter =
-                self.policy.applies(ChangeKind::AlterColumnType) && !self.rules.alters_between_checkpoints();
+            let can_alter = self.policy.applies(ChangeKind::AlterColumnType)
+                && !self.capabilities.alters_between_checkpoints;
             if can_alter && self.open.get(name).is_some_and(refuses_null) {
                 self.allow_null(name, &column.name)?;
             }

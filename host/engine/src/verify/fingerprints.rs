@@ -6,11 +6,11 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::TimestampMicrosecondType;
 use arrow::row::{RowConverter, SortField};
 use inlet_core::json::row_to_json;
-use inlet_core::{ChangeBatch, Column, DataType, Result, RowKind, cell_text};
+use inlet_core::{ChangeBatch, Column, DataType, Result, RowKind, cell_text, hash_partitions};
 use twox_hash::XxHash3_128;
 
 use super::subject::Subject;
-use super::{Fault, Finding, hash_partitions};
+use super::{Fault, Finding};
 
 const NUMBER_BYTES: usize = 4;
 const HASH_BYTES: usize = 8;

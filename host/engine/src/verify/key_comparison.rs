@@ -6,9 +6,9 @@ use std::sync::Arc;
 use inlet_core::Result;
 
 use super::fingerprints::{self, Event, Side};
-use super::hash_partitions::HashPartitions;
 use super::subject::Subject;
 use super::{Comparison, Fault};
+use inlet_core::hash_partitions::HashPartitions;
 
 /// What one side says.
 #[derive(Default)]

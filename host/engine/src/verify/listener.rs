@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use inlet_connector::{Collector, EncodedBatch, Next, Obstacle, SchemaChange};
+use inlet_connector::{BarrierId, Collector, EncodedBatch, Next, Obstacle, SchemaChange};
 use inlet_core::{
     ChangeBatch, Error, MemoryPool, Reservation, Result, Selector, StateDelta, TableName, Task, Zone,
 };
@@ -46,7 +46,7 @@ impl Listener {
     pub fn new(router: Router, all: &[Arc<Subject>], pattern: Option<Selector>) -> (Self, Receiver<News>) {
         let mut subjects = Subjects::new();
         all.iter().for_each(|it| subjects.entry(it.shape.name.clone()).or_default().push(it.clone()));
-        let (settings, (queue, news)) = (&router.rules.settings, unbounded());
+        let (settings, (queue, news)) = (&router.spec.settings, unbounded());
         let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
         (
             Self { router, zone, pattern, subjects, unasked: None, copied: BTreeSet::new(), memory, queue },
@@ -56,7 +56,7 @@ impl Listener {
 
     /// The lake may be from before the statement or from after it, so its rows can't be matched.
     fn hinder(&mut self, source: &TableName, why: &str) -> Result<()> {
-        for sink in self.router.rules.sinks_of(source)? {
+        for sink in self.router.spec.sinks_of(source)? {
             let is_chosen = |pattern: &Selector| pattern.matches(source) || pattern.matches(&sink);
             if self.subjects.remove(&sink).is_some() || self.pattern.as_ref().is_none_or(is_chosen) {
                 self.tell(News::Hindered(sink, Obstacle::passing(why)))?;
@@ -144,12 +144,12 @@ impl Collector for Listener {
         Ok(false)
     }
 
-    fn note_state(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<()> {
-        Ok(())
+    fn note_state(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<BarrierId> {
+        Ok(BarrierId::default())
     }
 
-    fn barrier(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<()> {
-        Ok(())
+    fn barrier(&mut self, _state: StateDelta, _is_between_transactions: bool) -> Result<BarrierId> {
+        Ok(BarrierId::default())
     }
 }
 

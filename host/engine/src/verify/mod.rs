@@ -5,7 +5,6 @@
 //! commits meanwhile is among the changes that we see, and the lake with those changes must equal the copy.
 
 mod fingerprints;
-mod hash_partitions;
 mod key_comparison;
 mod listener;
 mod outcome;
@@ -19,20 +18,20 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, unbounded};
-use inlet_config::{Report, Severity};
+use inlet_config::Report;
 use inlet_connector::{Lake, Obstacle, Progress, SchemaChange, Source, SourceContext, WideColumns};
-use inlet_core::{Context, Error, Result, Selector, StateEntries, TableName};
+use inlet_core::{Context, Error, ReaderId, Result, Selector, StateEntries, TableName};
+use inlet_state::{Owner, StateLog};
 use inlet_store::Store;
 use parking_lot::Mutex;
 
-use crate::catch_ups::confine;
+use crate::catch_ups::{Confined, confine};
 use crate::definition::Settings;
-use crate::owner::Owner;
-use crate::routing::{Router, Rules};
+use crate::plugins::Plugins;
+use crate::routing::{Router, Spec};
 use crate::sink_tables::Output;
-use crate::state::{PENDING, SOURCE, Scope, StateLog};
 use fingerprints::Side;
-use hash_partitions::HashPartitions;
+use inlet_core::hash_partitions::HashPartitions;
 use listener::{Listener, News};
 use subject::{Expectation, Sources, Subject};
 
@@ -42,7 +41,8 @@ pub use state_watcher::StateWatcher;
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Verify {
-    pub rules: Rules,
+    pub spec: Arc<Spec>,
+    pub plugins: Plugins,
     pub source: Box<dyn Source>,
     pub outputs: Vec<Output>,
     pub state: Store,
@@ -65,20 +65,33 @@ struct Candidate<'a> {
 
 impl Verify {
     pub fn run(self) -> Result<Verification> {
-        let Self { mut rules, source, outputs, state, owner, tables, ignored_columns, limit, wide_columns } =
-            self;
-        let settings = rules.settings.clone();
+        let Self {
+            spec,
+            plugins,
+            source,
+            outputs,
+            state,
+            owner,
+            tables,
+            ignored_columns,
+            limit,
+            wide_columns,
+        } = self;
+        let settings = spec.settings.clone();
         let (lakes, other_sinks) = lakes_of(outputs)?;
         let state_watcher = StateWatcher::new(state, settings.checkpoint_interval);
         let (state, uncommitted) = state_watcher.settled_state()?;
         owner.record_in(&state)?;
-        let mut source = confine(source, &mut rules, &state)?;
-        let position = state.entries_under(SOURCE);
+        let Confined { mut source, is_partial } = confine(source, &spec, &state)?;
+        let position = state.source_state();
         let obstacles: HashMap<_, _> = source.stand_by(&position, &wide_columns)?.into_iter().collect();
-        let router = resume(Rules { is_verifying: true, ..rules }, &state, &*source, &position)?;
+        let router = resume(spec, plugins, &state, &*source, &position)?;
         let stragglers = stragglers::all_in(&state)?;
         drop(state);
-        check_columns(&router, &ignored_columns)?;
+        // Another shard's table may have the column.
+        if !is_partial {
+            check_columns(&router, &ignored_columns)?;
+        }
 
         let (mut comparisons, mut candidates) = (Vec::new(), Vec::new());
         let is_chosen = |sink: &TableName, sources: &Sources| {
@@ -101,7 +114,7 @@ impl Verify {
             let expectation = Arc::new(Expectation::of(&router, &name, sources, &ignored_columns)?);
             let in_source = expectation.sources.iter().find_map(|source| obstacles.get(source));
             for (sink, lake) in &lakes {
-                let is_uncommitted = uncommitted.contains(&Scope::of_sink(sink).key(PENDING, &name));
+                let is_uncommitted = uncommitted.contains(&(sink.clone(), name.clone()));
                 let obstacle = expectation.obstacle.clone().or(in_source.cloned()).or_else(|| {
                     is_uncommitted.then(|| Obstacle::passing("its last checkpoint isn't committed yet"))
                 });
@@ -156,9 +169,9 @@ type Lakes = Vec<(String, Arc<dyn Lake>)>;
 /// By the sinks' ids. Also gives the sinks that can't be read.
 fn lakes_of(outputs: Vec<Output>) -> Result<(Lakes, Vec<String>)> {
     let (mut lakes, mut others) = (Vec::new(), Vec::new());
-    for Output { id, sink, .. } in outputs {
-        match sink.lake() {
-            Some(lake) => lakes.push((id, lake)),
+    for Output { id, mut sink, .. } in outputs {
+        match sink.read_back() {
+            Some(sink) => lakes.push((id, sink.lake())),
             None => others.push(id),
         }
     }
@@ -170,20 +183,25 @@ fn lakes_of(outputs: Vec<Output>) -> Result<(Lakes, Vec<String>)> {
 }
 
 /// With the plugins' versions that the pipeline runs. Its warnings are for `run` and `check` to tell.
-fn resume(rules: Rules, state: &StateLog, source: &dyn Source, position: &StateEntries) -> Result<Router> {
-    rules.plugins.restore(state)?;
+fn resume(
+    spec: Arc<Spec>,
+    plugins: Plugins,
+    state: &StateLog,
+    source: &dyn Source,
+    position: &StateEntries,
+) -> Result<Router> {
+    plugins.restore(state)?;
     let report = Report::default();
-    let mut router = Router::new(rules, state, report.clone());
+    let mut router = Router::new(spec, plugins, state, report.clone());
+    router.edits.is_verifying = true;
     router.follow(SchemaChange::Resume(source.saved_tables(position)?))?;
-    let errors = report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
-    Error::all_of(errors.map(|problem| problem.detail).collect()).map_or(Ok(router), Err)
+    report.fail_on_errors().map(|()| router)
 }
 
 fn check_columns(router: &Router, names: &[String]) -> Result<()> {
-    let tables = router.sink_tables();
+    let tables = router.routing.sink_tables();
     let unknown = names.iter().find(|name| tables.iter().all(|table| table.column(name).is_none()));
-    // Another shard's table may have it.
-    unknown.filter(|_| !router.rules.is_partial).map_or(Ok(()), |name| {
+    unknown.map_or(Ok(()), |name| {
         Err(Error::definition(format!("--ignore-columns: no table has a column `{name}`"))
             .with_fix("name columns as the sink's tables have them: `inlet check PIPELINE.yaml` lists them"))
     })
@@ -191,10 +209,10 @@ fn check_columns(router: &Router, names: &[String]) -> Result<()> {
 
 fn sources_by_sink(router: &Router) -> Result<BTreeMap<TableName, Sources>> {
     let mut sinks = BTreeMap::<_, Sources>::new();
-    for source in router.sources() {
+    for source in router.routing.sources() {
         // A staging table isn't in the lake.
         for sink in
-            router.table_route(&source, false)?.sinks.into_iter().filter(|sink| sink.name.instance == 0)
+            router.table_route(&source, false)?.sinks.into_iter().filter(|sink| sink.name.staging().is_none())
         {
             sinks.entry(sink.name.clone()).or_default().insert(source.clone());
         }
@@ -268,7 +286,7 @@ fn read_source(
         parallelism: settings.parallelism,
         budget: settings.budget,
         progress: progress.clone(),
-        server: 0,
+        reader: ReaderId::default(),
     };
     let thread = std::thread::Builder::new().name("source".into()).spawn(|| source.run(context));
     let thread = thread.context(|| "can't start the source's thread")?;

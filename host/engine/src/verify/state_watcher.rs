@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use inlet_core::{Error, Result, Shard, StateEntries, TableName, decode_state};
+use inlet_core::{Backoff, Error, Result, Shard, StateEntries, TableName};
+use inlet_state::{
+    EARLIER_COMMITS, Entries, PENDING, PIPELINE, SOURCE, StateLog, Syncs, is_unfinished_commit, shards,
+    without_pause,
+};
 use inlet_store::Store;
 
-use crate::owner::PipelineRecord;
-use crate::state::{
-    EARLIER_COMMITS, EarlierCommit, PAUSED_KEYS, PENDING, PIPELINE, RETIRED, SOURCE, Scope, StateLog, Syncs,
-    shards,
-};
-
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(20), Duration::from_secs(2));
 /// Beyond two intervals, for a checkpoint of a pipeline that may be stopped.
 const GRACE: Duration = Duration::from_secs(5);
 /// Beyond two intervals, for a checkpoint of a pipeline that has its lock.
@@ -31,7 +28,7 @@ impl StateWatcher {
 
     /// The shards whose states are under `root`. Without any, the one process.
     pub fn shards_in(root: &Store) -> Result<Vec<Shard>> {
-        let is_live = |state: &StateLog| state.has_progress() && state.get(RETIRED).is_none();
+        let is_live = |state: &StateLog| state.has_progress() && !state.is_retired();
         let count = match shards::other_counts(root, Shard::WHOLE)?.iter().find(|(_, state)| is_live(state)) {
             Some((shard, _)) if !is_live(&StateLog::peek(root.clone())?) => shard.count,
             _ => 1,
@@ -44,50 +41,44 @@ impl StateWatcher {
         self.store.is_locked(StateLog::LOCK)
     }
 
-    /// A state that the lake has reached, but for the pending work under these keys.
-    pub(super) fn settled_state(&self) -> Result<(StateLog, BTreeSet<String>)> {
-        let has_position = |state: &StateLog| !state.entries_under(SOURCE).is_empty();
+    /// A state that the lake has reached, but for the pending work of these sinks' tables.
+    pub(super) fn settled_state(&self) -> Result<(StateLog, BTreeSet<(String, TableName)>)> {
+        let has_position = |state: &StateLog| !SOURCE.is_empty(state);
         let mut state = StateLog::peek(self.store.clone())?;
-        if state.get(RETIRED).is_some() {
+        if state.is_retired() {
             let problem =
                 format!("the state in {} was left behind when the count of shards changed", state.describe());
             return Err(Error::definition(problem).with_fix("leave out --shard, or give the present count"));
         }
         // A first run may be about to take its first checkpoint.
-        if !has_position(&state) && self.has_process().unwrap_or(state.get(PIPELINE).is_some()) {
+        if !has_position(&state) && self.has_process().unwrap_or(!PIPELINE.is_empty(&state)) {
             self.wait(|now| Ok(has_position(now)))?;
             state = StateLog::peek(self.store.clone())?;
         }
-        let Some(pipeline) = state.get(PIPELINE).filter(|_| has_position(&state)) else {
+        if !has_position(&state) {
             return Err(Error::definition(format!("there's no checkpoint in {}", state.describe()))
                 .with_fix("give the --state and --shard that the pipeline runs with, or run it first"));
-        };
-        let sinks = decode_state::<PipelineRecord>(&pipeline)?.owner.sinks;
-        let mut owed = Vec::new();
-        for prefix in
-            sinks.iter().map(|sink| Scope::of_sink(sink).prefix(PENDING)).chain([EARLIER_COMMITS.to_owned()])
-        {
-            let entries = state.entries_under(&prefix).into_iter();
-            owed.extend(entries.map(|(rest, steps)| (format!("{prefix}{rest}"), steps)));
         }
-        let pending = |key: &str| EarlierCommit::split(key).map_or(key, |(_, pending)| pending).to_owned();
+        let unfinished = state.keys().filter(|key| is_unfinished_commit(key));
+        let mut owed: Vec<_> = unfinished.map(|key| (key.clone(), state.value(key))).collect();
         let mut uncommitted = BTreeSet::new();
         if !owed.is_empty() {
             self.wait(|now| {
                 // A pause takes the work away undone.
-                let paused_keys = now.entries_under(PAUSED_KEYS).into_keys();
-                uncommitted.extend(paused_keys.filter_map(|key| Some(pending(key.split_once('/')?.1))));
-                owed.retain(|(key, steps)| now.get(key).as_ref() == Some(steps));
+                let paused_keys =
+                    now.keys().map(|key| (key, without_pause(key))).filter(|(key, own)| key != own);
+                uncommitted.extend(paused_keys.filter_map(|(_, own)| table_with_work(own)));
+                owed.retain(|(key, steps)| now.value(key) == *steps);
                 Ok(owed.is_empty())
             })?;
         }
-        uncommitted.extend(owed.iter().map(|(key, _)| pending(key)));
+        uncommitted.extend(owed.iter().filter_map(|(key, _)| table_with_work(key)));
         Ok((state, uncommitted))
     }
 
     /// `position` is the source's part of an earlier state. With `has_work`, a running pipeline must move on.
     pub(super) fn is_running(&self, position: &StateEntries, has_work: bool) -> Result<bool> {
-        let has_moved = |now: &StateLog| Ok(now.entries_under(SOURCE) != *position);
+        let has_moved = |now: &StateLog| Ok(now.source_state() != *position);
         match self.has_process() {
             Some(true) => Ok(true),
             None if has_work => self.wait(has_moved),
@@ -117,11 +108,18 @@ impl StateWatcher {
     }
 
     fn poll(&self, mut is_over: impl FnMut(&StateLog) -> Result<bool>) -> Result<()> {
-        let mut pause = FIRST_PAUSE;
+        let mut next_pause = BACKOFF.pauses();
         while !is_over(&StateLog::peek(self.store.clone())?)? {
-            std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause * 2);
+            std::thread::sleep(next_pause());
         }
         Ok(())
+    }
+}
+
+/// The sink and the table, for the key of an unfinished commit.
+fn table_with_work(key: &str) -> Option<(String, TableName)> {
+    match EARLIER_COMMITS.parse(key).ok()? {
+        Some(commit) => Some((commit.sink, commit.table?)),
+        None => PENDING.parse(key).ok()?.and_then(|(sink, table)| Some((sink.to_owned(), table?))),
     }
 }

@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 
 use inlet_connector::Obstacle;
-use inlet_core::{Error, Result, TableName, decode_state};
+use inlet_core::{Error, Result, TableName};
+use inlet_state::{PLAN_FINGERPRINTS, Reader, Records, StateLog};
 
 use super::subject::Sources;
 use crate::advice::Reach;
-use crate::routing::PlanFingerprint;
-use crate::state::pauses::{Reader, Records};
-use crate::state::{PLAN_FINGERPRINTS, StateLog};
 
 pub struct Straggler {
     pub sources: Sources,
@@ -21,17 +19,14 @@ pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, Straggler>> {
     let (records, mut all) = (Records::read(state)?, BTreeMap::new());
     let catching_up = || Ok(Obstacle::passing("it's catching up from a position of its own"));
     if !records.catch_ups.is_empty() {
-        for (source, plan_fingerprint) in state.entries_under(PLAN_FINGERPRINTS) {
-            let sinks: Vec<_> = decode_state::<PlanFingerprint>(&plan_fingerprint)?
-                .sinks
-                .into_iter()
-                .map(|it| it.name)
-                .collect();
+        for entry in PLAN_FINGERPRINTS.undecoded(state).into_decoded() {
+            let (source, plan_fingerprint) = entry?;
+            let sinks: Vec<_> = plan_fingerprint.sink_names().collect();
             for sink in sinks.iter().filter(|_| records.reader_of(&sinks) != Reader::Main) {
                 let entry = all.entry(sink.clone());
                 let entry =
                     entry.or_insert_with(|| Straggler { sources: Sources::new(), why: catching_up() });
-                entry.sources.insert(TableName::from_key(&source)?);
+                entry.sources.insert(source.clone());
             }
         }
     }

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, Int64Array, StringArray, TimestampMicrosecondArray};
 use inlet_config::units::{number_in, parse_duration};
 use inlet_config::{OptionValue, Options, Report};
-use inlet_connector::{CommitId, Sink};
+use inlet_connector::{CommitId, SinkSetup, SourceTraits};
 use inlet_core::{ChangeBatch, Column, DataType, Error, MemoryBudget, Result, RowKind, Table, TableName};
-use inlet_paimon::{PaimonSink, SinkConfig};
+use inlet_paimon::SINK;
 
 const BATCH_ROWS: u64 = 4096;
 const BUDGET: MemoryBudget = MemoryBudget { bytes: 512 << 20 };
@@ -40,10 +40,14 @@ fn main() -> Result<()> {
         [("catalog.properties.warehouse".to_owned(), OptionValue::Text(warehouse.clone()))],
         &report,
     );
-    let sink = PaimonSink::new(SinkConfig::read(section, "".as_ref(), false), BUDGET)?;
-    let mut sink = sink.ok_or_else(|| Error::definition("that's no warehouse"))?;
+    let setup =
+        SinkSetup { base: "".as_ref(), is_batch: false, source: &SourceTraits::default(), budget: BUDGET };
+    let mut sink =
+        (SINK.build)(section, &setup).sink.ok_or_else(|| Error::definition("that's no warehouse"))?;
+    let mut committer = sink.committer()?;
     let mut id = CommitId { pipeline: "bench".into(), checkpoint: 0 };
-    sink.commit(&id, &[])?;
+    committer.commit(&id, &[])?;
+    sink.note_committed(&id, &[])?;
     sink.create_table(&table, &report)?;
 
     let (mut written, mut last) = (0, Instant::now());
@@ -59,12 +63,13 @@ fn main() -> Result<()> {
         }
         (last, id.checkpoint) = (Instant::now(), id.checkpoint + 1);
         let work = sink.flush()?;
-        sink.commit(&id, &work)?;
-        sink.settle(std::slice::from_ref(&table.name))?;
+        let receipts = committer.commit(&id, &work)?.receipts;
+        committer.settle(std::slice::from_ref(&table.name))?;
+        sink.note_committed(&id, &receipts)?;
         println!("{}", last.elapsed().as_micros());
         last = Instant::now();
     }
-    sink.close(true)
+    committer.close(true)
 }
 
 fn table(options: &[String]) -> Table {

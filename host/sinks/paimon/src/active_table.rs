@@ -11,9 +11,9 @@ use crate::commit::{Author, last_write};
 use crate::format::schema::Schema;
 use crate::format::snapshot::Snapshot;
 use crate::layout::{Buckets, Layout};
+use crate::open_tables::OpenTables;
 use crate::partition::filter::PartitionFilter;
 use crate::provenance::Receipt;
-use crate::quota::Quota;
 use crate::sink_config::WriteMode;
 use crate::table::OpenTable;
 use crate::write::TableWriter;
@@ -30,6 +30,8 @@ pub struct ActiveTable {
     unpublished: Vec<Arc<Layout>>,
     /// Otherwise the last unpublished schema can be replaced, not followed.
     has_rows_in_last_schema: bool,
+    /// No row may be placed until its steps in flight are done.
+    pub awaits_commit: bool,
     pub is_truncated: bool,
     /// Its next commit must say whose rows it has, though it may add none.
     pub has_new_claim: bool,
@@ -42,10 +44,13 @@ pub struct ActiveTable {
 }
 
 impl ActiveTable {
-    pub fn new(layout: Layout, is_new: bool, quota: &Arc<Quota>) -> Self {
+    pub fn new(name: &TableName, layout: Layout, is_new: bool, tables: &OpenTables) -> Self {
         let layout = Arc::new(layout);
         let unpublished = Vec::from_iter(is_new.then(|| layout.clone()));
-        let table = Arc::new(OpenTable::new(layout.clone(), quota));
+        if is_new {
+            tables.forget(name);
+        }
+        let table = tables.open(name, &layout);
         let writer = TableWriter::new(layout, table.clone());
         Self {
             table,
@@ -53,6 +58,7 @@ impl ActiveTable {
             last_commit: Instant::now(),
             unpublished,
             has_rows_in_last_schema: false,
+            awaits_commit: false,
             is_truncated: false,
             has_new_claim: false,
             are_indexes_evicted: false,
@@ -82,11 +88,12 @@ impl ActiveTable {
     }
 
     /// Makes the next commit replace all its rows, and perhaps its schema. Nothing may be buffered or pending.
-    pub fn start_over(&mut self, rebuilt: Option<Layout>) {
+    pub fn start_over(&mut self, name: &TableName, rebuilt: Option<Layout>, tables: &OpenTables) {
         let rebuilt = rebuilt.map(Arc::new);
         let layout = rebuilt.clone().unwrap_or(self.writer.layout().clone());
         self.unpublished.extend(rebuilt);
-        self.table = Arc::new(OpenTable::new(layout.clone(), &self.table.quota));
+        tables.forget(name);
+        self.table = tables.open(name, &layout);
         self.writer = TableWriter::new(layout, self.table.clone());
         self.writer.overwrite(Some(PartitionFilter::all()));
     }
@@ -135,6 +142,7 @@ impl ActiveTable {
         // It makes no difference to a new column, and so isn't asked.
         let has_had_rows = matches!(alteration, Alteration::Add(..))
             || self.writer.has_uncommitted_rows()
+            || self.writer.is_in_flight()
             || self.table.snapshot_id() > 0
             || self.table.refreshed()?.snapshot.is_some();
         let mut new = altered(&old, &old.describe(name), alteration, has_had_rows)?;
@@ -194,8 +202,25 @@ impl ActiveTable {
             }
             self.checked_generation = generation;
         }
+        // Rows can be placed after others that aren't committed yet, but not after a change to what the table is.
+        self.awaits_commit = steps.iter().any(|step| !matches!(step, Step::Append(_)))
+            || self
+                .checked_generation
+                .is_some_and(|generation| self.writer.may_have_stale_indexes(generation));
+        if !steps.is_empty() {
+            self.writer.note_flushed();
+        }
         self.table.evict_if_over_quota();
         Ok(steps)
+    }
+
+    /// Also drops the partitions that have been `idle` for so long from memory.
+    pub fn note_committed(&mut self, idle: Duration) {
+        self.awaits_commit = false;
+        if self.writer.is_in_flight() {
+            self.writer.note_committed(idle);
+            self.last_commit = Instant::now();
+        }
     }
 
     /// Before a checkpoint depends on it.

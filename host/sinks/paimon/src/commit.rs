@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inlet_connector::{Claim, lineage};
+use inlet_connector::{Claim, CommitId, lineage};
 use inlet_core::{CrashPoint, Error, Result, now_millis};
 use inlet_store::Store;
 
@@ -25,6 +25,9 @@ pub struct Author {
 }
 
 impl Author {
+    pub fn of(prefix: &str, id: &CommitId) -> Self {
+        Self { prefix: prefix.to_owned(), pipeline: id.pipeline.clone(), identifier: id.checkpoint as i64 }
+    }
     /// The prefix doesn't count: the user may edit it between two runs.
     pub fn made(&self, snapshot: &Snapshot) -> bool {
         snapshot.commit_identifier == self.identifier && snapshot.commit_user.ends_with(&self.pipeline)

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inlet_config::Report;
 use inlet_core::fix::with_table;
-use inlet_core::{Error, MemoryBudget, Result, SHOW_TABLE, TableName, Within, millis_ago};
+use inlet_core::{Diagnostic, Error, MemoryBudget, Result, SHOW_TABLE, TableName, Within, millis_ago};
 use rayon::ThreadPool;
 
 use crate::alter::check_option_change;
@@ -216,9 +216,9 @@ pub fn create_tag(
         );
     };
     if let hidden @ 1.. = tagged.hidden_rows(&layout) {
-        tracing::warn!(
-            "snapshot {id} has {hidden} records that readers of the tag won't see (fix: tag one that's been compacted)"
-        );
+        Diagnostic::new(format!("snapshot {id} has {hidden} records that readers of the tag won't see"))
+            .with_fix("tag one that's been compacted")
+            .log();
     }
     Ok(id)
 }

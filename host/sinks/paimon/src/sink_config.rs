@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inlet_config::units::split_list;
-use inlet_config::{Form, Key, Mention, Options, Report, Severity};
+use inlet_config::{Form, Key, Mention, Options, Report};
 use inlet_connector::TableRules;
-use inlet_core::{Error, Place, Result, Table, TableName, Within};
+use inlet_core::{Diagnostic, Error, Place, Result, Severity, Table, TableName, Within};
 
 use crate::catalog::{TABLE_PROPERTIES, Warehouse, keys};
 use crate::options::{TableOptions, unused};
@@ -72,7 +72,6 @@ pub struct SinkConfig {
 struct PaimonRules {
     partition_keys: HashMap<TableName, Vec<String>>,
     mention: Mention,
-    commits_once: bool,
     table_properties: BTreeMap<String, String>,
     key_options: BTreeMap<String, String>,
 }
@@ -87,8 +86,9 @@ impl SinkConfig {
         let key_options: BTreeMap<_, _> =
             KEY_OPTIONS.iter().filter_map(|key| table_properties.remove_entry(*key)).collect();
         for key in key_options.keys() {
-            let note = Error::definition("it counts only for the tables that have no such key of their own");
-            options.report.note(options.mention(&format!("{TABLE_PROPERTIES}{key}")).blame(note));
+            let note =
+                Diagnostic::about_file("it counts only for the tables that have no such key of their own");
+            options.report.note(options.mention(&format!("{TABLE_PROPERTIES}{key}")).remark(note));
         }
         for (key, error) in TableOptions::mistakes(&table_properties) {
             options.refuse(&format!("{TABLE_PROPERTIES}{key}"), error);
@@ -112,7 +112,6 @@ impl SinkConfig {
             rules: Arc::new(PaimonRules {
                 partition_keys: options.parsed(PARTITION_KEY, parse_partition_keys).unwrap_or_default(),
                 mention: options.mention(PARTITION_KEY),
-                commits_once: write_mode.is_some(),
                 table_properties: table_properties.clone(),
                 key_options,
             }),
@@ -195,10 +194,6 @@ impl TableRules for PaimonRules {
         Ok(())
     }
 
-    fn commits_once(&self) -> bool {
-        self.commits_once
-    }
-
     fn check_options(&self, options: &BTreeMap<String, String>) -> Vec<(String, Error)> {
         let mut all = self.table_properties.clone();
         all.extend(options.clone());
@@ -208,10 +203,11 @@ impl TableRules for PaimonRules {
 
     fn check_names(&self, is_written: &dyn Fn(&TableName) -> bool, report: &Report) {
         for name in self.partition_keys.keys().filter(|name| !is_written(name)) {
-            let problem =
-                Error::definition(format!("it has no effect on {name} so far: no sink table has that name"));
+            let problem = Diagnostic::about_file(format!(
+                "it has no effect on {name} so far: no sink table has that name"
+            ));
             report.warn(
-                self.mention.blame(problem.with_fix("write the name that the table has after the routes")),
+                self.mention.remark(problem.with_fix("write the name that the table has after the routes")),
             );
         }
     }

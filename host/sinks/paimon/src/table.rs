@@ -130,7 +130,7 @@ impl OpenTable {
         if self.was_seen_recently() { Ok(self.known_layout()) } else { self.latest_layout() }
     }
 
-    fn known_layout(&self) -> Arc<Layout> {
+    pub fn known_layout(&self) -> Arc<Layout> {
         self.layout.lock().clone()
     }
 

@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use inlet_config::{Form, Key, Options, Report};
-use inlet_connector::{CommitId, PendingWork, RowOwner, Sink, TableHistory};
+use inlet_connector::{
+    BuiltSink, Capabilities, Committer, PendingWork, SchemaApplier, Sink, SinkConnector, TableHistory, Writer,
+};
 use inlet_core::java_text::write_value;
 use inlet_core::{
     Alteration, ChangeBatch, Column, Context, Error, Position, Result, RowKind, Table, TableName, visible,
 };
 
-pub const KEYS: &[Key] = &[
+const KEYS: &[Key] = &[
     Key::new("print.enabled", Form::Switch, "Whether events are printed.").or("true"),
     Key::new("error.on.schema.change", Form::Switch, "Refuse every change to a table, to try a policy out.")
         .or("false"),
@@ -18,7 +21,20 @@ pub const KEYS: &[Key] = &[
     Key::needless("sink.api", Form::Text, "there are no Flink operators"),
 ];
 
-pub struct ValuesSink {
+pub const SINK: SinkConnector = SinkConnector {
+    name: "values",
+    keys: KEYS,
+    is_dry_run: true,
+    takes_memory: false,
+    build: |section, setup| BuiltSink {
+        sink: Some(Box::new(ValuesSink::new(section, setup.source.has_op_ts))),
+        rules: Arc::new(()),
+        capabilities: Capabilities { has_catalog: true, discards_rows: true, ..Capabilities::default() },
+    },
+    storage: None,
+};
+
+struct ValuesSink {
     tables: HashMap<TableName, Table>,
     prints: bool,
     refuses_changes: bool,
@@ -28,7 +44,7 @@ pub struct ValuesSink {
 }
 
 impl ValuesSink {
-    pub fn new(options: Options, shows_op_ts: bool) -> Self {
+    fn new(options: Options, shows_op_ts: bool) -> Self {
         let options = options.checked(KEYS);
         let (prints, refuses_changes) =
             (options.is_on("print.enabled"), options.is_on("error.on.schema.change"));
@@ -73,11 +89,7 @@ fn position_text(position: &Position) -> String {
     }
 }
 
-impl Sink for ValuesSink {
-    /// It only prints, so it has no rows that could be wrong.
-    fn row_owner(&mut self, _: &TableName) -> Result<RowOwner> {
-        Ok(RowOwner::Nobody)
-    }
+impl SchemaApplier for ValuesSink {
     fn open_table(&mut self, _: &Table, _: TableHistory, _: &Report) -> Result<Option<Table>> {
         Ok(None)
     }
@@ -158,7 +170,9 @@ impl Sink for ValuesSink {
         self.event("DropTable", name, "");
         Ok(())
     }
+}
 
+impl Writer for ValuesSink {
     fn write(&mut self, batch: ChangeBatch) -> Result<()> {
         let start = format!("DataChangeEvent{{tableId={}, before=", batch.table.name);
         for (row, kind) in batch.kinds.iter().enumerate().take(if self.prints { usize::MAX } else { 0 }) {
@@ -186,7 +200,13 @@ impl Sink for ValuesSink {
         self.print().map(|()| Vec::new())
     }
 
-    fn commit(&mut self, _: &CommitId, _: &[PendingWork]) -> Result<()> {
-        Ok(())
+    fn awaits_commit(&self, _: &TableName) -> bool {
+        false
+    }
+}
+
+impl Sink for ValuesSink {
+    fn committer(&mut self) -> Result<Box<dyn Committer>> {
+        Ok(Box::new(()))
     }
 }

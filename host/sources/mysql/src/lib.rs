@@ -5,13 +5,13 @@ mod capture;
 mod catch_up;
 mod client;
 mod config;
+mod connector;
 mod copy;
 mod cursor;
 mod ddl;
 mod explorer;
 mod foreign_keys;
 pub mod fuzzing;
-mod handover;
 mod live;
 mod read_only;
 mod retention;
@@ -24,10 +24,7 @@ mod survey;
 mod tables;
 mod values;
 
-pub use config::keys::KEYS;
-pub use explorer::{Described, Explorer};
-pub use handover::{Handover, handover};
-pub use source::{MySqlSource, SavedProgress};
+pub use connector::SOURCE;
 
 /// The way out when the binlog can't give us a table's change.
 const COPY_AGAIN: &str = "copy the table again with `inlet resnapshot DB.TABLE --state DIR`, and run again";

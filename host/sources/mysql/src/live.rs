@@ -11,7 +11,7 @@ use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::binlog::search;
 use crate::binlog::spool::Spool;
-use crate::client::{Connection, Link, pause_before_retry};
+use crate::client::{BACKOFF, Connection, Link};
 use crate::copy::Copier;
 use crate::schema::access::Grants;
 use crate::schema::catalog::FoundTable;
@@ -183,7 +183,7 @@ impl Live {
             return Err(error);
         }
         tracing::warn!("{error}; connecting again");
-        Ok(pause_before_retry(self.losses - 1))
+        Ok(BACKOFF.pause(self.losses - 1))
     }
 
     /// One attempt.

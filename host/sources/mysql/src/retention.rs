@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use inlet_connector::Progress;
-use inlet_core::{Context, Result, now_millis};
+use inlet_core::{Context, ReaderId, Result, now_millis};
 
 use crate::client::{Connection, Link};
 
@@ -21,10 +21,10 @@ pub struct Watch {
 
 impl Watch {
     /// A server that won't say is read all the same.
-    pub fn start(link: &mut Link, progress: Arc<Progress>, server: u32) -> Result<Self> {
+    pub fn start(link: &mut Link, progress: Arc<Progress>, reader: ReaderId) -> Result<Self> {
         let tell = move |connection: &mut Connection| -> Result<()> {
             let (retention, lead) = (retention_millis(connection)?, clock_lead(connection)?);
-            progress.with_reader(server, |reader| {
+            progress.with_reader(reader, |reader| {
                 (reader.retention_millis, reader.clock_lead) = (retention, lead)
             });
             Ok(())

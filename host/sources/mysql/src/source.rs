@@ -1,16 +1,16 @@
 //! Starts the source: finds the tables and the position, and hands over to the stream.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use inlet_config::{Mention, Options, Report, Selection};
+use inlet_config::Report;
 use inlet_connector::{
     CatchUpSource, Obstacle, SchemaChange, Source, SourceContext, TableFilter, WideColumns,
 };
 use inlet_core::{
-    Error, ErrorKind, Result, RowKind, Shard, StateDelta, StateEntries, Table, TableName, encode_state,
-    now_millis,
+    Diagnostic, Error, ErrorKind, Result, ServerId, Shard, StateDelta, StateEntries, Table, TableName,
+    encode_state, now_millis,
 };
 
 use crate::binlog::feed::{self, Feed};
@@ -38,47 +38,9 @@ struct Start {
     retention: Option<retention::Watch>,
 }
 
-/// How far one server's part of a state has come.
-pub struct SavedProgress {
-    pub position: Option<String>,
-    pub tables_to_copy: usize,
-}
-
-impl SavedProgress {
-    pub fn read(state: &StateEntries) -> Result<Self> {
-        let position = Saved::read(state)?.map(|saved| saved.position.to_string());
-        Ok(Self { position, tables_to_copy: Copier::count_unfinished(state) })
-    }
-}
-
 pub struct MySqlSource(pub(crate) Config);
 
 impl MySqlSource {
-    /// Takes the `source` section, whose paths are relative to `base`. Connects to nothing.
-    pub fn new(options: Options, base: &Path, is_batch: bool) -> Option<Self> {
-        Config::read(options, base, is_batch).map(Self)
-    }
-
-    pub fn selection(&self) -> &Selection {
-        &self.0.selection
-    }
-
-    pub fn has_op_ts(&self) -> bool {
-        self.0.has_op_ts
-    }
-
-    pub fn skips_deletes(&self) -> bool {
-        self.0.skipped.rows.contains(&RowKind::Delete)
-    }
-
-    pub fn server_zone(&self) -> Option<(String, Mention)> {
-        self.0.server_zone.clone()
-    }
-
-    pub fn sends_schema_changes(&self) -> bool {
-        self.0.sends_schema_changes
-    }
-
     fn restore(&self, state: &StateEntries, progress: Arc<inlet_connector::Progress>) -> Result<Tables> {
         let mut tables = Tables::new(self.0.selection.clone(), self.0.mapping.clone(), progress);
         tables.table_filter = self.0.table_filter.clone();
@@ -96,28 +58,15 @@ impl Source for MySqlSource {
         Some(format!("{}:{}", config.login.hostname.to_lowercase(), config.login.port))
     }
 
-    fn start(&self) -> inlet_connector::Start {
-        use inlet_connector::Start;
-        match &self.0.input {
-            Input::Files(_) => Start::Position,
-            Input::Server(config) => match config.startup {
-                Startup::CopyAndFollow => Start::Copy,
-                Startup::CopyOnly => Start::CopyOnly,
-                Startup::Earliest | Startup::Latest => Start::LogEnd,
-                Startup::At(_) | Startup::Time(_) => Start::Position,
-            },
-        }
-    }
-
     fn catch_ups(
         &self,
         table_filter: &TableFilter,
         shard: Option<Shard>,
-    ) -> Result<Vec<(u32, Box<dyn CatchUpSource>)>> {
+    ) -> Result<Vec<(ServerId, Box<dyn CatchUpSource>)>> {
         let mut config = Config { table_filter: Some(table_filter.clone()), ..self.0.clone() };
         let Input::Server(server) = &mut config.input else { return Ok(Vec::new()) };
         server.server_id = server.server_id_of(shard)?;
-        Ok(vec![(0, Box::new(Self(config)))])
+        Ok(vec![(ServerId::FIRST, Box::new(Self(config)))])
     }
 
     fn inspect(&self, state: &StateEntries, backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
@@ -130,7 +79,7 @@ impl Source for MySqlSource {
         // It's no error once a new copy of all tables has been asked for.
         match saved.filter(|_| stretch.is_some()).map(|saved| find_gap(&mut link, &saved)) {
             Some(Ok(Some(Gap::Purged(gap)))) if backfills => {
-                report.note(Error::fatal(format!("{gap}. A run copies the tables again by itself")))
+                report.note(Diagnostic::new(format!("{gap}. A run copies the tables again by itself")))
             }
             Some(Ok(Some(Gap::Purged(gap) | Gap::Other(gap)))) => report.warn(gap),
             _ => {}
@@ -166,7 +115,7 @@ impl Source for MySqlSource {
         if let Some(widening) = self.0.mapping.widening.as_mut().filter(|it| !it.only_notes) {
             *widening = Widening { address, columns: context.wide_columns.clone(), only_notes: false };
         }
-        context.progress.with_reader(context.server, |shown| shown.address = self.address());
+        context.progress.with_reader(context.reader, |shown| shown.address = self.address());
         let mut state = std::mem::take(&mut context.state);
         if self.0.is_read_only {
             read_only::forget_copies(&mut state);
@@ -193,7 +142,7 @@ impl Source for MySqlSource {
             unsaved.insert(LANDMARK_KEY.to_owned(), None);
             tables.forget_marks()?;
         }
-        let SourceContext { collector, control, progress, server, budget, .. } = context;
+        let SourceContext { collector, control, progress, reader: id, budget, .. } = context;
         let mut stream = Stream {
             reader: Reader::new(position, prepared),
             capture: Capture::new(tables, self.0.skipped),
@@ -201,7 +150,7 @@ impl Source for MySqlSource {
             collector,
             progress,
             gathering_limit: budget.gathering() / 2,
-            server,
+            id,
             unsaved,
             saved_position: saved.map(|saved| saved.position),
             barrier_wanted_since: None,
@@ -278,10 +227,10 @@ fn start_server(
     tables.connect(Server { link: link.sibling(), info, copies }, &names)?;
     let _ = context.collector.announce(SchemaChange::Expect(names))?;
 
-    let retention = Some(retention::Watch::start(&mut link, context.progress.clone(), context.server)?);
+    let retention = Some(retention::Watch::start(&mut link, context.progress.clone(), context.reader)?);
 
     let settings = CopySettings {
-        server: context.server,
+        server: context.reader.server,
         workers: context.parallelism,
         chunk_rows: config.chunk_rows,
         memory: context.budget.copy(),
@@ -305,9 +254,9 @@ fn start_server(
     };
     let feed = link.run_detached(|connection| feed::from_server(connection, config.server_id, &position))?;
     if goal == Goal::EndOfCopy && copier.tables_left() == 0 && tables.discovered.is_empty() {
-        tracing::warn!(
-            "this state's copy is finished, and `scan.startup.mode: snapshot` does no more (fix: with `initial`, a run goes on from it)"
-        );
+        Diagnostic::new("this state's copy is finished, and `scan.startup.mode: snapshot` does no more")
+            .with_fix("with `initial`, a run goes on from it")
+            .log();
     }
     let server_uuid = link.server_uuid().cloned();
     let mut live = Live::new(link, config.server_id, copier, goal, head.mark(), started_at);

@@ -1,7 +1,7 @@
 //! What a run needs of its server, with every problem found in one go. `check` and `run` both start here.
 
 use inlet_config::{Report, Selection};
-use inlet_core::{Error, ErrorKind, Result, StateEntries, TableName, decode_state};
+use inlet_core::{Diagnostic, Error, ErrorKind, Result, StateEntries, TableName, decode_state};
 
 use crate::binlog::position::{Landmark, Mark, Position};
 use crate::binlog::search;
@@ -78,8 +78,8 @@ pub fn survey(
     } else {
         for pattern in selection.include.unmatched(&names) {
             report.warn(
-                mention.blame(
-                    Error::definition(format!("`{pattern}` selects no table so far"))
+                mention.remark(
+                    Diagnostic::about_file(format!("`{pattern}` selects no table so far"))
                         .with_fix(format!("unless its tables are yet to be made, {PATTERN_ADVICE}")),
                 ),
             );

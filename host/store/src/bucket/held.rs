@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tempfile::SpooledTempFile;
 
 use super::{Prefix, WIDTH};
+use crate::backend::NewFile;
 use crate::side_by_side;
 
 /// A larger file waits in `TMPDIR`, and isn't read ahead.
@@ -68,14 +69,7 @@ pub struct Upload {
     size: u64,
 }
 
-impl Upload {
-    pub fn keep(&mut self) -> u64 {
-        let content = Mutex::new(std::mem::replace(&mut self.content, SpooledTempFile::new(0)));
-        let waiting = Waiting { content, size: self.size, is_sent: Mutex::new(false) };
-        self.prefix.bucket.held.waiting.lock().insert(self.key.clone(), Arc::new(waiting));
-        self.size
-    }
-}
+impl Upload {}
 
 impl Write for Upload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -128,5 +122,14 @@ impl Prefix {
         // The read that needs the file will meet the fault again.
         let _ = side_by_side(&names, WIDTH, fetch);
         ReadAhead { prefix: self.clone(), keys: names.iter().map(|name| self.key(name)).collect() }
+    }
+}
+
+impl NewFile for Upload {
+    fn keep(&mut self) -> u64 {
+        let content = Mutex::new(std::mem::replace(&mut self.content, SpooledTempFile::new(0)));
+        let waiting = Waiting { content, size: self.size, is_sent: Mutex::new(false) };
+        self.prefix.bucket.held.waiting.lock().insert(self.key.clone(), Arc::new(waiting));
+        self.size
     }
 }

@@ -1,6 +1,7 @@
 //! The objects under one prefix of a bucket, seen as a folder.
 
 mod access;
+mod backend;
 mod conditions;
 mod download;
 mod held;
@@ -20,7 +21,7 @@ use access::Clients;
 pub use access::{Access, Grants};
 pub use conditions::Quirks;
 pub use download::SparseFile;
-pub use held::{ReadAhead, Upload};
+pub use held::ReadAhead;
 pub use requests::Bucket;
 use requests::Denial;
 

@@ -13,7 +13,9 @@ use std::sync::Arc;
 use inlet_core::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::Entry;
+use crate::backend::{Backend, Capabilities, Lock, NewFile};
+use crate::{Entry, Store};
+
 pub use new_file::LocalFile;
 pub use syncer::{GroupSync, Syncer};
 
@@ -27,21 +29,30 @@ impl Folder {
     pub fn new(root: PathBuf, syncer: Arc<Syncer>) -> Self {
         Self { root, syncer }
     }
+}
 
-    pub fn path(&self) -> &Path {
-        &self.root
+impl Backend for Folder {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { has_high_latency: false, has_folders: true, has_locks: true, uploads_at_sync: false }
     }
 
-    #[must_use]
-    pub fn child(&self, name: &str) -> Self {
-        Self { root: self.root.join(name), syncer: self.syncer.clone() }
+    fn child(&self, name: &str) -> Store {
+        Store::new(Self { root: self.root.join(name), syncer: self.syncer.clone() })
     }
 
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        matches!((self.root.canonicalize(), other.root.canonicalize()), (Ok(ours), Ok(theirs)) if ours == theirs)
+    fn url(&self) -> String {
+        format!("file:{}", std::path::absolute(&self.root).unwrap_or_default().display())
     }
 
-    pub fn describe(&self, name: &str) -> String {
+    fn identity(&self) -> Option<String> {
+        Some(self.root.canonicalize().ok()?.display().to_string())
+    }
+
+    fn has_folder(&self, name: &str) -> Result<bool> {
+        self.exists(name)
+    }
+
+    fn describe(&self, name: &str) -> String {
         if name.is_empty() {
             self.root.display().to_string()
         } else {
@@ -49,23 +60,23 @@ impl Folder {
         }
     }
 
-    pub fn ensure_writable(&self) -> Result<()> {
+    fn ensure_writable(&self) -> Result<()> {
         temporary_file(&self.root, &self.syncer)
             .map(drop)
             .map_err(|cause| failure("write to", &self.root, &cause))
     }
 
-    pub fn try_lock(&self, name: &str) -> Result<Option<File>> {
+    fn try_lock(&self, name: &str) -> Result<Option<Lock>> {
         let path = self.root.join(name);
         let file = File::create(&path).map_err(|cause| failure("write", &path, &cause))?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(file)),
+            Ok(()) => Ok(Some(Lock::new(file))),
             Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(cause)) => Err(failure("lock", &path, &cause)),
         }
     }
 
-    pub fn is_locked(&self, name: &str) -> Option<bool> {
+    fn is_locked(&self, name: &str) -> Option<bool> {
         match File::open(self.root.join(name)).map(|file| file.try_lock_shared()) {
             Ok(Ok(())) => Some(false),
             Ok(Err(fs::TryLockError::WouldBlock)) => Some(true),
@@ -74,27 +85,27 @@ impl Folder {
         }
     }
 
-    pub fn exists(&self, name: &str) -> Result<bool> {
+    fn exists(&self, name: &str) -> Result<bool> {
         let path = self.root.join(name);
         path.try_exists().map_err(|cause| failure("look for", &path, &cause))
     }
 
-    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.root.join(name);
         fs::read(&path).map_err(|cause| failure("read", &path, &cause))
     }
 
-    pub fn read_if_exists(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    fn read_if_exists(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let path = self.root.join(name);
         if_exists(fs::read(&path)).map_err(|cause| failure("read", &path, &cause))
     }
 
-    pub fn open(&self, name: &str) -> Result<File> {
+    fn open(&self, name: &str) -> Result<File> {
         let path = self.root.join(name);
         File::open(&path).map_err(|cause| failure("read", &path, &cause))
     }
 
-    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+    fn list(&self, folder: &str) -> Result<Vec<String>> {
         let path = self.root.join(folder);
         let names = fs::read_dir(&path).and_then(|entries| {
             entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
@@ -102,7 +113,7 @@ impl Folder {
         Ok(if_exists(names).map_err(|cause| failure("list", &path, &cause))?.unwrap_or_default())
     }
 
-    pub fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+    fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
         let describe = |name: String| {
             let path = self.root.join(folder).join(&name);
             // A link is never followed, so that nothing outside is walked or removed.
@@ -116,30 +127,30 @@ impl Folder {
         self.list(folder)?.into_iter().filter_map(|name| describe(name).transpose()).collect()
     }
 
-    pub fn create(&self, name: &str) -> Result<LocalFile> {
-        LocalFile::create(self.root.join(name), &self.syncer)
+    fn create(&self, name: &str) -> Result<Box<dyn NewFile>> {
+        Ok(Box::new(LocalFile::create(self.root.join(name), &self.syncer)?))
     }
 
-    pub fn sync(&self, names: &[String]) -> Result<()> {
+    fn sync(&self, names: &[String]) -> Result<()> {
         let paths: Vec<_> = names.iter().map(|name| self.root.join(name)).collect();
         self.syncer.files(&paths).map_err(|cause| failure("write", parent(&paths[0]), &cause))
     }
 
-    pub fn group_sync(&self) -> GroupSync {
-        self.syncer.group_sync(&self.root)
+    fn group_sync(&self) -> Option<GroupSync> {
+        Some(self.syncer.group_sync(&self.root))
     }
 
-    pub fn syncs_in_group(&self) -> bool {
+    fn syncs_in_group(&self) -> bool {
         self.syncer.syncs_in_group()
     }
 
-    pub fn fill_if_absent(
+    fn fill_if_absent(
         &self,
         name: &str,
-        fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+        fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
     ) -> Result<bool> {
         let path = self.root.join(name);
-        let attempt = || {
+        let mut attempt = || {
             let mut file = BufWriter::new(temporary_file(parent(&path), &self.syncer)?);
             fill(&mut file)?;
             let file = file.into_inner()?;
@@ -153,7 +164,7 @@ impl Folder {
         attempt().map_err(|cause| failure("write", &path, &cause))
     }
 
-    pub fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    fn write_hint(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let path = self.root.join(name);
         temporary_file(parent(&path), &self.syncer)
             .and_then(|mut file| file.write_all(bytes).map(|()| file))
@@ -161,12 +172,12 @@ impl Folder {
             .map_err(|cause| failure("write", &path, &cause))
     }
 
-    pub fn delete(&self, name: &str) -> Result<()> {
+    fn delete(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
         if_exists(fs::remove_file(&path)).map(drop).map_err(|cause| failure("delete", &path, &cause))
     }
 
-    pub fn delete_folder(&self, name: &str) -> Result<()> {
+    fn delete_folder(&self, name: &str) -> Result<()> {
         let path = self.root.join(name);
         let removal = fs::remove_dir_all(&path).and_then(|()| self.syncer.folder(parent(&path)));
         if_exists(removal).map(drop).map_err(|cause| failure("delete", &path, &cause))

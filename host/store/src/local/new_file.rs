@@ -8,6 +8,7 @@ use inlet_core::Result;
 
 use super::syncer::Syncer;
 use super::{failure, make_folder, parent};
+use crate::backend::NewFile;
 
 /// Removed when it's dropped, unless it's kept.
 pub struct LocalFile {
@@ -23,11 +24,6 @@ impl LocalFile {
             .and_then(|()| File::create_new(&path))
             .map_err(|cause| failure("write", &path, &cause))?;
         Ok(Self { file, path, size: 0, finished: false })
-    }
-
-    pub fn keep(&mut self) -> u64 {
-        self.finished = true;
-        self.size
     }
 }
 
@@ -49,5 +45,12 @@ impl Drop for LocalFile {
             // Nothing refers to it, so a failure only leaves an orphan.
             let _ = fs::remove_file(&self.path);
         }
+    }
+}
+
+impl NewFile for LocalFile {
+    fn keep(&mut self) -> u64 {
+        self.finished = true;
+        self.size
     }
 }

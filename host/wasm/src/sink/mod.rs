@@ -5,7 +5,7 @@ mod changes;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use inlet_connector::{CommitId, Destination, Guarantee, Shape};
+use inlet_connector::{CommitId, Shape};
 use inlet_core::{ChangeBatch, Error, ErrorKind, Result, Table, TableChange, TableName, Within};
 use wasmtime::Store;
 use wasmtime::component::{InstancePre, Resource};
@@ -20,6 +20,14 @@ use crate::timers::Timers;
 use crate::{PluginConfig, lower};
 
 const MAX_PENDING_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Guarantee {
+    AtLeastOnce,
+    /// It gets a batch only once that's stored with a checkpoint.
+    WrittenAhead,
+    TwoPhase,
+}
 
 pub struct LinkedSink {
     pub component: InstancePre<GuestState>,
@@ -98,8 +106,10 @@ fn checkpoint(id: &CommitId) -> wit::Checkpoint {
     wit::Checkpoint { pipeline: id.pipeline.clone(), number: id.checkpoint }
 }
 
-impl Destination for WasmSink {
-    fn guarantee(&self) -> Guarantee {
+/// wit/sink.wit gives the order of these calls. After a transient error the same call may be made again. After one of
+/// the kind `Rewind`, no call may.
+impl WasmSink {
+    pub fn guarantee(&self) -> Guarantee {
         match self.opened.delivery {
             wit::Delivery::AtLeastOnce => Guarantee::AtLeastOnce,
             wit::Delivery::WrittenAhead => Guarantee::WrittenAhead,
@@ -107,15 +117,17 @@ impl Destination for WasmSink {
         }
     }
 
-    fn has_catalog(&self) -> bool {
+    pub fn has_catalog(&self) -> bool {
         self.opened.has_catalog
     }
 
-    fn supports(&self, change: &TableChange) -> bool {
+    /// Whether it can make any change of this kind.
+    pub fn supports(&self, change: &TableChange) -> bool {
         self.opened.supports.contains(&changes::kind(change))
     }
 
-    fn describe(&mut self, wanted: &Table) -> Result<Option<Table>> {
+    /// Only for a sink with a catalog.
+    pub fn describe(&mut self, wanted: &Table) -> Result<Option<Table>> {
         let table = lower::table(wanted);
         let found = self.call(
             || format!("looking for {}", wanted.name),
@@ -124,7 +136,7 @@ impl Destination for WasmSink {
         self.checked(found.map(|found| changes::existing(found, wanted)).transpose())
     }
 
-    fn create_table(&mut self, table: &Table) -> Result<()> {
+    pub fn create_table(&mut self, table: &Table) -> Result<()> {
         let lowered = lower::table(table);
         self.call(
             || format!("creating {}", table.name),
@@ -132,7 +144,8 @@ impl Destination for WasmSink {
         )
     }
 
-    fn check_change(&mut self, table: &Table, change: &TableChange) -> Result<TableChange> {
+    /// Gives the change as it would be made. Here and below, `table` is as it is before the change.
+    pub fn check_change(&mut self, table: &Table, change: &TableChange) -> Result<TableChange> {
         let (name, asked) = (name_of(table), changes::lower(change, table)?);
         let answer = self.call(
             || format!("on {}", table.name),
@@ -141,7 +154,7 @@ impl Destination for WasmSink {
         self.checked(changes::amended(change, answer))
     }
 
-    fn apply_change(&mut self, table: &Table, change: &TableChange) -> Result<()> {
+    pub fn apply_change(&mut self, table: &Table, change: &TableChange) -> Result<()> {
         let (name, lowered) = (name_of(table), changes::lower(change, table)?);
         self.shapes.remove(&table.name);
         self.call(
@@ -150,7 +163,7 @@ impl Destination for WasmSink {
         )
     }
 
-    fn write(&mut self, batch: &ChangeBatch, id: &str) -> Result<()> {
+    pub fn write(&mut self, batch: &ChangeBatch, id: &str) -> Result<()> {
         let lent = LentBatch { batch: batch.clone(), shape: self.shape_of(&batch.table) };
         self.call(
             || format!("on rows of {} {}", batch.table.name, batch.origin),
@@ -163,7 +176,7 @@ impl Destination for WasmSink {
         )
     }
 
-    fn flush(&mut self, id: &CommitId) -> Result<Vec<u8>> {
+    pub fn flush(&mut self, id: &CommitId) -> Result<Vec<u8>> {
         let pending = self.call(
             || "while flushing".to_owned(),
             async |guest, store| guest.call_flush(store, &checkpoint(id)).await,
@@ -177,25 +190,27 @@ impl Destination for WasmSink {
         })
     }
 
-    fn commit(&mut self, id: &CommitId, pending: &[u8]) -> Result<()> {
+    pub fn commit(&mut self, id: &CommitId, pending: &[u8]) -> Result<()> {
         self.call(
             || format!("committing checkpoint {}", id.checkpoint),
             async |guest, store| guest.call_commit(store, &checkpoint(id), pending).await,
         )
     }
 
-    fn recover(&mut self, last: &CommitId) -> Result<()> {
+    pub fn recover(&mut self, last: &CommitId) -> Result<()> {
         self.call(
             || "while recovering".to_owned(),
             async |guest, store| guest.call_recover(store, &checkpoint(last)).await,
         )
     }
 
-    fn is_due_for_recycling(&self) -> bool {
+    /// Its memory has grown so far that it should be renewed.
+    pub fn is_due_for_recycling(&self) -> bool {
         self.instance.is_due_for_recycling()
     }
 
-    fn renew(&mut self, last: &CommitId) -> Result<()> {
+    /// Starts afresh, and recovers. All that it was given must be flushed and committed, up to `last`.
+    pub fn renew(&mut self, last: &CommitId) -> Result<()> {
         self.instance = self.linked.open(&self.config, &self.timers)?.0;
         self.recover(last)
     }

@@ -1,7 +1,6 @@
 //! The findings, for programs. Later releases only add members.
 
-use inlet_config::Problem;
-use inlet_core::{Column, TableName};
+use inlet_core::{Column, Diagnostic, TableName};
 use inlet_engine::{PlannedSink, PlannedSource};
 use serde_json::{Map, Value, json};
 
@@ -24,12 +23,12 @@ pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings
     })
 }
 
-fn problem(Problem { severity, detail }: &Problem) -> Value {
-    let place = detail.place();
+fn problem(problem: &Diagnostic) -> Value {
+    let place = problem.place.as_ref();
     json!({
-        "severity": label(*severity),
-        "message": detail.message(),
-        "suggestion": detail.pasteable_fix(),
+        "severity": label(problem.severity),
+        "message": problem.message,
+        "suggestion": problem.fix(),
         "file": place.map(|place| &place.file.name),
         "line": place.map(|place| place.line()),
         "column": place.map(|place| place.column()),

@@ -6,12 +6,12 @@ mod text;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use inlet_config::{Problem, Report, Severity};
+use inlet_config::Report;
 use inlet_connector::{Attention, Source, Trouble};
-use inlet_core::{Error, Result};
-use inlet_engine::{
-    Check, Overview, Plan, RetryPolicy, Rules, StateLog, StopHandle, confine_with_unopened, shards,
-};
+use inlet_core::{Diagnostic, Result, Severity};
+use inlet_engine::{Check, Overview, Plan, Spec, confine_with_unopened};
+use inlet_plugin_sink::RetryLimits;
+use inlet_state::{StateLog, shards};
 
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
@@ -30,7 +30,7 @@ struct Setting {
 struct Findings {
     settings: Vec<Setting>,
     plan: Plan,
-    problems: Vec<Problem>,
+    problems: Vec<Diagnostic>,
     errors: usize,
     warnings: usize,
 }
@@ -45,10 +45,9 @@ impl Findings {
 pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let report = Report::default();
     logging::into_report(report.clone());
-    let retry_policy =
-        RetryPolicy { at_most: Some(TIMEOUT), ..RetryPolicy::new(StopHandle::default(), true) };
-    let (settings, plan) = Parts::assemble(&args.pipeline, retry_policy, &report)
-        .map(|parts| (settings(&parts.rules), plan(parts, args, &report)))
+    let retry_limits = RetryLimits { at_most: Some(TIMEOUT), ..RetryLimits::bounded() };
+    let (settings, plan) = Parts::assemble(&args.pipeline, retry_limits, &report)
+        .map(|parts| (settings(&parts.spec), plan(parts, args, &report)))
         .unwrap_or_default();
     let findings = Findings::new(settings, plan, &report);
     super::print(&match args.format {
@@ -60,17 +59,30 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
 
 /// As `--format json` has it, with another source than the parts' own.
 pub fn of_draft(parts: Option<Parts>, source: Option<&dyn Source>, report: &Report) -> serde_json::Value {
-    let plan = parts.and_then(|Parts { rules, outputs, state, owner, .. }| {
+    let plan = parts.and_then(|Parts { spec, plugins, outputs, state, owner, .. }| {
         let state = report.ok(StateLog::peek(state))?;
-        Some(Check { rules, source, unopened: None, outputs, state, owner, is_offline: false }.run(report))
+        Some(
+            Check {
+                spec,
+                plugins,
+                source,
+                unopened: None,
+                is_partial: false,
+                outputs,
+                state,
+                owner,
+                is_offline: false,
+            }
+            .run(report),
+        )
     });
     json::render(&Findings::new(Vec::new(), plan.unwrap_or_default(), report))
 }
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
-    let Parts { mut rules, source, outputs, state: store, state_root, owner, .. } = parts;
+    let Parts { spec, plugins, source, outputs, state: store, state_root, owner, .. } = parts;
     if args.pipeline.state.is_some() && store.has_folder("").is_ok_and(|exists| !exists) {
-        let problem = Error::definition(format!(
+        let problem = Diagnostic::about_file(format!(
             "there's no state in {}, so a run would start afresh",
             store.describe("")
         ));
@@ -78,21 +90,23 @@ fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {
     }
     let Some(state) = report.ok(StateLog::peek(store)) else { return Plan::default() };
     // A run with -s may well change the count.
-    shards::check_count(&state_root, rules.shard, &state).unwrap_or_else(|error| report.warn(error));
+    shards::check_count(&state_root, spec.shard, &state).unwrap_or_else(|error| report.warn(error));
     let attention = report.ok(Overview::of(&state)).flatten().map(|overview| overview.attention);
     for Attention { table, trouble, reason, fix, .. } in attention.unwrap_or_default() {
         if let (Trouble::Paused | Trouble::CatchingUp, Some(reason)) = (trouble, reason) {
-            let problem = Error::fatal(format!("{table} was paused, and a run tries it again: {reason}"));
-            report.warn(fix.into_iter().fold(problem, Error::with_fix));
+            let problem = Diagnostic::new(format!("{table} was paused, and a run tries it again: {reason}"));
+            report.warn(fix.into_iter().fold(problem, Diagnostic::with_fix));
         }
     }
-    let sources = source.and_then(|source| report.ok(confine_with_unopened(source, &mut rules, &state)));
+    let sources = source.and_then(|source| report.ok(confine_with_unopened(source, &spec, &state)));
     let (source, unopened) =
-        (sources.as_ref().map(|it| &*it.main), sources.as_ref().and_then(|it| it.unopened.as_deref()));
-    Check { rules, source, unopened, outputs, state, owner, is_offline: args.offline }.run(report)
+        (sources.as_ref().map(|it| &*it.main.source), sources.as_ref().and_then(|it| it.unopened.as_deref()));
+    let is_partial = sources.as_ref().is_some_and(|it| it.main.is_partial);
+    Check { spec, plugins, source, unopened, is_partial, outputs, state, owner, is_offline: args.offline }
+        .run(report)
 }
 
-fn settings(Rules { settings, policy, .. }: &Rules) -> Vec<Setting> {
+fn settings(Spec { settings, policy, .. }: &Spec) -> Vec<Setting> {
     let setting = |key, value: &str, remark| Setting { key, value: value.to_owned(), remark };
     let zone_origin =
         if settings.zone_mention.is_some() { "for expressions" } else { "for expressions; this machine's" };

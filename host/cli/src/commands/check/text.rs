@@ -34,7 +34,7 @@ pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings
         }
     }
     let mut text: String = lines.iter().map(|line| visible(line) + "\n").collect();
-    text.extend(problems.iter().map(|problem| problems::render(problem.severity, &problem.detail) + "\n"));
+    text.extend(problems.iter().map(|problem| problems::render(problem) + "\n"));
     let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
     if plan.lists_all_tables {
         text += &format!(

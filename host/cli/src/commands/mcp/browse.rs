@@ -11,7 +11,6 @@ use super::Reach;
 use super::bounds::MAX_ANSWER_BYTES;
 use crate::commands::{schema, status};
 use crate::drafting::{Drafted, draft, names};
-use crate::sinks::PAIMON;
 
 pub const USUAL_TABLES: usize = 100;
 pub const MAX_TABLES: usize = 500;
@@ -87,13 +86,14 @@ pub fn draft_pipeline(reach: &Reach, Pattern { pattern }: Pattern) -> Result<Val
     let (explorer, mut server) = (reach.explorer()?, reach.args.server.clone());
     let narrowed = pattern.as_deref().map(Selector::parse).transpose()?.map(|it| explorer.only(it));
     server.tables = pattern.or(server.tables);
-    let Drafted { text, summary, warnings } = draft(&server, narrowed.as_ref().unwrap_or(explorer), "lake")?;
+    let Drafted { text, summary, warnings } =
+        draft(&server, narrowed.as_deref().unwrap_or(explorer), "lake")?;
     // Half a file is worse than none.
     if text.len() > MAX_ANSWER_BYTES / 2 {
         return Err(Error::definition(format!("the draft is too long to show: {summary}"))
             .with_fix("give a narrower `pattern`, or ask the user to run `inlet init`"));
     }
-    let warnings: Value = warnings.iter().take(MAX_WARNINGS).map(Error::message).collect();
+    let warnings: Value = warnings.iter().take(MAX_WARNINGS).map(|warning| &*warning.message).collect();
     Ok(json!({"summary": summary, "warnings": warnings, "yaml": text}))
 }
 
@@ -104,7 +104,7 @@ pub struct SinkType {
 }
 
 pub fn get_schema(SinkType { sink }: SinkType) -> Result<Value> {
-    schema::for_drafts(sink.as_deref().unwrap_or(PAIMON))
+    schema::for_drafts(sink.as_deref().unwrap_or(inlet_paimon::SINK.name))
 }
 
 #[derive(Deserialize)]

@@ -7,14 +7,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inlet_config::{Key, Node, OptionValue, Options, Report, choose};
-use inlet_core::Error;
+use inlet_core::{Diagnostic, Error};
 use inlet_engine::{PLUGIN_KEYS, SINK_KEYS, SOURCE_KEYS};
-use inlet_mysql::MySqlSource;
 use inlet_wasm::PluginConfig;
 
+use crate::connectors::{DRAFTED, type_of};
 use crate::drafting::ServerArgs;
 use crate::sinks;
-use crate::sinks::{PAIMON, VALUES};
 
 const CATALOG: &str = "using.built-in-catalog";
 const WAREHOUSE: &str = "catalog.properties.warehouse";
@@ -40,8 +39,8 @@ const OF_PLUGINS: &[&str] = &["name", "bundled", "options", "on-error", "dead-le
 
 pub struct Confined {
     pub tree: Node,
-    /// Its patterns and types, if its only source is the server that the flags name. It has no real login.
-    pub source: Option<MySqlSource>,
+    /// Its section, if its only source is the server that the flags name. It has no real login.
+    pub source: Option<Options>,
 }
 
 /// `nowhere` is a folder that isn't there. `None` when the draft can't be tried at all.
@@ -61,17 +60,21 @@ pub fn confine(mut tree: Node, server: &ServerArgs, nowhere: &Path, report: &Rep
 
     for source in sections(&mut tree, "source") {
         keep(source, OF_SOURCES);
-        set(source, "type", "mysql");
+        set(source, "type", DRAFTED.name);
         LOGIN.into_iter().for_each(|key| set(source, key, "unused"));
     }
     for (index, sink) in sections(&mut tree, "sink").into_iter().enumerate() {
-        if sink.get("type").and_then(Node::text).is_some_and(|name| name.eq_ignore_ascii_case(PAIMON)) {
+        if sink
+            .get("type")
+            .and_then(Node::text)
+            .is_some_and(|name| name.eq_ignore_ascii_case(inlet_paimon::SINK.name))
+        {
             keep(sink, &[OF_SINKS, OF_PAIMON].concat());
-            set(sink, "type", PAIMON);
+            set(sink, "type", inlet_paimon::SINK.name);
             set(sink, WAREHOUSE, &nowhere.to_string_lossy());
         } else {
             keep(sink, OF_SINKS);
-            set(sink, "type", VALUES);
+            set(sink, "type", inlet_values::SINK.name);
             set(sink, "name", &index.to_string());
             set(sink, "print.enabled", "false");
         }
@@ -84,8 +87,7 @@ pub fn confine(mut tree: Node, server: &ServerArgs, nowhere: &Path, report: &Rep
 
     // Its mistakes are told when the whole is put together.
     let section = Options::new("", tree.clone(), &Report::default()).one_or_more_sections("source").pop();
-    let source = section.filter(|_| is_ours).and_then(|section| MySqlSource::new(section, nowhere, false));
-    Some(Confined { tree, source })
+    Some(Confined { tree, source: section.filter(|_| is_ours) })
 }
 
 /// What comes from a variable or a catalog is taken to.
@@ -106,21 +108,22 @@ fn untried(section: &Options, key: &str, why: &str) -> Error {
 
 /// Gives what keeps it from being tried.
 fn check_source(mut source: Options) -> Option<Error> {
-    if source.text("type").is_some_and(|name| choose(&name, &["mysql"]).is_err()) {
+    if source.text("type").is_some_and(|name| choose(&name, &[DRAFTED.name]).is_err()) {
         return Some(untried(&source, "type", "only a `mysql` source is tried here"));
     }
     if source.contains("binlog.files") {
         return Some(untried(&source, "binlog.files", "no file is read here"));
     }
     if source.text("password").is_some_and(|text| !text.is_empty() && !text.contains("${")) {
-        let problem = Error::definition("it's written in the file").with_fix("write `${MYSQL_PASSWORD}`");
-        source.report.warn(source.mention("password").blame(problem));
+        let problem =
+            Diagnostic::about_file("it's written in the file").with_fix("write `${MYSQL_PASSWORD}`");
+        source.report.warn(source.mention("password").remark(problem));
     }
     if source.text("port").is_some_and(|text| text.contains("${")) {
         source.set("port".to_owned(), "3306".to_owned());
     }
     if !source.contains(CATALOG) {
-        let source = checked(source, SOURCE_KEYS, inlet_mysql::KEYS);
+        let source = checked(source, SOURCE_KEYS, DRAFTED.keys);
         LOGIN.into_iter().for_each(|key| source.require(key));
     }
     None
@@ -140,10 +143,12 @@ fn check_sink(sink: Options, plugins: &[Options]) {
     if sink.contains(CATALOG) || plugins.iter().any(|entry| entry.text("name") == name) {
         return;
     }
-    let Some(name) = crate::assembly::type_of(&sink, &sinks::TYPES.map(|(name, _)| name)) else { return };
-    let keys = sinks::TYPES.iter().find(|(own, _)| *own == name).map_or(&[][..], |(_, keys)| keys);
+    let Some(name) = type_of(&sink, &sinks::type_names()) else { return };
+    let keys = sinks::types().into_iter().find(|(own, _)| *own == name).map_or(&[][..], |(_, keys)| keys);
     let sink = checked(sink, SINK_KEYS, keys);
-    if name == PAIMON && sink.text("catalog.properties.metastore").is_some_and(|it| it == "filesystem") {
+    if name == inlet_paimon::SINK.name
+        && sink.text("catalog.properties.metastore").is_some_and(|it| it == "filesystem")
+    {
         sink.require(WAREHOUSE);
     }
 }

@@ -12,9 +12,8 @@ mod trial;
 use std::path::Path;
 use std::sync::Arc;
 
-use inlet_config::Severity;
+use inlet_connector::Explorer;
 use inlet_core::{Context, Error, Result};
-use inlet_mysql::Explorer;
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -54,12 +53,12 @@ pub struct Args {
 struct Reach {
     args: Args,
     /// `None` without --user.
-    explorer: Option<Explorer>,
+    explorer: Option<Arc<dyn Explorer>>,
 }
 
 impl Reach {
-    fn explorer(&self) -> Result<&Explorer> {
-        self.explorer.as_ref().ok_or_else(|| {
+    fn explorer(&self) -> Result<&dyn Explorer> {
+        self.explorer.as_deref().ok_or_else(|| {
             Error::definition("this server was started without a MySQL account")
                 .with_fix("ask the user to start `inlet mcp` with --host and --user, and MYSQL_PASSWORD set")
         })
@@ -123,7 +122,7 @@ impl ServerHandler for Handler {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(errors) => {
                 let texts: Vec<_> =
-                    errors.into_all().iter().map(|it| problems::render(Severity::Error, it)).collect();
+                    errors.into_all().into_iter().map(|it| problems::render(&it.into())).collect();
                 CallToolResult::error(vec![ContentBlock::text(bounds::error(texts.join("\n")))])
             }
         };

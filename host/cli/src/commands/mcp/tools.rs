@@ -57,7 +57,7 @@ pub fn all(shows_rows: bool) -> Vec<Tool> {
         tool(
             "get_schema",
             "Gives the JSON Schema of a pipeline file with a MySQL source: each key that has an effect.",
-            json!({"sink": {"type": "string", "enum": sinks::TYPES.map(|(name, _)| name), "default": sinks::PAIMON}}),
+            json!({"sink": {"type": "string", "enum": sinks::type_names(), "default": inlet_paimon::SINK.name}}),
             &[],
             |_, arguments| browse::get_schema(read(arguments)?),
         ),

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use inlet_config::{Files, Report, Severity, parse_draft};
-use inlet_connector::{Source, SourceContext};
+use inlet_config::{Files, Report, parse_draft};
+use inlet_connector::{Explorer, Source, SourceContext};
 use inlet_core::json::to_json;
-use inlet_core::{ChangeBatch, Error, Result, StateEntries, Table, TableName};
-use inlet_engine::{Preview, RetryPolicy, StateLog, StopHandle};
-use inlet_mysql::Explorer;
+use inlet_core::{ChangeBatch, Diagnostic, Error, Result, Severity, StateEntries, Table, TableName};
+use inlet_engine::Preview;
+use inlet_plugin_sink::RetryLimits;
+use inlet_state::StateLog;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -35,7 +36,7 @@ const OTHER_SERVER: &str = "its source isn't the one server that `inlet mcp` was
 struct Trial {
     parts: Parts,
     /// Within the draft's patterns. `None` when its source can't be asked.
-    explorer: Option<Explorer>,
+    explorer: Option<Arc<dyn Explorer>>,
 }
 
 impl Trial {
@@ -49,14 +50,13 @@ impl Trial {
         let tree = report.ok(parse_draft(yaml, report))?;
         let Confined { tree, source } = confine(tree, &reach.args.server, &nowhere, report)?;
         let args = PipelineArgs::of(nowhere.join("draft.yaml"));
-        let parts = Parts::assemble_from(
-            &args,
-            Some(tree),
-            &Files::default(),
-            RetryPolicy::new(StopHandle::default(), true),
-            report,
-        )?;
-        let explorer = reach.explorer.as_ref().zip(source).map(|(ours, source)| ours.as_seen_by(&source));
+        let parts =
+            Parts::assemble_from(&args, Some(tree), &Files::default(), RetryLimits::bounded(), report)?;
+        let explorer = reach
+            .explorer
+            .as_ref()
+            .zip(source)
+            .and_then(|(ours, section)| ours.as_seen_by(section, &nowhere));
         Some(Self { parts, explorer })
     }
 }
@@ -74,7 +74,8 @@ pub fn check_pipeline(reach: &Reach, Draft { yaml }: Draft) -> Result<Value> {
             return check::of_draft(None, None, &report);
         };
         if explorer.is_none() && reach.explorer.is_some() && report.count(Severity::Error) == 0 {
-            report.warn(Error::definition(format!("{OTHER_SERVER}, so columns and types are unchecked")));
+            report
+                .warn(Diagnostic::about_file(format!("{OTHER_SERVER}, so columns and types are unchecked")));
         }
         let source = explorer.map(Scoped);
         check::of_draft(Some(parts), source.as_ref().map(|source| source as _), &report)
@@ -130,8 +131,9 @@ pub fn preview_rows(reach: &Reach, Rows { yaml, table, limit }: Rows) -> Result<
     let table = browse::find(&names, &table, "name one that list_tables gives, and `source.tables` matches")?;
     let batches = explorer.sample(&table, ROWS_READ)?;
     let rows_read: usize = batches.iter().map(ChangeBatch::len).sum();
-    let preview = Preview { rules: parts.rules, state: StateLog::peek(parts.state)?, table };
-    let shards = carried(&explorer, preview.shards(names)?, &report)?;
+    let preview =
+        Preview { spec: parts.spec, plugins: parts.plugins, state: StateLog::peek(parts.state)?, table };
+    let shards = carried(&*explorer, preview.shards(names)?, &report)?;
     let sinks = preview.run(shards, batches, &report);
     report.log_or_fail()?;
     let limit = limit.unwrap_or(USUAL_ROWS).clamp(1, MAX_ROWS);
@@ -158,12 +160,12 @@ fn shown(table: &Table, batches: &[ChangeBatch], limit: usize) -> Value {
 }
 
 /// The others go to the report.
-fn carried(explorer: &Explorer, names: Vec<TableName>, report: &Report) -> Result<Vec<Arc<Table>>> {
+fn carried(explorer: &dyn Explorer, names: Vec<TableName>, report: &Report) -> Result<Vec<Arc<Table>>> {
     Ok(explorer.describe(names)?.into_iter().filter_map(|found| report.ok(found.table)).collect())
 }
 
 /// Stands in for the draft's source, so that a check learns nothing of the tables beyond --tables.
-struct Scoped(Explorer);
+struct Scoped(Arc<dyn Explorer>);
 
 impl Source for Scoped {
     fn saved_tables(&self, _: &StateEntries) -> Result<Vec<Arc<Table>>> {
@@ -178,7 +180,7 @@ impl Source for Scoped {
             report
                 .error(problem.with_fix(r"`.` separates the database from the table, and `\.*` is any name"));
         }
-        report.ok(carried(&self.0, names, report))
+        report.ok(carried(&*self.0, names, report))
     }
 
     fn run(self: Box<Self>, _: SourceContext) -> Result<()> {

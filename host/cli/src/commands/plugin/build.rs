@@ -4,7 +4,8 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use inlet_core::{Context, Error, Result};
+use inlet_core::{Context, Error, Result, Within};
+use inlet_wasm::Manifest;
 use serde_json::Value;
 
 use super::project::{COMPONENT, Kind, Language, Project, WIT};
@@ -12,6 +13,7 @@ use super::project::{COMPONENT, Kind, Language, Project, WIT};
 /// Both are in the project.
 const MODULE: &str = "build/core.wasm";
 const UNFINISHED: &str = "build/unfinished.wasm";
+const MANIFEST: &str = "manifest.json";
 const RUST_TARGET: &str = "wasm32-wasip2";
 /// wasi:http has a `types` too, and the SDK expects ours under that name.
 const PYTHON_SINK_WORLD: &[&str] = &[
@@ -33,7 +35,7 @@ pub fn build(dir: &Path) -> Result<PathBuf> {
     let project = Project::read(dir)?;
     let (world, tools) = (project.kind.world(), Tools(dir));
     std::fs::create_dir_all(dir.join("build")).context(|| format!("can't write in {}", dir.display()))?;
-    let component = match project.lang {
+    let mut component = match project.lang {
         Language::Rust => tools.rust()?,
         Language::Python => {
             let (choice, exports) = match project.kind {
@@ -71,6 +73,10 @@ pub fn build(dir: &Path) -> Result<PathBuf> {
         }
         Language::C => tools.c().and_then(|()| tools.componentize(world))?,
     };
+    if dir.join(MANIFEST).exists() {
+        Manifest::append(&tools.read(MANIFEST)?, &mut component)
+            .within(|| dir.join(MANIFEST).display().to_string())?;
+    }
     // At once, because a pipeline may be watching the file.
     let (unfinished, path) = (dir.join(UNFINISHED), dir.join(COMPONENT));
     let written = std::fs::write(&unfinished, component).and_then(|()| std::fs::rename(&unfinished, &path));

@@ -2,12 +2,13 @@
 
 use std::path::PathBuf;
 
+use inlet_control::client::call;
 use inlet_core::{Result, Within};
 use inlet_engine::swap_while_stopped;
 use inlet_wasm::{PluginRuntime, read_component};
 
 use crate::commands::print;
-use crate::control::client::{Target, call};
+use crate::target::Target;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,7 +11,7 @@ use inlet_config::Key;
 use inlet_core::Result;
 
 use crate::args::{SchemaArgs, SchemaFormat};
-use crate::assembly::SOURCE_TYPES;
+use crate::connectors::REGISTRY;
 use crate::sinks;
 
 /// A section whose keys depend on its `type`.
@@ -28,13 +28,13 @@ fn connectors() -> [Connector; 2] {
         Connector {
             section: "source",
             common: inlet_engine::SOURCE_KEYS,
-            types: SOURCE_TYPES.to_vec(),
+            types: REGISTRY.sources.iter().map(|connector| (connector.name, connector.keys)).collect(),
             of_plugins: None,
         },
         Connector {
             section: "sink",
             common: inlet_engine::SINK_KEYS,
-            types: sinks::TYPES.to_vec(),
+            types: sinks::types(),
             of_plugins: Some(sinks::ANY_PLUGIN_KEYS),
         },
     ]

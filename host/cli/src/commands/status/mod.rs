@@ -4,14 +4,16 @@ mod text;
 
 use std::path::{Path, PathBuf};
 
+use inlet_control::client::get;
+use inlet_control::status::{Status, stored};
 use inlet_core::{Error, Result};
 use inlet_store::side_by_side;
 use serde_json::{Value, json};
 
 use super::print;
 use crate::args::ReportFormat;
-use crate::control::client::{get, state_at};
-use crate::status::{Status, stored};
+use crate::connectors::REGISTRY;
+use crate::target::state_at;
 
 pub const EXAMPLES: &str = "Examples:
   inlet status --addr 127.0.0.1:8081
@@ -102,7 +104,7 @@ fn together(answers: &[Answer]) -> Value {
 }
 
 fn read_states(location: &str, pipeline: Option<&Path>) -> Result<Vec<Answer>> {
-    let states = stored::all_in(&state_at(location, pipeline)?)?;
+    let states = stored::all_in(&state_at(location, pipeline)?, REGISTRY)?;
     let answer = |(from, status): (_, Result<Status>)| Answer { from, outcome: status.map(|it| json!(it)) };
     Ok(states.into_iter().map(answer).collect())
 }
@@ -115,8 +117,7 @@ fn ask_all(addresses: &[String]) -> Result<Vec<Answer>> {
 }
 
 fn ask(address: &str) -> Result<Value> {
-    let named = |error: Error| if error.message().contains(address) { error } else { error.within(address) };
-    let answer: Value = serde_json::from_slice(&get(address, "/status").map_err(named)?).unwrap_or_default();
+    let answer: Value = serde_json::from_slice(&get(address, "/status")?).unwrap_or_default();
     if answer["phase"].is_string() && serde_json::from_value::<Status>(answer.clone()).is_ok() {
         return Ok(answer);
     }

@@ -2,9 +2,8 @@
 
 use indicatif::HumanCount;
 use inlet_config::units::counted;
+use inlet_control::status::{Phase, Source, Status, Time};
 use inlet_core::visible;
-
-use crate::status::{Phase, Source, Status, Time};
 
 const TABLES_SHOWN: usize = 10;
 const DIGEST_SHOWN: usize = 12;

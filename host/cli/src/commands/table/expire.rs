@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use inlet_core::{Error, MemoryBudget, Result, TableName, visible};
+use inlet_core::{Diagnostic, Error, MemoryBudget, Result, TableName, visible};
 use inlet_paimon::maintainer::{Expired, ExpiryOptions, Maintainer};
 
-use super::lake::{self, Lake};
-use super::{counted, size_text};
+use super::lake::Lake;
+use super::{counted, lake, size_text};
 use crate::commands::print;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -44,9 +44,11 @@ pub fn expire(args: &Args) -> Result<()> {
         return Err(Error::definition("--retain-min is above --retain-max").with_fix("lower it"));
     }
     if args.orphan_age.is_some_and(|age| age < SAFE_AGE) && !args.dry_run {
-        tracing::warn!(
-            "with so short an --orphan-age, a running writer may lose the files of its next commit (fix: stop the writers first, or raise it)"
-        );
+        Diagnostic::new(
+            "with so short an --orphan-age, a running writer may lose the files of its next commit",
+        )
+        .with_fix("stop the writers first, or raise it")
+        .log();
     }
     let options = ExpiryOptions {
         min_snapshots: args.retain_min.map(i64::from),

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use inlet_config::units::{parse_duration, parse_moment};
-use inlet_config::{OptionValue, Options, Report, Severity};
+use inlet_config::{OptionValue, Options, Report};
 use inlet_core::fix::quoted_path;
 use inlet_core::{
     Error, LIST_TABLES, Placeholder, Result, Selector, TableName, Within, Zone, is_secret, quoted,
@@ -14,8 +14,7 @@ use inlet_paimon::{CATALOG_KEYS, PartitionNames, Version, Warehouse};
 use inlet_store::{Storage, Store};
 
 use crate::args::parse_setting;
-use crate::assembly::is_of_type;
-use crate::sinks::PAIMON;
+use crate::connectors::REGISTRY;
 
 const PROPERTIES: &str = "catalog.properties.";
 
@@ -70,11 +69,8 @@ impl Lake {
 fn read(catalog: Options, base: &Path) -> Result<Warehouse> {
     let catalog = catalog.checked(CATALOG_KEYS);
     let warehouse = Warehouse::read(&catalog, base);
-    let problems = catalog.report.take().into_iter().filter(|problem| problem.severity == Severity::Error);
-    match Error::all_of(problems.map(|problem| problem.detail).collect()) {
-        Some(errors) => Err(errors),
-        None => warehouse.ok_or_else(|| Error::definition("the catalog's keys are incomplete")),
-    }
+    catalog.report.fail_on_errors()?;
+    warehouse.ok_or_else(|| Error::definition("the catalog's keys are incomplete"))
 }
 
 /// For a state in the same bucket as the file's warehouse.
@@ -93,13 +89,13 @@ fn with_catalog_of<T>(file: &Path, read: impl FnOnce(Options, &Path) -> Result<T
         global_config: None,
         catalogs: None,
         at: None,
-        batch_sources: &[PAIMON],
+        connectors: REGISTRY,
     };
     let report = Report::default();
     let sections = Definition::read(&inputs, &report, |_, _| Plugins::default())
         .into_iter()
         .flat_map(|definition| definition.sinks.into_iter().map(|(sink, _)| sink).chain(definition.sources));
-    let mut ours = sections.filter(|section| is_of_type(section, PAIMON));
+    let mut ours = sections.filter(|section| section.is_of_type(inlet_paimon::SINK.name));
     let is_filled =
         |section: &Options| !section.prefixed(PROPERTIES).values().any(|value| value.contains("${"));
     if let Some(section) = ours.next().filter(is_filled) {

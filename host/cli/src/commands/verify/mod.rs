@@ -7,14 +7,16 @@ mod text;
 use std::process::ExitCode;
 
 use indicatif::ProgressBar;
-use inlet_config::{Report, Severity};
+use inlet_config::Report;
 use inlet_connector::WideColumns;
-use inlet_core::{Error, Result, Selector, Shard, Within};
-use inlet_engine::{RetryPolicy, StateWatcher, StopHandle, Verification, Verify, shards};
+use inlet_control::status::stored::reach_of;
+use inlet_core::{Error, Result, Selector, Severity, Shard, Within};
+use inlet_engine::{StateWatcher, Verification, Verify};
+use inlet_plugin_sink::RetryLimits;
+use inlet_state::shards;
 
 use crate::args::{PipelineArgs, ReportFormat};
 use crate::assembly::Parts;
-use crate::control::client::reach_of;
 use crate::logging;
 
 const EXAMPLES: &str = "\
@@ -95,7 +97,7 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
 
 /// Without `--shard`, all that the state has.
 fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
-    let Parts { rules, state_root, .. } = assemble(pipeline)?;
+    let Parts { spec, state_root, .. } = assemble(pipeline)?;
     let chosen = match pipeline.shard {
         Shard::WHOLE => StateWatcher::shards_in(&state_root)?,
         shard => vec![shard],
@@ -104,7 +106,7 @@ fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
         pipeline: PipelineArgs { shard, ..pipeline.clone() },
         state_watcher: StateWatcher::new(
             shards::folder_of(&state_root, shard),
-            rules.settings.checkpoint_interval,
+            spec.settings.checkpoint_interval,
         ),
     };
     Ok(chosen.into_iter().map(part).collect())
@@ -114,11 +116,12 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
     let wide_columns = WideColumns::default();
     // A TINYINT(1) that turns out to hold numbers is compared as one in the next pass.
     loop {
-        let Parts { rules, source, outputs, state, owner, .. } = assemble(pipeline)?;
+        let Parts { spec, plugins, source, outputs, state, owner, .. } = assemble(pipeline)?;
         let (source, ignored_columns) = (source.ok_or_else(incomplete)?, args.ignore_columns.clone());
         let (known, reach, tables) = (wide_columns.lock().len(), reach_of(&state), tables.clone());
         let verify = Verify {
-            rules,
+            spec,
+            plugins,
             source,
             outputs,
             state,
@@ -137,7 +140,7 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
 
 fn assemble(pipeline: &PipelineArgs) -> Result<Parts> {
     let report = Report::default();
-    let parts = Parts::assemble(pipeline, RetryPolicy::new(StopHandle::default(), true), &report);
+    let parts = Parts::assemble(pipeline, RetryLimits::bounded(), &report);
     // The warnings are for `run` and `check` to tell.
     if report.count(Severity::Error) > 0 {
         report.log_or_fail()?;

@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::net::TcpStream;
 
+use inlet_control::client::{call, host_of};
+use inlet_control::status::stored::ensure_stopped;
+use inlet_control::{ResnapshotRequest, TableRequest};
 use inlet_core::{Error, ErrorCode, Result, Selector, TableName};
-use inlet_engine::{Judgement, Resnapshot, StateLog, Verification, request_resnapshot};
+use inlet_engine::{Judgement, Verification};
+use inlet_state::StateLog;
 use serde_json::json;
 
 use super::{Args, Part, assemble, compare};
 use crate::commands::run;
-use crate::control::client::{call, ensure_stopped, host_of};
 
 #[derive(Default)]
 pub struct Aftermath {
@@ -69,18 +72,17 @@ fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {
     ensure_stopped(&store)?;
     if !wrong.is_empty() {
         let mut state = StateLog::open(store)?;
-        let pattern = Selector::parse(&pattern_of(wrong))?;
-        request_resnapshot(&mut state, &Resnapshot { pattern, only_sinks: true, overwrites: false })?;
+        request_for(wrong).command()?.store(&mut state)?;
     }
     tracing::info!("running the pipeline until it has caught up");
     run::catch_up(part.pipeline.clone())
 }
 
 fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) -> Result<()> {
-    let body = json!({ "tables": pattern_of(wrong), "only_sinks": true }).to_string();
+    let body = json!(request_for(wrong)).to_string();
     let mut takers = Vec::new();
     for address in addresses.iter().filter(|_| !wrong.is_empty()) {
-        match call(address, "POST", "/resnapshot", body.as_bytes(), "tables") {
+        match call(address, "POST", ResnapshotRequest::ROUTE, body.as_bytes(), "tables") {
             // It's another shard.
             Err(error) if error.code() == Some(ErrorCode::NoMatch) => {}
             answer => takers.push(answer.map(|_| address)?),
@@ -96,6 +98,10 @@ fn mend_running(part: &Part, wrong: &BTreeSet<TableName>, addresses: &[String]) 
     tracing::info!("the pipeline is copying the tables again, and goes on if this command is ended");
     let wrong = Vec::from_iter(wrong.iter().cloned());
     part.state_watcher.await_copies(&wrong, || takers.iter().try_for_each(|address| check_alive(address)))
+}
+
+fn request_for(wrong: &BTreeSet<TableName>) -> ResnapshotRequest {
+    ResnapshotRequest { tables: pattern_of(wrong), only_sinks: true, overwrite: false }
 }
 
 fn check_alive(address: &str) -> Result<()> {

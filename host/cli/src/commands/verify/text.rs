@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indicatif::HumanCount;
-use inlet_core::{Error, OVERWRITE, visible};
+use inlet_core::{Diagnostic, Error, OVERWRITE, visible};
 use inlet_engine::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 
 use super::repair::Aftermath;
@@ -86,8 +86,9 @@ pub fn render_aftermath(
     }
     for name in needing_overwrite {
         let problem = Error::fatal(format!("{name} isn't repaired: it has no primary key")).about_sink(name);
-        text +=
-            &(visible(&problem.with_fix(format!("{OVERWRITE} replaces all its rows")).with_its_fix()) + "\n");
+        text += &(visible(
+            &Diagnostic::from(problem).with_fix(format!("{OVERWRITE} replaces all its rows")).to_string(),
+        ) + "\n");
     }
     text
 }

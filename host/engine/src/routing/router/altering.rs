@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within, encode_state};
+use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within};
+use inlet_state::{Initiator, PLAN_FINGERPRINTS, Reason, Urgency};
 
 use super::{Router, exception};
 use crate::definition::{Behavior, ChangeKind};
 use crate::evolution;
 use crate::routing::plan::TablePlan;
-use crate::routing::{DdlCommand, PlanFingerprint, backfills};
-use crate::state::{PLAN_FINGERPRINTS, key};
-use crate::sync::{Initiator, Reason, Urgency};
+use crate::routing::plan_fingerprint::fingerprint;
+use crate::routing::{DdlCommand, backfills};
 
 impl Router {
     pub(super) fn alter(&mut self, source: Arc<Table>) -> Result<Vec<DdlCommand>> {
         let name = source.name.clone();
-        let was = self.flow(&name)?.plan.clone();
-        let (plan, own) = self
-            .plan(source.clone(), was.former_names_in(&source), Some(&was))
+        let was = self.routing.flow(&name)?.plan.clone();
+        let (plan, own) = self.planner.plan(source.clone(), was.former_names_in(&source), Some(&was))
             .within(|| format!("the rules wouldn't fit {name} after this"))
 .map_err(|error| {
     let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {COPY_AGAIN}"));
@@ -26,31 +25,28 @@ impl Router {
         self.adopt(plan, &own)
     }
 
-    pub(super) fn set_plan(&mut self, plan: TablePlan) {
-        self.flows.entry(plan.source.name.clone()).and_modify(|flow| flow.plan = Arc::new(plan));
-    }
-
     /// Replaces a table's plan. `own` is as a newcomer's.
     pub(super) fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<DdlCommand>> {
         let name = plan.source.name.clone();
-        let (was, mut commands, mut causes) = (self.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
+        let (was, mut commands, mut causes) =
+            (self.routing.flow(&name)?.plan.clone(), Vec::new(), Vec::new());
         for own in own {
             if self.syncs.will_overwrite(&own.name) != Some(true) {
                 was.check_keys_survive(&plan, own)?;
             }
-            let target = self.target(&own.name)?;
+            let target = self.routing.target(&own.name)?;
             let (old, is_merged) = (&target.table, target.is_merged());
             let new = match is_merged {
                 true => target.grown_by(own).within(|| &name)?,
                 false => Arc::new(own.clone()),
             };
-            let alterations = match self.rules.policy.behavior {
+            let alterations = match self.spec.policy.behavior {
                 _ if is_merged => evolution::growth(old, &new),
                 Behavior::Lenient => evolution::lenient(old, &new)
                     .map_err(|error| error.with_fix(format!("rebuild the table, with {OVERWRITE}")))?,
                 _ => evolution::by_id(old, &new),
             };
-            let policy = &self.rules.policy;
+            let policy = &self.spec.policy;
             let applied: Vec<_> =
                 alterations.iter().filter(|it| policy.applies(ChangeKind::of(it))).cloned().collect();
             let cause = backfills::after_replanning(
@@ -103,7 +99,7 @@ impl Router {
                 && applied.iter().any(|it| {
                     matches!(it, Alteration::Retype(..) | Alteration::AllowNull(_) | Alteration::Drop(_))
                 });
-            if self.rules.settings.backfills
+            if self.spec.settings.backfills
                 && self.resnapshots.are_possible
                 && (has_new_key || is_key_retyped || has_lost_key_column || may_strain_former_key)
             {
@@ -127,7 +123,7 @@ impl Router {
                 .iter()
                 .map(|column| &column.name)
                 .filter(|name| keeps_columns && plan.output.counterpart(name, &was.output).is_none());
-            self.targets.note_dropped(&own.name, dropped)?;
+            self.routing.targets.note_dropped(&own.name, dropped)?;
         }
         // A plugin's swap changes no source column.
         for (sink, cause) in causes.into_iter().filter(|_| !Arc::ptr_eq(&was.source, &plan.source)) {
@@ -136,14 +132,11 @@ impl Router {
         for command in &mut commands {
             if let DdlCommand::Alter { table, overwrites, .. } = command {
                 *overwrites = self.syncs.will_overwrite(&table.name);
-                self.targets.replace(table);
+                self.routing.targets.replace(table);
             }
         }
-        self.unsaved.insert(
-            key(PLAN_FINGERPRINTS, &name),
-            Some(encode_state(&PlanFingerprint::of(&plan, own, &self.rules))?),
-        );
-        self.set_plan(plan);
+        PLAN_FINGERPRINTS.put(&mut self.unsaved, &name, &fingerprint(&plan, own, &self.spec))?;
+        self.routing.set_plan(plan);
         Ok(commands)
     }
 
@@ -153,11 +146,11 @@ impl Router {
         table: Arc<Table>,
         only_grows: bool,
     ) -> Result<DdlCommand> {
-        let policy = &self.rules.policy;
+        let policy = &self.spec.policy;
         if let Some(refused) =
             alterations.iter().find(|alteration| policy.stops_at(ChangeKind::of(alteration)))
         {
-            return Err(exception(&table.name, refused, &self.rules));
+            return Err(exception(&table.name, refused, &self.spec));
         }
         alterations.retain(|alteration| policy.applies(ChangeKind::of(alteration)));
         Ok(DdlCommand::Alter { table, alterations, only_grows, overwrites: None })

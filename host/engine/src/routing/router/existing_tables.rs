@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use inlet_connector::{RowOwner, Start};
 use inlet_core::{Error, OVERWRITE, Result, TableName};
+use inlet_state::{Initiator, Reason, Urgency};
 
 use super::Router;
 use crate::routing::plan_fingerprint::former_meanings;
 use crate::routing::{Acquaintance, ExistingTable};
-use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {
     /// Takes each sink's. The tables that must stop go to the report.
@@ -17,19 +17,19 @@ impl Router {
         for existing_table in existing_tables.into_iter().flatten() {
             let table = &existing_table.table;
             // Dead letters have no source, and a batch that commits once says by its write mode what it means.
-            if self.targets.get(table).is_none()
-                || self.rules.sink.commits_once()
-                || self.rules.start == Start::Batch
+            if self.routing.targets.get(table).is_none()
+                || self.spec.sinks.commits_once
+                || self.spec.source.start == Start::Batch
             {
                 continue;
             }
             *occupied.entry(table.clone()).or_default() += 1;
-            self.targets.note_dropped(table, existing_table.unfilled_columns.iter())?;
+            self.routing.targets.note_dropped(table, existing_table.unfilled_columns.iter())?;
             // The first copy is all that a sink which can't be read would get from a second.
             let has_first_copy = existing_table.row_owner == RowOwner::Unknown
                 && existing_table.history == Acquaintance::None
-                && self.rules.start >= Start::Copy;
-            if existing_table.was_expanded && !self.rules.accepts_edits && !has_first_copy {
+                && self.spec.source.start >= Start::Copy;
+            if existing_table.was_expanded && !self.spec.accepts_edits && !has_first_copy {
                 let why = format!("{table} has got columns that its old rows have no value in");
                 self.report_cause(table, Reason::new(why, Initiator::Backfill, Urgency::Now), None)?;
             }
@@ -53,23 +53,24 @@ impl Router {
         }
         if *history == Acquaintance::Lapsed {
             // A new shard of a table whose earlier ones have all gone, as daily tables do, replaces nothing.
-            let is_new_shard = self.target(table)?.is_merged() && self.targets.has_orphans(table);
+            let is_new_shard =
+                self.routing.target(table)?.is_merged() && self.routing.targets.has_orphans(table);
             let reason = Reason::missed_changes(format!(
                 "{table} has been out of the pipeline, and is selected again"
             ));
             return if is_new_shard { Ok(()) } else { self.report_cause(table, reason, None) };
         }
         if self.takes_choice_to_keep(table) {
-            return self.targets.set_orphans(table, true);
+            return self.routing.targets.set_orphans(table, true);
         }
         if *row_owner == RowOwner::Others {
             self.check_former_meanings(table)?;
         }
         let what = format!("{table} already has rows that this state doesn't know of");
-        let copies = self.rules.start >= Start::Copy;
+        let copies = self.spec.source.start >= Start::Copy;
         match (row_owner, why_rows_count) {
             // Reading on from a given place leaves each key with its last row, whatever it had.
-            (RowOwner::ThisPipeline, None) if self.rules.start == Start::Position => Ok(()),
+            (RowOwner::ThisPipeline, None) if self.spec.source.start == Start::Position => Ok(()),
             (RowOwner::ThisPipeline, _) if self.resnapshots.are_possible => self.report_cause(
                 table,
                 Reason::missed_changes(format!("{what}, from another state of this pipeline")),
@@ -97,10 +98,10 @@ impl Router {
 
     /// Flink CDC may have written the rows, and some of its expressions give other results than ours.
     fn check_former_meanings(&mut self, table: &TableName) -> Result<()> {
-        let target = self.target(table)?;
+        let target = self.routing.target(table)?;
         let Some(source) = target.sources.first() else { return Ok(()) };
         let (plan, key) =
-            (self.flow(source)?.plan.clone(), target.table.column_names(&target.table.identity()));
+            (self.routing.flow(source)?.plan.clone(), target.table.column_names(&target.table.identity()));
         for (column, meaning) in former_meanings(&plan) {
             if let Some(column) = column.filter(|column| key.contains(column)) {
                 let problem = format!(
@@ -131,6 +132,6 @@ impl Router {
             due.is_some_and(|due| due.reason.initiator > Initiator::Backfill)
                 && self.resnapshots.replacing.contains(sink)
         };
-        !self.sinks_of(source).is_some_and(|sinks| sinks.iter().all(is_replaced))
+        !self.routing.sinks_of(source).is_some_and(|sinks| sinks.iter().all(is_replaced))
     }
 }

@@ -1,53 +1,32 @@
 //! What becomes of a sink table's rows when a source table is truncated, leaves the pipeline, or comes back.
 
-use inlet_core::{Error, Result, TableName};
+use inlet_core::{Diagnostic, Result, TableName};
+use inlet_state::{Departure, Event, Initiator, LEFT, PLAN_FINGERPRINTS, Reason, Urgency};
 
 use super::{Router, exception};
 use crate::definition::{Behavior, ChangeKind};
 use crate::routing::DdlCommand;
-use crate::state::{LEFT, PLAN_FINGERPRINTS, key};
-use crate::sync::{Event, Initiator, Reason, Urgency};
-
-/// How a source table has left, while its rows stayed.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Departure {
-    /// By any statement, or by a rename.
-    Dropped,
-    /// It's still there, and changes unseen.
-    Deselected,
-}
-
-impl Departure {
-    const DESELECTED: &[u8] = b"deselected";
-
-    pub fn decode(value: &[u8]) -> Self {
-        if value == Self::DESELECTED { Self::Deselected } else { Self::Dropped }
-    }
-
-    fn encode(self) -> Vec<u8> {
-        if self == Self::Deselected { Self::DESELECTED.to_vec() } else { Vec::new() }
-    }
-}
 
 impl Router {
     pub(super) fn remove_rows(&mut self, source: &TableName, kind: ChangeKind) -> Result<Vec<DdlCommand>> {
         let is_drop = kind == ChangeKind::DropTable;
-        let (done, to_do) = match (is_drop, self.flow(source)?.plan.source.primary_key.is_empty()) {
+        let (done, to_do) = match (is_drop, self.routing.flow(source)?.plan.source.primary_key.is_empty()) {
             (true, _) => ("dropped", "drop the table"),
             // The source says the same of such a table when a rename puts another in its place.
             (false, true) => ("truncated or replaced", "remove all its rows"),
             (false, false) => ("truncated", "remove all its rows"),
         };
-        let (what, policy) = (format!("{source} was {done}"), self.rules.policy.clone());
+        let (what, policy) = (format!("{source} was {done}"), self.spec.policy.clone());
         let (mut commands, mut emptied, mut keeps_rows) =
             (Vec::new(), Vec::new(), !policy.applies_in_every_sink(kind));
-        for sink in self.flow(source)?.sinks.clone() {
-            let is_merged = self.target(&sink)?.is_merged() || self.targets.expects_several(&sink);
+        for sink in self.routing.flow(source)?.sinks.clone() {
+            let is_merged =
+                self.routing.target(&sink)?.is_merged() || self.routing.targets.expects_several(&sink);
             if !is_merged && policy.stops_at(kind) {
-                return Err(exception(&sink, to_do, &self.rules));
+                return Err(exception(&sink, to_do, &self.spec));
             }
             if is_drop && is_merged && policy.applies(kind) {
-                self.report.note(Error::fatal(format!(
+                self.report.note(Diagnostic::new(format!(
                     "{what}, and {sink} keeps its rows: it's one of several shards"
                 )));
                 keeps_rows = true;
@@ -55,7 +34,7 @@ impl Router {
             }
             if !policy.applies_in_every_sink(kind) {
                 match is_drop {
-                    true => self.report.note(Error::fatal(format!(
+                    true => self.report.note(Diagnostic::new(format!(
                         "{what}, and {sink} keeps its rows: {} isn't applied",
                         kind.tag()
                     ))),
@@ -79,7 +58,7 @@ impl Router {
         }
         if is_drop {
             commands.append(&mut self.forget(source, keeps_rows.then_some(Departure::Dropped))?);
-            emptied.iter().for_each(|sink| self.targets.remove(sink));
+            emptied.iter().for_each(|sink| self.routing.targets.remove(sink));
         }
         commands.extend(emptied.into_iter().map(if is_drop {
             DdlCommand::Drop
@@ -94,36 +73,36 @@ impl Router {
         if self.syncs.is_requested(sink) {
             // The user has asked for the table as the source has it.
             self.syncs.apply(sink, Event::Reported(Reason::requested(false), None));
-        } else if self.rules.policy.asks_about_rows && !self.takes_choice_to_keep(sink) {
+        } else if self.spec.policy.asks_about_rows && !self.takes_choice_to_keep(sink) {
             return Ok(Some(DdlCommand::ExpectEmpty(sink.clone(), what.to_owned())));
         } else {
-            self.report.note(Error::fatal(format!(
+            self.report.note(Diagnostic::new(format!(
                 "{what}, and {sink} keeps its rows: {} isn't applied",
                 ChangeKind::TruncateTable.tag()
             )));
-            self.targets.set_orphans(sink, true)?;
+            self.routing.targets.set_orphans(sink, true)?;
         }
         Ok(None)
     }
 
     /// For a source table that has just joined, and may have been here before.
     pub(super) fn rejoin(&mut self, source: &TableName) -> Result<Vec<DdlCommand>> {
-        let Some(sinks) = self.flows.get(source).map(|flow| flow.sinks.clone()) else {
+        let Some(sinks) = self.routing.flows.get(source).map(|flow| flow.sinks.clone()) else {
             return Ok(Vec::new());
         };
         let Some(departure) = self.left.remove(source) else { return Ok(Vec::new()) };
-        self.unsaved.insert(key(LEFT, source), None);
+        LEFT.remove(&mut self.unsaved, source);
         let (mut commands, made_again) =
             (Vec::new(), format!("{source} was dropped and made again, or renamed and put back"));
         // LENIENT applies a TRUNCATE only when it's told to, and that choice stands for a table that's made again too.
-        let policy = &self.rules.policy;
+        let policy = &self.spec.policy;
         let mirrors = policy.applies_in_every_sink(ChangeKind::DropTable)
             || policy.behavior == Behavior::Lenient
                 && policy.applies_in_every_sink(ChangeKind::TruncateTable);
         for sink in sinks {
             match departure {
                 // Whether such a table has old rows shows when it's opened.
-                Departure::Deselected if !self.target(&sink)?.is_merged() => continue,
+                Departure::Deselected if !self.routing.target(&sink)?.is_merged() => continue,
                 Departure::Deselected => self.report_cause(
                     &sink,
                     Reason::missed_changes(format!("{source} is selected again")),
@@ -145,7 +124,7 @@ impl Router {
         source: &TableName,
         departure: Option<Departure>,
     ) -> Result<Vec<DdlCommand>> {
-        let sinks = self.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
+        let sinks = self.routing.flows.remove(source).map(|flow| flow.sinks).unwrap_or_default();
         self.leave(source, sinks, departure)
     }
 
@@ -156,17 +135,17 @@ impl Router {
         sinks: Vec<TableName>,
         departure: Option<Departure>,
     ) -> Result<Vec<DdlCommand>> {
-        self.unsaved.insert(key(PLAN_FINGERPRINTS, source), None);
+        PLAN_FINGERPRINTS.remove(&mut self.unsaved, source);
         if let Some(departure) = departure {
             self.left.insert(source.clone(), departure);
-            self.unsaved.insert(key(LEFT, source), Some(departure.encode()));
+            LEFT.put(&mut self.unsaved, source, &departure)?;
         }
         let mut commands = Vec::new();
         for sink in &sinks {
-            self.targets.leave(sink, source, departure.is_some())?;
+            self.routing.targets.leave(sink, source, departure.is_some())?;
             commands.extend(self.give_up_resnapshot(sink));
             // A request may be for the table that takes its name, as after a dump is restored.
-            if self.targets.get(sink).is_none_or(|target| target.sources.is_empty())
+            if self.routing.targets.get(sink).is_none_or(|target| target.sources.is_empty())
                 && !self.syncs.is_requested(sink)
             {
                 self.syncs.apply(sink, Event::Abandoned);
@@ -177,11 +156,11 @@ impl Router {
 
     /// For a table that has only its present sources' rows from here on.
     pub(super) fn clear_orphans(&mut self, sink: &TableName) -> Result<()> {
-        for source in self.targets.clear_orphans(sink)? {
+        for source in self.routing.targets.clear_orphans(sink)? {
             // Any other sink table of its keeps them.
-            if self.rules.sinks_of(&source)?.len() == 1 {
+            if self.spec.sinks_of(&source)?.len() == 1 {
                 self.left.remove(&source);
-                self.unsaved.insert(key(LEFT, &source), None);
+                LEFT.remove(&mut self.unsaved, &source);
             }
         }
         Ok(())

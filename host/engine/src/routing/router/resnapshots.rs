@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_connector::{Remedy, Start, Unlogged};
-use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Result, StateDelta, Table, TableName};
+use inlet_core::{COPY_AGAIN, Diagnostic, Error, OVERWRITE, Result, StateDelta, Table, TableName};
+use inlet_state::{Event, Initiator, KEEP_ROWS, Reason, Request, TableSync, Urgency};
 
-use super::{Flow, Router};
+use super::Router;
+use crate::routing::schedule::Schedule;
+use crate::routing::table::Flow;
 use crate::routing::{DdlCommand, Deletion, ResnapshotPlan, UpstreamTraits};
-use crate::state::{KEEP_ROWS, key};
-use crate::sync::{Event, Initiator, Reason, Request, Schedule, TableSync, Urgency};
 
 /// What this run knows of resnapshots, beside what the state does.
 pub struct Resnapshots {
@@ -35,7 +36,7 @@ impl Resnapshots {
 impl Router {
     pub(super) fn note_unlogged(&mut self, source: &TableName, unlogged: &Unlogged) -> Result<()> {
         let (Unlogged { why, column, remedy, keeps_rows }, Flow { plan, sinks }) =
-            (unlogged, self.flow(source)?.clone());
+            (unlogged, self.routing.flow(source)?.clone());
         let why = format!("{source} is out of step: {why}");
         if *remedy == Remedy::RequiredCopy && !self.resnapshots.are_possible {
             return Err(
@@ -43,10 +44,10 @@ impl Router {
             );
         }
         for sink in sinks.into_iter().filter(|_| column.is_none_or(|id| plan.reads_column(id))) {
-            let table = self.target(&sink)?.table.clone();
+            let table = self.routing.target(&sink)?.table.clone();
             let (initiator, urgency) = match remedy {
                 Remedy::KeepRows => {
-                    self.targets.set_orphans(&sink, true)?;
+                    self.routing.targets.set_orphans(&sink, true)?;
                     continue;
                 }
                 Remedy::Backfill => (Initiator::Backfill, Urgency::Rolling),
@@ -54,8 +55,8 @@ impl Router {
                 // The rest is left to the backfill that a new key has anyway.
                 Remedy::Overwrite
                     if !table.primary_key.is_empty()
-                        || self.targets.has_orphans(&sink)
-                        || self.target(&sink)?.is_merged() =>
+                        || self.routing.targets.has_orphans(&sink)
+                        || self.routing.target(&sink)?.is_merged() =>
                 {
                     continue;
                 }
@@ -64,7 +65,7 @@ impl Router {
                 }
             };
             let deletes = !keeps_rows && column.is_none_or(|id| plan.selects_by(id, &table));
-            let is_optional = *remedy == Remedy::Replacement && self.targets.has_orphans(&sink);
+            let is_optional = *remedy == Remedy::Replacement && self.routing.targets.has_orphans(&sink);
             let can_queue = matches!(remedy, Remedy::Backfill | Remedy::Recurring | Remedy::Copy);
             self.report_cause(
                 &sink,
@@ -89,18 +90,21 @@ impl Router {
         match self.syncs.get(sink) {
             _ if was_known && is_recurring => {}
             TableSync::OutOfStep(_) => {
-                let command =
-                    if self.target(sink)?.table.primary_key.is_empty() { OVERWRITE } else { COPY_AGAIN };
+                let command = if self.routing.target(sink)?.table.primary_key.is_empty() {
+                    OVERWRITE
+                } else {
+                    COPY_AGAIN
+                };
                 self.report.warn(
-                    Error::fatal(why)
+                    Diagnostic::new(why)
                         .about_sink(sink)
                         .with_fix(format!("backfills are off, so copy it again with {command}")),
                 );
             }
             // Binlog files have no server to copy from.
             _ if !self.resnapshots.are_possible
-                && self.rules.start == Start::Position
-                && self.rules.addresses.is_empty() =>
+                && self.spec.source.start == Start::Position
+                && self.spec.source.addresses.is_empty() =>
             {
                 let fix = "set `schema.change.backfill: false` under `pipeline`, if the rows so far may stay as they are";
                 return Err(
@@ -113,7 +117,7 @@ impl Router {
     }
 
     fn apply_backfill_setting(&mut self, sink: &TableName) {
-        let backfills = self.rules.settings.backfills;
+        let backfills = self.spec.settings.backfills;
         self.syncs.apply(sink, if backfills { Event::BackfillsAccepted } else { Event::BackfillsDeclined });
     }
 
@@ -124,7 +128,7 @@ impl Router {
             let deletes = self.syncs.get(sink).reasons().any(|reason| reason.deletes);
             self.syncs.apply(sink, Event::RowsKept);
             if deletes {
-                self.targets.set_orphans(sink, true)?;
+                self.routing.targets.set_orphans(sink, true)?;
             }
         }
         Ok(())
@@ -138,18 +142,18 @@ impl Router {
             self.keeping_rows.remove(sink)
         };
         if is_chosen {
-            self.unsaved.insert(key(KEEP_ROWS, sink), None);
+            KEEP_ROWS.remove(&mut self.unsaved, sink);
         }
         is_chosen
     }
 
     pub fn take_request(&mut self, request: Request) {
-        self.targets.changed.extend(request.tables.iter().cloned());
+        self.routing.targets.changed.extend(request.tables.iter().cloned());
         self.syncs.take_request(request);
     }
 
     pub(super) fn note_progress(&mut self, source: &TableName, event: &Event) {
-        for sink in self.flows.get(source).into_iter().flat_map(|flow| &flow.sinks) {
+        for sink in self.routing.flows.get(source).into_iter().flat_map(|flow| &flow.sinks) {
             self.syncs.apply(sink, event.clone());
             self.resnapshots.has_news |= self.syncs.get(sink).can_be_published();
         }
@@ -161,20 +165,23 @@ impl Router {
 
     /// Gives the command that drops its staging table.
     pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<DdlCommand> {
-        let instance = self.syncs.get(sink).running()?.instance;
+        let staging = self.syncs.get(sink).running()?.staging;
         self.syncs.apply(sink, Event::GivenUp);
         self.resnapshots.staging.remove(sink);
         self.resnapshots.schedule.forget(sink);
         self.resnapshots.has_news = true;
-        Some(DdlCommand::DropStaging(sink.with_instance(instance)))
+        Some(DdlCommand::DropStaging(sink.staging_table(staging)))
     }
 
     /// Adds what follows from these commands, and from all else that has happened since the last ones.
     pub fn complete(&mut self, commands: Vec<DdlCommand>) -> Vec<DdlCommand> {
         let feed = |sink: TableName| {
-            let target = self.targets.get(&sink)?;
-            let plan =
-                target.sources.first().and_then(|source| self.flows.get(source)).map(|flow| &flow.plan);
+            let target = self.routing.targets.get(&sink)?;
+            let plan = target
+                .sources
+                .first()
+                .and_then(|source| self.routing.flows.get(source))
+                .map(|flow| &flow.plan);
             let needs_kept_rows = target.may_share_keys || target.table.primary_key.is_empty();
             let is_unsteady = |name: &&String| {
                 plan.and_then(|plan| plan.formula(name)).is_some_and(|formula| formula.is_volatile)
@@ -182,32 +189,33 @@ impl Router {
             };
             let names = target.table.columns.iter().map(|column| &column.name);
             let upstream_traits = UpstreamTraits {
-                source_bits: if self.rules.sink.commits_once() {
+                source_bits: if self.spec.sinks.commits_once {
                     [0; 2]
                 } else {
-                    self.targets.source_bits(&sink)
+                    self.routing.targets.source_bits(&sink)
                 },
                 kept_rows: plan
                     .filter(|_| needs_kept_rows)
-                    .map(|plan| Deletion::of(plan, &self.rules).kept_rows())
+                    .map(|plan| Deletion::of(plan, &self.spec).kept_rows())
                     .unwrap_or_default(),
                 unsteady_columns: names.filter(is_unsteady).map(|name| name.to_lowercase()).collect(),
-                start: Some(self.rules.start).filter(|_| !self.rules.addresses.is_empty()),
+                start: Some(self.spec.source.start).filter(|_| !self.spec.source.addresses.is_empty()),
                 sources: self
+                    .routing
                     .targets
-                    .sources_checksum(&sink, &self.rules)
-                    .filter(|_| !self.rules.sink.commits_once()),
+                    .sources_checksum(&sink, &self.spec)
+                    .filter(|_| !self.spec.sinks.commits_once),
                 may_share_keys: target.may_share_keys
-                    && !self.rules.addresses.is_empty()
-                    && !self.rules.sink.commits_once(),
+                    && !self.spec.source.addresses.is_empty()
+                    && !self.spec.sinks.commits_once,
                 is_out_of_step: *self.syncs.get(&sink) != TableSync::InSync,
                 is_requested: self.syncs.is_requested(&sink),
                 will_overwrite: self.syncs.will_overwrite(&sink) == Some(true),
             };
             Some(DdlCommand::Feed(sink, upstream_traits))
         };
-        let mut all: Vec<_> = self.targets.changed.iter().cloned().filter_map(feed).collect();
-        self.targets.changed.clear();
+        let mut all: Vec<_> = self.routing.targets.changed.iter().cloned().filter_map(feed).collect();
+        self.routing.targets.changed.clear();
         for command in commands {
             // A staging table has the columns that it started with.
             let changed = match &command {
@@ -221,19 +229,17 @@ impl Router {
         all
     }
 
-    pub(super) fn sources_of(&self, sink: &TableName) -> BTreeSet<TableName> {
-        self.targets.get(sink).into_iter().flat_map(|target| target.sources.iter().cloned()).collect()
-    }
-
     /// The state's resnapshots go on, unless their tables' sources have changed.
     pub(super) fn resume_resnapshots(&mut self) -> Result<Vec<DdlCommand>> {
         let mut commands = Vec::new();
         for sink in self.syncs.names(|_| true) {
-            if self.sources_of(&sink).is_empty() && matches!(self.syncs.get(&sink), TableSync::OutOfStep(_)) {
+            if self.routing.sources_of(&sink).is_empty()
+                && matches!(self.syncs.get(&sink), TableSync::OutOfStep(_))
+            {
                 continue;
             }
             self.apply_choices(&sink)?;
-            let (sync, sources) = (self.syncs.get(&sink), self.sources_of(&sink));
+            let (sync, sources) = (self.syncs.get(&sink), self.routing.sources_of(&sink));
             let Some(running) = sync.running() else { continue };
             // Publishing it may be what has paused the table, and the user may have mended the source since.
             let has_failed =
@@ -261,19 +267,21 @@ impl Router {
             else {
                 continue;
             };
-            let Some(target) = self.targets.get(&sink).filter(|target| !target.sources.is_empty()) else {
+            let Some(target) = self.routing.targets.get(&sink).filter(|target| !target.sources.is_empty())
+            else {
                 // Its source may still be announced.
                 if is_ending {
                     self.syncs.apply(&sink, Event::Abandoned);
-                    self.report.warn(Error::fatal(format!(
+                    self.report.warn(Diagnostic::new(format!(
                         "{sink} isn't copied again: it has no source table any more"
                     )));
                 }
                 continue;
             };
             // A key is often dropped only to be replaced by the next statement.
-            let has_key =
-                |source| self.flows.get(source).is_some_and(|flow| !flow.plan.output.primary_key.is_empty());
+            let has_key = |source| {
+                self.routing.flows.get(source).is_some_and(|flow| !flow.plan.output.primary_key.is_empty())
+            };
             let has_reached_all =
                 target.sources.iter().all(|source| wanted.reported.contains(source) && has_key(source));
             if self.resnapshots.schedule.may_start(&sink, wanted, has_reached_all, is_ending) {
@@ -284,8 +292,8 @@ impl Router {
         // A source table starts from its first row, which would count twice in a staging table that it's under way for.
         let mut next = 0;
         while let Some(sink) = due.get(next).cloned() {
-            for source in self.sources_of(&sink) {
-                for other in self.flow(&source)?.sinks.clone() {
+            for source in self.routing.sources_of(&sink) {
+                for other in self.routing.flow(&source)?.sinks.clone() {
                     if self
                         .syncs
                         .get(&other)
@@ -311,7 +319,7 @@ impl Router {
     }
 
     fn start_resnapshot(&mut self, sink: &TableName, is_ending: bool) -> Result<DdlCommand> {
-        let sources = self.sources_of(sink);
+        let sources = self.routing.sources_of(sink);
         self.take_shards_key(sink, &sources)?;
         self.syncs.apply(sink, Event::Started(sources));
         self.resnapshots.schedule.note_start(sink, is_ending);
@@ -345,7 +353,7 @@ impl Router {
             self.syncs.apply(&sink, Event::Published);
             self.resnapshots.staging.remove(&sink);
             self.resnapshots.schedule.note_end(&sink);
-            self.targets.changed.insert(sink);
+            self.routing.targets.changed.insert(sink);
             plans.push(plan);
         }
         Ok(plans)

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use inlet_connector::Staging;
 use inlet_core::{COPY_AGAIN, Error, Result, Table, TableName};
+use inlet_state::{Initiator, Reason, Urgency};
 
 use super::Router;
 use crate::routing::plan::TablePlan;
 use crate::routing::{DdlCommand, Deletion, ResnapshotPlan};
-use crate::sync::{Initiator, Reason, Urgency};
 
 impl Router {
     pub(super) fn open_staging(&mut self, sink: &TableName, is_new: bool) -> Result<DdlCommand> {
@@ -23,11 +23,11 @@ impl Router {
     /// A merged table keeps its key while a new one rolls over the shards, and then takes the one that fits them all.
     pub(super) fn take_shards_key(&mut self, sink: &TableName, sources: &BTreeSet<TableName>) -> Result<()> {
         let key_of = |source| {
-            let own = self.own_table(&self.flow(source)?.plan, sink.clone())?;
+            let own = self.planner.own_table(&self.routing.flow(source)?.plan, sink.clone())?;
             Ok(own.column_names(&own.primary_key))
         };
         let keys = sources.iter().map(key_of).collect::<Result<BTreeSet<_>>>()?;
-        let mut table = Table::clone(&self.target(sink)?.table);
+        let mut table = Table::clone(&self.routing.target(sink)?.table);
         let has_all_of = |key: &[String], other: &Vec<String>| {
             other.iter().all(|name| key.iter().any(|own| own.eq_ignore_ascii_case(name)))
         };
@@ -40,7 +40,7 @@ impl Router {
                 };
                 table.primary_key = key.iter().filter_map(place).collect();
                 table.forbid_null_keys();
-                self.targets.replace(&Arc::new(table));
+                self.routing.targets.replace(&Arc::new(table));
             }
             None if !fits_all(&present) => {
                 let keys: Vec<_> = keys.iter().map(|key| format!("({})", key.join(", "))).collect();
@@ -59,11 +59,14 @@ impl Router {
 
     /// For the running resnapshot, or as one that the user would ask for.
     pub fn plan_resnapshot(&self, sink: &TableName) -> Result<ResnapshotPlan> {
-        let (target, running) = (self.target(sink)?, self.syncs.get(sink).running());
-        let name = sink.with_instance(running.map_or(0, |running| running.instance));
+        let (target, running) = (self.routing.target(sink)?, self.syncs.get(sink).running());
+        let name = running.map_or_else(|| sink.clone(), |running| sink.staging_table(running.staging));
         let table = Table { name, ..Table::clone(&target.table) };
-        let plans =
-            target.sources.iter().map(|source| Ok(&self.flow(source)?.plan)).collect::<Result<Vec<_>>>()?;
+        let plans = target
+            .sources
+            .iter()
+            .map(|source| Ok(&self.routing.flow(source)?.plan))
+            .collect::<Result<Vec<_>>>()?;
         let names = || table.columns.iter().map(|column| column.name.clone());
         let is_volatile = |name: &String| plans.iter().any(|plan| plan.is_about_writing(name));
         // A shard that has never had a column has no old values in it.
@@ -73,7 +76,7 @@ impl Router {
         };
         let deletion = plans
             .iter()
-            .map(|plan| Deletion::of(plan, &self.rules))
+            .map(|plan| Deletion::of(plan, &self.spec))
             .reduce(Deletion::and)
             .unwrap_or(Deletion::Removes);
         let reason = running.map_or_else(|| Reason::requested(false), |running| running.reason.clone());
@@ -107,7 +110,7 @@ impl Router {
             reason,
             deletion,
             is_new: false,
-            has_orphans: self.targets.has_orphans(sink),
+            has_orphans: self.routing.targets.has_orphans(sink),
             has_stateful_plugin: plans.iter().any(|plan| plan.is_stateful()),
         })
     }

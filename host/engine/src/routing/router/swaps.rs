@@ -2,30 +2,31 @@
 
 use std::sync::Arc;
 
-use inlet_config::{Report, Severity};
+use inlet_config::Report;
 use inlet_connector::SchemaChange;
 use inlet_core::{Column, Result, Table};
+use inlet_state::StateLog;
 
 use super::Router;
 use crate::definition::{Behavior, ChangeKind};
-use crate::plugins::Slot;
-use crate::routing::{DdlCommand, Rules};
-use crate::state::StateLog;
+use crate::plugins::{Plugins, Slot};
+use crate::routing::{DdlCommand, Spec};
 
 impl Router {
     /// Plans the plugin's tables again for its current version. After an error, all is as it was.
     pub fn replan(&mut self, slot: &Slot) -> Result<Vec<DdlCommand>> {
-        let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.programs));
+        let old_programs = slot.offers_functions().then(|| std::mem::take(&mut self.planner.programs));
         let commands = self.try_replan(slot);
         if let Some(programs) = old_programs.filter(|_| commands.is_err()) {
-            self.programs = programs;
+            self.planner.programs = programs;
         }
         commands
     }
 
     fn try_replan(&mut self, slot: &Slot) -> Result<Vec<DdlCommand>> {
-        self.rules.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
+        self.spec.transforms.iter().try_for_each(|rule| rule.check_converter(slot))?;
         let affected: Vec<_> = self
+            .routing
             .flows
             .values()
             .filter(|flow| flow.plan.may_use(slot))
@@ -33,7 +34,7 @@ impl Router {
             .collect();
         let (mut alike, mut reshaped) = (Vec::new(), Vec::new());
         for was in affected {
-            let (plan, own) = self.plan(was.source.clone(), was.former_names.clone(), Some(&was))?;
+            let (plan, own) = self.planner.plan(was.source.clone(), was.former_names.clone(), Some(&was))?;
             was.check_same_key(&plan)?;
             if (&plan.projected, &plan.output) == (&was.projected, &was.output) {
                 alike.push(plan)
@@ -46,23 +47,22 @@ impl Router {
                 reshaped.push((plan, own))
             }
         }
-        let before =
-            (!reshaped.is_empty()).then(|| (self.flows.clone(), self.targets.clone(), self.unsaved.clone()));
+        let before = (!reshaped.is_empty()).then(|| (self.routing.clone(), self.unsaved.clone()));
         let commands =
             reshaped.into_iter().map(|(plan, own)| self.adopt(plan, &own)).collect::<Result<Vec<_>>>();
         if let Some(before) = before.filter(|_| commands.is_err()) {
-            (self.flows, self.targets, self.unsaved) = before;
+            (self.routing, self.unsaved) = before;
         }
         let commands = commands?.into_iter().flatten().collect();
-        alike.into_iter().for_each(|plan| self.set_plan(plan));
+        alike.into_iter().for_each(|plan| self.routing.set_plan(plan));
         Ok(commands)
     }
 
     /// `own` with the columns that it would drop from the sink. They stay while the old version may come back.
     fn with_dropped_columns(&self, mut own: Table) -> Table {
-        let policy = &self.rules.policy;
+        let policy = &self.spec.policy;
         let drops = policy.applies(ChangeKind::DropColumn) && policy.behavior != Behavior::Lenient;
-        let Some(target) = self.targets.get(&own.name).filter(|_| drops) else { return own };
+        let Some(target) = self.routing.targets.get(&own.name).filter(|_| drops) else { return own };
         let is_gone = |old: &&Column| !own.columns.iter().any(|new| new.id == old.id || new.name == old.name);
         let gone: Vec<_> = target.table.columns.iter().filter(is_gone).cloned().collect();
         own.columns.extend(gone.into_iter().map(|column| Column { nullable: true, ..column }));
@@ -71,12 +71,12 @@ impl Router {
 
     /// Drops those columns, once no version is on trial.
     pub fn end_trials(&mut self) -> Result<Vec<DdlCommand>> {
-        if self.on_trial.is_empty() || self.rules.plugins.all().any(|slot| slot.is_on_trial()) {
+        if self.on_trial.is_empty() || self.planner.plugins.all().any(|slot| slot.is_on_trial()) {
             return Ok(Vec::new());
         }
         let mut commands = Vec::new();
         for name in std::mem::take(&mut self.on_trial) {
-            if let Some(source) = self.flows.get(&name).map(|flow| flow.plan.source.clone()) {
+            if let Some(source) = self.routing.flows.get(&name).map(|flow| flow.plan.source.clone()) {
                 commands.append(&mut self.alter(source)?);
             }
         }
@@ -84,20 +84,15 @@ impl Router {
     }
 
     /// Gives up the versions on trial, swapped in before this run, if the state's tables don't fit them.
-    pub fn rehearse(rules: Rules, state: &StateLog, tables: Vec<Arc<Table>>) -> Rules {
+    pub fn rehearse(spec: &Arc<Spec>, plugins: &Plugins, state: &StateLog, tables: Vec<Arc<Table>>) {
         let report = Report::default();
-        let mut router = Self::new(rules, state, report.clone());
+        let mut router = Self::new(spec.clone(), plugins.clone(), state, report.clone());
         report.ok(router.follow(SchemaChange::Resume(tables)));
-        if let Some(problem) = report.take().iter().find(|problem| problem.severity == Severity::Error) {
-            for slot in router.rules.plugins.all().filter(|slot| slot.is_on_trial()) {
-                tracing::warn!(
-                    "{}. So the version of `{}` before the swap is back",
-                    problem.detail,
-                    slot.config.name
-                );
+        if let Err(problem) = report.fail_on_errors() {
+            for slot in router.planner.plugins.all().filter(|slot| slot.is_on_trial()) {
+                tracing::warn!("{problem}. So the version of `{}` before the swap is back", slot.config.name);
                 slot.fall_back();
             }
         }
-        router.rules
     }
 }

@@ -18,7 +18,7 @@ pub fn folder(root: &Store, name: &TableName) -> Result<Store> {
 
 pub fn tables(root: &Store) -> Result<Vec<TableName>> {
     check_exists(root)?;
-    let width = if root.is_remote() { LOOKS_AT_ONCE } else { 1 };
+    let width = if root.capabilities().has_high_latency { LOOKS_AT_ONCE } else { 1 };
     let folders_in = |folder: &str| -> Result<Vec<_>> {
         Ok(root
             .entries(folder)?
@@ -41,7 +41,7 @@ pub fn tables(root: &Store) -> Result<Vec<TableName>> {
 
 /// In a bucket, an empty folder can't be told from none.
 pub fn check_exists(root: &Store) -> Result<()> {
-    if root.is_remote() || root.has_folder("")? {
+    if !root.capabilities().has_folders || root.has_folder("")? {
         return Ok(());
     }
     Err(Error::fatal(format!("there's no folder {}", root.describe("")))

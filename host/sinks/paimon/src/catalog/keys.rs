@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use inlet_config::{Form, Key, Options, joined_keys};
-use inlet_core::{Error, closest};
+use inlet_core::{Diagnostic, Error, closest};
 use inlet_store::Storage;
 
 use super::Warehouse;
@@ -62,8 +62,8 @@ impl Warehouse {
         {
             let is_honoured = |name: &&str| keys.iter().any(|key| key.covers(name) && key.is_honoured());
             for name in options.names().filter(|_| is_foreign).filter(is_honoured) {
-                let problem = Error::definition(format!("it has no effect with `metastore: {kind}`"));
-                options.report.warn(options.mention(name).blame(problem));
+                let problem = Diagnostic::about_file(format!("it has no effect with `metastore: {kind}`"));
+                options.report.warn(options.mention(name).remark(problem));
             }
         }
         refuse_mistakes(options);
@@ -82,12 +82,12 @@ impl Warehouse {
             .text(WAREHOUSE.name)
             .is_some_and(|text| !text.starts_with(['/', '.']) && !text.contains(':'));
         if is_relative && storage.has_settings() {
-            let problem = Error::definition(format!(
+            let problem = Diagnostic::about_file(format!(
                 "it's the local folder {}, though a bucket's keys are set",
                 root.describe("")
             ));
             options.report.warn(
-                options.mention(WAREHOUSE.name).blame(problem.with_fix("start it with s3://, oss:// or ./")),
+                options.mention(WAREHOUSE.name).remark(problem.with_fix("start it with s3://, oss:// or ./")),
             );
         }
         Some(match catalog {

@@ -5,10 +5,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::catalog::{Catalog, CatalogTable, Commit, Latest, NewTag};
-use inlet_core::{Context, CrashPoint, Error, Result, RetryPolicy, TableName};
+use inlet_core::{Context, CrashPoint, Error, Result, RetryPolicy, StagingId, TableName};
 use inlet_store::Store;
 
+use crate::catalog::{Catalog, CatalogTable, Commit, Latest, NewTag};
 use crate::format::schema::Schema;
 use crate::format::snapshot::Snapshot;
 use crate::format::tag::{self, Tag};
@@ -53,8 +53,8 @@ impl TableLocation {
     }
 
     /// It's a plain table, which no catalog knows of.
-    pub fn staging_table(&self, instance: u32) -> Self {
-        Self::plain(self.child(&format!("{}/{instance}", super::RESNAPSHOT_COPIES)))
+    pub fn staging_table(&self, StagingId(number): StagingId) -> Self {
+        Self::plain(self.child(&format!("{}/{number}", super::RESNAPSHOT_COPIES)))
     }
 
     fn entry(&self) -> Option<&dyn CatalogTable> {
@@ -67,7 +67,7 @@ impl TableLocation {
 
     /// Whether each look at it may wait for a server.
     pub fn has_high_latency(&self) -> bool {
-        self.is_registered() || self.is_remote()
+        self.is_registered() || self.capabilities().has_high_latency
     }
 
     /// Then each alteration needs a schema of its own, or the server would give the columns other ids than ours.
@@ -95,14 +95,14 @@ impl TableLocation {
     /// Refuses what the catalog would, once a checkpoint depended on it.
     pub fn check_change(&self, old: &Schema, new: &Schema) -> Result<()> {
         let Some(Registration { catalog, name, .. }) = self.registration.as_deref() else { return Ok(()) };
-        catalog.check(name, Some(&old.definition()?), &new.definition()?)
+        catalog.check(name, Some(old), new)
     }
 
     /// Can be repeated.
     pub fn publish_schema(&self, schema: &Schema) -> Result<()> {
         let Some(entry) = self.entry() else { return schema.publish(self) };
-        let old = (schema.id > 0).then(|| self.schema(schema.id - 1)?.definition()).transpose()?;
-        entry.publish_schema(old.as_ref(), &schema.definition()?, &|| schema.publish(self))?;
+        let old = (schema.id > 0).then(|| self.schema(schema.id - 1)).transpose()?;
+        entry.publish_schema(old.as_ref(), schema, &|| schema.publish(self))?;
         if self.has_schemas_from_server() && !Schema::read(self, schema.id)?.has_columns_of(schema) {
             return Err(Error::fatal(format!(
                 "the catalog's schema {} has other columns than Inlet asked for",

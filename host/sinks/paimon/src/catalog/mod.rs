@@ -1,6 +1,5 @@
 //! Where tables are: in a warehouse's folders, or where a catalog's server says.
 
-mod definition;
 pub mod folders;
 pub mod hive;
 pub mod keys;
@@ -20,7 +19,6 @@ use parking_lot::Mutex;
 use crate::format::schema::Schema;
 use location::Registration;
 
-pub use definition::{Definition, Field};
 pub use location::{Outcome, TableLocation};
 pub use names::{check_table_name, push_partition_folder};
 pub use server::{
@@ -71,7 +69,7 @@ impl Server {
     fn bucket(&self) -> Result<Option<Store>> {
         let storage = self.storage()?;
         let root = self.root.as_ref().map(|url| storage.at(url, Path::new("/"))).transpose()?;
-        Ok(root.filter(Store::is_remote))
+        Ok(root.filter(|root| root.capabilities().has_high_latency))
     }
 
     fn location(&self, name: &TableName, entry: Arc<dyn CatalogTable>) -> Result<TableLocation> {
@@ -123,7 +121,7 @@ impl Warehouse {
 
     /// Whether each look at a table waits for a server.
     pub(crate) fn has_high_latency(&self) -> bool {
-        !matches!(&self.0, Kind::Files(root) if !root.is_remote())
+        !matches!(&self.0, Kind::Files(root) if !root.capabilities().has_high_latency)
     }
 
     /// Whether its catalog gives effect to a table option that Inlet itself doesn't use.
@@ -141,7 +139,8 @@ impl Warehouse {
     /// Finds a wrong address or secret before each table would. It writes nothing.
     pub(crate) fn reach(&self) -> Result<()> {
         match &self.0 {
-            Kind::Files(root) => root.is_remote().then(|| root.has_folder("")).transpose().map(drop),
+            Kind::Files(root) if self.has_high_latency() => root.has_folder("").map(drop),
+            Kind::Files(_) => Ok(()),
             Kind::Served(server) => server.bucket()?.map(|root| root.has_folder("")).transpose().map(drop),
         }
     }
@@ -150,7 +149,8 @@ impl Warehouse {
         match &self.0 {
             Kind::Files(root) => root.ensure_writable().map_err(|error| {
                 let fix = format!("set `{}` to a folder that this user can write to", keys::WAREHOUSE.name);
-                if root.is_remote() { error } else { error.with_fix(fix) }.within("the warehouse")
+                if root.capabilities().has_folders { error.with_fix(fix) } else { error }
+                    .within("the warehouse")
             }),
             Kind::Served(server) => {
                 server.bucket()?.map_or(Ok(()), |root| root.ensure_writable().within(|| "the warehouse"))
@@ -196,7 +196,7 @@ impl Warehouse {
 
     /// `None` when a server says that there's no such table. A staging table is a plain folder in its original's.
     pub(crate) fn location(&self, name: &TableName) -> Result<Option<TableLocation>> {
-        let original = name.with_instance(0);
+        let original = name.plain();
         let location = match &self.0 {
             Kind::Files(root) => Some(TableLocation::plain(folders::folder(root, &original)?)),
             Kind::Served(server) => {
@@ -204,9 +204,9 @@ impl Warehouse {
                 server.catalog.find(&original)?.map(|entry| server.location(&original, entry)).transpose()?
             }
         };
-        Ok(location.map(
-            |location| if name.instance == 0 { location } else { location.staging_table(name.instance) },
-        ))
+        Ok(location.map(|location| {
+            name.staging().map_or(location.clone(), |staging| location.staging_table(staging))
+        }))
     }
 
     /// Where a table will be, if that's known without a request.
@@ -217,9 +217,9 @@ impl Warehouse {
     /// For a table that isn't there. A server that chooses the place makes the table now.
     pub(crate) fn new_location(&self, name: &TableName, first: &Schema) -> Result<TableLocation> {
         match &self.0 {
-            Kind::Served(server) if name.instance == 0 => {
+            Kind::Served(server) if name.staging().is_none() => {
                 server.storage()?;
-                server.location(name, server.catalog.plan(name, first.definition()?)?)
+                server.location(name, server.catalog.plan(name, first.clone())?)
             }
             _ => self.location(name)?.ok_or_else(|| self.missing(name)),
         }
@@ -229,7 +229,7 @@ impl Warehouse {
     pub(crate) fn check_new(&self, name: &TableName, first: &Schema) -> Result<()> {
         match &self.0 {
             Kind::Files(_) => Ok(()),
-            Kind::Served(server) => server.catalog.check(name, None, &first.definition()?),
+            Kind::Served(server) => server.catalog.check(name, None, first),
         }
     }
 

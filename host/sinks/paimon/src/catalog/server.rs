@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use inlet_core::{Result, TableName};
 
-use super::Definition;
+use crate::format::schema::Schema;
 
 /// Table options that only the Hive metastore acts on.
 pub const PARTITIONED_TABLE: &str = "metastore.partitioned-table";
@@ -42,11 +42,11 @@ pub trait Catalog: Send + Sync {
     fn find(&self, name: &TableName) -> Result<Option<Arc<dyn CatalogTable>>>;
 
     /// A table that isn't there yet. Changes nothing.
-    fn plan(&self, name: &TableName, first: Definition) -> Result<Arc<dyn CatalogTable>>;
+    fn plan(&self, name: &TableName, first: Schema) -> Result<Arc<dyn CatalogTable>>;
 
     /// Refuses now, as `Unsupported`, what the server would refuse once a checkpoint depends on it. `old` is `None`
     /// for a new table.
-    fn check(&self, name: &TableName, old: Option<&Definition>, new: &Definition) -> Result<()>;
+    fn check(&self, name: &TableName, old: Option<&Schema>, new: &Schema) -> Result<()>;
 }
 
 /// Each change can be repeated after a crash, or after a reply was lost, without harm.
@@ -74,7 +74,7 @@ pub trait CatalogTable: Send + Sync {
     }
 
     /// Makes the table if `old` is `None`. `write` stores the schema's file, unless the server does.
-    fn publish_schema(&self, old: Option<&Definition>, new: &Definition, write: Step<()>) -> Result<()>;
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: Step<()>) -> Result<()>;
 
     fn latest_snapshot(&self) -> Result<Latest>;
 

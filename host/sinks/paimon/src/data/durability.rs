@@ -35,7 +35,7 @@ impl Syncs {
             self.deferred.lock().get_or_insert_with(|| (store.clone(), Vec::new())).1.push(path);
             return Ok(());
         }
-        let pool = if store.is_remote() { &UPLOADERS } else { &SYNCERS };
+        let pool = if store.capabilities().uploads_at_sync { &UPLOADERS } else { &SYNCERS };
         let (pool, store) = (pool.as_ref().map_err(Error::clone)?, store.clone());
         self.running.lock().push(Task::spawn_on(pool, move || store.sync(&[path])));
         Ok(())

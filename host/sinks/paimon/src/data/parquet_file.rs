@@ -22,7 +22,7 @@ const ROW_GROUP_ROWS: usize = 1 << 20;
 const COLUMNS_AT_ONCE: usize = 128;
 
 pub struct ParquetFile {
-    file: SerializedFileWriter<NewFile>,
+    file: SerializedFileWriter<Box<dyn NewFile>>,
     schema: SchemaRef,
     /// For the first columns. Empty between row groups.
     encoders: Vec<ArrowColumnWriter>,
@@ -33,7 +33,7 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn new(file: NewFile, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
+    pub fn new(file: Box<dyn NewFile>, schema: SchemaRef, properties: WriterProperties) -> Result<Self> {
         let stored = int96::revealed(&ArrowSchemaConverter::new().convert(&schema)?.root_schema_ptr())?;
         let file = SerializedFileWriter::new(file, stored, Arc::new(properties))?;
         Ok(Self {
@@ -71,7 +71,7 @@ impl ParquetFile {
     }
 
     /// The file is then still to be made durable.
-    pub fn finish(&mut self) -> Result<(ParquetMetaData, &mut NewFile)> {
+    pub fn finish(&mut self) -> Result<(ParquetMetaData, &mut Box<dyn NewFile>)> {
         if !self.encoders.is_empty() {
             self.end_row_group()?;
         }

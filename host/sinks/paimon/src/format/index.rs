@@ -99,7 +99,7 @@ impl HashFile {
 
 pub struct HashWriter<'a> {
     table: &'a Store,
-    output: NewFile,
+    output: Box<dyn NewFile>,
     file: HashFile,
 }
 

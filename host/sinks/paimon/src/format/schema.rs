@@ -19,7 +19,7 @@ pub struct Schema {
     version: i32,
     pub id: i64,
     pub fields: Arc<[Field]>,
-    highest_field_id: i64,
+    pub highest_field_id: i64,
     pub partition_keys: Vec<String>,
     pub primary_keys: Vec<String>,
     pub options: BTreeMap<String, String>,
@@ -37,7 +37,7 @@ pub struct Field {
     #[serde(rename = "type")]
     pub data_type: serde_json::Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    description: Option<String>,
+    pub description: Option<String>,
     /// Such as a default that another engine has set.
     #[serde(flatten)]
     other: serde_json::Map<String, serde_json::Value>,
@@ -103,10 +103,6 @@ impl Schema {
     /// `None` when there's no such table.
     pub fn latest(table: &Store) -> Result<Option<Self>> {
         numbered(table, "schema", "schema-")?.into_iter().max().map(|id| Self::read(table, id)).transpose()
-    }
-
-    pub fn definition(&self) -> Result<crate::catalog::Definition> {
-        serde_json::to_value(self).and_then(serde_json::from_value).context(|| "can't encode a schema")
     }
 
     /// Whether a file that was written by the one can be read by the other.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use inlet_core::{Result, Zone, millis_ago};
+use inlet_core::{Diagnostic, Result, Zone, millis_ago};
 
 use crate::commit::{Author, Change};
 use crate::committed::Committed;
@@ -34,11 +34,13 @@ pub fn due(layout: &Layout, committed: &Committed) -> Result<Vec<StoredRow>> {
         }
     }
     if let Some(values) = undated {
-        tracing::warn!(
-            "{}: partitions such as {} never expire, because their values aren't a time (fix: set `partition.timestamp-formatter` to their form)",
+        Diagnostic::new(format!(
+            "{}: partitions such as {} never expire, because their values aren't a time",
             layout.store.describe(""),
             partition::describe(layout, values)?
-        );
+        ))
+        .with_fix("set `partition.timestamp-formatter` to their form")
+        .log();
     }
     old.sort();
     Ok(old.into_iter().take(retention.in_a_pass).map(|(_, values)| values).collect())

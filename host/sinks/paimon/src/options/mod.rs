@@ -12,9 +12,8 @@ pub mod unused;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use inlet_config::Severity;
 use inlet_config::units::{number_in, size_in};
-use inlet_core::{Error, Result, RowKind};
+use inlet_core::{Error, Result, RowKind, Severity};
 use parquet::basic::{Compression, ZstdLevel};
 
 use crate::options::file_index::FileIndexOptions;

@@ -1,7 +1,6 @@
 //! What it means that Inlet doesn't read an option.
 
-use inlet_config::Severity;
-use inlet_core::{Error, closest};
+use inlet_core::{Error, Severity, closest};
 
 use super::merging::{FIELDS, REMOVING_GROUPS};
 use super::refused::matches;

@@ -41,7 +41,7 @@ pub fn check_lengths(layout: &Layout, batch: &ChangeBatch) -> Result<()> {
     const MAX_NAME_BYTES: usize = 255;
     // A bucket's limit is for the whole path.
     const MAX_REMOTE_NAME_BYTES: usize = 800;
-    let limit = if layout.store.is_remote() { MAX_REMOTE_NAME_BYTES } else { MAX_NAME_BYTES };
+    let limit = if layout.store.capabilities().has_folders { MAX_NAME_BYTES } else { MAX_REMOTE_NAME_BYTES };
     for name in &layout.schema.partition_keys {
         let Some(texts) =
             batch.table.column_index(name).and_then(|index| batch.columns[index].as_string_opt::<i32>())

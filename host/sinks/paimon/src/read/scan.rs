@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use inlet_core::fix::with_table;
-use inlet_core::{ChangeBatch, Error, Result, RowKind, SHOW_TABLE, Table, TableName, Within};
+use inlet_core::{ChangeBatch, Diagnostic, Error, Result, RowKind, SHOW_TABLE, Table, TableName, Within};
 
 use super::splits::{Split, Visibility, hand_over};
 use crate::catalog::{TableLocation, Warehouse, blame_table};
@@ -112,7 +112,7 @@ impl Scan {
             if needs_rows && files.all(|file| self.layout.hides(file)) {
                 return Err(Error::fatal(format!("{problem}, and no others")).with_fix(fix));
             }
-            tracing::warn!("{}", Error::fatal(problem).with_fix(fix).with_its_fix());
+            Diagnostic::new(problem).with_fix(fix).log();
         }
         Split::all(&self.layout, &committed, &self.partitions, Visibility::AsOtherReaders)
     }

@@ -80,8 +80,8 @@ impl PaimonSource {
                 context.collector.send(vec![batch.into()])?;
                 match context.control.try_recv() {
                     Ok(Control::Stop) => return Ok(false),
-                    Ok(Control::Checkpoint) => context.collector.barrier(StateDelta::new(), true)?,
-                    Err(_) => {}
+                    Ok(Control::Checkpoint) => _ = context.collector.barrier(StateDelta::new(), true)?,
+                    Ok(Control::Stored(_)) | Err(_) => {}
                 }
                 if left == 0 {
                     break;
@@ -95,14 +95,6 @@ impl PaimonSource {
 impl Source for PaimonSource {
     fn saved_tables(&self, _state: &StateEntries) -> Result<Vec<Arc<Table>>> {
         Ok(Vec::new())
-    }
-
-    fn start(&self) -> inlet_connector::Start {
-        inlet_connector::Start::Batch
-    }
-
-    fn is_resumable(&self) -> bool {
-        false
     }
 
     fn inspect(&self, _state: &StateEntries, _backfills: bool, report: &Report) -> Option<Vec<Arc<Table>>> {
@@ -131,6 +123,6 @@ impl Source for PaimonSource {
             }
             progress.tables_to_copy.fetch_sub(1, Ordering::Relaxed);
         }
-        context.collector.barrier(StateDelta::new(), true)
+        context.collector.barrier(StateDelta::new(), true).map(drop)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inlet_config::units::{number_in, parse_moment};
 use inlet_config::{Form, Key, Options, Selection};
-use inlet_core::{Error, Result, Selector, Zone};
+use inlet_core::{Diagnostic, Error, Result, Selector, Zone};
 
 use super::scan::{ScanOptions, Version};
 use crate::catalog::{TABLE_PROPERTIES, Warehouse, keys};
@@ -123,7 +123,9 @@ fn read_table_options(options: &Options) -> BTreeMap<String, String> {
             options.refuse(&written, Error::definition("a read can't set this option").with_fix("remove it"));
         } else {
             options.report.note(
-                options.mention(&written).blame(Error::definition("it has no effect on how Inlet reads")),
+                options
+                    .mention(&written)
+                    .remark(Diagnostic::about_file("it has no effect on how Inlet reads")),
             );
         }
         false

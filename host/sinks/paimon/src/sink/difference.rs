@@ -1,18 +1,14 @@
 //! Which rows a table and its staging table don't share, in bounded memory. Each row becomes a fingerprint of its key
 //! and one of its values. Those are spilled into hash partitions by the key, and compared partition by partition.
 
-use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::sync::Arc;
 
 use arrow::array::new_null_array;
 use arrow::compute::{CastOptions, cast_with_options};
-use foldhash::HashMap;
 use inlet_connector::Staging;
-use inlet_core::{
-    ChangeBatch, Column, Context, Error, Result, RowKind, SHARED_KEYS, Table, TableName, cell_text,
-};
+use inlet_core::hash_partitions::{self, HashPartitions};
+use inlet_core::{ChangeBatch, Column, Error, Result, RowKind, SHARED_KEYS, Table, TableName, cell_text};
 use roaring::RoaringTreemap;
-use tempfile::SpooledTempFile;
 use twox_hash::XxHash3_128;
 
 use crate::committed::Committed;
@@ -21,11 +17,11 @@ use crate::layout::Layout;
 use crate::partition::filter::PartitionFilter;
 use crate::read::splits::{Split, Visibility};
 
-/// In a hash table that has just grown.
+/// What a hash table needs for a row, beside its values.
 const BYTES_FOR_A_ROW: usize = 128;
-/// Each is two open files.
-pub const MAX_PARTITIONS: usize = 256;
-pub const PARTITION_IN_MEMORY: usize = 64 << 10;
+/// The tags of the fingerprints.
+const OLD: u8 = 0;
+const NEW: u8 = 1;
 
 /// A table's rows as of one snapshot. They come in the same order each time, so a number names each.
 pub struct Rows {
@@ -110,10 +106,6 @@ impl Rows {
     fn records(&self) -> u64 {
         self.splits.iter().map(Split::records).sum::<i64>() as u64
     }
-
-    fn partitions_for(&self, memory: usize) -> usize {
-        (self.records() as usize * BYTES_FOR_A_ROW).div_ceil(memory).clamp(1, MAX_PARTITIONS)
-    }
 }
 
 /// By the rows' numbers.
@@ -133,17 +125,22 @@ pub struct Difference {
     pub row_bytes: usize,
 }
 
+#[derive(Clone, Copy)]
 struct Fingerprint {
-    key: u128,
     values: u128,
     number: u64,
     is_marked: bool,
 }
 
-type Partition = BufWriter<SpooledTempFile>;
+impl Fingerprint {
+    fn encode(self) -> [[u8; 16]; 2] {
+        [self.values, u128::from(self.number) << 1 | u128::from(self.is_marked)].map(u128::to_le_bytes)
+    }
 
-pub fn trouble() -> String {
-    format!("can't use a temporary file in {} (TMPDIR)", std::env::temp_dir().display())
+    fn decode(bytes: &[u8]) -> Self {
+        let [values, place] = std::array::from_fn(|index| u128::from_le_bytes(bytes.as_chunks().0[index]));
+        Self { values, number: (place >> 1) as u64, is_marked: place & 1 == 1 }
+    }
 }
 
 impl Difference {
@@ -156,31 +153,29 @@ impl Difference {
         staging: &Staging,
         memory: usize,
     ) -> Result<Self> {
-        let count = old.partitions_for(memory);
-        let ((old, row_bytes), (new, _)) =
-            (spill(old, key, staging, count)?, spill(new, key, staging, count)?);
-        let mut difference = Self { row_bytes, ..Self::default() };
-        for (old, new) in old.into_iter().zip(new) {
-            let mut unmatched = HashMap::default();
-            read(old, |row| _ = unmatched.insert(row.key, (row.values, row.number, row.is_marked)))?;
-            let old_keys = unmatched.len();
-            read(new, |row| match (!ignored.contains(row.number)).then(|| unmatched.remove(&row.key)) {
-                None => {}
-                Some(Some((values, ..))) if values == row.values => {}
-                Some(other) => {
-                    difference.replaced.extend(other.map(|(_, number, _)| number));
+        let mut partitions = HashPartitions::default();
+        let mut difference =
+            Self { row_bytes: spill(old, OLD, key, staging, &mut partitions)?, ..Self::default() };
+        spill(new, NEW, key, staging, &mut partitions)?;
+        let note = |unmatched: &mut Option<Fingerprint>, side, bytes: &[u8]| {
+            let row = Fingerprint::decode(bytes);
+            if side == OLD {
+                *unmatched = Some(row);
+            } else if !ignored.contains(row.number) {
+                let old = unmatched.take();
+                difference.shared_keys += u64::from(old.is_some());
+                if old.is_none_or(|old| old.values != row.values) {
+                    difference.replaced.extend(old.map(|old| old.number));
                     difference.added.insert(row.number);
                 }
-            })?;
-            difference.shared_keys += (old_keys - unmatched.len()) as u64;
-            let mut gone: Vec<_> =
-                unmatched.into_values().map(|(_, number, is_marked)| (number, is_marked)).collect();
-            gone.sort_unstable();
-            for (number, is_marked) in gone {
-                let is_kept = is_marked || staging.kept_rows.are_all;
-                if is_kept { &mut difference.kept } else { &mut difference.extra }.insert(number);
             }
-        }
+        };
+        partitions.fold(memory, note, |_, unmatched| {
+            if let Some(gone) = unmatched {
+                let is_kept = gone.is_marked || staging.kept_rows.are_all;
+                if is_kept { &mut difference.kept } else { &mut difference.extra }.insert(gone.number);
+            }
+        })?;
         Ok(difference)
     }
 }
@@ -192,19 +187,19 @@ pub fn superseded_rows(rows: &Rows, staging: &Staging, memory: usize) -> Result<
     if !Staging::has_source_column(&rows.shape) {
         return Ok(superseded);
     }
-    for partition in spill(rows, &shape.identity(), staging, rows.partitions_for(memory))?.0 {
-        let (mut holders, mut shared) = (HashMap::default(), None);
-        read(partition, |row| match holders.get(&row.key) {
-            Some(_) if row.is_marked => _ = superseded.insert(row.number),
-            Some(&(other, false)) => _ = shared.get_or_insert([other, row.number]),
-            _ => superseded
-                .extend(holders.insert(row.key, (row.number, row.is_marked)).map(|(other, _)| other)),
-        })?;
-        if let Some(pair) = shared {
-            return Err(shared_key(rows, pair, Arc::new(shape))?);
-        }
+    let (mut partitions, mut shared) = (HashPartitions::default(), None);
+    spill(rows, NEW, &shape.identity(), staging, &mut partitions)?;
+    let note = |holder: &mut Option<Fingerprint>, _, bytes: &[u8]| match (*holder, Fingerprint::decode(bytes))
+    {
+        (Some(_), row) if row.is_marked => _ = superseded.insert(row.number),
+        (Some(other), row) if !other.is_marked => _ = shared.get_or_insert([other.number, row.number]),
+        (_, row) => superseded.extend(holder.replace(row).map(|other| other.number)),
+    };
+    partitions.fold(memory, note, |_, _| {})?;
+    match shared {
+        Some(pair) => Err(shared_key(rows, pair, Arc::new(shape))?),
+        None => Ok(superseded),
     }
-    Ok(superseded)
 }
 
 fn shared_key(rows: &Rows, pair: [u64; 2], shape: Arc<Table>) -> Result<Error> {
@@ -244,39 +239,33 @@ pub fn key_fingerprints(batch: &ChangeBatch, key: &[usize]) -> Result<Vec<u128>>
     Ok(batch.comparable(key)?.iter().map(|row| XxHash3_128::oneshot(row.data())).collect())
 }
 
-pub fn partition_of(key: u128, count: usize) -> usize {
-    (key >> 64) as usize % count
-}
-
-/// Also gives the average size of a row.
-fn spill(rows: &Rows, key: &[usize], staging: &Staging, count: usize) -> Result<(Vec<Partition>, usize)> {
-    let mut partitions: Vec<_> =
-        (0..count).map(|_| BufWriter::new(SpooledTempFile::new(PARTITION_IN_MEMORY))).collect();
-    let (mut bytes, mut total) = (0, 0);
+/// Gives the average size of a row.
+fn spill(
+    rows: &Rows,
+    side: u8,
+    key: &[usize],
+    staging: &Staging,
+    partitions: &mut HashPartitions,
+) -> Result<usize> {
+    let (mut bytes, mut total, mut records) = (0, 0, Vec::new());
     rows.for_each(|first, batch| {
         let (keys, marks) = (key_fingerprints(&batch, key)?, staging.kept_rows.marks(&batch));
+        records.clear();
         for (row, values) in value_fingerprints(&batch, staging)?.into_iter().enumerate() {
-            let place = u128::from(first + row as u64) << 1
-                | u128::from(marks.as_ref().is_some_and(|marks| marks[row]));
-            let words = [keys[row], values, place].map(u128::to_le_bytes);
-            partitions[partition_of(keys[row], count)].write_all(words.as_flattened()).context(trouble)?;
+            let fingerprint = Fingerprint {
+                values,
+                number: first + row as u64,
+                is_marked: marks.as_ref().is_some_and(|marks| marks[row]),
+            };
+            hash_partitions::frame(
+                side,
+                &keys[row].to_le_bytes(),
+                fingerprint.encode().as_flattened(),
+                &mut records,
+            );
         }
         (bytes, total) = (bytes + batch.memory_size(), total + batch.len());
-        Ok(())
+        partitions.spill(&records)
     })?;
-    Ok((partitions, bytes / total.max(1) + BYTES_FOR_A_ROW))
-}
-
-fn read(partition: Partition, mut take: impl FnMut(Fingerprint)) -> Result<()> {
-    let mut file = partition.into_inner().map_err(|error| error.into_error()).context(trouble)?;
-    let mut words = [[0; size_of::<u128>()]; 3];
-    let count = file.stream_position().context(trouble)? / size_of_val(&words) as u64;
-    file.rewind().context(trouble)?;
-    let mut input = BufReader::new(file);
-    for _ in 0..count {
-        input.read_exact(words.as_flattened_mut()).context(trouble)?;
-        let [key, values, place] = words.map(u128::from_le_bytes);
-        take(Fingerprint { key, values, number: (place >> 1) as u64, is_marked: place & 1 == 1 });
-    }
-    Ok(())
+    Ok(bytes / total.max(1) + BYTES_FOR_A_ROW)
 }

@@ -7,12 +7,16 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use foldhash::HashMap;
+use inlet_core::hash_partitions::{PARTITION_IN_MEMORY, trouble};
 use inlet_core::{ChangeBatch, Context, Result, RowKind, Table};
 use roaring::RoaringTreemap;
 use tempfile::SpooledTempFile;
 
-use super::difference::{PARTITION_IN_MEMORY, Rows, key_fingerprints, partition_of, trouble};
+use super::difference::{Rows, key_fingerprints};
 use crate::data::gather;
+
+/// Each is two open files.
+pub const MAX_PARTITIONS: usize = 256;
 
 /// New rows, and their old ones in the same order.
 pub struct Matched {
@@ -73,7 +77,7 @@ fn spill((rows, chosen): (&Rows, &RoaringTreemap), key: &[usize], count: usize) 
     rows.for_chosen(chosen, |batch| {
         let mut members = vec![Vec::new(); count];
         for (row, key) in (0..).zip(key_fingerprints(&batch, key)?) {
-            members[partition_of(key, count)].push(row);
+            members[(key >> 64) as usize % count].push(row);
         }
         for (partition, members) in
             partitions.iter_mut().zip(members).filter(|(_, members)| !members.is_empty())

@@ -2,7 +2,6 @@
 //! steps gather here, and are taken for many tables at once.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
 
 use inlet_core::{ChangeBatch, Error, Result, TableName, Within};
 use rayon::prelude::*;
@@ -12,7 +11,7 @@ use crate::active_table::ActiveTable;
 use crate::catalog::Warehouse;
 use crate::format::schema::Schema;
 use crate::layout::Layout;
-use crate::quota::Quota;
+use crate::open_tables::OpenTables;
 
 /// From this many tables that may be new, their database is listed first.
 const WORTH_A_LISTING: usize = 8;
@@ -108,16 +107,21 @@ impl PaimonSink {
     /// Opens or makes these tables, if they're waiting, and gives their rows to their writers.
     pub(super) fn admit(&mut self, names: &[TableName]) -> Result<()> {
         let with_own = |name| Some((name, self.opening_batch.take(name)?, self.active.remove(name)));
-        let tables: Vec<_> = names.iter().filter_map(with_own).collect();
-        if tables.is_empty() {
+        let waiting: Vec<_> = names.iter().filter_map(with_own).collect();
+        if waiting.is_empty() {
             return Ok(());
         }
-        let (warehouse, quota, mode) = (&self.warehouse, &self.quota, self.write_mode.as_ref());
+        let (warehouse, tables, mode) = (&self.warehouse, &self.tables, self.write_mode.as_ref());
         let admit = |(name, waiting, active): (&TableName, Waiting, Option<ActiveTable>)| {
             let mut active = match (waiting.first_schema, active) {
-                (Some(first), _) => make(warehouse, name, first, quota)?.in_mode(mode)?,
+                (Some(first), _) => make(warehouse, name, first, tables)?.in_mode(mode)?,
                 (None, Some(active)) if !active.was_dropped_while_idle() => active,
-                (None, _) => ActiveTable::new(required_layout(warehouse, name)?, false, quota),
+                (None, dropped) => {
+                    if dropped.is_some() {
+                        tables.forget(name);
+                    }
+                    ActiveTable::new(name, required_layout(warehouse, name)?, false, tables)
+                }
             };
             if !waiting.batches.is_empty() {
                 active.wake()?;
@@ -131,7 +135,7 @@ impl PaimonSink {
         };
         let admitted: Vec<_> = self
             .commit_pool
-            .install(|| tables.into_par_iter().with_max_len(1).map(admit).collect::<Result<_>>())?;
+            .install(|| waiting.into_par_iter().with_max_len(1).map(admit).collect::<Result<_>>())?;
         self.buffered_bytes +=
             admitted.iter().map(|(_, active)| active.writer.buffered_bytes()).sum::<usize>();
         self.active.extend(admitted);
@@ -139,13 +143,13 @@ impl PaimonSink {
     }
 }
 
-fn make(warehouse: &Warehouse, name: &TableName, first: Schema, quota: &Arc<Quota>) -> Result<ActiveTable> {
+fn make(warehouse: &Warehouse, name: &TableName, first: Schema, tables: &OpenTables) -> Result<ActiveTable> {
     let location = warehouse.new_location(name, &first)?;
     match location.newest_schema()? {
-        None => Ok(ActiveTable::new(Layout::for_writing(location, first)?, true, quota)),
+        None => Ok(ActiveTable::new(name, Layout::for_writing(location, first)?, true, tables)),
         // The server may have added options.
         Some(made) if location.has_schemas_from_server() && made.has_columns_of(&first) => {
-            Ok(ActiveTable::new(Layout::for_writing(location, made)?, false, quota))
+            Ok(ActiveTable::new(name, Layout::for_writing(location, made)?, false, tables))
         }
         Some(_) if location.has_schemas_from_server() => {
             Err(Error::fatal("another job has just made it, with other columns")

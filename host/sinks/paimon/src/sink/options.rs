@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use inlet_config::{Report, Severity};
-use inlet_core::{Error, Table, quoted};
+use inlet_config::Report;
+use inlet_core::{Diagnostic, Severity, Table, quoted};
 
 use super::PaimonSink;
 use crate::alter::{alter_command, check_option_change};
@@ -34,7 +34,7 @@ impl PaimonSink {
             let problem = format!(
                 "the table option `{key}` has no effect on {name} and other existing tables: they keep their own"
             );
-            report.warn(Error::definition(problem).about_sink(name).with_fix(match change {
+            report.warn(Diagnostic::about_file(problem).about_sink(name).with_fix(match change {
                 Ok(()) => format!(
                     "change it with {}",
                     alter_command(options.iter().map(|(key, value)| (key.as_str(), value.as_str())))

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use inlet_connector::{KeptRows, Publisher, Sink, Staging, Survivors};
+use inlet_connector::{KeptRows, Publisher, Stager, Staging, Survivors, Writer};
 use inlet_core::{ChangeBatch, Column, Error, ErrorKind, OVERWRITE, Result, RowKind, Table, TableName};
 use roaring::RoaringTreemap;
 
 use super::difference::{Difference, Rows};
+use super::matching::MAX_PARTITIONS;
 use super::{PaimonSink, existing_layout};
 use crate::active_table::ActiveTable;
 use crate::data::gather;
@@ -16,7 +17,7 @@ use crate::layout::{Buckets, Layout};
 use crate::maintenance::{Goal, maintain};
 use crate::options::Changelog;
 use crate::partition::filter::PartitionFilter;
-use crate::sink::difference::{MAX_PARTITIONS, superseded_rows, value_fingerprints};
+use crate::sink::difference::{superseded_rows, value_fingerprints};
 use crate::sink::matching::{Matched, join};
 
 /// The options that decide which rows a table has. The others are for its readers, and a copy has none.
@@ -41,34 +42,10 @@ impl PaimonSink {
         self.why_rows_count.extend(layout.options.merging.why_rows_count().map(|why| (name.clone(), why)));
     }
 
-    pub(super) fn open_staging_table(&mut self, copy: &Table, is_new: bool) -> Result<()> {
-        let name = &copy.name;
-        self.admit(&[name.with_instance(0)])?;
-        match existing_layout(&self.warehouse, name)? {
-            // Another state has left it behind, or a restore has brought it back.
-            Some(layout) if is_new => layout.store.drop_table()?,
-            Some(layout) => return self.activate(name, layout, false),
-            None => {}
-        }
-        let original = self.original_for(&Staging::without_source_column(copy))?;
-        let mut options = original.schema.options.clone();
-        options.retain(|key, _| MERGING_OPTIONS.iter().any(|start| key.starts_with(start)));
-        options.extend(COPY_OPTIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
-        // Fixed buckets need no index in memory.
-        if !copy.primary_key.is_empty()
-            && copy.partition_keys.iter().all(|index| copy.primary_key.contains(index))
-        {
-            options.insert("bucket".to_owned(), original.options.buckets.max(1).to_string());
-        }
-        let layout =
-            Layout::for_writing(original.store.staging_table(name.instance), Schema::first(copy, options))?;
-        self.activate(name, layout, true)
-    }
-
     /// What the original can't become is refused before the copy, not after it. A catalog's server can't rebuild a table,
     /// but one that has never had rows may as well be made again.
     fn original_for(&mut self, copy: &Table) -> Result<Arc<Layout>> {
-        let name = copy.name.with_instance(0);
+        let name = copy.name.plain();
         let original = self.with_table(&name, ActiveTable::latest_layout)?;
         match rebuilt(&original, copy) {
             Err(error)
@@ -88,47 +65,6 @@ impl PaimonSink {
                 self.with_table(&name, ActiveTable::latest_layout)
             }
             outcome => outcome.map(|_| original),
-        }
-    }
-
-    pub(super) fn publish(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()> {
-        let name = staging.original();
-        let (mut old, mut new) = (self.settled_rows(&name)?, self.settled_rows(&staging.table.name)?);
-        let receipt = self.with_table(&name, |active| Ok(active.table.receipt()))?;
-        self.receipts.extend(receipt.map(|receipt| (name.clone(), receipt)));
-        let superseded = superseded_rows(&new, staging, self.comparison_bytes)?;
-        let staged = Table { name: name.clone(), ..Staging::without_source_column(&new.shape) };
-        let rebuilt = rebuilt(&old.layout, &staged)?;
-        let old_key = old.shape.column_names(&old.shape.identity());
-        let keeps_shape = rebuilt.is_none();
-        let is_rewritten = staging.overwrites || !keeps_shape;
-        if is_rewritten {
-            old.shape = Arc::new(staged);
-            self.maintenance.forget(&name)?;
-            self.with_table(&name, |active| {
-                active.start_over(rebuilt);
-                Ok(())
-            })?;
-        }
-        new.shape = old.shape.clone();
-        let key = || old_key.iter().map(|name| old.shape.require_column(name)).collect::<Result<Vec<_>>>();
-        if staging.overwrites {
-            if staging.reports_extra_rows && keeps_shape && !old_key.is_empty() {
-                let staging = &Staging { kept_rows: KeptRows::default(), ..staging.clone() };
-                let difference =
-                    Difference::between(&old, &new, &key()?, &superseded, staging, self.comparison_bytes)?;
-                old.for_chosen(&difference.extra, |rows| {
-                    publisher.observe(&ChangeBatch { kinds: vec![RowKind::Delete; rows.len()], ..rows })
-                })?;
-            }
-            return new.for_chosen(&(new.all() - superseded), |batch| self.write(batch));
-        }
-        let key = key()?;
-        let difference = Difference::between(&old, &new, &key, &superseded, staging, self.comparison_bytes)?;
-        let comparison = Comparison { old, new, key, difference, staging };
-        match is_rewritten {
-            true => self.rewrite(&comparison, &superseded, publisher),
-            false => self.write_difference(&comparison, publisher),
         }
     }
 
@@ -214,17 +150,17 @@ impl PaimonSink {
 
     /// No maintenance runs on the table until the next commit, so its files stay.
     fn settled_rows(&mut self, name: &TableName) -> Result<Rows> {
-        self.maintenance.forget(name)?;
+        self.maintenance.lock().forget(name)?;
         let (layout, table) =
             self.with_table(name, |active| Ok((active.latest_layout()?, active.table.clone())))?;
         if let (Buckets::Postponed, Some(author)) = (layout.buckets, &self.author)
-            && !self.maintenance.awaiting_overwrite.contains(name)
+            && !self.maintenance.lock().awaiting_overwrite.contains(name)
         {
             maintain(&table, author, Some(Goal::Usual), &PartitionFilter::all(), &AtomicBool::new(false))?;
         }
         let rows = Rows::new(layout, name, &*table.refreshed()?)?;
         // It has lost its turn, and may get no commit.
-        self.maintenance.owe(name, &table, &rows.layout);
+        self.maintenance.lock().owe(name, &table, &rows.layout);
         Ok(rows)
     }
 }
@@ -313,4 +249,79 @@ fn rebuilt(original: &Layout, copy: &Table) -> Result<Option<Layout>> {
     let schema = original.schema.next(&table);
     original.store.check_change(&original.schema, &schema)?;
     Layout::for_writing(original.store.clone(), schema).map(Some)
+}
+
+impl Stager for PaimonSink {
+    fn open_staging(&mut self, copy: &Table, is_new: bool) -> Result<()> {
+        let name = &copy.name;
+        self.admit(&[name.plain()])?;
+        match existing_layout(&self.warehouse, name)? {
+            // Another state has left it behind, or a restore has brought it back.
+            Some(layout) if is_new => layout.store.drop_table()?,
+            Some(layout) => return self.activate(name, layout, false),
+            None => {}
+        }
+        let original = self.original_for(&Staging::without_source_column(copy))?;
+        let mut options = original.schema.options.clone();
+        options.retain(|key, _| MERGING_OPTIONS.iter().any(|start| key.starts_with(start)));
+        options.extend(COPY_OPTIONS.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        // Fixed buckets need no index in memory.
+        if !copy.primary_key.is_empty()
+            && copy.partition_keys.iter().all(|index| copy.primary_key.contains(index))
+        {
+            options.insert("bucket".to_owned(), original.options.buckets.max(1).to_string());
+        }
+        let staging = name.staging().ok_or_else(|| Error::fatal(format!("{name} is no staging table")))?;
+        let layout =
+            Layout::for_writing(original.store.staging_table(staging), Schema::first(copy, options))?;
+        self.activate(name, layout, true)
+    }
+
+    fn publish_staging(&mut self, staging: &Staging, publisher: &mut dyn Publisher) -> Result<()> {
+        let name = staging.original();
+        let (mut old, mut new) = (self.settled_rows(&name)?, self.settled_rows(&staging.table.name)?);
+        let receipt = self.with_table(&name, |active| Ok(active.table.receipt()))?;
+        self.receipts.extend(receipt.map(|receipt| (name.clone(), receipt)));
+        let superseded = superseded_rows(&new, staging, self.comparison_bytes)?;
+        let staged = Table { name: name.clone(), ..Staging::without_source_column(&new.shape) };
+        let rebuilt = rebuilt(&old.layout, &staged)?;
+        let old_key = old.shape.column_names(&old.shape.identity());
+        let keeps_shape = rebuilt.is_none();
+        let is_rewritten = staging.overwrites || !keeps_shape;
+        if is_rewritten {
+            old.shape = Arc::new(staged);
+            self.maintenance.lock().forget(&name)?;
+            let tables = self.tables.clone();
+            self.with_table(&name, |active| {
+                active.start_over(&name, rebuilt, &tables);
+                Ok(())
+            })?;
+        }
+        new.shape = old.shape.clone();
+        let key = || old_key.iter().map(|name| old.shape.require_column(name)).collect::<Result<Vec<_>>>();
+        if staging.overwrites {
+            if staging.reports_extra_rows && keeps_shape && !old_key.is_empty() {
+                let staging = &Staging { kept_rows: KeptRows::default(), ..staging.clone() };
+                let difference =
+                    Difference::between(&old, &new, &key()?, &superseded, staging, self.comparison_bytes)?;
+                old.for_chosen(&difference.extra, |rows| {
+                    publisher.observe(&ChangeBatch { kinds: vec![RowKind::Delete; rows.len()], ..rows })
+                })?;
+            }
+            return new.for_chosen(&(new.all() - superseded), |batch| self.write(batch));
+        }
+        let key = key()?;
+        let difference = Difference::between(&old, &new, &key, &superseded, staging, self.comparison_bytes)?;
+        let comparison = Comparison { old, new, key, difference, staging };
+        match is_rewritten {
+            true => self.rewrite(&comparison, &superseded, publisher),
+            false => self.write_difference(&comparison, publisher),
+        }
+    }
+
+    fn expect_overwrite(&mut self, name: &TableName, is_expected: bool) {
+        let awaiting = &mut self.maintenance.lock().awaiting_overwrite;
+        awaiting.remove(name);
+        awaiting.extend(is_expected.then(|| name.clone()));
+    }
 }

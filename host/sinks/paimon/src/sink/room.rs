@@ -4,6 +4,7 @@ use inlet_core::{Result, Within};
 use rayon::prelude::*;
 
 use super::PaimonSink;
+use crate::sink::IDLE;
 
 impl PaimonSink {
     /// After each batch.
@@ -11,7 +12,7 @@ impl PaimonSink {
         if self.buffered_bytes >= self.spill_threshold {
             self.spill_largest_buffers()?;
         }
-        if self.quota.new_keys.is_over() {
+        if self.tables.quota.new_keys.is_over() {
             self.sort_new_keys()?;
         }
         Ok(())
@@ -51,7 +52,7 @@ impl PaimonSink {
         let mut indexes: Vec<_> =
             self.active.values_mut().flat_map(|active| active.writer.dynamic_indexes()).collect();
         indexes.sort_by_key(|index| index.new_bytes());
-        while self.quota.new_keys.is_over_half()
+        while self.tables.quota.new_keys.is_over_half()
             && let Some(index) = indexes.pop()
         {
             index.sort_new_keys()?;
@@ -59,12 +60,26 @@ impl PaimonSink {
         Ok(())
     }
 
+    /// After each checkpoint. A high-latency table keeps what would take a listing to find again.
+    pub(super) fn evict_idle_tables(&mut self) {
+        let (maintenance, has_high_latency) = (self.maintenance.lock(), self.warehouse.has_high_latency());
+        self.active.retain(|name, active| {
+            let is_needed =
+                active.last_commit.elapsed() < IDLE || active.has_steps() || maintenance.is_busy_with(name);
+            if !is_needed && has_high_latency {
+                active.evict_indexes();
+            }
+            is_needed || has_high_latency
+        });
+        self.tables.forget_closed();
+    }
+
     /// After each checkpoint. The tables that have waited longest for a commit go first.
     pub(super) fn make_room_for_file_lists(&self) {
-        let lists = &self.quota.file_lists;
+        let lists = &self.tables.quota.file_lists;
         if lists.is_over_half() {
             let mut idle: Vec<_> =
-                self.active.iter().filter(|(name, _)| !self.maintenance.is_busy_with(name)).collect();
+                self.active.iter().filter(|(name, _)| !self.maintenance.lock().is_busy_with(name)).collect();
             idle.sort_by_key(|(_, active)| active.last_commit);
             idle.iter()
                 .take_while(|_| lists.is_over_half())

@@ -297,7 +297,7 @@ impl Append {
     fn check_files_exist(&self, layout: &Layout, are_our_own: bool) -> Result<()> {
         let store = &layout.store;
         let is_fresh = |file: &Arc<DataFile>| file.created_at.is_some_and(|at| at > millis_ago(FRESH));
-        if are_our_own && store.is_remote() && self.data.iter().all(is_fresh) {
+        if are_our_own && store.capabilities().has_high_latency && self.data.iter().all(is_fresh) {
             return Ok(());
         }
         let files =
@@ -311,7 +311,8 @@ impl Append {
                 store.describe(&path)
             ))),
         };
-        side_by_side(paths, if store.is_remote() { LOOKS_AT_ONCE } else { 1 }, check).map(drop)
+        side_by_side(paths, if store.capabilities().has_high_latency { LOOKS_AT_ONCE } else { 1 }, check)
+            .map(drop)
     }
 }
 

@@ -235,7 +235,7 @@ impl Placement {
         });
     }
 
-    /// Nothing may be buffered or pending.
+    /// The others may have nothing that's buffered or pending.
     pub fn retain(&mut self, keep: impl Fn(&Partition) -> bool) {
         // It refers to them by their places.
         if self.global.is_some() {

@@ -35,7 +35,10 @@ pub struct TableWriter {
     /// For a table without a key. It has no files before `take_step`.
     retractions: Retractions,
     syncs: Arc<Syncs>,
+    /// Since the last flush.
     has_uncommitted_rows: bool,
+    /// When it was flushed, until that's committed.
+    in_flight_since: Option<Instant>,
     /// `Committed::generation` when the placement's indexes were last known to be right.
     generation_seen: u64,
     /// When the newest postponed file counts as made.
@@ -56,6 +59,7 @@ impl TableWriter {
             retractions: Retractions::default(),
             syncs: Arc::default(),
             has_uncommitted_rows: false,
+            in_flight_since: None,
             generation_seen: 0,
             last_postponed: 0,
         }
@@ -95,6 +99,19 @@ impl TableWriter {
         self.has_uncommitted_rows
     }
 
+    pub fn is_in_flight(&self) -> bool {
+        self.in_flight_since.is_some()
+    }
+
+    fn has_index(&self) -> bool {
+        matches!(self.layout.buckets, Buckets::Dynamic | Buckets::CrossPartition)
+    }
+
+    /// Takes `Committed::generation`.
+    pub fn may_have_stale_indexes(&self, generation: u64) -> bool {
+        self.has_index() && generation != self.generation_seen
+    }
+
     pub fn buffered_bytes(&self) -> usize {
         self.buffered_bytes
     }
@@ -105,10 +122,11 @@ impl TableWriter {
     }
 
     pub fn write(&mut self, mut batch: ChangeBatch) -> Result<()> {
-        let has_index = matches!(self.layout.buckets, Buckets::Dynamic | Buckets::CrossPartition);
-        let checks_index = !std::mem::replace(&mut self.has_uncommitted_rows, true) && has_index;
+        let is_first = !std::mem::replace(&mut self.has_uncommitted_rows, true);
+        // With a commit in flight the table lacks our last keys. The next flush then notices another writer's.
+        let checks_index = is_first && self.has_index() && !self.is_in_flight();
         if checks_index {
-            // Between checkpoints nothing is pending, so what we remember can be dropped and read again.
+            // Nothing is pending, so what we remember can be dropped and read again.
             let committed = self.table.recent()?;
             if std::mem::replace(&mut self.generation_seen, committed.generation) != committed.generation {
                 self.placement.forget_stale_indexes(&committed);
@@ -201,7 +219,7 @@ impl TableWriter {
 
     /// So that files don't pile up before a slow network.
     pub fn finish_uploads(&mut self) -> Result<()> {
-        if self.layout.store.is_remote() { self.syncs.wait() } else { Ok(()) }
+        if self.layout.store.capabilities().uploads_at_sync { self.syncs.wait() } else { Ok(()) }
     }
 
     /// What the next commit does with rows, if anything. Call `start_spill` first.
@@ -243,8 +261,16 @@ impl TableWriter {
         }))
     }
 
-    /// Call only when everything is committed.
-    pub fn forget_partitions_idle_for(&mut self, idle: Duration) {
-        self.placement.retain(|partition| partition.last_spill.elapsed() < idle);
+    pub fn note_flushed(&mut self) {
+        self.in_flight_since = Some(Instant::now());
+    }
+
+    pub fn note_committed(&mut self, idle: Duration) {
+        let flushed = self.in_flight_since.take();
+        self.placement.retain(|partition| {
+            let has_new_rows = Some(partition.last_spill) >= flushed
+                || partition.buckets.iter().any(|bucket| !bucket.rows.is_empty());
+            has_new_rows || partition.last_spill.elapsed() < idle
+        });
     }
 }

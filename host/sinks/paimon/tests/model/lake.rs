@@ -9,10 +9,10 @@ use std::time::Duration;
 use arrow::array::{AsArray, Int32Array, Int64Array, StringArray};
 use arrow::datatypes::{Int32Type, Int64Type};
 use inlet_config::{OptionValue, Options, Report};
-use inlet_connector::{CommitId, PendingWork, Sink, TableHistory};
+use inlet_connector::{CommitId, Committer, PendingWork, Sink, SinkSetup, SourceTraits, TableHistory};
 use inlet_core::{ChangeBatch, Column, Context, DataType, MemoryBudget, Result, RowKind, Table, TableName};
 use inlet_paimon::maintainer::{ExpiryOptions, Maintainer, create_tag, delete_tag};
-use inlet_paimon::{Overview, PaimonSink, Scan, ScanOptions, SinkConfig, Version, Warehouse};
+use inlet_paimon::{Overview, SINK, Scan, ScanOptions, Version, Warehouse};
 use inlet_store::Store;
 use tempfile::TempDir;
 
@@ -37,7 +37,10 @@ impl Crash {
 
 pub struct Lake<'a> {
     design: &'a Design,
-    sink: PaimonSink,
+    sink: Box<dyn Sink>,
+    committer: Box<dyn Committer>,
+    /// Its checkpoint is stored. It's committed only after the next rows, as happens when the coordinator is slow.
+    in_flight: Option<Vec<PendingWork>>,
     table: Arc<Table>,
     warehouse: Warehouse,
     last: CommitId,
@@ -64,9 +67,12 @@ impl<'a> Lake<'a> {
             options: design.options.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
             ..Table::new(TableName::new("db", "t"), columns.collect(), design.primary_key.clone())
         };
+        let mut sink = new_sink(folder.path());
         let mut lake = Self {
             design,
-            sink: new_sink(folder.path())?,
+            committer: sink.committer()?,
+            sink,
+            in_flight: None,
             table: Arc::new(table),
             warehouse: Warehouse::of_files(Store::folder(folder.path())),
             last: CommitId { pipeline: "model".into(), checkpoint: 0 },
@@ -74,12 +80,15 @@ impl<'a> Lake<'a> {
             followed: 0,
             folder,
         };
-        lake.sink.commit(&lake.last, &[])?;
+        lake.commit(&[])?;
         lake.sink.create_table(&lake.table, &Report::default())?;
         lake.hold_snapshots().map(|()| lake)
     }
 
     pub fn write(&mut self, changes: &[(RowKind, Row)]) -> Result<()> {
+        if self.sink.awaits_commit(&self.table.name) {
+            self.finish_checkpoint()?;
+        }
         let rows = || changes.iter().map(|(_, row)| row);
         self.sink.write(ChangeBatch {
             table: self.table.clone(),
@@ -98,32 +107,40 @@ impl<'a> Lake<'a> {
 
     /// Whether its rows count.
     pub fn checkpoint(&mut self, crash: Option<Crash>) -> Result<bool> {
+        self.finish_checkpoint()?;
         let work = self.sink.flush()?;
         if crash == Some(Crash::BeforeStoring) {
             return self.restart(&[]).map(|()| false);
         }
         self.last.checkpoint += 1;
-        if crash != Some(Crash::BeforeCommit) {
-            self.sink.commit(&self.last, &work)?;
-        }
-        if matches!(crash, None | Some(Crash::DuringMaintenance)) {
-            self.sink.settle(&names(&work))?;
-        }
         match crash {
-            Some(Crash::DuringMaintenance) => self.restart(&[])?,
+            Some(Crash::DuringMaintenance) => self.commit(&work).and_then(|()| self.restart(&[]))?,
+            Some(Crash::AfterCommit) => {
+                self.committer.commit(&self.last, &work).and_then(|_| self.restart(&work))?
+            }
             Some(_) => self.restart(&work)?,
-            None => {}
+            None => self.in_flight = Some(work),
         }
         Ok(true)
     }
 
+    pub fn finish_checkpoint(&mut self) -> Result<()> {
+        self.in_flight.take().map_or(Ok(()), |work| self.commit(&work))
+    }
+
+    fn commit(&mut self, work: &[PendingWork]) -> Result<()> {
+        let receipts = self.committer.commit(&self.last, work)?.receipts;
+        self.committer.settle(&Vec::from_iter(work.iter().filter_map(|work| work.table.clone())))?;
+        self.sink.note_committed(&self.last, &receipts)
+    }
+
     fn restart(&mut self, owed: &[PendingWork]) -> Result<()> {
-        self.sink.close(false)?;
-        self.sink = new_sink(self.folder.path())?;
-        self.sink.commit(&self.last, owed)?;
-        self.sink.settle(&names(owed))?;
+        self.committer.close(false)?;
+        self.sink = new_sink(self.folder.path());
+        self.committer = self.sink.committer()?;
+        self.commit(owed)?;
         self.sink.open_table(&self.table, TableHistory::OwesMaintenance, &Report::default())?;
-        self.sink.settle(&[])
+        self.committer.settle(&[])
     }
 
     /// A dedicated job works first, beside whatever the writer is doing.
@@ -136,7 +153,7 @@ impl<'a> Lake<'a> {
                 &AtomicBool::new(false),
             )?;
         }
-        self.sink.close(true)
+        self.committer.close(true)
     }
 
     pub fn tag(&self, name: String) -> Result<String> {
@@ -145,7 +162,7 @@ impl<'a> Lake<'a> {
 
     pub fn untag(&mut self, name: &str) -> Result<()> {
         // Beside an expiry, it may leave orphans.
-        self.sink.close(true)?;
+        self.committer.close(true)?;
         delete_tag(&self.warehouse, &self.table.name, name)
     }
 
@@ -210,17 +227,10 @@ impl<'a> Lake<'a> {
     }
 }
 
-fn new_sink(folder: &Path) -> Result<PaimonSink> {
+fn new_sink(folder: &Path) -> Box<dyn Sink> {
     let warehouse = ("catalog.properties.warehouse".to_owned(), OptionValue::Text(".".into()));
-    let sink = PaimonSink::new(
-        SinkConfig::read(Options::of([warehouse], &Report::default()), folder, false),
-        BUDGET,
-    )?;
-    Ok(sink.expect("it has a warehouse"))
-}
-
-fn names(work: &[PendingWork]) -> Vec<TableName> {
-    work.iter().map(|pending| pending.table.clone()).collect()
+    let setup = SinkSetup { base: folder, is_batch: false, source: &SourceTraits::default(), budget: BUDGET };
+    (SINK.build)(Options::of([warehouse], &Report::default()), &setup).sink.expect("it has a warehouse")
 }
 
 fn rows_of(batch: &ChangeBatch) -> impl Iterator<Item = Row> {

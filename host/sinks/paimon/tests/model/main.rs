@@ -40,10 +40,14 @@ fn try_out(design: &Design, random: &mut Rng) -> Result<()> {
             rows = changed;
         }
         let action = random.u8(..10);
+        // Otherwise the next rows are written beside the commit.
+        if action < 6 {
+            lake.finish_checkpoint()?;
+        }
         if action < 3 {
             lake.finish_maintenance(action == 0)?;
         }
-        if action < 3 || design.shows_rows_at_once() {
+        if action < 3 || action < 6 && design.shows_rows_at_once() {
             assert_eq!(lake.rows(None)?, rows.sorted(), "after checkpoint {round}");
         }
         match action {
@@ -53,6 +57,7 @@ fn try_out(design: &Design, random: &mut Rng) -> Result<()> {
         }
         lake.follow_changelog()?;
     }
+    lake.finish_checkpoint()?;
     lake.finish_maintenance(false)?;
     lake.follow_changelog()?;
     let orphans = lake.expire_everything()?;

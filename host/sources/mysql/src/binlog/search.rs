@@ -2,19 +2,20 @@
 
 use std::ops::ControlFlow;
 
-use inlet_core::{Error, ErrorKind, Result, TableName};
+use inlet_core::{Diagnostic, Error, ErrorKind, Result, TableName};
 
-use super::event::{self, Event, RowsEvent};
-use super::feed;
+use super::event::{Event, RowsEvent};
 use super::position::{Mark, Position};
 use super::reader::{Found, Handler, Reader};
 use super::spool::Spool;
 use super::xa::Prepared;
+use super::{event, feed};
 use crate::binlog::position::Landmark;
 use crate::binlog::query::{LoggedQuery, Query};
 use crate::client::Link;
 use crate::config::keys;
-use crate::server::{self, Head};
+use crate::server;
+use crate::server::Head;
 use crate::values::Charsets;
 
 /// Takes no rows.
@@ -120,9 +121,9 @@ pub fn position_at(link: &mut Link, millis: i64, uses_gtids: bool) -> Result<Pos
         stop_if(reader.mark() >= head || reader.last_commit_time().is_some_and(|time| time >= millis))
     })?;
     if millis > inlet_core::now_millis() {
-        tracing::warn!(
-            "that time is still to come: starting at the binlog's end (fix: check `scan.startup.timestamp-millis`)"
-        );
+        Diagnostic::new("that time is still to come: starting at the binlog's end")
+            .with_fix("check `scan.startup.timestamp-millis`")
+            .log();
     }
     Ok(reader.position())
 }

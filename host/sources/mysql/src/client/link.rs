@@ -3,13 +3,13 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use inlet_core::{Error, ErrorKind, Result, Within};
+use inlet_core::{Backoff, Error, ErrorKind, Result, Within};
 
 use super::Connection;
 use super::tls::Tls;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+pub const BACKOFF: Backoff =
+    Backoff { first: Duration::from_millis(250), factor: 3.0, longest: Duration::from_secs(10) };
 
 /// Has no `Debug`, because it holds the password.
 #[derive(Clone)]
@@ -104,15 +104,11 @@ impl Link {
                     if self.server_uuid.get().is_some() {
                         tracing::warn!("{}: {error}; trying again", self.place());
                     }
-                    std::thread::sleep(pause_before_retry(retries));
+                    std::thread::sleep(BACKOFF.pause(retries));
                     retries += 1;
                 }
                 result => return result.within(|| self.place()),
             }
         }
     }
-}
-
-pub fn pause_before_retry(earlier_retries: u32) -> Duration {
-    LONGEST_PAUSE.min(FIRST_PAUSE.saturating_mul(3u32.saturating_pow(earlier_retries)))
 }

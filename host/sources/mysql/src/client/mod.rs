@@ -12,7 +12,7 @@ use inlet_core::TableName;
 
 pub use connection::{Connection, Flavor, TextRow};
 pub use errors::check_packet;
-pub use link::{Link, Login, pause_before_retry};
+pub use link::{BACKOFF, Link, Login};
 pub use packets::Packets;
 
 /// A name in backticks.

@@ -10,14 +10,17 @@ use std::sync::Arc;
 use inlet_config::units::{duration_in, number_in, split_list};
 use inlet_config::{Mention, Options, Selection, choose};
 use inlet_connector::TableFilter;
-use inlet_core::{Error, Place, Result, RowKind, Selector, Shard, TableName};
+use inlet_core::{Diagnostic, Error, Place, Result, RowKind, Selector, Shard, TableName};
 
 use crate::binlog::feed::random_server_id;
 use crate::binlog::position::{Mark, Position, Skip};
 use crate::client::Login;
 use crate::schema::Widening;
 use crate::values::Charsets;
-use keys::*;
+use keys::{
+    AS_TEXT, CHUNK_SIZE, FILES, KEYS, OFFSET_FILE, OFFSET_GTIDS, OFFSET_POS, ROW_RATE, SERVER_ZONE, SKIPPED,
+    SKIPS, STARTUP_MODE, TIMESTAMP, TINYINT_AS_BIT, TINYINT_AS_BOOLEAN,
+};
 
 pub const PATTERN_ADVICE: &str =
     r"check the pattern (`.` separates the database from the table, and `\.*` is any name)";
@@ -139,7 +142,7 @@ pub fn selects(selection: &Selection, name: &TableName) -> bool {
 }
 
 fn note_no_effect(options: &Options, key: &str, why: &str) {
-    let note = Error::definition(format!("{} has no effect: {why}", options.name(key)));
+    let note = Diagnostic::about_file(format!("{} has no effect: {why}", options.name(key)));
     options.report.note(note.at(options.mention(key).place));
 }
 
@@ -151,9 +154,9 @@ fn lists_op_ts(options: &Options) -> bool {
     };
     let listed = options.parsed(KEY, parse).unwrap_or_default();
     if listed.iter().any(|&index| index > 0) {
-        let note = Error::definition("only `op_ts` has an effect: no sink here reads the others")
+        let note = Diagnostic::about_file("only `op_ts` has an effect: no sink here reads the others")
             .with_fix("project `__table_name__`, `__schema_name__` or `__data_event_type__`");
-        options.report.note(options.mention(KEY).blame(note));
+        options.report.note(options.mention(KEY).remark(note));
     }
     listed.contains(&0)
 }

@@ -25,7 +25,8 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 use inlet_connector::Progress;
 use inlet_core::{
-    ChangeBatch, Error, Result, StateDelta, StateEntries, TableName, decode_state, encode_state,
+    ChangeBatch, Diagnostic, Error, Result, ServerId, StateDelta, StateEntries, TableName, decode_state,
+    encode_state,
 };
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +49,7 @@ pub const RESNAPSHOT_COPIES: &str = "again/";
 
 pub struct CopySettings {
     /// The server's number among the pipeline's servers.
-    pub server: u32,
+    pub server: ServerId,
     pub workers: usize,
     pub chunk_rows: u64,
     pub rows_a_second: Option<u64>,
@@ -169,7 +170,7 @@ impl Copier {
 
     fn enqueue(&mut self, table: Arc<CapturedTable>, SavedCopy { extent, is_second }: SavedCopy) {
         self.progress
-            .begin_copy(table.table.name.with_instance(self.settings.server), extent.estimated_rows_left);
+            .begin_copy(table.table.name.on_server(self.settings.server), extent.estimated_rows_left);
         let (name, method) = (table.table.name.clone(), method::choose(table.clone(), extent));
         self.queue.push_back(name.clone());
         self.tables.insert(name, TableCopy { table, is_second, method, failure: None });
@@ -222,9 +223,9 @@ impl Copier {
         let Some(copy) = self.tables.get_mut(&batch.table.name) else { return Ok(batch) };
         let passed = copy.method.filter(batch, self.next_job, &mut self.link)?;
         if self.started().map(|copy| copy.method.held_bytes()).sum::<usize>() > self.settings.memory / 2 {
-            tracing::warn!(
-                "the tables changed too much while chunks were read: trying smaller ones (fix: if this goes on, raise `memory.budget`)"
-            );
+            Diagnostic::new("the tables changed too much while chunks were read: trying smaller ones")
+                .with_fix("if this goes on, raise `memory.budget`")
+                .log();
             for copy in self.tables.values_mut().filter(|copy| copy.method.held_bytes() > 0) {
                 copy.method.discard_open_jobs();
                 copy.failure = None;
@@ -312,7 +313,7 @@ impl Copier {
         if self.tables.remove(name).is_some() {
             self.unsaved.insert(format!("{COPIES}{}", name.key()), None);
             self.queue.iter().position(|queued| queued == name).map(|index| self.queue.remove(index));
-            self.progress.end_copy(name.with_instance(self.settings.server));
+            self.progress.end_copy(name.on_server(self.settings.server));
             self.workers.take_if(|_| self.queue.is_empty());
         }
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use crossbeam_channel::{Sender, bounded};
-use inlet_core::{ChangeBatch, Error, ErrorKind, Result};
+use inlet_core::{ChangeBatch, Diagnostic, Error, ErrorKind, Result};
 
 use super::batch_spool::BatchSpool;
 use super::held_rows::HeldRows;
@@ -193,9 +193,11 @@ impl Scan {
     /// Until the connection is dropped. Unlike LOCK TABLES, it needs no more than SELECT.
     fn lock(&self, mut connection: Connection) -> Result<Connection> {
         let name = &self.table.table.name;
-        tracing::warn!(
-            "{name} has no key to copy it by, and keeps changing: holding its writers off for a moment (fix: give it a primary key)"
-        );
+        Diagnostic::new(format!(
+            "{name} has no key to copy it by, and keeps changing: holding its writers off for a moment"
+        ))
+        .with_fix("give it a primary key")
+        .log();
         connection.query(&format!("SET innodb_lock_wait_timeout = {}", LOCK_TIMEOUT.as_secs()))?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
         connection.query("START TRANSACTION")?;

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{ErrorCode, ErrorKind, Result, TableName};
+use inlet_core::{Diagnostic, ErrorCode, ErrorKind, Result, TableName};
 
 use super::{ForeignKeys, Node};
 use crate::binlog::position::Mark;
 use crate::client::{Connection, Link, quote_table};
 use crate::ddl::{CreateBody, Session, Statement, parse_statement};
-
 use crate::schema::catalog::tables_with_actions;
 use crate::server::{Head, logs_cascades};
 use crate::tables::lower_case;
@@ -73,11 +72,10 @@ impl ForeignKeys {
             // Only an ancestor's keys are missed. A captured table that can't be read fails for that.
             node.take_if(|node| node.is_hidden && !self.children.contains_key(&lower_case(&name)));
             if node.as_ref().is_some_and(|node| node.is_hidden) && !self.hidden.contains(&lower_case(&name)) {
-                tracing::warn!(
-                    "this user can't see the foreign keys of {name}, so any delete or update on the server leads to a backfill of \
-                     its captured children (fix: GRANT SELECT ON {} to this user)",
+                Diagnostic::new(format!("this user can't see the foreign keys of {name}, so any delete or update on the server leads to a backfill of \
+                     its captured children")).with_fix(format!("GRANT SELECT ON {} to this user",
                     quote_table(&name)
-                );
+                )).log();
             }
             let is_needed =
                 |node: &&Node| !node.keys.is_empty() || self.children.contains_key(&lower_case(&name));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use inlet_connector::Progress;
-use inlet_core::{Column, DataType, Error, Result, Table, TableName, Within};
+use inlet_core::{Column, DataType, Diagnostic, Error, Result, Table, TableName, Within};
 
 use super::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::config::TypeMapping;
@@ -52,9 +52,9 @@ impl CapturedTable {
             .map(|(_, column)| column.to_lowercase())
             .collect();
         if let Some(missing) = as_text.iter().find(|wanted| definition.find_column(wanted).is_none()) {
-            tracing::warn!(
-                "`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column (fix: check its name)"
-            );
+            Diagnostic::new(format!("`{AS_TEXT}` has no effect on {name}.{missing}: there's no such column"))
+                .with_fix("check its name")
+                .log();
         }
         let kept = |comment: &Option<String>| comment.clone().filter(|_| mapping.keeps_comments);
         let column = |column: &ColumnDefinition| {

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, after, at, never, select_biased};
 use inlet_connector::{Collector, Control, EncodedBatch, Progress, ReaderProgress, SchemaChange};
-use inlet_core::{ChangeBatch, Error, ErrorKind, Result, RowKind, StateDelta, Within, encode_state};
+use inlet_core::{
+    ChangeBatch, Error, ErrorKind, ReaderId, Result, RowKind, StateDelta, Within, encode_state,
+};
 
 use crate::binlog::feed::{Block, Feed};
 use crate::binlog::position::{Landmark, Mark, Position};
@@ -31,8 +33,7 @@ pub struct Stream {
     pub progress: Arc<Progress>,
     /// The most bytes of row events that wait for their batches to fill.
     pub gathering_limit: usize,
-    /// The server's number among the pipeline's servers.
-    pub server: u32,
+    pub id: ReaderId,
     /// Goes out with the next barrier.
     pub unsaved: StateDelta,
     pub saved_position: Option<Position>,
@@ -81,6 +82,8 @@ impl Stream {
             select_biased! {
                 recv(control) -> request => match request {
                     Ok(Control::Checkpoint) => drop(self.barrier_wanted_since.get_or_insert_with(Instant::now)),
+                    // The server keeps its binlog by age alone.
+                    Ok(Control::Stored(_)) => {}
                     Ok(Control::Stop) if self.reader.has_half_a_transaction() => {
                         self.stop_by.get_or_insert_with(|| Instant::now() + TRANSACTION_GRACE);
                     }
@@ -292,13 +295,13 @@ impl Stream {
         self.send_gathered()?;
         self.take_wanted_copies(false)?;
         let (delta, is_between_transactions) = self.take_state()?;
-        self.collector.barrier(delta, is_between_transactions)
+        self.collector.barrier(delta, is_between_transactions).map(drop)
     }
 
     fn note_state(&mut self) -> Result<()> {
         self.send_gathered()?;
         let (delta, is_between_transactions) = self.take_state()?;
-        self.collector.note_state(delta, is_between_transactions)
+        self.collector.note_state(delta, is_between_transactions).map(drop)
     }
 
     /// What has changed, and whether the stream is between transactions. Nothing may be gathered.

@@ -7,7 +7,7 @@ use super::Stream;
 
 impl Stream {
     pub(super) fn tell(&self, change: impl FnOnce(&mut ReaderProgress)) {
-        self.progress.with_reader(self.server, change);
+        self.progress.with_reader(self.id, change);
     }
 
     /// Call it after each event that may have been the first to be gathered.

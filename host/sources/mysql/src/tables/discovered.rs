@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use inlet_core::TableName;
+use inlet_core::{Diagnostic, TableName};
 
 use super::lower_case;
 use crate::binlog::position::Mark;
@@ -86,9 +86,9 @@ impl DiscoveredTables {
         for (name, found) in &described {
             self.names.remove(name);
             if found.is_none() {
-                tracing::warn!(
-                    "{name} isn't captured: it's gone, or this user can't see it (fix: if it's there, GRANT SELECT on it, and the next run copies it)"
-                );
+                Diagnostic::new(format!("{name} isn't captured: it's gone, or this user can't see it"))
+                    .with_fix("if it's there, GRANT SELECT on it, and the next run copies it")
+                    .log();
                 self.ignored.insert(name.clone());
             }
         }

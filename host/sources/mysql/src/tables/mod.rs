@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use inlet_config::Selection;
 use inlet_connector::{Progress, Remedy, TableFilter, Unlogged};
-use inlet_core::{Error, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state};
+use inlet_core::{
+    Diagnostic, Error, Result, StateDelta, StateEntries, Table, TableName, decode_state, encode_state,
+};
 
 use crate::binlog::position::Mark;
 use crate::binlog::table_map::TableMap;
@@ -133,7 +135,11 @@ impl Tables {
             .with_fix("give this pipeline its own --state; or, if a list of sources was reordered, give each its former place as `id`"));
         }
         dropped.iter().for_each(|name| {
-            tracing::warn!("{name} is no longer selected: its sink table stays as it is, and falls behind (fix: select it again, or drop that table)")
+            Diagnostic::new(format!(
+                "{name} is no longer selected: its sink table stays as it is, and falls behind"
+            ))
+            .with_fix("select it again, or drop that table")
+            .log()
         });
         Ok(())
     }

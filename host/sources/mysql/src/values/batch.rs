@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use inlet_core::{ChangeBatch, Result, RowKind, Within};
+use inlet_core::{ChangeBatch, Diagnostic, Result, RowKind, Within};
 
 use super::ColumnBuilder;
 use crate::config::keys::{AS_TEXT, TINYINT_AS_BOOLEAN};
@@ -90,7 +90,9 @@ impl<'a> BatchBuilder<'a> {
             self.table.progress.zero_dates.fetch_add(builder.zero_dates, Ordering::Relaxed);
             if !builder.column.warned.swap(true, Ordering::Relaxed) {
                 match fix {
-                    Some(fix) => tracing::warn!("{}, column `{name}`: {loss} (fix: {fix})", table.name),
+                    Some(fix) => Diagnostic::new(format!("{}, column `{name}`: {loss}", table.name))
+                        .with_fix(fix)
+                        .log(),
                     None => tracing::info!("note: {}, column `{name}`: {loss}", table.name),
                 }
             }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use inlet_connector::Guarantee;
 use inlet_core::{Context, Error, Result};
+use inlet_wasm::Guarantee;
 
 /// Each row's mark is unique, and no mark is the start of another.
 pub struct Expected {

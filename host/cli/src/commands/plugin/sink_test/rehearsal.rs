@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use inlet_config::Report;
-use inlet_connector::{CommitId, Destination, PendingWork, Sink, TableHistory};
+use inlet_connector::{CommitId, Committer, PendingWork, SchemaApplier, Sink, TableHistory, Writer};
 use inlet_core::RowKind::{self, Delete, Insert, UpdateAfter, UpdateBefore};
 use inlet_core::{Column, Error, ErrorKind, Result, Table, Within};
-use inlet_engine::{PluginSink, RetryPolicy, StopHandle};
+use inlet_plugin_sink::{PluginSink, RetryLimits};
 use inlet_store::Store;
 use inlet_wasm::WasmSink;
 
@@ -24,6 +24,7 @@ pub struct Rehearsal<'a> {
     load: Load<'a>,
     store: Store,
     sink: PluginSink,
+    committer: Box<dyn Committer>,
     has_catalog: bool,
     last: CommitId,
     /// Its rows are counted.
@@ -48,17 +49,20 @@ impl<'a> Rehearsal<'a> {
     pub fn run(load: Load<'a>, store: Store) -> Result<Expected> {
         let (destination, run) = (load()?, uuid::Uuid::new_v4().simple().to_string());
         let abandoned = format!("mark-{}-abandoned", &run[..8]);
+        let (has_catalog, guarantee) = (destination.has_catalog(), destination.guarantee());
+        let mut sink = host(destination, &store);
         let mut this = Self {
-            has_catalog: destination.has_catalog(),
-            expected: Expected { guarantee: destination.guarantee(), marks: Vec::new(), abandoned },
-            sink: host(destination, &store)?,
+            has_catalog,
+            expected: Expected { guarantee, marks: Vec::new(), abandoned },
+            committer: sink.committer()?,
+            sink,
             table: samples::table(&format!("t{}", &run[..8]), SCALARS)?,
             last: CommitId { pipeline: run, checkpoint: 0 },
             step: "",
             load,
             store,
         };
-        this.sink.commit(&this.last, &[])?;
+        this.commit(&[])?;
         for (name, step) in Self::STEPS {
             this.step = name;
             step(&mut this).within(|| name)?;
@@ -85,7 +89,9 @@ impl<'a> Rehearsal<'a> {
     fn write_twice(&mut self, flushes: bool) -> Result<()> {
         let rows = self.marked_rows();
         self.write(&rows[..2])?;
-        flushes.then(|| self.sink.flush()).transpose()?;
+        if flushes {
+            self.sink.flush()?;
+        }
         self.restart(&[])?;
         self.write(&rows[..1])?;
         self.write(&rows[1..])?;
@@ -96,7 +102,9 @@ impl<'a> Rehearsal<'a> {
         let rows = self.marked_rows();
         self.write(&rows)?;
         let work = self.store_checkpoint()?;
-        commits.then(|| self.sink.commit(&self.last, &work)).transpose()?;
+        if commits {
+            self.committer.commit(&self.last, &work)?;
+        }
         self.restart(&work)
     }
 
@@ -188,20 +196,25 @@ impl<'a> Rehearsal<'a> {
 
     fn checkpoint(&mut self) -> Result<()> {
         let work = self.store_checkpoint()?;
-        self.sink.commit(&self.last, &work).and_then(|()| self.sink.settle(&[]))
+        self.commit(&work)
+    }
+
+    fn commit(&mut self, work: &[PendingWork]) -> Result<()> {
+        self.committer.commit(&self.last, work)?;
+        self.committer.settle(&[])?;
+        self.sink.note_committed(&self.last, &[])
     }
 
     fn restart(&mut self, owed: &[PendingWork]) -> Result<()> {
-        self.sink = host((self.load)()?, &self.store)?;
-        self.sink.commit(&self.last, owed).and_then(|()| self.sink.settle(&[]))
+        self.sink = host((self.load)()?, &self.store);
+        self.committer = self.sink.committer()?;
+        self.commit(owed)
     }
 }
 
-fn host(destination: WasmSink, store: &Store) -> Result<PluginSink> {
-    let retry_policy =
-        RetryPolicy { at_most: Some(TIMEOUT), ..RetryPolicy::new(StopHandle::default(), true) };
-    let mut sink = PluginSink::new(Box::new(destination), retry_policy, store.clone(), false);
-    sink.prepare().map(|()| sink)
+fn host(destination: WasmSink, store: &Store) -> PluginSink {
+    let retry_limits = RetryLimits { at_most: Some(TIMEOUT), ..RetryLimits::bounded() };
+    PluginSink::new(destination, retry_limits, store.clone(), false)
 }
 
 /// A sink may refuse a change.

@@ -7,7 +7,8 @@ use inlet_core::{DataType, Error, Result};
 use serde_json::Value as Json;
 
 use super::value::Record;
-use crate::catalog::{Definition, Field, PARTITIONED_TABLE, TAG_TO_PARTITION};
+use crate::catalog::{PARTITIONED_TABLE, TAG_TO_PARTITION};
+use crate::format::schema::{Field, Schema};
 
 const MAX_CHAR: u32 = 255;
 const MAX_VARCHAR: u32 = 65_535;
@@ -26,7 +27,7 @@ pub fn shows_own_partitions(options: &BTreeMap<String, String>) -> bool {
 }
 
 /// In lower case.
-pub fn partition_key_names(table: &Definition) -> Vec<String> {
+pub fn partition_key_names(table: &Schema) -> Vec<String> {
     match table.options.get(TAG_TO_PARTITION) {
         _ if shows_own_partitions(&table.options) && !table.partition_keys.is_empty() => {
             table.partition_keys.iter().map(|name| name.to_lowercase()).collect()
@@ -36,7 +37,7 @@ pub fn partition_key_names(table: &Definition) -> Vec<String> {
 }
 
 /// The columns, and then the partition keys that have these names.
-pub fn describe(table: &Definition, key_names: &[String]) -> Result<(Vec<Record>, Vec<Record>)> {
+pub fn describe(table: &Schema, key_names: &[String]) -> Result<(Vec<Record>, Vec<Record>)> {
     let is_key = |field: &&Field| {
         table.partition_keys.contains(&field.name) && key_names.contains(&field.name.to_lowercase())
     };

@@ -8,7 +8,7 @@ use inlet_core::{Result, TableName, now_millis};
 use super::columns;
 use super::settings::Settings;
 use super::value::Record;
-use crate::catalog::Definition;
+use crate::format::schema::Schema;
 
 pub const LOCATION_PROPERTY: &str = "paimon_location";
 /// Spellings of a table option.
@@ -51,7 +51,7 @@ mod storage {
 pub struct Entry(pub Record);
 
 impl Entry {
-    pub fn new(name: &TableName, first: &Definition, location: &str, settings: &Settings) -> Result<Self> {
+    pub fn new(name: &TableName, first: &Schema, location: &str, settings: &Settings) -> Result<Self> {
         let is_external = settings.makes_external_tables
             || EXTERNAL
                 .iter()
@@ -92,7 +92,7 @@ impl Entry {
     }
 
     /// Keeps the partition keys' names, which the metastore never lets change.
-    pub fn altered(self, old: Option<&Definition>, new: &Definition, settings: &Settings) -> Result<Self> {
+    pub fn altered(self, old: Option<&Schema>, new: &Schema, settings: &Settings) -> Result<Self> {
         let mut properties = self.properties();
         for key in old.iter().flat_map(|old| old.options.keys()).filter(|key| !new.options.contains_key(*key))
         {
@@ -105,7 +105,7 @@ impl Entry {
 
     fn showing(
         self,
-        schema: &Definition,
+        schema: &Schema,
         keys: &[String],
         mut properties: BTreeMap<String, String>,
     ) -> Result<Self> {
@@ -189,7 +189,7 @@ impl Entry {
     }
 }
 
-fn shown_options(schema: &Definition, settings: &Settings) -> BTreeMap<String, String> {
+fn shown_options(schema: &Schema, settings: &Settings) -> BTreeMap<String, String> {
     if !settings.shows_all_options {
         let for_hive =
             |(key, value): (&String, &String)| Some((key.strip_prefix(FOR_HIVE)?.to_owned(), value.clone()));

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use inlet_core::{Error, Result, TableName};
 
-use super::columns::{self, NAME, TYPE};
+use super::columns;
+use super::columns::{NAME, TYPE};
 use super::metastore::Metastore;
-use crate::catalog::{Definition, PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
+use crate::catalog::{PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
+use crate::format::schema::Schema;
 
 const MAX_NAME: usize = 128;
 const MAX_PROPERTY_NAME: usize = 256;
@@ -28,7 +30,7 @@ pub fn check_name(name: &TableName, metastore: &Metastore) -> Result<()> {
         )))
 }
 
-pub fn check_options(schema: &Definition) -> Result<()> {
+pub fn check_options(schema: &Schema) -> Result<()> {
     if schema.options.get(TAG_PREVIEW).is_some_and(|mode| mode.trim().eq_ignore_ascii_case("watermark")) {
         return Err(Error::unsupported(format!(
             "`{TAG_PREVIEW}` can't be watermark: Inlet's commits have none"
@@ -46,7 +48,7 @@ pub fn check_options(schema: &Definition) -> Result<()> {
     Ok(())
 }
 
-pub fn check_columns(schema: &Definition) -> Result<()> {
+pub fn check_columns(schema: &Schema) -> Result<()> {
     let mut seen = BTreeSet::new();
     if let Some(field) = schema.fields.iter().find(|field| !seen.insert(field.name.to_lowercase())) {
         return Err(Error::unsupported(format!(
@@ -64,7 +66,7 @@ pub fn check_columns(schema: &Definition) -> Result<()> {
     columns::describe(schema, &columns::partition_key_names(schema)).map(drop)
 }
 
-pub fn check_change(old: &Definition, new: &Definition, checks_types: bool) -> Result<()> {
+pub fn check_change(old: &Schema, new: &Schema, checks_types: bool) -> Result<()> {
     let keys = columns::partition_key_names(old);
     if keys != columns::partition_key_names(new) {
         return Err(Error::unsupported("the Hive metastore can't change a table's partition keys").with_fix(

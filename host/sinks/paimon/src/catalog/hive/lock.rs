@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use inlet_core::{CrashPoint, Error, Result, TableName};
+use inlet_core::{Backoff, CrashPoint, Error, Result, TableName};
 
 use super::connection::{Call, RESULT};
 use super::metastore::Metastore;
@@ -102,7 +102,10 @@ impl Locks {
         let (settings, started) = (&self.metastore.settings, Instant::now());
         let agent = format!("{AGENT} {} {:016x}", process::id(), fastrand::u64(..));
         let (mut id, mut state) = self.request(table, &agent)?;
-        let (mut watch, mut pause, mut has_warned) = (Watch::default(), FIRST_PAUSE, false);
+        let (mut watch, mut has_warned) = (Watch::default(), false);
+        let mut next_pause =
+            Backoff::doubling(FIRST_PAUSE, settings.longest_lock_pause.clamp(FIRST_PAUSE, HEARTBEAT))
+                .pauses();
         while state != Some(ACQUIRED) {
             let claims = watch.release_abandoned(&self.metastore, Some(table), Some((&agent, id)))?;
             let holder = claims.iter().find(|claim| claim.is_held && claim.id != id);
@@ -124,8 +127,7 @@ impl Locks {
                 tracing::warn!("waiting for Hive's lock on {table}{holder}");
             }
             // A check is also a heartbeat.
-            thread::sleep(pause.min(settings.longest_lock_pause).max(FIRST_PAUSE));
-            pause = HEARTBEAT.min(pause * 2);
+            thread::sleep(next_pause());
             (id, state) = match state {
                 Some(WAITING) => {
                     (id, self.metastore.reply(about("check_lock", id).expecting(3))?.record(RESULT).number(2))

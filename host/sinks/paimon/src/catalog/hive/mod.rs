@@ -22,7 +22,8 @@ use inlet_config::Options;
 use inlet_core::{Error, ErrorKind, Result, TableName};
 use parking_lot::Mutex;
 
-use crate::catalog::{Catalog, CatalogTable, Definition, PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
+use crate::catalog::{Catalog, CatalogTable, PARTITIONED_TABLE, TAG_PREVIEW, TAG_TO_PARTITION};
+use crate::format::schema::Schema;
 use entry::Entry;
 use lock::Locks;
 use metastore::Metastore;
@@ -59,7 +60,7 @@ impl Shared {
     /// The name as the metastore has it.
     fn claim(&self, name: &TableName) -> Result<TableName> {
         let lower = TableName::new(name.database.to_ascii_lowercase(), name.table.to_ascii_lowercase());
-        let name = name.with_instance(0);
+        let name = name.plain();
         match self.spellings.lock().entry(lower.clone()).or_insert_with(|| name.clone()) {
             first if *first == name => Ok(lower),
             first => {
@@ -145,7 +146,7 @@ impl Catalog for HiveCatalog {
         Ok(Some(Arc::new(HiveTable::new(self.0.clone(), name, location))))
     }
 
-    fn plan(&self, name: &TableName, _: Definition) -> Result<Arc<dyn CatalogTable>> {
+    fn plan(&self, name: &TableName, _: Schema) -> Result<Arc<dyn CatalogTable>> {
         let (name, metastore) = (self.0.claim(name)?, &self.0.metastore);
         let database = metastore.database(&name.database)?;
         let database = database.unwrap_or_else(|| metastore.settings.database_folder(&name.database));
@@ -153,7 +154,7 @@ impl Catalog for HiveCatalog {
         Ok(Arc::new(HiveTable::new(self.0.clone(), name, location)))
     }
 
-    fn check(&self, name: &TableName, old: Option<&Definition>, new: &Definition) -> Result<()> {
+    fn check(&self, name: &TableName, old: Option<&Schema>, new: &Schema) -> Result<()> {
         self.0.claim(name)?;
         if old.is_none_or(|old| old.options != new.options) {
             limits::check_options(new)?;

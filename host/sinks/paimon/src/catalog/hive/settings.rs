@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use inlet_config::Options;
 use inlet_config::units::{parse_bool, parse_duration, split_list};
-use inlet_core::{Error, Result, Within};
+use inlet_core::{Diagnostic, Error, Result, Within};
 use inlet_net::parse_wait;
 
 use super::{keys, process, site};
@@ -127,7 +127,7 @@ fn hives_warehouse(
     if given.is_none() && system.is_none() {
         let problem =
             format!("no warehouse is named, so new databases go into the local folder {DEFAULT_WAREHOUSE}");
-        options.report.warn(Error::definition(problem).with_fix(&set_it));
+        options.report.warn(Diagnostic::about_file(problem).with_fix(&set_it));
     }
     let location = match (given.unwrap_or(DEFAULT_WAREHOUSE.into()), system) {
         (path, Some(system)) if path.starts_with('/') => format!("{}{path}", system.trim_end_matches('/')),

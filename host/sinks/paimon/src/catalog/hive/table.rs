@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 
 use super::entry::Entry;
 use super::{Shared, columns, limits};
-use crate::catalog::{
-    CatalogTable, Commit, Definition, Latest, NewTag, Step, StorageToken, TAG_TO_PARTITION,
-};
+use crate::catalog::{CatalogTable, Commit, Latest, NewTag, Step, StorageToken, TAG_TO_PARTITION};
+use crate::format::schema::Schema;
 
 /// Another engine may drop a partition that we then write again.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
@@ -40,7 +39,7 @@ impl HiveTable {
         })
     }
 
-    fn create(&self, first: &Definition) -> Result<()> {
+    fn create(&self, first: &Schema) -> Result<()> {
         let metastore = &self.shared.metastore;
         self.shared.make_database(&self.name.database)?;
         metastore.create_table(Entry::new(&self.name, first, &self.location, &metastore.settings)?)?;
@@ -116,7 +115,7 @@ impl CatalogTable for HiveTable {
         Ok(None)
     }
 
-    fn publish_schema(&self, old: Option<&Definition>, new: &Definition, write: Step<()>) -> Result<()> {
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: Step<()>) -> Result<()> {
         self.shared.locks.holding(&self.name, write)?;
         CrashPoint::BEFORE_METASTORE.pass();
         if old.is_none() {

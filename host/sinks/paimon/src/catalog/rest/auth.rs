@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use inlet_config::{Key, Options};
-use inlet_core::{Error, Result};
+use inlet_core::{Diagnostic, Error, Result};
 use regex::Regex;
 
 use super::credentials::{AccessKey, Credentials, Origin};
@@ -118,7 +118,9 @@ fn trimmed(text: String) -> Option<String> {
 
 fn ignore(options: &Options, unused: &[Key], why: &str) {
     for key in unused.iter().filter(|key| options.contains(key.name)) {
-        options.report.note(Error::definition(format!("{} has no effect: {why}", options.name(key.name))));
+        options
+            .report
+            .note(Diagnostic::about_file(format!("{} has no effect: {why}", options.name(key.name))));
     }
 }
 

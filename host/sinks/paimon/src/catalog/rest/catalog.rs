@@ -9,14 +9,15 @@ use ureq::http::Method;
 use super::client::Client;
 use super::rules;
 use super::table::RestTable;
-use crate::catalog::{Catalog, CatalogTable, Definition, Latest};
+use crate::catalog::{Catalog, CatalogTable, Latest};
+use crate::format::schema::Schema;
 
 pub struct RestCatalog {
     pub client: Arc<Client>,
 }
 
 impl RestCatalog {
-    fn table(&self, name: &TableName, first: Option<Definition>) -> Result<RestTable> {
+    fn table(&self, name: &TableName, first: Option<Schema>) -> Result<RestTable> {
         crate::catalog::check_table_name(name, &[])?;
         Ok(RestTable::new(self.client.clone(), name.clone(), first))
     }
@@ -61,11 +62,11 @@ impl Catalog for RestCatalog {
         Ok(table.look_up()?.map(|_| Arc::new(table) as _))
     }
 
-    fn plan(&self, name: &TableName, first: Definition) -> Result<Arc<dyn CatalogTable>> {
+    fn plan(&self, name: &TableName, first: Schema) -> Result<Arc<dyn CatalogTable>> {
         Ok(Arc::new(self.table(name, Some(first))?))
     }
 
-    fn check(&self, name: &TableName, old: Option<&Definition>, new: &Definition) -> Result<()> {
+    fn check(&self, name: &TableName, old: Option<&Schema>, new: &Schema) -> Result<()> {
         let table = self.table(name, None)?;
         let has_snapshots =
             || Ok(table.look_up()?.is_some() && !matches!(table.latest_snapshot()?, Latest::None));

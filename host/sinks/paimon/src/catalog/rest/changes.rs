@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::catalog::{Definition, Field};
+use crate::format::schema::{Field, Schema};
 
 const NOT_NULL: &str = " NOT NULL";
 /// The options of a field that the server renames with it.
@@ -37,8 +37,8 @@ pub enum Position<'a> {
 }
 
 /// Fields are matched by their ids. The server gives an added one the next id.
-pub fn between<'a>(old: &'a Definition, new: &'a Definition) -> Vec<Change<'a>> {
-    let same = |field: &Field, among: &'a Definition| among.fields.iter().find(|other| other.id == field.id);
+pub fn between<'a>(old: &'a Schema, new: &'a Schema) -> Vec<Change<'a>> {
+    let same = |field: &Field, among: &'a Schema| among.fields.iter().find(|other| other.id == field.id);
     let mut changes: Vec<_> =
         old.fields.iter().filter(|field| same(field, new).is_none()).map(Change::Drop).collect();
     let mut order = Vec::new();
@@ -154,22 +154,16 @@ pub mod tests {
     use super::*;
 
     /// Its key is the field with the id 0.
-    pub fn definition(fields: &[(u32, &str, &str)], options: &[(&str, &str)]) -> Definition {
-        let field = |&(id, name, data_type): &(u32, &str, &str)| Field {
-            id,
-            name: name.into(),
-            data_type: data_type.into(),
-            description: None,
-        };
-        Definition {
-            id: 0,
-            fields: fields.iter().map(field).collect(),
-            highest_field_id: fields.iter().map(|field| field.0.into()).max().unwrap(),
-            partition_keys: Vec::new(),
-            primary_keys: fields.iter().filter(|field| field.0 == 0).map(|field| field.1.into()).collect(),
-            options: options.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
-            comment: None,
-        }
+    pub fn definition(fields: &[(u32, &str, &str)], options: &[(&str, &str)]) -> Schema {
+        let schema = serde_json::json!({
+            "id": 0,
+            "fields": Value::from_iter(fields.iter().map(|(id, name, kind)| serde_json::json!({"id": id, "name": name, "type": kind}))),
+            "highestFieldId": fields.iter().map(|field| field.0).max(),
+            "partitionKeys": [],
+            "primaryKeys": Value::from_iter(fields.iter().filter(|field| field.0 == 0).map(|field| field.1)),
+            "options": Value::from_iter(options.iter().copied()),
+        });
+        serde_json::from_value(schema).unwrap()
     }
 
     #[test]

@@ -2,9 +2,9 @@
 
 use inlet_core::{Error, Result};
 
-use super::casts;
-use super::changes::{self, Change, is_nullable, type_name};
-use crate::catalog::Definition;
+use super::changes::{Change, is_nullable, type_name};
+use super::{casts, changes};
+use crate::format::schema::Schema;
 
 /// The options that are fixed once a table has a snapshot.
 const FIXED: [&str; 15] = [
@@ -25,7 +25,7 @@ const FIXED: [&str; 15] = [
     "type",
 ];
 
-pub fn check_new(new: &Definition) -> Result<()> {
+pub fn check_new(new: &Schema) -> Result<()> {
     match new.fields.iter().find(|field| new.primary_keys.contains(&field.name) && is_nullable(field)) {
         Some(field) => Err(refusal(format!("let the key column `{}` be NULL", field.name))),
         None => Ok(()),
@@ -33,12 +33,8 @@ pub fn check_new(new: &Definition) -> Result<()> {
 }
 
 /// `has_snapshots` is asked only when the answer matters.
-pub fn check_change(
-    old: &Definition,
-    new: &Definition,
-    has_snapshots: impl Fn() -> Result<bool>,
-) -> Result<()> {
-    let ids = |schema: &Definition, names: &[String]| -> Vec<_> {
+pub fn check_change(old: &Schema, new: &Schema, has_snapshots: impl Fn() -> Result<bool>) -> Result<()> {
+    let ids = |schema: &Schema, names: &[String]| -> Vec<_> {
         names
             .iter()
             .map(|name| schema.fields.iter().find(|field| field.name == *name).map(|field| field.id))
@@ -66,7 +62,7 @@ pub fn check_change(
     Ok(())
 }
 
-fn column_problem(table: &Definition, change: &Change) -> Option<String> {
+fn column_problem(table: &Schema, change: &Change) -> Option<String> {
     let is_key = |name: &String| table.primary_keys.contains(name) || table.partition_keys.contains(name);
     let may_narrow = switch(table, "disable-explicit-type-casting") != Some(true);
     let may_forbid_null = switch(table, "alter-column-null-to-not-null.disabled") == Some(false);
@@ -93,7 +89,7 @@ fn column_problem(table: &Definition, change: &Change) -> Option<String> {
     })
 }
 
-fn fixed_option<'a>(table: &Definition, change: &Change<'a>) -> Option<&'a str> {
+fn fixed_option<'a>(table: &Schema, change: &Change<'a>) -> Option<&'a str> {
     let (key, value) = match *change {
         Change::SetOption(key, value) => (key, Some(value)),
         Change::RemoveOption(key) => (key, None),
@@ -114,7 +110,7 @@ fn fixed_option<'a>(table: &Definition, change: &Change<'a>) -> Option<&'a str> 
     is_fixed.then_some(key)
 }
 
-fn switch(table: &Definition, key: &str) -> Option<bool> {
+fn switch(table: &Schema, key: &str) -> Option<bool> {
     table.options.get(key).map(|value| value.eq_ignore_ascii_case("true"))
 }
 
@@ -130,11 +126,13 @@ mod tests {
     #[test]
     fn a_key_may_be_renamed_but_not_retyped_or_replaced() {
         let old = definition(&[(0, "id", "VARCHAR(5) NOT NULL"), (1, "n", "INT")], &[]);
-        let check = |new: &Definition| check_change(&old, new, || Ok(true)).is_ok();
+        let check = |new: &Schema| check_change(&old, new, || Ok(true)).is_ok();
         assert!(check(&definition(&[(0, "code", "VARCHAR(5) NOT NULL"), (1, "n", "BIGINT")], &[])));
         assert!(!check(&definition(&[(0, "id", "VARCHAR(9) NOT NULL"), (1, "n", "INT")], &[])));
         assert!(!check(&definition(&[(0, "id", "VARCHAR(5) NOT NULL"), (1, "n", "DATE")], &[])));
-        assert!(!check(&Definition { primary_keys: vec!["n".into()], ..old.clone() }));
+        let mut rekeyed = old.clone();
+        rekeyed.primary_keys = vec!["n".into()];
+        assert!(!check(&rekeyed));
     }
 
     #[test]

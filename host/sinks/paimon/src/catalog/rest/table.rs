@@ -10,17 +10,18 @@ use serde_json::{Map, Value, json};
 use ureq::http::Method;
 
 use super::call::{Answer, Call};
-use super::changes::{self, Change};
+use super::changes::Change;
 use super::client::Client;
 use super::config::Settings;
-use super::keys;
-use crate::catalog::{CatalogTable, Commit, Definition, Latest, NewTag, PartitionChange, Step, StorageToken};
+use super::{changes, keys};
+use crate::catalog::{CatalogTable, Commit, Latest, NewTag, PartitionChange, Step, StorageToken};
+use crate::format::schema::Schema;
 
 pub struct RestTable {
     client: Arc<Client>,
     name: TableName,
     /// Until a planned table is made.
-    first: Mutex<Option<Definition>>,
+    first: Mutex<Option<Schema>>,
     entry: Mutex<Option<Entry>>,
     /// Those of the newest schema seen, with its id.
     options: Mutex<Option<(i64, Option<Settings>)>>,
@@ -62,7 +63,7 @@ struct CommitReply {
 }
 
 impl RestTable {
-    pub fn new(client: Arc<Client>, name: TableName, first: Option<Definition>) -> Self {
+    pub fn new(client: Arc<Client>, name: TableName, first: Option<Schema>) -> Self {
         Self {
             client,
             name,
@@ -120,7 +121,7 @@ impl RestTable {
     }
 
     /// Does nothing if the table is there.
-    fn create(&self, first: &Definition) -> Result<Entry> {
+    fn create(&self, first: &Schema) -> Result<Entry> {
         if let Some(entry) = self.entry.lock().clone() {
             return Ok(entry);
         }
@@ -152,7 +153,7 @@ impl RestTable {
     }
 
     /// The protocol has no condition for this, so the schema's id is looked at before each attempt.
-    fn alter(&self, old: &Definition, new: &Definition) -> Result<()> {
+    fn alter(&self, old: &Schema, new: &Schema) -> Result<()> {
         let changes: Vec<_> = changes::between(old, new).iter().map(Change::to_json).collect();
         let call = self.call(Method::POST, &[])?.with_body(&json!({"changes": changes}));
         let is_made = || match self.look_up()?.ok_or_else(|| self.gone())?.schema_id {
@@ -240,7 +241,7 @@ impl CatalogTable for RestTable {
         }))
     }
 
-    fn publish_schema(&self, old: Option<&Definition>, new: &Definition, _: Step<()>) -> Result<()> {
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, _: Step<()>) -> Result<()> {
         match old {
             None => self.create(new).map(drop),
             Some(old) => self.alter(old, new),

@@ -1,0 +1,22 @@
+//! The list of connectors, and the reading of a section's `type`.
+
+use inlet_config::{Options, choose};
+use inlet_connector::{Registry, SourceConnector};
+
+/// A sink that's a component needs no entry.
+pub const REGISTRY: Registry = Registry {
+    sources: &[inlet_mysql::SOURCE, inlet_paimon::SOURCE],
+    sinks: &[inlet_paimon::SINK, inlet_values::SINK],
+};
+
+/// The source that `init` and `mcp` draft pipelines for.
+pub const DRAFTED: &SourceConnector = &REGISTRY.sources[0];
+
+/// Reports a type that's none of these.
+pub fn type_of(section: &Options, built: &[&'static str]) -> Option<&'static str> {
+    section.require("type");
+    let named = section.text("type")?;
+    let index = choose(&named, built)
+        .map_err(|error| section.not_built("type", &named, error.fix().unwrap_or_default()));
+    index.ok().map(|index| built[index])
+}

@@ -1,0 +1,99 @@
+//! The routes that stop a run, save it, and resume or resnapshot its tables.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use inlet_connector::Registry;
+use inlet_core::{Context, Error, Result, Shard};
+use inlet_engine::StopHandle;
+use inlet_state::StateLog;
+use inlet_store::Store;
+use parking_lot::{Condvar, Mutex};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{answer, blocking};
+use crate::requests::{ResnapshotRequest, ResumeRequest, TableRequest};
+use crate::stopped::Stopped;
+
+pub struct Steering {
+    run: StopHandle,
+    shard: Shard,
+    state: Store,
+    connectors: Registry,
+    outcome: Mutex<Option<Result<()>>>,
+    ended: Condvar,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct StopRequest {
+    #[serde(default)]
+    savepoint: bool,
+}
+
+impl Steering {
+    /// The longest that the process stays for the answers that it owes.
+    pub const LAST_ANSWERS: Duration = Duration::from_secs(60);
+
+    pub fn new(run: StopHandle, shard: Shard, state: Store, connectors: Registry) -> Arc<Self> {
+        Arc::new(Self { run, shard, state, connectors, outcome: Mutex::default(), ended: Condvar::new() })
+    }
+
+    pub fn routes<S>(self: &Arc<Self>) -> Router<S> {
+        let routes = Router::new().route("/savepoint", post(savepoint)).route("/stop", post(stop));
+        routes
+            .route(ResumeRequest::ROUTE, post(carry_out::<ResumeRequest>))
+            .route(ResnapshotRequest::ROUTE, post(carry_out::<ResnapshotRequest>))
+            .with_state(self.clone())
+    }
+
+    /// Gives whether anyone was waiting for it.
+    pub fn note_end(&self, outcome: &Result<()>) -> bool {
+        *self.outcome.lock() = Some(outcome.clone());
+        self.ended.notify_all() > 0
+    }
+
+    fn stop(&self, with_savepoint: bool) -> Result<Stopped> {
+        tracing::info!("stopping after a last checkpoint");
+        let mut outcome = self.outcome.lock();
+        self.run.stop();
+        self.ended.wait_while(&mut outcome, |outcome| outcome.is_none());
+        outcome.clone().transpose()?;
+        Stopped::at(&StateLog::peek(self.state.clone())?, self.shard, with_savepoint, self.connectors)
+    }
+}
+
+fn understood<T: serde::de::DeserializeOwned>(body: &[u8], example: &str) -> Result<T> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
+        .map_err(|_| Error::definition("the request isn't understood").with_fix(format!("send {example}")))
+}
+
+async fn savepoint(State(steering): State<Arc<Steering>>) -> Response {
+    match blocking(move || steering.run.savepoint(steering.shard)).await {
+        Ok(bytes) => ([(header::CONTENT_TYPE, "application/octet-stream")], bytes).into_response(),
+        Err(refusal) => *refusal,
+    }
+}
+
+async fn stop(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
+    answer(move || {
+        let StopRequest { savepoint } = understood(&body, r#"{"savepoint": false}"#)?;
+        serde_json::to_value(steering.stop(savepoint)?).context(|| "can't encode the answer")
+    })
+    .await
+}
+
+async fn carry_out<R: TableRequest>(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
+    answer(move || {
+        let tables = steering.run.carry_out(understood::<R>(&body, R::EXAMPLE)?.command()?)?;
+        Ok(json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() }))
+    })
+    .await
+}

@@ -1,0 +1,12 @@
+//! How a pipeline is watched and steered from outside: the control API and its client, the status, metrics and the page.
+
+mod access;
+mod api;
+pub mod client;
+mod requests;
+pub mod status;
+mod stopped;
+
+pub use api::{Api, Listener, Steering};
+pub use requests::{ResnapshotRequest, ResumeRequest, TableRequest};
+pub use stopped::{Handover, Stopped};

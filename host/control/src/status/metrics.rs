@@ -1,0 +1,82 @@
+//! The status in Prometheus's text format. No label names a table, so the series don't grow with the tables.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use inlet_connector::Trouble;
+
+use super::{Monitor, Phase, events, seconds};
+use crate::status::Source;
+
+pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Text(String);
+
+impl Text {
+    /// One with no value is left out.
+    fn one(&mut self, name: &str, help: &str, value: impl Into<Option<f64>>) {
+        self.many(name, help, value.into().map(|value| (Vec::new(), value)));
+    }
+
+    fn many(&mut self, name: &str, help: &str, series: impl IntoIterator<Item = (Labels, f64)>) {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        self.0 += &format!("# HELP {name} {help}\n# TYPE {name} {kind}\n");
+        for (labels, value) in series {
+            let escaped = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+            let labels: Vec<_> =
+                labels.iter().map(|(key, text)| format!("{key}=\"{}\"", escaped(text))).collect();
+            let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
+            self.0 += &format!("{name}{labels} {value}\n");
+        }
+    }
+}
+
+#[rustfmt::skip]
+pub fn render(monitor: &Monitor) -> String {
+    let (mut status, mut text) = (monitor.status(), Text(String::new()));
+    let (run, copy) = (status.run.take().unwrap_or_default(), status.copy.take().unwrap_or_default());
+    let about = vec![("pipeline", status.name), ("shard", status.shard.unwrap_or_default()), ("version", run.version)];
+    let phases = Phase::OF_A_RUN.map(|phase| (vec![("phase", phase.name())], f64::from(phase == status.phase)));
+    let by_source = |value: fn(&Source) -> Option<f64>| {
+        status.sources.iter().filter_map(move |it| Some((vec![("source", it.id.to_string())], value(it)?)))
+    };
+    let troubles = Trouble::ALL.into_iter().zip(status.attention.counts());
+    let troubles = troubles.map(|(trouble, count)| (vec![("state", trouble.name().to_owned())], count as f64));
+    let plugins = status.plugins.into_iter();
+    let plugins = plugins.map(|it| (vec![("plugin", it.name), ("sha256", it.sha256.unwrap_or_default())], 1.0));
+    let zero_dates = monitor.progress.zero_dates.load(Relaxed);
+
+    text.many("inlet_info", "The pipeline that this process runs.", [(about, 1.0)]);
+    text.many("inlet_phase", "1 for what the pipeline is doing.", phases);
+    text.one("inlet_lag_seconds", "The age of the oldest change that the sinks may lack.", status.lag_seconds);
+    text.one("inlet_binlog_expires_in_seconds", "Until the server may remove binlog that's still needed.", status.binlog_expires_in_seconds);
+    text.many("inlet_source_connected", "Whether the server's binlog is being read.", by_source(|it| it.connected.map(f64::from)));
+    text.many("inlet_source_lag_seconds", "How far the reading alone is behind the server.", by_source(|it| it.lag_seconds));
+    text.one("inlet_changes_total", "Changes read from the binlog.", run.changes as f64);
+    text.one("inlet_rows_copied_total", "Rows read by copies.", run.rows_copied as f64);
+    text.one("inlet_zero_dates_total", "Dates that became NULL because they don't exist.", zero_dates as f64);
+    text.one("inlet_source_tables", "Tables that are read.", status.source_tables as f64);
+    text.one("inlet_sink_tables", "Tables that this process has opened for writing.", status.sink_tables as f64);
+    text.one("inlet_tables_to_copy", "Source tables whose copy hasn't ended.", copy.tables_left as f64);
+    text.one("inlet_copy_progress_ratio", "How far the copy is, by the server's estimate.", copy.progress);
+    text.many("inlet_tables_needing_attention", "Sink tables that aren't as their sources are.", troubles);
+    text.one("inlet_checkpoints_total", "Checkpoints that changed a table.", run.checkpoints as f64);
+    text.one("inlet_checkpoint_duration_seconds", "How long the last of them took.", status.last_checkpoint.and_then(|it| it.seconds));
+    text.one("inlet_checkpoint_age_seconds", "Since a checkpoint ended, even one with nothing to do.", run.checkpoint_age_seconds);
+    text.one("inlet_checkpoint_interval_seconds", "How often one is due.", run.checkpoint_interval_seconds);
+    text.one("inlet_schema_changes_total", "Changes made to the sinks' tables.", events::total(events::SCHEMA) as f64);
+    text.many("inlet_plugin_info", "The version of each plugin that runs.", plugins);
+    text.one("inlet_plugin_swaps_total", "Swaps of plugins.", events::total(events::SWAP) as f64);
+    text.one("inlet_warnings_total", "Warnings in the log.", events::total(events::WARNING) as f64);
+    text.one("process_start_time_seconds", "When the process started, since 1970.", seconds(run.started_at.0));
+    text.one("process_resident_memory_bytes", "The process's memory in RAM.", resident_bytes());
+    text.0
+}
+
+/// Only Linux tells it so.
+fn resident_bytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<f64>().ok()? * 1024.0)
+}

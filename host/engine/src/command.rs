@@ -1,0 +1,90 @@
+//! What a user may ask about tables. It's stored in the state in the same way, whether or not a run is going on.
+
+use std::collections::BTreeSet;
+
+use inlet_core::{Error, ErrorCode, Result, Selector, TableName, quoted};
+use inlet_state::{PLAN_FINGERPRINTS, Reason, Request, Resume, StateLog, Syncs, needs_overwrite, records_of};
+
+use crate::catch_ups::{ask_to_resume, meant_by};
+
+pub enum Command {
+    Resume(Selector, Resume),
+    Resnapshot {
+        pattern: Selector,
+        /// Otherwise a source table stands for all its sink tables.
+        only_sinks: bool,
+        overwrites: bool,
+    },
+}
+
+impl Command {
+    /// A resume that matches no paused table is granted for none.
+    pub fn store(&self, log: &mut StateLog) -> Result<Granted> {
+        match self {
+            Self::Resume(pattern, how) => {
+                let (delta, resumed) = ask_to_resume(log, &meant_by(pattern, log)?, false, *how)?;
+                if !delta.is_empty() {
+                    log.append(delta)?;
+                }
+                Ok(Granted { request: None, resumed })
+            }
+            Self::Resnapshot { pattern, only_sinks, overwrites } => {
+                request_resnapshot(log, pattern, *only_sinks, *overwrites)
+            }
+        }
+    }
+}
+
+/// What came of a command.
+pub struct Granted {
+    /// For the tables that stream.
+    pub request: Option<Request>,
+    /// These were paused, and a run must start for them.
+    pub resumed: Vec<TableName>,
+}
+
+impl Granted {
+    pub fn tables(&self) -> Vec<TableName> {
+        self.request.iter().flat_map(|request| &request.tables).chain(&self.resumed).cloned().collect()
+    }
+}
+
+/// It refuses the tables that would count rows twice.
+fn request_resnapshot(
+    log: &mut StateLog,
+    pattern: &Selector,
+    only_sinks: bool,
+    overwrites: bool,
+) -> Result<Granted> {
+    let (mut tables, syncs, is_meant) = (BTreeSet::new(), Syncs::restore(log)?, meant_by(pattern, log)?);
+    for entry in PLAN_FINGERPRINTS.undecoded(log).into_decoded() {
+        let (source, plan_fingerprint) = entry?;
+        let is_source = !only_sinks && is_meant(&source);
+        tables.extend(plan_fingerprint.sink_names().filter(|sink| is_source || is_meant(sink)));
+    }
+    let mut refused = Vec::new();
+    for table in tables.iter().filter(|table| !overwrites && syncs.will_overwrite(table) != Some(true)) {
+        let records = records_of(log, table)?.into_iter().filter(|record| !record.is_keyless_mirror);
+        refused.extend(records.filter_map(|record| record.why_rows_count).next().map(|why| (table, why)));
+    }
+    if let Some((first, why)) = refused.first() {
+        // One command takes them all.
+        let all: Vec<_> = refused.iter().map(|(table, _)| Selector::literal(table)).collect();
+        let error = needs_overwrite(first, why);
+        let fix = error.fix().unwrap_or_default().replace("DB.TABLE", &quoted(&all.join(",")));
+        return Err(error.with_fix(fix));
+    }
+    let (mut entries, resumed) =
+        ask_to_resume(log, &is_meant, only_sinks, if overwrites { Resume::Overwrite } else { Resume::Copy })?;
+    let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(overwrites)));
+    request.iter().try_for_each(|request| request.put(&mut entries))?;
+    if entries.is_empty() {
+        return Err(Error::definition(format!(
+            "no table that this pipeline has written matches `{}`",
+            pattern.text()
+        ))
+        .with_code(ErrorCode::NoMatch)
+        .with_fix("name a source table or a sink table, as DATABASE.TABLE"));
+    }
+    log.append(entries).map(|()| Granted { request, resumed })
+}

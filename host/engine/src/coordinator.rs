@@ -1,0 +1,279 @@
+//! The checkpoint coordinator. It owns the state and the committers, and completes one checkpoint at a time on a thread
+//! of its own, while the sinks take the next one's rows.
+
+use std::collections::BTreeSet;
+use std::time::Instant;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use inlet_connector::{BarrierId, CommitId, Committer, Control, PendingWork, Progress, Receipt};
+use inlet_core::{Context, CrashPoint, Error, Result, StateDelta, TableName};
+use inlet_state::{
+    EARLIER_COMMITS, Entries, Initiator, MAINTENANCE, Owner, PENDING, PIPELINE, PipelineRecord, RECEIPTS,
+    RESNAPSHOTS, Reason, Request, SYNC, StateLog, Urgency,
+};
+
+use crate::handle::StopHandle;
+use crate::overview;
+
+/// Their work is held unpacked while it's done.
+const TABLES_IN_A_CALL: usize = 2048;
+
+pub struct Coordinator<'a> {
+    log: &'a mut StateLog,
+    pipeline: PipelineRecord,
+    /// Each with its sink's id.
+    committers: Vec<(String, Box<dyn Committer>)>,
+}
+
+/// A checkpoint that the sinks have flushed.
+pub struct Flushed {
+    /// `None` for one that follows no barrier.
+    pub barrier: Option<BarrierId>,
+    pub changes: StateDelta,
+    /// A list for each sink.
+    pub works: Vec<Vec<PendingWork>>,
+    pub started: Instant,
+}
+
+/// A checkpoint that's stored and committed.
+pub struct Completed {
+    /// Of the last that had any work.
+    pub last: CommitId,
+    /// A list for each sink.
+    pub receipts: Vec<Vec<Receipt>>,
+    /// The resnapshots that its commits have asked for. They're stored already.
+    requests: Vec<Request>,
+}
+
+/// Those that hear of each checkpoint, beside the sinks.
+pub struct Listeners<'a> {
+    /// The way to the source, and from other threads' calls.
+    pub run: &'a StopHandle,
+    pub progress: &'a Progress,
+    /// The way to the router. If the source has ended, the next run takes its requests from the state.
+    pub requests: &'a Sender<Request>,
+}
+
+/// The sink thread's end of a running coordinator.
+pub struct Link {
+    pub flushed: Sender<Flushed>,
+    pub completed: Receiver<Result<Completed>>,
+}
+
+impl<'a> Coordinator<'a> {
+    pub fn new(
+        log: &'a mut StateLog,
+        owner: &Owner,
+        committers: Vec<(String, Box<dyn Committer>)>,
+    ) -> Result<Self> {
+        Ok(Self { pipeline: owner.record_in(log)?, log, committers })
+    }
+
+    pub fn log(&self) -> &StateLog {
+        self.log
+    }
+
+    /// Fences out any older process, and only then finishes the last checkpoint's commits.
+    pub fn recover(&mut self) -> Result<Completed> {
+        self.store(StateDelta::new())?;
+        let mut completed = self.nothing_done();
+        let earlier = EARLIER_COMMITS.keys(self.log)?;
+        for sink in 0..self.committers.len() {
+            let own: Vec<_> =
+                earlier.iter().filter(|commit| commit.sink == self.committers[sink].0).collect();
+            for commits in own.chunk_by(|one, other| one.id == other.id) {
+                let work: Vec<_> = commits
+                    .iter()
+                    .map(|commit| (commit.table.clone(), EARLIER_COMMITS.key(commit)))
+                    .collect();
+                self.commit(sink, &commits[0].id, &work, &mut completed)?;
+            }
+        }
+        for sink in 0..self.committers.len() {
+            let tables = PENDING.of(&self.committers[sink].0).keys(self.log)?;
+            self.commit_pending(sink, Vec::from_iter(tables), &mut completed)?;
+        }
+        Ok(completed)
+    }
+
+    /// Completes what `work` sends it, until that returns. A checkpoint in flight is completed even after its failure.
+    pub fn run_beside<T>(
+        &mut self,
+        listeners: &Listeners<'_>,
+        work: impl FnOnce(&Link) -> Result<T>,
+    ) -> Result<T> {
+        let ((flushed, inbox), (outbox, completed)) = (bounded(1), bounded(1));
+        std::thread::scope(|scope| {
+            let serve = move || {
+                inbox.iter().try_for_each(|flushed| outbox.send(self.complete(flushed, listeners)).ok())
+            };
+            let thread = std::thread::Builder::new().name("coordinator".into());
+            thread.spawn_scoped(scope, serve).context(|| "can't start the coordinator's thread")?;
+            let link = Link { flushed, completed };
+            let outcome = work(&link);
+            drop(link.flushed);
+            // Its failure comes first, since it's about earlier changes.
+            link.completed.iter().try_for_each(|last| last.map(drop)).and(outcome)
+        })
+    }
+
+    /// Closes all committers, whichever fail.
+    pub fn close(&mut self, thorough: bool) -> Result<()> {
+        let errors = self.committers.iter_mut().filter_map(|(_, committer)| committer.close(thorough).err());
+        Error::all_of(errors.collect()).map_or(Ok(()), Err)
+    }
+
+    /// Records what has happened since the last checkpoint, such as the sinks' maintenance.
+    pub fn finish(&mut self, mut delta: StateDelta) -> Result<()> {
+        delta.append(&mut self.take_maintained());
+        self.append_unless_empty(delta)
+    }
+
+    /// After a run that commits once, so that the next starts afresh.
+    pub fn forget(mut self) -> Result<()> {
+        self.append_unless_empty(self.log.keys().map(|key| (key.clone(), None)).collect())
+    }
+
+    fn complete(&mut self, flushed: Flushed, listeners: &Listeners<'_>) -> Result<Completed> {
+        let Flushed { barrier, mut changes, works, started } = flushed;
+        let changes_syncs = changes.keys().any(|key| SYNC.contains(key) || RESNAPSHOTS.contains(key));
+        let (mut delta, mut completed) = (self.take_maintained(), self.nothing_done());
+        let owed = self.note_pending(works, &mut delta)?;
+        // Last, because a dropped table owes nothing.
+        delta.append(&mut changes);
+        let tell_source =
+            || barrier.into_iter().for_each(|barrier| listeners.run.request(Control::Stored(barrier)));
+        if owed.iter().all(Vec::is_empty) {
+            self.append_unless_empty(delta)?;
+            tell_source();
+            self.committers.iter_mut().try_for_each(|(_, committer)| committer.settle(&[]))?;
+        } else {
+            CrashPoint::AFTER_FLUSH.pass();
+            self.pipeline.checkpoint += 1;
+            self.store(delta)?;
+            CrashPoint::AFTER_CHECKPOINT_STORED.pass();
+            tell_source();
+            completed.last = self.pipeline.commit_id();
+            let tables = owed.iter().map(|tables| tables.iter().flatten().count()).max().unwrap_or(0);
+            for (sink, tables) in owed.into_iter().enumerate() {
+                self.commit_pending(sink, tables, &mut completed)?;
+            }
+            overview::note_checkpoint(
+                listeners.progress,
+                self.pipeline.checkpoint,
+                tables as u64,
+                started.elapsed(),
+            );
+        }
+        if changes_syncs {
+            overview::note_attention(listeners.progress, self.log)?;
+        }
+        completed.requests.drain(..).for_each(|request| _ = listeners.requests.send(request));
+        if barrier.is_some() {
+            listeners.progress.finish_barrier();
+            listeners.run.answer_calls(self.log, listeners.requests, listeners.progress)?;
+        }
+        Ok(completed)
+    }
+
+    /// Gives the tables that each sink has work for.
+    fn note_pending(
+        &self,
+        works: Vec<Vec<PendingWork>>,
+        delta: &mut StateDelta,
+    ) -> Result<Vec<Vec<Option<TableName>>>> {
+        let mut owed = Vec::new();
+        for ((id, _), work) in self.committers.iter().zip(works) {
+            let (pending, maintenance) = (PENDING.of(id), MAINTENANCE.of(id));
+            owed.push(work.iter().map(|work| work.table.clone()).collect());
+            for PendingWork { table, steps } in work {
+                pending.put(delta, &table, &steps)?;
+                table.iter().try_for_each(|table| maintenance.put(delta, table, &()))?;
+            }
+        }
+        Ok(owed)
+    }
+
+    fn commit_pending(
+        &mut self,
+        sink: usize,
+        tables: Vec<Option<TableName>>,
+        completed: &mut Completed,
+    ) -> Result<()> {
+        let pending = PENDING.of(&self.committers[sink].0);
+        let work: Vec<_> = tables.iter().map(|table| (table.clone(), pending.key(table))).collect();
+        self.commit(sink, &self.pipeline.commit_id(), &work, completed)?;
+        CrashPoint::AFTER_COMMITS_RECORDED.pass();
+        self.committers[sink].1.settle(&Vec::from_iter(tables.into_iter().flatten()))
+    }
+
+    /// Does stored work, given as each table with the key of its steps, and records that it's done.
+    fn commit(
+        &mut self,
+        sink: usize,
+        id: &CommitId,
+        work: &[(Option<TableName>, String)],
+        completed: &mut Completed,
+    ) -> Result<()> {
+        let (sink_id, committer) = &mut self.committers[sink];
+        let stored = |(table, key): &(Option<TableName>, String)| {
+            let steps =
+                self.log.value(key).ok_or_else(|| Error::fatal(format!("the state has lost `{key}`")))?;
+            Ok(PendingWork { table: table.clone(), steps })
+        };
+        let (mut receipts, mut unmatched) = (Vec::new(), BTreeSet::new());
+        // A sink hears of a recovery even if it has no work.
+        for part in work.chunks(TABLES_IN_A_CALL).chain(work.is_empty().then_some(work)) {
+            let commits = committer.commit(id, &part.iter().map(stored).collect::<Result<Vec<_>>>()?)?;
+            receipts.extend(commits.receipts);
+            unmatched.extend(commits.unmatched);
+        }
+        CrashPoint::AFTER_COMMITS.pass();
+        // Recorded at once, so that a later start needs no proof, which may have expired by then.
+        let (mut done, stored_receipts): (StateDelta, _) =
+            (work.iter().map(|(_, key)| (key.clone(), None)).collect(), RECEIPTS.of(sink_id));
+        receipts.iter().try_for_each(|(table, receipt)| stored_receipts.put(&mut done, table, receipt))?;
+        completed.receipts[sink].extend(receipts);
+        if !unmatched.is_empty() {
+            let request = request_for_unmatched(unmatched);
+            request.put(&mut done)?;
+            completed.requests.push(request);
+        }
+        self.append_unless_empty(done)
+    }
+
+    fn nothing_done(&self) -> Completed {
+        Completed {
+            last: self.pipeline.commit_id(),
+            receipts: vec![Vec::new(); self.committers.len()],
+            requests: Vec::new(),
+        }
+    }
+
+    fn take_maintained(&mut self) -> StateDelta {
+        let mut delta = StateDelta::new();
+        for (id, committer) in &mut self.committers {
+            let maintenance = MAINTENANCE.of(id);
+            committer.take_maintained().iter().for_each(|table| maintenance.remove(&mut delta, table));
+        }
+        delta
+    }
+
+    fn store(&mut self, mut delta: StateDelta) -> Result<()> {
+        PIPELINE.put(&mut delta, &(), &self.pipeline)?;
+        self.log.append(delta)
+    }
+
+    fn append_unless_empty(&mut self, delta: StateDelta) -> Result<()> {
+        if delta.is_empty() { Ok(()) } else { self.log.append(delta) }
+    }
+}
+
+fn request_for_unmatched(tables: BTreeSet<TableName>) -> Request {
+    let why = "it has no primary key, and no row with the values that an update or a delete was about";
+    tables.iter().for_each(|name| tracing::info!(kind = "table", table = %name, "{name}: {why}"));
+    Request::new(
+        tables,
+        Reason { deletes: true, ..Reason::new(why, Initiator::Backfill, Urgency::Recurring) },
+    )
+}

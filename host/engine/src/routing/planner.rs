@@ -1,0 +1,55 @@
+//! Works out a source table's plan from the spec and the plugins' present versions. It knows no state and no other table.
+
+use std::sync::Arc;
+
+use inlet_config::Report;
+use inlet_core::{Error, Result, Table, TableName};
+use inlet_state::FormerNames;
+
+use super::plan::TablePlan;
+use super::programs::Programs;
+use super::spec::Spec;
+use crate::plugins::Plugins;
+
+pub struct Planner {
+    pub spec: Arc<Spec>,
+    pub plugins: Plugins,
+    pub(super) programs: Programs,
+    pub(super) report: Report,
+}
+
+impl Planner {
+    pub fn new(spec: Arc<Spec>, plugins: Plugins, report: Report) -> Self {
+        Self { spec, plugins, programs: Programs::default(), report }
+    }
+
+    /// Also gives each of its sink tables, as it would have them alone. `was` is the plan that it replaces.
+    pub fn plan(
+        &mut self,
+        source: Arc<Table>,
+        former_names: FormerNames,
+        was: Option<&TablePlan>,
+    ) -> Result<(TablePlan, Vec<Table>)> {
+        let plan = TablePlan::new(source, former_names, was, self)?;
+        let dead_letters = self.plugins.dead_letter_tables();
+        let routed = |name: TableName| {
+            if dead_letters.iter().any(|table| table.name == name) {
+                return Err(Error::definition(format!(
+                    "{name} would get both a source's rows and dead letters"
+                ))
+                .with_fix("set the plugin's `dead-letter.table` to another table"));
+            }
+            self.own_table(&plan, name)
+        };
+        let own = self.spec.sinks_of(&plan.source.name)?.into_iter().map(routed).collect::<Result<_>>()?;
+        Ok((plan, own))
+    }
+
+    /// The sink's table as this source would have it alone.
+    pub fn own_table(&self, plan: &TablePlan, name: TableName) -> Result<Table> {
+        let mut table = Table { name, ..Table::clone(&plan.output) };
+        self.spec.sinks.add_keys(&mut table)?;
+        table.forbid_null_keys();
+        Ok(table)
+    }
+}

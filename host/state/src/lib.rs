@@ -1,0 +1,40 @@
+//! A pipeline's state and its savepoints. Every type here that can be serialized is part of their format.
+
+mod keys;
+mod keyspace;
+mod log;
+mod migration;
+mod owner;
+mod packed;
+mod pauses;
+mod plugin;
+mod record;
+mod request;
+mod saved_table;
+mod savepoint;
+pub mod scope;
+pub mod shards;
+mod sink_table;
+mod source_table;
+mod sync;
+mod syncs;
+
+pub use keys::{
+    BATCH, CATCH_UPS, EARLIER_COMMITS, EarlierCommit, KEEP_ROWS, LEFT, MAINTENANCE, PAUSED, PENDING,
+    PIPELINE, PLAN_FINGERPRINTS, PLUGINS, RECEIPTS, RESNAPSHOTS, RESTORED, RETIRED, ROW_COUNTS, SHAPES,
+    SOURCE, SYNC, TABLES, UPSTREAM_TABLES, is_unfinished_commit, without_pause,
+};
+pub use keyspace::{Entries, Keyspace, PerSink, Undecoded, replacing};
+pub use log::StateLog;
+pub use owner::{Owner, PipelineRecord};
+pub use pauses::{CatchUp, Pause, Reader, Records, Resume, keys_of_pause};
+pub use plugin::{Components, PluginOrigin, PluginRecord, saved_versions, state_of_plugin};
+pub use request::{Request, needs_overwrite};
+pub use saved_table::{SavedColumn, SavedTable};
+pub use savepoint::{Savepoint, check_mergeable};
+pub use sink_table::{RowCount, TableRecord, UpstreamTables, records_of, why_rows_count};
+pub use source_table::{
+    ColumnFingerprint, Departure, Digest, Filling, FormerNames, PlanFingerprint, SinkKeys,
+};
+pub use sync::{Due, Event, Initiator, Reason, Running, TableSync, Urgency};
+pub use syncs::Syncs;

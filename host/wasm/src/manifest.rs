@@ -1,0 +1,164 @@
+//! What a component says of itself, as JSON in a custom section. One that says nothing gets the careful treatment.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+
+use inlet_config::{Form, Key};
+use inlet_connector::{Deletes, PluginTraits};
+use inlet_core::{Error, Result};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use wasm_encoder::{ComponentSection, CustomSection};
+use wasmparser::{Parser, Payload};
+
+const SECTION: &str = "inlet:manifest";
+const MAX_BYTES: usize = 64 << 10;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Manifest {
+    deletes: Deletes,
+    masks: bool,
+    /// The servers that it's allowed to reach name further ones. Only a bundled component is trusted with this.
+    pub(crate) follows_servers: bool,
+    /// Without the list, it gets any option.
+    options: Option<Vec<Declared>>,
+    #[serde(skip)]
+    keys: OnceLock<Vec<Key>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Declared {
+    name: String,
+    #[serde(default)]
+    form: DeclaredForm,
+    #[serde(default)]
+    about: String,
+    default: Option<String>,
+    #[serde(default)]
+    required: bool,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum DeclaredForm {
+    #[default]
+    Text,
+    /// The plugin must be allowed to reach it.
+    Url,
+    Switch,
+    Duration,
+    Size,
+    Number(i64, i64),
+    Choice(Vec<String>),
+}
+
+impl Manifest {
+    pub fn of(component: &[u8]) -> Result<&'static Self> {
+        // What's wrong with the component itself is for the runtime to say.
+        let mut payloads = Parser::new(0).parse_all(component).map_while(Result::ok);
+        let json = payloads.find_map(|payload| match payload {
+            Payload::CustomSection(section) if section.name() == SECTION => Some(section.data()),
+            _ => None,
+        });
+        Self::parse(json.unwrap_or(b"{}"))
+    }
+
+    /// Refuses a manifest that a pipeline would.
+    pub fn append(json: &[u8], component: &mut Vec<u8>) -> Result<()> {
+        Self::parse(json)?;
+        CustomSection { name: SECTION.into(), data: json.into() }.append_to_component(component);
+        Ok(())
+    }
+
+    /// Each distinct one is kept for good, as all other keys are. A process meets few.
+    fn parse(json: &[u8]) -> Result<&'static Self> {
+        static KNOWN: LazyLock<Mutex<HashMap<Vec<u8>, &'static Manifest>>> = LazyLock::new(Mutex::default);
+        let refuse = |why: String| {
+            Error::definition(format!("its manifest {why}"))
+                .with_fix("mend manifest.json as docs/plugins.md shows, and build it again")
+        };
+        if json.len() > MAX_BYTES {
+            return Err(refuse(format!("may be {} KB at most", MAX_BYTES >> 10)));
+        }
+        let mut known = KNOWN.lock();
+        if let Some(manifest) = known.get(json) {
+            return Ok(manifest);
+        }
+        let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        let manifest: Self =
+            serde_json::from_slice(text).map_err(|cause| refuse(format!("is wrong: {cause}")))?;
+        Ok(known.entry(json.to_vec()).or_insert(Box::leak(Box::new(manifest))))
+    }
+
+    pub fn traits(&self) -> PluginTraits {
+        PluginTraits { deletes: self.deletes, masks: self.masks }
+    }
+
+    pub fn keys(&'static self) -> Option<&'static [Key]> {
+        let options = self.options.as_ref()?;
+        Some(self.keys.get_or_init(|| options.iter().map(Declared::key).collect()))
+    }
+
+    /// The names of the options that hold one.
+    pub fn urls(&self) -> impl Iterator<Item = &str> {
+        self.options
+            .iter()
+            .flatten()
+            .filter(|option| option.form == DeclaredForm::Url)
+            .map(|option| &*option.name)
+    }
+}
+
+impl Declared {
+    fn key(&'static self) -> Key {
+        let form = match &self.form {
+            DeclaredForm::Text | DeclaredForm::Url => Form::Text,
+            DeclaredForm::Switch => Form::Switch,
+            DeclaredForm::Duration => Form::Duration,
+            DeclaredForm::Size => Form::Size,
+            DeclaredForm::Number(min, max) => Form::Number(*min, *max),
+            DeclaredForm::Choice(choices) => {
+                Form::Choice(Vec::from_iter(choices.iter().map(String::as_str)).leak())
+            }
+        };
+        Key {
+            default: self.default.as_deref(),
+            is_required: self.required,
+            ..Key::new(&self.name, form, &self.about)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EMPTY_COMPONENT: &[u8] = b"\0asm\x0d\0\x01\0";
+
+    #[test]
+    fn a_component_has_the_manifest_that_was_appended_and_otherwise_promises_nothing() -> Result<()> {
+        let mut component = EMPTY_COMPONENT.to_vec();
+        let silent = Manifest::of(&component)?;
+        assert!(
+            silent.traits().deletes == Deletes::Unknown && !silent.traits().masks && silent.keys().is_none()
+        );
+        Manifest::append(
+            br#"{"deletes": "dropped", "options": [{"name": "to", "form": "url"}]}"#,
+            &mut component,
+        )?;
+        let manifest = Manifest::of(&component)?;
+        assert_eq!(
+            (manifest.traits().deletes, Vec::from_iter(manifest.urls())),
+            (Deletes::Dropped, vec!["to"])
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn a_misspelt_trait_is_refused() {
+        let error = Manifest::append(br#"{"mask": true}"#, &mut EMPTY_COMPONENT.to_vec()).unwrap_err();
+        assert!(error.message().contains("unknown field `mask`"), "{error}");
+    }
+}
