@@ -27,7 +27,7 @@ impl MemoryBudget {
         self.bytes / 8
     }
 
-    /// For rows that wait to be sorted and written. A checkpoint empties them, and lends their share to the bus.
+    /// For rows that wait to be sorted and written.
     pub fn write_buffers(self) -> usize {
         self.bytes / 5
     }
@@ -56,38 +56,24 @@ impl MemoryBudget {
 /// Bytes that several threads draw on.
 #[derive(Debug)]
 pub struct MemoryPool {
-    level: Mutex<Level>,
-    freed: Condvar,
-}
-
-#[derive(Debug)]
-struct Level {
-    used: usize,
     limit: usize,
+    used: Mutex<usize>,
+    freed: Condvar,
 }
 
 impl MemoryPool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { level: Mutex::new(Level { used: 0, limit }), freed: Condvar::new() })
+        Arc::new(Self { limit, used: Mutex::new(0), freed: Condvar::new() })
     }
 
     /// Waits for room. A request that's larger than the pool waits until it can run alone.
     pub fn reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
-        let mut level = self.level.lock();
-        while level.used > 0 && level.used + bytes > level.limit {
-            self.freed.wait(&mut level);
+        let mut used = self.used.lock();
+        while *used > 0 && *used + bytes > self.limit {
+            self.freed.wait(&mut used);
         }
-        level.used += bytes;
+        *used += bytes;
         Reservation { pool: self.clone(), bytes }
-    }
-
-    /// Has this much more room while `work` runs.
-    pub fn with_more<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
-        self.level.lock().limit += bytes;
-        self.freed.notify_all();
-        let outcome = work();
-        self.level.lock().limit -= bytes;
-        outcome
     }
 }
 
@@ -100,7 +86,7 @@ pub struct Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.pool.level.lock().used -= self.bytes;
+        *self.pool.used.lock() -= self.bytes;
         self.pool.freed.notify_all();
     }
 }
@@ -170,23 +156,10 @@ mod tests {
             let pool = pool.clone();
             move || {
                 let _held = pool.reserve(50);
-                pool.level.lock().used
+                *pool.used.lock()
             }
         });
         drop(small);
         assert_eq!(large.join().unwrap(), 50);
-    }
-
-    #[test]
-    fn more_room_wakes_a_request_that_waits() {
-        let pool = MemoryPool::new(10);
-        let _full = pool.reserve(10);
-        let waiting = std::thread::spawn({
-            let pool = pool.clone();
-            move || pool.reserve(5)
-        });
-        let _granted = pool.with_more(5, || waiting.join().unwrap());
-        let level = pool.level.lock();
-        assert_eq!((level.used, level.limit), (15, 10));
     }
 }

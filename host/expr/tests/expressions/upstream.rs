@@ -9,18 +9,16 @@ use serde_json::Value;
 
 use crate::rows::{batch, evaluate, settings};
 
-fn read_lines(path: &Path) -> Option<Vec<Value>> {
-    Some(fs::read_to_string(path).ok()?.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+fn read_lines(name: &str) -> Vec<Value> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(name);
+    let text = fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 #[test]
+#[ignore = "it needs ../shared/data; tests/run runs it when that's there"]
 fn every_expression_gives_upstreams_type_and_values() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let Some((input, cases)) =
-        read_lines(&folder.join("expression-input.jsonl")).zip(read_lines(&folder.join("expressions.jsonl")))
-    else {
-        return eprintln!("skipped: no expressions.jsonl in {}", folder.display());
-    };
+    let (input, cases) = (read_lines("expression-input.jsonl"), read_lines("expressions.jsonl"));
     let columns = input.iter().map(|line| {
         (line["column"].as_str().unwrap(), line["type"].as_str().unwrap(), line["values"].clone())
     });

@@ -14,7 +14,7 @@ use inlet_wasm::WasmSink;
 pub const RETRY_TIMEOUT: Key = Key::new(
     "retry.timeout",
     Form::Duration,
-    "How long one failing call is retried. The default is 30 s until the guest has answered once; then 2 \
+    "How long one failing call is retried. The default is 30 s until the destination has answered once; then 2 \
      minutes for a run that ends by itself, and otherwise for ever.",
 );
 const BEFORE_CONTACT: Duration = Duration::from_secs(30);

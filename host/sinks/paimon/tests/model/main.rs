@@ -40,8 +40,8 @@ fn try_out(design: &Design, random: &mut Rng) -> Result<()> {
             rows = changed;
         }
         let action = random.u8(..10);
-        // Otherwise the next rows are written beside the commit.
-        if action < 6 {
+        // Otherwise the next rows are written beside the commit. The first commit makes the table.
+        if action < 6 || round == 0 {
             lake.finish_checkpoint()?;
         }
         if action < 3 {
