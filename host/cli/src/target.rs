@@ -7,7 +7,7 @@ use inlet_control::client::{call, get, texts};
 use inlet_control::status::stored::ensure_stopped;
 use inlet_core::fix::quoted_path;
 use inlet_core::{Context, Diagnostic, Error, ErrorCode, Result, Shard, Within, quoted};
-use inlet_engine::Reach;
+use inlet_engine::CommandTarget;
 use inlet_state::{StateLog, shards};
 use inlet_store::{Store, side_by_side};
 use serde_json::Value;
@@ -73,8 +73,9 @@ impl Target {
             unless_elsewhere(call(address, "POST", R::ROUTE, &body, "tables").map(texts))
         })?;
         for mut state in self.open_states()? {
-            let granted =
-                command.store(&mut state).map_err(|error| Reach::stopped(state.store()).advise(error));
+            let granted = command
+                .store(&mut state)
+                .map_err(|error| CommandTarget::stopped(state.store()).advise(error));
             outcomes.push(unless_elsewhere(
                 granted.map(|granted| granted.tables().iter().map(ToString::to_string).collect()),
             )?);

@@ -7,6 +7,6 @@ mod requests;
 pub mod status;
 mod stopped;
 
-pub use api::{Api, Listener, Steering};
+pub use api::{Api, Controller, Listener};
 pub use requests::{ResnapshotRequest, ResumeRequest, TableRequest};
 pub use stopped::{Handover, Stopped};

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::{Selector, TableName};
 
 /// It gets `--overwrite` for a table that needs that.
-pub const COPY_AGAIN: &str = "`inlet resnapshot DB.TABLE --state DIR`";
+pub const RESNAPSHOT_COMMAND: &str = "`inlet resnapshot DB.TABLE --state DIR`";
 pub const OVERWRITE: &str = "`inlet resnapshot DB.TABLE --overwrite --state DIR`";
 pub const RESUME: &str = "`inlet resume DB.TABLE --state DIR`";
 pub const SHOW_TABLE: &str = "`inlet table show DB.TABLE --pipeline FILE`";
@@ -23,7 +23,7 @@ pub enum Placeholder {
     /// The arguments of `inlet check`.
     Pipeline,
     /// How to reach the pipeline, up to the command's closing backtick.
-    Reach,
+    CommandTarget,
 }
 
 static KNOWN: Mutex<BTreeMap<Placeholder, String>> = Mutex::new(BTreeMap::new());
@@ -33,7 +33,7 @@ impl Placeholder {
         match self {
             Self::Lake => "--pipeline FILE",
             Self::Pipeline => "PIPELINE.yaml",
-            Self::Reach => "--state DIR`",
+            Self::CommandTarget => "--state DIR`",
         }
     }
 
@@ -48,7 +48,7 @@ impl Placeholder {
 
     fn fill_in(self, fix: String) -> String {
         // A command that works on tables knows of no pipeline.
-        let vague = (self == Self::Reach)
+        let vague = (self == Self::CommandTarget)
             .then(|| (format!(" {}", self.text()), "` and the pipeline's --state or --addr".to_owned()));
         let replacement = self.real().map(|real| (self.text().to_owned(), real)).or(vague);
         replacement.into_iter().fold(fix, |fix, (text, real)| fix.replace(&text, &real))
@@ -62,7 +62,9 @@ pub(crate) fn with_files(fix: impl std::fmt::Display) -> String {
 
 /// Fills in the rest.
 pub(crate) fn pasteable(fix: &str, table: Option<&TableName>) -> String {
-    table.into_iter().fold(Placeholder::Reach.fill_in(fix.to_owned()), |fix, table| with_table(&fix, table))
+    table
+        .into_iter()
+        .fold(Placeholder::CommandTarget.fill_in(fix.to_owned()), |fix, table| with_table(&fix, table))
 }
 
 pub fn with_table(fix: &str, table: &TableName) -> String {

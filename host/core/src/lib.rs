@@ -34,7 +34,9 @@ pub use convert::{Conversion, Misfit};
 pub use crash::CrashPoint;
 pub use diagnostic::{Diagnostic, Severity};
 pub use error::{Context, Culprit, Error, ErrorCode, ErrorKind, Result, Within};
-pub use fix::{COPY_AGAIN, LIST_TABLES, OVERWRITE, Placeholder, RESUME, SHARED_KEYS, SHOW_TABLE, quoted};
+pub use fix::{
+    LIST_TABLES, OVERWRITE, Placeholder, RESNAPSHOT_COMMAND, RESUME, SHARED_KEYS, SHOW_TABLE, quoted,
+};
 pub use function::ScalarFunction;
 pub use ids::{ReaderId, ServerId, StagingId};
 pub use memory::{Gauge, MemoryBudget, MemoryPool, Reservation, Tally};

@@ -2,7 +2,7 @@
 
 use inlet_connector::Progress;
 use inlet_core::fix::with_table;
-use inlet_core::{COPY_AGAIN, Error, OVERWRITE, Placeholder, RESUME, TableName, quoted};
+use inlet_core::{Error, OVERWRITE, Placeholder, RESNAPSHOT_COMMAND, RESUME, TableName, quoted};
 use inlet_state::Pause;
 use inlet_state::shards::shard_in;
 use inlet_store::Store;
@@ -11,7 +11,7 @@ const RESUME_KEEPING_ROWS: &str = "`inlet resume DB.TABLE --keep-rows --state DI
 
 /// How a command gets to the pipeline.
 #[derive(Clone)]
-pub enum Reach {
+pub enum CommandTarget {
     /// It's stopped, or about to.
     State(String),
     /// It runs, and has no control API.
@@ -19,7 +19,7 @@ pub enum Reach {
     Address(String),
 }
 
-impl Reach {
+impl CommandTarget {
     /// Takes one shard's state.
     pub fn stopped(state: &Store) -> Self {
         Self::State(root_of(state))
@@ -35,7 +35,7 @@ impl Reach {
 
     /// For the fixes that this process shows from here on.
     pub fn remember(&self) {
-        Placeholder::Reach.stands_for(self.flag());
+        Placeholder::CommandTarget.stands_for(self.flag());
     }
 
     fn flag(&self) -> String {
@@ -50,11 +50,11 @@ impl Reach {
 
     /// For a fix that may be about one table.
     pub fn fill_in(&self, fix: &str, table: Option<&TableName>, needs_overwrite: bool) -> String {
-        let fix = if needs_overwrite { fix.replace(COPY_AGAIN, OVERWRITE) } else { fix.to_owned() };
+        let fix = if needs_overwrite { fix.replace(RESNAPSHOT_COMMAND, OVERWRITE) } else { fix.to_owned() };
         table
             .into_iter()
             .fold(fix, |fix, table| with_table(&fix, table))
-            .replace(Placeholder::Reach.text(), &self.flag())
+            .replace(Placeholder::CommandTarget.text(), &self.flag())
     }
 
     /// For an error that ends a command.
@@ -70,9 +70,9 @@ impl Reach {
     pub(crate) fn for_paused(&self, table: &TableName, pause: &Pause) -> String {
         let mut fix = match pause.fix.as_deref() {
             None => RESUME.to_owned(),
-            Some(fix) if fix.contains(Placeholder::Reach.text()) => fix.to_owned(),
+            Some(fix) if fix.contains(Placeholder::CommandTarget.text()) => fix.to_owned(),
             Some(fix) => format!(
-                "{fix}{} A new start tries it again, and so does {RESUME}. If the source has mended it since, {COPY_AGAIN} passes over it",
+                "{fix}{} A new start tries it again, and so does {RESUME}. If the source has mended it since, {RESNAPSHOT_COMMAND} passes over it",
                 if fix.ends_with([';', '.']) { "" } else { "." }
             ),
         };
@@ -111,10 +111,12 @@ mod tests {
 
     #[test]
     fn a_command_names_its_table_and_state_as_a_shell_takes_them() {
-        let (reach, table) =
-            (Reach::stopped(&Store::folder("/jobs/it's here/shard-2-of-4")), TableName::new("shop", "a.b"));
+        let (reach, table) = (
+            CommandTarget::stopped(&Store::folder("/jobs/it's here/shard-2-of-4")),
+            TableName::new("shop", "a.b"),
+        );
         assert_eq!(
-            reach.fill_in(COPY_AGAIN, Some(&table), true),
+            reach.fill_in(RESNAPSHOT_COMMAND, Some(&table), true),
             r"`inlet resnapshot 'shop.a\x{2e}b' --overwrite --state '/jobs/it'\''s here'`"
         );
         assert!(Selector::parse(&Selector::literal(&table)).is_ok_and(|pattern| pattern.matches(&table)));

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_config::Report;
 use inlet_connector::{BarrierId, Collector, EncodedBatch, Next, Progress, SchemaChange};
 use inlet_core::{ChangeBatch, Error, MemoryPool, Reservation, Result, StateDelta, TableName, Task, Zone};
-use inlet_state::{Request, SOURCE};
+use inlet_state::{RequestedResnapshot, SOURCE};
 
 use crate::check::lint;
 use crate::plugins::{SwapRequest, Swapped};
@@ -50,7 +50,7 @@ pub struct Bus {
     memory: Arc<MemoryPool>,
     queue: Sender<Delivery>,
     swaps: Receiver<SwapRequest>,
-    resnapshots: Receiver<Request>,
+    resnapshots: Receiver<RequestedResnapshot>,
     progress: Arc<Progress>,
 }
 
@@ -61,7 +61,7 @@ impl Bus {
         is_partial: bool,
         unsaved: StateDelta,
         swaps: Receiver<SwapRequest>,
-        resnapshots: Receiver<Request>,
+        resnapshots: Receiver<RequestedResnapshot>,
         progress: Arc<Progress>,
     ) -> (Self, Receiver<Delivery>) {
         let (queue, deliveries) = unbounded();

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use inlet_core::{Error, ErrorCode, Result, Selector, TableName, quoted};
-use inlet_state::{PLAN_FINGERPRINTS, Reason, Request, Resume, StateLog, Syncs, needs_overwrite, records_of};
+use inlet_state::{
+    PLAN_FINGERPRINTS, Reason, RequestedResnapshot, Resume, StateLog, Syncs, needs_overwrite, records_of,
+};
 
 use crate::catch_ups::{ask_to_resume, meant_by};
 
@@ -38,7 +40,7 @@ impl Command {
 /// What came of a command.
 pub struct Granted {
     /// For the tables that stream.
-    pub request: Option<Request>,
+    pub request: Option<RequestedResnapshot>,
     /// These were paused, and a run must start for them.
     pub resumed: Vec<TableName>,
 }
@@ -76,7 +78,8 @@ fn request_resnapshot(
     }
     let (mut entries, resumed) =
         ask_to_resume(log, &is_meant, only_sinks, if overwrites { Resume::Overwrite } else { Resume::Copy })?;
-    let request = (!tables.is_empty()).then(|| Request::new(tables, Reason::requested(overwrites)));
+    let request =
+        (!tables.is_empty()).then(|| RequestedResnapshot::new(tables, Reason::requested(overwrites)));
     request.iter().try_for_each(|request| request.put(&mut entries))?;
     if entries.is_empty() {
         return Err(Error::definition(format!(

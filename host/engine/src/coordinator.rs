@@ -9,7 +9,7 @@ use inlet_connector::{BarrierId, CommitId, Committer, Control, PendingWork, Prog
 use inlet_core::{Context, CrashPoint, Error, Result, StateDelta, TableName};
 use inlet_state::{
     EARLIER_COMMITS, Entries, Initiator, MAINTENANCE, Owner, PENDING, PIPELINE, PipelineRecord, RECEIPTS,
-    RESNAPSHOTS, Reason, Request, SYNC, StateLog, Urgency,
+    RESNAPSHOTS, Reason, RequestedResnapshot, SYNC, StateLog, Urgency,
 };
 
 use crate::handle::StopHandle;
@@ -42,7 +42,7 @@ pub struct Completed {
     /// A list for each sink.
     pub receipts: Vec<Vec<Receipt>>,
     /// The resnapshots that its commits have asked for. They're stored already.
-    requests: Vec<Request>,
+    requests: Vec<RequestedResnapshot>,
 }
 
 /// Those that hear of each checkpoint, beside the sinks.
@@ -51,7 +51,7 @@ pub struct Listeners<'a> {
     pub run: &'a StopHandle,
     pub progress: &'a Progress,
     /// The way to the router. If the source has ended, the next run takes its requests from the state.
-    pub requests: &'a Sender<Request>,
+    pub requests: &'a Sender<RequestedResnapshot>,
 }
 
 /// The sink thread's end of a running coordinator.
@@ -269,10 +269,10 @@ impl<'a> Coordinator<'a> {
     }
 }
 
-fn request_for_unmatched(tables: BTreeSet<TableName>) -> Request {
+fn request_for_unmatched(tables: BTreeSet<TableName>) -> RequestedResnapshot {
     let why = "it has no primary key, and no row with the values that an update or a delete was about";
     tables.iter().for_each(|name| tracing::info!(kind = "table", table = %name, "{name}: {why}"));
-    Request::new(
+    RequestedResnapshot::new(
         tables,
         Reason { deletes: true, ..Reason::new(why, Initiator::Backfill, Urgency::Recurring) },
     )

@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use inlet_connector::{Control, Progress};
 use inlet_core::{Error, ErrorKind, Result, Shard, TableName};
-use inlet_state::{Request, Savepoint, StateLog};
+use inlet_state::{RequestedResnapshot, Savepoint, StateLog};
 
-use crate::advice::Reach;
+use crate::advice::CommandTarget;
 use crate::command::Command;
 use crate::plugins::RunControl;
 
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Work on the state between two checkpoints. It may pass a request on to the source's end. An error ends the run.
-type Call = Box<dyn FnOnce(&mut StateLog, &Sender<Request>, &Reach) -> Result<()> + Send>;
+type Call = Box<dyn FnOnce(&mut StateLog, &Sender<RequestedResnapshot>, &CommandTarget) -> Result<()> + Send>;
 
 /// It outlasts a run's restarts.
 #[derive(Clone)]
@@ -118,20 +118,21 @@ impl StopHandle {
 
     fn call<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut StateLog, &Sender<Request>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut StateLog, &Sender<RequestedResnapshot>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, replies) = bounded(1);
         let reply = Arc::new(reply);
         let caller: Weak<Sender<Result<T>>> = Arc::downgrade(&reply);
-        let call = move |log: &mut StateLog, requests: &Sender<Request>, reach: &Reach| {
-            // It may have given up.
-            let Some(caller) = caller.upgrade() else { return Ok(()) };
-            let outcome = work(log, requests).map_err(|error| reach.advise(error));
-            let failure =
-                outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Definition).cloned();
-            let _ = caller.send(outcome);
-            failure.map_or(Ok(()), Err)
-        };
+        let call =
+            move |log: &mut StateLog, requests: &Sender<RequestedResnapshot>, reach: &CommandTarget| {
+                // It may have given up.
+                let Some(caller) = caller.upgrade() else { return Ok(()) };
+                let outcome = work(log, requests).map_err(|error| reach.advise(error));
+                let failure =
+                    outcome.as_ref().err().filter(|error| error.kind() != ErrorKind::Definition).cloned();
+                let _ = caller.send(outcome);
+                failure.map_or(Ok(()), Err)
+            };
         // The handle holds a receiver itself.
         let _ = self.calls.0.send(Box::new(call));
         self.request(Control::Checkpoint);
@@ -145,12 +146,12 @@ impl StopHandle {
     pub(crate) fn answer_calls(
         &self,
         log: &mut StateLog,
-        requests: &Sender<Request>,
+        requests: &Sender<RequestedResnapshot>,
         progress: &Progress,
     ) -> Result<()> {
         self.calls
             .1
             .try_iter()
-            .try_for_each(|call| call(log, requests, &Reach::running(log.store(), progress)))
+            .try_for_each(|call| call(log, requests, &CommandTarget::running(log.store(), progress)))
     }
 }

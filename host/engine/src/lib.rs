@@ -22,7 +22,7 @@ mod sink_tables;
 mod supervisor;
 mod verify;
 
-pub use advice::Reach;
+pub use advice::CommandTarget;
 pub use catch_ups::confine_with_unopened;
 pub use check::{Check, Plan, PlannedSink, PlannedSource, Preview};
 pub use command::Command;

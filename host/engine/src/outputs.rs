@@ -3,7 +3,7 @@
 use inlet_config::Report;
 use inlet_connector::{CommitId, Committer, PendingWork, Receipt};
 use inlet_core::{ChangeBatch, Result, StateDelta, TableName, Within};
-use inlet_state::{Request, StateLog};
+use inlet_state::{RequestedResnapshot, StateLog};
 
 use crate::definition::Settings;
 use crate::routing::{DdlCommand, ExistingTable, ResnapshotPlan};
@@ -69,7 +69,7 @@ impl Outputs {
     }
 
     /// Gives the resnapshots that merged tables need. See `SinkTables::check_keys`.
-    pub fn check_keys(&mut self, is_ending: bool) -> Result<Vec<Request>> {
+    pub fn check_keys(&mut self, is_ending: bool) -> Result<Vec<RequestedResnapshot>> {
         self.0.iter_mut().filter_map(|tables| tables.check_keys(is_ending).transpose()).collect()
     }
 

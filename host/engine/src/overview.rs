@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use inlet_config::units::counted;
 use inlet_connector::{Attention, Checkpoint, Outline, Progress, Trouble};
-use inlet_core::{COPY_AGAIN, Result, ServerId, Shard, StateEntries, now_millis};
+use inlet_core::{RESNAPSHOT_COMMAND, Result, ServerId, Shard, StateEntries, now_millis};
 use inlet_state::{
-    CatchUp, Owner, PIPELINE, PLAN_FINGERPRINTS, PipelineRecord, Records, StateLog, Syncs, TABLES, TableSync,
+    CatchUp, Owner, PIPELINE, PLAN_FINGERPRINTS, Pauses, PipelineRecord, StateLog, Syncs, TABLES, TableSync,
     is_unfinished_commit, saved_versions, why_rows_count,
 };
 
-use crate::advice::Reach;
+use crate::advice::CommandTarget;
 use crate::plugins::Plugins;
 use crate::routing::Spec;
 use crate::servers::states_by_server;
@@ -40,7 +40,7 @@ impl Overview {
             outline: Outline { name, sinks, plugins: saved_versions(log)?, checkpoint, ..Outline::default() },
             source_tables: PLAN_FINGERPRINTS.count(log),
             sources: states_by_server(log),
-            attention: attention(log, &Reach::stopped(log.store()))?,
+            attention: attention(log, &CommandTarget::stopped(log.store()))?,
         }))
     }
 }
@@ -66,7 +66,7 @@ pub fn begin_run(
     });
     note_attention(progress, log)?;
     // No reader will announce these.
-    for source in Records::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
+    for source in Pauses::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
         progress.source_tables.list(source.clone(), &spec.sinks_or_itself(&source));
     }
     Ok(())
@@ -88,20 +88,21 @@ pub fn note_checkpoint(progress: &Progress, number: u64, tables: u64, took: Dura
 }
 
 pub fn note_attention(progress: &Progress, log: &StateLog) -> Result<()> {
-    *progress.attention.lock() = attention(log, &Reach::running(log.store(), progress))?.into();
+    *progress.attention.lock() = attention(log, &CommandTarget::running(log.store(), progress))?.into();
     Ok(())
 }
 
 /// In the order of their names. It costs nothing for the tables that are well.
-pub fn attention(log: &StateLog, reach: &Reach) -> Result<Vec<Attention>> {
+pub fn attention(log: &StateLog, reach: &CommandTarget) -> Result<Vec<Attention>> {
     let mut all = BTreeMap::new();
     for (table, sync) in Syncs::restore(log)?.iter() {
         let (trouble, reason, fix) = match (sync, sync.reasons().next()) {
             (TableSync::OutOfStep(reason), _) => {
-                let fix = reach.fill_in(COPY_AGAIN, Some(table), why_rows_count(log, table)?.is_some());
+                let fix =
+                    reach.fill_in(RESNAPSHOT_COMMAND, Some(table), why_rows_count(log, table)?.is_some());
                 (Trouble::OutOfStep, reason, Some(fix.into()))
             }
-            (_, Some(reason)) => (Trouble::ResnapshotsStarted, reason, None),
+            (_, Some(reason)) => (Trouble::Resnapshotting, reason, None),
             (_, None) => continue,
         };
         let (since, reason) = (Some(reason.since), Some(reason.why.as_str().into()));
@@ -110,7 +111,7 @@ pub fn attention(log: &StateLog, reach: &Reach) -> Result<Vec<Attention>> {
             Attention { table: table.clone(), trouble, since, position_time: None, reason, fix },
         );
     }
-    for pause in Records::read(log)?.waiting() {
+    for pause in Pauses::read(log)?.waiting() {
         let (reason, is_paused) = (Arc::<str>::from(pause.error.as_str()), pause.resume.is_none());
         for table in &pause.tables {
             let attention = Attention {
@@ -133,15 +134,15 @@ pub fn shortfalls(log: &StateLog) -> Result<Vec<String>> {
     if log.keys().any(|key| is_unfinished_commit(key)) {
         all.push("its last checkpoint isn't known to be committed: run it once more, and stop it".to_owned());
     }
-    if Records::read(log)?.catch_ups.values().any(|catch_up| matches!(catch_up, CatchUp::Inherited(_))) {
+    if Pauses::read(log)?.catch_ups.values().any(|catch_up| matches!(catch_up, CatchUp::Inherited(_))) {
         all.push("the tables of the former shards aren't at one position yet".to_owned());
     }
-    for Attention { table, trouble, .. } in attention(log, &Reach::stopped(log.store()))? {
+    for Attention { table, trouble, .. } in attention(log, &CommandTarget::stopped(log.store()))? {
         match trouble {
             Trouble::Paused | Trouble::CatchingUp => {
                 all.push(format!("{table} was paused, and is at an earlier position"))
             }
-            Trouble::ResnapshotsStarted => all.push(format!("{table} is being copied again")),
+            Trouble::Resnapshotting => all.push(format!("{table} is being copied again")),
             Trouble::OutOfStep => {}
         }
     }

@@ -11,7 +11,7 @@ use inlet_core::{Context, Error, ReaderId, Result};
 use inlet_state::{BATCH, Owner, RESNAPSHOTS, StateLog, shards};
 use inlet_store::Store;
 
-use crate::advice::Reach;
+use crate::advice::CommandTarget;
 use crate::bus::Bus;
 use crate::catch_ups::{CatchUps, Stage, retry_paused};
 use crate::coordinator::{Coordinator, Listeners};
@@ -111,9 +111,9 @@ impl Pipeline {
         let ends_by_itself =
             until_caught_up || spec.settings.is_batch || spec.source.start == Start::CopyOnly;
         if ends_by_itself {
-            Reach::stopped(state.store())
+            CommandTarget::stopped(state.store())
         } else {
-            Reach::running(state.store(), attempt.progress)
+            CommandTarget::running(state.store(), attempt.progress)
         }
         .remember();
         let mut catch_ups = CatchUps::new(source, spec.clone());

@@ -8,9 +8,9 @@ use std::time::Duration;
 use inlet_config::Files;
 use inlet_connector::{Progress, WideColumns};
 use inlet_core::{Backoff, Culprit, Diagnostic, Error, ErrorKind, Result, TableName};
-use inlet_state::{Records, StateLog};
+use inlet_state::{Pauses, StateLog};
 
-use crate::advice::Reach;
+use crate::advice::CommandTarget;
 use crate::handle::StopHandle;
 use crate::run::{Attempt, Ending, Outcome, Pipeline};
 
@@ -58,7 +58,7 @@ struct History {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Circumstances {
+struct RunConditions {
     is_stopped: bool,
     ends_by_itself: bool,
     may_pause: bool,
@@ -78,7 +78,7 @@ enum Recovery {
     Stop,
 }
 
-fn recovery(error: &Error, now: Circumstances, history: History) -> Recovery {
+fn recovery(error: &Error, now: RunConditions, history: History) -> Recovery {
     let is_about_tables = || error.clone().into_all().iter().all(|error| error.culprit().is_some());
     let may_reconnect = !now.ends_by_itself && !now.is_in_sink;
     match error.kind() {
@@ -129,7 +129,7 @@ impl Supervisor {
         let outcome = match assemble(&self.files) {
             Ok(pipeline) => pipeline.run(attempt),
             Err(error) => {
-                let now = Circumstances { is_stopped: self.stop.is_stopped(), ..Circumstances::default() };
+                let now = RunConditions { is_stopped: self.stop.is_stopped(), ..RunConditions::default() };
                 self.history.failures += 1;
                 self.history.rewinds += u32::from(error.kind() == ErrorKind::Rewind);
                 return match recovery(&error, now, self.history) {
@@ -174,7 +174,7 @@ impl Supervisor {
         self.history.has_streamed |= error.kind() == ErrorKind::Interrupted;
         self.history.was_interrupted |= error.kind() == ErrorKind::Interrupted;
         let wide_columns = self.wide_columns.lock().len();
-        let now = Circumstances {
+        let now = RunConditions {
             has_widened: wide_columns > self.history.wide_columns,
             is_stopped: self.stop.is_stopped(),
             ends_by_itself: outcome.ends_by_itself,
@@ -188,9 +188,9 @@ impl Supervisor {
             drop(reader.join());
         }
         let reach = if outcome.ends_by_itself {
-            Reach::stopped(&store)
+            CommandTarget::stopped(&store)
         } else {
-            Reach::running(&store, &self.progress)
+            CommandTarget::running(&store, &self.progress)
         };
         Ok(match recovery {
             Recovery::Restart => {
@@ -211,7 +211,7 @@ impl Supervisor {
                 State::Restarting(None)
             }
             Recovery::Retry | Recovery::Pause | Recovery::Stop => {
-                self.give_up(if reverts { reach } else { Reach::stopped(&store) }.advise(error))
+                self.give_up(if reverts { reach } else { CommandTarget::stopped(&store) }.advise(error))
             }
         })
     }
@@ -261,8 +261,8 @@ impl Supervisor {
 
 /// A run that was to take everything hasn't.
 fn refuse_paused(state: &StateLog) -> Result<()> {
-    let (reach, mut errors) = (Reach::stopped(state.store()), Vec::new());
-    for pause in Records::read(state)?.waiting() {
+    let (reach, mut errors) = (CommandTarget::stopped(state.store()), Vec::new());
+    for pause in Pauses::read(state)?.waiting() {
         let table = pause.culprit_for(None);
         let problem = format!("{table} is paused, and all others have caught up: {}", pause.error);
         errors.push(Error::fatal(problem).with_fix(reach.for_paused(&table, pause)));
@@ -283,25 +283,25 @@ mod tests {
     #[test]
     fn only_a_lasting_fault_of_tables_pauses_them() {
         let (now, history) =
-            (Circumstances { may_pause: true, ..Circumstances::default() }, History::default());
+            (RunConditions { may_pause: true, ..RunConditions::default() }, History::default());
         assert_eq!(recovery(&of_kind(ErrorKind::Fatal), now, history), Recovery::Pause);
         assert_eq!(recovery(&of_kind(ErrorKind::Transient), now, history), Recovery::Stop);
         assert_eq!(recovery(&of_kind(ErrorKind::Fatal).concerning_all(), now, history), Recovery::Stop);
-        assert_eq!(recovery(&of_kind(ErrorKind::Fatal), Circumstances::default(), history), Recovery::Stop);
+        assert_eq!(recovery(&of_kind(ErrorKind::Fatal), RunConditions::default(), history), Recovery::Stop);
     }
 
     #[test]
     fn a_lost_server_is_sought_only_by_a_run_without_an_end_that_has_had_it() {
         let (endless, streamed) =
-            (Circumstances::default(), History { has_streamed: true, ..History::default() });
+            (RunConditions::default(), History { has_streamed: true, ..History::default() });
         let lost = of_kind(ErrorKind::Transient);
         assert_eq!(recovery(&lost, endless, streamed), Recovery::Retry);
         assert_eq!(recovery(&lost, endless, History::default()), Recovery::Stop);
         assert_eq!(
-            recovery(&lost, Circumstances { ends_by_itself: true, ..endless }, streamed),
+            recovery(&lost, RunConditions { ends_by_itself: true, ..endless }, streamed),
             Recovery::Stop
         );
-        assert_eq!(recovery(&lost, Circumstances { is_in_sink: true, ..endless }, streamed), Recovery::Stop);
+        assert_eq!(recovery(&lost, RunConditions { is_in_sink: true, ..endless }, streamed), Recovery::Stop);
     }
 
     #[test]
@@ -309,7 +309,7 @@ mod tests {
         let after = |rewinds| {
             recovery(
                 &of_kind(ErrorKind::Rewind),
-                Circumstances::default(),
+                RunConditions::default(),
                 History { rewinds, ..History::default() },
             )
         };

@@ -53,12 +53,12 @@ pub enum Origin {
 pub struct Program {
     columns: Vec<Column>,
     origins: Vec<Origin>,
-    steps: Vec<Step>,
-    filter: Option<(Formula, Step)>,
+    steps: Vec<Instruction>,
+    filter: Option<(Formula, Instruction)>,
     differences: Vec<Remark>,
 }
 
-struct Step {
+struct Instruction {
     node: Node,
     /// As the user wrote it.
     text: String,
@@ -79,7 +79,7 @@ impl Program {
         let mut binder = Binder::new(Clause::Filter, source, &outputs, settings);
         let filter = filter.and_then(|Filter { condition, .. }| {
             let (node, formula) = binder.condition(&condition.expr)?;
-            Some((formula, Step { node, text: condition.text.clone() }))
+            Some((formula, Instruction { node, text: condition.text.clone() }))
         });
         mistakes.append(&mut binder.mistakes);
         differences.append(&mut binder.differences);
@@ -90,7 +90,7 @@ impl Program {
         let (columns, (origins, steps)) = outputs
             .into_iter()
             .filter_map(|Output { column, origin, node, text }| {
-                Some((column, (origin, Step { node: node?, text })))
+                Some((column, (origin, Instruction { node: node?, text })))
             })
             .unzip();
         Ok(Self { columns, origins, steps, filter, differences })
@@ -153,7 +153,7 @@ fn rows_of(batch: &ChangeBatch) -> Rows<'_> {
     }
 }
 
-impl Step {
+impl Instruction {
     fn run(&self, rows: &Rows<'_>, batch: &ChangeBatch) -> Result<ArrayRef> {
         let column = self.node.evaluate(rows, None).and_then(|values| values.into_column(rows.count));
         column.map_err(|failure| self.blame(*failure, batch))

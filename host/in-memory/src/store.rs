@@ -6,7 +6,7 @@ use std::io::{self, Seek, Write};
 use std::sync::Arc;
 
 use inlet_core::{Context, Error, Result};
-use inlet_store::{Backend, Capabilities, Entry, NewFile, Store};
+use inlet_store::{Backend, Entry, NewFile, Store, StoreCapabilities};
 use parking_lot::Mutex;
 
 use crate::power::Power;
@@ -34,8 +34,13 @@ impl MemoryStore {
 }
 
 impl Backend for MemoryStore {
-    fn capabilities(&self) -> Capabilities {
-        Capabilities { has_high_latency: false, has_folders: false, has_locks: false, uploads_at_sync: false }
+    fn capabilities(&self) -> StoreCapabilities {
+        StoreCapabilities {
+            has_high_latency: false,
+            has_folders: false,
+            has_locks: false,
+            uploads_at_sync: false,
+        }
     }
 
     fn child(&self, name: &str) -> Store {

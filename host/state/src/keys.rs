@@ -7,7 +7,7 @@ use crate::keyspace::{Json, Keyspace, PerSink, StateKey};
 use crate::owner::PipelineRecord;
 use crate::pauses::{CatchUp, Pause};
 use crate::plugin::PluginRecord;
-use crate::request::Request;
+use crate::request::RequestedResnapshot;
 use crate::saved_table::SavedTable;
 use crate::scope::Scope::{self, Indivisible, Listed, Process, Shards, SinkTable, SourceTable};
 use crate::scope::narrow;
@@ -56,7 +56,7 @@ keyspaces! {
     /// The sink tables that aren't in sync.
     SYNC: Keyspace<TableName, TableSync> = "sync/", SinkTable;
     /// By their ids, the requests for a resnapshot that no run has taken up yet.
-    RESNAPSHOTS: Keyspace<String, Request> = "resnapshots/", Listed(narrow::<Request>);
+    RESNAPSHOTS: Keyspace<String, RequestedResnapshot> = "resnapshots/", Listed(narrow::<RequestedResnapshot>);
     /// The sink tables for which the user has chosen `--keep-rows`, until that's acted on.
     KEEP_ROWS: Keyspace<TableName, ()> = "keep-rows/", SinkTable;
 
@@ -94,7 +94,7 @@ impl Json for PipelineRecord {}
 impl Json for PlanFingerprint {}
 impl Json for UpstreamTables {}
 impl Json for TableSync {}
-impl Json for Request {}
+impl Json for RequestedResnapshot {}
 impl Json for TableRecord {}
 impl Json for SavedTable {}
 impl Json for RowCount {}

@@ -27,14 +27,14 @@ pub use keys::{
 pub use keyspace::{Entries, Keyspace, PerSink, Undecoded, replacing};
 pub use log::StateLog;
 pub use owner::{Owner, PipelineRecord};
-pub use pauses::{CatchUp, Pause, Reader, Records, Resume, keys_of_pause};
+pub use pauses::{CatchUp, Pause, Pauses, ReadBy, Resume, keys_of_pause};
 pub use plugin::{Components, PluginOrigin, PluginRecord, saved_versions, state_of_plugin};
-pub use request::{Request, needs_overwrite};
+pub use request::{RequestedResnapshot, needs_overwrite};
 pub use saved_table::{SavedColumn, SavedTable};
 pub use savepoint::{Savepoint, check_mergeable};
 pub use sink_table::{RowCount, TableRecord, UpstreamTables, records_of, why_rows_count};
 pub use source_table::{
-    ColumnFingerprint, Departure, Digest, Filling, FormerNames, PlanFingerprint, SinkKeys,
+    ColumnFingerprint, ColumnOrigin, Departure, Digest, FormerNames, PlanFingerprint, SinkKeys,
 };
-pub use sync::{Due, Event, Initiator, Reason, Running, TableSync, Urgency};
+pub use sync::{Due, Initiator, Reason, Running, SyncEvent, TableSync, Urgency};
 pub use syncs::Syncs;

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::keys::{CATCH_UPS, PAUSED, RESNAPSHOTS, without_pause};
-use crate::request::Request;
-use crate::sync::{Due, Event, Initiator, Reason, Running, TableSync, Urgency};
+use crate::request::RequestedResnapshot;
+use crate::sync::{Due, Initiator, Reason, Running, SyncEvent, TableSync, Urgency};
 
 #[derive(Deserialize)]
 struct OutOfStep {
@@ -26,7 +26,7 @@ struct Stale {
 }
 
 #[derive(Deserialize)]
-struct Recopy {
+struct OldResnapshot {
     instance: u32,
     overwrites: bool,
     unasked: BTreeSet<TableName>,
@@ -50,7 +50,7 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
         syncs.insert(key, TableSync::OutOfStep(reason));
     }
     for (key, value) in take(entries, "recopies/") {
-        let Recopy { instance, overwrites, unasked, under_way } = decode_state(&value)?;
+        let OldResnapshot { instance, overwrites, unasked, under_way } = decode_state(&value)?;
         let running = Running {
             reason: Reason::requested(overwrites),
             staging: StagingId(instance),
@@ -64,7 +64,7 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
         let urgency = if is_urgent { Urgency::Now } else { Urgency::Rolling };
         let reason = Reason { urgency, ..Reason::requested(overwrites) };
         let sync = match syncs.remove(&key) {
-            Some(copying @ TableSync::Copying { .. }) => copying.after(Event::Reported(reason, None)),
+            Some(copying @ TableSync::Copying { .. }) => copying.after(SyncEvent::Reported(reason, None)),
             _ => TableSync::Due(Due { reason, reported, reported_at, last_instance }),
         };
         syncs.insert(key, sync);
@@ -76,7 +76,8 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
     for (key, value) in entries.iter_mut() {
         if RESNAPSHOTS.contains(without_pause(key)) {
             let OldRequest { id, tables, overwrites } = decode_state(value)?;
-            *value = encode_state(&Request { id, tables, reason: Reason::requested(overwrites) })?;
+            *value =
+                encode_state(&RequestedResnapshot { id, tables, reason: Reason::requested(overwrites) })?;
         } else if PAUSED.contains(key) || CATCH_UPS.contains(key) {
             let mut record: Value = decode_state(value)?;
             // A resume then stood for all the tables of its pause.
@@ -97,7 +98,7 @@ pub fn from_format_1(entries: &mut StateEntries) -> Result<()> {
         }
     }
     for (requests, OldRequest { tables, overwrites, .. }) in owed {
-        let request = Request::new(tables, Reason::requested(overwrites));
+        let request = RequestedResnapshot::new(tables, Reason::requested(overwrites));
         entries.extend([requests.entry(&request.id, &request)?]);
     }
     Ok(())
@@ -133,7 +134,7 @@ mod tests {
         let sync: TableSync = decode_state(&entries["parked/p/sync/4:shop.t"])?;
         assert!(sync.must_start_over());
         assert!(
-            matches!(sync.after(Event::GivenUp), TableSync::Due(due) if due.last_instance == 3 && due.reason.overwrites)
+            matches!(sync.after(SyncEvent::GivenUp), TableSync::Due(due) if due.last_instance == 3 && due.reason.overwrites)
         );
         Ok(())
     }

@@ -103,7 +103,7 @@ impl CatchUp {
 
 /// The pauses and the catch-up readers, by their ids.
 #[derive(Clone)]
-pub struct Records {
+pub struct Pauses {
     pub paused: BTreeMap<String, Pause>,
     pub catch_ups: BTreeMap<String, CatchUp>,
     paused_tables: HashSet<TableName>,
@@ -111,13 +111,13 @@ pub struct Records {
 
 /// Who reads a source table.
 #[derive(Clone, PartialEq)]
-pub enum Reader {
+pub enum ReadBy {
     Main,
     CatchUp(String),
     Nobody,
 }
 
-impl Records {
+impl Pauses {
     pub fn read(log: &StateLog) -> Result<Self> {
         let paused = PAUSED.all(log)?;
         let paused_tables = paused.values().flat_map(|pause| pause.tables.iter().cloned()).collect();
@@ -133,14 +133,14 @@ impl Records {
     }
 
     /// For a source table that feeds these of this process's sink tables.
-    pub fn reader_of(&self, sinks: &[TableName]) -> Reader {
+    pub fn reader_of(&self, sinks: &[TableName]) -> ReadBy {
         if sinks.is_empty() || sinks.iter().any(|sink| self.paused_tables.contains(sink)) {
-            return Reader::Nobody;
+            return ReadBy::Nobody;
         }
         let catch_ups =
             self.catch_ups.iter().filter(|(_, catch_up)| sinks.iter().any(|sink| catch_up.has(sink)));
         let closest = catch_ups.min_by_key(|(_, catch_up)| matches!(catch_up, CatchUp::Inherited(_)));
-        closest.map_or(Reader::Main, |(id, _)| Reader::CatchUp(id.clone()))
+        closest.map_or(ReadBy::Main, |(id, _)| ReadBy::CatchUp(id.clone()))
     }
 }
 

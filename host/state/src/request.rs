@@ -10,13 +10,13 @@ use crate::keys::RESNAPSHOTS;
 use crate::scope::{Choice, SinkList};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Request {
+pub struct RequestedResnapshot {
     pub id: String,
     pub tables: BTreeSet<TableName>,
     pub reason: Reason,
 }
 
-impl Request {
+impl RequestedResnapshot {
     pub fn new(tables: BTreeSet<TableName>, reason: Reason) -> Self {
         Self { id: uuid::Uuid::new_v4().to_string(), tables, reason }
     }
@@ -26,7 +26,7 @@ impl Request {
     }
 }
 
-impl SinkList for Request {
+impl SinkList for RequestedResnapshot {
     fn retain(&mut self, is_chosen: Choice<'_>) -> bool {
         self.tables.retain(is_chosen);
         !self.tables.is_empty()

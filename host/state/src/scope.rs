@@ -92,13 +92,14 @@ fn sink_table_of(key: &str) -> Result<Option<TableName>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Departure, LEFT, MAINTENANCE, PENDING, RESNAPSHOTS, RETIRED, Reason, Request};
+    use crate::{Departure, LEFT, MAINTENANCE, PENDING, RESNAPSHOTS, RETIRED, Reason, RequestedResnapshot};
     use inlet_core::StagingId;
 
     #[test]
     fn a_table_takes_along_all_that_is_about_it_and_nothing_else() -> Result<()> {
         let [ours, theirs, source] = ["ours", "theirs", "source"].map(|name| TableName::new("db", name));
-        let request = Request::new([ours.clone(), theirs.clone()].into(), Reason::requested(false));
+        let request =
+            RequestedResnapshot::new([ours.clone(), theirs.clone()].into(), Reason::requested(false));
         let taken = [
             LEFT.entry(&source, &Departure::Dropped)?,
             MAINTENANCE.of("lake").entry(&ours.staging_table(StagingId(2)), &())?,

@@ -39,11 +39,11 @@ pub struct SinkKeys {
 
 /// A column's name, its type's name, and what fills it.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct ColumnFingerprint(pub String, pub String, pub Filling);
+pub struct ColumnFingerprint(pub String, pub String, pub ColumnOrigin);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Filling {
+pub enum ColumnOrigin {
     /// The source's column of this id.
     Source(u32),
     Computed(Digest),

@@ -85,7 +85,7 @@ pub struct Running {
 }
 
 #[derive(Debug, Clone)]
-pub enum Event {
+pub enum SyncEvent {
     /// With the source table that it has happened to, if that's only one.
     Reported(Reason, Option<TableName>),
     BackfillsDeclined,
@@ -108,26 +108,28 @@ pub enum Event {
 impl TableSync {
     /// An event that means nothing in this state leaves it as it is.
     #[must_use]
-    pub fn after(self, event: Event) -> Self {
+    pub fn after(self, event: SyncEvent) -> Self {
         use TableSync::*;
         match (self, event) {
-            (InSync, Event::Reported(reason, source)) => Due(self::Due::new(reason, source)),
-            (OutOfStep(old), Event::Reported(reason, source)) => Due(self::Due::new(reason.and(old), source)),
-            (Due(due), Event::Reported(reason, source)) => Due(due.and(self::Due::new(reason, source))),
-            (Copying { running, next }, Event::Reported(reason, source)) => {
+            (InSync, SyncEvent::Reported(reason, source)) => Due(self::Due::new(reason, source)),
+            (OutOfStep(old), SyncEvent::Reported(reason, source)) => {
+                Due(self::Due::new(reason.and(old), source))
+            }
+            (Due(due), SyncEvent::Reported(reason, source)) => Due(due.and(self::Due::new(reason, source))),
+            (Copying { running, next }, SyncEvent::Reported(reason, source)) => {
                 let next = next.into_iter().fold(self::Due::new(reason, source), |new, old| old.and(new));
                 Copying { running, next: Some(next) }
             }
-            (Due(due), Event::BackfillsDeclined) if due.reason.initiator == Initiator::Backfill => {
+            (Due(due), SyncEvent::BackfillsDeclined) if due.reason.initiator == Initiator::Backfill => {
                 OutOfStep(due.reason)
             }
-            (OutOfStep(reason), Event::BackfillsAccepted) => Due(self::Due::new(reason, None)),
-            (Due(due), Event::RowsKept) => Due(due.keeping_rows()),
-            (Copying { running, next }, Event::RowsKept) => Copying {
+            (OutOfStep(reason), SyncEvent::BackfillsAccepted) => Due(self::Due::new(reason, None)),
+            (Due(due), SyncEvent::RowsKept) => Due(due.keeping_rows()),
+            (Copying { running, next }, SyncEvent::RowsKept) => Copying {
                 running: Running { reason: running.reason.keeping_rows(), ..running },
                 next: next.map(self::Due::keeping_rows),
             },
-            (Due(self::Due { reason, last_instance, .. }), Event::Started(unasked)) => Copying {
+            (Due(self::Due { reason, last_instance, .. }), SyncEvent::Started(unasked)) => Copying {
                 running: Running {
                     reason,
                     staging: StagingId(last_instance + 1),
@@ -136,15 +138,15 @@ impl TableSync {
                 },
                 next: None,
             },
-            (Copying { mut running, next }, Event::SourceStarted(source)) => {
+            (Copying { mut running, next }, SyncEvent::SourceStarted(source)) => {
                 running.under_way.extend(running.unasked.take(&source));
                 Copying { running, next }
             }
-            (Copying { mut running, next }, Event::SourceEnded(source)) => {
+            (Copying { mut running, next }, SyncEvent::SourceEnded(source)) => {
                 running.under_way.remove(&source);
                 Copying { running, next }
             }
-            (Copying { running, next }, Event::GivenUp) => {
+            (Copying { running, next }, SyncEvent::GivenUp) => {
                 let due =
                     self::Due { last_instance: running.staging.0, ..self::Due::new(running.reason, None) };
                 let mut due = next.into_iter().fold(due, self::Due::and);
@@ -152,10 +154,10 @@ impl TableSync {
                 due.reported_at = 0;
                 Due(due)
             }
-            (Copying { running, next }, Event::Published) => {
+            (Copying { running, next }, SyncEvent::Published) => {
                 next.map_or(InSync, |next| Due(self::Due { last_instance: running.staging.0, ..next }))
             }
-            (OutOfStep(_), Event::Emptied) | (OutOfStep(_) | Due(_), Event::Abandoned) => InSync,
+            (OutOfStep(_), SyncEvent::Emptied) | (OutOfStep(_) | Due(_), SyncEvent::Abandoned) => InSync,
             (state, _) => state,
         }
     }
@@ -279,54 +281,57 @@ mod tests {
         TableName::new("shop", "orders")
     }
 
-    fn reported(initiator: Initiator, urgency: Urgency) -> Event {
-        Event::Reported(Reason { deletes: true, ..Reason::new("why", initiator, urgency) }, Some(source()))
+    fn reported(initiator: Initiator, urgency: Urgency) -> SyncEvent {
+        SyncEvent::Reported(
+            Reason { deletes: true, ..Reason::new("why", initiator, urgency) },
+            Some(source()),
+        )
     }
 
-    fn after(events: impl IntoIterator<Item = Event>) -> TableSync {
+    fn after(events: impl IntoIterator<Item = SyncEvent>) -> TableSync {
         events.into_iter().fold(TableSync::InSync, TableSync::after)
     }
 
     fn copying() -> TableSync {
-        let start = [Event::Started([source()].into()), Event::SourceStarted(source())];
+        let start = [SyncEvent::Started([source()].into()), SyncEvent::SourceStarted(source())];
         after([reported(Initiator::Backfill, Urgency::Rolling)].into_iter().chain(start))
     }
 
     #[test]
     fn a_table_is_in_sync_once_every_source_is_copied_and_published() {
         assert!(!copying().can_be_published());
-        let whole = copying().after(Event::SourceEnded(source()));
+        let whole = copying().after(SyncEvent::SourceEnded(source()));
         assert!(whole.can_be_published());
-        assert_eq!(whole.after(Event::Published), TableSync::InSync);
+        assert_eq!(whole.after(SyncEvent::Published), TableSync::InSync);
     }
 
     #[test]
     fn a_cascade_lets_the_running_resnapshot_end_and_asks_for_another() {
         let state = copying()
             .after(reported(Initiator::Backfill, Urgency::Recurring))
-            .after(Event::SourceEnded(source()));
+            .after(SyncEvent::SourceEnded(source()));
         assert!(state.can_be_published());
-        assert!(matches!(state.after(Event::Published), TableSync::Due(Due { last_instance: 1, .. })));
+        assert!(matches!(state.after(SyncEvent::Published), TableSync::Due(Due { last_instance: 1, .. })));
     }
 
     #[test]
     fn ddl_makes_the_running_resnapshot_start_over_in_another_staging_table() {
         let state = copying()
             .after(reported(Initiator::Backfill, Urgency::Rolling))
-            .after(Event::SourceEnded(source()));
+            .after(SyncEvent::SourceEnded(source()));
         assert!(state.must_start_over() && !state.can_be_published());
-        let again = state.after(Event::GivenUp).after(Event::Started([source()].into()));
+        let again = state.after(SyncEvent::GivenUp).after(SyncEvent::Started([source()].into()));
         assert_eq!(again.running().map(|running| running.staging.0), Some(2));
     }
 
     #[test]
     fn only_a_backfill_can_be_declined_and_it_is_made_up_for_later() {
-        let declined = |initiator| after([reported(initiator, Urgency::Now), Event::BackfillsDeclined]);
+        let declined = |initiator| after([reported(initiator, Urgency::Now), SyncEvent::BackfillsDeclined]);
         assert!(matches!(declined(Initiator::Automatic), TableSync::Due(_)));
         assert!(matches!(declined(Initiator::Backfill), TableSync::OutOfStep(_)));
         assert!(
             declined(Initiator::Backfill)
-                .after(Event::BackfillsAccepted)
+                .after(SyncEvent::BackfillsAccepted)
                 .due()
                 .is_some_and(|due| due.reason.deletes)
         );
@@ -342,19 +347,19 @@ mod tests {
                 let urgency = [Urgency::Recurring, Urgency::Rolling, Urgency::Now][random.usize(..3)];
                 let event = match random.u8(..8) {
                     0 => reported(Initiator::Backfill, urgency),
-                    1 => Event::BackfillsDeclined,
-                    2 => Event::BackfillsAccepted,
-                    3 => Event::Started([source()].into()),
-                    4 => Event::SourceStarted(source()),
-                    5 => Event::SourceEnded(source()),
-                    6 => Event::GivenUp,
-                    _ if state.can_be_published() => Event::Published,
+                    1 => SyncEvent::BackfillsDeclined,
+                    2 => SyncEvent::BackfillsAccepted,
+                    3 => SyncEvent::Started([source()].into()),
+                    4 => SyncEvent::SourceStarted(source()),
+                    5 => SyncEvent::SourceEnded(source()),
+                    6 => SyncEvent::GivenUp,
+                    _ if state.can_be_published() => SyncEvent::Published,
                     _ => continue,
                 };
                 match (&state, &event) {
-                    (_, Event::Reported(..)) => (is_owed, is_covered) = (true, false),
-                    (TableSync::Due(_), Event::Started(_)) => is_covered = true,
-                    (_, Event::Published) => is_owed &= !is_covered,
+                    (_, SyncEvent::Reported(..)) => (is_owed, is_covered) = (true, false),
+                    (TableSync::Due(_), SyncEvent::Started(_)) => is_covered = true,
+                    (_, SyncEvent::Published) => is_owed &= !is_covered,
                     _ => {}
                 }
                 state = state.after(event);

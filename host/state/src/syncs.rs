@@ -6,8 +6,8 @@ use inlet_core::{Result, StateDelta, TableName};
 
 use super::StateLog;
 use super::keys::{RESNAPSHOTS, SYNC};
-use crate::request::Request;
-use crate::sync::{Event, Initiator, TableSync, Urgency};
+use crate::request::RequestedResnapshot;
+use crate::sync::{Initiator, SyncEvent, TableSync, Urgency};
 
 /// The tables that aren't in sync, by their names.
 #[derive(Default)]
@@ -25,11 +25,11 @@ impl Syncs {
         Ok(syncs)
     }
 
-    pub fn take_request(&mut self, request: Request) {
+    pub fn take_request(&mut self, request: RequestedResnapshot) {
         request
             .tables
             .iter()
-            .for_each(|sink| self.apply(sink, Event::Reported(request.reason.clone(), None)));
+            .for_each(|sink| self.apply(sink, SyncEvent::Reported(request.reason.clone(), None)));
         RESNAPSHOTS.remove(&mut self.unsaved, &request.id);
     }
 
@@ -45,7 +45,7 @@ impl Syncs {
         self.iter().filter(|(_, sync)| is_chosen(sync)).map(|(name, _)| name.clone()).collect()
     }
 
-    pub fn apply(&mut self, sink: &TableName, event: Event) {
+    pub fn apply(&mut self, sink: &TableName, event: SyncEvent) {
         let old = self.all.remove(sink).unwrap_or_default();
         let was_in_sync = old == TableSync::InSync;
         let new = Some(old.after(event)).filter(|new| *new != TableSync::InSync);

@@ -10,7 +10,7 @@ use crate::bucket::{ReadAhead, SparseFile};
 use crate::local::GroupSync;
 
 #[derive(Debug, Clone, Copy)]
-pub struct Capabilities {
+pub struct StoreCapabilities {
     /// Each call takes time and may cost money, but very many can run at once.
     pub has_high_latency: bool,
     /// A folder exists by itself, with permissions and a limit on the length of its name.
@@ -46,7 +46,7 @@ pub trait NewFile: Write + Send + Sync {
 }
 
 pub trait Backend: Send + Sync {
-    fn capabilities(&self) -> Capabilities;
+    fn capabilities(&self) -> StoreCapabilities;
 
     fn child(&self, name: &str) -> Store;
 

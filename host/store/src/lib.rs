@@ -22,7 +22,7 @@ use inlet_core::Result;
 
 use local::Folder;
 
-pub use backend::{Backend, Capabilities, Entry, Lock, NewFile};
+pub use backend::{Backend, Entry, Lock, NewFile, StoreCapabilities};
 pub use bucket::{ReadAhead, SparseFile};
 pub use keys::KEYS;
 pub use local::GroupSync;

@@ -8,7 +8,7 @@ use std::time::Instant;
 use inlet_config::{Files, Report};
 use inlet_connector::Progress;
 use inlet_control::status::Monitor;
-use inlet_control::{Api, Listener, Steering};
+use inlet_control::{Api, Controller, Listener};
 use inlet_core::{Context, Error, Result, Shard, Within};
 use inlet_engine::{Pipeline, Restore, StopHandle, Supervisor, Swapper};
 use inlet_plugin_sink::RetryLimits;
@@ -23,7 +23,7 @@ use crate::display::{Display, summary};
 use crate::{logging, watch};
 
 /// What outlasts a restart, as those who use it do.
-struct Lasting {
+struct SharedByRuns {
     watched_files: watch::Taken,
     swapper: Arc<Swapper>,
     api: Option<Api>,
@@ -36,12 +36,12 @@ pub fn run(args: RunArgs) -> Result<()> {
     let display = Display::start(progress.clone());
     logging::start(display.bar());
 
-    let (monitor, mut lasting) = (Monitor::new(progress.clone(), stop.clone()), None);
+    let (monitor, mut shared) = (Monitor::new(progress.clone(), stop.clone()), None);
     let outcome = Supervisor::new(stop.clone(), progress.clone())
-        .run(|files| assemble(&args, files, &stop, &monitor, &mut lasting));
+        .run(|files| assemble(&args, files, &stop, &monitor, &mut shared));
     monitor.note_end(outcome.as_ref().err());
     display.finish();
-    lasting.and_then(|lasting| lasting.api).into_iter().for_each(|api| api.finish(&outcome));
+    shared.and_then(|shared| shared.api).into_iter().for_each(|api| api.finish(&outcome));
     outcome?;
     // The work is committed, whether or not anyone reads this.
     let _ = writeln!(std::io::stdout(), "{}", summary(&progress, started.elapsed()));
@@ -59,8 +59,8 @@ pub fn catch_up(pipeline: PipelineArgs) -> Result<()> {
     };
     let stop = StopHandle::default();
     let monitor = Monitor::new(Arc::default(), stop.clone());
-    let (supervisor, mut lasting) = (Supervisor::new(stop.clone(), monitor.progress.clone()), None);
-    let outcome = supervisor.run(|files| assemble(&args, files, &stop, &monitor, &mut lasting));
+    let (supervisor, mut shared) = (Supervisor::new(stop.clone(), monitor.progress.clone()), None);
+    let outcome = supervisor.run(|files| assemble(&args, files, &stop, &monitor, &mut shared));
     monitor.note_end(outcome.as_ref().err());
     outcome
 }
@@ -71,9 +71,9 @@ fn assemble(
     files: &Files,
     stop: &StopHandle,
     monitor: &Arc<Monitor>,
-    lasting: &mut Option<Lasting>,
+    shared: &mut Option<SharedByRuns>,
 ) -> Result<Pipeline> {
-    for (path, component) in lasting.iter().flat_map(|lasting| lasting.watched_files.lock().clone()) {
+    for (path, component) in shared.iter().flat_map(|shared| shared.watched_files.lock().clone()) {
         files.replace_named_file(&path, &component.bytes);
     }
     let report = Report::default();
@@ -103,7 +103,7 @@ fn assemble(
     else {
         return Err(Error::definition("the pipeline file is incomplete"));
     };
-    let is_first = lasting.is_none();
+    let is_first = shared.is_none();
     let restore = |folder: &str| {
         if Path::new(folder).is_file() {
             return Err(
@@ -118,7 +118,7 @@ fn assemble(
     let listener = address.map(Listener::bind).transpose().within(|| "--listen")?;
     let state = StateLog::open(store.clone())?;
 
-    let Lasting { swapper, api, watched_files } = lasting.get_or_insert_with(|| Lasting {
+    let SharedByRuns { swapper, api, watched_files } = shared.get_or_insert_with(|| SharedByRuns {
         swapper: Arc::new(Swapper::new(&state, stop.clone())),
         api: None,
         watched_files: watch::Taken::default(),
@@ -135,7 +135,7 @@ fn assemble(
         *api = Some(listener.serve(
             swapper.clone(),
             monitor.clone(),
-            Steering::new(stop.clone(), spec.shard, store.clone(), REGISTRY),
+            Controller::new(stop.clone(), spec.shard, store.clone(), REGISTRY),
         )?);
     }
     // The first note has the API's address.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use inlet_core::{DataType, Table, TableName};
 
-use super::names::{Cut, Twins, is_plain, skeleton};
+use super::names::{CaseClashes, Cut, is_plain, skeleton};
 
 /// A shape is compared with so many families of its name, the commonest first, to keep the time linear.
 const MAX_COMPARISONS: usize = 32;
@@ -16,12 +16,12 @@ pub struct Rule<'a> {
     /// The first has the commonest columns.
     pub members: Vec<&'a Table>,
     pub pattern: String,
-    pub reach: Reach,
+    pub reach: Match,
     pub sink: TableName,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
+pub enum Match {
     /// Shards that are made later match too.
     AnyNumber,
     /// They're named one by one, because a pattern would take too many others.
@@ -38,17 +38,17 @@ struct Member<'a> {
     cuts: [Cut<'a>; 2],
 }
 
-pub fn rules<'a>(tables: &'a [Arc<Table>], twins: &Twins) -> Vec<Rule<'a>> {
+pub fn rules<'a>(tables: &'a [Arc<Table>], case_clashes: &CaseClashes) -> Vec<Rule<'a>> {
     let mut namesakes: BTreeMap<_, Vec<&Table>> = BTreeMap::new();
     tables.iter().for_each(|table| namesakes.entry(skeleton(&table.name)).or_default().push(table));
-    let mut rules: Vec<_> = namesakes.into_values().flat_map(|group| rules_of(group, twins)).collect();
+    let mut rules: Vec<_> = namesakes.into_values().flat_map(|group| rules_of(group, case_clashes)).collect();
 
     let routed: HashSet<_> = rules.iter().flat_map(|rule| &rule.members).map(|table| &table.name).collect();
     let unrouted = tables.iter().map(|table| &table.name).filter(|name| !routed.contains(name));
     let mut taken: HashSet<_> = unrouted.map(|name| name.to_string().to_lowercase()).collect();
     let mut by_claim: Vec<_> = rules.iter_mut().collect();
     // A table keeps its own name, and then the largest family gets the plain one.
-    by_claim.sort_by_key(|rule| (rule.reach != Reach::Exception, Reverse(rule.members.len())));
+    by_claim.sort_by_key(|rule| (rule.reach != Match::Exception, Reverse(rule.members.len())));
     for Rule { sink, .. } in by_claim {
         let (wanted, mut number) = (sink.table.clone(), 1);
         while !taken.insert(sink.to_string().to_lowercase()) {
@@ -61,7 +61,7 @@ pub fn rules<'a>(tables: &'a [Arc<Table>], twins: &Twins) -> Vec<Rule<'a>> {
 }
 
 /// For tables with one skeleton.
-fn rules_of<'a>(group: Vec<&'a Table>, twins: &Twins) -> Vec<Rule<'a>> {
+fn rules_of<'a>(group: Vec<&'a Table>, case_clashes: &CaseClashes) -> Vec<Rule<'a>> {
     let member = |table: &'a Table| Member {
         table,
         cuts: [Cut::new(&table.name.database), Cut::new(&table.name.table)],
@@ -78,21 +78,23 @@ fn rules_of<'a>(group: Vec<&'a Table>, twins: &Twins) -> Vec<Rule<'a>> {
             let smaller: Vec<_> = families[index + 1..].iter().flatten().filter(covers).collect();
             if smaller.len() > family.len() || families[..index].iter().flatten().any(|other| covers(&other))
             {
-                Reach::Listed
+                Match::Listed
             } else {
                 covered.extend(smaller.iter().map(|other| &other.table.name));
-                Reach::AnyNumber
+                Match::AnyNumber
             }
         } else if inlet_paimon::is_refused_name(name) {
-            Reach::Renamed
+            Match::Renamed
         } else if covered.contains(name) {
-            Reach::Exception
+            Match::Exception
         } else {
             continue;
         };
         let pattern = match reach {
-            Reach::AnyNumber => twins.pattern(name, &cuts[0].pattern(&free[0]), &cuts[1].pattern(&free[1])),
-            _ => family.iter().map(|it| twins.exactly(&it.table.name)).collect::<Vec<_>>().join(", "),
+            Match::AnyNumber => {
+                case_clashes.pattern(name, &cuts[0].pattern(&free[0]), &cuts[1].pattern(&free[1]))
+            }
+            _ => family.iter().map(|it| case_clashes.exactly(&it.table.name)).collect::<Vec<_>>().join(", "),
         };
         let [database, table] = [0, 1].map(|part| plain(&cuts[part].stem(&free[part])));
         let database = if database == "sys" { "sys_all".to_owned() } else { database };

@@ -50,15 +50,15 @@ pub fn draft(server: &ServerArgs, explorer: &dyn Explorer, warehouse: &str) -> R
             Error::all_of(errors).unwrap_or_else(|| Error::fatal("the tables have just been dropped"))
         );
     }
-    let twins = names::Twins::among(&names);
-    let rules = families::rules(&tables, &twins);
+    let case_clashes = names::CaseClashes::among(&names);
+    let rules = families::rules(&tables, &case_clashes);
     let keyless = tables.iter().filter(|table| table.primary_key.is_empty());
     let keyless: Vec<_> = keyless.map(|table| &table.name).collect();
     let text = text::Sketch {
         server,
         warehouse,
         tables: &tables,
-        twins: &twins,
+        case_clashes: &case_clashes,
         rules: &rules,
         left_out: &left_out,
         keyless: &keyless,

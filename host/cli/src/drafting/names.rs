@@ -101,9 +101,9 @@ pub fn skeleton(name: &TableName) -> String {
 }
 
 /// The skeletons that occur in two letter cases, which a selector would take for one.
-pub struct Twins(HashSet<String>);
+pub struct CaseClashes(HashSet<String>);
 
-impl Twins {
+impl CaseClashes {
     pub fn among(names: &[TableName]) -> Self {
         let mut spellings: HashMap<String, usize> = HashMap::new();
         for skeleton in names.iter().map(skeleton).collect::<HashSet<_>>() {

@@ -7,8 +7,8 @@ use inlet_config::units::counted;
 use inlet_core::{Diagnostic, Error, Table, TableName};
 
 use super::ServerArgs;
-use super::families::{Reach, Rule, key_of};
-use super::names::{Cut, Twins, some};
+use super::families::{Match, Rule, key_of};
+use super::names::{CaseClashes, Cut, some};
 
 /// In a list of comments or warnings.
 pub const MAX_NAMED: usize = 100;
@@ -17,7 +17,7 @@ pub struct Sketch<'a> {
     pub server: &'a ServerArgs,
     pub warehouse: &'a str,
     pub tables: &'a [Arc<Table>],
-    pub twins: &'a Twins,
+    pub case_clashes: &'a CaseClashes,
     pub rules: &'a [Rule<'a>],
     pub left_out: &'a [(TableName, Error)],
     pub keyless: &'a [&'a TableName],
@@ -67,7 +67,7 @@ impl Sketch<'_> {
                     .map(|(name, why)| format!("  {name}: {}", Diagnostic::from(why.clone()))),
             );
         }
-        let ours = self.left_out.iter().map(|(name, _)| self.twins.exactly(name));
+        let ours = self.left_out.iter().map(|(name, _)| self.case_clashes.exactly(name));
         let excluded: Vec<_> = self.server.exclude.clone().into_iter().chain(ours).collect();
         if !excluded.is_empty() {
             out.pair("  ", "tables.exclude", &excluded.join(", "));
@@ -96,7 +96,8 @@ impl Sketch<'_> {
         let pattern =
             |all: &Vec<Cut<'_>>| format!(r"{}.\.*", all[0].pattern(&all[0].free_numbers(all.iter())));
         // `\.` matches no line break.
-        let others = names().filter(|name| name.table.contains('\n')).map(|name| self.twins.exactly(name));
+        let others =
+            names().filter(|name| name.table.contains('\n')).map(|name| self.case_clashes.exactly(name));
         namesakes.values().map(pattern).chain(others).collect::<Vec<_>>().join(", ")
     }
 
@@ -145,12 +146,12 @@ impl Sketch<'_> {
             let names: Vec<_> = rule.members.iter().map(|table| &table.name).collect();
             let shards = format!("{}: {}.", counted(names.len() as u64, "shard"), some(&names));
             let about = match rule.reach {
-                Reach::AnyNumber => shards,
-                Reach::Listed => {
+                Match::AnyNumber => shards,
+                Match::Listed => {
                     format!("{shards} Their namesakes have other columns, so add new ones by hand.")
                 }
-                Reach::Exception => format!("{} stays apart: its columns or its key differ.", names[0]),
-                Reach::Renamed => format!("Paimon doesn't take the name {}.", names[0]),
+                Match::Exception => format!("{} stays apart: its columns or its key differ.", names[0]),
+                Match::Renamed => format!("Paimon doesn't take the name {}.", names[0]),
             };
             out.comment(2, &about);
             if let drifted @ [_, ..] = &drifted_columns(rule)[..] {

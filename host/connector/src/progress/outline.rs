@@ -57,11 +57,11 @@ pub enum Trouble {
     Paused,
     OutOfStep,
     CatchingUp,
-    ResnapshotsStarted,
+    Resnapshotting,
 }
 
 impl Trouble {
-    pub const ALL: [Self; 4] = [Self::Paused, Self::OutOfStep, Self::CatchingUp, Self::ResnapshotsStarted];
+    pub const ALL: [Self; 4] = [Self::Paused, Self::OutOfStep, Self::CatchingUp, Self::Resnapshotting];
 
     /// Part of the API.
     pub fn name(self) -> &'static str {
@@ -69,7 +69,7 @@ impl Trouble {
             Self::Paused => "paused",
             Self::OutOfStep => "out-of-step",
             Self::CatchingUp => "catching-up",
-            Self::ResnapshotsStarted => "copying-again",
+            Self::Resnapshotting => "copying-again",
         }
     }
 }

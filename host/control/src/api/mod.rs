@@ -1,10 +1,10 @@
 //! The control API, behind `--listen`.
 
 mod connections;
+mod controller;
 mod guard;
 mod limits;
 mod page;
-mod steering;
 mod views;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
@@ -26,7 +26,7 @@ use crate::access::{READ_TOKEN_VARIABLE, TOKEN_VARIABLE, token, token_in, with_h
 use crate::status::Monitor;
 use guard::Guard;
 
-pub use steering::Steering;
+pub use controller::Controller;
 
 pub struct Listener {
     socket: TcpListener,
@@ -59,13 +59,18 @@ impl Listener {
         Ok(Self { socket, guard: Guard { token, read_token, port } })
     }
 
-    pub fn serve(self, swapper: Arc<Swapper>, monitor: Arc<Monitor>, steering: Arc<Steering>) -> Result<Api> {
+    pub fn serve(
+        self,
+        swapper: Arc<Swapper>,
+        monitor: Arc<Monitor>,
+        controller: Arc<Controller>,
+    ) -> Result<Api> {
         let Self { socket, guard } = self;
         let routes = Router::new()
             .route("/plugins/{name}", put(swap))
             .with_state(swapper)
             .merge(views::routes(monitor.clone()))
-            .merge(steering.routes())
+            .merge(controller.routes())
             .merge(page::routes())
             .layer(DefaultBodyLimit::disable())
             .layer(axum::middleware::from_fn_with_state(Arc::new(Semaphore::new(1)), limits::read_body))
@@ -88,7 +93,7 @@ impl Listener {
             };
             std::thread::Builder::new().name("control".into()).spawn(serve)
         };
-        start().map(|_| Api { steering, closing, has_ended }).context(|| "can't start the control API")
+        start().map(|_| Api { controller, closing, has_ended }).context(|| "can't start the control API")
     }
 }
 
@@ -105,7 +110,7 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 pub struct Api {
-    steering: Arc<Steering>,
+    controller: Arc<Controller>,
     closing: tokio::sync::oneshot::Sender<()>,
     has_ended: std::sync::mpsc::Receiver<()>,
 }
@@ -113,9 +118,9 @@ pub struct Api {
 impl Api {
     /// Before the process ends: whoever has stopped the run is told how that went.
     pub fn finish(self, outcome: &Result<()>) {
-        if self.steering.note_end(outcome) {
+        if self.controller.note_end(outcome) {
             drop(self.closing);
-            let _ = self.has_ended.recv_timeout(Steering::LAST_ANSWERS);
+            let _ = self.has_ended.recv_timeout(Controller::LAST_ANSWERS);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use inlet_connector::Registry;
 use inlet_core::{Error, Result, ServerId, Shard, now_millis, quoted};
-use inlet_engine::{Overview, Reach};
+use inlet_engine::{CommandTarget, Overview};
 use inlet_state::{StateLog, shards};
 use inlet_store::Store;
 
@@ -90,9 +90,9 @@ pub fn ensure_stopped(store: &Store) -> Result<()> {
 }
 
 /// How the fixes of a command that only looks at a state are to reach its pipeline.
-pub fn reach_of(store: &Store) -> Reach {
+pub fn reach_of(store: &Store) -> CommandTarget {
     match store.is_locked(StateLog::LOCK) {
-        Some(true) => Reach::listening(store, Note::read(store).address),
-        _ => Reach::stopped(store),
+        Some(true) => CommandTarget::listening(store, Note::read(store).address),
+        _ => CommandTarget::stopped(store),
     }
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use inlet_connector::{CatchUpSource, Source, TableFilter};
 use inlet_core::{Error, Result, ServerId, Shard, StateDelta, StateEntries, TableName};
-use inlet_state::{CATCH_UPS, CatchUp, KEEP_ROWS, PLAN_FINGERPRINTS, Reader, Records, StateLog, replacing};
+use inlet_state::{CATCH_UPS, CatchUp, KEEP_ROWS, PLAN_FINGERPRINTS, Pauses, ReadBy, StateLog, replacing};
 
 use crate::routing::Spec;
 use crate::servers::{ServerReader, Servers, prefix_of, reader_keys, state_of};
@@ -74,11 +74,11 @@ impl CatchUps {
 
     fn server_readers(
         &self,
-        records: &Records,
-        reader: Reader,
+        records: &Pauses,
+        reader: ReadBy,
     ) -> Result<Vec<ServerReader<dyn CatchUpSource>>> {
         let (records, catch_up) =
-            (records.clone(), if let Reader::CatchUp(id) = &reader { Some(id.clone()) } else { None });
+            (records.clone(), if let ReadBy::CatchUp(id) = &reader { Some(id.clone()) } else { None });
         let is_resumed =
             matches!(catch_up.as_ref().and_then(|id| records.catch_ups.get(id)), Some(CatchUp::Resumed(_)));
         let passes = move |sinks: &[TableName]| records.reader_of(sinks) == reader;
@@ -99,17 +99,17 @@ impl CatchUps {
 
     /// Gives the source of a run. With `is_near`, the catch-up readers have little left to catch up.
     pub fn arrange(&self, log: &StateLog, is_near: bool) -> Result<(Option<Box<dyn Source>>, Stage)> {
-        let records = Records::read(log)?;
+        let records = Pauses::read(log)?;
         if records.catch_ups.is_empty() {
             return Ok((self.main_reader(log)?, Stage::Usual));
         }
-        let mut server_readers = self.server_readers(&records, Reader::Main)?;
+        let mut server_readers = self.server_readers(&records, ReadBy::Main)?;
         let heads = server_readers
             .iter()
             .map(|server_reader| server_reader.source.head())
             .collect::<Result<Vec<_>>>()?;
         for id in records.catch_ups.keys() {
-            server_readers.extend(self.server_readers(&records, Reader::CatchUp(id.clone()))?);
+            server_readers.extend(self.server_readers(&records, ReadBy::CatchUp(id.clone()))?);
         }
         for (server_reader, head) in server_readers.iter_mut().zip(heads.iter().cycle()) {
             if is_near || server_reader.catch_up.is_some() {
@@ -124,11 +124,11 @@ impl CatchUps {
 
     /// For a look that asks no server: the tables that are neither paused nor catching up. `None` when that's all.
     pub fn main_reader(&self, log: &StateLog) -> Result<Option<Box<dyn Source>>> {
-        let records = Records::read(log)?;
+        let records = Pauses::read(log)?;
         let is_whole =
             records.paused.is_empty() && records.catch_ups.is_empty() && self.shard() == Shard::WHOLE;
         (!is_whole)
-            .then(|| Ok(Servers::of_readers(self.server_readers(&records, Reader::Main)?, false)))
+            .then(|| Ok(Servers::of_readers(self.server_readers(&records, ReadBy::Main)?, false)))
             .transpose()
     }
 
@@ -144,7 +144,7 @@ impl CatchUps {
 
     /// Joins the catch-up readers that stand where the main reader does.
     pub fn join(&self, log: &mut StateLog) -> Result<()> {
-        for (id, catch_up) in Records::read(log)?.catch_ups {
+        for (id, catch_up) in Pauses::read(log)?.catch_ups {
             let all = log.source_state();
             let Some(joined) = self.joined((None, &all), (Some(&id), &all))? else { continue };
             let mut delta = self.catch_up_replaced(log, None, joined);
@@ -231,7 +231,7 @@ pub fn confine_with_unopened(
 ) -> Result<CheckedSources> {
     let catch_ups = CatchUps::new(source, spec.clone());
     let is_unopened = |id: &String| PLAN_FINGERPRINTS.paused(id).is_empty(log);
-    let paused = Records::read(log)?.paused.into_iter().filter(|(id, _)| is_unopened(id));
+    let paused = Pauses::read(log)?.paused.into_iter().filter(|(id, _)| is_unopened(id));
     let tables: BTreeSet<_> = paused.flat_map(|(_, pause)| pause.tables).collect();
     let unopened = (!tables.is_empty())
         .then(|| catch_ups.confined(move |sinks| sinks.iter().any(|sink| tables.contains(sink)), None))

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use inlet_core::{Culprit, Diagnostic, Error, Result, StateDelta, StateEntries, TableName, now_millis};
 use inlet_state::scope::{about_sinks, is_about_tables};
 use inlet_state::{
-    CATCH_UPS, CatchUp, EarlierCommit, Entries, PAUSED, PIPELINE, PLAN_FINGERPRINTS, Pause, Reader, Records,
+    CATCH_UPS, CatchUp, EarlierCommit, Entries, PAUSED, PIPELINE, PLAN_FINGERPRINTS, Pause, Pauses, ReadBy,
     SOURCE, StateLog, keys_of_pause, replacing, why_rows_count,
 };
 
 use super::CatchUps;
-use crate::advice::Reach;
+use crate::advice::CommandTarget;
 
 /// Sink tables that share their sources, and the error that pauses them.
 struct Group {
@@ -27,9 +27,9 @@ impl CatchUps {
         log: &mut StateLog,
         errors: &Error,
         saved_until: Option<i64>,
-        reach: &Reach,
+        reach: &CommandTarget,
     ) -> Result<bool> {
-        let (records, mut families) = (Records::read(log)?, Families::read(log)?);
+        let (records, mut families) = (Pauses::read(log)?, Families::read(log)?);
         let (mut by_catch_up, mut seen) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for error in errors.clone().into_all() {
             // The tables that one error is about may have several readers.
@@ -37,9 +37,9 @@ impl CatchUps {
             for culprit in error.culprits() {
                 let sinks = self.sinks_behind(culprit);
                 match records.reader_of(&sinks) {
-                    Reader::Nobody => {}
-                    Reader::Main => own.entry(None).or_default().extend(sinks),
-                    Reader::CatchUp(id) => own.entry(Some(id)).or_default().extend(sinks),
+                    ReadBy::Nobody => {}
+                    ReadBy::Main => own.entry(None).or_default().extend(sinks),
+                    ReadBy::CatchUp(id) => own.entry(Some(id)).or_default().extend(sinks),
                 }
             }
             for (catch_up, sinks) in own {
@@ -82,7 +82,7 @@ impl CatchUps {
         let (kept, mut position) = self.part_of(&failed, false, &all, (catch_up, &sources))?;
         let (mut delta, mut since) = (replacing(&all, kept), now_millis());
         if let Some((id, CatchUp::Resumed(mut earlier))) =
-            catch_up.zip(Records::read(log)?.catch_ups.remove(catch_up.unwrap_or_default()))
+            catch_up.zip(Pauses::read(log)?.catch_ups.remove(catch_up.unwrap_or_default()))
         {
             (since, position_time) = (earlier.since, position_time.min(earlier.position_time));
             earlier.tables.retain(|table| !failed.contains(table));

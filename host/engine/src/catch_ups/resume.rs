@@ -5,9 +5,9 @@ use std::mem::take;
 
 use inlet_core::{Diagnostic, Error, Result, Selector, StateDelta, StateEntries, TableName, decode_state};
 use inlet_state::{
-    CATCH_UPS, CatchUp, EARLIER_COMMITS, KEEP_ROWS, PAUSED, PLAN_FINGERPRINTS, Pause, PlanFingerprint,
-    RESNAPSHOTS, Reader, Reason, Records, Request, Resume, SOURCE, StateLog, keys_of_pause, replacing,
-    without_pause,
+    CATCH_UPS, CatchUp, EARLIER_COMMITS, KEEP_ROWS, PAUSED, PLAN_FINGERPRINTS, Pause, Pauses,
+    PlanFingerprint, RESNAPSHOTS, ReadBy, Reason, RequestedResnapshot, Resume, SOURCE, StateLog,
+    keys_of_pause, replacing, without_pause,
 };
 
 use super::{CatchUps, in_server};
@@ -24,7 +24,7 @@ pub fn ask_to_resume(
     how: Resume,
 ) -> Result<(StateDelta, Vec<TableName>)> {
     let (mut delta, mut tables) = (StateDelta::new(), Vec::new());
-    for (id, mut pause) in Records::read(log)?.paused {
+    for (id, mut pause) in Pauses::read(log)?.paused {
         let mut named: BTreeSet<_> = pause.tables.iter().filter(|table| is_meant(table)).cloned().collect();
         for source in pause.sources.iter().filter(|source| !only_sinks && is_meant(source)) {
             match PLAN_FINGERPRINTS.paused(&id).get(log, source)? {
@@ -50,14 +50,14 @@ pub fn meant_by<'a>(pattern: &'a Selector, log: &StateLog) -> Result<impl Fn(&Ta
         .filter_map(|key| PLAN_FINGERPRINTS.parse(without_pause(key)).transpose())
         .collect::<Result<Vec<_>>>()?;
     let is_exact =
-        sources.iter().chain(Records::read(log)?.waiting().flat_map(|pause| &pause.tables)).any(spells);
+        sources.iter().chain(Pauses::read(log)?.waiting().flat_map(|pause| &pause.tables)).any(spells);
     Ok(move |name: &TableName| if is_exact { spells(name) } else { pattern.matches(name) })
 }
 
 /// For a new process: the user may have mended their causes.
 pub fn retry_paused(log: &mut StateLog) -> Result<()> {
     let mut delta = StateDelta::new();
-    for (id, pause) in Records::read(log)?.paused.into_iter().filter(|(_, pause)| pause.resume.is_none()) {
+    for (id, pause) in Pauses::read(log)?.paused.into_iter().filter(|(_, pause)| pause.resume.is_none()) {
         PAUSED.put(&mut delta, &id, &Pause { resume: Some(Resume::CatchUp), ..pause })?;
     }
     if delta.is_empty() { Ok(()) } else { log.append(delta) }
@@ -66,7 +66,7 @@ pub fn retry_paused(log: &mut StateLog) -> Result<()> {
 impl CatchUps {
     /// Tables that were paused at one position, and are resumed in one way, share a catch-up reader.
     pub fn take_up_resumed(&self, log: &mut StateLog) -> Result<()> {
-        let Records { paused, catch_ups: running, .. } = Records::read(log)?;
+        let Pauses { paused, catch_ups: running, .. } = Pauses::read(log)?;
         let (mut catch_ups, mut delta) =
             (Vec::<(String, Pause, Vec<StateEntries>)>::new(), StateDelta::new());
         'pauses: for (id, pause) in paused.into_iter().filter(|(_, pause)| pause.resume.is_some()) {
@@ -100,7 +100,7 @@ impl CatchUps {
         if !delta.is_empty() {
             log.append(delta)?;
         }
-        Records::read(log)?
+        Pauses::read(log)?
             .catch_ups
             .into_iter()
             .try_for_each(|(id, catch_up)| self.bridge_gap(log, &id, catch_up))
@@ -120,7 +120,7 @@ impl CatchUps {
 
     /// Passes over a catch-up reader's binlog and asks for a resnapshot, if the user wants that or the binlog is gone.
     fn bridge_gap(&self, log: &mut StateLog, id: &str, mut catch_up: CatchUp) -> Result<()> {
-        let (all, records) = (log.source_state(), Records::read(log)?);
+        let (all, records) = (log.source_state(), Pauses::read(log)?);
         let (wish, mut tables, copied, overwritten) = match &mut catch_up {
             // It's asked for once.
             CatchUp::Resumed(pause) => (
@@ -132,7 +132,7 @@ impl CatchUps {
             CatchUp::Inherited(_) => Default::default(),
         };
         let (is_wanted, mut has_gap, mut skipping) = (wish >= Some(Resume::Copy), false, StateEntries::new());
-        for server_reader in self.server_readers(&records, Reader::CatchUp(id.to_owned()))? {
+        for server_reader in self.server_readers(&records, ReadBy::CatchUp(id.to_owned()))? {
             let mut state = state_of(Some(id), server_reader.server, &all);
             has_gap |= !is_wanted && server_reader.source.has_gap(&state)?;
             for table in server_reader.source.saved_tables(&state)? {
@@ -166,7 +166,7 @@ impl CatchUps {
             (overwritten, Reason::requested(true)),
         ] {
             if !tables.is_empty() {
-                Request::new(tables, reason).put(&mut delta)?;
+                RequestedResnapshot::new(tables, reason).put(&mut delta)?;
             }
         }
         log.append(delta)
@@ -183,8 +183,8 @@ fn lifting_pause(log: &StateLog, id: &str, pause: &Pause) -> Result<StateDelta> 
         let committed_table = EARLIER_COMMITS.parse(&key)?.and_then(|commit| commit.table);
         if RESNAPSHOTS.contains(&key) {
             // The other tables' part of it may still wait under its id.
-            let Request { tables, reason, .. } = decode_state(&value)?;
-            Request::new(tables, reason).put(&mut delta)?;
+            let RequestedResnapshot { tables, reason, .. } = decode_state(&value)?;
+            RequestedResnapshot::new(tables, reason).put(&mut delta)?;
         } else if !(is_copied && committed_table.is_some_and(|table| table.staging().is_none())) {
             // That commit may be what keeps failing, and the resnapshot has its rows.
             delta.insert(key, Some(value));

@@ -7,8 +7,8 @@ use inlet_connector::CommitId;
 use inlet_core::{Error, Result, StateDelta, StateEntries, Within, decode_state, encode_state};
 use inlet_state::shards::other_counts;
 use inlet_state::{
-    Components, EarlierCommit, Entries, Event, Owner, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS,
-    SYNC, Savepoint, StateLog, TABLES, TableSync, replacing, without_pause,
+    Components, EarlierCommit, Entries, Owner, PIPELINE, RECEIPTS, RESTORED, RETIRED, ROW_COUNTS, SYNC,
+    Savepoint, StateLog, SyncEvent, TABLES, TableSync, replacing, without_pause,
 };
 use inlet_store::Store;
 
@@ -84,7 +84,7 @@ impl Restore {
             entries.retain(|key, _| !is_stale(without_pause(key)));
             // Their staging tables may be gone.
             for (_, sync) in entries.iter_mut().filter(|(key, _)| SYNC.contains(without_pause(key))) {
-                *sync = encode_state(&decode_state::<TableSync>(sync)?.after(Event::GivenUp))?;
+                *sync = encode_state(&decode_state::<TableSync>(sync)?.after(SyncEvent::GivenUp))?;
             }
         }
         other_counts.into_iter().try_for_each(|(_, other_count)| retire(other_count))?;

@@ -23,7 +23,7 @@ pub enum DdlCommand {
     Truncate(TableName),
     Drop(TableName),
     /// It comes before the table is opened, and whenever it has changed.
-    Feed(TableName, UpstreamTraits),
+    BlockReceiver(TableName, UpstreamTraits),
     /// The source has lost all rows of the table, as the text says. A sink that has any, and whose policy doesn't say
     /// what becomes of them, stops it.
     ExpectEmpty(TableName, String),
@@ -79,7 +79,7 @@ pub struct ResnapshotPlan {
 pub struct ExistingTable {
     pub table: TableName,
     pub row_owner: RowOwner,
-    pub history: Acquaintance,
+    pub history: PriorState,
     /// Why a row that's written again would count twice.
     pub why_rows_count: Option<String>,
     /// It has got columns in which its rows have no value.
@@ -90,9 +90,9 @@ pub struct ExistingTable {
 
 /// What the state knew of a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Acquaintance {
-    None,
+pub enum PriorState {
+    Unknown,
     /// It had left the pipeline.
-    Lapsed,
+    Left,
     Current,
 }

@@ -3,9 +3,9 @@
 use Verdict::*;
 use inlet_config::{Mention, Report};
 use inlet_connector::Deletes;
-use inlet_core::{COPY_AGAIN, DataType, Error, OVERWRITE, Selector, Table, TableName, Zone, quoted};
+use inlet_core::{DataType, Error, OVERWRITE, RESNAPSHOT_COMMAND, Selector, Table, TableName, Zone, quoted};
 use inlet_expr::Clause;
-use inlet_state::{ColumnFingerprint, Filling, PlanFingerprint, SinkKeys};
+use inlet_state::{ColumnFingerprint, ColumnOrigin, PlanFingerprint, SinkKeys};
 use serde::Serialize;
 
 use super::plan::TablePlan;
@@ -235,9 +235,11 @@ impl<'a> Comparison<'a> {
             true => (Refused, "a key would get other values, so changes would miss the rows so far"),
             false => (NeedsCopy, "the rows so far have the old values"),
         };
-        let uses_zone = crosses_zone || matches!(filling, Filling::Computed(digest) if digest.uses_zone);
+        let uses_zone = crosses_zone || matches!(filling, ColumnOrigin::Computed(digest) if digest.uses_zone);
         let (is_rewritten, is_corrected) = match (old_filling, filling) {
-            (Filling::Computed(old), Filling::Computed(now)) => (!old.has_text_of(*now), old.predates(*now)),
+            (ColumnOrigin::Computed(old), ColumnOrigin::Computed(now)) => {
+                (!old.has_text_of(*now), old.predates(*now))
+            }
             (old, now) => (old != now, false),
         };
         // Any other column gets its resnapshot without being asked.
@@ -320,7 +322,7 @@ impl Edit {
         };
         let (change, tables, reason) = (&self.change, some_of(&self.tables), self.reason);
         let pattern = |fix: String| fix.replace("DB.TABLE", &quoted(&self.patterns.join(",")));
-        let copy_again = if self.way_out == WayOut::Overwrite { OVERWRITE } else { COPY_AGAIN };
+        let copy_again = if self.way_out == WayOut::Overwrite { OVERWRITE } else { RESNAPSHOT_COMMAND };
         let copy_again = format!("ask for a new copy with {copy_again}, and run again");
         let undo = if self.way_out == WayOut::FormerMeaning { "write that out" } else { "undo the edit" };
         let problem = Error::definition(format!(

@@ -17,7 +17,7 @@ mod table;
 mod targets;
 mod work;
 
-pub use commands::{Acquaintance, DdlCommand, ExistingTable, ResnapshotPlan, UpstreamTraits};
+pub use commands::{DdlCommand, ExistingTable, PriorState, ResnapshotPlan, UpstreamTraits};
 pub use deletion::Deletion;
 pub use edits::{Edit, Verdict};
 pub use router::Router;

@@ -3,7 +3,7 @@
 use inlet_core::Table;
 use inlet_expr::{Formula, Origin};
 use inlet_state::{
-    ColumnFingerprint, Digest, Filling, Initiator, PlanFingerprint, Reason, SinkKeys, Urgency,
+    ColumnFingerprint, ColumnOrigin, Digest, Initiator, PlanFingerprint, Reason, SinkKeys, Urgency,
 };
 
 use super::Spec;
@@ -46,8 +46,8 @@ pub fn fingerprint(plan: &TablePlan, sinks: &[Table], spec: &Spec) -> PlanFinger
     let column_fingerprint = |index: usize| {
         let filling =
             match plan.program.as_ref().map_or(&Origin::Source(index), |program| &program.origins()[index]) {
-                Origin::Computed(formula) => Filling::Computed(digest(formula)),
-                Origin::Source(source) => Filling::Source(plan.source.columns[*source].id),
+                Origin::Computed(formula) => ColumnOrigin::Computed(digest(formula)),
+                Origin::Source(source) => ColumnOrigin::Source(plan.source.columns[*source].id),
             };
         let column = &plan.projected.columns[index];
         ColumnFingerprint(column.name.clone(), column.data_type.flink_name(), filling)
@@ -75,7 +75,7 @@ pub fn fingerprint(plan: &TablePlan, sinks: &[Table], spec: &Spec) -> PlanFinger
 pub fn corrected_since(saved: &PlanFingerprint, plan: &TablePlan) -> Option<Reason> {
     let is_outdated = |(column, _): &(Option<String>, String)| match column {
         Some(name) => {
-            matches!((saved.column(name), plan.formula(name)), (Some(ColumnFingerprint(_, _, Filling::Computed(old))), Some(now)) if old.predates(digest(now)))
+            matches!((saved.column(name), plan.formula(name)), (Some(ColumnFingerprint(_, _, ColumnOrigin::Computed(old))), Some(now)) if old.predates(digest(now)))
         }
         None => saved
             .filter

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use inlet_config::Report;
 use inlet_connector::{Capabilities, Claim, Lake, PendingWork, Receipt, RowOwner, Sink, TableRules};
 use inlet_core::{
-    COPY_AGAIN, Diagnostic, Error, OVERWRITE, Result, StateDelta, Table, TableChange, TableName, Within, Zone,
+    Diagnostic, Error, OVERWRITE, RESNAPSHOT_COMMAND, Result, StateDelta, Table, TableChange, TableName,
+    Within, Zone,
 };
 use inlet_state::{
     MAINTENANCE, RECEIPTS, ROW_COUNTS, SHAPES, SavedTable, StateLog, TABLES, TableRecord, Undecoded,
@@ -120,7 +121,7 @@ impl SinkTables {
             {
                 self.alter_before_rebuild(&table.name, alterations).within_sink_table(&table.name)
             }
-            DdlCommand::Feed(name, upstream_traits) => {
+            DdlCommand::BlockReceiver(name, upstream_traits) => {
                 self.feed(&name, upstream_traits).within_sink_table(&name)
             }
             DdlCommand::ExpectEmpty(name, what) => {
@@ -196,7 +197,7 @@ impl SinkTables {
         let command = if self.open.get(name).and_then(|it| self.why_rows_count(it)).is_some() {
             OVERWRITE
         } else {
-            COPY_AGAIN
+            RESNAPSHOT_COMMAND
         };
         let problem =
             format!("{what}, and {name} still has the old rows. The file doesn't say what becomes of them");

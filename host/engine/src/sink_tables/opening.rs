@@ -13,7 +13,7 @@ use super::{SinkTables, shared_if_alike};
 use crate::definition::{Behavior, ChangeKind, EXPANSION, Expansion};
 use crate::evolution::existing::{Difference, differences, keeps_rows_apart, refusal};
 use crate::evolution::{growth, spelled_as};
-use crate::routing::{Acquaintance, ExistingTable};
+use crate::routing::{ExistingTable, PriorState};
 
 impl SinkTables {
     /// Call it before many are opened.
@@ -28,10 +28,10 @@ impl SinkTables {
         let wanted = &self.with_own_keys(wanted)?;
         let name = &wanted.name;
         let saved = self.unopened.take(name)?;
-        let acquaintance = match &saved {
-            None => Acquaintance::None,
-            Some(TableRecord { has_left: true, .. }) => Acquaintance::Lapsed,
-            Some(_) => Acquaintance::Current,
+        let prior_state = match &saved {
+            None => PriorState::Unknown,
+            Some(TableRecord { has_left: true, .. }) => PriorState::Left,
+            Some(_) => PriorState::Current,
         };
         let is_requested = self.upstream_traits(name).is_requested;
         let record = saved.unwrap_or(TableRecord { has_left: true, ..TableRecord::default() });
@@ -69,7 +69,7 @@ impl SinkTables {
             !wanted.primary_key.is_empty()
                 && actual.column_names(&actual.primary_key) == wanted.column_names(&wanted.primary_key)
         };
-        let lacks_its_key = acquaintance == Acquaintance::None
+        let lacks_its_key = prior_state == PriorState::Unknown
             && wanted.primary_key.is_empty()
             && !actual.primary_key.is_empty()
             && self.has_staging
@@ -99,7 +99,7 @@ impl SinkTables {
         self.keyed_by_pipeline.extend(updated.had_our_key.then(|| name.clone()));
         self.note_open(actual.clone())?;
         match self.receipts.take(name)? {
-            Some(receipt) if acquaintance == Acquaintance::Current && !is_requested => {
+            Some(receipt) if prior_state == PriorState::Current && !is_requested => {
                 self.unchecked_receipts.push((name.clone(), receipt));
             }
             Some(_) => RECEIPTS.of(&self.id).remove(&mut self.unsaved, name),
@@ -108,7 +108,7 @@ impl SinkTables {
         let was_expanded = columns.is_some_and(|columns| columns < actual.columns.len());
         // `check` opens tables without hearing how they're fed.
         if self.upstream_traits.contains_key(name) {
-            self.meet(&actual, wanted, acquaintance, is_new, was_expanded).within_sink_table(name)?;
+            self.meet(&actual, wanted, prior_state, is_new, was_expanded).within_sink_table(name)?;
         }
         Ok((actual, is_new))
     }
@@ -117,7 +117,7 @@ impl SinkTables {
         &mut self,
         actual: &Table,
         wanted: &Table,
-        history: Acquaintance,
+        history: PriorState,
         is_new: bool,
         was_expanded: bool,
     ) -> Result<()> {
@@ -126,7 +126,7 @@ impl SinkTables {
         let names = actual.columns.iter().map(|column| &column.name);
         let unfilled_columns: Vec<_> =
             names.filter(|name| wanted.counterpart(name, actual).is_none()).cloned().collect();
-        if !is_new && (history != Acquaintance::Current || was_expanded || !unfilled_columns.is_empty()) {
+        if !is_new && (history != PriorState::Current || was_expanded || !unfilled_columns.is_empty()) {
             let (row_owner, why_rows_count) = (self.row_owner(&table)?, self.why_rows_count(actual));
             if row_owner != RowOwner::Nobody {
                 self.existing_tables.push(ExistingTable {

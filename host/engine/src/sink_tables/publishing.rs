@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use inlet_connector::{Publisher, RowOwner, Staging, Survivors};
-use inlet_core::{COPY_AGAIN, ChangeBatch, Diagnostic, Error, OVERWRITE, Result, RowKind, TableName, Zone};
+use inlet_core::{
+    ChangeBatch, Diagnostic, Error, OVERWRITE, RESNAPSHOT_COMMAND, Result, RowKind, TableName, Zone,
+};
 use inlet_state::{Initiator, RECEIPTS, Urgency};
 
 use super::SinkTables;
@@ -52,7 +54,9 @@ impl Publisher for ExtraRowPolicy<'_> {
             self.plan.reason.why,
             judged.describe_key(row)
         );
-        Err(Error::fatal(problem).with_fix(format!("delete them, with {COPY_AGAIN}")).offering_to_keep_rows())
+        Err(Error::fatal(problem)
+            .with_fix(format!("delete them, with {RESNAPSHOT_COMMAND}"))
+            .offering_to_keep_rows())
     }
 
     fn observe(&mut self, changes: &ChangeBatch) -> Result<()> {

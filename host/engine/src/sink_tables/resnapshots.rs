@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use inlet_connector::{RowOwner, Staging};
 use inlet_core::{
-    COPY_AGAIN, ChangeBatch, Column, DataType, Diagnostic, Error, ErrorKind, OVERWRITE, Result, RowKind,
-    Table, TableName,
+    ChangeBatch, Column, DataType, Diagnostic, Error, ErrorKind, OVERWRITE, RESNAPSHOT_COMMAND, Result,
+    RowKind, Table, TableName,
 };
 use inlet_state::{Initiator, Reason, Urgency, needs_overwrite};
 
@@ -148,7 +148,7 @@ impl SinkTables {
             self.receipts.take(&name)?.filter(|_| !plan.is_new).map(|receipt| (name.clone(), receipt));
         let checked = self.sink.read_back().map_or(Ok(()), |sink| sink.check_receipts(receipt.as_slice()));
         checked.map_err(|error| match error.kind() {
-            ErrorKind::Fatal => error.with_fix(format!("start its copy over, with {COPY_AGAIN}")),
+            ErrorKind::Fatal => error.with_fix(format!("start its copy over, with {RESNAPSHOT_COMMAND}")),
             _ => error,
         })?;
         self.sink.stager().map_or(Ok(()), |stager| stager.open_staging(&staged, plan.is_new))?;
@@ -176,7 +176,7 @@ impl SinkTables {
         };
         if plan.has_stateful_plugin && !is_requested {
             let error = refusal(reason, "a plugin with state would count its rows twice");
-            return refuse(error.with_fix(format!("copy it all the same, with {COPY_AGAIN}")));
+            return refuse(error.with_fix(format!("copy it all the same, with {RESNAPSHOT_COMMAND}")));
         }
         if !self.has_staging {
             let obstacle = match &why_rows_count {
@@ -230,7 +230,7 @@ impl SinkTables {
                 "it has no primary key any more, and rows that share the old one would overwrite each other",
             );
             return Err(error.with_fix(format!(
-        "make it an append table, with {OVERWRITE}; or give it a key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
+        "make it an append table, with {OVERWRITE}; or give it a key, in MySQL or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
     )));
         }
         let Some(why) = why_rows_count.filter(|_| !reason.overwrites) else {

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use inlet_connector::{KeptRows, Lake, StoredTable};
 use inlet_core::{ChangeBatch, Context, Result, RowKind, StateDelta, TableName, Within};
-use inlet_state::{Initiator, ROW_COUNTS, Reason, Request, RowCount, Undecoded, Urgency};
+use inlet_state::{Initiator, ROW_COUNTS, Reason, RequestedResnapshot, RowCount, Undecoded, Urgency};
 
 use super::SinkTables;
 
@@ -222,7 +222,7 @@ impl SinkTables {
     }
 
     /// Call it when a checkpoint has been committed. Tables are counted in the background, unless the run `is_ending`.
-    pub fn check_keys(&mut self, is_ending: bool) -> Result<Option<Request>> {
+    pub fn check_keys(&mut self, is_ending: bool) -> Result<Option<RequestedResnapshot>> {
         let counts = &mut self.row_counts;
         let Some(lake) = self.lake.clone().filter(|_| !counts.watched.is_empty()) else { return Ok(None) };
         let is_busy = |name: &TableName| self.copying.contains_key(name);
@@ -249,8 +249,9 @@ impl SinkTables {
         });
         let why = "it has fewer rows than its shards have sent, so two of them may have had one key";
         short.iter().for_each(|name| tracing::info!(kind = "table", table = %name, "{name}: {why}"));
-        Ok((!short.is_empty())
-            .then(|| Request::new(short, Reason::new(why, Initiator::Automatic, Urgency::Recurring))))
+        Ok((!short.is_empty()).then(|| {
+            RequestedResnapshot::new(short, Reason::new(why, Initiator::Automatic, Urgency::Recurring))
+        }))
     }
 
     pub fn take_unsaved_counts(&mut self) -> Result<StateDelta> {

@@ -9,7 +9,7 @@ use inlet_core::json::row_to_json;
 use inlet_core::{ChangeBatch, Column, DataType, Result, RowKind, cell_text, hash_partitions};
 use twox_hash::XxHash3_128;
 
-use super::subject::Subject;
+use super::compared::ComparedTable;
 use super::{Fault, Finding};
 
 const NUMBER_BYTES: usize = 4;
@@ -39,27 +39,27 @@ pub fn read_tag(tag: u8) -> (Side, Event) {
     ([Side::Lake, Side::Log, Side::Source][side], [Event::Found, Event::Written, Event::Gone][event])
 }
 
-/// Of the subject that a record's key belongs to.
+/// Of the table that a record's key belongs to.
 pub fn number_in(key: &[u8]) -> usize {
     key.first_chunk().map_or(0, |&bytes| u32::from_be_bytes(bytes) as usize)
 }
 
-/// Adds a record for each row. The batch has the subject's shape. Without a key, a row's values stand for one.
-pub fn write(subject: &Subject, batch: &ChangeBatch, side: Side, records: &mut Vec<u8>) -> Result<()> {
+/// Adds a record for each row. The batch has the compared table's shape. Without a key, a row's values stand for one.
+pub fn write(compared: &ComparedTable, batch: &ChangeBatch, side: Side, records: &mut Vec<u8>) -> Result<()> {
     let columns = batch.table.columns.iter().zip(&batch.columns).map(as_stored).collect();
     let batch = ChangeBatch { columns, ..batch.clone() };
-    let labels = (!subject.label.is_empty()).then(|| batch.comparable(&subject.label)).transpose()?;
-    let cells = subject.compared.iter().map(|&index| batch.comparable(&[index]));
-    let (cells, marks) = (cells.collect::<Result<Vec<_>>>()?, subject.kept_rows.marks(&batch));
+    let labels = (!compared.label.is_empty()).then(|| batch.comparable(&compared.label)).transpose()?;
+    let cells = compared.compared.iter().map(|&index| batch.comparable(&[index]));
+    let (cells, marks) = (cells.collect::<Result<Vec<_>>>()?, compared.kept_rows.marks(&batch));
     let (mut key, mut hashes, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for row in 0..batch.len() {
         hashes.clear();
         hashes.extend(cells.iter().map(|column| hash(column.row(row).data())));
         key.clear();
-        key.extend((subject.number as u32).to_be_bytes());
+        key.extend((compared.number as u32).to_be_bytes());
         labels.iter().for_each(|labels| key.extend_from_slice(labels.row(row).data()));
         values.clear();
-        if subject.has_key() {
+        if compared.has_key() {
             values.extend(hash(hashes.as_flattened()));
             hashes.iter().for_each(|hash| values.extend_from_slice(&hash[..COLUMN_BYTES]));
         } else {
@@ -90,17 +90,17 @@ fn as_stored((column, values): (&Column, &ArrayRef)) -> ArrayRef {
 }
 
 /// One in 65,536 goes unnamed. Its row is found all the same.
-pub fn differing_columns(subject: &Subject, ours: &[u8], theirs: &[u8]) -> Vec<String> {
+pub fn differing_columns(compared: &ComparedTable, ours: &[u8], theirs: &[u8]) -> Vec<String> {
     let pairs = ours[HASH_BYTES..].chunks(COLUMN_BYTES).zip(theirs[HASH_BYTES..].chunks(COLUMN_BYTES));
-    let differing = subject.compared.iter().zip(pairs).filter(|(_, (ours, theirs))| ours != theirs);
-    differing.map(|(&index, _)| subject.shape.columns[index].name.clone()).collect()
+    let differing = compared.compared.iter().zip(pairs).filter(|(_, (ours, theirs))| ours != theirs);
+    differing.map(|(&index, _)| compared.shape.columns[index].name.clone()).collect()
 }
 
 /// Turns a record's key back into values.
-pub fn finding(subject: &Subject, key: &[u8], fault: Fault, columns: Vec<String>) -> Result<Finding> {
-    let label: Vec<_> = subject.label.iter().map(|&index| subject.shape.columns[index].clone()).collect();
+pub fn finding(compared: &ComparedTable, key: &[u8], fault: Fault, columns: Vec<String>) -> Result<Finding> {
+    let label: Vec<_> = compared.label.iter().map(|&index| compared.shape.columns[index].clone()).collect();
     let converter = RowConverter::new(label.iter().map(|it| SortField::new(it.data_type.arrow())).collect())?;
-    let bytes = &key[NUMBER_BYTES..key.len() - if subject.has_key() { 0 } else { HASH_BYTES }];
+    let bytes = &key[NUMBER_BYTES..key.len() - if compared.has_key() { 0 } else { HASH_BYTES }];
     let values = converter.convert_rows([converter.parser().parse(bytes)])?;
     let text = |(column, values): (&Column, &ArrayRef)| {
         format!("{}={}", column.name, cell_text(values, column.data_type, 0).as_deref().unwrap_or("NULL"))

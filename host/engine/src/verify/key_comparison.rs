@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use inlet_core::Result;
 
+use super::compared::ComparedTable;
 use super::fingerprints::{self, Event, Side};
-use super::subject::Subject;
 use super::{Comparison, Fault};
 use inlet_core::hash_partitions::HashPartitions;
 
@@ -45,16 +45,16 @@ impl KeyComparison {
         *(if event == Event::Gone { &mut account.removed } else { &mut account.added }) += 1;
     }
 
-    fn judge_key(&self, subject: &Subject, tally: &mut Comparison) -> Option<Flaw> {
+    fn judge_key(&self, compared: &ComparedTable, tally: &mut Comparison) -> Option<Flaw> {
         let Self { lake, log, source } = self;
         let flaw_of = |row: &Account| match (&row.values, &source.values) {
             (None, Some(_)) => Some((Fault::Missing, Vec::new())),
-            (Some(_), Some(_)) if source.is_doubled && subject.forbids_shared_keys => {
+            (Some(_), Some(_)) if source.is_doubled && compared.forbids_shared_keys => {
                 Some((Fault::Missing, Vec::new()))
             }
-            (Some(_), None) if !subject.keeps_rows => Some((Fault::Extra, Vec::new())),
+            (Some(_), None) if !compared.keeps_rows => Some((Fault::Extra, Vec::new())),
             (Some(ours), Some(theirs)) if ours != theirs && !source.is_doubled => {
-                Some((Fault::Different, fingerprints::differing_columns(subject, ours, theirs)))
+                Some((Fault::Different, fingerprints::differing_columns(compared, ours, theirs)))
             }
             _ => None,
         };
@@ -74,10 +74,10 @@ impl KeyComparison {
     }
 
     /// Without a key, equal rows are counted. The lake may have any number of the logged ones.
-    fn judge_count(&self, subject: &Subject, tally: &mut Comparison) -> Option<Flaw> {
+    fn judge_count(&self, compared: &ComparedTable, tally: &mut Comparison) -> Option<Flaw> {
         let (held, wanted) = (self.lake.added, self.source.added.saturating_sub(self.source.removed));
         let lacking = wanted.saturating_sub(held);
-        let surplus = if subject.keeps_rows { 0 } else { held.saturating_sub(wanted) };
+        let surplus = if compared.keeps_rows { 0 } else { held.saturating_sub(wanted) };
         let (missing, extra) =
             (lacking.saturating_sub(self.log.added), surplus.saturating_sub(self.log.removed));
         tally.rows += wanted;
@@ -91,25 +91,25 @@ impl KeyComparison {
 /// Fills in the comparisons that nothing has hindered, each with its `limit` lowest keys that differ.
 pub fn judge(
     hash_partitions: HashPartitions,
-    subjects: &[Arc<Subject>],
+    compared_tables: &[Arc<ComparedTable>],
     comparisons: &mut [Comparison],
     limit: usize,
     memory: usize,
 ) -> Result<()> {
     let mut open = HashMap::<_, (_, [Lowest; 2])>::new();
-    for subject in subjects {
+    for compared in compared_tables {
         if let comparison @ Comparison { obstacle: None, failure: None, .. } =
-            &mut comparisons[subject.number]
+            &mut comparisons[compared.number]
         {
-            (comparison.has_key, comparison.is_absent) = (subject.has_key(), subject.is_absent);
-            comparison.caveats.clone_from(&subject.caveats);
-            open.insert(subject.number, (subject, Default::default()));
+            (comparison.has_key, comparison.is_absent) = (compared.has_key(), compared.is_absent);
+            comparison.caveats.clone_from(&compared.caveats);
+            open.insert(compared.number, (compared, Default::default()));
         }
     }
     hash_partitions.fold(memory, KeyComparison::add, |key, key_comparison| {
-        let Some((subject, flaws)) = open.get_mut(&fingerprints::number_in(key)) else { return };
-        let judge = if subject.has_key() { KeyComparison::judge_key } else { KeyComparison::judge_count };
-        if let Some(flaw) = judge(&key_comparison, subject, &mut comparisons[subject.number]) {
+        let Some((compared, flaws)) = open.get_mut(&fingerprints::number_in(key)) else { return };
+        let judge = if compared.has_key() { KeyComparison::judge_key } else { KeyComparison::judge_count };
+        if let Some(flaw) = judge(&key_comparison, compared, &mut comparisons[compared.number]) {
             let flaws = &mut flaws[usize::from(flaw.0 == Fault::Behind)];
             flaws.insert(key.to_vec(), flaw);
             if flaws.len() > limit {
@@ -117,10 +117,10 @@ pub fn judge(
             }
         }
     })?;
-    for (subject, [wrong, behind]) in open.into_values() {
+    for (compared, [wrong, behind]) in open.into_values() {
         let finding =
-            |(key, (fault, columns)): (Vec<u8>, Flaw)| fingerprints::finding(subject, &key, fault, columns);
-        let comparison = &mut comparisons[subject.number];
+            |(key, (fault, columns)): (Vec<u8>, Flaw)| fingerprints::finding(compared, &key, fault, columns);
+        let comparison = &mut comparisons[compared.number];
         comparison.findings = wrong.into_iter().map(finding).collect::<Result<_>>()?;
         comparison.waiting = behind.into_iter().map(finding).collect::<Result<_>>()?;
     }

@@ -10,21 +10,21 @@ use inlet_core::{
     ChangeBatch, Error, MemoryPool, Reservation, Result, Selector, StateDelta, TableName, Task, Zone,
 };
 
+use super::compared::ComparedTable;
 use super::fingerprints;
 use super::fingerprints::Side;
-use super::subject::Subject;
 use crate::evolution::fit_for_now;
 use crate::routing::{Job, Router, merge};
 
-/// Records for the hash partitions, and what failed, by the subjects' numbers.
+/// Records for the hash partitions, and what failed, by the tables' numbers.
 type Prints = (Vec<u8>, Vec<(usize, Error)>);
 /// By their sink table's name. There's one for each lake.
-type Subjects = HashMap<TableName, Vec<Arc<Subject>>>;
+type Subjects = HashMap<TableName, Vec<Arc<ComparedTable>>>;
 
-pub enum News {
+pub enum Message {
     Rows(Task<Prints>, Reservation),
     /// Of a sink table, which may be one that the state doesn't have yet.
-    Hindered(TableName, Obstacle),
+    Blocked(TableName, Obstacle),
     /// The copy of this source table has ended.
     Copied(TableName),
 }
@@ -34,23 +34,36 @@ pub struct Listener {
     zone: Arc<Zone>,
     pattern: Option<Selector>,
     /// Those that nothing has hindered.
-    subjects: Subjects,
+    compared_tables: Subjects,
     /// The source tables whose copy hasn't started. `None` until the stream has caught up.
     unasked: Option<BTreeSet<TableName>>,
     copied: BTreeSet<TableName>,
     memory: Arc<MemoryPool>,
-    queue: Sender<News>,
+    queue: Sender<Message>,
 }
 
 impl Listener {
-    pub fn new(router: Router, all: &[Arc<Subject>], pattern: Option<Selector>) -> (Self, Receiver<News>) {
-        let mut subjects = Subjects::new();
-        all.iter().for_each(|it| subjects.entry(it.shape.name.clone()).or_default().push(it.clone()));
-        let (settings, (queue, news)) = (&router.spec.settings, unbounded());
+    pub fn new(
+        router: Router,
+        all: &[Arc<ComparedTable>],
+        pattern: Option<Selector>,
+    ) -> (Self, Receiver<Message>) {
+        let mut compared_tables = Subjects::new();
+        all.iter().for_each(|it| compared_tables.entry(it.shape.name.clone()).or_default().push(it.clone()));
+        let (settings, (queue, message)) = (&router.spec.settings, unbounded());
         let (zone, memory) = (Arc::new(settings.zone.clone()), MemoryPool::new(settings.budget.bus()));
         (
-            Self { router, zone, pattern, subjects, unasked: None, copied: BTreeSet::new(), memory, queue },
-            news,
+            Self {
+                router,
+                zone,
+                pattern,
+                compared_tables,
+                unasked: None,
+                copied: BTreeSet::new(),
+                memory,
+                queue,
+            },
+            message,
         )
     }
 
@@ -58,27 +71,29 @@ impl Listener {
     fn hinder(&mut self, source: &TableName, why: &str) -> Result<()> {
         for sink in self.router.spec.sinks_of(source)? {
             let is_chosen = |pattern: &Selector| pattern.matches(source) || pattern.matches(&sink);
-            if self.subjects.remove(&sink).is_some() || self.pattern.as_ref().is_none_or(is_chosen) {
-                self.tell(News::Hindered(sink, Obstacle::passing(why)))?;
+            if self.compared_tables.remove(&sink).is_some() || self.pattern.as_ref().is_none_or(is_chosen) {
+                self.tell(Message::Blocked(sink, Obstacle::passing(why)))?;
             }
         }
         Ok(())
     }
 
-    fn tell(&self, news: News) -> Result<()> {
-        self.queue.send(news).map_err(|_| Error::fatal("the comparison has stopped"))
+    fn tell(&self, message: Message) -> Result<()> {
+        self.queue.send(message).map_err(|_| Error::fatal("the comparison has stopped"))
     }
 }
 
 impl Collector for Listener {
     fn send(&mut self, batches: Vec<EncodedBatch>) -> Result<()> {
-        let (mut jobs, mut subjects, mut bytes) = (Vec::new(), Subjects::new(), 0);
+        let (mut jobs, mut compared_tables, mut bytes) = (Vec::new(), Subjects::new(), 0);
         for batch in batches {
             // The router knows no table that came after the state.
             let Ok(mut table_route) = self.router.table_route(&batch.table, false) else { continue };
-            table_route.sinks.retain(|sink| self.subjects.contains_key(&sink.name));
+            table_route.sinks.retain(|sink| self.compared_tables.contains_key(&sink.name));
             for sink in &table_route.sinks {
-                subjects.entry(sink.name.clone()).or_insert_with(|| self.subjects[&sink.name].clone());
+                compared_tables
+                    .entry(sink.name.clone())
+                    .or_insert_with(|| self.compared_tables[&sink.name].clone());
             }
             let sides: &[Side] = match batch.is_resnapshot {
                 true => &[Side::Source],
@@ -96,7 +111,7 @@ impl Collector for Listener {
             return Ok(());
         }
         let (reservation, zone) = (self.memory.reserve(bytes), self.zone.clone());
-        self.tell(News::Rows(Task::spawn(move || print(jobs, &subjects, &zone)), reservation))
+        self.tell(Message::Rows(Task::spawn(move || print(jobs, &compared_tables, &zone)), reservation))
     }
 
     fn max_delay(&self) -> Option<Duration> {
@@ -121,7 +136,7 @@ impl Collector for Listener {
             }
             ResnapshotEnded(name) => {
                 self.copied.insert(name.clone());
-                self.tell(News::Copied(name))?;
+                self.tell(Message::Copied(name))?;
             }
         }
         Ok(Next::GoOn)
@@ -134,7 +149,7 @@ impl Collector for Listener {
     /// Not at the start, where a wanted table's resnapshot covers changes that can't be read.
     fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         if is_ending && self.unasked.is_none() {
-            let sources = self.subjects.values().flatten().flat_map(|subject| &subject.sources);
+            let sources = self.compared_tables.values().flatten().flat_map(|compared| &compared.sources);
             self.unasked = Some(sources.cloned().collect());
         }
         Ok(self.unasked.iter().flatten().cloned().collect())
@@ -154,14 +169,14 @@ impl Collector for Listener {
 }
 
 /// One table's failure leaves the others to be compared.
-fn print(jobs: Vec<(Job, &[Side])>, subjects: &Subjects, zone: &Zone) -> Result<Prints> {
+fn print(jobs: Vec<(Job, &[Side])>, compared_tables: &Subjects, zone: &Zone) -> Result<Prints> {
     let (mut routed, mut records, mut failures) = (Vec::new(), Vec::new(), Vec::new());
     for (Job { batch, table_route }, sides) in jobs {
         match (batch.decode)().and_then(|batch| table_route.carry(batch, zone)) {
             Ok(batches) => routed.extend(batches.into_iter().map(|batch| (batch, sides))),
             Err(error) => {
-                let affected = table_route.sinks.iter().flat_map(|sink| &subjects[&sink.name]);
-                failures.extend(affected.map(|subject| (subject.number, error.clone())));
+                let affected = table_route.sinks.iter().flat_map(|sink| &compared_tables[&sink.name]);
+                failures.extend(affected.map(|compared| (compared.number, error.clone())));
             }
         }
     }
@@ -170,12 +185,12 @@ fn print(jobs: Vec<(Job, &[Side])>, subjects: &Subjects, zone: &Zone) -> Result<
             routed.iter().filter(|(_, sides)| sides.contains(&side)).map(|(batch, _)| batch.clone());
         for batch in merge(batches.collect())? {
             // Dead letters have none.
-            for subject in subjects.get(&batch.table.name).into_iter().flatten() {
-                let written = fit_for_now(&batch, &subject.shape, zone).and_then(|columns| {
-                    let fitted = ChangeBatch { table: subject.shape.clone(), columns, ..batch.clone() };
-                    fingerprints::write(subject, &fitted, side, &mut records)
+            for compared in compared_tables.get(&batch.table.name).into_iter().flatten() {
+                let written = fit_for_now(&batch, &compared.shape, zone).and_then(|columns| {
+                    let fitted = ChangeBatch { table: compared.shape.clone(), columns, ..batch.clone() };
+                    fingerprints::write(compared, &fitted, side, &mut records)
                 });
-                failures.extend(written.err().map(|error| (subject.number, error)));
+                failures.extend(written.err().map(|error| (compared.number, error)));
             }
         }
     }

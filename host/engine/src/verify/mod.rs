@@ -4,13 +4,13 @@
 //! Then the source streams on from that position, and makes a resnapshot of the tables. So whatever the pipeline
 //! commits meanwhile is among the changes that we see, and the lake with those changes must equal the copy.
 
+mod compared;
 mod fingerprints;
 mod key_comparison;
+mod lagging_tables;
 mod listener;
 mod outcome;
 mod state_watcher;
-mod stragglers;
-mod subject;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -30,10 +30,10 @@ use crate::definition::Settings;
 use crate::plugins::Plugins;
 use crate::routing::{Router, Spec};
 use crate::sink_tables::Output;
+use compared::{ComparedTable, Expectation, Sources};
 use fingerprints::Side;
 use inlet_core::hash_partitions::HashPartitions;
-use listener::{Listener, News};
-use subject::{Expectation, Sources, Subject};
+use listener::{Listener, Message};
 
 pub use outcome::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 pub use state_watcher::StateWatcher;
@@ -86,7 +86,7 @@ impl Verify {
         let position = state.source_state();
         let obstacles: HashMap<_, _> = source.stand_by(&position, &wide_columns)?.into_iter().collect();
         let router = resume(spec, plugins, &state, &*source, &position)?;
-        let stragglers = stragglers::all_in(&state)?;
+        let lagging_tables = lagging_tables::all_in(&state)?;
         drop(state);
         // Another shard's table may have the column.
         if !is_partial {
@@ -99,8 +99,8 @@ impl Verify {
                 .as_ref()
                 .is_none_or(|pattern| sources.iter().chain([sink]).any(|name| pattern.matches(name)))
         };
-        for (name, straggler) in stragglers.iter().filter(|(name, it)| is_chosen(name, &it.sources)) {
-            let (obstacle, failure) = (straggler.why.clone().ok(), straggler.why.clone().err());
+        for (name, lagging_table) in lagging_tables.iter().filter(|(name, it)| is_chosen(name, &it.sources)) {
+            let (obstacle, failure) = (lagging_table.why.clone().ok(), lagging_table.why.clone().err());
             comparisons.extend(lakes.iter().map(|(sink, _)| Comparison {
                 obstacle: obstacle.clone(),
                 failure: failure.clone(),
@@ -108,7 +108,7 @@ impl Verify {
             }));
         }
         for (name, sources) in sources_by_sink(&router)? {
-            if stragglers.contains_key(&name) || !is_chosen(&name, &sources) {
+            if lagging_tables.contains_key(&name) || !is_chosen(&name, &sources) {
                 continue;
             }
             let expectation = Arc::new(Expectation::of(&router, &name, sources, &ignored_columns)?);
@@ -127,30 +127,31 @@ impl Verify {
         }
 
         let mut hash_partitions = HashPartitions::default();
-        let subjects = read_lake(&candidates, &mut comparisons, &mut hash_partitions, settings.parallelism);
-        let listener = Listener::new(router, &subjects, tables.clone());
+        let compared_tables =
+            read_lake(&candidates, &mut comparisons, &mut hash_partitions, settings.parallelism);
+        let listener = Listener::new(router, &compared_tables, tables.clone());
         let (mut hindered, mut copied) = (BTreeMap::new(), Sources::new());
-        read_source(source, position.clone(), listener, &settings, wide_columns, |news| {
-            match news {
-                News::Rows(task, _reservation) => {
+        read_source(source, position.clone(), listener, &settings, wide_columns, |message| {
+            match message {
+                Message::Rows(task, _reservation) => {
                     let (prints, failures) = task.wait()?;
                     hash_partitions.spill(&prints)?;
                     failures.into_iter().for_each(|(number, error)| comparisons[number].fail(error));
                 }
-                News::Hindered(name, obstacle) => _ = hindered.entry(name).or_insert(obstacle),
-                News::Copied(name) => _ = copied.insert(name),
+                Message::Blocked(name, obstacle) => _ = hindered.entry(name).or_insert(obstacle),
+                Message::Copied(name) => _ = copied.insert(name),
             }
             Ok(())
         })?;
-        for subject in &subjects {
-            if let Some(unread) = subject.sources.difference(&copied).next() {
-                comparisons[subject.number].fail(Error::fatal(format!("{unread} wasn't read to its end")));
+        for compared in &compared_tables {
+            if let Some(unread) = compared.sources.difference(&copied).next() {
+                comparisons[compared.number].fail(Error::fatal(format!("{unread} wasn't read to its end")));
             }
         }
         note_obstacles(&mut comparisons, hindered, lakes.iter().map(|(sink, _)| sink));
         key_comparison::judge(
             hash_partitions,
-            &subjects,
+            &compared_tables,
             &mut comparisons,
             limit,
             settings.budget.maintenance(),
@@ -226,24 +227,24 @@ fn read_lake(
     comparisons: &mut [Comparison],
     hash_partitions: &mut HashPartitions,
     threads: usize,
-) -> Vec<Arc<Subject>> {
+) -> Vec<Arc<ComparedTable>> {
     tracing::info!("tables to read in the lake: {}", candidates.len());
     let (next, hash_partitions, found) =
         (AtomicUsize::new(0), Mutex::new(hash_partitions), Mutex::new(Vec::new()));
     let read = |Candidate { number, lake, expectation }: &Candidate<'_>| -> Result<_> {
         let stored = lake.open(&expectation.table.name)?;
-        let subject = match Subject::new(*number, expectation, stored.as_deref()) {
-            Ok(subject) => subject,
+        let compared = match ComparedTable::new(*number, expectation, stored.as_deref()) {
+            Ok(compared) => compared,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
         if let Some(stored) = stored {
             stored.each_batch(&mut |batch| {
                 let mut prints = Vec::new();
-                fingerprints::write(&subject, &subject.narrowed(batch)?, Side::Lake, &mut prints)?;
+                fingerprints::write(&compared, &compared.narrowed(batch)?, Side::Lake, &mut prints)?;
                 hash_partitions.lock().spill(&prints)
             })?;
         }
-        Ok(Ok(subject))
+        Ok(Ok(compared))
     };
     let work = || {
         while let Some(candidate) = candidates.get(next.fetch_add(1, Ordering::Relaxed)) {
@@ -252,25 +253,25 @@ fn read_lake(
         }
     };
     std::thread::scope(|scope| (0..threads.max(1)).for_each(|_| drop(scope.spawn(work))));
-    let mut subjects = Vec::new();
+    let mut compared_tables = Vec::new();
     for (number, outcome) in found.into_inner() {
         match outcome {
-            Ok(Ok(subject)) => subjects.push(Arc::new(subject)),
+            Ok(Ok(compared)) => compared_tables.push(Arc::new(compared)),
             Ok(Err(obstacle)) => comparisons[number].obstacle = Some(obstacle),
             Err(error) => comparisons[number].fail(error),
         }
     }
-    subjects
+    compared_tables
 }
 
 /// `receive` runs on this thread meanwhile.
 fn read_source(
     source: Box<dyn Source>,
     state: StateEntries,
-    (listener, news): (Listener, Receiver<News>),
+    (listener, message): (Listener, Receiver<Message>),
     settings: &Settings,
     wide_columns: WideColumns,
-    mut receive: impl FnMut(News) -> Result<()>,
+    mut receive: impl FnMut(Message) -> Result<()>,
 ) -> Result<()> {
     tracing::info!("reading the source");
     // The source stops when this closes.
@@ -291,8 +292,8 @@ fn read_source(
     let thread = std::thread::Builder::new().name("source".into()).spawn(|| source.run(context));
     let thread = thread.context(|| "can't start the source's thread")?;
     let mut told = Instant::now();
-    for news in news {
-        receive(news)?;
+    for message in message {
+        receive(message)?;
         if told.elapsed() >= PROGRESS_INTERVAL {
             told = Instant::now();
             tracing::info!("rows read in the source: {}", progress.rows_copied.load(Ordering::Relaxed));

@@ -4,7 +4,7 @@
 //! pipeline, and `shared` from the first write by anyone else. So the answer outlasts both expiry and a lost state.
 
 use inlet_connector::{Claim, lineage};
-use inlet_core::{COPY_AGAIN, Error, Result};
+use inlet_core::{Error, RESNAPSHOT_COMMAND, Result};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -121,7 +121,8 @@ impl Receipt {
     /// It costs no request while the snapshot is still the latest.
     pub fn check(&self, table: &TableLocation, latest: Option<&Snapshot>, author: &Author) -> Result<()> {
         let refuse = |problem: String, otherwise: &str| {
-            Err(Error::fatal(problem).with_fix(format!("copy it again with {COPY_AGAIN}; or {otherwise}")))
+            Err(Error::fatal(problem)
+                .with_fix(format!("copy it again with {RESNAPSHOT_COMMAND}; or {otherwise}")))
         };
         let (id, restore) = (self.snapshot, "restore the table as it was");
         let Some(latest) = latest.filter(|latest| latest.id >= id) else {

@@ -27,7 +27,8 @@ mod values;
 pub use connector::SOURCE;
 
 /// The way out when the binlog can't give us a table's change.
-const COPY_AGAIN: &str = "copy the table again with `inlet resnapshot DB.TABLE --state DIR`, and run again";
+const RESNAPSHOT_AND_RERUN: &str =
+    "copy the table again with `inlet resnapshot DB.TABLE --state DIR`, and run again";
 /// The way out when the binlog can't give us a change that may be any table's.
 const COPY_ALL_AGAIN: &str =
     r"copy all tables again with `inlet resnapshot '\.*.\.*' --state DIR`, and run again";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use inlet_config::Report;
 use inlet_core::{Error, ErrorKind, Result, TableName};
 
-use crate::binlog::feed::{self, Feed};
+use crate::binlog::feed::{self, BlockReceiver};
 use crate::binlog::position::Mark;
 use crate::binlog::reader::Reader;
 use crate::binlog::search;
@@ -187,7 +187,7 @@ impl Live {
     }
 
     /// One attempt.
-    pub fn reconnect(&mut self, reader: &mut Reader) -> Result<Feed> {
+    pub fn reconnect(&mut self, reader: &mut Reader) -> Result<BlockReceiver> {
         self.link.once(Connection::quit)?;
         if was_reset(&mut self.link, reader.landmark().as_ref(), &reader.position())? {
             // A new run refuses it, as it would after a stop.

@@ -13,7 +13,7 @@ use inlet_core::{
     encode_state, now_millis,
 };
 
-use crate::binlog::feed::{self, Feed};
+use crate::binlog::feed::{self, BlockReceiver};
 use crate::binlog::position::Position;
 use crate::binlog::reader::Reader;
 use crate::binlog::xa::Prepared;
@@ -32,7 +32,7 @@ use crate::{read_only, retention};
 
 struct Start {
     position: Position,
-    feed: Feed,
+    feed: BlockReceiver,
     live: Option<Live>,
     server_uuid: Option<String>,
     retention: Option<retention::Watch>,

@@ -9,11 +9,16 @@ use super::Prefix;
 use super::download::SparseFile;
 use super::held::ReadAhead;
 use crate::Store;
-use crate::backend::{Backend, Capabilities, Entry, NewFile};
+use crate::backend::{Backend, Entry, NewFile, StoreCapabilities};
 
 impl Backend for Prefix {
-    fn capabilities(&self) -> Capabilities {
-        Capabilities { has_high_latency: true, has_folders: false, has_locks: false, uploads_at_sync: true }
+    fn capabilities(&self) -> StoreCapabilities {
+        StoreCapabilities {
+            has_high_latency: true,
+            has_folders: false,
+            has_locks: false,
+            uploads_at_sync: true,
+        }
     }
 
     fn child(&self, name: &str) -> Store {

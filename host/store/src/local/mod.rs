@@ -13,7 +13,7 @@ use std::sync::Arc;
 use inlet_core::{Error, Result};
 use tempfile::NamedTempFile;
 
-use crate::backend::{Backend, Capabilities, Lock, NewFile};
+use crate::backend::{Backend, Lock, NewFile, StoreCapabilities};
 use crate::{Entry, Store};
 
 pub use new_file::LocalFile;
@@ -32,8 +32,13 @@ impl Folder {
 }
 
 impl Backend for Folder {
-    fn capabilities(&self) -> Capabilities {
-        Capabilities { has_high_latency: false, has_folders: true, has_locks: true, uploads_at_sync: false }
+    fn capabilities(&self) -> StoreCapabilities {
+        StoreCapabilities {
+            has_high_latency: false,
+            has_folders: true,
+            has_locks: true,
+            uploads_at_sync: false,
+        }
     }
 
     fn child(&self, name: &str) -> Store {

@@ -7,7 +7,7 @@ use inlet_core::{Column, Error, Result, Selector, TableName, closest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Reach;
+use super::ToolContext;
 use super::bounds::MAX_ANSWER_BYTES;
 use crate::commands::{schema, status};
 use crate::drafting::{Drafted, draft, names};
@@ -26,9 +26,9 @@ pub struct Page {
     limit: Option<usize>,
 }
 
-pub fn list_tables(reach: &Reach, Page { pattern, offset, limit }: Page) -> Result<Value> {
+pub fn list_tables(context: &ToolContext, Page { pattern, offset, limit }: Page) -> Result<Value> {
     let selector = pattern.as_deref().map(Selector::parse).transpose()?;
-    let mut all = reach.explorer()?.names()?;
+    let mut all = context.explorer()?.names()?;
     all.retain(|name| selector.as_ref().is_none_or(|selector| selector.matches(name)));
     let mut counts: BTreeMap<_, usize> = BTreeMap::new();
     all.iter().for_each(|name| *counts.entry(names::skeleton(name)).or_default() += 1);
@@ -60,8 +60,8 @@ pub struct OneTable {
     table: String,
 }
 
-pub fn describe_table(reach: &Reach, OneTable { table }: OneTable) -> Result<Value> {
-    let explorer = reach.explorer()?;
+pub fn describe_table(context: &ToolContext, OneTable { table }: OneTable) -> Result<Value> {
+    let explorer = context.explorer()?;
     let name = find(&explorer.names()?, &table, "name one that list_tables gives")?;
     let found = explorer.describe(vec![name])?.pop();
     let found = found.ok_or_else(|| Error::fatal(format!("{table} has just been dropped")))?;
@@ -82,8 +82,8 @@ pub struct Pattern {
     pattern: Option<String>,
 }
 
-pub fn draft_pipeline(reach: &Reach, Pattern { pattern }: Pattern) -> Result<Value> {
-    let (explorer, mut server) = (reach.explorer()?, reach.args.server.clone());
+pub fn draft_pipeline(context: &ToolContext, Pattern { pattern }: Pattern) -> Result<Value> {
+    let (explorer, mut server) = (context.explorer()?, context.args.server.clone());
     let narrowed = pattern.as_deref().map(Selector::parse).transpose()?.map(|it| explorer.only(it));
     server.tables = pattern.or(server.tables);
     let Drafted { text, summary, warnings } =
@@ -111,7 +111,7 @@ pub fn get_schema(SinkType { sink }: SinkType) -> Result<Value> {
 #[serde(deny_unknown_fields)]
 pub struct Nothing {}
 
-pub fn get_status(Reach { args, .. }: &Reach, _: Nothing) -> Result<Value> {
+pub fn get_status(ToolContext { args, .. }: &ToolContext, _: Nothing) -> Result<Value> {
     if args.addr.is_empty() && args.state.is_none() {
         return Err(Error::definition("this server was started without a pipeline to ask")
             .with_fix("ask the user to start `inlet mcp` with --addr or --state"));

@@ -50,13 +50,13 @@ pub struct Args {
 }
 
 /// All that the tools may reach.
-struct Reach {
+struct ToolContext {
     args: Args,
     /// `None` without --user.
     explorer: Option<Arc<dyn Explorer>>,
 }
 
-impl Reach {
+impl ToolContext {
     fn explorer(&self) -> Result<&dyn Explorer> {
         self.explorer.as_deref().ok_or_else(|| {
             Error::definition("this server was started without a MySQL account")
@@ -68,13 +68,15 @@ impl Reach {
 struct Handler {
     tools: Vec<tools::Tool>,
     /// Calls take turns, so that a burst of them doesn't load MySQL.
-    reach: Arc<Mutex<Reach>>,
+    context: Arc<Mutex<ToolContext>>,
 }
 
 pub fn mcp(args: Args) -> Result<()> {
     let explorer = args.server.user.as_ref().map(|_| args.server.explorer(Path::new(""))).transpose()?;
-    let handler =
-        Handler { tools: tools::all(!args.no_rows), reach: Arc::new(Mutex::new(Reach { args, explorer })) };
+    let handler = Handler {
+        tools: tools::all(!args.no_rows),
+        context: Arc::new(Mutex::new(ToolContext { args, explorer })),
+    };
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let runtime = runtime.context(|| "can't start the server")?;
@@ -115,9 +117,9 @@ impl ServerHandler for Handler {
         else {
             return Err(ErrorData::invalid_params("there's no such tool", None));
         };
-        let (reach, arguments) = (self.reach.clone(), request.arguments.unwrap_or_default());
+        let (context, arguments) = (self.context.clone(), request.arguments.unwrap_or_default());
         let answer =
-            tokio::task::spawn_blocking(move || call(&reach.lock(), arguments.into()).map(bounds::answer));
+            tokio::task::spawn_blocking(move || call(&context.lock(), arguments.into()).map(bounds::answer));
         let result = match answer.await.map_err(|_| ErrorData::internal_error("the tool failed", None))? {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(errors) => {

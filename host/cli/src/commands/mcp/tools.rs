@@ -5,10 +5,10 @@ use rmcp::model::ToolAnnotations;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::{Reach, browse, trial};
+use super::{ToolContext, browse, trial};
 use crate::sinks;
 
-type Call = fn(&Reach, Value) -> Result<Value>;
+type Call = fn(&ToolContext, Value) -> Result<Value>;
 
 pub struct Tool {
     pub shown: rmcp::model::Tool,
@@ -25,7 +25,7 @@ pub fn all(shows_rows: bool) -> Vec<Tool> {
          values are cut.",
         json!({"yaml": yaml, "table": table, "limit": count(trial::USUAL_ROWS, trial::MAX_ROWS)}),
         &["yaml", "table"],
-        |reach, arguments| trial::preview_rows(reach, read(arguments)?),
+        |context, arguments| trial::preview_rows(context, read(arguments)?),
     );
     let mut tools = vec![
         tool(
@@ -38,21 +38,21 @@ pub fn all(shows_rows: bool) -> Vec<Tool> {
                 "limit": count(browse::USUAL_TABLES, browse::MAX_TABLES),
             }),
             &[],
-            |reach, arguments| browse::list_tables(reach, read(arguments)?),
+            |context, arguments| browse::list_tables(context, read(arguments)?),
         ),
         tool(
             "describe_table",
             "Gives a source table's columns, with the types that they have in a pipeline, and its key.",
             json!({"table": table}),
             &["table"],
-            |reach, arguments| browse::describe_table(reach, read(arguments)?),
+            |context, arguments| browse::describe_table(context, read(arguments)?),
         ),
         tool(
             "draft_pipeline",
             "Gives a commented pipeline file for the server's tables, with shards merged, as `inlet init` does.",
             json!({"pattern": text("Only these tables, as in `source.tables`.")}),
             &[],
-            |reach, arguments| browse::draft_pipeline(reach, read(arguments)?),
+            |context, arguments| browse::draft_pipeline(context, read(arguments)?),
         ),
         tool(
             "get_schema",
@@ -67,14 +67,14 @@ pub fn all(shows_rows: bool) -> Vec<Tool> {
              the sink tables that it would make. It reaches no sink, file or environment variable.",
             json!({"yaml": yaml}),
             &["yaml"],
-            |reach, arguments| trial::check_pipeline(reach, read(arguments)?),
+            |context, arguments| trial::check_pipeline(context, read(arguments)?),
         ),
         tool(
             "get_status",
             "Gives the user's pipeline's phase, lag, last error and the tables that need attention.",
             json!({}),
             &[],
-            |reach, arguments| browse::get_status(reach, read(arguments)?),
+            |context, arguments| browse::get_status(context, read(arguments)?),
         ),
     ];
     tools.extend(shows_rows.then_some(preview));

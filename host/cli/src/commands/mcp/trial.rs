@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::confinement::{Confined, confine};
-use super::{Reach, bounds, browse};
+use super::{ToolContext, bounds, browse};
 use crate::args::PipelineArgs;
 use crate::assembly::Parts;
 use crate::commands::check;
@@ -40,7 +40,7 @@ struct Trial {
 }
 
 impl Trial {
-    fn new(reach: &Reach, yaml: &str, report: &Report) -> Option<Self> {
+    fn new(context: &ToolContext, yaml: &str, report: &Report) -> Option<Self> {
         if yaml.len() > MAX_DRAFT_BYTES {
             let problem = Error::definition("a draft may be 1 MB at most");
             report.error(problem.with_fix("select tables by pattern, not one by one"));
@@ -48,11 +48,11 @@ impl Trial {
         }
         let nowhere = std::env::temp_dir().join(format!("inlet-{}", uuid::Uuid::new_v4()));
         let tree = report.ok(parse_draft(yaml, report))?;
-        let Confined { tree, source } = confine(tree, &reach.args.server, &nowhere, report)?;
+        let Confined { tree, source } = confine(tree, &context.args.server, &nowhere, report)?;
         let args = PipelineArgs::of(nowhere.join("draft.yaml"));
         let parts =
             Parts::assemble_from(&args, Some(tree), &Files::default(), RetryLimits::bounded(), report)?;
-        let explorer = reach
+        let explorer = context
             .explorer
             .as_ref()
             .zip(source)
@@ -67,13 +67,13 @@ pub struct Draft {
     yaml: String,
 }
 
-pub fn check_pipeline(reach: &Reach, Draft { yaml }: Draft) -> Result<Value> {
+pub fn check_pipeline(context: &ToolContext, Draft { yaml }: Draft) -> Result<Value> {
     let report = Report::default();
     let mut findings = logging::reporting_to(&report, || {
-        let Some(Trial { parts, explorer }) = Trial::new(reach, &yaml, &report) else {
+        let Some(Trial { parts, explorer }) = Trial::new(context, &yaml, &report) else {
             return check::of_draft(None, None, &report);
         };
-        if explorer.is_none() && reach.explorer.is_some() && report.count(Severity::Error) == 0 {
+        if explorer.is_none() && context.explorer.is_some() && report.count(Severity::Error) == 0 {
             report
                 .warn(Diagnostic::about_file(format!("{OTHER_SERVER}, so columns and types are unchecked")));
         }
@@ -117,10 +117,10 @@ pub struct Rows {
     limit: Option<usize>,
 }
 
-pub fn preview_rows(reach: &Reach, Rows { yaml, table, limit }: Rows) -> Result<Value> {
-    reach.explorer()?;
+pub fn preview_rows(context: &ToolContext, Rows { yaml, table, limit }: Rows) -> Result<Value> {
+    context.explorer()?;
     let report = Report::default();
-    let trial = Trial::new(reach, &yaml, &report);
+    let trial = Trial::new(context, &yaml, &report);
     report.log_or_fail()?;
     let Some(Trial { parts, explorer: Some(explorer) }) = trial else {
         return Err(

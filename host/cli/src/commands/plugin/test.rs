@@ -13,7 +13,7 @@ use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin, read_component};
 use serde_json::{Value, json};
 
 use super::entry::read_entry;
-use super::test_lines::{Input, Step, read_lines, row_lines, table_line};
+use super::test_lines::{Input, TestLine, read_lines, row_lines, table_line};
 use super::{build, sink_test};
 use crate::args::parse_setting;
 use crate::commands::print;
@@ -147,20 +147,20 @@ struct Trial {
 }
 
 impl Trial {
-    fn take(&mut self, step: Step) -> Result<Vec<Value>> {
+    fn take(&mut self, step: TestLine) -> Result<Vec<Value>> {
         match step {
-            Step::Table(table) => {
+            TestLine::Table(table) => {
                 let previous = self.tables.get(&table.name).map(|(previous, _)| &**previous);
                 let output = self.plugin.reshape(&table, previous.filter(|&previous| *previous != *table))?;
                 self.tables.insert(table.name.clone(), (table, Shape::new(output.clone())));
                 Ok(vec![table_line(&output)])
             }
-            Step::Rows(batch) => {
+            TestLine::Rows(batch) => {
                 let shape = self.tables[&batch.table.name].1.clone();
                 self.batches.push((batch.clone(), shape.clone()));
                 Ok(row_lines(&self.apply(batch, &shape)?).collect())
             }
-            Step::Call { function, arguments, rows } => {
+            TestLine::Call { function, arguments, rows } => {
                 let offered =
                     self.plugin.function_names().iter().find(|name| name.eq_ignore_ascii_case(&function));
                 let function = offered

@@ -37,7 +37,7 @@ enum Line {
     },
 }
 
-pub enum Step {
+pub enum TestLine {
     Table(Arc<Table>),
     Rows(ChangeBatch),
     Call { function: String, arguments: Vec<(DataType, ArrayRef)>, rows: usize },
@@ -46,7 +46,7 @@ pub enum Step {
 #[derive(Default)]
 pub struct Input {
     pub options: BTreeMap<String, String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TestLine>,
 }
 
 /// Each with its line's number.
@@ -97,7 +97,7 @@ impl Input {
                         input.options.extend(options.into_iter().map(|(key, value)| (key, text(&value))))
                     }
                     Line::Table { table: name, columns, primary_key } => {
-                        input.steps.push(Step::Table(
+                        input.steps.push(TestLine::Table(
                             table.insert(read_table(&name, &columns, &primary_key)?).clone(),
                         ));
                     }
@@ -165,7 +165,7 @@ fn read_row(
     })
 }
 
-fn joined(rows: Vec<ChangeBatch>) -> Result<Option<Step>> {
+fn joined(rows: Vec<ChangeBatch>) -> Result<Option<TestLine>> {
     let Some(first) = rows.first() else { return Ok(None) };
     let is = |index: Option<usize>, kind| {
         index.and_then(|index| rows.get(index)).is_some_and(|row| row.kinds == [kind])
@@ -181,7 +181,7 @@ fn joined(rows: Vec<ChangeBatch>) -> Result<Option<Step>> {
     let column = |index: usize| {
         arrow::compute::concat(&rows.iter().map(|row| &*row.columns[index]).collect::<Vec<_>>())
     };
-    Ok(Some(Step::Rows(ChangeBatch {
+    Ok(Some(TestLine::Rows(ChangeBatch {
         columns: (0..first.columns.len()).map(column).collect::<Result<_, _>>()?,
         kinds: rows.iter().map(|row| row.kinds[0]).collect(),
         places: (0..rows.len() as u64).collect(),
@@ -190,7 +190,7 @@ fn joined(rows: Vec<ChangeBatch>) -> Result<Option<Step>> {
     })))
 }
 
-fn read_call(function: String, types: &[String], rows: &[Vec<Value>]) -> Result<Step> {
+fn read_call(function: String, types: &[String], rows: &[Vec<Value>]) -> Result<TestLine> {
     if rows.iter().any(|row| row.len() != types.len()) {
         return Err(Error::fatal("each of `rows` needs a value for each of `types`"));
     }
@@ -198,7 +198,7 @@ fn read_call(function: String, types: &[String], rows: &[Vec<Value>]) -> Result<
         let data_type = name.parse()?;
         Ok((data_type, from_json(&rows.iter().map(|row| &row[index]).collect::<Vec<_>>(), data_type)?))
     };
-    Ok(Step::Call {
+    Ok(TestLine::Call {
         function,
         arguments: types.iter().enumerate().map(argument).collect::<Result<_>>()?,
         rows: rows.len(),

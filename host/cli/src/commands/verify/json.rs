@@ -3,11 +3,11 @@
 use inlet_engine::{Comparison, Finding, Judgement, Verification};
 use serde_json::{Value, json};
 
-use super::repair::Aftermath;
+use super::repair::RepairOutcome;
 use super::text::fault_name;
 
-pub fn render(found: &Verification, aftermath: Option<&Aftermath>, is_ok: bool) -> Value {
-    let repair = |Aftermath { second_look, needing_overwrite, .. }: &Aftermath| {
+pub fn render(found: &Verification, repaired: Option<&RepairOutcome>, is_ok: bool) -> Value {
+    let repair = |RepairOutcome { second_look, needing_overwrite, .. }: &RepairOutcome| {
         json!({
             "tables": tables(second_look),
             "needs_overwrite": needing_overwrite.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -18,7 +18,7 @@ pub fn render(found: &Verification, aftermath: Option<&Aftermath>, is_ok: bool) 
         "running": found.is_running(),
         "tables": tables(found),
         "unread_sinks": found.other_sinks,
-        "repair": aftermath.map(repair),
+        "repair": repaired.map(repair),
     })
 }
 

@@ -85,11 +85,11 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
     if is_text {
         super::print(&text::render(&found, args.limit, args.repair))?;
     }
-    let aftermath = args.repair.then(|| repair::repair(args, &parts, &found)).transpose()?;
-    let is_ok = aftermath.as_ref().map_or(found.is_ok(), |aftermath| aftermath.is_ok(&found));
-    super::print(&match &aftermath {
-        _ if !is_text => format!("{:#}\n", json::render(&found, aftermath.as_ref(), is_ok)),
-        Some(aftermath) => text::render_aftermath(aftermath, args.limit),
+    let repaired = args.repair.then(|| repair::repair(args, &parts, &found)).transpose()?;
+    let is_ok = repaired.as_ref().map_or(found.is_ok(), |repaired| repaired.is_ok(&found));
+    super::print(&match &repaired {
+        _ if !is_text => format!("{:#}\n", json::render(&found, repaired.as_ref(), is_ok)),
+        Some(repaired) => text::render_aftermath(repaired, args.limit),
         None => String::new(),
     })?;
     Ok(ExitCode::from(u8::from(!is_ok)))

@@ -15,13 +15,13 @@ use super::{Args, Part, assemble, compare};
 use crate::commands::run;
 
 #[derive(Default)]
-pub struct Aftermath {
+pub struct RepairOutcome {
     /// At the tables that were wrong or behind.
     pub second_look: Verification,
     pub needing_overwrite: Vec<TableName>,
 }
 
-impl Aftermath {
+impl RepairOutcome {
     /// A table may be behind again by now, and that's no fault of the repair.
     pub fn is_ok(&self, before: &Verification) -> bool {
         let has = |found: &Verification, judgement| found.with(judgement).next().is_some();
@@ -41,13 +41,13 @@ pub fn check_target(args: &Args, is_running: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<Aftermath> {
+pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<RepairOutcome> {
     check_target(args, found.is_running())?;
-    let mut aftermath = Aftermath::default();
+    let mut repaired = RepairOutcome::default();
     for part in parts {
         let own = |judgement| found.with(judgement).filter(|table| part.pipeline.shard.has(&table.name));
         let (keyed, keyless): (Vec<_>, Vec<_>) = own(Judgement::Different).partition(|table| table.has_key);
-        aftermath.needing_overwrite.extend(keyless.iter().map(|table| table.name.clone()));
+        repaired.needing_overwrite.extend(keyless.iter().map(|table| table.name.clone()));
         let wrong: BTreeSet<_> = keyed.iter().map(|table| table.name.clone()).collect();
         let mut taken_on = wrong.clone();
         taken_on.extend(own(Judgement::Behind).map(|table| table.name.clone()));
@@ -62,9 +62,9 @@ pub fn repair(args: &Args, parts: &[Part], found: &Verification) -> Result<After
         let mut again = compare(args, &part.pipeline, Some(Selector::parse(&pattern_of(&taken_on))?))?;
         // The pattern may also match a source table, or another letter case.
         again.comparisons.retain(|table| taken_on.contains(&table.name));
-        aftermath.second_look.absorb(again);
+        repaired.second_look.absorb(again);
     }
-    Ok(aftermath)
+    Ok(repaired)
 }
 
 fn mend_stopped(part: &Part, wrong: &BTreeSet<TableName>) -> Result<()> {

@@ -6,7 +6,7 @@ use indicatif::HumanCount;
 use inlet_core::{Diagnostic, Error, OVERWRITE, visible};
 use inlet_engine::{Caveat, Comparison, Fault, Finding, Judgement, Verification};
 
-use super::repair::Aftermath;
+use super::repair::RepairOutcome;
 
 pub const ABSENT: &str = "the lake has no such table";
 /// Further tables that differ get one line each.
@@ -77,7 +77,7 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
 }
 
 pub fn render_aftermath(
-    Aftermath { second_look, needing_overwrite, .. }: &Aftermath,
+    RepairOutcome { second_look, needing_overwrite, .. }: &RepairOutcome,
     limit: usize,
 ) -> String {
     let mut text = String::new();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use inlet_core::{Alteration, COPY_AGAIN, Error, OVERWRITE, RESUME, Result, Table, Within};
+use inlet_core::{Alteration, Error, OVERWRITE, RESNAPSHOT_COMMAND, RESUME, Result, Table, Within};
 use inlet_state::{Initiator, PLAN_FINGERPRINTS, Reason, Urgency};
 
 use super::{Router, exception};
@@ -19,13 +19,13 @@ impl Router {
         let (plan, own) = self.planner.plan(source.clone(), was.former_names_in(&source), Some(&was))
             .within(|| format!("the rules wouldn't fit {name} after this"))
 .map_err(|error| {
-    let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {COPY_AGAIN}"));
+    let fix = error.fix().map(|fix| format!("{fix}, and run {RESUME}. If the rules fit the table as it is by now, run {RESNAPSHOT_COMMAND}"));
     fix.into_iter().fold(error, Error::with_fix)
 })?;
         self.adopt(plan, &own)
     }
 
-    /// Replaces a table's plan. `own` is as a newcomer's.
+    /// Replaces a table's plan. `own` is as a new table's.
     pub(super) fn adopt(&mut self, plan: TablePlan, own: &[Table]) -> Result<Vec<DdlCommand>> {
         let name = plan.source.name.clone();
         let (was, mut commands, mut causes) =

@@ -8,7 +8,7 @@ use inlet_state::{Initiator, Reason, Urgency};
 
 use super::Router;
 use crate::routing::plan_fingerprint::former_meanings;
-use crate::routing::{Acquaintance, ExistingTable};
+use crate::routing::{ExistingTable, PriorState};
 
 impl Router {
     /// Takes each sink's. The tables that must stop go to the report.
@@ -27,14 +27,13 @@ impl Router {
             self.routing.targets.note_dropped(table, existing_table.unfilled_columns.iter())?;
             // The first copy is all that a sink which can't be read would get from a second.
             let has_first_copy = existing_table.row_owner == RowOwner::Unknown
-                && existing_table.history == Acquaintance::None
+                && existing_table.history == PriorState::Unknown
                 && self.spec.source.start >= Start::Copy;
             if existing_table.was_expanded && !self.spec.accepts_edits && !has_first_copy {
                 let why = format!("{table} has got columns that its old rows have no value in");
                 self.report_cause(table, Reason::new(why, Initiator::Backfill, Urgency::Now), None)?;
             }
-            if !is_resume && existing_table.history != Acquaintance::Current && !self.rejoined.contains(table)
-            {
+            if !is_resume && existing_table.history != PriorState::Current && !self.rejoined.contains(table) {
                 let outcome = self.meet_old_rows(&existing_table);
                 self.report.ok(outcome.map_err(|error| error.about_sink(table)));
             }
@@ -51,7 +50,7 @@ impl Router {
         if self.syncs.is_requested(table) {
             return Ok(());
         }
-        if *history == Acquaintance::Lapsed {
+        if *history == PriorState::Left {
             // A new shard of a table whose earlier ones have all gone, as daily tables do, replaces nothing.
             let is_new_shard =
                 self.routing.target(table)?.is_merged() && self.routing.targets.has_orphans(table);

@@ -1,7 +1,7 @@
 //! What an edit of the pipeline file leads to for one source table: a refusal, a resnapshot, or nothing.
 
 use inlet_core::{Result, Table};
-use inlet_state::{Event, Initiator, PlanFingerprint, Reason, Urgency};
+use inlet_state::{Initiator, PlanFingerprint, Reason, SyncEvent, Urgency};
 
 use super::Router;
 use crate::routing::edits::{Edits, Verdict};
@@ -61,7 +61,7 @@ impl Router {
                 self.report_cause(&own.name, reason, None)?;
             } else if let Some(running) = self.syncs.get(&own.name).running() {
                 let reason = Reason { urgency: Urgency::Now, ..running.reason.clone() };
-                self.syncs.apply(&own.name, Event::Reported(reason, None));
+                self.syncs.apply(&own.name, SyncEvent::Reported(reason, None));
             }
         }
         Ok(())

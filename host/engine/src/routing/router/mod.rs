@@ -16,7 +16,7 @@ use inlet_config::Report;
 use inlet_connector::SchemaChange;
 use inlet_core::{Diagnostic, Error, Result, StateDelta, Table, TableName, Within};
 use inlet_state::{
-    Departure, Event, KEEP_ROWS, LEFT, PLAN_FINGERPRINTS, PlanFingerprint, Records, StateLog, Syncs,
+    Departure, KEEP_ROWS, LEFT, PLAN_FINGERPRINTS, Pauses, PlanFingerprint, StateLog, SyncEvent, Syncs,
     Undecoded,
 };
 
@@ -56,7 +56,7 @@ pub struct Router {
 }
 
 /// A source table that's about to join.
-struct Newcomer {
+struct NewTable {
     plan: TablePlan,
     /// Each of its sink tables, as it would have them alone.
     own: Vec<Table>,
@@ -66,7 +66,7 @@ struct Newcomer {
 impl Router {
     pub fn new(spec: Arc<Spec>, plugins: Plugins, state: &StateLog, report: Report) -> Self {
         let left = report.ok(LEFT.all(state)).unwrap_or_default();
-        let waiting = report.ok(Records::read(state));
+        let waiting = report.ok(Pauses::read(state));
         Self {
             syncs: report.ok(Syncs::restore(state)).unwrap_or_default(),
             resnapshots: Resnapshots::new(spec.settings.backfill_delay),
@@ -75,7 +75,7 @@ impl Router {
             keeping_rows: report.ok(KEEP_ROWS.keys(state)).unwrap_or_default(),
             catching_up: waiting
                 .iter()
-                .flat_map(Records::waiting)
+                .flat_map(Pauses::waiting)
                 .flat_map(|pause| pause.tables.clone())
                 .collect(),
             rejoined: BTreeSet::new(),
@@ -111,8 +111,8 @@ impl Router {
             }
             SchemaChange::Create(tables) => {
                 let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
-                let newcomers = self.plan_all(tables)?;
-                let mut commands = self.admit(newcomers)?;
+                let new_tables = self.plan_all(tables)?;
+                let mut commands = self.admit(new_tables)?;
                 self.rejoined.clear();
                 for name in names {
                     commands.append(&mut self.rejoin(&name)?);
@@ -132,21 +132,21 @@ impl Router {
             SchemaChange::ResnapshotsStarted(names) => {
                 names
                     .into_iter()
-                    .for_each(|name| self.note_progress(&name.clone(), &Event::SourceStarted(name)));
+                    .for_each(|name| self.note_progress(&name.clone(), &SyncEvent::SourceStarted(name)));
                 Ok(Vec::new())
             }
             SchemaChange::ResnapshotEnded(name) => {
-                self.note_progress(&name.clone(), &Event::SourceEnded(name));
+                self.note_progress(&name.clone(), &SyncEvent::SourceEnded(name));
                 Ok(Vec::new())
             }
         }
     }
 
     fn resume(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<DdlCommand>> {
-        let mut newcomers = self.plan_all(tables)?;
+        let mut new_tables = self.plan_all(tables)?;
         // A merged table's key is its first shard's, and the others' were within that.
-        newcomers.sort_by_key(|newcomer| Reverse(newcomer.plan.output.identity().len()));
-        let mut commands = self.admit(newcomers)?;
+        new_tables.sort_by_key(|new_table| Reverse(new_table.plan.output.identity().len()));
+        let mut commands = self.admit(new_tables)?;
         commands.extend(self.planner.plugins.dead_letter_tables().into_iter().map(DdlCommand::Open));
         for entry in std::mem::take(&mut self.plan_fingerprints).into_decoded() {
             let (source, saved) = entry?;
@@ -161,8 +161,8 @@ impl Router {
         Ok(commands)
     }
 
-    fn plan_all(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<Newcomer>> {
-        let mut newcomers = Vec::new();
+    fn plan_all(&mut self, tables: Vec<Arc<Table>>) -> Result<Vec<NewTable>> {
+        let mut new_tables = Vec::new();
         for source in tables {
             let saved = self.plan_fingerprints.take(&source.name)?;
             // A rule that can't be parsed has been reported.
@@ -178,15 +178,15 @@ impl Router {
             let planned = planned.map_err(|errors| {
                 if saved.is_some() { as_of_the_state(errors) } else { errors.about_source(&name) }
             });
-            newcomers.extend(self.report.ok(planned).map(|(plan, own)| Newcomer { plan, own, saved }));
+            new_tables.extend(self.report.ok(planned).map(|(plan, own)| NewTable { plan, own, saved }));
         }
-        Ok(newcomers)
+        Ok(new_tables)
     }
 
-    fn admit(&mut self, newcomers: Vec<Newcomer>) -> Result<Vec<DdlCommand>> {
+    fn admit(&mut self, new_tables: Vec<NewTable>) -> Result<Vec<DdlCommand>> {
         // Each sink table that's touched, as it was before.
         let (mut before, mut seen) = (Vec::new(), BTreeSet::new());
-        for Newcomer { plan, own, .. } in &newcomers {
+        for NewTable { plan, own, .. } in &new_tables {
             for table in own {
                 if seen.insert(&table.name) {
                     before.push((
@@ -199,7 +199,7 @@ impl Router {
                     .ok(joined.within(|| &plan.source.name).map_err(|error| error.about_sink(&table.name)));
             }
         }
-        for Newcomer { plan, own, saved } in newcomers {
+        for NewTable { plan, own, saved } in new_tables {
             let (name, plan_fingerprint) = (plan.source.name.clone(), fingerprint(&plan, &own, &self.spec));
             if saved.as_ref() != Some(&plan_fingerprint) {
                 saved.map_or(Ok(()), |saved| self.judge_edits(&plan, &saved, &plan_fingerprint, &own))?;

@@ -1,7 +1,7 @@
 //! What becomes of a sink table's rows when a source table is truncated, leaves the pipeline, or comes back.
 
 use inlet_core::{Diagnostic, Result, TableName};
-use inlet_state::{Departure, Event, Initiator, LEFT, PLAN_FINGERPRINTS, Reason, Urgency};
+use inlet_state::{Departure, Initiator, LEFT, PLAN_FINGERPRINTS, Reason, SyncEvent, Urgency};
 
 use super::{Router, exception};
 use crate::definition::{Behavior, ChangeKind};
@@ -53,7 +53,7 @@ impl Router {
             }
         }
         for sink in emptied.iter().filter(|_| policy.applies_in_every_sink(kind)) {
-            self.syncs.apply(sink, Event::Emptied);
+            self.syncs.apply(sink, SyncEvent::Emptied);
             self.clear_orphans(sink)?;
         }
         if is_drop {
@@ -72,7 +72,7 @@ impl Router {
     fn keep_or_ask(&mut self, sink: &TableName, what: &str) -> Result<Option<DdlCommand>> {
         if self.syncs.is_requested(sink) {
             // The user has asked for the table as the source has it.
-            self.syncs.apply(sink, Event::Reported(Reason::requested(false), None));
+            self.syncs.apply(sink, SyncEvent::Reported(Reason::requested(false), None));
         } else if self.spec.policy.asks_about_rows && !self.takes_choice_to_keep(sink) {
             return Ok(Some(DdlCommand::ExpectEmpty(sink.clone(), what.to_owned())));
         } else {
@@ -148,7 +148,7 @@ impl Router {
             if self.routing.targets.get(sink).is_none_or(|target| target.sources.is_empty())
                 && !self.syncs.is_requested(sink)
             {
-                self.syncs.apply(sink, Event::Abandoned);
+                self.syncs.apply(sink, SyncEvent::Abandoned);
             }
         }
         Ok(commands)

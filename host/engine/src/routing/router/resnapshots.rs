@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_connector::{Remedy, Start, Unlogged};
-use inlet_core::{COPY_AGAIN, Diagnostic, Error, OVERWRITE, Result, StateDelta, Table, TableName};
-use inlet_state::{Event, Initiator, KEEP_ROWS, Reason, Request, TableSync, Urgency};
+use inlet_core::{Diagnostic, Error, OVERWRITE, RESNAPSHOT_COMMAND, Result, StateDelta, Table, TableName};
+use inlet_state::{Initiator, KEEP_ROWS, Reason, RequestedResnapshot, SyncEvent, TableSync, Urgency};
 
 use super::Router;
 use crate::routing::schedule::Schedule;
@@ -85,7 +85,7 @@ impl Router {
         let (why, was_known) = (reason.why.clone(), *self.syncs.get(sink) != TableSync::InSync);
         let is_recurring = reason.urgency == Urgency::Recurring;
         self.resnapshots.has_news |= reason.urgency == Urgency::Now;
-        self.syncs.apply(sink, Event::Reported(reason, source.cloned()));
+        self.syncs.apply(sink, SyncEvent::Reported(reason, source.cloned()));
         self.apply_choices(sink)?;
         match self.syncs.get(sink) {
             _ if was_known && is_recurring => {}
@@ -93,7 +93,7 @@ impl Router {
                 let command = if self.routing.target(sink)?.table.primary_key.is_empty() {
                     OVERWRITE
                 } else {
-                    COPY_AGAIN
+                    RESNAPSHOT_COMMAND
                 };
                 self.report.warn(
                     Diagnostic::new(why)
@@ -118,7 +118,8 @@ impl Router {
 
     fn apply_backfill_setting(&mut self, sink: &TableName) {
         let backfills = self.spec.settings.backfills;
-        self.syncs.apply(sink, if backfills { Event::BackfillsAccepted } else { Event::BackfillsDeclined });
+        self.syncs
+            .apply(sink, if backfills { SyncEvent::BackfillsAccepted } else { SyncEvent::BackfillsDeclined });
     }
 
     /// Lets what the user has chosen decide on a resnapshot that's due.
@@ -126,7 +127,7 @@ impl Router {
         self.apply_backfill_setting(sink);
         if self.syncs.is_pending(sink) && !self.syncs.is_requested(sink) && self.takes_choice_to_keep(sink) {
             let deletes = self.syncs.get(sink).reasons().any(|reason| reason.deletes);
-            self.syncs.apply(sink, Event::RowsKept);
+            self.syncs.apply(sink, SyncEvent::RowsKept);
             if deletes {
                 self.routing.targets.set_orphans(sink, true)?;
             }
@@ -147,12 +148,12 @@ impl Router {
         is_chosen
     }
 
-    pub fn take_request(&mut self, request: Request) {
+    pub fn take_request(&mut self, request: RequestedResnapshot) {
         self.routing.targets.changed.extend(request.tables.iter().cloned());
         self.syncs.take_request(request);
     }
 
-    pub(super) fn note_progress(&mut self, source: &TableName, event: &Event) {
+    pub(super) fn note_progress(&mut self, source: &TableName, event: &SyncEvent) {
         for sink in self.routing.flows.get(source).into_iter().flat_map(|flow| &flow.sinks) {
             self.syncs.apply(sink, event.clone());
             self.resnapshots.has_news |= self.syncs.get(sink).can_be_published();
@@ -166,7 +167,7 @@ impl Router {
     /// Gives the command that drops its staging table.
     pub(super) fn give_up_resnapshot(&mut self, sink: &TableName) -> Option<DdlCommand> {
         let staging = self.syncs.get(sink).running()?.staging;
-        self.syncs.apply(sink, Event::GivenUp);
+        self.syncs.apply(sink, SyncEvent::GivenUp);
         self.resnapshots.staging.remove(sink);
         self.resnapshots.schedule.forget(sink);
         self.resnapshots.has_news = true;
@@ -212,7 +213,7 @@ impl Router {
                 is_requested: self.syncs.is_requested(&sink),
                 will_overwrite: self.syncs.will_overwrite(&sink) == Some(true),
             };
-            Some(DdlCommand::Feed(sink, upstream_traits))
+            Some(DdlCommand::BlockReceiver(sink, upstream_traits))
         };
         let mut all: Vec<_> = self.routing.targets.changed.iter().cloned().filter_map(feed).collect();
         self.routing.targets.changed.clear();
@@ -271,7 +272,7 @@ impl Router {
             else {
                 // Its source may still be announced.
                 if is_ending {
-                    self.syncs.apply(&sink, Event::Abandoned);
+                    self.syncs.apply(&sink, SyncEvent::Abandoned);
                     self.report.warn(Diagnostic::new(format!(
                         "{sink} isn't copied again: it has no source table any more"
                     )));
@@ -321,7 +322,7 @@ impl Router {
     fn start_resnapshot(&mut self, sink: &TableName, is_ending: bool) -> Result<DdlCommand> {
         let sources = self.routing.sources_of(sink);
         self.take_shards_key(sink, &sources)?;
-        self.syncs.apply(sink, Event::Started(sources));
+        self.syncs.apply(sink, SyncEvent::Started(sources));
         self.resnapshots.schedule.note_start(sink, is_ending);
         tracing::info!(kind = "table", table = %sink, "{sink}: copying again");
         self.open_staging(sink, true)
@@ -350,7 +351,7 @@ impl Router {
             {
                 self.clear_orphans(&sink)?;
             }
-            self.syncs.apply(&sink, Event::Published);
+            self.syncs.apply(&sink, SyncEvent::Published);
             self.resnapshots.staging.remove(&sink);
             self.resnapshots.schedule.note_end(&sink);
             self.routing.targets.changed.insert(sink);

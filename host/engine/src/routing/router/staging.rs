@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use inlet_connector::Staging;
-use inlet_core::{COPY_AGAIN, Error, Result, Table, TableName};
+use inlet_core::{Error, RESNAPSHOT_COMMAND, Result, Table, TableName};
 use inlet_state::{Initiator, Reason, Urgency};
 
 use super::Router;
@@ -49,7 +49,7 @@ impl Router {
                     keys.join(" and ")
                 ))
                 .with_fix(format!(
-                    "give them one key, in MySQL or with `primary-keys`, and run {COPY_AGAIN}"
+                    "give them one key, in MySQL or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
                 )));
             }
             _ => {}
@@ -90,7 +90,9 @@ impl Router {
             return Err(Error::fatal(format!(
                 "{sink} has the key ({key}), and {source} has none, so its rows overwrite each other"
             ))
-            .with_fix(format!("give {source} that key in MySQL, or route it elsewhere, and run {COPY_AGAIN}"))
+            .with_fix(format!(
+                "give {source} that key in MySQL, or route it elsewhere, and run {RESNAPSHOT_COMMAND}"
+            ))
             .about_sink(sink));
         }
         Ok(ResnapshotPlan {

@@ -22,8 +22,8 @@ use location::Registration;
 pub use location::{Outcome, TableLocation};
 pub use names::{check_table_name, push_partition_folder};
 pub use server::{
-    Catalog, CatalogTable, Commit, Latest, NewTag, PARTITIONED_TABLE, PartitionChange, Step, StorageToken,
-    TAG_PREVIEW, TAG_TO_PARTITION,
+    Catalog, CatalogTable, Commit, Latest, NewTag, PARTITIONED_TABLE, PartitionChange, RetriedCall,
+    StorageToken, TAG_PREVIEW, TAG_TO_PARTITION,
 };
 
 /// Within a table's folder, where no engine looks.

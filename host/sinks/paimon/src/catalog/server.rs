@@ -74,28 +74,33 @@ pub trait CatalogTable: Send + Sync {
     }
 
     /// Makes the table if `old` is `None`. `write` stores the schema's file, unless the server does.
-    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: Step<()>) -> Result<()>;
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: RetriedCall<()>) -> Result<()>;
 
     fn latest_snapshot(&self) -> Result<Latest>;
 
     /// `false` when the snapshot's id is taken, perhaps by this very snapshot: the caller reads it back. `write`
     /// creates its file if that's absent, unless the server does.
-    fn commit(&self, commit: &Commit, write: Step<bool>) -> Result<bool>;
+    fn commit(&self, commit: &Commit, write: RetriedCall<bool>) -> Result<bool>;
 
     /// Follows a commit that was made, and is repeated after a crash.
     fn announce(&self, commit: &Commit) -> Result<()>;
 
     /// `false` when the name is taken. `write` creates its file if that's absent, unless the server does.
-    fn create_tag(&self, tag: &NewTag, write: Step<bool>) -> Result<bool>;
+    fn create_tag(&self, tag: &NewTag, write: RetriedCall<bool>) -> Result<bool>;
 
     /// `remove` deletes the tag's file and those that only it holds, unless the server does.
-    fn delete_tag(&self, name: &str, options: &BTreeMap<String, String>, remove: Step<()>) -> Result<()>;
+    fn delete_tag(
+        &self,
+        name: &str,
+        options: &BTreeMap<String, String>,
+        remove: RetriedCall<()>,
+    ) -> Result<()>;
 
     /// `remove` deletes the table's files, unless the server does.
-    fn drop_table(&self, remove: Step<()>) -> Result<()>;
+    fn drop_table(&self, remove: RetriedCall<()>) -> Result<()>;
 }
 
-pub type Step<'a, T> = &'a dyn Fn() -> Result<T>;
+pub type RetriedCall<'a, T> = &'a dyn Fn() -> Result<T>;
 
 /// Has no `Debug`, because it holds secrets.
 pub struct StorageToken {

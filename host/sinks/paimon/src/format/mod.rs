@@ -16,7 +16,7 @@ pub mod tag;
 
 use std::fs::File;
 
-use inlet_core::{COPY_AGAIN, Context, Error, OVERWRITE, Result};
+use inlet_core::{Context, Error, OVERWRITE, RESNAPSHOT_COMMAND, Result};
 use inlet_store::Store;
 use serde::de::DeserializeOwned;
 
@@ -34,8 +34,9 @@ fn numbered(store: &inlet_store::Store, folder: &str, prefix: &str) -> inlet_cor
 fn damaged(error: Error) -> Error {
     match error.fix() {
         Some(_) => error,
-        None => error
-            .with_fix(format!("restore that file from a backup; or remove the table, and run {COPY_AGAIN}")),
+        None => error.with_fix(format!(
+            "restore that file from a backup; or remove the table, and run {RESNAPSHOT_COMMAND}"
+        )),
     }
 }
 

@@ -44,7 +44,7 @@ pub fn due(table: &OpenTable, layout: &Layout, retention: &SnapshotRetention) ->
 
 /// For a high-latency table: no pass is due before this time or this snapshot.
 #[derive(Debug, Default)]
-pub struct Lull {
+pub struct NextDue {
     until: i64,
     snapshot: i64,
 }
@@ -52,16 +52,16 @@ pub struct Lull {
 /// A pass reads all of a table's manifests, so a writer lets snapshots outlive their time by a tenth, and then takes
 /// all that are due. It keeps their greatest number exactly, except in a high-latency table, where a pass also costs
 /// listings.
-pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout, lull: &mut Lull) -> Result<bool> {
+pub fn is_worth_a_pass(table: &OpenTable, layout: &Layout, next_due: &mut NextDue) -> Result<bool> {
     let (retention, latest) = (&layout.options.snapshots, table.snapshot_id());
-    if latest <= retention.min || now_millis() < lull.until && latest < lull.snapshot {
+    if latest <= retention.min || now_millis() < next_due.until && latest < next_due.snapshot {
         return Ok(false);
     }
     let slack = retention.age / 10;
     if layout.store.has_high_latency() {
         let spare_snapshots = SPARE_SNAPSHOTS.max(retention.max / 10);
         let until = now_millis().saturating_add(slack.max(SHORTEST_LULL).as_millis() as i64);
-        *lull = Lull { until, snapshot: latest.saturating_add(spare_snapshots) };
+        *next_due = NextDue { until, snapshot: latest.saturating_add(spare_snapshots) };
         return Ok(!due(table, layout, retention)?.is_empty());
     }
     let age = retention.age.saturating_add(slack);

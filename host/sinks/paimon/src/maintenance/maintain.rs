@@ -24,7 +24,7 @@ pub struct Timers {
     partitions: i64,
     /// Otherwise tags are looked at only after a commit.
     awaits_tag: bool,
-    expiry: expire::Lull,
+    expiry: expire::NextDue,
 }
 
 /// Without a goal, it does only what goes by the clock. Gives when that's next due, if ever.

@@ -10,7 +10,7 @@ use arrow::array::{ArrayRef, AsArray, BinaryArray, Decimal128Array, Int32Array, 
 use arrow::compute::cast;
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use chrono::{DateTime, NaiveDate, Timelike};
-use inlet_core::{COPY_AGAIN, ChangeBatch, Column, DataType, Error, Result};
+use inlet_core::{ChangeBatch, Column, DataType, Error, RESNAPSHOT_COMMAND, Result};
 
 use crate::format::binary_row::StoredRow;
 use crate::format::datum::{Datum, has_nanos};
@@ -64,7 +64,7 @@ pub fn check_lengths(layout: &Layout, batch: &ChangeBatch) -> Result<()> {
                 batch.origin,
                 length(texts.value(row))
             );
-            return Err(Error::fatal(problem).with_fix(format!("shorten the value in the source, and run {COPY_AGAIN}; or partition a new table by a shorter value, such as SUBSTR({name}, 1, 40)")));
+            return Err(Error::fatal(problem).with_fix(format!("shorten the value in the source, and run {RESNAPSHOT_COMMAND}; or partition a new table by a shorter value, such as SUBSTR({name}, 1, 40)")));
         }
     }
     Ok(())

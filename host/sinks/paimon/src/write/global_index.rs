@@ -10,7 +10,7 @@ use inlet_core::Result;
 use super::dynamic_index::checked_bucket;
 
 /// A partition's place in the writer's list, and a bucket.
-pub type TableLocation = (u32, u16);
+pub type RowLocation = (u32, u16);
 
 #[derive(Default)]
 pub struct GlobalIndex {
@@ -26,7 +26,7 @@ struct Slot {
     start: usize,
     length: u32,
     /// `None` only while the slot is being filled.
-    location: Option<TableLocation>,
+    location: Option<RowLocation>,
 }
 
 impl Slot {
@@ -36,12 +36,12 @@ impl Slot {
 }
 
 impl GlobalIndex {
-    pub fn get(&self, key: &[u8]) -> Option<TableLocation> {
+    pub fn get(&self, key: &[u8]) -> Option<RowLocation> {
         self.slots.find(self.hasher.hash_one(key), |slot| slot.key(&self.keys) == key)?.location
     }
 
     /// Moves the key to the partition's first bucket with room.
-    pub fn assign(&mut self, key: &[u8], partition: u32, keys_in_a_bucket: usize) -> Result<TableLocation> {
+    pub fn assign(&mut self, key: &[u8], partition: u32, keys_in_a_bucket: usize) -> Result<RowLocation> {
         let counts = self.counts.get(partition as usize).map_or(&[][..], Vec::as_slice);
         let open = counts.iter().position(|&count| count < keys_in_a_bucket).unwrap_or(counts.len());
         let location = (partition, checked_bucket(open)?);
@@ -49,7 +49,7 @@ impl GlobalIndex {
         Ok(location)
     }
 
-    pub fn set(&mut self, key: &[u8], location: TableLocation) {
+    pub fn set(&mut self, key: &[u8], location: RowLocation) {
         let Self { slots, hasher, keys, counts } = self;
         let start = keys.len();
         let slot = slots

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_connector::Claim;
-use inlet_core::{COPY_AGAIN, Error, Result, millis_ago};
+use inlet_core::{Error, RESNAPSHOT_COMMAND, Result, millis_ago};
 use inlet_store::side_by_side;
 use serde::{Deserialize, Serialize};
 
@@ -336,6 +336,6 @@ fn undecided(why: String) -> Error {
 
 pub fn start_over(problem: String) -> Error {
     Error::fatal(problem).with_fix(format!(
-        "copy it again with {COPY_AGAIN}; or restore the warehouse that this state belongs to"
+        "copy it again with {RESNAPSHOT_COMMAND}; or restore the warehouse that this state belongs to"
     ))
 }

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use inlet_core::{Error, Result, RowKind};
 
 use super::dynamic_index::DynamicIndex;
-use super::global_index::{GlobalIndex, TableLocation};
+use super::global_index::{GlobalIndex, RowLocation};
 use super::spill::BufferedBatch;
 use crate::committed::Committed;
 use crate::data::gather;
@@ -160,7 +160,7 @@ impl Placement {
         &self,
         layout: &Layout,
         batch: &BufferedBatch,
-        moved: &[(u32, TableLocation, RowKind)],
+        moved: &[(u32, RowLocation, RowKind)],
     ) -> Result<BufferedBatch> {
         let rows = UInt32Array::from_iter_values(moved.iter().map(|&(row, ..)| row));
         let mut columns =

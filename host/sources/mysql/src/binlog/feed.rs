@@ -17,7 +17,7 @@ use crate::client::{Connection, Packets, check_packet, quote_text};
 const BLOCKS_AHEAD: usize = 8;
 
 /// Closes after the last file. A server's feed ends only with an error.
-pub type Feed = Receiver<Result<Block>>;
+pub type BlockReceiver = Receiver<Result<Block>>;
 
 /// Far from the ids that people choose, and too many for two readers to draw the same.
 pub fn random_server_id() -> u32 {
@@ -25,7 +25,7 @@ pub fn random_server_id() -> u32 {
 }
 
 /// Returns once the server has accepted the position.
-pub fn from_server(mut connection: Connection, server_id: u32, position: &Position) -> Result<Feed> {
+pub fn from_server(mut connection: Connection, server_id: u32, position: &Position) -> Result<BlockReceiver> {
     connection.query(
         "SET @master_binlog_checksum = @@global.binlog_checksum, @source_binlog_checksum = @@global.binlog_checksum, \
          @master_heartbeat_period = 1000000000, @source_heartbeat_period = 1000000000, @mariadb_slave_capability = 4",
@@ -65,7 +65,7 @@ fn skip_to(position: &Position, packets: &mut Packets, blocks: &mut BlockWriter)
     blocks.push(&rotation_to(&position.file, offset))
 }
 
-pub fn from_files(paths: &[PathBuf], position: &Position) -> Result<Feed> {
+pub fn from_files(paths: &[PathBuf], position: &Position) -> Result<BlockReceiver> {
     let remaining = files::remaining(paths, position)?;
     spawn(false, move |blocks| files::read(&remaining, blocks))
 }
@@ -73,7 +73,7 @@ pub fn from_files(paths: &[PathBuf], position: &Position) -> Result<Feed> {
 fn spawn(
     has_checksums: bool,
     read: impl FnOnce(&mut BlockWriter) -> Result<()> + Send + 'static,
-) -> Result<Feed> {
+) -> Result<BlockReceiver> {
     let (sender, feed) = bounded(BLOCKS_AHEAD);
     let mut blocks = BlockWriter::new(sender, has_checksums);
     let run = move || {

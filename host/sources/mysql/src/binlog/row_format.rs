@@ -7,7 +7,7 @@ use inlet_core::{DataType, Error, Result, Within};
 use super::column_type as code;
 use super::event::RowsEvent;
 use super::table_map::{LoggedColumn, TableMap};
-use crate::COPY_AGAIN;
+use crate::RESNAPSHOT_AND_RERUN;
 use crate::cursor::{Cursor, Malformed, Parsed, bit};
 use crate::schema::{CapturedColumn, CapturedTable, ColumnKind};
 use crate::server::Quirks;
@@ -129,7 +129,7 @@ impl RowFormat {
             return Ok(());
         }
         Err(Error::fatal(format!("{}: a change was logged without all its columns", self.table.table.name))
-            .with_fix(format!("set binlog_row_image = FULL in every session, and {COPY_AGAIN}")))
+            .with_fix(format!("set binlog_row_image = FULL in every session, and {RESNAPSHOT_AND_RERUN}")))
     }
 
     /// MariaDB 11.8 leaves them out of updates and deletes, whatever `binlog_row_image` says.
@@ -209,7 +209,7 @@ fn mismatch(logged: String) -> Error {
         "the binlog has {logged}: the table's schema was different at this position, and no \
          statement that we've read says how"
     ))
-    .with_fix(format!("start after the change, or {COPY_AGAIN}"))
+    .with_fix(format!("start after the change, or {RESNAPSHOT_AND_RERUN}"))
 }
 
 impl Cell {

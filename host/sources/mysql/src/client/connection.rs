@@ -76,7 +76,7 @@ impl TextRow {
 impl Connection {
     /// A slow query is as silent as a dead connection, so after each timeout we ask on another which it is.
     pub fn open(login: &Login) -> Result<Self> {
-        let mut connection = Self::open_impatient(login)?;
+        let mut connection = Self::open_with_read_timeout(login)?;
         let sql = format!(
             "SELECT 1 FROM information_schema.PROCESSLIST WHERE ID = {} AND COMMAND <> 'Sleep' \
              AND IFNULL(STATE, '') NOT IN ('Sending to client', 'Writing to net')",
@@ -84,16 +84,16 @@ impl Connection {
         );
         let login = login.clone();
         let is_busy =
-            move || Self::open_impatient(&login).and_then(|mut other| other.query_row(&sql)).is_ok();
+            move || Self::open_with_read_timeout(&login).and_then(|mut other| other.query_row(&sql)).is_ok();
         connection.packets.is_server_busy = Some(Box::new(is_busy));
         Ok(connection)
     }
 
-    fn open_impatient(login: &Login) -> Result<Self> {
+    fn open_with_read_timeout(login: &Login) -> Result<Self> {
         let mut packets = Packets::new(connect(login)?);
         packets.set_timeout(login.connect_timeout)?;
         if !log_in(&mut packets, login)? {
-            return Self::open_impatient(login);
+            return Self::open_with_read_timeout(login);
         }
         packets.set_timeout(login.silence())?;
         let mut connection = Self { packets, flavor: Flavor::default() };

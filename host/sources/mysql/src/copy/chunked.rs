@@ -8,7 +8,7 @@ use inlet_core::{ChangeBatch, Error, Result};
 use super::chunk_key::{Bound, ChunkKey, Part};
 use super::method::{Delivery, Extent, Limits, Method};
 use super::reconcile::reconcile;
-use super::worker::{ChunkRows, KeyRange, News, Work};
+use super::worker::{ChunkRows, KeyRange, Work, WorkerMessage};
 use crate::binlog::position::Mark;
 use crate::client::Link;
 use crate::schema::CapturedTable;
@@ -110,11 +110,11 @@ impl Method for ChunkedCopy {
         }))
     }
 
-    fn receive(&mut self, id: u64, news: News) -> Result<()> {
+    fn receive(&mut self, id: u64, news: WorkerMessage) -> Result<()> {
         let Some(index) = self.open.iter().position(|chunk| chunk.id == id) else { return Ok(()) };
         match news {
-            News::Read(rows) => self.open[index].rows = Some(rows),
-            News::Upper(upper) => {
+            WorkerMessage::Read(rows) => self.open[index].rows = Some(rows),
+            WorkerMessage::Upper(upper) => {
                 let lower = index.checked_sub(1).map_or(self.saved.copied_up_to.clone(), |previous| {
                     self.open[previous].upper.clone().flatten()
                 });

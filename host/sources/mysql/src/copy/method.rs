@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::chunk_key::{Bound, ChunkKey};
 use super::chunked::ChunkedCopy;
 use super::whole::WholeCopy;
-use super::worker::{News, Work};
+use super::worker::{Work, WorkerMessage};
 use crate::binlog::position::Mark;
 use crate::client::Link;
 use crate::schema::CapturedTable;
@@ -47,7 +47,7 @@ pub trait Method {
     /// `None` when it must wait for news.
     fn open_job(&mut self, id: u64, limits: Limits) -> Option<Work>;
 
-    fn receive(&mut self, id: u64, news: News) -> Result<()>;
+    fn receive(&mut self, id: u64, news: WorkerMessage) -> Result<()>;
 
     /// Gives the changes to rows that are already copied, and holds the others if an open job may need them.
     fn filter(&mut self, batch: ChangeBatch, next_job: u64, link: &mut Link) -> Result<ChangeBatch>;

@@ -38,7 +38,7 @@ use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 use method::{Extent, Limits, Method};
 use watermarks::Marks;
-use worker::{Job, News};
+use worker::{Job, WorkerMessage};
 
 pub use method::Delivery;
 pub use worker::{Report, select};
@@ -274,10 +274,10 @@ impl Copier {
         Ok(())
     }
 
-    /// News of a discarded job is ignored.
+    /// A message of a discarded job is ignored.
     pub fn receive(&mut self, Report { table, job, news }: Report) -> Result<()> {
         match (self.tables.get_mut(&table).filter(|copy| copy.method.has_job(job)), news) {
-            (Some(copy), News::Failed(error, mark)) => {
+            (Some(copy), WorkerMessage::Failed(error, mark)) => {
                 _ = copy.failure.get_or_insert((error.about_source(&table), mark))
             }
             (Some(copy), news) => {

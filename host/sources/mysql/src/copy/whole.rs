@@ -14,7 +14,7 @@ use inlet_core::{ChangeBatch, Diagnostic, Error, ErrorKind, Result};
 use super::batch_spool::BatchSpool;
 use super::held_rows::HeldRows;
 use super::method::{Delivery, Extent, Limits, Method};
-use super::worker::{News, Work, Worker, select};
+use super::worker::{Work, Worker, WorkerMessage, select};
 use crate::binlog::position::Mark;
 use crate::client::{Connection, Link, quote_table, quote_text};
 use crate::schema::CapturedTable;
@@ -99,10 +99,10 @@ impl Method for WholeCopy {
         Some(Work::Whole(scan))
     }
 
-    fn receive(&mut self, _id: u64, news: News) -> Result<()> {
+    fn receive(&mut self, _id: u64, news: WorkerMessage) -> Result<()> {
         match (&mut self.attempt, news) {
-            (Some(attempt), News::Cut(mark, go_on)) => attempt.cut = Some((mark, go_on)),
-            (Some(attempt), News::Spooled(rows)) => attempt.rows = Some(*rows),
+            (Some(attempt), WorkerMessage::Cut(mark, go_on)) => attempt.cut = Some((mark, go_on)),
+            (Some(attempt), WorkerMessage::Spooled(rows)) => attempt.rows = Some(*rows),
             _ if self.tries < TRIES => self.attempt = None,
             _ => {
                 return Err(Error::fatal(format!(
@@ -157,16 +157,23 @@ impl Method for WholeCopy {
 }
 
 impl Scan {
-    pub fn run(&self, worker: &Worker<'_>, link: &mut Link) -> Result<News> {
+    pub fn run(&self, worker: &Worker<'_>, link: &mut Link) -> Result<WorkerMessage> {
         match link.once(|connection| self.try_once(worker, link, connection)) {
-            _ if self.is_wanted.strong_count() == 0 => Ok(News::GivenUp),
+            _ if self.is_wanted.strong_count() == 0 => Ok(WorkerMessage::GivenUp),
             // A lock that wasn't had, or a connection that was cut while the server is well.
-            Err(error) if error.kind() == ErrorKind::Transient => link.run(Head::read).map(|_| News::GivenUp),
+            Err(error) if error.kind() == ErrorKind::Transient => {
+                link.run(Head::read).map(|_| WorkerMessage::GivenUp)
+            }
             outcome => outcome,
         }
     }
 
-    fn try_once(&self, worker: &Worker<'_>, link: &Link, mut connection: Connection) -> Result<News> {
+    fn try_once(
+        &self,
+        worker: &Worker<'_>,
+        link: &Link,
+        mut connection: Connection,
+    ) -> Result<WorkerMessage> {
         let name = &self.table.table.name;
         worker.wait_for_low_watermark(&mut connection)?;
         let has_snapshots = connection.query(&format!(
@@ -180,14 +187,14 @@ impl Scan {
                 .then(|| connection.query(&format!("LOCK TABLES {} READ", quote_table(name))))
                 .transpose()?;
             let rows = self.spool(worker, &mut connection)?;
-            return Ok(if self.cut(worker, &mut connection)? { rows } else { News::GivenUp });
+            return Ok(if self.cut(worker, &mut connection)? { rows } else { WorkerMessage::GivenUp });
         }
         let lock = self.locks.then(|| link.once(|other| self.lock(other))).transpose()?;
         connection.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")?;
         connection.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")?;
         let is_cut = self.cut(worker, &mut connection)?;
         drop(lock);
-        if is_cut { self.spool(worker, &mut connection) } else { Ok(News::GivenUp) }
+        if is_cut { self.spool(worker, &mut connection) } else { Ok(WorkerMessage::GivenUp) }
     }
 
     /// Until the connection is dropped. Unlike LOCK TABLES, it needs no more than SELECT.
@@ -209,11 +216,11 @@ impl Scan {
     /// Whether the stream agrees that the table has been still.
     fn cut(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<bool> {
         let (go_on, word) = bounded(1);
-        worker.report(News::Cut(Head::read(connection)?.mark(), go_on));
+        worker.report(WorkerMessage::Cut(Head::read(connection)?.mark(), go_on));
         Ok(if self.locks { word.recv_timeout(LOCK_TIMEOUT).is_ok() } else { word.recv().is_ok() })
     }
 
-    fn spool(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<News> {
+    fn spool(&self, worker: &Worker<'_>, connection: &mut Connection) -> Result<WorkerMessage> {
         let mut rows = Box::new(BatchSpool::new(self.table.table.clone())?);
         select(
             &self.table,
@@ -226,6 +233,6 @@ impl Scan {
                 rows.push(batch)
             },
         )?;
-        Ok(News::Spooled(rows))
+        Ok(WorkerMessage::Spooled(rows))
     }
 }

@@ -51,10 +51,10 @@ pub struct KeyRange {
 pub struct Report {
     pub table: TableName,
     pub job: u64,
-    pub news: News,
+    pub news: WorkerMessage,
 }
 
-pub enum News {
+pub enum WorkerMessage {
     /// Where the chunk ends, so that the next can open. `None` is the table's end.
     Upper(Option<Bound>),
     Read(ChunkRows),
@@ -123,15 +123,18 @@ impl Worker<'_> {
         };
         let news = outcome.within(|| format!("copying {}", self.table)).unwrap_or_else(|error| {
             let head = (error.kind() != ErrorKind::Transient).then(|| link.run(Head::read).ok()).flatten();
-            News::Failed(error, head.map(|head| head.mark()).unwrap_or_default())
+            WorkerMessage::Failed(error, head.map(|head| head.mark()).unwrap_or_default())
         });
-        let rows =
-            if let News::Read(rows) = &news { rows.batches.iter().map(ChangeBatch::len).sum() } else { 0 };
+        let rows = if let WorkerMessage::Read(rows) = &news {
+            rows.batches.iter().map(ChangeBatch::len).sum()
+        } else {
+            0
+        };
         self.report(news);
         self.throttle.take(rows as u64);
     }
 
-    pub fn report(&self, news: News) {
+    pub fn report(&self, news: WorkerMessage) {
         // Nobody listens when the stream has stopped.
         let _ = self.reports.send(Report { table: self.table.clone(), job: self.job.id, news });
     }
@@ -149,11 +152,11 @@ impl Worker<'_> {
         self.marks.wait_until_committed(&self.job.low_watermark, connection)
     }
 
-    fn read_chunk(&self, range: &KeyRange, link: &mut Link) -> Result<News> {
+    fn read_chunk(&self, range: &KeyRange, link: &mut Link) -> Result<WorkerMessage> {
         let mut upper = range.upper.clone();
         if upper.is_none() {
             upper = link.run(|connection| find_upper(range, connection))?;
-            self.report(News::Upper(upper.clone()));
+            self.report(WorkerMessage::Upper(upper.clone()));
         }
         let clause = format!(
             "{} WHERE {} AND {}",
@@ -175,7 +178,7 @@ impl Worker<'_> {
             })?;
             Ok(ChunkRows { batches, high_watermark: Head::read(connection)?.mark() })
         });
-        if has_given_up { Ok(News::GivenUp) } else { read.map(News::Read) }
+        if has_given_up { Ok(WorkerMessage::GivenUp) } else { read.map(WorkerMessage::Read) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! ALTER TABLE.
 
 use inlet_connector::Unlogged;
-use inlet_core::{Error, TableName};
+use inlet_core::{Error, Result, TableName};
 
 use super::{Effect, Refusal, by, known, not_followed, rename, unlogged};
 use crate::binlog::position::Mark;
@@ -11,7 +11,7 @@ use crate::schema::{ColumnDefinition, ColumnKind, TableDefinition};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
 use crate::values::charset::charset_in;
-use crate::{COPY_AGAIN, ddl};
+use crate::{RESNAPSHOT_AND_RERUN, ddl};
 
 pub fn follow(alter: &Alter, query: &Query, mark: Mark, tables: &mut Tables) -> Result<Vec<Effect>, Refusal> {
     let written = tables.stored_name(alter.name.clone());
@@ -127,6 +127,6 @@ fn misread(table: &TableName) -> Error {
     Error::fatal(format!("{table} was changed, and the binlog that we read doesn't say what it was before"))
         .with_fix(format!(
             "its rows before this were read with the columns that it has now, so any that a checkpoint has \
-         committed may be wrong: start before its CREATE TABLE or after this change, or {COPY_AGAIN}"
+         committed may be wrong: start before its CREATE TABLE or after this change, or {RESNAPSHOT_AND_RERUN}"
         ))
 }

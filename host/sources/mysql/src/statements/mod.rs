@@ -16,7 +16,7 @@ use crate::ddl::{Alter, CreateBody, ForeignKey, Statement, Target};
 use crate::schema::{CapturedTable, TableDefinition};
 use crate::tables::Tables;
 use crate::tables::shadows::Shadow;
-use crate::{COPY_AGAIN, ddl};
+use crate::{RESNAPSHOT_AND_RERUN, ddl};
 
 const QUOTED_SQL_LENGTH: usize = 200;
 
@@ -234,13 +234,13 @@ fn note_write(Target { table, if_it_has }: &Target, tables: &mut Tables) -> Resu
 
     tables.cover_by_resnapshot(
         &name,
-        problem.with_fix(format!("set binlog_format = ROW in every session, and {COPY_AGAIN}")),
+        problem.with_fix(format!("set binlog_format = ROW in every session, and {RESNAPSHOT_AND_RERUN}")),
     )
 }
 
 fn not_followed(table: &TableName, why: &str) -> Error {
     Error::fatal(format!("{table} was changed, and {why}")).about_source(table).with_fix(format!(
-        "everything before it is committed. To go on, leave the table out with `tables.exclude`, or {COPY_AGAIN}"
+        "everything before it is committed. To go on, leave the table out with `tables.exclude`, or {RESNAPSHOT_AND_RERUN}"
     ))
 }
 

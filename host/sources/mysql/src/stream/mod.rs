@@ -14,7 +14,7 @@ use inlet_core::{
     ChangeBatch, Error, ErrorKind, ReaderId, Result, RowKind, StateDelta, Within, encode_state,
 };
 
-use crate::binlog::feed::{Block, Feed};
+use crate::binlog::feed::{Block, BlockReceiver};
 use crate::binlog::position::{Landmark, Mark, Position};
 use crate::binlog::reader::{Found, Reader};
 use crate::capture::Capture;
@@ -48,7 +48,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn run(mut self, feed: Feed, control: &Receiver<Control>) -> Result<()> {
+    pub fn run(mut self, feed: BlockReceiver, control: &Receiver<Control>) -> Result<()> {
         self.tell_position();
         let outcome = self.follow_feed(feed, control);
         self.tell_end(&outcome);
@@ -59,7 +59,7 @@ impl Stream {
         })
     }
 
-    fn follow_feed(&mut self, mut feed: Feed, control: &Receiver<Control>) -> Result<()> {
+    fn follow_feed(&mut self, mut feed: BlockReceiver, control: &Receiver<Control>) -> Result<()> {
         let (mut retry, mut send_by, max_delay) = (never(), None, self.collector.max_delay());
         let mut is_connected = true;
         while !self.is_at_its_end() {

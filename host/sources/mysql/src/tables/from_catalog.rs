@@ -15,7 +15,7 @@ use crate::schema::{CapturedTable, TableDefinition, access};
 use crate::server::Head;
 use crate::tables::lower_case;
 use crate::values::charset::charset_in;
-use crate::{COPY_AGAIN, statements};
+use crate::{RESNAPSHOT_AND_RERUN, statements};
 
 /// The DDL between the stream and the catalog's account of the tables.
 #[derive(Default)]
@@ -40,8 +40,9 @@ impl Tables {
         let problem = Error::fatal(format!(
             "{name} is changed further on in the binlog, and nothing that we read says what it was before"
         ));
-        let problem =
-            problem.with_fix(format!("start before its CREATE TABLE or after that change, or {COPY_AGAIN}"));
+        let problem = problem.with_fix(format!(
+            "start before its CREATE TABLE or after that change, or {RESNAPSHOT_AND_RERUN}"
+        ));
         if !self.backfills && !self.covered_by_resnapshot.contains(name) {
             return Err(problem.about_source(name));
         }

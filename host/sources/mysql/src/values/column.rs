@@ -236,8 +236,11 @@ impl<'a> ColumnBuilder<'a> {
             (true, false) => "there's no such date",
         };
         let fix = format!("add {}.{} to `{AS_TEXT}` under `source`", self.column.table, definition.name);
-        let fix =
-            format!("{}. Or correct the row in MySQL, and run {}", copy_again(&fix), inlet_core::COPY_AGAIN);
+        let fix = format!(
+            "{}. Or correct the row in MySQL, and run {}",
+            copy_again(&fix),
+            inlet_core::RESNAPSHOT_COMMAND
+        );
         self.fail(
             Error::fatal(format!("`{}` can't be carried: {why}", String::from_utf8_lossy(&text)))
                 .with_fix(fix),
@@ -312,7 +315,7 @@ fn rounded(value: f64, digits: u8) -> f64 {
 
 fn not_text() -> Error {
     Error::fatal("the value isn't valid text in the column's character set")
-        .with_fix(format!("mend the row in MySQL, and run {}", inlet_core::COPY_AGAIN))
+        .with_fix(format!("mend the row in MySQL, and run {}", inlet_core::RESNAPSHOT_COMMAND))
 }
 
 /// The value stays in the binlog, or the column's type changes, so the run can't simply go on.

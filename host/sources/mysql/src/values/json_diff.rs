@@ -17,7 +17,7 @@ enum Node<'a> {
     },
 }
 
-enum Step {
+enum PathLeg {
     Key(Vec<u8>),
     Index(usize),
     FromLast(usize),
@@ -51,34 +51,36 @@ impl<'a> Node<'a> {
         Ok(())
     }
 
-    fn change(&mut self, path: &[Step], operation: u8, value: Self) -> Parsed<()> {
+    fn change(&mut self, path: &[PathLeg], operation: u8, value: Self) -> Parsed<()> {
         let [step, rest @ ..] = path else {
             *self = value;
             return if operation == REPLACE { Ok(()) } else { Err(Malformed) };
         };
         self.open()?;
         let (members, key, place) = match (&mut *self, step) {
-            (Self::Open { is_object: true, members }, Step::Key(key)) => {
+            (Self::Open { is_object: true, members }, PathLeg::Key(key)) => {
                 // The server's order: by length, then by bytes.
                 let place = members.binary_search_by(|(own, _)| (own.len(), own).cmp(&(key.len(), key)));
                 (members, key.clone(), place)
             }
-            (Self::Open { is_object: false, members }, Step::Index(_) | Step::FromLast(_)) => {
+            (Self::Open { is_object: false, members }, PathLeg::Index(_) | PathLeg::FromLast(_)) => {
                 let count = members.len();
                 let place = match *step {
-                    Step::FromLast(back) => count.checked_sub(back.saturating_add(1)).ok_or(0),
-                    Step::Index(index) if index < count => Ok(index),
+                    PathLeg::FromLast(back) => count.checked_sub(back.saturating_add(1)).ok_or(0),
+                    PathLeg::Index(index) if index < count => Ok(index),
                     _ => Err(count),
                 };
                 (members, Vec::new(), place)
             }
             // Any other value stands for an array of itself.
-            (_, Step::Index(0) | Step::FromLast(0)) => return self.change(rest, operation, value),
+            (_, PathLeg::Index(0) | PathLeg::FromLast(0)) => return self.change(rest, operation, value),
             _ => return Err(Malformed),
         };
         match (place, operation, rest) {
             (Ok(index), REMOVE, []) => drop(members.remove(index)),
-            (Ok(index), INSERT, []) if !matches!(step, Step::Key(_)) => members.insert(index, (key, value)),
+            (Ok(index), INSERT, []) if !matches!(step, PathLeg::Key(_)) => {
+                members.insert(index, (key, value))
+            }
             (Err(index), INSERT, []) => members.insert(index, (key, value)),
             (Ok(index), ..) => return members[index].1.change(rest, operation, value),
             _ => return Err(Malformed),
@@ -109,24 +111,24 @@ impl<'a> Node<'a> {
 }
 
 /// Such as `$.a."b c"[2][last-1]`, as the server prints it.
-fn parse_path(path: &[u8]) -> Option<Vec<Step>> {
+fn parse_path(path: &[u8]) -> Option<Vec<PathLeg>> {
     let (mut rest, mut steps) = (str::from_utf8(path).ok()?.strip_prefix('$')?, Vec::new());
     while !rest.is_empty() && steps.len() <= MAX_DEPTH {
         let step;
         (step, rest) = if let Some(inside) = rest.strip_prefix('[') {
             let (index, after) = inside.split_once(']')?;
             match index.strip_prefix("last") {
-                Some("") => (Step::FromLast(0), after),
-                Some(back) => (Step::FromLast(back.strip_prefix('-')?.parse().ok()?), after),
-                None => (Step::Index(index.parse().ok()?), after),
+                Some("") => (PathLeg::FromLast(0), after),
+                Some(back) => (PathLeg::FromLast(back.strip_prefix('-')?.parse().ok()?), after),
+                None => (PathLeg::Index(index.parse().ok()?), after),
             }
         } else if rest.starts_with(".\"") {
             let mut strings = serde_json::Deserializer::from_str(&rest[1..]).into_iter::<String>();
-            (Step::Key(strings.next()?.ok()?.into()), &rest[1 + strings.byte_offset()..])
+            (PathLeg::Key(strings.next()?.ok()?.into()), &rest[1 + strings.byte_offset()..])
         } else {
             let name = rest.strip_prefix('.')?;
             let (key, after) = name.split_at(name.find(['.', '[']).unwrap_or(name.len()));
-            (Step::Key(key.into()), after)
+            (PathLeg::Key(key.into()), after)
         };
         steps.push(step);
     }

@@ -16,7 +16,7 @@ use super::samples::{NESTED, SCALARS};
 use crate::commands::print;
 
 type Load<'a> = &'a dyn Fn() -> Result<WasmSink>;
-type Step<'a> = fn(&mut Rehearsal<'a>) -> Result<()>;
+type Scenario<'a> = fn(&mut Rehearsal<'a>) -> Result<()>;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -34,7 +34,7 @@ pub struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    const STEPS: [(&'static str, Step<'a>); 9] = [
+    const STEPS: [(&'static str, Scenario<'a>); 9] = [
         ("a new table, with every scalar type", Self::first_rows),
         ("updates and deletes", Self::updates_and_deletes),
         ("a crash before the flush", |this| this.write_twice(false)),

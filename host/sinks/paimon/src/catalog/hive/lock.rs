@@ -15,7 +15,7 @@ use super::connection::{Call, RESULT};
 use super::metastore::Metastore;
 use super::process;
 use super::value::Record;
-use crate::catalog::Step;
+use crate::catalog::RetriedCall;
 
 const AGENT: &str = "inlet";
 const HEARTBEAT: Duration = Duration::from_secs(3);
@@ -50,7 +50,7 @@ impl Locks {
     }
 
     /// Runs `step` again if the lock was lost meanwhile: another writer may have replaced its file.
-    pub fn holding<T>(&self, table: &TableName, step: Step<T>) -> Result<T> {
+    pub fn holding<T>(&self, table: &TableName, step: RetriedCall<T>) -> Result<T> {
         if !self.metastore.settings.locks {
             return step();
         }

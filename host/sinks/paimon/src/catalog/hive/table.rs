@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::entry::Entry;
 use super::{Shared, columns, limits};
-use crate::catalog::{CatalogTable, Commit, Latest, NewTag, Step, StorageToken, TAG_TO_PARTITION};
+use crate::catalog::{CatalogTable, Commit, Latest, NewTag, RetriedCall, StorageToken, TAG_TO_PARTITION};
 use crate::format::schema::Schema;
 
 /// Another engine may drop a partition that we then write again.
@@ -115,7 +115,7 @@ impl CatalogTable for HiveTable {
         Ok(None)
     }
 
-    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: Step<()>) -> Result<()> {
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, write: RetriedCall<()>) -> Result<()> {
         self.shared.locks.holding(&self.name, write)?;
         CrashPoint::BEFORE_METASTORE.pass();
         if old.is_none() {
@@ -129,7 +129,7 @@ impl CatalogTable for HiveTable {
         Ok(Latest::InFiles)
     }
 
-    fn commit(&self, _: &Commit, write: Step<bool>) -> Result<bool> {
+    fn commit(&self, _: &Commit, write: RetriedCall<bool>) -> Result<bool> {
         self.shared.locks.holding(&self.name, write)
     }
 
@@ -157,18 +157,23 @@ impl CatalogTable for HiveTable {
     }
 
     /// The partition comes first, here and below: after a crash, it's the tag's file that says whether to try again.
-    fn create_tag(&self, tag: &NewTag, write: Step<bool>) -> Result<bool> {
+    fn create_tag(&self, tag: &NewTag, write: RetriedCall<bool>) -> Result<bool> {
         self.add_partitions(partition_of_tag(tag.name, tag.options))?;
         write()
     }
 
-    fn delete_tag(&self, name: &str, options: &BTreeMap<String, String>, remove: Step<()>) -> Result<()> {
+    fn delete_tag(
+        &self,
+        name: &str,
+        options: &BTreeMap<String, String>,
+        remove: RetriedCall<()>,
+    ) -> Result<()> {
         self.drop_partitions(partition_of_tag(name, options))?;
         remove()
     }
 
     /// The entry goes last, since only it says where the files are and whose.
-    fn drop_table(&self, remove: Step<()>) -> Result<()> {
+    fn drop_table(&self, remove: RetriedCall<()>) -> Result<()> {
         if let Some(entry) = self.shared.entry(&self.name)? {
             if entry.owns_files() {
                 remove()?;

@@ -14,7 +14,7 @@ use super::changes::Change;
 use super::client::Client;
 use super::config::Settings;
 use super::{changes, keys};
-use crate::catalog::{CatalogTable, Commit, Latest, NewTag, PartitionChange, Step, StorageToken};
+use crate::catalog::{CatalogTable, Commit, Latest, NewTag, PartitionChange, RetriedCall, StorageToken};
 use crate::format::schema::Schema;
 
 pub struct RestTable {
@@ -241,7 +241,7 @@ impl CatalogTable for RestTable {
         }))
     }
 
-    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, _: Step<()>) -> Result<()> {
+    fn publish_schema(&self, old: Option<&Schema>, new: &Schema, _: RetriedCall<()>) -> Result<()> {
         match old {
             None => self.create(new).map(drop),
             Some(old) => self.alter(old, new),
@@ -265,7 +265,7 @@ impl CatalogTable for RestTable {
         Ok(if snapshot.is_null() { Latest::None } else { Latest::Snapshot(snapshot) })
     }
 
-    fn commit(&self, commit: &Commit, write: Step<bool>) -> Result<bool> {
+    fn commit(&self, commit: &Commit, write: RetriedCall<bool>) -> Result<bool> {
         let entry = self.entry()?;
         if entry.is_external {
             return write();
@@ -292,7 +292,7 @@ impl CatalogTable for RestTable {
         Ok(())
     }
 
-    fn create_tag(&self, tag: &NewTag, write: Step<bool>) -> Result<bool> {
+    fn create_tag(&self, tag: &NewTag, write: RetriedCall<bool>) -> Result<bool> {
         if !self.server_keeps_tags()? {
             return write();
         }
@@ -314,7 +314,7 @@ impl CatalogTable for RestTable {
         }
     }
 
-    fn delete_tag(&self, name: &str, _: &BTreeMap<String, String>, remove: Step<()>) -> Result<()> {
+    fn delete_tag(&self, name: &str, _: &BTreeMap<String, String>, remove: RetriedCall<()>) -> Result<()> {
         // A proxy would resolve the dots, and so name the table.
         if matches!(name, "." | "..") || !self.server_keeps_tags()? {
             return remove();
@@ -326,7 +326,7 @@ impl CatalogTable for RestTable {
         }
     }
 
-    fn drop_table(&self, _: Step<()>) -> Result<()> {
+    fn drop_table(&self, _: RetriedCall<()>) -> Result<()> {
         self.client.send(&self.call(Method::DELETE, &[])?)?.done_or(404)?;
         self.entry.lock().take();
         self.options.lock().take();

@@ -65,7 +65,7 @@ impl Expectation {
     }
 }
 
-pub struct Subject {
+pub struct ComparedTable {
     /// The number of its comparison.
     pub number: usize,
     pub sources: Sources,
@@ -86,7 +86,7 @@ pub struct Subject {
     pub caveats: Vec<Caveat>,
 }
 
-impl Subject {
+impl ComparedTable {
     pub fn new(
         number: usize,
         expected: &Expectation,

@@ -4,28 +4,28 @@ use std::collections::BTreeMap;
 
 use inlet_connector::Obstacle;
 use inlet_core::{Error, Result, TableName};
-use inlet_state::{PLAN_FINGERPRINTS, Reader, Records, StateLog};
+use inlet_state::{PLAN_FINGERPRINTS, Pauses, ReadBy, StateLog};
 
-use super::subject::Sources;
-use crate::advice::Reach;
+use super::compared::Sources;
+use crate::advice::CommandTarget;
 
-pub struct Straggler {
+pub struct LaggingTable {
     pub sources: Sources,
     /// An error for one that waits for a person.
     pub why: Result<Obstacle>,
 }
 
-pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, Straggler>> {
-    let (records, mut all) = (Records::read(state)?, BTreeMap::new());
+pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, LaggingTable>> {
+    let (records, mut all) = (Pauses::read(state)?, BTreeMap::new());
     let catching_up = || Ok(Obstacle::passing("it's catching up from a position of its own"));
     if !records.catch_ups.is_empty() {
         for entry in PLAN_FINGERPRINTS.undecoded(state).into_decoded() {
             let (source, plan_fingerprint) = entry?;
             let sinks: Vec<_> = plan_fingerprint.sink_names().collect();
-            for sink in sinks.iter().filter(|_| records.reader_of(&sinks) != Reader::Main) {
+            for sink in sinks.iter().filter(|_| records.reader_of(&sinks) != ReadBy::Main) {
                 let entry = all.entry(sink.clone());
                 let entry =
-                    entry.or_insert_with(|| Straggler { sources: Sources::new(), why: catching_up() });
+                    entry.or_insert_with(|| LaggingTable { sources: Sources::new(), why: catching_up() });
                 entry.sources.insert(source.clone());
             }
         }
@@ -35,9 +35,9 @@ pub fn all_in(state: &StateLog) -> Result<BTreeMap<TableName, Straggler>> {
             let error = Error::fatal(format!("it's paused: {}", pause.error));
             let why = match pause.resume {
                 Some(_) => catching_up(),
-                None => Err(error.with_fix(Reach::stopped(state.store()).for_paused(table, pause))),
+                None => Err(error.with_fix(CommandTarget::stopped(state.store()).for_paused(table, pause))),
             };
-            all.insert(table.clone(), Straggler { sources: pause.sources.clone(), why });
+            all.insert(table.clone(), LaggingTable { sources: pause.sources.clone(), why });
         }
     }
     Ok(all)

@@ -22,7 +22,7 @@ use super::{answer, blocking};
 use crate::requests::{ResnapshotRequest, ResumeRequest, TableRequest};
 use crate::stopped::Stopped;
 
-pub struct Steering {
+pub struct Controller {
     run: StopHandle,
     shard: Shard,
     state: Store,
@@ -38,7 +38,7 @@ struct StopRequest {
     savepoint: bool,
 }
 
-impl Steering {
+impl Controller {
     /// The longest that the process stays for the answers that it owes.
     pub const LAST_ANSWERS: Duration = Duration::from_secs(60);
 
@@ -75,24 +75,24 @@ fn understood<T: serde::de::DeserializeOwned>(body: &[u8], example: &str) -> Res
         .map_err(|_| Error::definition("the request isn't understood").with_fix(format!("send {example}")))
 }
 
-async fn savepoint(State(steering): State<Arc<Steering>>) -> Response {
-    match blocking(move || steering.run.savepoint(steering.shard)).await {
+async fn savepoint(State(controller): State<Arc<Controller>>) -> Response {
+    match blocking(move || controller.run.savepoint(controller.shard)).await {
         Ok(bytes) => ([(header::CONTENT_TYPE, "application/octet-stream")], bytes).into_response(),
         Err(refusal) => *refusal,
     }
 }
 
-async fn stop(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
+async fn stop(State(controller): State<Arc<Controller>>, body: Bytes) -> Response {
     answer(move || {
         let StopRequest { savepoint } = understood(&body, r#"{"savepoint": false}"#)?;
-        serde_json::to_value(steering.stop(savepoint)?).context(|| "can't encode the answer")
+        serde_json::to_value(controller.stop(savepoint)?).context(|| "can't encode the answer")
     })
     .await
 }
 
-async fn carry_out<R: TableRequest>(State(steering): State<Arc<Steering>>, body: Bytes) -> Response {
+async fn carry_out<R: TableRequest>(State(controller): State<Arc<Controller>>, body: Bytes) -> Response {
     answer(move || {
-        let tables = steering.run.carry_out(understood::<R>(&body, R::EXAMPLE)?.command()?)?;
+        let tables = controller.run.carry_out(understood::<R>(&body, R::EXAMPLE)?.command()?)?;
         Ok(json!({ "tables": tables.iter().map(ToString::to_string).collect::<Vec<_>>() }))
     })
     .await
