@@ -29,6 +29,14 @@ impl Filesystem {
         (kernel >= REPORTS_FAILURES_FROM && [EXT4, XFS].contains(&kind)).then_some(Self { folder, device })
     }
 
+    /// Takes any kind of filesystem, since the tests of the rounds don't need a sync to be safe.
+    #[cfg(test)]
+    pub fn unchecked(folder: &Path) -> Self {
+        use std::os::unix::fs::MetadataExt;
+
+        Self { folder: File::open(folder).unwrap(), device: folder.metadata().unwrap().dev() }
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         rustix::fs::syncfs(&self.folder)?;
         // Without a journal, ext4 writes the last of its metadata after it has flushed the disk's cache.

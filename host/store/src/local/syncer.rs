@@ -144,18 +144,19 @@ impl Syncer {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
     use super::*;
+
+    fn syncer_of(folder: &Path) -> Arc<Syncer> {
+        Arc::new(Syncer { filesystem: Some(Filesystem::unchecked(folder)).into(), ..Default::default() })
+    }
 
     #[test]
     fn a_folder_made_in_a_group_sync_is_synced_even_after_that_has_ended() {
         let folder = tempfile::tempdir().unwrap();
-        let syncer = Arc::new(Syncer::default());
+        let syncer = syncer_of(folder.path());
         let group_sync = syncer.group_sync(folder.path());
-        if !syncer.syncs_in_group() {
-            return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
-        }
         syncer.new_folder(folder.path()).unwrap();
         assert_eq!(syncer.rounds.lock().ended, 0);
         drop(group_sync);
@@ -166,11 +167,9 @@ mod tests {
     #[test]
     fn each_of_a_group_waits_for_a_round_that_started_after_it_came() {
         let folder = tempfile::tempdir().unwrap();
-        let syncer = Arc::new(Syncer::default());
+        let syncer = syncer_of(folder.path());
         let _group_sync = syncer.group_sync(folder.path());
-        let Some(filesystem) = syncer.in_group() else {
-            return eprintln!("skipped: the temporary folder's filesystem can't be synced as a whole");
-        };
+        let filesystem = syncer.in_group().unwrap();
         let join = || {
             for _ in 0..3 {
                 let started_before = syncer.rounds.lock().started;
