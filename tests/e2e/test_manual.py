@@ -437,8 +437,8 @@ def test_a_yaml_example_is_accepted(block, shell, request):
 
 @examples("json")
 def test_a_json_example_is_well_formed(block):
-    for line in block.text.splitlines():
-        value = json.loads(line)
+    for text in [block.text] if block.text.startswith("{\n") else block.text.splitlines():
+        value = json.loads(text)
         if "mcpServers" in value:
             entry = value["mcpServers"]["inlet"]
             parse(shlex.join([entry["command"], *entry["args"]])).succeeded()

@@ -3,11 +3,13 @@
 import hashlib
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from support.inlet import Process, guest
 from support.plugins import plugin_command, use_plugin
+from support.tools import REPOSITORY
 
 LANGUAGES = ["rust", "python", "js", "go", "c"]
 each_language = pytest.mark.parametrize("language", LANGUAGES)
@@ -76,6 +78,26 @@ def test_a_new_project_passes_its_test_and_runs_in_a_pipeline(
     db.execute("DELETE FROM items WHERE id = 3", "UPDATE items SET name = 'cap' WHERE id = 1")
     names = {1: "CAP", 2: None} if kind == "transform" else {1: "cap", 2: None, 3: "ink"}
     pipeline.wait_for_rows("items", [{"id": key, "name": name} for key, name in names.items()])
+
+
+def test_the_manuals_manifest_gets_a_plugins_options_checked(db, pipeline, tmp_path):
+    project = tmp_path / "upper"
+    plugin_command("new", project, "--lang", "c", "--kind", "transform").succeeded()
+    (project / "manifest.json").write_text('{"delete": "passed"}')
+    plugin_command("build", project).failed(2, "manifest.json", "`delete`", "`deletes`")
+
+    section = (REPOSITORY / "docs/plugins.md").read_text().partition("## The manifest")[2]
+    (project / "manifest.json").write_text(section.split("```")[1].removeprefix("json"))
+    component = Path(plugin_command("build", project).succeeded().stdout.strip())
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    db.insert("items", [(1, "pen")])
+    for options, problem in [({}, "columns"), ({"columns": "name", "max-length": 0}, "1000")]:
+        use_plugin(pipeline, component, options, {"plugins": ["custom"]})
+        pipeline.run().failed(2, problem)
+
+    use_plugin(pipeline, component, {"columns": "name"}, {"plugins": ["custom"]})
+    pipeline.follow()
+    pipeline.wait_for_rows("items", [{"id": 1, "name": "PEN"}])
 
 
 @each_language
