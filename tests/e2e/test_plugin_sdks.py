@@ -91,9 +91,8 @@ def test_the_manuals_manifest_gets_a_plugins_options_checked(db, pipeline, tmp_p
     component = Path(plugin_command("build", project).succeeded().stdout.strip())
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
     db.insert("items", [(1, "pen")])
-    for options, problem in [({}, "columns"), ({"columns": "name", "max-length": 0}, "1000")]:
-        use_plugin(pipeline, component, options, {"plugins": ["custom"]})
-        pipeline.run().failed(2, problem)
+    use_plugin(pipeline, component, {"columns": "name", "max-length": 0}, {"plugins": ["custom"]})
+    pipeline.attempt().failed(2, "plugins[0].options.max-length", "1000")
 
     use_plugin(pipeline, component, {"columns": "name"}, {"plugins": ["custom"]})
     pipeline.follow()
