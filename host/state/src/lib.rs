@@ -19,11 +19,7 @@ mod source_table;
 mod sync;
 mod syncs;
 
-pub use keys::{
-    BATCH, CATCH_UPS, EARLIER_COMMITS, EarlierCommit, KEEP_ROWS, LEFT, MAINTENANCE, PAUSED, PENDING,
-    PIPELINE, PLAN_FINGERPRINTS, PLUGINS, RECEIPTS, RESNAPSHOTS, RESTORED, RETIRED, ROW_COUNTS, SHAPES,
-    SOURCE, SYNC, TABLES, UPSTREAM_TABLES, is_unfinished_commit, without_pause,
-};
+pub use keys::*;
 pub use keyspace::{Entries, Keyspace, PerSink, Undecoded, replacing};
 pub use log::StateLog;
 pub use owner::{Owner, PipelineRecord};
