@@ -10,7 +10,7 @@ pub const REGISTRY: Registry = Registry {
 };
 
 /// The source that `init` and `mcp` draft pipelines for.
-pub const DRAFTED: &SourceConnector = &REGISTRY.sources[0];
+pub const DRAFTED: &SourceConnector = &inlet_mysql::SOURCE;
 
 /// Reports a type that's none of these.
 pub fn type_of(section: &Options, built: &[&'static str]) -> Option<&'static str> {

@@ -131,7 +131,9 @@ pub enum Control {
     Checkpoint,
     /// Send a barrier, at the open transaction's end if that comes soon, and return.
     Stop,
-    /// A checkpoint has this barrier's state, and all earlier ones'. No run will need the log from before them.
+    /// A checkpoint has this barrier's state, and all earlier ones'. So this reader's tables won't need the log from
+    /// before it again; paused tables and other readers have positions of their own. A source that has returned hears
+    /// nothing, so the state that it starts with counts as stored too.
     Stored(BarrierId),
 }
 

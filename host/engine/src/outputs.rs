@@ -37,7 +37,9 @@ impl Outputs {
     }
 
     pub fn awaits_commit(&self, name: &TableName) -> bool {
-        self.0.iter().any(|tables| tables.sink.awaits_commit(name))
+        // A sink without staging tables gets their rows in the original.
+        let original = name.staging().map(|_| name.plain());
+        self.0.iter().any(|tables| original.iter().chain([name]).any(|name| tables.sink.awaits_commit(name)))
     }
 
     pub fn note_reinserted(&mut self, name: &TableName, rows: usize) {

@@ -92,7 +92,8 @@ fn sink_table_of(key: &str) -> Result<Option<TableName>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Departure, LEFT, MAINTENANCE, PENDING, RESNAPSHOTS, RETIRED, Reason, RequestedResnapshot};
+    use crate::keys::{LEFT, MAINTENANCE, PENDING, RESNAPSHOTS, RETIRED};
+    use crate::{Departure, Reason, RequestedResnapshot};
     use inlet_core::StagingId;
 
     #[test]

@@ -61,7 +61,7 @@ impl CatchUps {
     ) -> Result<ByServer> {
         let catch_ups = self.source.catch_ups(&self.table_filter(passes), shard)?;
         if catch_ups.is_empty() {
-            return Err(Error::definition("only MySQL servers can be read in shards, or with paused tables")
+            return Err(Error::definition("this source can't be read in shards, or with paused tables")
                 .with_fix("run this source without --shard"));
         }
         Ok(catch_ups)

@@ -12,9 +12,10 @@ use inlet_core::{
 use inlet_expr::{Clause, Formula, Origin, Program};
 use inlet_state::FormerNames;
 
-use super::planner::Planner;
+use super::programs::Programs;
+use super::spec::Spec;
 use crate::definition::TransformRule;
-use crate::plugins::{Slot, Stage};
+use crate::plugins::{Plugins, Slot, Stage};
 
 pub struct TablePlan {
     pub source: Arc<Table>,
@@ -34,9 +35,11 @@ impl TablePlan {
         source: Arc<Table>,
         former_names: FormerNames,
         was: Option<&Self>,
-        planner: &mut Planner,
+        spec: &Spec,
+        plugins: &Plugins,
+        programs: &mut Programs,
+        report: &Report,
     ) -> Result<Self> {
-        let Planner { spec, plugins, programs, report } = planner;
         let Some(rule) = spec.transform_of(&source.name) else {
             return Ok(Self {
                 projected: source.clone(),

@@ -30,7 +30,15 @@ impl Planner {
         former_names: FormerNames,
         was: Option<&TablePlan>,
     ) -> Result<(TablePlan, Vec<Table>)> {
-        let plan = TablePlan::new(source, former_names, was, self)?;
+        let plan = TablePlan::new(
+            source,
+            former_names,
+            was,
+            &self.spec,
+            &self.plugins,
+            &mut self.programs,
+            &self.report,
+        )?;
         let dead_letters = self.plugins.dead_letter_tables();
         let routed = |name: TableName| {
             if dead_letters.iter().any(|table| table.name == name) {

@@ -180,18 +180,20 @@ impl SinkTables {
         }
         if !self.has_staging {
             let obstacle = match &why_rows_count {
-                Some(why) => Some(format!("a sink that isn't Paimon would get its rows twice, since {why}")),
+                Some(why) => {
+                    Some(format!("a sink without staging tables would get its rows twice, since {why}"))
+                }
                 None if let Some(column) =
                     actual.columns.iter().find(|column| is_kept(plan, &column.name)) =>
                 {
                     Some(format!(
-                        "a sink that isn't Paimon would lose the values that only it has, in `{}`",
+                        "a sink without staging tables would lose the values that only it has, in `{}`",
                         column.name
                     ))
                 }
-                None if reason.deletes && !self.has_staging_beside => Some(
-                    "a sink that isn't Paimon can't be read back, to find the rows that are gone".to_owned(),
-                ),
+                None if reason.deletes && !self.has_staging_beside => {
+                    Some("a sink without staging tables can't find the rows that are gone".to_owned())
+                }
                 None => None,
             };
             return match obstacle {
@@ -202,7 +204,7 @@ impl SinkTables {
                 }
                 _ if why_rows_count.is_some() => {
                     self.report.warn(Diagnostic::new(format!(
-                        "{}: a sink that isn't Paimon doesn't get the second copy: {NO_KEY}",
+                        "{}: a sink without staging tables doesn't get the resnapshot: {NO_KEY}",
                         actual.name
                     )));
                     Ok(Method::Declined)
@@ -212,7 +214,7 @@ impl SinkTables {
                 }
                 _ => {
                     if is_requested && !self.has_staging_beside {
-                        let note = "a sink that isn't Paimon gets every row again, and keeps those that no source has";
+                        let note = "a sink without staging tables gets every row again, and keeps those that no source has";
                         self.report.warn(Diagnostic::new(format!("{}: {note}", actual.name)));
                     }
                     Ok(Method::InPlace)
@@ -230,7 +232,7 @@ impl SinkTables {
                 "it has no primary key any more, and rows that share the old one would overwrite each other",
             );
             return Err(error.with_fix(format!(
-        "make it an append table, with {OVERWRITE}; or give it a key, in MySQL or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
+        "make it an append table, with {OVERWRITE}; or give it a key, in the source or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
     )));
         }
         let Some(why) = why_rows_count.filter(|_| !reason.overwrites) else {

@@ -23,9 +23,9 @@ pub struct OpenTable {
     committed: Mutex<Committed>,
     /// When that was last known to be the latest.
     seen_at: Mutex<Option<Instant>>,
-    /// The memory that `committed` took at the last `rest`.
+    /// The memory that `committed` took when it was last weighed.
     weight: Mutex<Tally>,
-    /// The most sorted runs in any one bucket, at the last `rest`.
+    /// The most sorted runs in any one bucket, at that time.
     most_sorted_runs: AtomicUsize,
     /// Expiry keeps this snapshot and all after it: the proof of a commit is among them.
     protected_from: AtomicI64,

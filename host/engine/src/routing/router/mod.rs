@@ -242,7 +242,7 @@ impl Router {
 fn as_of_the_state(errors: Error) -> Error {
     let explain = |error: Error| {
         let fix = format!(
-            "{}. The columns are those of the state's last checkpoint: if MySQL has changed them since, run with \
+            "{}. The columns are those of the state's last checkpoint: if the source has changed them since, run with \
              the old file first",
             error.fix().unwrap_or("mend the rule").trim_end_matches('?')
         );

@@ -49,7 +49,7 @@ impl Router {
                     keys.join(" and ")
                 ))
                 .with_fix(format!(
-                    "give them one key, in MySQL or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
+                    "give them one key, in the source or with `primary-keys`, and run {RESNAPSHOT_COMMAND}"
                 )));
             }
             _ => {}
@@ -91,7 +91,7 @@ impl Router {
                 "{sink} has the key ({key}), and {source} has none, so its rows overwrite each other"
             ))
             .with_fix(format!(
-                "give {source} that key in MySQL, or route it elsewhere, and run {RESNAPSHOT_COMMAND}"
+                "give {source} that key in the source, or route it elsewhere, and run {RESNAPSHOT_COMMAND}"
             ))
             .about_sink(sink));
         }
