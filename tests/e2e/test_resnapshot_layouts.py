@@ -23,7 +23,7 @@ LAYOUTS = {
     "log_lookup": "bucket=2,changelog-producer=lookup",
     "log_compacted": "bucket=2,changelog-producer=full-compaction",
 }
-# A second copy of a row would count twice in these, or not at all.
+# A repeated row would count twice in these, or not at all.
 MERGING = {
     "summed": "merge-engine=aggregation,fields.stock.aggregate-function=sum",
     "firsts": "merge-engine=first-row",

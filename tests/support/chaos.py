@@ -225,7 +225,7 @@ class Chaos:
             run_inlet("resnapshot", name, "--addr", address(run)).succeeded()
             run.wait_for_checkpoints(self._dice.randrange(3))
             run.kill()
-        self.counts["a kill in a second copy"] += 1
+        self.counts["a kill in a resnapshot"] += 1
 
     def _restart_mysql(self) -> None:
         pipeline = self._pipeline

@@ -164,11 +164,11 @@ pub trait Collector: Send {
 
     /// What's sent from here to the next barrier might not be sent again after a crash, nor be undone: a table
     /// that's copied afresh lacks the rows that were deleted meanwhile.
-    fn warn_of_copy(&mut self) -> Result<()>;
+    fn hold_until_barrier(&mut self) -> Result<()>;
 
     /// The tables to resnapshot from their start, until `ResnapshotsStarted` names them. A source that can do so asks
     /// at its start, before each barrier, and with `is_ending` when it has reached its goal.
-    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
+    fn due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<TableName>>;
 
     /// Whether the sinks would have the same rows if this table had had the other name all along.
     fn is_routed_alike(&mut self, table: &TableName, other: &TableName) -> Result<bool>;

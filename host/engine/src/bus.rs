@@ -42,7 +42,7 @@ pub struct Bus {
     /// The next one.
     barrier: BarrierId,
     /// The sinks have carried out commands that the state mustn't hear of.
-    is_spoilt: bool,
+    refuses_barriers: bool,
     /// In the tables' versions since the last barrier.
     altered_columns: usize,
     unsaved: StateDelta,
@@ -74,7 +74,7 @@ impl Bus {
                 zone,
                 owes_name_check: !is_partial,
                 barrier: BarrierId::default(),
-                is_spoilt: false,
+                refuses_barriers: false,
                 altered_columns: 0,
                 unsaved,
                 memory,
@@ -197,7 +197,7 @@ impl Bus {
         let existing_tables = replies.recv().map_err(|_| Error::fatal("the sink has stopped"))?;
         let outcome = self.router.meet(existing_tables, is_resume).and_then(|()| self.report.log_or_fail());
         // A table that's refused must still be unknown to the next run, so no barrier may follow.
-        self.is_spoilt |= outcome.is_err();
+        self.refuses_barriers |= outcome.is_err();
         outcome.and_then(|()| self.pass_on(Vec::new()))
     }
 
@@ -269,11 +269,11 @@ impl Collector for Bus {
         Ok(self.router.needs_first_copy(table))
     }
 
-    fn warn_of_copy(&mut self) -> Result<()> {
+    fn hold_until_barrier(&mut self) -> Result<()> {
         self.deliver(Delivery::HoldRows)
     }
 
-    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+    fn due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         // A staging table is published between checkpoints, and such a run has none.
         if self.router.spec.sinks.commits_once {
             return Ok(Vec::new());
@@ -293,7 +293,7 @@ impl Collector for Bus {
     }
 
     fn barrier(&mut self, state: StateDelta, is_between_transactions: bool) -> Result<BarrierId> {
-        if self.is_spoilt {
+        if self.refuses_barriers {
             return Ok(self.barrier);
         }
         let barrier = self.note_state(state, is_between_transactions)?;

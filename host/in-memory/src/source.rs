@@ -250,13 +250,13 @@ impl Stream {
         let contents = &self.tables.0[name];
         let rows: Vec<_> = contents.rows.values().map(|row| (RowKind::Insert, row.clone())).collect();
         let batch = EncodedBatch { is_resnapshot, ..batch_of(&contents.table, &rows, 0)?.into() };
-        self.context.collector.warn_of_copy()?;
+        self.context.collector.hold_until_barrier()?;
         self.context.collector.send(vec![batch])
     }
 
     /// Gives whether any was wanted.
     fn start_resnapshots(&mut self, is_ending: bool) -> Result<bool> {
-        let wanted = self.context.collector.wanted_copies(is_ending)?;
+        let wanted = self.context.collector.due_resnapshots(is_ending)?;
         self.resnapshots.extend(wanted.clone());
         let is_any_wanted = !wanted.is_empty();
         if is_any_wanted {

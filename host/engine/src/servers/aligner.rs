@@ -22,7 +22,7 @@ struct Shared {
     collector: Box<dyn Collector>,
     holder: Option<ReaderId>,
     /// A source has ended with rows that no state covers.
-    is_spoilt: bool,
+    refuses_barriers: bool,
     is_closed: bool,
     running: BTreeSet<ReaderId>,
     /// Those that have reached their goal, and wait to hear whether the others need a resnapshot of a table.
@@ -49,7 +49,7 @@ impl BarrierAligner {
         let shared = Shared {
             collector,
             holder: None,
-            is_spoilt: false,
+            refuses_barriers: false,
             is_closed: false,
             running,
             ending: BTreeSet::new(),
@@ -79,9 +79,9 @@ impl BarrierAligner {
     fn wait_for_bus(&self, server: Option<ReaderId>) -> Result<MutexGuard<'_, Shared>> {
         let mut shared = self.shared.lock();
         self.changed.wait_while(&mut shared, |shared| {
-            !shared.is_spoilt && shared.holder.is_some() && shared.holder != server
+            !shared.refuses_barriers && shared.holder.is_some() && shared.holder != server
         });
-        if shared.is_spoilt {
+        if shared.refuses_barriers {
             Err(Error::fatal("another server's source has failed").with_code(ErrorCode::OtherReaderFailed))
         } else {
             Ok(shared)
@@ -198,10 +198,10 @@ impl AlignedCollector {
     fn wanted_at_the_end(&mut self) -> Result<Vec<TableName>> {
         let mut shared = self.aligner.shared.lock();
         shared.ending.insert(self.place.reader);
-        while !shared.is_closed && !shared.is_spoilt {
+        while !shared.is_closed && !shared.refuses_barriers {
             if shared.holder.is_none() {
                 let have_all_ended = shared.ending.is_superset(&shared.running);
-                let wanted = shared.collector.wanted_copies(have_all_ended)?;
+                let wanted = shared.collector.due_resnapshots(have_all_ended)?;
                 if let own @ [_, ..] = &self.own(&wanted)[..] {
                     shared.ending.remove(&self.place.reader);
                     (shared.holder, self.is_holding) = (Some(self.place.reader), true);
@@ -270,15 +270,15 @@ impl Collector for AlignedCollector {
         self.take()?.collector.needs_first_copy(&table)
     }
 
-    fn warn_of_copy(&mut self) -> Result<()> {
-        self.take()?.collector.warn_of_copy()
+    fn hold_until_barrier(&mut self) -> Result<()> {
+        self.take()?.collector.hold_until_barrier()
     }
 
-    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+    fn due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         if is_ending {
             return self.wanted_at_the_end();
         }
-        let wanted = self.take()?.collector.wanted_copies(false)?;
+        let wanted = self.take()?.collector.due_resnapshots(false)?;
         Ok(self.own(&wanted))
     }
 
@@ -304,7 +304,7 @@ impl Drop for AlignedCollector {
     fn drop(&mut self) {
         let mut shared = self.aligner.shared.lock();
         shared.running.remove(&self.place.reader);
-        shared.is_spoilt |= self.is_holding;
+        shared.refuses_barriers |= self.is_holding;
         self.aligner.changed.notify_all();
     }
 }

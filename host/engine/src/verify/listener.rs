@@ -142,12 +142,12 @@ impl Collector for Listener {
         Ok(Next::GoOn)
     }
 
-    fn warn_of_copy(&mut self) -> Result<()> {
+    fn hold_until_barrier(&mut self) -> Result<()> {
         Ok(())
     }
 
     /// Not at the start, where a wanted table's resnapshot covers changes that can't be read.
-    fn wanted_copies(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
+    fn due_resnapshots(&mut self, is_ending: bool) -> Result<Vec<TableName>> {
         if is_ending && self.unasked.is_none() {
             let sources = self.compared_tables.values().flatten().flat_map(|compared| &compared.sources);
             self.unasked = Some(sources.cloned().collect());

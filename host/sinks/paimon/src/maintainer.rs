@@ -33,7 +33,7 @@ pub struct Maintainer {
     pool: ThreadPool,
 }
 
-pub struct KeptTable<'a> {
+pub struct MaintainedTable<'a> {
     maintainer: &'a Maintainer,
     name: TableName,
     table: OpenTable,
@@ -85,11 +85,11 @@ impl Maintainer {
         })
     }
 
-    pub fn open(&self, name: &TableName) -> Result<KeptTable<'_>> {
+    pub fn open(&self, name: &TableName) -> Result<MaintainedTable<'_>> {
         let (store, schema) = self.warehouse.find(name)?;
         let layout = Layout::for_writing(store, schema).map_err(blame_table(name))?;
         let table = OpenTable::new(Arc::new(layout), &self.quota);
-        Ok(KeptTable {
+        Ok(MaintainedTable {
             maintainer: self,
             name: name.clone(),
             table,
@@ -99,7 +99,7 @@ impl Maintainer {
     }
 }
 
-impl KeptTable<'_> {
+impl MaintainedTable<'_> {
     pub fn size(&self) -> Result<Size> {
         let committed = self.table.refreshed().within(|| &self.name)?;
         let bytes = committed.all_files().map(|file| file.size).sum();

@@ -192,7 +192,7 @@ fn start_server(
     context: &mut SourceContext,
 ) -> Result<Start> {
     let (mut link, report) = (Link::new(config.login.clone()), Report::default());
-    let wanted = context.collector.wanted_copies(false)?;
+    let wanted = context.collector.due_resnapshots(false)?;
     tables.covered_by_resnapshot =
         HashSet::from_iter(Copier::unstarted_resnapshots(state)?.into_iter().chain(wanted.clone()));
     let gap = match saved {

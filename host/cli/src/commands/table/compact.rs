@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use inlet_config::units::parse_size;
 use inlet_core::{Context, Error, MemoryBudget, Result, TableName, visible};
-use inlet_paimon::maintainer::{KeptTable, Maintainer};
+use inlet_paimon::maintainer::{MaintainedTable, Maintainer};
 use inlet_paimon::{PartitionNames, Warehouse};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
@@ -74,7 +74,7 @@ pub fn compact(args: &Args) -> Result<()> {
 }
 
 /// `None` when it changed nothing.
-fn compact_one(args: &Args, table: &mut KeptTable<'_>, stopped: &AtomicBool) -> Result<Option<String>> {
+fn compact_one(args: &Args, table: &mut MaintainedTable<'_>, stopped: &AtomicBool) -> Result<Option<String>> {
     let (before, is_full) = (table.size()?, args.full || !(args.minor || args.watch));
     let has_committed = table.compact(is_full, args.partition.as_ref(), stopped)?;
     let [before, after] = [before, table.size()?]
@@ -88,7 +88,7 @@ fn watch(args: &Args, warehouse: &Warehouse, maintainer: &Maintainer, stopped: &
     tracing::info!("watching {}", counted(lake::matching(warehouse, &args.tables)?.len(), "table"));
     while !stopped.load(Ordering::Relaxed) {
         let (next, names) = (Instant::now() + args.interval, lake::matching(warehouse, &args.tables)?);
-        open.retain(|name, table: &mut KeptTable<'_>| {
+        open.retain(|name, table: &mut MaintainedTable<'_>| {
             names.binary_search(name).is_ok() && !table.is_replaced()
         });
         for name in names.iter().take_while(|_| !stopped.load(Ordering::Relaxed)) {

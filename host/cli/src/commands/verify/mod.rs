@@ -89,7 +89,7 @@ pub fn verify(args: &Args) -> Result<ExitCode> {
     let is_ok = repaired.as_ref().map_or(found.is_ok(), |repaired| repaired.is_ok(&found));
     super::print(&match &repaired {
         _ if !is_text => format!("{:#}\n", json::render(&found, repaired.as_ref(), is_ok)),
-        Some(repaired) => text::render_aftermath(repaired, args.limit),
+        Some(repaired) => text::render_repair(repaired, args.limit),
         None => String::new(),
     })?;
     Ok(ExitCode::from(u8::from(!is_ok)))

@@ -76,7 +76,7 @@ pub fn render(found: &Verification, limit: usize, is_repairing: bool) -> String 
     lines.iter().map(|line| visible(line) + "\n").collect()
 }
 
-pub fn render_aftermath(
+pub fn render_repair(
     RepairOutcome { second_look, needing_overwrite, .. }: &RepairOutcome,
     limit: usize,
 ) -> String {

@@ -39,7 +39,7 @@ const HIGH_LATENCY_THREADS: usize = 64;
 
 pub fn start_threads(has_high_latency: bool) -> Result<ThreadPool> {
     let threads = if has_high_latency { HIGH_LATENCY_THREADS } else { THREADS };
-    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "upkeep".into());
+    let builder = ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "maintenance".into());
     builder.build().context(|| "can't start threads")
 }
 

@@ -37,7 +37,7 @@ impl Stream {
     /// Whether the engine wants a resnapshot of any table. Call it with nothing gathered.
     pub(super) fn take_wanted_copies(&mut self, is_ending: bool) -> Result<bool> {
         let Some(live) = &mut self.live else { return Ok(false) };
-        let wanted = self.collector.wanted_copies(is_ending)?;
+        let wanted = self.collector.due_resnapshots(is_ending)?;
         if wanted.is_empty() {
             return Ok(false);
         }
@@ -73,7 +73,7 @@ impl Stream {
         let Some(live) = &mut self.live else { return Ok(()) };
         let is_resnapshot = live.copier.is_resnapshot(&table);
         let (delivery, place) = (live.copier.advance(&table)?, self.capture.take_place());
-        self.collector.warn_of_copy()?;
+        self.collector.hold_until_barrier()?;
         self.tell(ReaderProgress::note_sent_now);
         for batch in delivery.batches {
             let mut batch = batch?;

@@ -243,7 +243,7 @@ impl Stream {
         if self.saved_position.is_none()
             && self.capture.tables.server.as_ref().is_some_and(|server| server.copies)
         {
-            self.collector.warn_of_copy()?;
+            self.collector.hold_until_barrier()?;
         }
         let mut batches = Vec::new();
         let origin: Arc<str> = format!("in the binlog up to {}", self.reader.describe_position()).into();
