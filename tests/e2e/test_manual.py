@@ -229,6 +229,15 @@ def for_a_swap(shell, file, request):
     shell.save(file, completed(page_yaml("docs/plugins.md", "Your first plugin")))
 
 
+def for_a_rollback(shell, file, request):
+    for_a_swap(shell, file, request)
+    # An empty custom section gives it another digest.
+    component = (shell.folder / "upper/build/plugin.wasm").read_bytes() + b"\0\2\1x"
+    (shell.folder / "next.wasm").write_bytes(component)
+    shell.run(f"inlet run {file} --until-caught-up")
+    shell.run(f"inlet plugin swap upper next.wasm --state .inlet/{file}")
+
+
 def for_a_plugin_test(shell, file, request):
     shell.run("inlet plugin new upper --lang python --kind transform")
     shell.save("upper/tests/entry.yaml", "allow: {files: [lookup]}")
@@ -249,6 +258,7 @@ PREPARATIONS = {
     ("docs/from-flink-cdc.md", "Moving from Flink CDC"): for_flink_settings,
     ("docs/operating.md", "Shards"): for_a_first_run,
     ("docs/plugins.md", "Swapping"): for_a_swap,
+    ("docs/plugins.md", "Rolling back"): for_a_rollback,
     ("docs/plugins.md", "Testing"): for_a_plugin_test,
 }
 

@@ -93,6 +93,7 @@ def test_the_manuals_manifest_gets_a_plugins_options_checked(db, pipeline, tmp_p
     db.insert("items", [(1, "pen")])
     use_plugin(pipeline, component, {"columns": "name", "max-length": 0}, {"plugins": ["custom"]})
     pipeline.attempt().failed(2, "plugins[0].options.max-length", "1000")
+    plugin_command("test", project, "--option", "max-length=0").failed(2, "max-length", "1000")
 
     use_plugin(pipeline, component, {"columns": "name"}, {"plugins": ["custom"]})
     pipeline.follow()

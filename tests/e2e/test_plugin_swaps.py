@@ -13,35 +13,27 @@ import pytest
 from support.database import Database
 from support.inlet import Process, guest, run_inlet
 from support.plugins import LISTEN, PROBE, address, probe_version, use_plugin
+from support.stamps import (
+    FAILS_ON_ROWS,
+    FAILS_TO_OPEN,
+    expect_next_row_by,
+    history,
+    stamp_rows,
+    swap,
+    version,
+)
+from support.status import get
 from support.workload import PAUSE_SECONDS
 
-FAILS_ON_ROWS, FAILS_TO_OPEN = 9999, 9998
 NOBODY = 65534
 
 
 @pytest.fixture
-def stamping(db, pipeline):
-    db.execute("CREATE TABLE items (id INT PRIMARY KEY, stamp TEXT)")
-    use_plugin(pipeline, PROBE, {"mode": "stamp"})
-    return pipeline
+def stamping(pipeline):
+    return stamp_rows(pipeline)
 
 
-def swap(process, component, name="custom"):
-    return run_inlet("plugin", "swap", name, component, "--addr", address(process))
-
-
-def version(pipeline, number):
-    return probe_version(number, pipeline.file.with_name(f"{number}.wasm"))
-
-
-def expect_next_row_by(pipeline, *versions):
-    """Adds a row. `versions` are those of all rows, this one last."""
-    pipeline.database.insert("items", [(len(versions), None)])
-    rows = [{"id": key, "stamp": f"INLET-PROBE-{n:04}"} for key, n in enumerate(versions, 1)]
-    pipeline.wait_for_rows("items", rows)
-
-
-def test_a_swap_lasts_until_the_pipeline_file_or_its_component_changes(stamping):
+def test_a_swap_lasts_until_its_entrys_component_changes(stamping):
     process = stamping.follow(*LISTEN)
     expect_next_row_by(stamping, 0)
     swap(process, version(stamping, 1)).succeeded()
@@ -52,13 +44,13 @@ def test_a_swap_lasts_until_the_pipeline_file_or_its_component_changes(stamping)
     process.stop()
     stamping.settings["parallelism"] = 1
     process = stamping.follow(*LISTEN)
-    expect_next_row_by(stamping, 0, 1, 0)
+    expect_next_row_by(stamping, 0, 1, 1)
 
     swap(process, version(stamping, 2)).succeeded()
     process.stop()
     probe_version(3, stamping.file.with_name("plugin.wasm"))
     stamping.follow()
-    expect_next_row_by(stamping, 0, 1, 0, 3)
+    expect_next_row_by(stamping, 0, 1, 1, 3)
 
 
 def test_a_bad_component_is_refused_and_the_old_one_runs_on(stamping):
@@ -80,6 +72,9 @@ def test_the_old_version_takes_a_first_batch_that_the_new_one_fails_on(stamping,
         process = stamping.follow(*LISTEN)
     expect_next_row_by(stamping, 1, 1)
     assert "version 9999 fails" in process.log
+    assert "version 9999 fails" in get(process, "/status")["plugins"][0]["failed_trial"]["error"]
+    ran = [(line["failed_trial"], line["checkpoints"] is None) for line in history(process)]
+    assert ran == [(False, False), (False, False), (True, True), (False, False)]
 
     process.stop()
     process = stamping.follow()
@@ -314,4 +309,4 @@ def test_a_hundred_swaps_under_load_and_kills_account_for_every_row(db, stamping
     assert versions[0::3] == versions[2::3], "a transaction was split"
     assert all(versions[3 * at] >= n for at, n in floors.items() if at < committed[0])
     assert len(set(versions)) > 50
-    assert len(list((stamping.state / "plugins").iterdir())) <= 2
+    assert len(list((stamping.state / "plugins").iterdir())) <= 4

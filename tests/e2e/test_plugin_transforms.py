@@ -7,7 +7,9 @@ import random
 
 import pytest
 
-from support.plugins import PROBE, use_plugin
+from support.inlet import run_inlet
+from support.plugins import LISTEN, PROBE, address, use_plugin
+from support.status import metrics
 
 AS_TRANSFORM = {"plugins": ["custom"]}
 
@@ -112,6 +114,50 @@ def test_an_update_that_mends_a_dead_letter_goes_on(db, pipeline):
     db.execute("UPDATE items SET name = 'good'")
     pipeline.catch_up()
     pipeline.assert_in_sync()
+
+
+def test_an_outage_pauses_the_table_and_takes_no_rows(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY)")
+    db.insert("items", [(key,) for key in range(1001)])
+    use_plugin(pipeline, PROBE, {"mode": "error"}, **{"on-error": "dead-letter"})
+    pipeline.attempt().failed(1, "paused", "probe error", "`dead-letter.limit` of 1000")
+    pipeline.document["plugins"][0]["options"]["mode"] = "pass"
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_a_functions_failure_is_a_dead_letter_and_is_counted(db, pipeline, projects):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+    db.insert("items", [(1, "a"), (2, "poison"), (3, "b")])
+    entry = {"on-error": "dead-letter", "dead-letter.table": f"{db.name}.dead"}
+    rule = {"projection": "id, twice(name) AS two"}
+    use_plugin(pipeline, projects.conformance_guest(), {"mode": "rows"}, rule, **entry)
+    run = pipeline.follow(*LISTEN)
+    pipeline.wait_for_rows("items", [{"id": 1, "two": "aa"}, {"id": 3, "two": "bb"}])
+    counts = metrics(run)
+    assert counts['inlet_dead_letters_total{plugin="custom"}'] == 1
+    assert counts['inlet_plugin_seconds_total{plugin="custom"}'] > 0
+    assert counts['inlet_plugin_memory_bytes{plugin="custom"}'] > 0
+    assert "1 dead letter" in run_inlet("status", "--addr", address(run)).succeeded().stdout
+    run.stop()
+    (letter,) = pipeline.table("dead").rows()
+    assert (json.loads(letter["key"]), "poison" in letter["error"]) == ({"id": 2}, True)
+
+
+def test_slow_rows_do_not_add_up_to_the_timeout(db, pipeline):
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY)")
+    db.insert("items", [(key,) for key in range(600)])
+    use_plugin(pipeline, PROBE, {"mode": "slow-rows", "millis": 5}, limits={"timeout": "1s"})
+    pipeline.catch_up()
+    pipeline.assert_in_sync()
+
+
+def test_check_shows_what_a_plugin_may_reach(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, PROBE, {"mode": "pass"}, allow={"env": ["REGION"]})
+    shown = run_inlet("check", pipeline.write(), "--format", "json").succeeded().stdout
+    (plugin,) = json.loads(shown)["plugins"]
+    assert (plugin["name"], plugin["allow"]) == ("custom", {"env": ["REGION"]})
 
 
 def test_a_full_state_is_not_the_rows_fault(db, pipeline):

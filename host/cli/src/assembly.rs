@@ -13,7 +13,7 @@ use inlet_store::{Storage, Store};
 
 use crate::args::PipelineArgs;
 use crate::connectors::REGISTRY;
-use crate::plugin_setup::PluginSetup;
+use crate::plugin_setup::{PluginSetup, PluginSummary};
 use crate::sinks::{SinkBuilder, Sinks};
 use crate::sources;
 
@@ -31,6 +31,7 @@ pub struct Parts {
     pub owner: Owner,
     /// Plugins' names and files.
     pub watched: Vec<(String, PathBuf)>,
+    pub plugin_summaries: Vec<PluginSummary>,
 }
 
 impl Parts {
@@ -86,7 +87,7 @@ impl Parts {
             SinkSetup { base, is_batch: settings.is_batch, source: &traits, budget: settings.budget };
         let mut builder = SinkBuilder { setup: sink_setup, state: &state, retry_limits, plugins: &mut setup };
         let Sinks { ids, rules: sinks, outputs } = builder.build(sinks);
-        let watched = setup.complete(&mut plugins, &transforms);
+        let (watched, plugin_summaries) = setup.complete(&mut plugins, &transforms);
         let owner = Owner { name: settings.name.clone(), sinks: ids };
         sinks.check_table_options(&mut transforms, report);
         let spec = Spec {
@@ -120,6 +121,7 @@ impl Parts {
             storage,
             owner,
             watched,
+            plugin_summaries,
         })
     }
 }

@@ -65,6 +65,14 @@ pub const PLUGIN_SWAP: &str = "Examples:
   inlet plugin swap redact redact.wasm --addr 127.0.0.1:8081
   inlet plugin swap redact redact.wasm --state .inlet/pipeline.yaml";
 
+pub const PLUGIN_HISTORY: &str = "Examples:
+  inlet plugin history redact --addr 127.0.0.1:8081
+  inlet plugin history redact --state .inlet/pipeline.yaml --format json";
+
+pub const PLUGIN_ROLLBACK: &str = "Examples:
+  inlet plugin rollback redact --addr 127.0.0.1:8081 --repair
+  inlet plugin rollback redact --state .inlet/pipeline.yaml --to 3f2a9c1b7d4e";
+
 pub const TABLE: &str = "Examples:
   inlet table list --warehouse lake
   inlet table scan shop.orders --pipeline pipeline.yaml --limit 10";

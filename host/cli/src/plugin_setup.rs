@@ -9,6 +9,23 @@ use inlet_core::{Diagnostic, Error, Result, Severity, Shard};
 use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
+/// What `check` shows of a plugin.
+pub struct PluginSummary {
+    pub name: String,
+    pub sha256: String,
+    pub permissions: Vec<(&'static str, Vec<String>)>,
+}
+
+impl PluginSummary {
+    fn of(config: &PluginConfig) -> Self {
+        Self {
+            name: config.name.clone(),
+            sha256: config.component.digest.clone(),
+            permissions: config.permissions(),
+        }
+    }
+}
+
 pub struct PluginSetup<'a> {
     inputs: &'a Inputs,
     shard: Shard,
@@ -20,6 +37,7 @@ pub struct PluginSetup<'a> {
     /// The entries that sinks name.
     sinks: BTreeMap<String, Options>,
     watched: Vec<(String, PathBuf)>,
+    summaries: Vec<PluginSummary>,
 }
 
 impl<'a> PluginSetup<'a> {
@@ -32,6 +50,7 @@ impl<'a> PluginSetup<'a> {
             entries: Vec::new(),
             sinks: BTreeMap::new(),
             watched: Vec::new(),
+            summaries: Vec::new(),
         }
     }
 
@@ -83,6 +102,7 @@ impl<'a> PluginSetup<'a> {
     ) -> Option<WasmSink> {
         let errors = self.report.count(Severity::Error);
         let config = Arc::new(PluginConfig::read_under(entry, section, options, self.inputs.base())?);
+        self.summaries.push(PluginSummary::of(&config));
         let loaded = self.runtime().and_then(|runtime| runtime.load_sink(config.clone()));
         // A mistake in the URL or in a host is reported already.
         if loaded.is_ok()
@@ -101,8 +121,12 @@ impl<'a> PluginSetup<'a> {
         Ok(self.runtime.insert(runtime))
     }
 
-    /// Adds the bundled plugins that rules name, and gives the files to watch.
-    pub fn complete(mut self, plugins: &mut Plugins, rules: &[TransformRule]) -> Vec<(String, PathBuf)> {
+    /// Adds the bundled plugins that rules name, and gives the files to watch, and all plugins' summaries.
+    pub fn complete(
+        mut self,
+        plugins: &mut Plugins,
+        rules: &[TransformRule],
+    ) -> (Vec<(String, PathBuf)>, Vec<PluginSummary>) {
         for (name, mention) in &self.entries {
             let is_named = rules.iter().flat_map(TransformRule::plugin_names).any(|used| used == name);
             if !is_named && plugins.get(name).is_some_and(|slot| !slot.offers_functions()) {
@@ -120,7 +144,7 @@ impl<'a> PluginSetup<'a> {
         for slot in plugins.all() {
             rules.iter().for_each(|rule| _ = self.report.ok(rule.check_converter(slot)));
         }
-        self.watched
+        (self.watched, self.summaries)
     }
 
     /// An entry goes before a bundled plugin of the same name.
@@ -167,12 +191,13 @@ impl<'a> PluginSetup<'a> {
         self.watched.extend(
             config.path.clone().filter(|_| config.is_watched).map(|path| (config.name.clone(), path)),
         );
+        self.summaries.push(PluginSummary::of(&config));
         Ok(SlotConfig {
             name: config.name.clone(),
             component: config.component.clone(),
             bundled: config.bundled,
             options_checksum: config.options_checksum(),
-            pipeline_checksum: self.inputs.files.checksum(&self.inputs.pipeline),
+            is_pinned: config.is_pinned,
             dead_letters,
             loader: self.runtime()?.loader(Arc::new(config)),
         })

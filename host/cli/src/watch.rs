@@ -37,7 +37,7 @@ pub fn start(name: String, path: PathBuf, loaded: Component, taken: Taken, swapp
                 }
                 // This comes first, because the next run may start as soon as the swap is stored.
                 taken.lock().insert(path.clone(), component.clone());
-                swapper.swap(&name, component.clone(), true).map(|_| running = component)
+                swapper.swap_watched(&name, &component).map(|_| running = component)
             });
             if let Err(error) = swapped {
                 taken.lock().insert(path.clone(), running.clone());

@@ -25,7 +25,7 @@ struct File {
 
 impl Files {
     /// Of the file's bytes as they were read.
-    pub fn checksum(&self, path: &Path) -> u32 {
+    fn checksum(&self, path: &Path) -> u32 {
         self.0.lock().get(path).map_or(0, |file| file.checksum)
     }
 

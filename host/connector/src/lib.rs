@@ -18,8 +18,8 @@ pub use lake::{Lake, Obstacle, ReadBack, StoredTable};
 pub use plugin::{Component, Deletes, MAX_COMPONENT_BYTES, Plugin, PluginLoader, PluginTraits, Shape};
 pub use plugin_state::{PluginState, StateMark};
 pub use progress::{
-    Attention, Checkpoint, Outline, PluginVersion, Progress, ReaderProgress, ReaderState, SourceTable,
-    SourceTables, Trouble,
+    Attention, Checkpoint, FailedTrial, Outline, PluginCounters, PluginVersion, Progress, ReaderProgress,
+    ReaderState, SourceTable, SourceTables, Trouble,
 };
 pub use registry::{
     BuiltSink, BuiltSource, Registry, SavedPosition, SinkConnector, SinkSetup, SourceConnector, SourceSetup,

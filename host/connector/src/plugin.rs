@@ -7,6 +7,7 @@ use arrow::array::ArrayRef;
 use inlet_core::{ChangeBatch, DataType, Result, Table};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use std::time::Duration;
 
 use crate::PluginState;
 
@@ -56,6 +57,12 @@ pub trait Plugin: Send + Sync {
     fn is_stateful(&self) -> bool;
 
     fn traits(&self) -> PluginTraits;
+
+    /// How long one call may take.
+    fn timeout(&self) -> Duration;
+
+    /// That of its largest idle instance.
+    fn memory_bytes(&self) -> usize;
 
     /// `previous` is the input as it was before a schema change.
     fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>>;

@@ -1,6 +1,18 @@
 // The pipeline's routes. Their paths are relative, so the page works behind a proxy with a prefix.
 
 /**
+ * @typedef {object} Plugin
+ * @property {string} name
+ * @property {string?} sha256
+ * @property {boolean} swapped
+ * @property {boolean} on_trial
+ * @property {{sha256: string, error: string}?} failed_trial
+ * @property {Record<"seconds" | "rows_in" | "rows_out" | "errors" | "dead_letters", number> & Sizes} usage
+ */
+
+/** @typedef {{memory_bytes: number, state_bytes: number}} Sizes */
+
+/**
  * @typedef {object} Status
  * @property {string} name
  * @property {string?} shard
@@ -13,7 +25,7 @@
  * @property {{tables_left: number, progress: number?}?} copy
  * @property {{number: number, at: string?, tables: number?, seconds: number?}?} last_checkpoint
  * @property {{address: string?, position: string?, connected: boolean}[]} sources
- * @property {{name: string, sha256: string?, swapped: boolean, on_trial: boolean}[]} plugins
+ * @property {Plugin[]} plugins
  * @property {string[]} sinks
  * @property {{total: number, tables: Trouble[]}} attention
  * @property {{at: string, message: string, fix: string?}?} last_error

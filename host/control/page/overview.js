@@ -3,10 +3,11 @@
 import { byId, element, pill, prose, show, toneOf } from "./dom.js";
 import { ago, counted, moment, rate, span, whole } from "./format.js";
 
-/** @import { Status } from "./api.js" */
+/** @import { Plugin, Status } from "./api.js" */
 /** @import { Child } from "./dom.js" */
 
 const HOUR = 3600;
+const KILOBYTE = 1024;
 const DIGEST_SHOWN = 12;
 
 /** @param {Child[]} children */
@@ -51,15 +52,26 @@ function figures(status) {
  */
 const stage = (title, ...lines) => element("div", "stage", element("h2", "", title), ...lines);
 
+/** @param {Plugin} plugin */
+function aboutPlugin({ name, sha256, swapped, on_trial, failed_trial, usage }) {
+  const letters = usage.dead_letters > 0 && element("span", "bad", ` ${counted(usage.dead_letters, "dead letter")}`);
+  return [
+    element("p", "", strong(name), letters),
+    faint(sha256?.slice(0, DIGEST_SHOWN) ?? "bundled", swapped && ", swapped in", on_trial && ", on trial"),
+    failed_trial !== null && element("p", "bad", `${failed_trial.sha256.slice(0, DIGEST_SHOWN)} failed its trial`),
+    faint(`${counted(usage.rows_in, "row")} in, ${whole(usage.rows_out)} out, in ${span(usage.seconds)}`),
+    faint(
+      `${counted(usage.errors, "error")}, ${whole(usage.memory_bytes / KILOBYTE)} kB of memory`,
+      usage.state_bytes > 0 && `, ${whole(Math.ceil(usage.state_bytes / KILOBYTE))} kB of state`,
+    ),
+  ];
+}
+
 /** @param {Status} status */
 function stages({ sources, plugins, sinks, run, source_tables, sink_tables }) {
   const servers = sources.flatMap(({ address, position, connected }) => [
     element("p", "", strong(address ?? "binlog files"), !connected && element("span", "bad", " not connected")),
     faint(position),
-  ]);
-  const versions = plugins.flatMap(({ name, sha256, swapped, on_trial }) => [
-    element("p", "", strong(name)),
-    faint(sha256?.slice(0, DIGEST_SHOWN) ?? "bundled", swapped && ", swapped in", on_trial && ", on trial"),
   ]);
   return [
     stage(sources.length > 1 ? "Sources" : "Source", ...servers),
@@ -68,7 +80,7 @@ function stages({ sources, plugins, sinks, run, source_tables, sink_tables }) {
       element("p", "", strong(`${counted(run.transforms, "transform")}, ${counted(run.routes, "route")}`)),
       faint(`${counted(source_tables, "table")} into ${whole(sink_tables)}`),
     ),
-    ...(plugins.length > 0 ? [stage("Plugins", ...versions)] : []),
+    ...(plugins.length > 0 ? [stage("Plugins", ...plugins.flatMap(aboutPlugin))] : []),
     stage(
       sinks.length > 1 ? "Sinks" : "Sink",
       ...sinks.map((sink) => element("p", "", strong(sink))),

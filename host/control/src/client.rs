@@ -16,6 +16,15 @@ pub fn texts(list: Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
+/// As a part of a URL.
+pub fn escaped(text: &str) -> String {
+    text.bytes().map(|byte| format!("%{byte:02X}")).collect()
+}
+
+pub fn plugin_route(name: &str) -> String {
+    format!("/plugins/{}", escaped(name))
+}
+
 /// With its port.
 pub fn host_of(address: &str) -> String {
     crate::access::with_host(address.trim_start_matches("http://").trim_end_matches('/'))

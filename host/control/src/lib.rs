@@ -3,10 +3,13 @@
 mod access;
 mod api;
 pub mod client;
+
+mod plugin_history;
 mod requests;
 pub mod status;
 mod stopped;
 
 pub use api::{Api, Controller, Listener};
-pub use requests::{ResnapshotRequest, ResumeRequest, TableRequest};
+pub use plugin_history::{PluginHistory, VersionLine};
+pub use requests::{RepairRequest, ResnapshotRequest, ResumeRequest, TableRequest};
 pub use stopped::{Handover, Stopped};

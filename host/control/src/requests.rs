@@ -68,3 +68,19 @@ impl TableRequest for ResnapshotRequest {
         })
     }
 }
+
+/// Asks for a resnapshot of the tables whose rows go through a plugin.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RepairRequest {
+    pub plugin: String,
+}
+
+impl TableRequest for RepairRequest {
+    const ROUTE: &str = "/repair";
+    const EXAMPLE: &str = r#"{"plugin": "NAME"}"#;
+
+    fn command(&self) -> Result<Command> {
+        Ok(Command::Repair { plugin: self.plugin.clone() })
+    }
+}

@@ -41,6 +41,8 @@ pub enum ErrorCode {
     NewerFormat,
     /// Another reader has failed first, and its error says why.
     OtherReaderFailed,
+    /// A plugin's call has taken longer than it may.
+    TimedOut,
 }
 
 /// The one table that an error concerns, so that the others may go on without it.
@@ -69,6 +71,8 @@ struct Details {
     fix: Option<String>,
     place: Option<Place>,
     culprit: Option<Culprit>,
+    /// The plugin that has failed on some of the rows that it was given.
+    plugin: Option<String>,
     /// Then no table is to blame, whichever met it.
     concerns_all: bool,
     /// The user may choose to go on with the rows that the table has.
@@ -102,6 +106,7 @@ impl Error {
             fix: None,
             place: None,
             culprit: None,
+            plugin: None,
             concerns_all: false,
             may_keep_rows: false,
             more_culprits: Vec::new(),
@@ -178,6 +183,17 @@ impl Error {
         self.0.others =
             std::mem::take(&mut self.0.others).into_iter().map(|other| other.about(culprit)).collect();
         self
+    }
+
+    /// Says that this plugin can't take some of the rows, so that they may become dead letters.
+    #[must_use]
+    pub fn rejected_by(mut self, plugin: &str) -> Self {
+        self.0.plugin = Some(plugin.to_owned());
+        self
+    }
+
+    pub fn rejecting_plugin(&self) -> Option<&str> {
+        self.0.plugin.as_deref()
     }
 
     #[must_use]

@@ -320,7 +320,7 @@ impl Collector for Bus {
         // Their tables have only their sources' rows from here on, which that very commit must say.
         let upstream_traits = Delivery::Commands(self.router.complete(Vec::new()));
         let publish = (!whole.is_empty()).then(|| Delivery::Publish(whole, ended));
-        self.progress.outline.lock().plugins = self.router.planner.plugins.versions();
+        self.router.planner.plugins.tell_status(&self.progress);
         self.progress.begin_barrier();
         self.barrier.0 += 1;
         [Delivery::Barrier(barrier, delta)]

@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use inlet_core::{Error, ErrorCode, Result, Selector, TableName, quoted};
+use crate::plugins::saved_record;
+use inlet_core::{Error, ErrorCode, Result, Selector, TableName, decode_state, quoted};
 use inlet_state::{
-    PLAN_FINGERPRINTS, Reason, RequestedResnapshot, Resume, StateLog, Syncs, needs_overwrite, records_of,
+    ColumnOrigin, PLAN_FINGERPRINTS, PlanFingerprint, Reason, RequestedResnapshot, Resume, StateLog, Syncs,
+    needs_overwrite, records_of,
 };
+use inlet_state::{Entries, without_pause};
 
 use crate::catch_ups::{ask_to_resume, meant_by};
 
@@ -16,6 +19,10 @@ pub enum Command {
         /// Otherwise a source table stands for all its sink tables.
         only_sinks: bool,
         overwrites: bool,
+    },
+    /// A resnapshot of the tables whose rows go through this plugin.
+    Repair {
+        plugin: String,
     },
 }
 
@@ -31,13 +38,26 @@ impl Command {
                 Ok(Granted { request: None, resumed })
             }
             Self::Resnapshot { pattern, only_sinks, overwrites } => {
-                request_resnapshot(log, pattern, *only_sinks, *overwrites)
+                let granted = request_resnapshot(log, &meant_by(pattern, log)?, *only_sinks, *overwrites)?;
+                granted.ok_or_else(|| {
+                    Error::definition(format!(
+                        "no table that this pipeline has written matches `{}`",
+                        pattern.text()
+                    ))
+                    .with_code(ErrorCode::NoMatch)
+                    .with_fix("name a source table or a sink table, as DATABASE.TABLE")
+                })
+            }
+            Self::Repair { plugin } => {
+                let sinks = sinks_through(plugin, log)?;
+                Ok(request_resnapshot(log, &|name| sinks.contains(name), true, false)?.unwrap_or_default())
             }
         }
     }
 }
 
 /// What came of a command.
+#[derive(Default)]
 pub struct Granted {
     /// For the tables that stream.
     pub request: Option<RequestedResnapshot>,
@@ -51,14 +71,32 @@ impl Granted {
     }
 }
 
-/// It refuses the tables that would count rows twice.
+/// With the paused ones.
+fn sinks_through(plugin: &str, log: &StateLog) -> Result<BTreeSet<TableName>> {
+    let (offers_functions, mut sinks) = (saved_record(log, plugin)?.offers_functions, BTreeSet::new());
+    for bytes in log
+        .keys()
+        .filter(|key| PLAN_FINGERPRINTS.contains(without_pause(key)))
+        .filter_map(|key| log.value(key))
+    {
+        let plan: PlanFingerprint = decode_state(&bytes)?;
+        let computes = plan.filter.is_some()
+            || plan.columns.iter().any(|column| matches!(column.2, ColumnOrigin::Computed(_)));
+        if plan.converters.iter().any(|name| name == plugin) || offers_functions && computes {
+            sinks.extend(plan.sink_names());
+        }
+    }
+    Ok(sinks)
+}
+
+/// It refuses the tables that would count rows twice, and gives `None` if no table is meant.
 fn request_resnapshot(
     log: &mut StateLog,
-    pattern: &Selector,
+    is_meant: &dyn Fn(&TableName) -> bool,
     only_sinks: bool,
     overwrites: bool,
-) -> Result<Granted> {
-    let (mut tables, syncs, is_meant) = (BTreeSet::new(), Syncs::restore(log)?, meant_by(pattern, log)?);
+) -> Result<Option<Granted>> {
+    let (mut tables, syncs) = (BTreeSet::new(), Syncs::restore(log)?);
     for entry in PLAN_FINGERPRINTS.undecoded(log).into_decoded() {
         let (source, plan_fingerprint) = entry?;
         let is_source = !only_sinks && is_meant(&source);
@@ -77,17 +115,12 @@ fn request_resnapshot(
         return Err(error.with_fix(fix));
     }
     let (mut entries, resumed) =
-        ask_to_resume(log, &is_meant, only_sinks, if overwrites { Resume::Overwrite } else { Resume::Copy })?;
+        ask_to_resume(log, is_meant, only_sinks, if overwrites { Resume::Overwrite } else { Resume::Copy })?;
     let request =
         (!tables.is_empty()).then(|| RequestedResnapshot::new(tables, Reason::requested(overwrites)));
     request.iter().try_for_each(|request| request.put(&mut entries))?;
     if entries.is_empty() {
-        return Err(Error::definition(format!(
-            "no table that this pipeline has written matches `{}`",
-            pattern.text()
-        ))
-        .with_code(ErrorCode::NoMatch)
-        .with_fix("name a source table or a sink table, as DATABASE.TABLE"));
+        return Ok(None);
     }
-    log.append(entries).map(|()| Granted { request, resumed })
+    log.append(entries).map(|()| Some(Granted { request, resumed }))
 }

@@ -4,9 +4,11 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use crate::plugins::note_versions;
 use crossbeam_channel::{Receiver, Sender, bounded};
-use inlet_connector::{BarrierId, CommitId, Committer, Control, PendingWork, Progress, Receipt};
+use inlet_connector::{BarrierId, CommitId, Committer, Control, PendingWork, Progress, Receipt, Registry};
 use inlet_core::{Context, CrashPoint, Error, Result, StateDelta, TableName};
+use inlet_state::PLUGINS;
 use inlet_state::{
     EARLIER_COMMITS, Entries, Initiator, MAINTENANCE, Owner, PENDING, PIPELINE, PipelineRecord, RECEIPTS,
     RESNAPSHOTS, Reason, RequestedResnapshot, SYNC, StateLog, Urgency,
@@ -52,6 +54,8 @@ pub struct Listeners<'a> {
     pub progress: &'a Progress,
     /// The way to the router. If the source has ended, the next run takes its requests from the state.
     pub requests: &'a Sender<RequestedResnapshot>,
+    /// They put the source's position into words.
+    pub connectors: Registry,
 }
 
 /// The sink thread's end of a running coordinator.
@@ -137,6 +141,7 @@ impl<'a> Coordinator<'a> {
     fn complete(&mut self, flushed: Flushed, listeners: &Listeners<'_>) -> Result<Completed> {
         let Flushed { barrier, mut changes, works, started } = flushed;
         let changes_syncs = changes.keys().any(|key| SYNC.contains(key) || RESNAPSHOTS.contains(key));
+        let changes_plugins = changes.keys().any(|key| PLUGINS.contains(key));
         let (mut delta, mut completed) = (self.take_maintained(), self.nothing_done());
         let owed = self.note_pending(works, &mut delta)?;
         // Last, because a dropped table owes nothing.
@@ -164,6 +169,13 @@ impl<'a> Coordinator<'a> {
                 tables as u64,
                 started.elapsed(),
             );
+        }
+        if changes_plugins {
+            self.append_unless_empty(note_versions(
+                &PLUGINS.all(self.log)?,
+                self.log,
+                listeners.connectors,
+            )?)?;
         }
         if changes_syncs {
             overview::note_attention(listeners.progress, self.log)?;

@@ -59,13 +59,14 @@ pub fn begin_run(
         shard: Some(spec.shard).filter(|shard| *shard != Shard::WHOLE),
         transforms: spec.transforms.len(),
         routes: spec.routes.len(),
-        plugins: plugins.versions(),
+        plugins: Vec::new(),
         sinks: owner.sinks.clone(),
         checkpoint_interval: spec.settings.checkpoint_interval,
         checkpoint: record.map_or(0, |record| record.checkpoint),
     });
-    note_attention(progress, log)?;
-    // No reader will announce these.
+    plugins.count_in(progress);
+    plugins.tell_status(progress);
+    note_attention(progress, log)?; // No reader will announce these.
     for source in Pauses::read(log)?.paused.into_values().flat_map(|pause| pause.sources) {
         progress.source_tables.list(source.clone(), &spec.sinks_or_itself(&source));
     }

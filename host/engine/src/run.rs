@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use crate::plugins::note_versions;
 use crossbeam_channel::{Receiver, unbounded};
 use inlet_config::Report;
-use inlet_connector::{Control, Progress, Source, SourceContext, Start, WideColumns};
+use inlet_connector::{Control, Progress, Registry, Source, SourceContext, Start, WideColumns};
 use inlet_core::{Context, Error, ReaderId, Result};
 use inlet_state::{BATCH, Owner, RESNAPSHOTS, StateLog, shards};
 use inlet_store::Store;
@@ -39,6 +40,7 @@ pub struct Pipeline {
     pub owner: Owner,
     pub until_caught_up: bool,
     pub swaps: Receiver<SwapRequest>,
+    pub connectors: Registry,
 }
 
 /// How a run has ended by itself. Another follows at once, unless it's `Finished`.
@@ -88,6 +90,7 @@ struct Run<'a> {
     owner: &'a Owner,
     until_caught_up: bool,
     swaps: Receiver<SwapRequest>,
+    connectors: Registry,
     /// Another run follows.
     is_interim: bool,
 }
@@ -105,6 +108,7 @@ impl Pipeline {
             owner,
             until_caught_up,
             swaps,
+            connectors,
         } = self;
         let (stop, mut reader) = (attempt.stop, None);
         stop.start_afresh();
@@ -153,6 +157,7 @@ impl Pipeline {
                 owner: &owner,
                 until_caught_up,
                 swaps,
+                connectors,
                 is_interim,
             };
             let doubts_keys = run.run(&mut state, attempt, &mut reader)?;
@@ -180,8 +185,18 @@ impl Run<'_> {
         attempt: Attempt<'_>,
         stray_reader: &mut Option<Reader>,
     ) -> Result<bool> {
-        let Self { source, is_partial, spec, plugins, outputs, owner, until_caught_up, swaps, is_interim } =
-            self;
+        let Self {
+            source,
+            is_partial,
+            spec,
+            plugins,
+            outputs,
+            owner,
+            until_caught_up,
+            swaps,
+            connectors,
+            is_interim,
+        } = self;
         let Attempt { stop, progress, .. } = attempt;
         let settings = spec.settings.clone();
         let label = settings.run_label.clone().into_bytes();
@@ -194,10 +209,11 @@ impl Run<'_> {
             .with_fix("give it a --state of its own"));
         }
         let alters_between_checkpoints = spec.sinks.alters_between_checkpoints;
-        let unsaved = plugins.restore(state)?;
+        let mut unsaved = plugins.restore(state)?;
         if plugins.all().any(|slot| slot.is_on_trial()) {
             Router::rehearse(&spec, &plugins, state, source.saved_tables(&state.source_state())?);
         }
+        unsaved.append(&mut note_versions(&plugins.records(), state, connectors)?);
         overview::begin_run(progress, &spec, &plugins, owner, state)?;
         // The router has a report of its own, for the source's thread.
         let report = Report::default();
@@ -234,7 +250,7 @@ impl Run<'_> {
             .name("source".into())
             .spawn(|| source.run(context))
             .context(|| "can't start the source's thread")?;
-        let listeners = Listeners { run: stop, progress, requests: &requests };
+        let listeners = Listeners { run: stop, progress, requests: &requests, connectors };
         let outcome = coordinator.run_beside(&listeners, |link| {
             let mut sink_side = SinkSide::new(&mut outputs, link, &listeners, report);
             if let Err(error) = sink_side.deliver(deliveries, pace) {

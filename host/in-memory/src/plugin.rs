@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use inlet_connector::{Deletes, Plugin, PluginLoader, PluginState, PluginTraits, Shape};
 use inlet_core::{ChangeBatch, DataType, Error, Result, Table};
+use std::time::Duration;
 
 /// The component of a version that fails on every batch.
 pub const BROKEN: &[u8] = b"broken";
@@ -32,6 +33,14 @@ impl Plugin for Converter {
 
     fn traits(&self) -> PluginTraits {
         PluginTraits { deletes: Deletes::Passed, masks: false }
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::MAX
+    }
+
+    fn memory_bytes(&self) -> usize {
+        0
     }
 
     fn reshape(&self, input: &Arc<Table>, _: Option<&Table>) -> Result<Arc<Table>> {

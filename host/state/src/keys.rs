@@ -6,7 +6,7 @@ use inlet_core::{Error, Result, StateEntries, TableName};
 use crate::keyspace::{Json, Keyspace, PerSink, StateKey};
 use crate::owner::PipelineRecord;
 use crate::pauses::{CatchUp, Pause};
-use crate::plugin::PluginRecord;
+use crate::plugin::{PastVersion, PluginRecord};
 use crate::request::RequestedResnapshot;
 use crate::saved_table::SavedTable;
 use crate::scope::Scope::{self, Indivisible, Listed, Process, Shards, SinkTable, SourceTable};
@@ -77,6 +77,8 @@ keyspaces! {
 
     /// By each plugin's name, which version of it runs.
     PLUGINS: Keyspace<String, PluginRecord> = "plugins/", Shards;
+    /// By each plugin's name, the versions that have run, the oldest first.
+    PLUGIN_HISTORY: Keyspace<String, Vec<PastVersion>> = "plugin-history/", Shards;
     /// The plugins' own keys. See `state_of_plugin`.
     PLUGIN_STATE: Keyspace<String, Vec<u8>> = "plugin-state/", WITH_PLUGIN_STATE;
     /// Only in a savepoint: the swapped-in components, by their files' names.
@@ -99,6 +101,7 @@ impl Json for TableRecord {}
 impl Json for SavedTable {}
 impl Json for RowCount {}
 impl Json for PluginRecord {}
+impl Json for Vec<PastVersion> {}
 impl Json for Pause {}
 impl Json for CatchUp {}
 

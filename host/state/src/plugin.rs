@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use inlet_connector::{Component, PluginVersion};
+use inlet_connector::{Component, FailedTrial, PluginVersion};
 use inlet_core::{Error, Result, StateEntries};
 use inlet_store::Store;
 use serde::{Deserialize, Serialize};
@@ -18,22 +18,94 @@ pub struct PluginRecord {
     pub swapped: Option<String>,
     pub is_on_trial: bool,
     pub fallback: Option<String>,
+    /// The versions that a rollback can go to, the latest last. Each is named as `PluginOrigin::component` is.
+    #[serde(default)]
+    pub earlier: Vec<String>,
+    #[serde(default)]
+    pub failed_trial: Option<FailedTrial>,
+    /// The entry has a `sha256`, so a swap must give its own. Release 0.1.0 didn't note it.
+    #[serde(default)]
+    pub is_pinned: Option<bool>,
+    /// Then any table with an expression may have rows that it has computed.
+    #[serde(default)]
+    pub offers_functions: bool,
 }
 
 /// A swap holds while this stays the same.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PluginOrigin {
-    pub pipeline_checksum: u32,
     /// A digest, or a bundled plugin's name.
     pub component: String,
 }
 
+/// A time in which one version of a plugin ran.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct PastVersion {
+    /// A digest, or a bundled plugin's name.
+    pub version: String,
+    /// In milliseconds since 1970.
+    pub since: i64,
+    /// Each source's, as text.
+    pub positions: Vec<String>,
+    pub first_checkpoint: u64,
+    /// Then it wrote nothing.
+    pub has_failed_trial: bool,
+}
+
 impl PluginRecord {
+    /// Their components stay in the state and in its savepoints, and one may have tens of megabytes.
+    const EARLIER_VERSIONS: usize = 3;
+
     pub fn version(self, name: String) -> PluginVersion {
         let is_digest = |text: &String| text.bytes().all(|byte| byte.is_ascii_hexdigit());
         let is_swapped = self.swapped.is_some();
         let digest = self.swapped.or(Some(self.origin.component).filter(is_digest));
-        PluginVersion { name, digest, is_swapped, is_on_trial: self.is_on_trial }
+        PluginVersion {
+            name,
+            digest,
+            is_swapped,
+            is_on_trial: self.is_on_trial,
+            failed_trial: self.failed_trial,
+        }
+    }
+
+    pub fn running(&self) -> &String {
+        self.swapped.as_ref().unwrap_or(&self.origin.component)
+    }
+
+    /// The last version that isn't on trial.
+    pub fn proven(&self) -> &String {
+        if self.is_on_trial {
+            self.fallback.as_ref().unwrap_or(&self.origin.component)
+        } else {
+            self.running()
+        }
+    }
+
+    /// `earlier`, once another version has taken the place of the proven one.
+    pub fn earlier_after_swap(&self) -> Vec<String> {
+        let mut earlier = self.earlier.clone();
+        earlier.retain(|version| version != self.proven());
+        earlier.push(self.proven().clone());
+        earlier.split_off(earlier.len().saturating_sub(Self::EARLIER_VERSIONS))
+    }
+
+    /// `earlier`, once this one of them runs again.
+    pub fn earlier_before(&self, version: &str) -> Vec<String> {
+        self.earlier.iter().take_while(|earlier| *earlier != version).cloned().collect()
+    }
+
+    /// The versions that a rollback can go to, the usual one first. The pipeline file's is always among them.
+    pub fn rollback_targets(&self) -> Vec<&String> {
+        let mut targets = Vec::new();
+        for version in
+            [self.proven()].into_iter().chain(self.earlier.iter().rev()).chain([&self.origin.component])
+        {
+            if version != self.running() && !targets.contains(&version) {
+                targets.push(version);
+            }
+        }
+        targets
     }
 }
 
@@ -87,6 +159,10 @@ impl Components {
         Ok(())
     }
 
+    pub fn has(&self, digest: &str) -> Result<bool> {
+        self.0.exists(&Self::file_name(digest))
+    }
+
     pub fn get(&self, digest: &str) -> Result<Component> {
         let name = Self::file_name(digest);
         let component = self.0.read_if_exists(&name)?.map(|bytes| Component::new(bytes.into()));
@@ -95,9 +171,7 @@ impl Components {
                 "its swapped-in component, {}, is missing or damaged",
                 self.0.describe(&name)
             ))
-            .with_fix(
-                "restore that file, or change the pipeline file to go back to the component that it names",
-            )
+            .with_fix("restore that file, or swap the component in again")
         })
     }
 

@@ -28,6 +28,7 @@ pub struct Allow {
     folders: Vec<Folder>,
     variables: Vec<String>,
     hosts: Arc<[Host]>,
+    pub written: Vec<(&'static str, Vec<String>)>,
 }
 
 struct Folder {
@@ -56,7 +57,12 @@ impl Allow {
         let host = |(text, mention): (String, Mention)| {
             section.report.ok(Host::parse(&text).map_err(|error| mention.blame(error)))
         };
+        let listed = |key: &Key| match section.texts(key.name) {
+            None if key.name == "hosts" && roams_by_default => Some((key.name, vec!["*".to_owned()])),
+            values => Some((key.name, values?.into_iter().map(|(text, _)| text).collect())),
+        };
         Self {
+            written: KEYS.iter().filter_map(listed).collect(),
             folders,
             variables: each("env").into_iter().map(|(name, _)| name).collect(),
             hosts: match section.texts("hosts") {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use inlet_config::units::{parse_duration, parse_size, size_in};
 use inlet_config::{Form, Key, Options, choose};
 use inlet_connector::{Component, MAX_COMPONENT_BYTES};
-use inlet_core::{Error, Result, Within};
+use inlet_core::{Error, Result, Severity, Within};
 
 use crate::allow::Allow;
 use crate::{Manifest, allow};
@@ -52,7 +52,11 @@ pub const KEYS: &[Key] = &[
         Form::Text,
         "Which bundled plugin it is, when `name` doesn't say: to have two with different options.",
     ),
-    Key::new("sha256", Form::Text, "Refuses a file with another digest."),
+    Key::new(
+        "sha256",
+        Form::Text,
+        "Refuses a file with another digest, and a swap that doesn't give its own.",
+    ),
     Key::new("watch", Form::Switch, "Swap the plugin whenever its file changes.").or("false"),
     Key::new("options", Form::Any, "Keys and values for the plugin."),
     SANDBOX_KEYS[0],
@@ -75,7 +79,8 @@ pub struct PluginConfig {
     pub path: Option<PathBuf>,
     pub bundled: Option<&'static str>,
     pub is_watched: bool,
-    manifest: &'static Manifest,
+    pub is_pinned: bool,
+    pub(crate) manifest: &'static Manifest,
     pub(crate) options: Vec<(String, String)>,
     pub(crate) limits: Limits,
     pub(crate) allow: Allow,
@@ -96,6 +101,11 @@ impl PluginConfig {
         Manifest::of(&component_of(entry, base).ok()?.0).ok()?.keys()
     }
 
+    /// Each key of its `allow` that has values, as they're written.
+    pub fn permissions(&self) -> Vec<(&'static str, Vec<String>)> {
+        self.allow.written.clone()
+    }
+
     pub fn options_checksum(&self) -> u32 {
         // An empty salt is none.
         let options: Vec<_> =
@@ -111,10 +121,12 @@ impl PluginConfig {
 
     /// Takes a checked entry. It reads the component too, whose path is relative to `base`.
     pub fn read(entry: &Options, base: &Path) -> Option<Self> {
+        let errors = entry.report.count(Severity::Error);
         if let Some(keys) = Self::declared_keys(entry, base) {
             drop(entry.section("options").checked(keys));
         }
-        Self::read_under(entry, entry, BTreeMap::new(), base)
+        let has_sound_options = entry.report.count(Severity::Error) == errors;
+        Self::read_under(entry, entry, BTreeMap::new(), base).filter(|_| has_sound_options)
     }
 
     /// Like `read`. The `limits` and `allow` of `outer`, a sink's section, beat the entry's, as do `options`.
@@ -162,6 +174,7 @@ impl PluginConfig {
             path,
             bundled,
             is_watched,
+            is_pinned: entry.contains("sha256"),
             options: options.into_iter().collect(),
             limits,
             allow,

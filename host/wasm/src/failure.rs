@@ -1,6 +1,6 @@
 //! A call's outcome, in the user's terms.
 
-use inlet_core::{Error, ErrorKind, Result};
+use inlet_core::{Error, ErrorCode, ErrorKind, Result};
 use tokio::time::error::Elapsed;
 
 use crate::guest_output::one_line;
@@ -50,7 +50,7 @@ pub fn explain<T>(
         let fix = format!("raise `limits.{key}` in {settings}, or mend the plugin; nothing is lost");
         (format!("it {verb} than its `limits.{key}` of {limit}"), Some(fix))
     };
-    let mut kind = ErrorKind::Fatal;
+    let (mut kind, has_timed_out) = (ErrorKind::Fatal, outcome.is_err());
     let (problem, fix) = match (outcome, state.excess) {
         _ if is_flooded => past("logged more", "log-lines", limits.log_lines.to_string()),
         (Ok(Ok(Ok(answer))), _) => {
@@ -81,5 +81,6 @@ pub fn explain<T>(
             format!("{fix} to {settings}. Otherwise {MEND_THE_PLUGIN}")
         })
     };
-    Err(Error::fatal(&problem).with_kind(kind).with_fix(fix.unwrap_or_else(guess)))
+    let error = Error::fatal(&problem).with_kind(kind).with_fix(fix.unwrap_or_else(guess));
+    Err(if has_timed_out { error.with_code(ErrorCode::TimedOut) } else { error })
 }

@@ -5,15 +5,16 @@ use tokio::time::timeout;
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, UpdateDeadline, ensure};
 
-use crate::PluginConfig;
 use crate::bindings::exports::inlet::plugin::{functions, process, schema};
 use crate::failure::{Answer, ENTRY, MEND_THE_PLUGIN, explain};
 use crate::guest_output::one_line;
 use crate::guest_state::GuestState;
+use crate::{Manifest, PluginConfig};
 
 /// A component whose imports and exports are as they should be.
 pub struct Linked {
     pub component: InstancePre<GuestState>,
+    pub manifest: &'static Manifest,
     pub process: process::GuestIndices,
     /// `None` for a converter.
     pub transform: Option<(schema::GuestIndices, functions::GuestIndices)>,
@@ -92,7 +93,7 @@ impl Instance<Exports> {
                 }
                 None => None,
             };
-            let opened = process.call_open(store, &config.options).await?;
+            let opened = process.call_open(store, &linked.manifest.complete(&config.options)).await?;
             Ok(opened.map(|opened| (Exports { process, transform }, opened)).map_err(failed))
         };
         Self::start(&linked.component, config, ENTRY, open).await

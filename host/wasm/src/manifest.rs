@@ -1,11 +1,11 @@
 //! What a component says of itself, as JSON in a custom section. One that says nothing gets the careful treatment.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, OnceLock};
 
-use inlet_config::{Form, Key};
+use inlet_config::{Form, Key, OptionValue, Options, Report};
 use inlet_connector::{Deletes, PluginTraits};
-use inlet_core::{Error, Result};
+use inlet_core::{Error, Result, Within};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use wasm_encoder::{ComponentSection, CustomSection};
@@ -87,9 +87,51 @@ impl Manifest {
             return Ok(manifest);
         }
         let text = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let manifest: Self =
-            serde_json::from_slice(text).map_err(|cause| refuse(format!("is wrong: {cause}")))?;
-        Ok(known.entry(json.to_vec()).or_insert(Box::leak(Box::new(manifest))))
+        let wrong = |cause| refuse(format!("is wrong: {cause}"));
+        // A struct would also take a list.
+        serde_json::from_slice::<serde_json::Map<_, _>>(text)
+            .map_err(|cause| refuse(format!("must be a JSON object in UTF-8: {cause}")))?;
+        let manifest: Self = serde_json::from_slice(text).map_err(wrong)?;
+        let manifest: &'static Self = Box::leak(Box::new(manifest));
+        if let Some(problem) = manifest.mistake() {
+            return Err(refuse(format!("is wrong: {problem}")));
+        }
+        Ok(known.entry(json.to_vec()).or_insert(manifest))
+    }
+
+    fn mistake(&'static self) -> Option<String> {
+        let keys = self.keys()?;
+        keys.iter().enumerate().find_map(|(index, key)| {
+            let problem = match (key.form, key.default) {
+                _ if keys[..index].iter().any(|other| other.name == key.name) => "is listed twice".to_owned(),
+                (Form::Number(min, max), _) if min > max => "allows no number".to_owned(),
+                (Form::Choice([]), _) => "has no choices".to_owned(),
+                (_, Some(_)) if key.is_required || key.is_prefix() => "can have no default".to_owned(),
+                (form, default) => format!("has a wrong default: {}", form.normalize(default?).err()?),
+            };
+            Some(format!("the option `{}` {problem}", key.name))
+        })
+    }
+
+    /// Refuses options that it doesn't declare as they are.
+    pub(crate) fn check(&'static self, options: &[(String, String)]) -> Result<()> {
+        let (Some(keys), report) = (self.keys(), Report::default()) else { return Ok(()) };
+        let values = options.iter().map(|(key, value)| (key.clone(), OptionValue::Text(value.clone())));
+        drop(Options::of(values, &report).checked(keys));
+        report.fail_on_errors().within(|| "its options")
+    }
+
+    /// As the component gets them: with its defaults, and each choice, switch and number in its usual spelling.
+    pub(crate) fn complete(&'static self, options: &[(String, String)]) -> Vec<(String, String)> {
+        let keys = self.keys().unwrap_or_default();
+        let mut all: BTreeMap<_, _> =
+            keys.iter().filter_map(|key| Some((key.name.to_owned(), key.default?.to_owned()))).collect();
+        for (name, value) in options {
+            let usual =
+                keys.iter().find(|key| key.covers(name)).and_then(|key| key.form.normalize(value).ok());
+            all.insert(name.clone(), usual.unwrap_or_else(|| value.clone()));
+        }
+        all.into_iter().collect()
     }
 
     pub fn traits(&self) -> PluginTraits {
@@ -154,6 +196,32 @@ mod tests {
             (Deletes::Dropped, vec!["to"])
         );
         Ok(())
+    }
+
+    #[test]
+    fn options_are_checked_and_get_their_defaults_and_usual_spellings() -> Result<()> {
+        let manifest = Manifest::parse(
+            br#"{"options": [{"name": "a", "default": "80"}, {"name": "b", "form": {"choice": ["hash"]}}]}"#,
+        )?;
+        let pair = |key: &str, value: &str| (key.to_owned(), value.to_owned());
+        assert_eq!(manifest.complete(&[pair("b", "HASH")]), [pair("a", "80"), pair("b", "hash")]);
+        assert!(manifest.check(&[pair("b", "keep")]).is_err() && manifest.check(&[pair("c", "1")]).is_err());
+        manifest.check(&[pair("b", "HASH")])
+    }
+
+    #[test]
+    fn a_manifest_that_no_options_could_meet_is_refused() {
+        for options in [
+            r#"{"name": "a"}, {"name": "a"}"#,
+            r#"{"name": "a", "form": {"number": [10, 1]}}"#,
+            r#"{"name": "a", "form": {"choice": []}}"#,
+            r#"{"name": "a", "form": {"number": [1, 10]}, "default": "80"}"#,
+            r#"{"name": "a", "required": true, "default": "1"}"#,
+        ] {
+            let error = Manifest::parse(format!(r#"{{"options": [{options}]}}"#).as_bytes()).err().unwrap();
+            assert!(error.message().contains("the option `a`"), "{error}");
+        }
+        assert!(Manifest::parse(b"[]").is_err());
     }
 
     #[test]

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, new_empty_array};
 use inlet_connector::{Plugin, PluginState, PluginTraits, Shape};
 use inlet_core::{ChangeBatch, Column, DataType, Error, ErrorKind, Result, Table, Within};
 use parking_lot::Mutex;
+use std::time::Duration;
 use wasmtime::component::Resource;
 use wasmtime::format_err;
 
@@ -23,28 +24,17 @@ pub struct WasmPlugin {
     config: Arc<PluginConfig>,
     linked: Linked,
     opened: Opened,
-    traits: PluginTraits,
     idle: Mutex<Vec<Instance<Exports>>>,
     recycled: AtomicUsize,
     timers: Timers,
 }
 
 impl WasmPlugin {
-    pub(crate) fn new(
-        config: Arc<PluginConfig>,
-        linked: Linked,
-        traits: PluginTraits,
-        timers: Timers,
-    ) -> Result<Self> {
+    pub(crate) fn new(config: Arc<PluginConfig>, linked: Linked, timers: Timers) -> Result<Self> {
         let (first, opened) = timers
             .block_on(Instance::open(&linked, &config))
             .within(|| format!("plugin `{}`, while starting", config.name))?;
-        Ok(Self { config, linked, opened, traits, idle: Mutex::new(vec![first]), recycled: 0.into(), timers })
-    }
-
-    /// That of its largest instance.
-    pub fn memory_bytes(&self) -> usize {
-        self.idle.lock().iter().map(|instance| instance.store.data().memory_bytes).max().unwrap_or(0)
+        Ok(Self { config, linked, opened, idle: Mutex::new(vec![first]), recycled: 0.into(), timers })
     }
 
     /// How many instances were replaced because they had grown.
@@ -93,7 +83,15 @@ impl Plugin for WasmPlugin {
     }
 
     fn traits(&self) -> PluginTraits {
-        self.traits
+        self.linked.manifest.traits()
+    }
+
+    fn timeout(&self) -> Duration {
+        self.config.limits.timeout
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.idle.lock().iter().map(|instance| instance.store.data().memory_bytes).max().unwrap_or(0)
     }
 
     fn reshape(&self, input: &Arc<Table>, previous: Option<&Table>) -> Result<Arc<Table>> {

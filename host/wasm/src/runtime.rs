@@ -72,11 +72,10 @@ impl PluginRuntime {
     }
 
     pub fn load(&self, config: Arc<PluginConfig>, component: &[u8]) -> Result<WasmPlugin> {
-        let (linked, manifest) = self
-            .link(component)
-            .and_then(|linked| Ok((linked, Manifest::of(component)?)))
-            .map_err(|error| error.within(format!("plugin `{}`", config.name)))?;
-        WasmPlugin::new(config, linked, manifest.traits(), self.timers.clone())
+        let linked =
+            self.link(component).and_then(|linked| linked.manifest.check(&config.options).map(|()| linked));
+        let linked = linked.within(|| format!("plugin `{}`", config.name))?;
+        WasmPlugin::new(config, linked, self.timers.clone())
     }
 
     pub fn load_sink(&self, config: Arc<PluginConfig>) -> Result<WasmSink> {
@@ -167,6 +166,7 @@ impl PluginRuntime {
             )
             .with_fix("a sink runs only where `sink.type` names it, and changes with a restart"));
         }
+        let manifest = Manifest::of(bytes)?;
         let link = || {
             let component = self.linker.instantiate_pre(&component)?;
             let transform = match world {
@@ -176,6 +176,7 @@ impl PluginRuntime {
                 _ => None,
             };
             wasmtime::Result::<_>::Ok(Linked {
+                manifest,
                 process: process::GuestIndices::new(&component)?,
                 transform,
                 component,

@@ -99,6 +99,7 @@ fn assemble(
         storage,
         owner,
         watched,
+        ..
     }) = parts
     else {
         return Err(Error::definition("the pipeline file is incomplete"));
@@ -144,6 +145,7 @@ fn assemble(
     }
     let until_caught_up = args.until_caught_up;
     Ok(Pipeline {
+        connectors: REGISTRY,
         source,
         spec,
         plugins,

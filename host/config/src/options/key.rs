@@ -105,7 +105,7 @@ impl Key {
 
 impl Form {
     /// The value in its usual spelling.
-    pub(super) fn normalize(self, text: &str) -> Result<String> {
+    pub fn normalize(self, text: &str) -> Result<String> {
         let unchanged = || text.to_owned();
         match self {
             Self::Switch => parse_bool(text).map(|on| on.to_string()),

@@ -2,6 +2,7 @@
 
 mod lag;
 mod outline;
+mod plugins;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,8 @@ use inlet_core::{ReaderId, TableName};
 use parking_lot::Mutex;
 
 pub use lag::{ReaderProgress, ReaderState};
-pub use outline::{Attention, Checkpoint, Outline, PluginVersion, Trouble};
+pub use outline::{Attention, Checkpoint, FailedTrial, Outline, PluginVersion, Trouble};
+pub use plugins::{PluginCounters, PluginsProgress};
 pub use tables::{SourceTable, SourceTables};
 
 /// Counts cover this process alone.
@@ -39,6 +41,7 @@ pub struct Progress {
     /// As of the last checkpoint, in the order of their names.
     pub attention: Mutex<Arc<[Attention]>>,
     pub source_tables: SourceTables,
+    pub plugins: PluginsProgress,
     barriers: Mutex<lag::Barriers>,
     copy: Mutex<CopyRound>,
 }

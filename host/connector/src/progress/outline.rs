@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inlet_core::{Shard, TableName};
+use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default)]
 pub struct Outline {
@@ -28,6 +29,15 @@ pub struct PluginVersion {
     pub is_swapped: bool,
     /// It hasn't passed a batch yet.
     pub is_on_trial: bool,
+    /// Since the last swap.
+    pub failed_trial: Option<FailedTrial>,
+}
+
+/// A version that has failed on rows which the one before it passes. It's part of the state's format.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedTrial {
+    pub sha256: String,
+    pub error: String,
 }
 
 /// One that changed a table.

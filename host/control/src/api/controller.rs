@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::requests::RepairRequest;
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::State;
@@ -25,8 +26,8 @@ use crate::stopped::Stopped;
 pub struct Controller {
     run: StopHandle,
     shard: Shard,
-    state: Store,
-    connectors: Registry,
+    pub(super) state: Store,
+    pub(super) connectors: Registry,
     outcome: Mutex<Option<Result<()>>>,
     ended: Condvar,
 }
@@ -51,6 +52,7 @@ impl Controller {
         routes
             .route(ResumeRequest::ROUTE, post(carry_out::<ResumeRequest>))
             .route(ResnapshotRequest::ROUTE, post(carry_out::<ResnapshotRequest>))
+            .route(RepairRequest::ROUTE, post(carry_out::<RepairRequest>))
             .with_state(self.clone())
     }
 
@@ -70,7 +72,7 @@ impl Controller {
     }
 }
 
-fn understood<T: serde::de::DeserializeOwned>(body: &[u8], example: &str) -> Result<T> {
+pub(super) fn understood<T: serde::de::DeserializeOwned>(body: &[u8], example: &str) -> Result<T> {
     serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
         .map_err(|_| Error::definition("the request isn't understood").with_fix(format!("send {example}")))
 }

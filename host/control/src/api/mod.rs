@@ -5,18 +5,15 @@ mod controller;
 mod guard;
 mod limits;
 mod page;
+mod plugins;
 mod views;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::put;
-use inlet_connector::Component;
 use inlet_core::{Context, Error, ErrorKind, Result};
 use inlet_engine::Swapper;
 use serde_json::{Value, json};
@@ -66,9 +63,7 @@ impl Listener {
         controller: Arc<Controller>,
     ) -> Result<Api> {
         let Self { socket, guard } = self;
-        let routes = Router::new()
-            .route("/plugins/{name}", put(swap))
-            .with_state(swapper)
+        let routes = plugins::routes(swapper, controller.clone())
             .merge(views::routes(monitor.clone()))
             .merge(controller.routes())
             .merge(page::routes())
@@ -123,22 +118,6 @@ impl Api {
             let _ = self.has_ended.recv_timeout(Controller::LAST_ANSWERS);
         }
     }
-}
-
-async fn swap(
-    State(swapper): State<Arc<Swapper>>,
-    Path(name): Path<String>,
-    axum::Extension(permit): axum::Extension<limits::UploadPermit>,
-    body: Bytes,
-) -> Response {
-    let work = move || {
-        let _permit = permit;
-        let component = Component::new(body[..].into());
-        let digest = component.digest.clone();
-        let pause = swapper.swap(&name, component, false)?.pause;
-        Ok(json!({ "plugin": name, "sha256": digest, "pause_ms": pause.as_secs_f64() * 1e3 }))
-    };
-    answer(work).await
 }
 
 async fn answer(work: impl FnOnce() -> Result<Value> + Send + 'static) -> Response {

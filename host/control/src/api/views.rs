@@ -54,7 +54,7 @@ async fn table_list(State(monitor): Shared, RawQuery(query): RawQuery) -> Respon
     let work = move || {
         let mut asked = Parameters::read(query, &["search", "state", "sort", "offset", "limit"])?;
         let query = tables::Query {
-            search: asked.0.remove("search").unwrap_or_default(),
+            search: asked.take("search").unwrap_or_default(),
             state: asked.choice("state", &tables::states())?,
             busiest_first: asked.choice("sort", &["name", "changes"])? == Some("changes"),
             offset: asked.number("offset", u32::MAX as usize)?.unwrap_or(0),
@@ -83,10 +83,13 @@ async fn history(State(monitor): Shared, RawQuery(query): RawQuery) -> Response 
 }
 
 /// An empty one is as if it weren't there.
-struct Parameters(HashMap<String, String>);
-
+pub(super) struct Parameters(HashMap<String, String>);
 impl Parameters {
-    fn read(query: Option<String>, known: &[&str]) -> Result<Self> {
+    pub(super) fn take(&mut self, name: &str) -> Option<String> {
+        self.0.remove(name)
+    }
+
+    pub(super) fn read(query: Option<String>, known: &[&str]) -> Result<Self> {
         let pairs = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes()).into_owned();
         let given: HashMap<_, _> = pairs.filter(|(_, value)| !value.is_empty()).collect();
         match given.keys().find(|name| !known.contains(&name.as_str())) {

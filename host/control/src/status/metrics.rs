@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::report::PluginUsage;
 use inlet_connector::Trouble;
 
 use super::{Monitor, Phase, events, seconds};
@@ -43,8 +44,11 @@ pub fn render(monitor: &Monitor) -> String {
     };
     let troubles = Trouble::ALL.into_iter().zip(status.attention.counts());
     let troubles = troubles.map(|(trouble, count)| (vec![("state", trouble.name().to_owned())], count as f64));
-    let plugins = status.plugins.into_iter();
-    let plugins = plugins.map(|it| (vec![("plugin", it.name), ("sha256", it.sha256.unwrap_or_default())], 1.0));
+    let plugins = status.plugins.iter();
+    let plugins = plugins.map(|it| (vec![("plugin", it.name.clone()), ("sha256", it.sha256.clone().unwrap_or_default())], 1.0));
+    let by_plugin = |value: fn(PluginUsage) -> f64| {
+        status.plugins.iter().filter_map(move |it| Some((vec![("plugin", it.name.clone())], value(it.usage?))))
+    };
     let zero_dates = monitor.progress.zero_dates.load(Relaxed);
 
     text.many("inlet_info", "The pipeline that this process runs.", [(about, 1.0)]);
@@ -67,6 +71,13 @@ pub fn render(monitor: &Monitor) -> String {
     text.one("inlet_checkpoint_interval_seconds", "How often one is due.", run.checkpoint_interval_seconds);
     text.one("inlet_schema_changes_total", "Changes made to the sinks' tables.", events::total(events::SCHEMA) as f64);
     text.many("inlet_plugin_info", "The version of each plugin that runs.", plugins);
+    text.many("inlet_plugin_seconds_total", "Time in the plugin's calls with rows, over all threads.", by_plugin(|it| it.seconds));
+    text.many("inlet_plugin_rows_in_total", "Rows that the plugin has taken.", by_plugin(|it| it.rows_in as f64));
+    text.many("inlet_plugin_rows_out_total", "Rows that the plugin has given.", by_plugin(|it| it.rows_out as f64));
+    text.many("inlet_plugin_errors_total", "Calls with rows that failed.", by_plugin(|it| it.errors as f64));
+    text.many("inlet_dead_letters_total", "Changes that the plugin failed on, and that were set aside.", by_plugin(|it| it.dead_letters as f64));
+    text.many("inlet_plugin_memory_bytes", "The memory of the plugin's largest instance.", by_plugin(|it| it.memory_bytes as f64));
+    text.many("inlet_plugin_state_bytes", "The size of the plugin's state.", by_plugin(|it| it.state_bytes as f64));
     text.one("inlet_plugin_swaps_total", "Swaps of plugins.", events::total(events::SWAP) as f64);
     text.one("inlet_warnings_total", "Warnings in the log.", events::total(events::WARNING) as f64);
     text.one("process_start_time_seconds", "When the process started, since 1970.", seconds(run.started_at.0));

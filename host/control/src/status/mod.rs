@@ -18,7 +18,7 @@ use inlet_engine::StopHandle;
 use history::History;
 use note::Notes;
 
-pub use report::{Phase, Source, Status, Time};
+pub use report::{Phase, PluginUsage, Source, Status, Time};
 
 /// It outlasts a rewind.
 pub struct Monitor {

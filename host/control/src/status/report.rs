@@ -1,7 +1,9 @@
 //! The status as JSON. Later releases only add members, so a reader lets those pass that it doesn't know.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use chrono::{DateTime, SecondsFormat};
-use inlet_connector::{Attention, Checkpoint, PluginVersion, Trouble};
+use inlet_connector::{Attention, Checkpoint, FailedTrial, PluginCounters, PluginVersion, Trouble};
 use inlet_core::Result;
 use serde::{Deserialize, Serialize};
 
@@ -130,11 +132,41 @@ pub struct Plugin {
     pub sha256: Option<String>,
     pub swapped: bool,
     pub on_trial: bool,
+    pub failed_trial: Option<FailedTrial>,
+    /// `None` when it's read from the state.
+    pub usage: Option<PluginUsage>,
 }
 
 impl From<PluginVersion> for Plugin {
-    fn from(PluginVersion { name, digest, is_swapped, is_on_trial }: PluginVersion) -> Self {
-        Self { name, sha256: digest, swapped: is_swapped, on_trial: is_on_trial }
+    fn from(PluginVersion { name, digest, is_swapped, is_on_trial, failed_trial }: PluginVersion) -> Self {
+        Self { name, sha256: digest, swapped: is_swapped, on_trial: is_on_trial, failed_trial, usage: None }
+    }
+}
+
+/// Since the process started.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PluginUsage {
+    pub seconds: f64,
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub errors: u64,
+    pub dead_letters: u64,
+    pub memory_bytes: u64,
+    pub state_bytes: u64,
+}
+
+impl From<&PluginCounters> for PluginUsage {
+    fn from(counters: &PluginCounters) -> Self {
+        Self {
+            seconds: counters.nanoseconds.load(Relaxed) as f64 / 1e9,
+            rows_in: counters.rows_in.load(Relaxed),
+            rows_out: counters.rows_out.load(Relaxed),
+            errors: counters.errors.load(Relaxed),
+            dead_letters: counters.dead_letters.load(Relaxed),
+            memory_bytes: counters.memory_bytes.load(Relaxed),
+            state_bytes: counters.state_bytes.load(Relaxed),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::report::Plugin;
 use inlet_connector::{ReaderProgress, ReaderState, Trouble};
 use inlet_core::{ServerId, now_millis};
 
@@ -81,7 +82,14 @@ impl Monitor {
             copy: (tables_left > 0).then(|| Copy { tables_left, progress: progress.copied_rows() }),
             last_checkpoint: self.last_checkpoint(),
             sources: readers.into_iter().map(|(id, reader)| source(id, reader, now)).collect(),
-            plugins: outline.plugins.into_iter().map(Into::into).collect(),
+            plugins: outline
+                .plugins
+                .into_iter()
+                .map(|version| Plugin {
+                    usage: progress.plugins.get(&version.name).as_deref().map(Into::into),
+                    ..version.into()
+                })
+                .collect(),
             sinks: outline.sinks,
             attention: Troubles::of(&attention),
             last_error: self.notes.earlier().last_error,

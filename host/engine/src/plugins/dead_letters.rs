@@ -5,10 +5,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::{ArrayRef, StringArray};
 use inlet_config::{Form, Key, Options};
+use inlet_connector::PluginCounters;
 use inlet_core::json::row_to_json;
-use inlet_core::{ChangeBatch, Column, DataType, Diagnostic, Error, RowKind, Shard, Table, TableName};
+use inlet_core::{
+    ChangeBatch, Column, DataType, Diagnostic, Error, Result, RowKind, Shard, Table, TableName,
+};
 use inlet_state::shards::suffix_of;
+use parking_lot::Mutex;
 use serde_json::Value;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 pub const KEYS: &[Key] = &[
     Key::new(
@@ -19,6 +25,12 @@ pub const KEYS: &[Key] = &[
     .or("stop"),
     Key::new("dead-letter.table", Form::Text, "The sink table for the changes that it fails on.")
         .or("inlet.dead_letters"),
+    Key::new(
+        "dead-letter.limit",
+        Form::Number(1, i64::MAX),
+        "How many dead letters one table may have within an hour of a run. The next one pauses it.",
+    )
+    .or("1000"),
     Key::new("dead-letter.rows", Form::Switch, "Keep whole rows there, not only keys. They may be unmasked.")
         .or("false"),
 ];
@@ -27,10 +39,15 @@ pub const KEYS: &[Key] = &[
 const COLUMNS: [&str; 9] =
     ["id", "plugin", "source_table", "position", "kind", "key", "error", "before", "after"];
 
+const HOUR: Duration = Duration::from_secs(3600);
+
 pub struct DeadLetters {
     pub(super) table: Arc<Table>,
     keeps_rows: bool,
-    count: AtomicU64,
+    /// So that an outage of a service that the plugin calls doesn't take all rows.
+    limit: AtomicU64,
+    /// For each source table, when its hour began, and its dead letters since.
+    recent: Mutex<HashMap<TableName, (Instant, u64)>>,
 }
 
 impl DeadLetters {
@@ -55,15 +72,50 @@ impl DeadLetters {
             (0..).zip(COLUMNS).map(column).collect(),
             vec![0],
         );
-        Some(Self { table: Arc::new(table), keeps_rows: entry.is_on("dead-letter.rows"), count: 0.into() })
+        Some(Self {
+            table: Arc::new(table),
+            keeps_rows: entry.is_on("dead-letter.rows"),
+            limit: AtomicU64::new(entry.number("dead-letter.limit")?),
+            recent: Mutex::default(),
+        })
+    }
+
+    /// For a reader that writes none of them.
+    pub(super) fn lift_limit(&self) {
+        self.limit.store(u64::MAX, Ordering::Relaxed);
+    }
+
+    fn check_limit(&self, table: &TableName, error: &Error) -> Result<()> {
+        let (mut recent, limit) = (self.recent.lock(), self.limit.load(Ordering::Relaxed));
+        let (since, count) = recent.entry(table.clone()).or_insert((Instant::now(), 0));
+        if since.elapsed() > HOUR {
+            (*since, *count) = (Instant::now(), 0);
+        }
+        *count += 1;
+        if *count <= limit {
+            return Ok(());
+        }
+        Err(Error::fatal(format!(
+            "{error}. That's past its `dead-letter.limit` of {limit} for a table in an hour"
+        ))
+        .with_fix(
+            "mend the plugin or what it calls, or raise `dead-letter.limit` in its entry, and run again",
+        ))
     }
 
     /// `change` is one row, or the two of an update.
-    pub(super) fn letter(&self, plugin: &str, change: &ChangeBatch, error: &Error) -> ChangeBatch {
-        let count = self.count.fetch_add(1, Ordering::Relaxed) + 1;
+    pub(super) fn letter(
+        &self,
+        plugin: &str,
+        counters: &PluginCounters,
+        change: &ChangeBatch,
+        error: &Error,
+    ) -> Result<ChangeBatch> {
+        self.check_limit(&change.table.name, error)?;
+        let count = counters.dead_letters.fetch_add(1, Ordering::Relaxed) + 1;
         if 10u64.pow(count.ilog10()) == count {
             tracing::warn!(
-                "{error}. The change goes to {}, as its dead letter {count} of this run",
+                "{error}. The change goes to {}, as its dead letter {count} since the start",
                 self.table.name
             );
         }
@@ -85,13 +137,13 @@ impl DeadLetters {
             error.to_string(),
         ];
         let values = texts.into_iter().map(Some).chain([image(true), image(false)]);
-        ChangeBatch {
+        Ok(ChangeBatch {
             table: self.table.clone(),
             columns: values.map(|value| Arc::new(StringArray::from(vec![value])) as ArrayRef).collect(),
             kinds: vec![RowKind::Insert],
             places: vec![change.places[last]],
             commit_times: vec![change.commit_times[last]],
             origin: change.origin.clone(),
-        }
+        })
     }
 }

@@ -1,7 +1,11 @@
 //! The pipeline's plugins: which version of each runs, their state, and the rows that they fail on.
 
 mod dead_letters;
+mod function;
+mod history;
+mod pace;
 mod saved;
+mod sifting;
 mod slot;
 mod stage;
 mod swap;
@@ -11,16 +15,19 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use inlet_connector::PluginVersion;
+use inlet_connector::Progress;
 use inlet_core::{Error, Result, StateDelta, Table};
 use inlet_expr::PluginFunctions;
-use inlet_state::StateLog;
+use inlet_state::{PluginRecord, StateLog};
+use slot::Versions;
 
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
-pub use saved::swap_while_stopped;
+pub use history::{History, choose_rollback, note_versions};
+pub use saved::{saved_record, swap_while_stopped};
+pub use sifting::sift;
 pub use slot::{Slot, SlotConfig};
 pub use stage::Stage;
-pub use swap::{SwapRequest, Swapped};
+pub use swap::{Swap, SwapRequest, Swapped};
 pub use swapper::{RunControl, Swapper};
 pub use version::Version;
 
@@ -50,16 +57,52 @@ impl Plugins {
         self.0.get(name)
     }
 
+    /// Of the version that runs.
+    pub fn digest_of(&self, name: &str) -> Option<String> {
+        Some(self.get(name)?.current().component.digest.clone())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Arc<Slot>> {
         self.0.values()
     }
 
-    pub(crate) fn versions(&self) -> Vec<PluginVersion> {
-        self.0.iter().map(|(name, slot)| slot.record().version(name.clone())).collect()
+    pub(crate) fn records(&self) -> BTreeMap<String, PluginRecord> {
+        self.0.iter().map(|(name, slot)| (name.clone(), slot.record())).collect()
+    }
+
+    /// Once in each run.
+    pub(crate) fn count_in(&self, progress: &Progress) {
+        self.0.iter().for_each(|(name, slot)| progress.plugins.track(name, &slot.counters));
+    }
+
+    pub(crate) fn tell_status(&self, progress: &Progress) {
+        self.all().for_each(|slot| slot.note_sizes());
+        progress.outline.lock().plugins =
+            self.records().into_iter().map(|(name, record)| record.version(name)).collect();
+    }
+
+    /// For a reader that writes nothing. With `ends_trials`, it takes the versions before those on trial.
+    pub(crate) fn restore_to_read(&self, state: &StateLog, ends_trials: bool) -> Result<()> {
+        self.restore(state)?;
+        for slot in self.all() {
+            slot.config.dead_letters.iter().for_each(DeadLetters::lift_limit);
+            if ends_trials {
+                slot.set_versions(Versions {
+                    current: slot.versions().proven(),
+                    fallback: None,
+                    ..slot.versions()
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn has_failed_trial(&self) -> bool {
+        self.all().any(|slot| slot.current().trial_failure.get().is_some())
     }
 
     pub(crate) fn functions(&self) -> PluginFunctions {
-        self.all().flat_map(|slot| slot.current().functions()).collect()
+        self.all().flat_map(function::functions_of).collect()
     }
 
     /// Each once.

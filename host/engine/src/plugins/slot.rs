@@ -1,13 +1,15 @@
 //! A plugin's place in the pipeline. Versions come and go; its state stays.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use inlet_connector::{Component, PluginLoader, PluginState};
-use inlet_core::{Result, StateDelta};
+use inlet_connector::{Component, FailedTrial, PluginCounters, PluginLoader, PluginState};
+use inlet_core::{Error, ErrorKind, Result, StateDelta};
 use inlet_state::{PLUGINS, PluginOrigin, PluginRecord, state_of_plugin};
 use parking_lot::Mutex;
 
-use super::{DeadLetters, Version};
+use super::dead_letters::DeadLetters;
+use super::version::Version;
 
 pub struct SlotConfig {
     pub name: String,
@@ -15,9 +17,9 @@ pub struct SlotConfig {
     pub component: Component,
     /// Which bundled plugin it is.
     pub bundled: Option<&'static str>,
+    /// Its entry has a `sha256`.
+    pub is_pinned: bool,
     pub options_checksum: u32,
-    /// Changes with the pipeline file's text.
-    pub pipeline_checksum: u32,
     pub dead_letters: Option<DeadLetters>,
 }
 
@@ -26,6 +28,7 @@ pub struct Slot {
     offers_functions: bool,
     is_mask: bool,
     pub(super) state: Mutex<PluginState>,
+    pub(super) counters: Arc<PluginCounters>,
     versions: Mutex<Versions>,
     saved: Mutex<Option<PluginRecord>>,
 }
@@ -35,24 +38,39 @@ pub struct Versions {
     pub current: Arc<Version>,
     /// The version before, until the current one has passed its first batch.
     pub fallback: Option<Arc<Version>>,
-    /// Of the component that the pipeline file points to.
-    pub file_digest: String,
+    /// The component that the pipeline file points to.
+    pub in_file: Component,
+    /// As `PluginRecord::earlier`.
+    pub earlier: Vec<String>,
+    pub failed_trial: Option<FailedTrial>,
 }
 
 impl Slot {
     pub(super) fn open(config: SlotConfig) -> Result<Self> {
-        let current = Version::load(&*config.loader, config.component.clone())?;
+        let counters = Arc::<PluginCounters>::default();
+        let current = Version::load(&*config.loader, config.component.clone(), counters.clone())?;
         let offers_functions = !current.function_names().is_empty();
         let is_mask = current.plugin.traits().masks;
-        let versions = Versions { current, fallback: None, file_digest: config.component.digest.clone() };
+        let versions = Versions {
+            current,
+            fallback: None,
+            in_file: config.component.clone(),
+            earlier: Vec::new(),
+            failed_trial: None,
+        };
         Ok(Self {
             config,
             offers_functions,
             is_mask,
             state: Mutex::default(),
+            counters,
             versions: Mutex::new(versions),
             saved: Mutex::default(),
         })
+    }
+
+    pub(super) fn load(&self, component: Component) -> Result<Arc<Version>> {
+        Version::load(&*self.config.loader, component, self.counters.clone())
     }
 
     pub fn current(&self) -> Arc<Version> {
@@ -81,22 +99,36 @@ impl Slot {
         self.versions.lock().fallback.is_some()
     }
 
-    pub(super) fn is_trying(&self, version: &Arc<Version>) -> bool {
-        let versions = self.versions.lock();
-        versions.fallback.is_some() && Arc::ptr_eq(&versions.current, version)
+    /// Takes the error of a call with rows. A version on trial is to blame only if the old one `passes` those rows.
+    /// Otherwise the rows are, unless the error is transient.
+    pub(super) fn blame(
+        &self,
+        version: &Arc<Version>,
+        error: Error,
+        passes: impl FnOnce(&Version) -> bool,
+    ) -> Error {
+        let Versions { current, fallback, .. } = self.versions();
+        let (is_transient, error) = (error.kind() == ErrorKind::Transient, error.with_kind(ErrorKind::Fatal));
+        if fallback.is_some_and(|old| Arc::ptr_eq(&current, version) && passes(&old)) {
+            return version.trial_failure.get_or_init(|| error).clone();
+        }
+        if is_transient { error } else { error.rejected_by(&self.config.name) }
     }
 
-    /// Whether a new version failed on its first batch. Then the old one is current again.
+    /// Whether a new version has failed its trial. Then the old one is current again.
     pub(crate) fn falls_back(&self) -> bool {
-        let versions = &mut *self.versions.lock();
-        let old = versions.fallback.take_if(|_| versions.current.has_failed());
-        old.map(|old| versions.current = old).is_some()
+        self.current().trial_failure.get().is_some_and(|error| self.fall_back(error))
     }
 
-    /// Gives up a version that's on trial.
-    pub(crate) fn fall_back(&self) {
+    /// Gives up a version that's on trial, and says whether there was one.
+    pub(crate) fn fall_back(&self, error: &Error) -> bool {
+        let record = self.record();
         let versions = &mut *self.versions.lock();
-        versions.fallback.take().into_iter().for_each(|old| versions.current = old);
+        let Some(old) = versions.fallback.take() else { return false };
+        let sha256 = std::mem::replace(&mut versions.current, old).component.digest.clone();
+        versions.failed_trial = Some(FailedTrial { sha256, error: error.to_string() });
+        versions.earlier = record.earlier_before(record.proven());
+        true
     }
 
     /// Ends a batch that ran alone.
@@ -111,19 +143,20 @@ impl Slot {
     }
 
     pub(super) fn record(&self) -> PluginRecord {
-        let Versions { current, fallback, file_digest } = self.versions();
+        let Versions { current, fallback, in_file, earlier, failed_trial } = self.versions();
         let swapped = |version: &Version| {
-            Some(version.component.digest.clone()).filter(|digest| *digest != file_digest)
+            Some(version.component.digest.clone()).filter(|digest| *digest != in_file.digest)
         };
         PluginRecord {
             swapped: swapped(&current),
             is_on_trial: fallback.is_some(),
             fallback: fallback.as_deref().and_then(swapped),
-            origin: PluginOrigin {
-                pipeline_checksum: self.config.pipeline_checksum,
-                // So that an upgrade of Inlet undoes no swap.
-                component: self.config.bundled.map_or(file_digest, str::to_owned),
-            },
+            // A bundled plugin goes by its name, so that an upgrade of Inlet undoes no swap.
+            origin: PluginOrigin { component: self.config.bundled.map_or(in_file.digest, str::to_owned) },
+            earlier,
+            failed_trial,
+            is_pinned: Some(self.config.is_pinned),
+            offers_functions: self.offers_functions,
         }
     }
 
@@ -134,5 +167,13 @@ impl Slot {
             PLUGINS.put(&mut delta, &self.config.name, &record)?;
         }
         Ok(delta)
+    }
+
+    pub(super) fn note_sizes(&self) {
+        self.counters.state_bytes.store(self.state.lock().bytes() as u64, Relaxed);
+        // All of its instances may be at work.
+        if let bytes @ 1.. = self.current().plugin.memory_bytes() {
+            self.counters.memory_bytes.store(bytes as u64, Relaxed);
+        }
     }
 }

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use inlet_connector::{Deletes, Shape};
-use inlet_core::{ChangeBatch, ErrorKind, Result, RowKind, Table};
+use inlet_core::{ChangeBatch, Result, Table};
 
-use super::{DeadLetters, Slot, Version};
+use super::sifting::sift;
+use super::{Slot, Version};
 
 pub struct Stage {
     pub slot: Arc<Slot>,
@@ -39,65 +40,21 @@ impl Stage {
 
     /// Gives its answers in order, and adds to `letters` for the rows that it fails on.
     pub fn apply(&self, batch: ChangeBatch, letters: &mut Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
-        if batch.is_empty() {
-            return Ok(Vec::new());
-        }
-        // A new version that fails gives way to the old one instead.
-        match self.slot.config.dead_letters.as_ref().filter(|_| !self.slot.is_trying(&self.version)) {
-            Some(dead_letters) => self.sift(batch, dead_letters, letters),
-            None => self.call(batch).map(|answer| vec![answer]),
-        }
-        .map_err(|error| error.with_kind(ErrorKind::Fatal))
+        let answers = sift(batch, std::slice::from_ref(&self.slot), letters, |batch| self.call(batch))?;
+        Ok(answers.into_iter().flatten().collect())
     }
 
     /// Unlike `apply`, it makes no dead letters.
-    pub fn call(&self, batch: ChangeBatch) -> Result<ChangeBatch> {
-        let plugin = &self.version.plugin;
-        self.version.noting(if self.is_stateful() {
-            let mut state = self.slot.state.lock();
-            let mark = state.mark();
-            plugin.apply(batch, &self.shape, Some(&mut state)).inspect_err(|_| state.undo_to(mark))
-        } else {
-            plugin.apply(batch, &self.shape, None)
-        })
-    }
-
-    /// Halves a failing batch until it's one change.
-    fn sift(
-        &self,
-        batch: ChangeBatch,
-        dead_letters: &DeadLetters,
-        letters: &mut Vec<ChangeBatch>,
-    ) -> Result<Vec<ChangeBatch>> {
-        let (mut answers, mut untried) = (Vec::new(), vec![batch]);
-        while let Some(batch) = untried.pop() {
-            match (self.call(batch.clone()), middle(&batch.kinds)) {
-                (Ok(answer), _) => answers.push(answer),
-                (Err(error), _) if error.kind() == ErrorKind::Transient => return Err(error),
-                (Err(error), None) => {
-                    let repaired = self.repair(&batch)?;
-                    let failed = batch.filter(|row| row == 0 || repaired.is_none())?;
-                    letters.push(dead_letters.letter(&self.slot.config.name, &failed, &error));
-                    answers.extend(repaired);
-                }
-                (Err(_), Some(middle)) => {
-                    untried.push(batch.clone().filter(|row| row >= middle)?);
-                    untried.push(batch.filter(|row| row < middle)?);
-                }
-            }
-        }
-        Ok(answers)
-    }
-
-    /// An update may mend the value that the plugin fails on. Then its new image alone goes on, as an insert.
-    fn repair(&self, change: &ChangeBatch) -> Result<Option<ChangeBatch>> {
-        if change.kinds[0] != RowKind::UpdateBefore {
-            return Ok(None);
-        }
-        match self.call(ChangeBatch { kinds: vec![RowKind::Insert], ..change.take(vec![1])? }) {
-            Err(error) if error.kind() == ErrorKind::Transient => Err(error),
-            outcome => Ok(outcome.ok()),
-        }
+    pub fn call(&self, batch: &ChangeBatch) -> Result<Vec<ChangeBatch>> {
+        let passes = |old: &Version| {
+            let (shape, mark) =
+                (old.reshape(&self.input, None).map(Shape::new), self.slot.state.lock().mark());
+            let answers = shape.and_then(|shape| old.apply(batch, &shape, &self.slot.state));
+            self.slot.state.lock().undo_to(mark);
+            answers.is_ok()
+        };
+        let answers = self.version.apply(batch, &self.shape, &self.slot.state);
+        answers.map_err(|error| self.slot.blame(&self.version, error, passes))
     }
 }
 
@@ -111,25 +68,4 @@ fn without_reused_names(table: &Table, previous: &Table) -> Table {
         }
     }
     shown
-}
-
-/// Never between the two images of an update.
-fn middle(kinds: &[RowKind]) -> Option<usize> {
-    let half = kinds.len() / 2;
-    Some(half + usize::from(kinds[half] == RowKind::UpdateAfter))
-        .filter(|middle| (1..kinds.len()).contains(middle))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_update_is_never_halved() {
-        use RowKind::*;
-        assert_eq!(middle(&[Insert]), None);
-        assert_eq!(middle(&[UpdateBefore, UpdateAfter]), None);
-        assert_eq!(middle(&[UpdateBefore, UpdateAfter, Delete]), Some(2));
-        assert_eq!(middle(&[Delete, UpdateBefore, UpdateAfter]), Some(1));
-    }
 }

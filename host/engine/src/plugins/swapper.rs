@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use super::slot::Slot;
+use super::swap::{Cause, Swap, check_pin, rollback_target};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use inlet_connector::Component;
 use inlet_core::{Error, Result};
 use inlet_state::{Components, StateLog};
 use parking_lot::{Condvar, Mutex};
 
-use super::{Plugins, SwapRequest, Swapped, Version, no_such_plugin};
+use super::{Plugins, SwapRequest, Swapped, no_such_plugin};
 
 /// How soon another barrier is asked for, when the last fell within a transaction.
 const RETRY: Duration = Duration::from_millis(200);
@@ -50,11 +52,39 @@ impl Swapper {
         received
     }
 
-    /// Returns when the swap is durable. With `is_from_file`, the pipeline file points to this component now.
-    pub fn swap(&self, name: &str, component: Component, is_from_file: bool) -> Result<Swapped> {
+    /// Returns when the swap is durable.
+    pub fn swap(&self, name: &str, swap: &Swap) -> Result<Swapped> {
+        self.swap_for(name, |slot, components| match swap {
+            Swap::Component { component, sha256 } => {
+                check_pin(name, slot.config.is_pinned, component, sha256.as_deref())?;
+                Ok((component.clone(), Cause::Command))
+            }
+            Swap::Rollback(wanted) => {
+                let record = slot.record();
+                let version = rollback_target(name, &record, Some(wanted), components)?;
+                let component = if version == record.origin.component {
+                    slot.versions().in_file
+                } else {
+                    components.get(&version)?
+                };
+                Ok((component, Cause::Rollback(version)))
+            }
+        })
+    }
+
+    /// Like `swap`, for the component that the pipeline file points to now.
+    pub fn swap_watched(&self, name: &str, component: &Component) -> Result<Swapped> {
+        self.swap_for(name, |_, _| Ok((component.clone(), Cause::WatchedFile)))
+    }
+
+    fn swap_for(
+        &self,
+        name: &str,
+        choose: impl Fn(&Slot, &Components) -> Result<(Component, Cause)>,
+    ) -> Result<Swapped> {
         for _ in 0..MAX_RUNS {
             let run = self.served.lock().clone();
-            if let Some(swapped) = self.swap_in(&run, name, component.clone(), is_from_file)? {
+            if let Some(swapped) = self.swap_in(&run, name, &choose)? {
                 return Ok(swapped);
             }
             let is_same = |served: &mut (_, Sender<_>)| served.1.same_channel(&run.1);
@@ -76,20 +106,20 @@ impl Swapper {
         &self,
         (plugins, requests): &(Plugins, Sender<SwapRequest>),
         name: &str,
-        component: Component,
-        is_from_file: bool,
+        choose: impl Fn(&Slot, &Components) -> Result<(Component, Cause)>,
     ) -> Result<Option<Swapped>> {
         let slot = plugins.get(name).ok_or_else(|| no_such_plugin(name, plugins.0.keys()))?.clone();
-        let version = Version::load(&*slot.config.loader, component)?;
-        version.prepare_to_follow(&slot.current());
         let components = self.components.lock();
+        let (component, cause) = choose(&slot, &components)?;
+        let (version, old) = (slot.load(component)?, slot.versions());
+        version.prepare_to_follow(&old.current);
         components.put(&version.component)?;
-        if is_from_file {
-            // The file no longer has the version to fall back on.
-            components.put(&slot.versions().proven().component)?;
+        if cause == Cause::WatchedFile {
+            // The file no longer has the version to go back to.
+            components.put(&old.in_file)?;
         }
         let (reply, replies) = bounded(1);
-        if requests.send(SwapRequest { slot, version, is_from_file, reply }).is_err() {
+        if requests.send(SwapRequest { slot, version, cause, reply }).is_err() {
             return Ok(None);
         }
         let swapped = loop {

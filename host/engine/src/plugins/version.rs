@@ -1,33 +1,46 @@
 //! One version of a plugin, and how it has fared.
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
-use arrow::array::ArrayRef;
-use inlet_connector::{Component, Plugin, PluginLoader};
-use inlet_core::{DataType, Result, ScalarFunction, Table, TableName};
-use inlet_expr::PluginFunctions;
+use arrow::array::{Array, ArrayRef};
+use inlet_connector::{Component, Plugin, PluginCounters, PluginLoader, PluginState, Shape};
+use inlet_core::{ChangeBatch, DataType, Error, Result, RowKind, Table, TableName};
 use parking_lot::Mutex;
+
+use super::pace::CallSize;
 
 pub struct Version {
     pub plugin: Arc<dyn Plugin>,
     pub component: Component,
     /// For each table, its last input and what the plugin made of it.
     shapes: Mutex<HashMap<TableName, [Arc<Table>; 2]>>,
+    call_size: CallSize,
+    counters: Arc<PluginCounters>,
     has_worked: AtomicBool,
-    has_failed: AtomicBool,
+    /// It has failed so on rows that the version before it passes.
+    pub(super) trial_failure: OnceLock<Error>,
 }
 
 impl Version {
-    pub(super) fn load(loader: &dyn PluginLoader, component: Component) -> Result<Arc<Self>> {
+    pub(super) fn load(
+        loader: &dyn PluginLoader,
+        component: Component,
+        counters: Arc<PluginCounters>,
+    ) -> Result<Arc<Self>> {
         let plugin = loader.load(&component.bytes)?;
         Ok(Arc::new(Self {
+            call_size: CallSize::new(plugin.timeout()),
             plugin,
             component,
+            counters,
             shapes: Mutex::default(),
             has_worked: false.into(),
-            has_failed: false.into(),
+            trial_failure: OnceLock::new(),
         }))
     }
 
@@ -50,42 +63,88 @@ impl Version {
         let _ = inputs.iter().try_for_each(|input| self.reshape(input, None).map(drop));
     }
 
-    /// Passes on the outcome of a call with rows.
-    pub(super) fn noting<T>(&self, outcome: Result<T>) -> Result<T> {
-        if outcome.is_ok() { &self.has_worked } else { &self.has_failed }.store(true, Ordering::Relaxed);
+    /// Gives its answers in order. After an error, the state is as it was.
+    pub(super) fn apply(
+        &self,
+        batch: &ChangeBatch,
+        shape: &Shape,
+        state: &Mutex<PluginState>,
+    ) -> Result<Vec<ChangeBatch>> {
+        let mut state = self.plugin.is_stateful().then(|| state.lock());
+        let start = state.as_mut().map(|state| state.mark());
+        let call = |rows: Range<usize>| {
+            let part = if rows.len() == batch.len() {
+                batch.clone()
+            } else {
+                batch.take(rows.map(|row| row as u32).collect())?
+            };
+            let (mark, count) = (state.as_mut().map(|state| state.mark()), part.len());
+            let answer = self
+                .counted(count, ChangeBatch::len, || self.plugin.apply(part, shape, state.as_deref_mut()));
+            if let (Err(_), Some(state), Some(mark)) = (&answer, &mut state, mark) {
+                state.undo_to(mark);
+            }
+            answer
+        };
+        let answers =
+            self.call_size.in_parts(batch.len(), |row| batch.kinds[row] == RowKind::UpdateAfter, call);
+        if let (Err(_), Some(state), Some(start)) = (&answers, &mut state, start) {
+            state.undo_to(start);
+        }
+        answers
+    }
+
+    pub(super) fn call(
+        &self,
+        function: &str,
+        arguments: &[(DataType, ArrayRef)],
+        returns: DataType,
+        rows: usize,
+    ) -> Result<ArrayRef> {
+        let call = |rows: Range<usize>| {
+            let part: Vec<_> = arguments
+                .iter()
+                .map(|(data_type, values)| (*data_type, values.slice(rows.start, rows.len())))
+                .collect();
+            self.counted(
+                rows.len(),
+                |values: &ArrayRef| values.len(),
+                || self.plugin.call(function, &part, returns, rows.len()),
+            )
+        };
+        let parts = self.call_size.in_parts(rows, |_| false, call)?;
+        match &parts[..] {
+            [] => Ok(arrow::array::new_empty_array(&returns.arrow())),
+            _ => Ok(arrow::compute::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?),
+        }
+    }
+
+    fn counted<T>(
+        &self,
+        rows: usize,
+        rows_of: fn(&T) -> usize,
+        call: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (counters, started) = (&self.counters, Instant::now());
+        let outcome = call();
+        counters.nanoseconds.fetch_add(started.elapsed().as_nanos() as u64, Relaxed);
+        match &outcome {
+            Ok(answer) => {
+                self.has_worked.store(true, Relaxed);
+                counters.rows_in.fetch_add(rows as u64, Relaxed);
+                counters.rows_out.fetch_add(rows_of(answer) as u64, Relaxed);
+            }
+            Err(_) => _ = counters.errors.fetch_add(1, Relaxed),
+        }
         outcome
     }
 
     pub(super) fn has_worked(&self) -> bool {
-        self.has_worked.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn has_failed(&self) -> bool {
-        self.has_failed.load(Ordering::Relaxed)
+        self.has_worked.load(Relaxed)
     }
 
     /// In upper case.
     pub fn function_names(&self) -> Vec<String> {
         self.plugin.function_names().iter().map(|name| name.to_uppercase()).collect()
-    }
-
-    pub(super) fn functions(self: Arc<Self>) -> PluginFunctions {
-        let function = |name: &String| Arc::new(Function { version: self.clone(), name: name.clone() }) as _;
-        self.plugin.function_names().iter().map(|name| (name.to_uppercase(), function(name))).collect()
-    }
-}
-
-struct Function {
-    version: Arc<Version>,
-    name: String,
-}
-
-impl ScalarFunction for Function {
-    fn resolve(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.version.plugin.resolve(&self.name, arguments)
-    }
-
-    fn call(&self, arguments: &[(DataType, ArrayRef)], returns: DataType, rows: usize) -> Result<ArrayRef> {
-        self.version.noting(self.version.plugin.call(&self.name, arguments, returns, rows))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::plugins::sift;
 use arrow::array::new_null_array;
 use arrow::buffer::BooleanBuffer;
 use inlet_config::Report;
@@ -27,8 +28,9 @@ pub struct TablePlan {
     /// `None` when no rule matches.
     pub program: Option<Arc<Program>>,
     stages: Vec<Stage>,
+    /// The plugins whose functions' failures become dead letters.
+    sifted_functions: Vec<Arc<Slot>>,
 }
-
 impl TablePlan {
     /// `was` is the plan that it replaces.
     pub fn new(
@@ -48,6 +50,7 @@ impl TablePlan {
                 former_names,
                 program: None,
                 stages: Vec::new(),
+                sifted_functions: Vec::new(),
             });
         };
         let program = programs.compile(spec, plugins, rule, &source, &former_names, report)?;
@@ -79,7 +82,20 @@ impl TablePlan {
         let keyless = output.is_key_implicit.then(|| Table { primary_key: Vec::new(), ..output.clone() });
         let (projected, stages, output) = stages_for(output)
             .or_else(|error| keyless.and_then(|keyless| stages_for(keyless).ok()).ok_or(error))?;
-        let plan = Self { source, former_names, projected, output, program: Some(program), stages };
+        let sifted_functions = plugins
+            .all()
+            .filter(|slot| slot.offers_functions() && slot.config.dead_letters.is_some())
+            .cloned()
+            .collect();
+        let plan = Self {
+            source,
+            former_names,
+            projected,
+            output,
+            program: Some(program),
+            stages,
+            sifted_functions,
+        };
         plan.warn_of_weak_keys(rule, report);
         Ok(plan)
     }
@@ -179,7 +195,7 @@ impl TablePlan {
     /// Takes projected rows.
     pub fn ask_plugins(&self, rows: ChangeBatch) -> Result<Vec<ChangeBatch>> {
         self.stages.iter().try_fold(vec![rows], |parts, stage| {
-            parts.into_iter().filter(|part| !part.is_empty()).map(|part| stage.call(part)).collect()
+            Ok(parts.iter().map(|part| stage.call(part)).collect::<Result<Vec<_>>>()?.concat())
         })
     }
 
@@ -282,23 +298,32 @@ impl TablePlan {
         let Some(program) = &self.program else { return Ok((vec![batch], 0)) };
         // A source doesn't know its own number.
         let batch = ChangeBatch { table: self.source.clone(), ..batch };
-        let (columns, passes) = program.run(&batch)?;
-        let projected = ChangeBatch { table: self.projected.clone(), columns, ..batch };
-        let mut kept = match passes {
-            Some(passes) => keep_passing(projected, &passes)?,
-            None => projected,
+        let project = |batch: &ChangeBatch| program.run(batch).map(|outcome| (outcome, batch.clone()));
+        let projected = match self.sifted_functions.is_empty() {
+            true => vec![(program.run(&batch)?, batch)],
+            false => sift(batch, &self.sifted_functions, letters, project)?,
         };
-        if self.stages.is_empty() {
-            return Ok((vec![kept], 0));
-        }
-        if kept.kinds.contains(&RowKind::Delete) && doubles_deleted_rows(self) {
+        let keep = |((columns, passes), batch): ((_, Option<BooleanBuffer>), ChangeBatch)| {
+            let projected = ChangeBatch { table: self.projected.clone(), columns, ..batch };
+            let kept = match passes {
+                Some(passes) => keep_passing(projected, &passes)?,
+                None => projected,
+            };
+            if self.stages.is_empty() || !kept.kinds.contains(&RowKind::Delete) || !doubles_deleted_rows(self)
+            {
+                return Ok(kept);
+            }
             let kinds = kept.kinds.clone();
-            kept = kept.filter(|row| kinds[row] != RowKind::Delete)?;
+            kept.filter(|row| kinds[row] != RowKind::Delete)
+        };
+        let kept = projected.into_iter().map(keep).collect::<Result<Vec<_>>>()?;
+        if self.stages.is_empty() {
+            return Ok((kept, 0));
         }
         let inserts =
             |batch: &ChangeBatch| batch.kinds.iter().filter(|kind| **kind == RowKind::Insert).count();
-        let given = inserts(&kept);
-        let parts = self.stages.iter().try_fold(vec![kept], |parts, stage| {
+        let given = kept.iter().map(inserts).sum();
+        let parts = self.stages.iter().try_fold(kept, |parts, stage| {
             let answers =
                 parts.into_iter().map(|part| stage.apply(part, letters)).collect::<Result<Vec<_>>>()?;
             Ok::<_, Error>(answers.into_iter().flatten().collect())

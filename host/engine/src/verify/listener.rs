@@ -121,7 +121,7 @@ impl Collector for Listener {
     fn announce(&mut self, change: SchemaChange) -> Result<Next> {
         use SchemaChange::*;
         const NEW: &str = "a source table has joined since the pipeline's checkpoint";
-        const CHANGED: &str = "a source table has had DDL since the pipeline's checkpoint";
+        const CHANGED: &str = "a source table has had DDL or a cascade since the pipeline's checkpoint";
         match change {
             Resume(_) | Expect(_) => {}
             Create(tables) => tables.iter().try_for_each(|table| self.hinder(&table.name, NEW))?,

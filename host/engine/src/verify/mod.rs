@@ -52,6 +52,8 @@ pub struct Verify {
     pub ignored_columns: Vec<String>,
     /// How many keys to keep for each table.
     pub limit: usize,
+    /// A version on trial has failed, so the comparison takes the one before it, as the pipeline will.
+    pub ends_trials: bool,
     /// The source adds those that it finds, and the comparison is then to be made again.
     pub wide_columns: WideColumns,
 }
@@ -75,6 +77,7 @@ impl Verify {
             tables,
             ignored_columns,
             limit,
+            ends_trials,
             wide_columns,
         } = self;
         let settings = spec.settings.clone();
@@ -85,6 +88,7 @@ impl Verify {
         let Confined { mut source, is_partial } = confine(source, &spec, &state)?;
         let position = state.source_state();
         let obstacles: HashMap<_, _> = source.stand_by(&position, &wide_columns)?.into_iter().collect();
+        plugins.restore_to_read(&state, ends_trials)?;
         let router = resume(spec, plugins, &state, &*source, &position)?;
         let lagging_tables = lagging_tables::all_in(&state)?;
         drop(state);
@@ -183,7 +187,7 @@ fn lakes_of(outputs: Vec<Output>) -> Result<(Lakes, Vec<String>)> {
     Ok((lakes, others))
 }
 
-/// With the plugins' versions that the pipeline runs. Its warnings are for `run` and `check` to tell.
+/// Its warnings are for `run` and `check` to tell.
 fn resume(
     spec: Arc<Spec>,
     plugins: Plugins,
@@ -191,7 +195,6 @@ fn resume(
     source: &dyn Source,
     position: &StateEntries,
 ) -> Result<Router> {
-    plugins.restore(state)?;
     let report = Report::default();
     let mut router = Router::new(spec, plugins, state, report.clone());
     router.edits.is_verifying = true;

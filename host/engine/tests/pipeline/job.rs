@@ -112,7 +112,7 @@ impl Job {
             component: Component::new(b"first"[..].into()),
             bundled: None,
             options_checksum: 0,
-            pipeline_checksum: 0,
+            is_pinned: false,
             dead_letters: None,
         })?;
         let output = Output {
@@ -132,6 +132,7 @@ impl Job {
             state: StateLog::open(self.state.clone())?,
             state_root: self.state.clone(),
             savepoint: None,
+            connectors: Registry { sources: &[], sinks: &[] },
             until_caught_up,
         })
     }

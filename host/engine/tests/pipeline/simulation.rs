@@ -9,7 +9,7 @@ use std::io::Write;
 use fastrand::Rng;
 use inlet_connector::Component;
 use inlet_core::{Alteration, Column, Result, Selector, Shard, Within};
-use inlet_engine::{Command, StopHandle, Swapper};
+use inlet_engine::{Command, StopHandle, Swap, Swapper, choose_rollback};
 use inlet_in_memory::{BROKEN, Entry, Row};
 use inlet_state::{Resume, StateLog, saved_versions};
 use parking_lot::Mutex;
@@ -118,10 +118,21 @@ impl Simulation {
                     self.fresh_id().to_string().into_bytes()
                 };
                 let (is_sound, component) = (version != BROKEN, Component::new(version.into()));
-                let is_stored = swapper.swap(PLUGIN, component.clone(), false).is_ok();
+                let is_stored = swapper
+                    .swap(PLUGIN, &Swap::Component { component: component.clone(), sha256: None })
+                    .is_ok();
                 self.swapped = (is_stored && is_sound).then_some(component.digest);
             }
             6 | 7 => self.change_table()?,
+            8 => {
+                let earlier = choose_rollback(&StateLog::peek(self.job.state.clone())?, PLUGIN, None);
+                // A broken version is never among them, since it has never passed its trial.
+                if let Ok(version) = earlier {
+                    self.swapped =
+                        swapper.swap(PLUGIN, &Swap::Rollback(version.clone())).ok().map(|_| version);
+                    let _ = stop.carry_out(Command::Repair { plugin: PLUGIN.to_owned() });
+                }
+            }
             // It waits for a checkpoint, and so lets the pipeline get on.
             _ => drop(stop.savepoint(Shard::WHOLE)),
         }

@@ -47,8 +47,13 @@ impl LinkedSink {
     fn open(&self, config: &PluginConfig, timers: &Timers) -> Result<(Instance<wit::Guest>, wit::Opened)> {
         let open = async |store: &mut Store<GuestState>, instance| {
             let guest = self.destination.load(&mut *store, &instance)?;
-            let opened =
-                guest.call_open(store, &config.options, config.limits.timeout.as_millis() as u64).await?;
+            let opened = guest
+                .call_open(
+                    store,
+                    &config.manifest.complete(&config.options),
+                    config.limits.timeout.as_millis() as u64,
+                )
+                .await?;
             Ok(opened
                 .map(|opened| (guest, opened))
                 .map_err(|error| lift(error).with_kind(ErrorKind::Definition)))

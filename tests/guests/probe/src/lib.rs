@@ -62,14 +62,12 @@ impl Probe {
             "pass" => {}
             "trap" => panic!("probe trap"),
             "error" => return Err("probe error".into()),
-            "fail-at" => {
-                let at = options.require("at")?;
-                if batch.column(&batch.table().columns[0].name)?.iter().any(|value| value.to_string() == at) {
-                    return Err(format!("probe fails at {at}").into());
-                }
-            }
+            "fail-at" => self.fail_at(batch)?,
             "loop" => spin(),
             "sleep" => std::thread::sleep(Duration::from_millis(options.parse("millis")?)),
+            "slow-rows" => {
+                std::thread::sleep(Duration::from_millis(options.parse("millis")?) * batch.row_count() as u32)
+            }
             "allocate" => drop(black_box(vec![1u8; options.parse::<usize>("mb")? << 20])),
             "fill-state" => state::set("fill", &vec![1; options.parse::<usize>("kb")? << 10]),
             "log" => log(options.parse("lines")?),
@@ -83,8 +81,19 @@ impl Probe {
         Ok(())
     }
 
+    fn fail_at(&self, batch: &Batch) -> Result<()> {
+        let at = self.options.require("at")?;
+        if batch.column(&batch.table().columns[0].name)?.iter().any(|value| value.to_string() == at) {
+            return Err(format!("probe fails at {at}").into());
+        }
+        Ok(())
+    }
+
     fn stamp(&self, batch: &Batch) -> Result<Edit> {
         let marker = marker()?;
+        if self.options.get("at").is_some() {
+            self.fail_at(batch)?;
+        }
         if marker.ends_with("9999") {
             return Err("version 9999 fails".into());
         }

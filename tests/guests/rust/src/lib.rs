@@ -63,7 +63,10 @@ impl Plugin for Mode {
 
     fn functions(&self) -> Vec<Function> {
         vec![Function::new("twice", &[TypeKind::Text], "STRING", |arguments| {
-            Ok(arguments[0].text()?.map(|text| text.repeat(2)))
+            match arguments[0].text()? {
+                Some("poison") => Err("it's poison".into()),
+                text => Ok(text.map(|text| text.repeat(2))),
+            }
         })]
     }
 }

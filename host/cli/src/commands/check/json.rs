@@ -5,9 +5,10 @@ use inlet_engine::{PlannedSink, PlannedSource};
 use serde_json::{Map, Value, json};
 
 use super::Findings;
+use crate::plugin_setup::PluginSummary;
 use crate::problems::label;
 
-pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings) -> Value {
+pub fn render(Findings { settings, plugins, plan, problems, errors, warnings }: &Findings) -> Value {
     let settings: Map<_, _> =
         settings.iter().map(|setting| (setting.key.replace(' ', "-"), json!(setting.value))).collect();
     json!({
@@ -16,6 +17,7 @@ pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings
         "warnings": warnings,
         "problems": problems.iter().map(problem).collect::<Value>(),
         "settings": settings,
+        "plugins": plugins.iter().map(plugin).collect::<Value>(),
         "lists_all_tables": plan.lists_all_tables,
         "source_tables": plan.sources.iter().map(source).collect::<Value>(),
         "sink_tables": plan.sinks.iter().map(sink).collect::<Value>(),
@@ -34,6 +36,12 @@ fn problem(problem: &Diagnostic) -> Value {
         "column": place.map(|place| place.column()),
         "excerpt": place.map(|place| place.excerpt().text),
     })
+}
+
+fn plugin(PluginSummary { name, sha256, permissions }: &PluginSummary) -> Value {
+    let allow: Map<_, _> =
+        permissions.iter().map(|(key, values)| ((*key).to_owned(), json!(values))).collect();
+    json!({ "name": name, "sha256": sha256, "allow": allow })
 }
 
 fn names(names: &[TableName]) -> Value {

@@ -16,6 +16,7 @@ use inlet_state::{StateLog, shards};
 use crate::args::{CheckArgs, ReportFormat};
 use crate::assembly::Parts;
 use crate::logging;
+use crate::plugin_setup::PluginSummary;
 
 /// With a sink that can't be reached.
 const TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,6 +30,7 @@ struct Setting {
 
 struct Findings {
     settings: Vec<Setting>,
+    plugins: Vec<PluginSummary>,
     plan: Plan,
     problems: Vec<Diagnostic>,
     errors: usize,
@@ -36,9 +38,9 @@ struct Findings {
 }
 
 impl Findings {
-    fn new(settings: Vec<Setting>, plan: Plan, report: &Report) -> Self {
+    fn new(settings: Vec<Setting>, plugins: Vec<PluginSummary>, plan: Plan, report: &Report) -> Self {
         let (errors, warnings) = (report.count(Severity::Error), report.count(Severity::Warning));
-        Self { settings, plan, problems: report.take(), errors, warnings }
+        Self { settings, plugins, plan, problems: report.take(), errors, warnings }
     }
 }
 
@@ -46,10 +48,18 @@ pub fn check(args: &CheckArgs) -> Result<ExitCode> {
     let report = Report::default();
     logging::into_report(report.clone());
     let retry_limits = RetryLimits { at_most: Some(TIMEOUT), ..RetryLimits::bounded() };
-    let (settings, plan) = Parts::assemble(&args.pipeline, retry_limits, &report)
-        .map(|parts| (settings(&parts.spec), plan(parts, args, &report)))
-        .unwrap_or_default();
-    let findings = Findings::new(settings, plan, &report);
+    let examine = |mut parts: Parts| {
+        let (mut summaries, plugins) = (std::mem::take(&mut parts.plugin_summaries), parts.plugins.clone());
+        let (settings, plan) = (settings(&parts.spec), plan(parts, args, &report));
+        // The plan has taken up the state's swaps.
+        for summary in &mut summaries {
+            summary.sha256 = plugins.digest_of(&summary.name).unwrap_or_else(|| summary.sha256.clone());
+        }
+        (settings, summaries, plan)
+    };
+    let (settings, plugins, plan) =
+        Parts::assemble(&args.pipeline, retry_limits, &report).map(examine).unwrap_or_default();
+    let findings = Findings::new(settings, plugins, plan, &report);
     super::print(&match args.format {
         ReportFormat::Text => text::render(&findings),
         ReportFormat::Json => format!("{:#}\n", json::render(&findings)),
@@ -76,7 +86,7 @@ pub fn of_draft(parts: Option<Parts>, source: Option<&dyn Source>, report: &Repo
             .run(report),
         )
     });
-    json::render(&Findings::new(Vec::new(), plan.unwrap_or_default(), report))
+    json::render(&Findings::new(Vec::new(), Vec::new(), plan.unwrap_or_default(), report))
 }
 
 fn plan(parts: Parts, args: &CheckArgs, report: &Report) -> Plan {

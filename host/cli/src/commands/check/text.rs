@@ -8,7 +8,7 @@ use inlet_engine::{PlannedSink, PlannedSource};
 use super::Findings;
 use crate::problems;
 
-pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings) -> String {
+pub fn render(Findings { settings, plugins, plan, problems, errors, warnings }: &Findings) -> String {
     let mut lines = Vec::new();
     if !settings.is_empty() {
         lines.push("Settings".to_owned());
@@ -19,6 +19,13 @@ pub fn render(Findings { settings, plan, problems, errors, warnings }: &Findings
             lines.push(format!("  {:width$}  {}{remark}", setting.key, setting.value));
         }
         lines.push(String::new());
+        for plugin in plugins {
+            lines.extend([format!("Plugin {}", plugin.name), format!("  sha256 {}", plugin.sha256)]);
+            lines.extend(
+                plugin.permissions.iter().map(|(key, values)| format!("  allow.{key} {}", values.join(", "))),
+            );
+            lines.push(String::new());
+        }
         let sources: HashMap<_, _> = plan.sources.iter().map(|source| (&source.name, source)).collect();
         for sink in &plan.sinks {
             lines.push(heading(sink));

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use inlet_connector::Deletes;
 use inlet_core::{Result, Within, visible};
-use inlet_wasm::{Inspection, PluginRuntime, read_component};
+use inlet_wasm::{Inspection, Manifest, PluginRuntime, read_component};
 
 use crate::commands::print;
 
@@ -24,6 +25,16 @@ pub fn inspect(file: &Path) -> Result<()> {
         list(exports),
         list(imports)
     ))?;
+    let manifest = Manifest::of(&component.bytes).within(|| file.display())?;
+    if let Some(keys) = manifest.keys() {
+        print(&format!(
+            "options: {}\n",
+            list(keys.iter().map(|key| format!("{}  {}", key.name, key.about)).collect())
+        ))?;
+    }
+    if manifest.traits().deletes != Deletes::Unknown {
+        print(&format!("deletes: {:?}\n", manifest.traits().deletes).to_lowercase())?;
+    }
     let validate = if world == Some("sink") { PluginRuntime::validate_sink } else { PluginRuntime::validate };
     validate(&runtime, &component.bytes).within(|| file.display())
 }

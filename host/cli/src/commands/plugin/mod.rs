@@ -2,9 +2,11 @@
 
 mod build;
 mod entry;
+mod history;
 mod inspect;
 mod new;
 mod project;
+mod rollback;
 mod sink_test;
 mod swap;
 mod test;
@@ -38,6 +40,12 @@ pub enum PluginCommand {
     /// Replace a plugin of a pipeline, while its rows flow.
     #[command(after_help = examples::PLUGIN_SWAP)]
     Swap(swap::Args),
+    /// List the versions of a plugin that have run, with their positions and checkpoints.
+    #[command(after_help = examples::PLUGIN_HISTORY)]
+    History(history::Args),
+    /// Go back to an earlier version of a plugin.
+    #[command(after_help = examples::PLUGIN_ROLLBACK)]
+    Rollback(rollback::Args),
 }
 
 pub fn dispatch(command: PluginCommand) -> Result<()> {
@@ -47,5 +55,7 @@ pub fn dispatch(command: PluginCommand) -> Result<()> {
         PluginCommand::Test(args) => test::test(&args),
         PluginCommand::Inspect { file } => inspect::inspect(&file),
         PluginCommand::Swap(args) => swap::swap(&args),
+        PluginCommand::History(args) => history::history(&args),
+        PluginCommand::Rollback(args) => rollback::roll_back(&args),
     }
 }

@@ -2,7 +2,7 @@
 
 use indicatif::HumanCount;
 use inlet_config::units::counted;
-use inlet_control::status::{Phase, Source, Status, Time};
+use inlet_control::status::{Phase, PluginUsage, Source, Status, Time};
 use inlet_core::visible;
 
 const TABLES_SHOWN: usize = 10;
@@ -64,6 +64,10 @@ fn figures(status: &Status) -> Lines {
         let marks = [(plugin.swapped, ", swapped in"), (plugin.on_trial, ", on trial")];
         let marks: String = marks.into_iter().filter_map(|(is_so, mark)| is_so.then_some(mark)).collect();
         lines.push(("Plugin", format!("{} {version}{marks}", plugin.name)));
+        lines.extend(plugin.usage.map(|usage| ("", usage_of(usage))));
+        lines.extend(plugin.failed_trial.iter().map(|failed| {
+            ("", format!("{:.DIGEST_SHOWN$} failed its trial: {}", failed.sha256, failed.error))
+        }));
     }
     lines.extend(
         status
@@ -120,4 +124,17 @@ fn span(seconds: f64) -> String {
         whole @ 3600..86_400 => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
         whole => format!("{} d {} h", whole / 86_400, whole % 86_400 / 3600),
     }
+}
+
+fn usage_of(usage: PluginUsage) -> String {
+    let PluginUsage { seconds, rows_in, rows_out, errors, dead_letters, memory_bytes, state_bytes } = usage;
+    format!(
+        "{} in, {} out, in {seconds:.1} s; {}, {}; {} kB of memory, {} kB of state",
+        counted(rows_in, "row"),
+        HumanCount(rows_out),
+        counted(errors, "error"),
+        counted(dead_letters, "dead letter"),
+        HumanCount(memory_bytes >> 10),
+        HumanCount(state_bytes.div_ceil(1024))
+    )
 }

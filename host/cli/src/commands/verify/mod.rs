@@ -113,7 +113,7 @@ fn parts_of(pipeline: &PipelineArgs) -> Result<Vec<Part>> {
 }
 
 fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Result<Verification> {
-    let wide_columns = WideColumns::default();
+    let (wide_columns, mut ends_trials) = (WideColumns::default(), false);
     // A TINYINT(1) that turns out to hold numbers is compared as one in the next pass.
     loop {
         let Parts { spec, plugins, source, outputs, state, owner, .. } = assemble(pipeline)?;
@@ -121,7 +121,8 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
         let (known, reach, tables) = (wide_columns.lock().len(), reach_of(&state), tables.clone());
         let verify = Verify {
             spec,
-            plugins,
+            plugins: plugins.clone(),
+            ends_trials,
             source,
             outputs,
             state,
@@ -132,7 +133,9 @@ fn compare(args: &Args, pipeline: &PipelineArgs, tables: Option<Selector>) -> Re
             wide_columns: wide_columns.clone(),
         };
         let outcome = verify.run();
-        if wide_columns.lock().len() == known {
+        if plugins.has_failed_trial() {
+            ends_trials = true;
+        } else if wide_columns.lock().len() == known {
             return outcome.map_err(|error| reach.advise(error));
         }
     }

@@ -91,7 +91,7 @@ impl Router {
         if let Err(problem) = report.fail_on_errors() {
             for slot in router.planner.plugins.all().filter(|slot| slot.is_on_trial()) {
                 tracing::warn!("{problem}. So the version of `{}` before the swap is back", slot.config.name);
-                slot.fall_back();
+                slot.fall_back(&problem);
             }
         }
     }

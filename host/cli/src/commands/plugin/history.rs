@@ -1,0 +1,68 @@
+//! `inlet plugin history`.
+
+use inlet_control::client::{get, plugin_route};
+use inlet_control::{PluginHistory, VersionLine};
+use inlet_core::{Context, Result, visible};
+use serde_json::json;
+
+use crate::args::ReportFormat;
+use crate::commands::print;
+use crate::connectors::REGISTRY;
+use crate::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// As the pipeline file names it.
+    name: String,
+    #[arg(long, value_enum, default_value_t = ReportFormat::Text)]
+    format: ReportFormat,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn history(Args { name, format, target }: &Args) -> Result<()> {
+    let histories = histories(name, target)?;
+    if matches!(format, ReportFormat::Json) {
+        let shards: Vec<_> = histories.iter().map(|(_, history)| history).collect();
+        return print(&format!("{:#}\n", json!({ "plugin": name, "shards": shards })));
+    }
+    let mut lines = Vec::new();
+    for (place, history) in &histories {
+        if histories.len() > 1 {
+            lines.push(format!("{place}:"));
+        }
+        lines.push(format!("{:12}  {:24}  {:16}  POSITION", "VERSION", "SINCE", "CHECKPOINTS"));
+        lines.extend(history.versions.iter().map(line));
+    }
+    print(&lines.iter().map(|line| visible(line) + "\n").collect::<String>())
+}
+
+/// Each with its shard's address or number.
+pub fn histories(name: &str, target: &Target) -> Result<Vec<(String, PluginHistory)>> {
+    let mut histories = target.each_address(|address| {
+        let answer = get(address, &format!("{}/history", plugin_route(name)))?;
+        Ok((
+            address.to_owned(),
+            serde_json::from_slice(&answer).context(|| format!("{address} isn't Inlet"))?,
+        ))
+    })?;
+    for (shard, state) in target.peek_states()? {
+        histories.push((format!("shard {shard}"), PluginHistory::of(&state, name, REGISTRY)?));
+    }
+    Ok(histories)
+}
+
+/// A bundled plugin's name stays whole.
+pub fn short(version: &str) -> &str {
+    version.get(..12).filter(|start| start.bytes().all(|byte| byte.is_ascii_hexdigit())).unwrap_or(version)
+}
+
+fn line(past: &VersionLine) -> String {
+    let checkpoints = match past.checkpoints {
+        _ if past.failed_trial => "failed its trial".to_owned(),
+        Some([first, last]) => format!("{first} to {last}"),
+        None => "none".to_owned(),
+    };
+    let position = if past.positions.is_empty() { "the start".to_owned() } else { past.positions.join("; ") };
+    format!("{:12}  {}  {checkpoints:16}  {position}", short(&past.version), String::from(past.since))
+}
