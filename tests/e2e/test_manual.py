@@ -257,6 +257,7 @@ PREPARATIONS = {
     ("docs/drafting.md", "Drafting a pipeline"): for_nothing,
     ("docs/from-flink-cdc.md", "Moving from Flink CDC"): for_flink_settings,
     ("docs/operating.md", "Shards"): for_a_first_run,
+    ("docs/plugins.md", "Trying a new version"): for_a_swap,
     ("docs/plugins.md", "Swapping"): for_a_swap,
     ("docs/plugins.md", "Rolling back"): for_a_rollback,
     ("docs/plugins.md", "Testing"): for_a_plugin_test,

@@ -305,12 +305,13 @@ def test_plugins_versions_and_swaps_are_told(db, pipeline, tmp_path):
     first, second = tmp_path / "plugin.wasm", probe_version(1, tmp_path / "1.wasm")
     digests = [hashlib.sha256(path.read_bytes()).hexdigest() for path in (first, second)]
     told = {"name": "custom", "sha256": digests[0], "swapped": False, "on_trial": False}
-    assert get(run, "/status")["plugins"] == [told]
+    assert told.items() <= get(run, "/status")["plugins"][0].items()
 
     run_inlet("plugin", "swap", "custom", second, "--addr", address(run)).succeeded()
     told.update(sha256=digests[1], swapped=True, on_trial=True)
-    assert get(run, "/status")["plugins"] == [told]
-    assert status_command("--state", pipeline.state)["plugins"] == [told]
+    assert told.items() <= get(run, "/status")["plugins"][0].items()
+    stored = status_command("--state", pipeline.state)["plugins"]
+    assert stored == [{**told, "failed_trial": None, "usage": None}]
     assert [event["kind"] for event in get(run, "/events")["events"]] == ["swap"]
     assert metrics(run)["inlet_plugin_swaps_total"] == 1
 

@@ -46,7 +46,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Resume(args) => commands::resume::resume(&args),
         Command::Resnapshot(args) => commands::resnapshot::resnapshot(&args),
         Command::Schema(args) => commands::schema::schema(&args),
-        Command::Plugin(command) => commands::plugin::dispatch(command),
+        Command::Plugin(command) => return commands::plugin::dispatch(command),
         Command::Table(command) => commands::table::dispatch(command),
         Command::Mcp(args) => commands::mcp::mcp(args),
         Command::Completions { shell } => commands::completions::completions(shell),

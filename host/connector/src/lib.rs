@@ -15,7 +15,9 @@ mod source;
 pub use catch_up::{CatchUpSource, TableFilter};
 pub use explorer::{Described, Explorer};
 pub use lake::{Lake, Obstacle, ReadBack, StoredTable};
-pub use plugin::{Component, Deletes, MAX_COMPONENT_BYTES, Plugin, PluginLoader, PluginTraits, Shape};
+pub use plugin::{
+    Component, Deletes, Effects, MAX_COMPONENT_BYTES, Plugin, PluginLoader, PluginTraits, Shape,
+};
 pub use plugin_state::{PluginState, StateMark};
 pub use progress::{
     Attention, Checkpoint, FailedTrial, Outline, PluginCounters, PluginVersion, Progress, ReaderProgress,

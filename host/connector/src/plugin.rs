@@ -109,6 +109,16 @@ impl Shape {
 pub trait PluginLoader: Send + Sync {
     /// Compiles the component and opens a first instance, so that a bad one is refused before it gets any data.
     fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>>;
+
+    /// Like `load`, for a version that's only tried, and so must have no effects but those that are asked for.
+    fn load_candidate(&self, component: &[u8], effects: Effects) -> Result<Arc<dyn Plugin>>;
+}
+
+/// Which of its entry's permissions a candidate keeps.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Effects {
+    pub writes: bool,
+    pub connects: bool,
 }
 
 pub const MAX_COMPONENT_BYTES: u64 = 256 << 20;

@@ -30,6 +30,12 @@ impl PluginState {
         Self { entries, bytes, ..Self::default() }
     }
 
+    /// Its keys and values alone.
+    #[must_use]
+    pub fn copy(&self) -> Self {
+        Self::new(self.entries.clone())
+    }
+
     fn cost(key: &str, value: &[u8]) -> usize {
         key.len() + value.len() + Self::ENTRY_BYTES
     }

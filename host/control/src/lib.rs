@@ -4,12 +4,14 @@ mod access;
 mod api;
 pub mod client;
 
+mod plugin_diff;
 mod plugin_history;
 mod requests;
 pub mod status;
 mod stopped;
 
 pub use api::{Api, Controller, Listener};
+pub use plugin_diff::{DifferenceLine, PluginDiff};
 pub use plugin_history::{PluginHistory, VersionLine};
 pub use requests::{RepairRequest, ResnapshotRequest, ResumeRequest, TableRequest};
 pub use stopped::{Handover, Stopped};

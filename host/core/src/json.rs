@@ -8,8 +8,9 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use crate::{ChangeBatch, Table};
 use crate::{Column, Conversion, DataType, Error, Result, Zone, cell_text};
 
 pub fn to_json(values: &dyn Array, data_type: DataType, row: usize) -> Value {
@@ -53,6 +54,23 @@ pub fn row_to_json(columns: &[Column], values: &[ArrayRef], row: usize) -> Map<S
         .zip(values)
         .map(|(column, values)| (column.name.clone(), to_json(values, column.data_type, row)))
         .collect()
+}
+
+/// As `inlet plugin test` reads and writes a table.
+pub fn table_line(table: &Table) -> Value {
+    let column = |column: &Column| {
+        (
+            column.name.clone(),
+            format!("{}{}", column.data_type, if column.nullable { "" } else { " NOT NULL" }).into(),
+        )
+    };
+    let columns: Map<String, Value> = table.columns.iter().map(column).collect();
+    json!({ "table": table.name.to_string(), "columns": columns, "primary_key": table.column_names(&table.primary_key) })
+}
+
+/// As `inlet plugin test` reads and writes rows.
+pub fn row_lines(batch: &ChangeBatch) -> impl Iterator<Item = Value> {
+    (0..batch.len()).map(|row| json!({ "kind": batch.kinds[row].symbol(), "row": row_to_json(&batch.table.columns, &batch.columns, row) }))
 }
 
 pub fn from_json(values: &[&Value], data_type: DataType) -> Result<ArrayRef> {

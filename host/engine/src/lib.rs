@@ -33,8 +33,8 @@ pub use definition::{
 pub use handle::StopHandle;
 pub use overview::{Overview, shortfalls};
 pub use plugins::{
-    DeadLetters, History, PLUGIN_KEYS, Plugins, SlotConfig, Swap, SwapRequest, Swapper, choose_rollback,
-    swap_while_stopped,
+    DeadLetters, Diff, DiffRequest, Difference, DifferingInput, History, PLUGIN_KEYS, Plugins, SlotConfig,
+    Swap, SwapRequest, Swapper, choose_rollback, swap_while_stopped,
 };
 pub use restore::Restore;
 pub use routing::{Edit, SinkRules, Spec, Verdict};

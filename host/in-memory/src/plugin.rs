@@ -1,11 +1,11 @@
 //! A converter that changes nothing, in any number of versions.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::ArrayRef;
-use inlet_connector::{Deletes, Plugin, PluginLoader, PluginState, PluginTraits, Shape};
+use inlet_connector::{Deletes, Effects, Plugin, PluginLoader, PluginState, PluginTraits, Shape};
 use inlet_core::{ChangeBatch, DataType, Error, Result, Table};
-use std::time::Duration;
 
 /// The component of a version that fails on every batch.
 pub const BROKEN: &[u8] = b"broken";
@@ -19,6 +19,10 @@ struct Converter {
 impl PluginLoader for MemoryLoader {
     fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>> {
         Ok(Arc::new(Converter { is_broken: component == BROKEN }))
+    }
+
+    fn load_candidate(&self, component: &[u8], _: Effects) -> Result<Arc<dyn Plugin>> {
+        self.load(component)
     }
 }
 

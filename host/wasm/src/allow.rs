@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hyper::Uri;
 use inlet_config::{Form, Key, Mention, Options};
+use inlet_connector::Effects;
 use inlet_core::{Error, Result};
 use wasmtime_wasi::{FsPerms, WasiCtxBuilder};
 
@@ -23,7 +24,7 @@ pub const KEYS: &[Key] = &[
     ),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Allow {
     folders: Vec<Folder>,
     variables: Vec<String>,
@@ -31,6 +32,7 @@ pub struct Allow {
     pub written: Vec<(&'static str, Vec<String>)>,
 }
 
+#[derive(Clone)]
 struct Folder {
     written: String,
     path: PathBuf,
@@ -70,6 +72,15 @@ impl Allow {
                 listed => listed.into_iter().flatten().filter_map(host).collect(),
             },
         }
+    }
+
+    pub fn limited_to(&self, effects: Effects) -> Self {
+        let mut limited = self.clone();
+        limited.folders.iter_mut().for_each(|folder| folder.is_writable &= effects.writes);
+        if !effects.connects {
+            limited.hosts = Arc::default();
+        }
+        limited
     }
 
     /// Refuses a sink's URL that the gate is sure to deny. It looks up no name.

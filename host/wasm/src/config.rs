@@ -72,6 +72,7 @@ pub struct Limits {
 }
 
 /// Has no `Debug`, because options may be secrets.
+#[derive(Clone)]
 pub struct PluginConfig {
     pub name: String,
     pub component: Component,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use inlet_connector::{Plugin, PluginLoader};
+use inlet_connector::{Effects, Plugin, PluginLoader};
 use inlet_core::{Context, Error, Result, Within};
 use wasmtime::component::{Component, HasSelf, Linker};
 use wasmtime::{Cache, CacheConfig, Config, Engine};
@@ -198,5 +198,15 @@ struct Loader {
 impl PluginLoader for Loader {
     fn load(&self, component: &[u8]) -> Result<Arc<dyn Plugin>> {
         Ok(Arc::new(self.runtime.load(self.config.clone(), component)?))
+    }
+
+    fn load_candidate(&self, component: &[u8], effects: Effects) -> Result<Arc<dyn Plugin>> {
+        let name = format!("{} (candidate)", self.config.name);
+        let config = PluginConfig {
+            name,
+            allow: self.config.allow.limited_to(effects),
+            ..PluginConfig::clone(&self.config)
+        };
+        Ok(Arc::new(self.runtime.load(Arc::new(config), component)?))
     }
 }

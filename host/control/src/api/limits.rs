@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use inlet_connector::MAX_COMPONENT_BYTES;
 use inlet_core::Error;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::connections::Busy;
@@ -22,8 +23,12 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The work on a component holds it, since that goes on after its client has hung up.
 #[derive(Clone)]
-pub struct UploadPermit {
-    _held: Arc<Option<OwnedSemaphorePermit>>,
+pub struct UploadPermit(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl UploadPermit {
+    pub fn release(&self) {
+        self.0.lock().take();
+    }
 }
 
 /// `uploads` has one permit, so that only one component is in memory.
@@ -51,7 +56,7 @@ pub async fn read_body(
     };
     let response = match tokio::time::timeout(timeout, read).await {
         Ok((permit, Ok(bytes))) => {
-            head.extensions.insert(UploadPermit { _held: Arc::new(permit) });
+            head.extensions.insert(UploadPermit(Arc::new(Mutex::new(permit))));
             busy.set(true);
             next.run(Request::from_parts(head, Body::from(bytes))).await
         }

@@ -1,14 +1,15 @@
-//! The routes that swap a plugin, roll it back, and tell its history.
+//! The routes that try a plugin's next version, swap it in, roll it back, and tell its history.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{Path, RawQuery, State};
 use axum::response::Response;
 use axum::routing::{get, post, put};
 use axum::{Extension, Router};
-use inlet_connector::Component;
-use inlet_engine::{Swap, Swapper, choose_rollback};
+use inlet_connector::{Component, Effects};
+use inlet_engine::{DiffRequest, Swap, Swapper, choose_rollback};
 use inlet_state::StateLog;
 use serde::Deserialize;
 use serde_json::json;
@@ -17,7 +18,11 @@ use super::answer;
 use super::controller::{Controller, understood};
 use super::limits::UploadPermit;
 use super::views::Parameters;
+use crate::plugin_diff::PluginDiff;
 use crate::plugin_history::PluginHistory;
+
+const USUAL_DIFF_MILLIS: usize = 30_000;
+const MAX_DIFF_MILLIS: usize = 3_600_000;
 
 type Shared = State<(Arc<Swapper>, Arc<Controller>)>;
 
@@ -30,6 +35,7 @@ struct RollbackRequest {
 pub fn routes(swapper: Arc<Swapper>, controller: Arc<Controller>) -> Router {
     Router::new()
         .route("/plugins/{name}", put(swap))
+        .route("/plugins/{name}/diff", put(diff))
         .route("/plugins/{name}/rollback", post(roll_back))
         .route("/plugins/{name}/history", get(history))
         .with_state((swapper, controller))
@@ -49,6 +55,34 @@ async fn swap(
         let digest = component.digest.clone();
         let pause = swapper.swap(&name, &Swap::Component { component, sha256 })?.pause;
         Ok(json!({ "plugin": name, "sha256": digest, "pause_ms": pause.as_secs_f64() * 1e3 }))
+    })
+    .await
+}
+
+async fn diff(
+    State((swapper, _)): Shared,
+    Path(name): Path<String>,
+    RawQuery(query): RawQuery,
+    Extension(permit): Extension<UploadPermit>,
+    body: Bytes,
+) -> Response {
+    answer(move || {
+        let mut asked = Parameters::read(query, &["sha256", "millis", "write", "network", "record"])?;
+        let is_on = |name| asked.choice(name, &["true", "false"]).map(|choice| choice == Some("true"));
+        let (effects, records) =
+            (Effects { writes: is_on("write")?, connects: is_on("network")? }, is_on("record")?);
+        let duration = Duration::from_millis(
+            asked.number("millis", MAX_DIFF_MILLIS)?.unwrap_or(USUAL_DIFF_MILLIS) as u64,
+        );
+        let request = DiffRequest {
+            component: Component::new(body[..].into()),
+            sha256: asked.take("sha256"),
+            effects,
+            duration,
+        };
+        drop(body);
+        // A swap may be urgent, and mustn't wait for the comparison's end.
+        Ok(json!(PluginDiff::of(swapper.diff(&name, request, || permit.release())?, records)))
     })
     .await
 }

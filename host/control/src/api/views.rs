@@ -99,11 +99,11 @@ impl Parameters {
         }
     }
 
-    fn number(&self, name: &str, max: usize) -> Result<Option<usize>> {
+    pub(super) fn number(&self, name: &str, max: usize) -> Result<Option<usize>> {
         self.0.get(name).map(|text| number_in(0, max)(text)).transpose().within(|| name)
     }
 
-    fn choice(&self, name: &str, choices: &[&'static str]) -> Result<Option<&'static str>> {
+    pub(super) fn choice(&self, name: &str, choices: &[&'static str]) -> Result<Option<&'static str>> {
         self.0
             .get(name)
             .map(|text| choose(text, choices).map(|index| choices[index]))

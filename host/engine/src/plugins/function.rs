@@ -1,12 +1,14 @@
 //! A plugin's scalar function, as expressions call it.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::ArrayRef;
 use inlet_core::{DataType, Result, ScalarFunction};
 use inlet_expr::PluginFunctions;
 
 use super::slot::Slot;
+use super::tap::LiveCall;
 use super::version::Version;
 
 struct Function {
@@ -31,6 +33,13 @@ impl ScalarFunction for Function {
 
     fn call(&self, arguments: &[(DataType, ArrayRef)], returns: DataType, rows: usize) -> Result<ArrayRef> {
         let call = |version: &Version| version.call(&self.name, arguments, returns, rows);
-        call(&self.version).map_err(|error| self.slot.blame(&self.version, error, |old| call(old).is_ok()))
+        let started = Instant::now();
+        let values = call(&self.version)
+            .map_err(|error| self.slot.blame(&self.version, error, |old| call(old).is_ok()))?;
+        if let Some(tap) = self.slot.tap.lock().as_ref() {
+            let (name, arguments, values) = (self.name.clone(), arguments.to_vec(), values.clone());
+            tap.send(LiveCall::Function { name, arguments, returns, values }, rows, started);
+        }
+        Ok(values)
     }
 }

@@ -1,5 +1,6 @@
 //! The pipeline's plugins: which version of each runs, their state, and the rows that they fail on.
 
+mod candidate;
 mod dead_letters;
 mod function;
 mod history;
@@ -10,6 +11,7 @@ mod slot;
 mod stage;
 mod swap;
 mod swapper;
+mod tap;
 mod version;
 
 use std::collections::BTreeMap;
@@ -19,8 +21,10 @@ use inlet_connector::Progress;
 use inlet_core::{Error, Result, StateDelta, Table};
 use inlet_expr::PluginFunctions;
 use inlet_state::{PluginRecord, StateLog};
+
 use slot::Versions;
 
+pub use candidate::{Diff, Difference, Input as DifferingInput};
 pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
 pub use history::{History, choose_rollback, note_versions};
 pub use saved::{saved_record, swap_while_stopped};
@@ -28,7 +32,7 @@ pub use sifting::sift;
 pub use slot::{Slot, SlotConfig};
 pub use stage::Stage;
 pub use swap::{Swap, SwapRequest, Swapped};
-pub use swapper::{RunControl, Swapper};
+pub use swapper::{DiffRequest, RunControl, Swapper};
 pub use version::Version;
 
 /// By the names that rules use.

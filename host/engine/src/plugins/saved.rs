@@ -1,7 +1,7 @@
 //! Takes up the plugins' versions and state from the pipeline's state, and swaps a version there.
 
 use inlet_connector::{FailedTrial, PluginState};
-use inlet_core::{Result, StateDelta, Within};
+use inlet_core::{Error, Result, StateDelta, Within};
 use inlet_state::{Components, PLUGINS, PluginRecord, StateLog, state_of_plugin};
 
 use super::slot::{Slot, Versions};
@@ -58,10 +58,12 @@ fn take_up(slot: &Slot, record: PluginRecord, components: &Components) -> Result
 
 pub fn saved_record(state: &StateLog, name: &str) -> Result<PluginRecord> {
     let mut records = PLUGINS.all(state)?;
-if records.is_empty() && !state.has_progress() {
-    return Err(Error::fatal("the pipeline has had no checkpoint yet").with_fix("let it run, and ask again"));
-}
-records.remove(name).ok_or_else(|| no_such_plugin(name, records.keys()))
+    if records.is_empty() && !state.has_progress() {
+        return Err(
+            Error::fatal("the pipeline has had no checkpoint yet").with_fix("let it run, and ask again")
+        );
+    }
+    records.remove(name).ok_or_else(|| no_such_plugin(name, records.keys()))
 }
 
 /// The next run opens the component. If that or its first batch fails, it goes back to the old one, except after a rollback.

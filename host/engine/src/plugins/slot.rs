@@ -9,6 +9,7 @@ use inlet_state::{PLUGINS, PluginOrigin, PluginRecord, state_of_plugin};
 use parking_lot::Mutex;
 
 use super::dead_letters::DeadLetters;
+use super::tap::Tap;
 use super::version::Version;
 
 pub struct SlotConfig {
@@ -29,6 +30,8 @@ pub struct Slot {
     is_mask: bool,
     pub(super) state: Mutex<PluginState>,
     pub(super) counters: Arc<PluginCounters>,
+    /// While a candidate is compared with it.
+    pub(super) tap: Mutex<Option<Arc<Tap>>>,
     versions: Mutex<Versions>,
     saved: Mutex<Option<PluginRecord>>,
 }
@@ -48,7 +51,11 @@ pub struct Versions {
 impl Slot {
     pub(super) fn open(config: SlotConfig) -> Result<Self> {
         let counters = Arc::<PluginCounters>::default();
-        let current = Version::load(&*config.loader, config.component.clone(), counters.clone())?;
+        let current = Version::new(
+            config.loader.load(&config.component.bytes)?,
+            config.component.clone(),
+            counters.clone(),
+        );
         let offers_functions = !current.function_names().is_empty();
         let is_mask = current.plugin.traits().masks;
         let versions = Versions {
@@ -64,13 +71,14 @@ impl Slot {
             is_mask,
             state: Mutex::default(),
             counters,
+            tap: Mutex::default(),
             versions: Mutex::new(versions),
             saved: Mutex::default(),
         })
     }
 
     pub(super) fn load(&self, component: Component) -> Result<Arc<Version>> {
-        Version::load(&*self.config.loader, component, self.counters.clone())
+        Ok(Version::new(self.config.loader.load(&component.bytes)?, component, self.counters.clone()))
     }
 
     pub fn current(&self) -> Arc<Version> {

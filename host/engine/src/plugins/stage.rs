@@ -40,7 +40,12 @@ impl Stage {
 
     /// Gives its answers in order, and adds to `letters` for the rows that it fails on.
     pub fn apply(&self, batch: ChangeBatch, letters: &mut Vec<ChangeBatch>) -> Result<Vec<ChangeBatch>> {
-        let answers = sift(batch, std::slice::from_ref(&self.slot), letters, |batch| self.call(batch))?;
+        let tap = self.slot.tap.lock().clone();
+        let call = |batch: &ChangeBatch| match &tap {
+            Some(tap) if !batch.is_empty() => tap.batch(batch, &self.slot.state, |batch| self.call(batch)),
+            _ => self.call(batch),
+        };
+        let answers = sift(batch, std::slice::from_ref(&self.slot), letters, call)?;
         Ok(answers.into_iter().flatten().collect())
     }
 

@@ -56,10 +56,9 @@ pub(super) fn check_pin(
         Some(given) if given.eq_ignore_ascii_case(digest) => return Ok(()),
         None if !is_pinned => return Ok(()),
         Some(_) => format!("the component's sha256 is {digest}, not the given one"),
-        None => format!("the entry of `{name}` has a `sha256`, so a swap must give the new component's"),
+        None => format!("the entry of `{name}` has a `sha256`, so another component needs its own"),
     };
-    Err(Error::definition(problem)
-        .with_fix(format!("if you trust this file, swap it with --sha256 {digest}")))
+    Err(Error::definition(problem).with_fix(format!("if you trust this file, add --sha256 {digest}")))
 }
 
 /// Without `wanted`, it's the version before the running one. The running one may be wanted, so that asking twice does no harm.

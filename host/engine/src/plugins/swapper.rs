@@ -1,15 +1,19 @@
 //! Prepares a plugin's swap off the data path, and waits until a run has stored it.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
-use super::slot::Slot;
-use super::swap::{Cause, Swap, check_pin, rollback_target};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
-use inlet_connector::Component;
+use inlet_connector::{Component, Effects};
 use inlet_core::{Error, Result};
 use inlet_state::{Components, StateLog};
 use parking_lot::{Condvar, Mutex};
 
+use super::candidate::{Candidate, Diff};
+use super::slot::Slot;
+use super::swap::{Cause, Swap, check_pin, rollback_target};
+use super::tap::Tap;
 use super::{Plugins, SwapRequest, Swapped, no_such_plugin};
 
 /// How soon another barrier is asked for, when the last fell within a transaction.
@@ -24,12 +28,22 @@ pub trait RunControl: Send + Sync {
     fn request_checkpoint(&self);
 }
 
+pub struct DiffRequest {
+    pub component: Component,
+    /// The digest that the user expects.
+    pub sha256: Option<String>,
+    pub effects: Effects,
+    pub duration: Duration,
+}
+
 pub struct Swapper {
     /// The present run's plugins, and the way to it.
     served: Mutex<(Plugins, Sender<SwapRequest>)>,
     next_run: Condvar,
     /// Locked for a whole swap.
     components: Mutex<Components>,
+    /// Locked while a candidate runs.
+    comparing: Mutex<()>,
     run: Box<dyn RunControl>,
 }
 
@@ -40,6 +54,7 @@ impl Swapper {
             served,
             next_run: Condvar::new(),
             components: Mutex::new(Components::of(state)),
+            comparing: Mutex::default(),
             run: Box::new(run),
         }
     }
@@ -75,6 +90,48 @@ impl Swapper {
     /// Like `swap`, for the component that the pipeline file points to now.
     pub fn swap_watched(&self, name: &str, component: &Component) -> Result<Swapped> {
         self.swap_for(name, |_, _| Ok((component.clone(), Cause::WatchedFile)))
+    }
+
+    /// Runs a candidate beside the live version for this long, on the caller's thread. `on_loaded` follows its compilation.
+    pub fn diff(
+        &self,
+        name: &str,
+        DiffRequest { component, sha256, effects, duration }: DiffRequest,
+        on_loaded: impl FnOnce(),
+    ) -> Result<Diff> {
+        let present = || {
+            let plugins = self.served.lock().0.clone();
+            plugins.get(name).cloned().ok_or_else(|| no_such_plugin(name, plugins.0.keys()))
+        };
+        let mut slot = present()?;
+        check_pin(name, slot.config.is_pinned, &component, sha256.as_deref())?;
+        let plugin = slot.config.loader.load_candidate(&component.bytes, effects)?;
+        let Some(_only_one) = self.comparing.try_lock() else {
+            return Err(
+                Error::fatal("another candidate is being compared").with_fix("wait until that has ended")
+            );
+        };
+        on_loaded();
+        let ((tap, calls), end) = (Tap::new(), Instant::now() + duration);
+        let (tap, mut candidate) = (Arc::new(tap), Candidate::new(plugin, component, end));
+        *slot.tap.lock() = Some(tap.clone());
+        tracing::info!("plugin `{name}`: comparing a candidate with it for {duration:?}");
+        let mut compare = || {
+            while Instant::now() < end && !self.run.is_stopped() {
+                // Each run has slots of its own.
+                slot = present()?;
+                *slot.tap.lock() = Some(tap.clone());
+                if let Ok((call, took)) = calls.recv_deadline(end.min(Instant::now() + RETRY)) {
+                    candidate.compare(call, took)?;
+                }
+            }
+            Ok(())
+        };
+        let outcome: Result<()> = compare();
+        *slot.tap.lock() = None;
+        outcome?;
+        calls.try_iter().try_for_each(|(call, took)| candidate.compare(call, took))?;
+        Ok(candidate.finish(tap.skipped_rows.load(Ordering::Relaxed)))
     }
 
     fn swap_for(

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use arrow::array::{Array, ArrayRef};
-use inlet_connector::{Component, Plugin, PluginCounters, PluginLoader, PluginState, Shape};
+use inlet_connector::{Component, Plugin, PluginCounters, PluginState, Shape};
 use inlet_core::{ChangeBatch, DataType, Error, Result, RowKind, Table, TableName};
 use parking_lot::Mutex;
 
@@ -27,13 +27,12 @@ pub struct Version {
 }
 
 impl Version {
-    pub(super) fn load(
-        loader: &dyn PluginLoader,
+    pub(super) fn new(
+        plugin: Arc<dyn Plugin>,
         component: Component,
         counters: Arc<PluginCounters>,
-    ) -> Result<Arc<Self>> {
-        let plugin = loader.load(&component.bytes)?;
-        Ok(Arc::new(Self {
+    ) -> Arc<Self> {
+        Arc::new(Self {
             call_size: CallSize::new(plugin.timeout()),
             plugin,
             component,
@@ -41,7 +40,7 @@ impl Version {
             shapes: Mutex::default(),
             has_worked: false.into(),
             trial_failure: OnceLock::new(),
-        }))
+        })
     }
 
     /// `previous` is the input before a schema change.

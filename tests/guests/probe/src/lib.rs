@@ -37,6 +37,7 @@ impl Plugin for Probe {
                 Ok(Edit::new().keep_rows((0..rows).filter(|&row| batch.kinds()[row] != RowKind::Delete)))
             }
             "stamp" => self.stamp(batch),
+            "subtle" => subtle(batch),
             "count" => count(batch),
             "bad-row" => Ok(Edit::new().keep_rows([rows])),
             "repeat" => Ok(Edit::new().keep_rows([0].into_iter().chain(0..rows))),
@@ -102,6 +103,21 @@ impl Probe {
             text_column(batch)?,
             format!("{}{marker}", self.options.get("prefix").unwrap_or_default()),
         )
+    }
+}
+
+/// Version 1 spoils the row with the key 7, version 2 drops it, and version 3 fails on it.
+fn subtle(batch: &Batch) -> Result<Edit> {
+    let (version, text) = (marker()?.as_bytes()[15], &batch.table().columns[text_column(batch)?].name);
+    let keys: Vec<_> = batch.column("id")?.iter().map(|key| key.to_string()).collect();
+    match version {
+        b'1' => batch.each_row(|row| match row.get("id")?.to_string().as_str() {
+            "7" => row.set(text, "spoilt"),
+            _ => Ok(()),
+        }),
+        b'2' => Ok(Edit::new().keep_rows((0..keys.len()).filter(|&row| keys[row] != "7"))),
+        b'3' if keys.contains(&"7".into()) => Err("version 3 fails at 7".into()),
+        _ => Ok(Edit::new()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! `inlet plugin`.
 
 mod build;
+mod diff;
 mod entry;
 mod history;
 mod inspect;
@@ -13,6 +14,7 @@ mod test;
 mod test_lines;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use clap::Subcommand;
 use inlet_core::Result;
@@ -37,6 +39,9 @@ pub enum PluginCommand {
     /// Show a component's world, version, imports, size and digest.
     #[command(after_help = examples::PLUGIN_INSPECT)]
     Inspect { file: PathBuf },
+    /// Run a candidate beside a plugin on live changes, write nothing, and show where they differ.
+    #[command(after_help = examples::PLUGIN_DIFF)]
+    Diff(diff::Args),
     /// Replace a plugin of a pipeline, while its rows flow.
     #[command(after_help = examples::PLUGIN_SWAP)]
     Swap(swap::Args),
@@ -48,8 +53,9 @@ pub enum PluginCommand {
     Rollback(rollback::Args),
 }
 
-pub fn dispatch(command: PluginCommand) -> Result<()> {
+pub fn dispatch(command: PluginCommand) -> Result<ExitCode> {
     match command {
+        PluginCommand::Diff(args) => return diff::diff(&args),
         PluginCommand::New(args) => new::new(&args),
         PluginCommand::Build { dir } => super::print(&format!("{}\n", build::build(&dir)?.display())),
         PluginCommand::Test(args) => test::test(&args),
@@ -58,4 +64,5 @@ pub fn dispatch(command: PluginCommand) -> Result<()> {
         PluginCommand::History(args) => history::history(&args),
         PluginCommand::Rollback(args) => rollback::roll_back(&args),
     }
+    .map(|()| ExitCode::SUCCESS)
 }

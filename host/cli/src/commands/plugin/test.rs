@@ -7,13 +7,13 @@ use std::time::Instant;
 
 use inlet_config::Report;
 use inlet_connector::{Plugin, PluginState, Shape};
-use inlet_core::json::to_json;
+use inlet_core::json::{row_lines, table_line, to_json};
 use inlet_core::{ChangeBatch, Error, Result, Table, TableName, Within};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmPlugin, read_component};
 use serde_json::{Value, json};
 
 use super::entry::read_entry;
-use super::test_lines::{Input, TestLine, read_lines, row_lines, table_line};
+use super::test_lines::{Input, TestLine, read_lines};
 use super::{build, sink_test};
 use crate::args::parse_setting;
 use crate::commands::print;

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use inlet_core::json::{from_json, row_to_json};
+use inlet_core::json::from_json;
 use inlet_core::{ChangeBatch, Column, DataType, Error, Result, RowKind, Table, Within};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 const NOT_NULL: &str = " NOT NULL";
 
@@ -203,19 +203,4 @@ fn read_call(function: String, types: &[String], rows: &[Vec<Value>]) -> Result<
         arguments: types.iter().enumerate().map(argument).collect::<Result<_>>()?,
         rows: rows.len(),
     })
-}
-
-pub fn table_line(table: &Table) -> Value {
-    let column = |column: &Column| {
-        (
-            column.name.clone(),
-            format!("{}{}", column.data_type, if column.nullable { "" } else { NOT_NULL }).into(),
-        )
-    };
-    let columns: Map<String, Value> = table.columns.iter().map(column).collect();
-    json!({ "table": table.name.to_string(), "columns": columns, "primary_key": table.column_names(&table.primary_key) })
-}
-
-pub fn row_lines(batch: &ChangeBatch) -> impl Iterator<Item = Value> {
-    (0..batch.len()).map(|row| json!({ "kind": batch.kinds[row].symbol(), "row": row_to_json(&batch.table.columns, &batch.columns, row) }))
 }

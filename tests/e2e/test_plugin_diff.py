@@ -1,0 +1,108 @@
+"""A candidate beside the live version of a plugin."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from support.inlet import Process
+from support.plugins import LISTEN, PROBE, address, plugin_command, use_plugin
+from support.stamps import swap, version
+from support.status import caught_up
+
+STARTED = "comparing a candidate"
+
+
+@pytest.fixture
+def compare(db, pipeline):
+    """Makes the changes while a diff runs."""
+    db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
+
+    def run(process, component, change, *flags):
+        before = process.log.count(STARTED)
+        target = ("--addr", address(process), "--for", "6s")
+        with closing(Process("plugin", "diff", "custom", component, *target, *flags)) as command:
+            process.wait_for_log(STARTED, before + 1)
+            change()
+            return command.wait()
+
+    return run
+
+
+def rows(*keys):
+    return [(key, "pen") for key in keys]
+
+
+@pytest.mark.parametrize(
+    ("number", "told"),
+    [(1, "`name`"), (2, "it gives no row in place of +I"), (3, "version 3 fails at 7")],
+)
+def test_a_subtle_bug_is_caught_and_recorded_and_writes_nothing(
+    db, pipeline, compare, tmp_path, number, told
+):
+    use_plugin(pipeline, PROBE, {"mode": "subtle"})
+    process, record = pipeline.follow(*LISTEN), tmp_path / "differing.jsonl"
+    candidate = version(pipeline, number)
+    found = compare(
+        process, candidate, lambda: db.insert("items", rows(*range(20))), "--record", record
+    )
+    line, summary, cost = found.stdout.splitlines()
+    assert found.code == 1
+    assert line.startswith(f'{db.name}.items {{"id":7}}: ')
+    assert told in line
+    assert "Rows compared: 20. Changes that differ: 1." in summary
+    assert "live" in cost
+    pipeline.wait_in_sync()
+
+    flags = ("--input", record, "--option", "mode=subtle", "--print")
+    replayed = plugin_command("test", version(pipeline, 1), *flags).succeeded().stdout
+    assert json.loads(replayed.splitlines()[-1])["row"] == {"id": 7, "name": "spoilt"}
+
+
+def test_a_stateful_candidate_starts_from_the_live_state_and_leaves_it_alone(db, pipeline, compare):
+    use_plugin(pipeline, PROBE, {"mode": "count"})
+    process = pipeline.follow(*LISTEN)
+    db.insert("items", rows(1, 2))
+    caught_up(process, 2)
+
+    def change():
+        db.insert("items", rows(3))
+        # A swap doesn't wait for the comparison.
+        swap(process, version(pipeline, 2)).succeeded()
+        db.insert("items", rows(4))
+
+    found = compare(process, version(pipeline, 1), change).succeeded()
+    assert "Changes that differ: 0." in found.stdout
+    assert "Rows compared: 0" not in found.stdout
+    pipeline.wait_for_rows("items", [{"id": key, "name": str(key)} for key in (1, 2, 3, 4)])
+
+
+@pytest.mark.parametrize("flags", [(), ("--allow-write",)])
+def test_a_candidate_writes_only_when_that_is_asked_for(db, pipeline, compare, flags):
+    (pipeline.file.parent / "out").mkdir()
+    options = {"mode": "write-file", "path": "out/file"}
+    use_plugin(pipeline, PROBE, options, allow={"write": ["out"]})
+    process = pipeline.follow(*LISTEN)
+    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(1)), *flags)
+    assert (found.code, "it failed" in found.stdout) == ((0, False) if flags else (1, True))
+
+
+def test_a_candidate_has_no_network(db, pipeline, compare):
+    server = f"127.0.0.1:{db.server.port}"
+    use_plugin(pipeline, PROBE, {"mode": "connect", "address": server}, allow={"hosts": [server]})
+    process = pipeline.follow(*LISTEN)
+    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(1)))
+    assert found.code == 1
+    assert "(candidate)" in found.stdout
+    pipeline.wait_in_sync()
+
+
+def test_functions_are_compared(db, pipeline, compare, projects):
+    live = projects.conformance_guest()
+    use_plugin(pipeline, live, {"mode": "rows"}, {"projection": "id, twice(name) AS two"})
+    process = pipeline.follow(*LISTEN)
+    found = compare(process, live, lambda: db.insert("items", rows(1, 2))).succeeded()
+    assert "Rows compared: 2. Changes that differ: 0." in found.stdout
+    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(3)))
+    assert found.code == 1
+    assert found.stdout.startswith('twice ["pen"]: ')
