@@ -18,9 +18,9 @@ def compare(db, pipeline):
     """Makes the changes while a diff runs."""
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
 
-    def run(process, component, change, *flags):
+    def run(process, component, count, change, *flags):
         before = process.log.count(STARTED)
-        target = ("--addr", address(process), "--for", "6s")
+        target = ("--addr", address(process), "--for", "10min", "--rows", str(count))
         with closing(Process("plugin", "diff", "custom", component, *target, *flags)) as command:
             process.wait_for_log(STARTED, before + 1)
             change()
@@ -44,7 +44,7 @@ def test_a_subtle_bug_is_caught_and_recorded_and_writes_nothing(
     process, record = pipeline.follow(*LISTEN), tmp_path / "differing.jsonl"
     candidate = version(pipeline, number)
     found = compare(
-        process, candidate, lambda: db.insert("items", rows(*range(20))), "--record", record
+        process, candidate, 20, lambda: db.insert("items", rows(*range(20))), "--record", record
     )
     line, summary, cost = found.stdout.splitlines()
     assert found.code == 1
@@ -71,9 +71,8 @@ def test_a_stateful_candidate_starts_from_the_live_state_and_leaves_it_alone(db,
         swap(process, version(pipeline, 2)).succeeded()
         db.insert("items", rows(4))
 
-    found = compare(process, version(pipeline, 1), change).succeeded()
-    assert "Changes that differ: 0." in found.stdout
-    assert "Rows compared: 0" not in found.stdout
+    found = compare(process, version(pipeline, 1), 2, change).succeeded()
+    assert "Rows compared: 2. Changes that differ: 0." in found.stdout
     pipeline.wait_for_rows("items", [{"id": key, "name": str(key)} for key in (1, 2, 3, 4)])
 
 
@@ -83,7 +82,7 @@ def test_a_candidate_writes_only_when_that_is_asked_for(db, pipeline, compare, f
     options = {"mode": "write-file", "path": "out/file"}
     use_plugin(pipeline, PROBE, options, allow={"write": ["out"]})
     process = pipeline.follow(*LISTEN)
-    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(1)), *flags)
+    found = compare(process, version(pipeline, 1), 1, lambda: db.insert("items", rows(1)), *flags)
     assert (found.code, "it failed" in found.stdout) == ((0, False) if flags else (1, True))
 
 
@@ -91,7 +90,7 @@ def test_a_candidate_has_no_network(db, pipeline, compare):
     server = f"127.0.0.1:{db.server.port}"
     use_plugin(pipeline, PROBE, {"mode": "connect", "address": server}, allow={"hosts": [server]})
     process = pipeline.follow(*LISTEN)
-    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(1)))
+    found = compare(process, version(pipeline, 1), 1, lambda: db.insert("items", rows(1)))
     assert found.code == 1
     assert "(candidate)" in found.stdout
     pipeline.wait_in_sync()
@@ -101,8 +100,8 @@ def test_functions_are_compared(db, pipeline, compare, projects):
     live = projects.conformance_guest()
     use_plugin(pipeline, live, {"mode": "rows"}, {"projection": "id, twice(name) AS two"})
     process = pipeline.follow(*LISTEN)
-    found = compare(process, live, lambda: db.insert("items", rows(1, 2))).succeeded()
+    found = compare(process, live, 2, lambda: db.insert("items", rows(1, 2))).succeeded()
     assert "Rows compared: 2. Changes that differ: 0." in found.stdout
-    found = compare(process, version(pipeline, 1), lambda: db.insert("items", rows(3)))
+    found = compare(process, version(pipeline, 1), 1, lambda: db.insert("items", rows(3)))
     assert found.code == 1
     assert found.stdout.startswith('twice ["pen"]: ')

@@ -156,6 +156,8 @@ def test_errors_reach_the_user_as_text(feed):
     feed({"mode": "odd"}).failed(1, "no such mode: odd")
     rows = [change("+I", key) for key in (1, 2)]
     feed({"mode": "fail", "at": 2}, table(), *rows).failed(1, "shop.items", "bad row 2")
+    passing = feed({"mode": "fail", "at": -2}, table(), change("+I", -2))
+    passing.failed(1, "bad row -2", "says that a retry may help")
 
 
 @pytest.mark.parametrize(
@@ -184,5 +186,5 @@ def test_inspect_describes_a_component():
     component = guest("redact")
     shown = plugin_command("inspect", component).succeeded().stdout
     digest, size = hashlib.sha256(component.read_bytes()).hexdigest(), component.stat().st_size
-    for fact in ("converter", "inlet:plugin@1.0.0", "wasi:io/streams", digest, str(size)):
+    for fact in ("converter", "inlet:plugin@1.1.0", "wasi:io/streams", digest, str(size)):
         assert fact in shown

@@ -126,6 +126,22 @@ def test_an_outage_pauses_the_table_and_takes_no_rows(db, pipeline):
     pipeline.assert_in_sync()
 
 
+def test_a_failure_that_may_pass_is_retried_and_makes_no_dead_letters(db, pipeline):
+    db.create_items()
+    (pipeline.file.parent / "service").mkdir()
+    options = {"mode": "needs-file", "path": "service/up"}
+    entry = {"on-error": "dead-letter", "allow": {"files": ["service"]}}
+    use_plugin(pipeline, PROBE, options, **entry, **{"retry.timeout": "200ms"})
+    pipeline.attempt().failed(1, "paused", "a retry may help", "`retry.timeout`")
+
+    use_plugin(pipeline, PROBE, options, **entry, **{"retry.timeout": "10min"})
+    run = pipeline.start()
+    run.wait_for_log("looking for the file", times=3)
+    (pipeline.file.parent / "service/up").touch()
+    pipeline.wait_in_sync()
+    assert "dead letter" not in run.log
+
+
 def test_a_functions_failure_is_a_dead_letter_and_is_counted(db, pipeline, projects):
     db.execute("CREATE TABLE items (id INT PRIMARY KEY, name TEXT)")
     db.insert("items", [(1, "a"), (2, "poison"), (3, "b")])

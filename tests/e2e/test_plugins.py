@@ -138,7 +138,7 @@ def test_starting_has_a_time_limit(db, pipeline):
 @pytest.mark.parametrize(
     ("old", "new", "mention"),
     [
-        (b"inlet:plugin/process@1.0.0", b"inlet:plugin/process@1.9.0", "newer interface"),
+        (b"inlet:plugin/process@1.1.0", b"inlet:plugin/process@1.9.0", "newer interface"),
         (b"inlet:plugin/process", b"other:plugin/process", "another world"),
     ],
 )

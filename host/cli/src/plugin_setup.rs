@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use inlet_config::{Mention, OptionValue, Options, Report};
-use inlet_core::{Diagnostic, Error, Result, Severity, Shard};
-use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule};
+use inlet_core::{Diagnostic, Error, Result, RetryPolicy, Severity, Shard};
+use inlet_engine::{DeadLetters, Inputs, PLUGIN_KEYS, Plugins, SlotConfig, TransformRule, read_retries};
 use inlet_wasm::{PluginConfig, PluginRuntime, WasmSink};
 
 /// What `check` shows of a plugin.
@@ -181,13 +181,20 @@ impl<'a> PluginSetup<'a> {
         }
         self.entries.push((name, mention.clone()));
         let dead_letters = DeadLetters::read(&entry, self.shard);
-        if let Some(config) = PluginConfig::read(&entry, self.inputs.base()) {
-            let added = self.slot(config, dead_letters).and_then(|slot| plugins.add(slot));
+        if let Some((config, retries)) =
+            PluginConfig::read(&entry, self.inputs.base()).zip(read_retries(&entry))
+        {
+            let added = self.slot(config, retries, dead_letters).and_then(|slot| plugins.add(slot));
             self.report.ok(added.map_err(|error| error.at(mention.place)));
         }
     }
 
-    fn slot(&mut self, config: PluginConfig, dead_letters: Option<DeadLetters>) -> Result<SlotConfig> {
+    fn slot(
+        &mut self,
+        config: PluginConfig,
+        retries: RetryPolicy,
+        dead_letters: Option<DeadLetters>,
+    ) -> Result<SlotConfig> {
         self.watched.extend(
             config.path.clone().filter(|_| config.is_watched).map(|path| (config.name.clone(), path)),
         );
@@ -198,6 +205,7 @@ impl<'a> PluginSetup<'a> {
             bundled: config.bundled,
             options_checksum: config.options_checksum(),
             is_pinned: config.is_pinned,
+            retries,
             dead_letters,
             loader: self.runtime()?.loader(Arc::new(config)),
         })

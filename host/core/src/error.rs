@@ -43,6 +43,8 @@ pub enum ErrorCode {
     OtherReaderFailed,
     /// A plugin's call has taken longer than it may.
     TimedOut,
+    /// A plugin says that its failure may pass.
+    RetryMayHelp,
 }
 
 /// The one table that an error concerns, so that the others may go on without it.

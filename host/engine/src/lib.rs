@@ -34,7 +34,7 @@ pub use handle::StopHandle;
 pub use overview::{Overview, shortfalls};
 pub use plugins::{
     DeadLetters, Diff, DiffRequest, Difference, DifferingInput, History, PLUGIN_KEYS, Plugins, SlotConfig,
-    Swap, SwapRequest, Swapper, choose_rollback, swap_while_stopped,
+    Swap, SwapRequest, Swapper, choose_rollback, read_retries, swap_while_stopped,
 };
 pub use restore::Restore;
 pub use routing::{Edit, SinkRules, Spec, Verdict};

@@ -50,7 +50,8 @@ pub fn explain<T>(
         let fix = format!("raise `limits.{key}` in {settings}, or mend the plugin; nothing is lost");
         (format!("it {verb} than its `limits.{key}` of {limit}"), Some(fix))
     };
-    let (mut kind, has_timed_out) = (ErrorKind::Fatal, outcome.is_err());
+    let retry_may_help = std::mem::take(&mut state.retry_may_help) && denial.is_none();
+    let (mut kind, mut code) = (ErrorKind::Fatal, outcome.is_err().then_some(ErrorCode::TimedOut));
     let (problem, fix) = match (outcome, state.excess) {
         _ if is_flooded => past("logged more", "log-lines", limits.log_lines.to_string()),
         (Ok(Ok(Ok(answer))), _) => {
@@ -63,6 +64,11 @@ pub fn explain<T>(
         (Err(_), _) => past("took longer", "timeout", format!("{:?}", limits.timeout)),
         (_, Some(Excess::Memory)) => past("needed more", "memory", format!("{} kB", limits.memory >> 10)),
         (_, Some(Excess::State)) => past("kept more", "state", format!("{} kB", limits.state >> 10)),
+        (Ok(Ok(Err(error))), _) if retry_may_help => {
+            code = Some(ErrorCode::RetryMayHelp);
+            let fix = "check what the plugin calls, or raise `retry.timeout` in its entry, and run again: nothing is lost";
+            (format!("{error}, and says that a retry may help"), Some(fix.to_owned()))
+        }
         (Ok(Ok(Err(error))), _) => {
             // No retry gets past a denial.
             kind = if denial.is_some() { kind } else { error.kind() };
@@ -82,5 +88,5 @@ pub fn explain<T>(
         })
     };
     let error = Error::fatal(&problem).with_kind(kind).with_fix(fix.unwrap_or_else(guess));
-    Err(if has_timed_out { error.with_code(ErrorCode::TimedOut) } else { error })
+    Err(code.into_iter().fold(error, Error::with_code))
 }

@@ -9,7 +9,7 @@ use wasmtime::{ResourceLimiter, ensure, format_err};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
-use crate::bindings::inlet::plugin::{log, state, types};
+use crate::bindings::inlet::plugin::{log, retry, state, types};
 use crate::guest_output::GuestOutput;
 use crate::network::{Gate, HttpClient};
 use crate::{Limits, PluginConfig, lower};
@@ -39,6 +39,8 @@ pub struct GuestState {
     pub excess: Option<Excess>,
     pub output: GuestOutput,
     pub gate: Arc<Gate>,
+    /// It has said so in this call.
+    pub retry_may_help: bool,
     /// Lent for one call.
     pub state: Option<PluginState>,
 }
@@ -59,6 +61,7 @@ impl GuestState {
             excess: None,
             output,
             gate,
+            retry_may_help: false,
             state: None,
         })
     }
@@ -115,6 +118,13 @@ impl log::Host for GuestState {
     fn write(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
         self.output.log(level == log::Level::Warning, &message);
         ensure!(!self.output.is_flooded(), "too many lines");
+        Ok(())
+    }
+}
+
+impl retry::Host for GuestState {
+    fn may_help(&mut self) -> wasmtime::Result<()> {
+        self.retry_may_help = true;
         Ok(())
     }
 }

@@ -22,7 +22,7 @@ use crate::{PluginConfig, WasmPlugin, WasmSink, network};
 /// How often a busy guest is interrupted to look at its deadline.
 const TICK: Duration = Duration::from_millis(50);
 /// Of wit/plugin.wit. A component for an earlier minor version links too.
-const INTERFACE: (u64, u64) = (1, 0);
+const INTERFACE: (u64, u64) = (1, 1);
 const PACKAGE: &str = "inlet:plugin/";
 
 #[derive(Clone)]

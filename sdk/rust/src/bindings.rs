@@ -15,15 +15,15 @@ pub mod transform {
         inline: "
             package inlet:sdk;
             world transform-additions {
-                export inlet:plugin/schema@1.0.0;
-                export inlet:plugin/functions@1.0.0;
+                export inlet:plugin/schema@1.1.0;
+                export inlet:plugin/functions@1.1.0;
             }
         ",
         world: "inlet:sdk/transform-additions",
         pub_export_macro: true,
         default_bindings_module: "inlet_sdk::bindings::transform",
         with: {
-            "inlet:plugin/types@1.0.0": crate::bindings::inlet::plugin::types,
+            "inlet:plugin/types@1.1.0": crate::bindings::inlet::plugin::types,
         },
     });
 }
@@ -36,7 +36,7 @@ pub mod sink {
         inline: "
             package inlet:sdk-sink;
             world sink-additions {
-                export inlet:plugin/destination@1.0.0;
+                export inlet:plugin/destination@1.1.0;
             }
         ",
         world: "inlet:sdk-sink/sink-additions",
@@ -44,7 +44,7 @@ pub mod sink {
         default_bindings_module: "inlet_sdk::bindings::sink",
         additional_derives: [PartialEq],
         with: {
-            "inlet:plugin/types@1.0.0": crate::bindings::inlet::plugin::types,
+            "inlet:plugin/types@1.1.0": crate::bindings::inlet::plugin::types,
         },
     });
 }

@@ -42,7 +42,7 @@ pub use sink::{Sink, SinkError, SinkResult};
 pub use value::{Decimal, ToValue, Value};
 pub use values::{Values, ValuesBuilder};
 
-/// Any error, or a string, converts with `?` or `.into()`. Its text stops the run and is shown to the user.
+/// Any error, or a string, converts with `?` or `.into()`. Its text is shown to the user.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// A converter or a transform.
@@ -82,6 +82,11 @@ pub trait Plugin: Sized {
 /// Writes a line to Inlet's log.
 pub fn info(message: &str) {
     log::write(Level::Info, message);
+}
+
+/// Says that the failure of this batch or function call may pass, so that Inlet repeats the call.
+pub fn retry_may_help() {
+    bindings::inlet::plugin::retry::may_help();
 }
 
 /// Writes a warning to Inlet's log.

@@ -89,6 +89,9 @@ static void show_other_image(inlet_row *row) {
 static void fail_at_id(inlet_row *row) {
     inlet_value id = inlet_get_as(row, "id", INLET_BIG_INT);
     if (!id.is_null && id.integer == failing_id) {
+        if (failing_id < 0) {
+            inlet_retry_may_help();
+        }
         inlet_fail("bad row %" PRId64, id.integer);
     }
 }

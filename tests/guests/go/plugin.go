@@ -115,6 +115,9 @@ func images(row *inlet.Row) error {
 func failingAt(at string) func(*inlet.Row) error {
 	return func(row *inlet.Row) error {
 		if id := fmt.Sprint(row.Get("id").Any()); id == at {
+			if at[0] == '-' {
+				inlet.RetryMayHelp()
+			}
 			return fmt.Errorf("bad row %s", id)
 		}
 		return nil

@@ -1,5 +1,5 @@
 // The conformance guest: the option `mode` picks the part of the SDK to try.
-import { log, state } from "inlet";
+import { log, retryMayHelp, state } from "inlet";
 
 /** @type {Record<string, import("inlet").Open>} */
 const MODES = {
@@ -47,6 +47,7 @@ const MODES = {
 
   fail: (options) => ({
     row(row) {
+      if (Number(options.at) < 0) retryMayHelp();
       if (String(row.get("id")) === options.at) throw new Error(`bad row ${options.at}`);
     },
   }),

@@ -63,6 +63,8 @@ class Fail(inlet.Plugin):
 
     def row(self, row: inlet.Row) -> None:
         if row["id"] == self.at:
+            if self.at < 0:
+                inlet.retry_may_help()
             raise inlet.Error(f"bad row {row['id']}")
 
 

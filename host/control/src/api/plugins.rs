@@ -67,14 +67,16 @@ async fn diff(
     body: Bytes,
 ) -> Response {
     answer(move || {
-        let mut asked = Parameters::read(query, &["sha256", "millis", "write", "network", "record"])?;
+        let mut asked = Parameters::read(query, &["sha256", "millis", "rows", "write", "network", "record"])?;
         let is_on = |name| asked.choice(name, &["true", "false"]).map(|choice| choice == Some("true"));
         let (effects, records) =
             (Effects { writes: is_on("write")?, connects: is_on("network")? }, is_on("record")?);
         let duration = Duration::from_millis(
             asked.number("millis", MAX_DIFF_MILLIS)?.unwrap_or(USUAL_DIFF_MILLIS) as u64,
         );
+        let rows = asked.number("rows", usize::MAX)?.unwrap_or(usize::MAX) as u64;
         let request = DiffRequest {
+            rows,
             component: Component::new(body[..].into()),
             sha256: asked.take("sha256"),
             effects,

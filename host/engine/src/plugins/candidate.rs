@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use arrow::array::{Array, ArrayRef};
 use inlet_connector::{Component, Plugin, PluginCounters, PluginState, Shape};
 use inlet_core::json::{row_to_json, to_json};
-use inlet_core::{ChangeBatch, DataType, Result, RowKind, Table, TableName};
+use inlet_core::{ChangeBatch, DataType, Result, RetryPolicy, RowKind, Table, TableName};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
@@ -65,7 +65,7 @@ impl Candidate {
     pub fn new(plugin: Arc<dyn Plugin>, component: Component, end: Instant) -> Self {
         let counters = Arc::<PluginCounters>::default();
         Self {
-            version: Version::new(plugin, component, counters.clone()),
+            version: Version::new(plugin, component, counters.clone(), RetryPolicy(Duration::ZERO)),
             counters,
             state: Mutex::default(),
             shapes: HashMap::new(),
@@ -94,6 +94,10 @@ impl Candidate {
             }
         }
         Ok(())
+    }
+
+    pub fn compared_rows(&self) -> u64 {
+        self.diff.compared_rows
     }
 
     pub fn finish(self, skipped_rows: u64) -> Diff {

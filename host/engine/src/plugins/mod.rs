@@ -17,15 +17,17 @@ mod version;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use inlet_config::units::parse_duration;
+use inlet_config::{Form, Key, Options, joined_keys};
 use inlet_connector::Progress;
-use inlet_core::{Error, Result, StateDelta, Table};
+use inlet_core::{Error, Result, RetryPolicy, StateDelta, Table};
 use inlet_expr::PluginFunctions;
 use inlet_state::{PluginRecord, StateLog};
 
 use slot::Versions;
 
 pub use candidate::{Diff, Difference, Input as DifferingInput};
-pub use dead_letters::{DeadLetters, KEYS as PLUGIN_KEYS};
+pub use dead_letters::DeadLetters;
 pub use history::{History, choose_rollback, note_versions};
 pub use saved::{saved_record, swap_while_stopped};
 pub use sifting::sift;
@@ -34,6 +36,20 @@ pub use stage::Stage;
 pub use swap::{Swap, SwapRequest, Swapped};
 pub use swapper::{DiffRequest, RunControl, Swapper};
 pub use version::Version;
+
+const RETRY_TIMEOUT: Key = Key::new(
+    "retry.timeout",
+    Form::Duration,
+    "How long a call is repeated when the plugin says that a retry may help.",
+)
+.or("30s");
+
+/// The keys of an entry that say what happens when the plugin fails.
+pub const PLUGIN_KEYS: &[Key] = joined_keys![dead_letters::KEYS, [RETRY_TIMEOUT].as_slice()];
+
+pub fn read_retries(entry: &Options) -> Option<RetryPolicy> {
+    entry.parsed(RETRY_TIMEOUT.name, parse_duration).map(RetryPolicy)
+}
 
 /// By the names that rules use.
 #[derive(Clone, Default)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use inlet_connector::{Component, FailedTrial, PluginCounters, PluginLoader, PluginState};
-use inlet_core::{Error, ErrorKind, Result, StateDelta};
+use inlet_core::{Error, ErrorKind, Result, RetryPolicy, StateDelta};
 use inlet_state::{PLUGINS, PluginOrigin, PluginRecord, state_of_plugin};
 use parking_lot::Mutex;
 
@@ -21,6 +21,7 @@ pub struct SlotConfig {
     /// Its entry has a `sha256`.
     pub is_pinned: bool,
     pub options_checksum: u32,
+    pub retries: RetryPolicy,
     pub dead_letters: Option<DeadLetters>,
 }
 
@@ -55,6 +56,7 @@ impl Slot {
             config.loader.load(&config.component.bytes)?,
             config.component.clone(),
             counters.clone(),
+            config.retries,
         );
         let offers_functions = !current.function_names().is_empty();
         let is_mask = current.plugin.traits().masks;
@@ -78,7 +80,12 @@ impl Slot {
     }
 
     pub(super) fn load(&self, component: Component) -> Result<Arc<Version>> {
-        Ok(Version::new(self.config.loader.load(&component.bytes)?, component, self.counters.clone()))
+        Ok(Version::new(
+            self.config.loader.load(&component.bytes)?,
+            component,
+            self.counters.clone(),
+            self.config.retries,
+        ))
     }
 
     pub fn current(&self) -> Arc<Version> {

@@ -34,6 +34,8 @@ pub struct DiffRequest {
     pub sha256: Option<String>,
     pub effects: Effects,
     pub duration: Duration,
+    /// It ends sooner once it has compared so many.
+    pub rows: u64,
 }
 
 pub struct Swapper {
@@ -96,7 +98,7 @@ impl Swapper {
     pub fn diff(
         &self,
         name: &str,
-        DiffRequest { component, sha256, effects, duration }: DiffRequest,
+        DiffRequest { component, sha256, effects, duration, rows }: DiffRequest,
         on_loaded: impl FnOnce(),
     ) -> Result<Diff> {
         let present = || {
@@ -117,7 +119,7 @@ impl Swapper {
         *slot.tap.lock() = Some(tap.clone());
         tracing::info!("plugin `{name}`: comparing a candidate with it for {duration:?}");
         let mut compare = || {
-            while Instant::now() < end && !self.run.is_stopped() {
+            while Instant::now() < end && candidate.compared_rows() < rows && !self.run.is_stopped() {
                 // Each run has slots of its own.
                 slot = present()?;
                 *slot.tap.lock() = Some(tap.clone());

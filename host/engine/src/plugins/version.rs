@@ -9,7 +9,9 @@ use std::time::Instant;
 
 use arrow::array::{Array, ArrayRef};
 use inlet_connector::{Component, Plugin, PluginCounters, PluginState, Shape};
-use inlet_core::{ChangeBatch, DataType, Error, Result, RowKind, Table, TableName};
+use inlet_core::{
+    ChangeBatch, DataType, Error, ErrorCode, ErrorKind, Result, RetryPolicy, RowKind, Table, TableName,
+};
 use parking_lot::Mutex;
 
 use super::pace::CallSize;
@@ -20,6 +22,7 @@ pub struct Version {
     /// For each table, its last input and what the plugin made of it.
     shapes: Mutex<HashMap<TableName, [Arc<Table>; 2]>>,
     call_size: CallSize,
+    retries: RetryPolicy,
     counters: Arc<PluginCounters>,
     has_worked: AtomicBool,
     /// It has failed so on rows that the version before it passes.
@@ -31,8 +34,10 @@ impl Version {
         plugin: Arc<dyn Plugin>,
         component: Component,
         counters: Arc<PluginCounters>,
+        retries: RetryPolicy,
     ) -> Arc<Self> {
         Arc::new(Self {
+            retries,
             call_size: CallSize::new(plugin.timeout()),
             plugin,
             component,
@@ -71,7 +76,7 @@ impl Version {
     ) -> Result<Vec<ChangeBatch>> {
         let mut state = self.plugin.is_stateful().then(|| state.lock());
         let start = state.as_mut().map(|state| state.mark());
-        let call = |rows: Range<usize>| {
+        let mut call = |rows: Range<usize>| {
             let part = if rows.len() == batch.len() {
                 batch.clone()
             } else {
@@ -85,8 +90,11 @@ impl Version {
             }
             answer
         };
-        let answers =
-            self.call_size.in_parts(batch.len(), |row| batch.kinds[row] == RowKind::UpdateAfter, call);
+        let answers = self.call_size.in_parts(
+            batch.len(),
+            |row| batch.kinds[row] == RowKind::UpdateAfter,
+            |rows| self.retrying(|| call(rows.clone())),
+        );
         if let (Err(_), Some(state), Some(start)) = (&answers, &mut state, start) {
             state.undo_to(start);
         }
@@ -111,11 +119,21 @@ impl Version {
                 || self.plugin.call(function, &part, returns, rows.len()),
             )
         };
-        let parts = self.call_size.in_parts(rows, |_| false, call)?;
+        let parts = self.call_size.in_parts(rows, |_| false, |rows| self.retrying(|| call(rows.clone())))?;
         match &parts[..] {
             [] => Ok(arrow::array::new_empty_array(&returns.arrow())),
             _ => Ok(arrow::compute::concat(&Vec::from_iter(parts.iter().map(AsRef::as_ref)))?),
         }
+    }
+
+    /// Only the failures that the plugin has marked so are worth a retry.
+    fn retrying<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        self.retries.retry(|| match call() {
+            Err(error) if error.code() == Some(ErrorCode::RetryMayHelp) => {
+                Err(error.with_kind(ErrorKind::Transient))
+            }
+            outcome => Ok(outcome),
+        })?
     }
 
     fn counted<T>(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use inlet_config::{Files, Report, parse_draft};
 use inlet_connector::{Component, Registry};
-use inlet_core::{Alteration, Column, DataType, Position, Result, Shard, TableName};
+use inlet_core::{Alteration, Column, DataType, Position, Result, RetryPolicy, Shard, TableName};
 use inlet_engine::{
     Definition, Inputs, Output, Pipeline, Plugins, SinkRules, SlotConfig, Spec, StopHandle, Supervisor,
     Swapper,
@@ -113,6 +113,7 @@ impl Job {
             bundled: None,
             options_checksum: 0,
             is_pinned: false,
+            retries: RetryPolicy::BEFORE_CONTACT,
             dead_letters: None,
         })?;
         let output = Output {

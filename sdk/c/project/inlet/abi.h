@@ -94,7 +94,7 @@ typedef struct {
 enum { ABI_INFO, ABI_WARNING };
 
 #define ABI_IMPORT(interface, name)                                                                \
-    __attribute__((import_module("inlet:plugin/" interface "@1.0.0"), import_name(name)))
+    __attribute__((import_module("inlet:plugin/" interface "@1.1.0"), import_name(name)))
 #define ABI_METHOD(name) ABI_IMPORT("types", "[method]batch." name)
 
 ABI_METHOD("schema-id") uint64_t abi_schema_id(uint32_t batch);
@@ -107,6 +107,8 @@ ABI_METHOD("column") void abi_get_column(uint32_t batch, uint32_t index, abi_col
 ABI_IMPORT("types", "[resource-drop]batch") void abi_drop_batch(uint32_t batch);
 
 ABI_IMPORT("log", "write") void abi_log(uint32_t level, const char *message, size_t size);
+
+ABI_IMPORT("retry", "may-help") void abi_retry_may_help(void);
 
 ABI_IMPORT("state", "get")
 void abi_state_get(const char *key, size_t key_size, abi_optional_list *result);

@@ -8,12 +8,12 @@
 
 // Each export has a partner, which the host calls once it has read the result.
 #define EXPORT(function, interface, name)                                                          \
-    NAMED("cabi_post_inlet:plugin/" interface "@1.0.0#" name)                                      \
+    NAMED("cabi_post_inlet:plugin/" interface "@1.1.0#" name)                                      \
     void function##_done(const abi_result *read) {                                                 \
         (void)read;                                                                                \
         inlet_arena_free(&inlet_call_arena);                                                       \
     }                                                                                              \
-    NAMED("inlet:plugin/" interface "@1.0.0#" name) const abi_result *function
+    NAMED("inlet:plugin/" interface "@1.1.0#" name) const abi_result *function
 
 static inlet_plugin plugin;
 

@@ -248,6 +248,8 @@ void inlet_state_delete(const char *key);
 // The host's call ends with the first such message, once your function has returned.
 void inlet_fail(const char *format, ...) INLET_PRINTF;
 bool inlet_failed(void);
+// Says that the failure of this batch or function call may pass, so that Inlet repeats the call.
+void inlet_retry_may_help(void);
 void inlet_info(const char *format, ...) INLET_PRINTF;
 void inlet_warning(const char *format, ...) INLET_PRINTF;
 

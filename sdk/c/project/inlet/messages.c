@@ -85,6 +85,10 @@ static void write_log(uint32_t level, const char *format, va_list arguments) {
     abi_log(level, message, strlen(message));
 }
 
+void inlet_retry_may_help(void) {
+    abi_retry_may_help();
+}
+
 void inlet_info(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);

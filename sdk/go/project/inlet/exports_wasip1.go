@@ -23,7 +23,7 @@ func answer[T any](run func() (T, error)) uint32 {
 	return lend([]rawResult[T]{{false, value}}).address
 }
 
-//go:wasmexport inlet:plugin/process@1.0.0#open
+//go:wasmexport inlet:plugin/process@1.1.0#open
 func exportOpen(optionsAddress, optionCount uint32) uint32 {
 	options := liftOptions(list[rawOption]{optionsAddress, optionCount})
 	emptyInbox()
@@ -34,7 +34,7 @@ func exportOpen(optionsAddress, optionCount uint32) uint32 {
 	})
 }
 
-//go:wasmexport inlet:plugin/process@1.0.0#apply
+//go:wasmexport inlet:plugin/process@1.1.0#apply
 func exportApply(handle uint32) uint32 {
 	defer importDropBatch(handle)
 	return answer(func() (rawEdit, error) {
@@ -53,7 +53,7 @@ func exportApply(handle uint32) uint32 {
 	})
 }
 
-//go:wasmexport inlet:plugin/schema@1.0.0#reshape
+//go:wasmexport inlet:plugin/schema@1.1.0#reshape
 func exportReshape(parameters unsafe.Pointer) uint32 {
 	raw := (*struct {
 		input    rawTable
@@ -74,7 +74,7 @@ func exportReshape(parameters unsafe.Pointer) uint32 {
 	})
 }
 
-//go:wasmexport inlet:plugin/functions@1.0.0#resolve
+//go:wasmexport inlet:plugin/functions@1.1.0#resolve
 func exportResolve(nameAddress, nameLength, typesAddress, typeCount uint32) uint32 {
 	name := liftString(list[byte]{nameAddress, nameLength})
 	types := mapSlice(list[rawDataType]{typesAddress, typeCount}.view(), rawDataType.lift)
@@ -85,7 +85,7 @@ func exportResolve(nameAddress, nameLength, typesAddress, typeCount uint32) uint
 	})
 }
 
-//go:wasmexport inlet:plugin/functions@1.0.0#call
+//go:wasmexport inlet:plugin/functions@1.1.0#call
 func exportCall(
 	nameAddress, nameLength, argumentsAddress, argumentCount,
 	kind, size, scale, typeNameAddress, typeNameLength, rows uint32,

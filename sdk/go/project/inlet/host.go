@@ -5,6 +5,7 @@ import "fmt"
 // The host is behind interfaces so that the package also compiles natively, for editors and `go vet`.
 var host interface {
 	log(level uint32, message string)
+	retryMayHelp()
 	getState(key string) ([]byte, bool)
 	setState(key string, value []byte)
 	deleteState(key string)
@@ -33,6 +34,11 @@ func Infof(format string, arguments ...any) {
 // Warnf writes a warning to Inlet's log.
 func Warnf(format string, arguments ...any) {
 	host.log(levelWarning, fmt.Sprintf(format, arguments...))
+}
+
+// RetryMayHelp says that the failure of this batch or function call may pass, so that Inlet repeats the call.
+func RetryMayHelp() {
+	host.retryMayHelp()
 }
 
 // GetState reads a key. State is stored with each checkpoint, and is only for a Stateful plugin's Row or Batch.

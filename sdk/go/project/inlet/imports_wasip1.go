@@ -2,40 +2,43 @@ package inlet
 
 import "unsafe"
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.schema-id
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.schema-id
 func importSchemaID(batch uint32) uint64
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.table
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.table
 func importTable(batch uint32, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.output
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.output
 func importOutput(batch uint32, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.row-count
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.row-count
 func importRowCount(batch uint32) uint32
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.kinds
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.kinds
 func importKinds(batch uint32, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.commit-times
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.commit-times
 func importCommitTimes(batch uint32, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/types@1.0.0 [method]batch.column
+//go:wasmimport inlet:plugin/types@1.1.0 [method]batch.column
 func importColumn(batch, index uint32, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/types@1.0.0 [resource-drop]batch
+//go:wasmimport inlet:plugin/types@1.1.0 [resource-drop]batch
 func importDropBatch(batch uint32)
 
-//go:wasmimport inlet:plugin/log@1.0.0 write
+//go:wasmimport inlet:plugin/log@1.1.0 write
 func importLog(level uint32, message string)
 
-//go:wasmimport inlet:plugin/state@1.0.0 get
+//go:wasmimport inlet:plugin/retry@1.1.0 may-help
+func importRetryMayHelp()
+
+//go:wasmimport inlet:plugin/state@1.1.0 get
 func importGetState(key string, result unsafe.Pointer)
 
-//go:wasmimport inlet:plugin/state@1.0.0 set
+//go:wasmimport inlet:plugin/state@1.1.0 set
 func importSetState(key string, value unsafe.Pointer, length uint32)
 
-//go:wasmimport inlet:plugin/state@1.0.0 delete
+//go:wasmimport inlet:plugin/state@1.1.0 delete
 func importDeleteState(key string)
 
 // returnArea has room for the largest result, a table.
@@ -96,5 +99,7 @@ func (componentHost) getState(key string) (value []byte, found bool) {
 func (componentHost) setState(key string, value []byte) {
 	importSetState(key, unsafe.Pointer(unsafe.SliceData(value)), uint32(len(value)))
 }
+
+func (componentHost) retryMayHelp() { importRetryMayHelp() }
 
 func (componentHost) deleteState(key string) { importDeleteState(key) }

@@ -1,5 +1,6 @@
-import { write } from "inlet:plugin/log@1.0.0";
-import * as stored from "inlet:plugin/state@1.0.0";
+import { write } from "inlet:plugin/log@1.1.0";
+import { mayHelp } from "inlet:plugin/retry@1.1.0";
+import * as stored from "inlet:plugin/state@1.1.0";
 import { decoder, encoder } from "./text.ts";
 
 /** Lines for Inlet's log. */
@@ -7,6 +8,9 @@ export const log = {
   info: (message: string): void => write("info", String(message)),
   warning: (message: string): void => write("warning", String(message)),
 };
+
+/** Says that the failure of this batch or function call may pass, so that Inlet repeats the call. */
+export const retryMayHelp = (): void => mayHelp();
 
 let stateIsOpen = false;
 

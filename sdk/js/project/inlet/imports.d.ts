@@ -1,8 +1,12 @@
-declare module "inlet:plugin/log@1.0.0" {
+declare module "inlet:plugin/log@1.1.0" {
   export function write(level: "info" | "warning", message: string): void;
 }
 
-declare module "inlet:plugin/state@1.0.0" {
+declare module "inlet:plugin/retry@1.1.0" {
+  export function mayHelp(): void;
+}
+
+declare module "inlet:plugin/state@1.1.0" {
   export function get(key: string): Uint8Array | undefined;
   export function set(key: string, value: Uint8Array): void;
   function remove(key: string): void;

@@ -2,7 +2,7 @@
 export type { Batch, Kind } from "./batch.ts";
 export type { Buffers } from "./buffers.ts";
 export type { Edit } from "./edit.ts";
-export { log, state } from "./host.ts";
+export { log, retryMayHelp, state } from "./host.ts";
 export { parseJson, stringifyJson } from "./json.ts";
 export type { Open, Options, Plugin, ScalarFunction } from "./plugin.ts";
 export type { Image, Row } from "./row.ts";

@@ -13,9 +13,10 @@ from ._shape import Shape
 from ._tables import Column, DataType, Table, TypeKind
 from ._times import OutOfRange
 
-# A sink has no state.
+# A sink has no state, and its errors say by themselves whether a retry may help.
 with _suppress(ImportError):
     from . import state
+    from ._retry import retry_may_help
 
 __all__ = [
     "Batch",
@@ -36,5 +37,6 @@ __all__ = [
     "TypeKind",
     "function",
     "log",
+    "retry_may_help",
     "state",
 ]

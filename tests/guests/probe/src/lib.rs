@@ -74,6 +74,10 @@ impl Probe {
             "log" => log(options.parse("lines")?),
             "log-flood" => log(10_000),
             "read-file" => drop(std::fs::read(options.require("path")?)?),
+            "needs-file" => {
+                inlet_sdk::info("looking for the file");
+                std::fs::read(options.require("path")?).inspect_err(|_| inlet_sdk::retry_may_help())?;
+            }
             "write-file" => std::fs::write(options.require("path")?, "probe")?,
             "env" => drop(std::env::var(options.require("name")?)?),
             "connect" => drop(TcpStream::connect(options.require("address")?)?),

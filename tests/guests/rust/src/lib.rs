@@ -115,6 +115,9 @@ fn note_other_image(row: &mut Row) -> Result<()> {
 }
 
 fn fail_at(row: &Row, at: i64) -> Result<()> {
+    if at < 0 {
+        inlet_sdk::retry_may_help();
+    }
     if row.int("id")? == Some(at) { Err(format!("bad row {at}").into()) } else { Ok(()) }
 }
 

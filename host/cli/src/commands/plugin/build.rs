@@ -15,12 +15,6 @@ const MODULE: &str = "build/core.wasm";
 const UNFINISHED: &str = "build/unfinished.wasm";
 const MANIFEST: &str = "manifest.json";
 const RUST_TARGET: &str = "wasm32-wasip2";
-/// wasi:http has a `types` too, and the SDK expects ours under that name.
-const PYTHON_SINK_WORLD: &[&str] = &[
-    "--wit-path=inlet/sink/world.wit",
-    "--world=inlet:python/sink",
-    "--import-interface-name=inlet:plugin/types@1.0.0=types",
-];
 
 const GET_RUST: &str = "install Rust from https://rustup.rs";
 const GET_PYTHON: &str =
@@ -39,8 +33,8 @@ pub fn build(dir: &Path) -> Result<PathBuf> {
         Language::Rust => tools.rust()?,
         Language::Python => {
             let (choice, exports) = match project.kind {
-                Kind::Sink => (PYTHON_SINK_WORLD, "inlet.sink._exports"),
-                _ => (&["-w", world][..], "inlet._exports"),
+                Kind::Sink => (tools.python_sink_world()?, "inlet.sink._exports"),
+                _ => (vec![format!("--world={world}")], "inlet._exports"),
             };
             let mut command = Command::new("componentize-py");
             command.args(["-d", "wit"]).args(choice);
@@ -134,6 +128,17 @@ impl Tools<'_> {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         let path = self.0.join(name);
         std::fs::read(&path).context(|| format!("can't read {}", path.display()))
+    }
+
+    /// wasi:http has a `types` too, and the SDK expects ours under that name. A project keeps the interface that it began with.
+    fn python_sink_world(&self) -> Result<Vec<String>> {
+        let wit = String::from_utf8_lossy(&self.read(WIT)?).into_owned();
+        let version = wit
+            .lines()
+            .find_map(|line| line.strip_prefix("package inlet:plugin@")?.split(';').next())
+            .unwrap_or_default();
+        let types = format!("--import-interface-name=inlet:plugin/types@{version}=types");
+        Ok(vec!["--wit-path=inlet/sink/world.wit".to_owned(), "--world=inlet:python/sink".to_owned(), types])
     }
 
     fn componentize(&self, world: &str) -> Result<Vec<u8>> {

@@ -29,6 +29,9 @@ pub struct Args {
     /// How long to compare, up to an hour.
     #[arg(long = "for", value_name = "DURATION", default_value = "30s")]
     duration: String,
+    /// End sooner, once so many rows are compared at each address.
+    #[arg(long, value_name = "N")]
+    rows: Option<usize>,
     /// Save the changes that differ to this new file, as input for `inlet plugin test`.
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -58,9 +61,10 @@ pub fn diff(args: &Args) -> Result<ExitCode> {
     }
     let component = read_component(&args.file).within(|| args.file.display())?;
     let route = format!(
-        "{}/diff?millis={}&write={}&network={}&record={}&sha256={}",
+        "{}/diff?millis={}&rows={}&write={}&network={}&record={}&sha256={}",
         plugin_route(&args.name),
         duration.as_millis(),
+        args.rows.unwrap_or(usize::MAX),
         args.allow_write,
         args.allow_network,
         args.record.is_some(),
