@@ -96,6 +96,17 @@ def test_a_candidate_has_no_network(db, pipeline, compare):
     pipeline.wait_in_sync()
 
 
+def test_a_comparison_ends_when_its_command_does(db, pipeline):
+    db.create_items()
+    use_plugin(pipeline, PROBE, {"mode": "pass"})
+    process = pipeline.follow(*LISTEN)
+    target = ("--addr", address(process), "--for", "1h")
+    with closing(Process("plugin", "diff", "custom", version(pipeline, 1), *target)) as command:
+        process.wait_for_log(STARTED)
+        command.kill()
+    process.wait_for_log("the comparison has ended")
+
+
 def test_functions_are_compared(db, pipeline, compare, projects):
     live = projects.conformance_guest()
     use_plugin(pipeline, live, {"mode": "rows"}, {"projection": "id, twice(name) AS two"})

@@ -10,7 +10,7 @@ import pytest
 
 from support.database import Database
 from support.inlet import run_inlet
-from support.plugins import LISTEN, PROBE, address, use_plugin
+from support.plugins import LISTEN, PROBE, address, probe_version, use_plugin
 from support.stamps import (
     FAILS_ON_ROWS,
     expect_next_row_by,
@@ -65,6 +65,36 @@ def test_rollbacks_go_back_one_version_at_a_time(stamping):
     assert stored["shards"][0]["versions"] == ran
     lines = run_inlet(*command).succeeded().stdout.splitlines()
     assert [line.split()[0] for line in lines[1:]] == [whole[:12] for whole in digests]
+
+
+def test_a_watched_version_that_was_left_is_no_rollbacks_default(stamping):
+    stamping.document["plugins"][0]["watch"] = True
+    process, file = stamping.follow(*LISTEN), stamping.file.with_name("plugin.wasm")
+    expect_next_row_by(stamping, 0)
+    probe_version(1, file)
+    process.wait_for_log("swapped to")
+    expect_next_row_by(stamping, 0, 1)
+    roll_back(process).succeeded()
+    roll_back(process).failed(2, "no earlier version")
+    roll_back(process, "--to", digest(file)).succeeded()
+    process.stop()
+    probe_version(2, file)
+    process = stamping.follow(*LISTEN)
+    expect_next_row_by(stamping, 0, 1, 2)
+    roll_back(process).succeeded()
+    expect_next_row_by(stamping, 0, 1, 2, 1)
+
+
+def test_a_damaged_component_is_mended_by_swapping_it_in_again(stamping):
+    process, new = stamping.follow(*LISTEN), version(stamping, 1)
+    swap(process, new).succeeded()
+    expect_next_row_by(stamping, 1)
+    process.stop()
+    (stamping.state / "plugins" / f"{digest(new)}.wasm").write_text("half")
+    stamping.attempt().failed(1, "damaged", "swap the component in again")
+    run_inlet("plugin", "swap", "custom", new, "--state", stamping.state).succeeded()
+    stamping.follow()
+    expect_next_row_by(stamping, 1, 1)
 
 
 def test_a_stopped_pipeline_is_rolled_back_and_repaired(stamping):
@@ -176,5 +206,16 @@ def test_a_new_pin_ends_a_swap(stamping):
     check = ("check", stamping.file, "--state", stamping.state)
     assert digest(version(stamping, 1)) in run_inlet(*check).succeeded().stdout
     stamping.document["plugins"][0]["sha256"] = digest(version(stamping, 0))
-    stamping.follow()
+    process = stamping.follow()
     expect_next_row_by(stamping, 1, 0)
+    process.stop()
+
+
+def test_a_swap_with_its_digest_meets_a_pin_that_is_new(stamping):
+    stamping.catch_up()
+    stamping.document["plugins"][0]["sha256"] = digest(version(stamping, 0))
+    new = version(stamping, 1)
+    flags = ("--state", stamping.state, "--sha256", digest(new))
+    run_inlet("plugin", "swap", "custom", new, *flags).succeeded()
+    stamping.follow()
+    expect_next_row_by(stamping, 1)

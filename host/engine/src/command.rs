@@ -73,7 +73,8 @@ impl Granted {
 
 /// With the paused ones.
 fn sinks_through(plugin: &str, log: &StateLog) -> Result<BTreeSet<TableName>> {
-    let (offers_functions, mut sinks) = (saved_record(log, plugin)?.offers_functions, BTreeSet::new());
+    let (offers_functions, mut sinks) =
+        (saved_record(log, plugin)?.offers_functions != Some(false), BTreeSet::new());
     for bytes in log
         .keys()
         .filter(|key| PLAN_FINGERPRINTS.contains(without_pause(key)))

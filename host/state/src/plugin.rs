@@ -26,9 +26,12 @@ pub struct PluginRecord {
     /// The entry has a `sha256`, so a swap must give its own. Release 0.1.0 didn't note it.
     #[serde(default)]
     pub is_pinned: Option<bool>,
-    /// Then any table with an expression may have rows that it has computed.
+    /// It was swapped in with its digest since the last run, so it meets a pin that the state doesn't know of.
     #[serde(default)]
-    pub offers_functions: bool,
+    pub has_given_digest: bool,
+    /// Then any table with an expression may have rows that it has computed. Release 0.1.0 didn't note it.
+    #[serde(default)]
+    pub offers_functions: Option<bool>,
 }
 
 /// A swap holds while this stays the same.
@@ -95,12 +98,12 @@ impl PluginRecord {
         self.earlier.iter().take_while(|earlier| *earlier != version).cloned().collect()
     }
 
-    /// The versions that a rollback can go to, the usual one first. The pipeline file's is always among them.
+    /// The versions that a rollback can go to, the latest first.
     pub fn rollback_targets(&self) -> Vec<&String> {
+        // Release 0.1.0 kept no list, and its swaps began at the pipeline file's component.
+        let first = self.is_pinned.is_none().then_some(&self.origin.component);
         let mut targets = Vec::new();
-        for version in
-            [self.proven()].into_iter().chain(self.earlier.iter().rev()).chain([&self.origin.component])
-        {
+        for version in [self.proven()].into_iter().chain(self.earlier.iter().rev()).chain(first) {
             if version != self.running() && !targets.contains(&version) {
                 targets.push(version);
             }
@@ -152,8 +155,12 @@ impl Components {
 
     pub fn put(&self, component: &Component) -> Result<()> {
         let name = Self::file_name(&component.digest);
-        if !self.0.exists(&name)? {
+        let stored = self.0.read_if_exists(&name)?;
+        if stored.as_deref() != Some(&component.bytes) {
             self.0.ensure_writable()?;
+            if stored.is_some() {
+                self.0.delete(&name)?;
+            }
             self.0.create_if_absent(&name, &component.bytes)?;
         }
         Ok(())

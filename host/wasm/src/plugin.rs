@@ -175,7 +175,9 @@ impl Plugin for WasmPlugin {
         };
         let (arguments, result_type): (Vec<_>, _) =
             (arguments.iter().map(argument).collect(), lower::data_type(returns));
+        let mut may_blame_rows = false;
         let data = self.with_instance(async |instance| {
+            may_blame_rows = true;
             let call = async |exports: &Exports, store: &mut _| {
                 of_transform(exports)?
                     .1
@@ -191,6 +193,8 @@ impl Plugin for WasmPlugin {
                 None => Ok(values),
             }
         };
-        data.and_then(|data| checked(data).map_err(invalid)).within(|| self.place(format!("in `{function}`")))
+        data.map_err(|error| if may_blame_rows { error } else { error.with_kind(ErrorKind::Transient) })
+            .and_then(|data| checked(data).map_err(invalid))
+            .within(|| self.place(format!("in `{function}`")))
     }
 }

@@ -66,6 +66,9 @@ async fn diff(
     Extension(permit): Extension<UploadPermit>,
     body: Bytes,
 ) -> Response {
+    // This is dropped with the request, as when its client hangs up.
+    let waiting = Arc::new(());
+    let caller = Arc::downgrade(&waiting);
     answer(move || {
         let mut asked = Parameters::read(query, &["sha256", "millis", "rows", "write", "network", "record"])?;
         let is_on = |name| asked.choice(name, &["true", "false"]).map(|choice| choice == Some("true"));
@@ -77,6 +80,7 @@ async fn diff(
         let rows = asked.number("rows", usize::MAX)?.unwrap_or(usize::MAX) as u64;
         let request = DiffRequest {
             rows,
+            caller,
             component: Component::new(body[..].into()),
             sha256: asked.take("sha256"),
             effects,

@@ -14,7 +14,8 @@ pub fn restore(plugins: &Plugins, state: &StateLog) -> Result<StateDelta> {
         let name = &slot.config.name;
         *slot.state.lock() = PluginState::new(state_of_plugin(name).entries(state));
         let Some(record) = records.remove(name) else { continue };
-        let is_newly_pinned = slot.config.is_pinned && record.is_pinned == Some(false);
+        let is_newly_pinned =
+            slot.config.is_pinned && record.is_pinned == Some(false) && !record.has_given_digest;
         if record.origin == slot.record().origin && !(is_newly_pinned && record.swapped.is_some()) {
             take_up(slot, record, &components)?;
             continue;
@@ -37,14 +38,19 @@ fn take_up(slot: &Slot, record: PluginRecord, components: &Components) -> Result
         None => Ok(as_in_file.current.clone()),
         Some(digest) => slot.load(components.get(digest).within(|| format!("plugin `{name}`"))?),
     };
-    let fallback = record.is_on_trial.then(|| load(&record.fallback)).transpose()?;
+    // The swap may be the user's way out of a version that doesn't load.
+    let fallback = record.is_on_trial.then(|| load(&record.fallback).ok()).flatten();
+    let listed = || record.rollback_targets().into_iter().rev().cloned().collect();
     let (current, fallback, earlier, failed_trial) = match (load(&record.swapped), fallback) {
         (Err(error), Some(old)) => {
             tracing::warn!("{error}. The version before it runs on");
-            let failed = FailedTrial { sha256: record.running().clone(), error: error.to_string() };
+            let failed = FailedTrial {
+                sha256: record.running().clone(),
+                error: error.without_variables().to_string(),
+            };
             (old, None, record.earlier_before(record.proven()), Some(failed))
         }
-        (current, fallback) => (current?, fallback, record.earlier, record.failed_trial),
+        (current, fallback) => (current?, fallback, listed(), record.failed_trial.clone()),
     };
     if current.component.digest != as_in_file.in_file.digest {
         tracing::info!(
@@ -81,7 +87,8 @@ pub fn swap_while_stopped(state: &mut StateLog, name: &str, swap: &Swap) -> Resu
                 fallback: unless_in_file(old.proven()),
                 earlier: old.earlier_after_swap(),
                 // Where the state doesn't know of a pin, the next run holds the swap to it.
-                is_pinned: old.is_pinned.or(Some(sha256.is_some())),
+                is_pinned: old.is_pinned.or(Some(false)),
+                has_given_digest: sha256.is_some(),
                 ..old.clone()
             }
         }

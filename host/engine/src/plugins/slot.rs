@@ -141,7 +141,8 @@ impl Slot {
         let versions = &mut *self.versions.lock();
         let Some(old) = versions.fallback.take() else { return false };
         let sha256 = std::mem::replace(&mut versions.current, old).component.digest.clone();
-        versions.failed_trial = Some(FailedTrial { sha256, error: error.to_string() });
+        versions.failed_trial =
+            Some(FailedTrial { sha256, error: error.clone().without_variables().to_string() });
         versions.earlier = record.earlier_before(record.proven());
         true
     }
@@ -171,7 +172,8 @@ impl Slot {
             earlier,
             failed_trial,
             is_pinned: Some(self.config.is_pinned),
-            offers_functions: self.offers_functions,
+            has_given_digest: false,
+            offers_functions: Some(self.offers_functions),
         }
     }
 

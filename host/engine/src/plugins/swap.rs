@@ -70,7 +70,11 @@ pub(super) fn rollback_target(
 ) -> Result<String> {
     let mut targets = record.rollback_targets();
     if let Some(wanted) = wanted {
-        targets.push(record.running());
+        for version in [record.running(), &record.origin.component] {
+            if !targets.contains(&version) {
+                targets.push(version);
+            }
+        }
         targets.retain(|version| version.starts_with(wanted));
     }
     let problem = match (&targets[..], wanted) {
@@ -128,8 +132,14 @@ impl SwapRequest {
 
 impl Swapped {
     pub(crate) fn new(pause: Duration, plugins: &Plugins) -> Self {
-        let digests =
-            |record: PluginRecord| record.earlier.into_iter().chain(record.swapped).chain(record.fallback);
+        let digests = |record: PluginRecord| {
+            record
+                .earlier
+                .into_iter()
+                .chain(record.swapped)
+                .chain(record.fallback)
+                .chain([record.origin.component])
+        };
         Self { pause, in_use: plugins.all().flat_map(|slot| digests(slot.record())).collect() }
     }
 }

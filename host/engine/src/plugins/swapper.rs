@@ -1,7 +1,7 @@
 //! Prepares a plugin's swap off the data path, and waits until a run has stored it.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
@@ -36,6 +36,8 @@ pub struct DiffRequest {
     pub duration: Duration,
     /// It ends sooner once it has compared so many.
     pub rows: u64,
+    /// It also ends once nobody holds this, since then nobody waits for its answer.
+    pub caller: Weak<()>,
 }
 
 pub struct Swapper {
@@ -98,7 +100,7 @@ impl Swapper {
     pub fn diff(
         &self,
         name: &str,
-        DiffRequest { component, sha256, effects, duration, rows }: DiffRequest,
+        DiffRequest { component, sha256, effects, duration, rows, caller }: DiffRequest,
         on_loaded: impl FnOnce(),
     ) -> Result<Diff> {
         let present = || {
@@ -119,7 +121,8 @@ impl Swapper {
         *slot.tap.lock() = Some(tap.clone());
         tracing::info!("plugin `{name}`: comparing a candidate with it for {duration:?}");
         let mut compare = || {
-            while Instant::now() < end && candidate.compared_rows() < rows && !self.run.is_stopped() {
+            let is_wanted = || caller.strong_count() > 0 && !self.run.is_stopped();
+            while Instant::now() < end && candidate.compared_rows() < rows && is_wanted() {
                 // Each run has slots of its own.
                 slot = present()?;
                 *slot.tap.lock() = Some(tap.clone());
@@ -131,6 +134,7 @@ impl Swapper {
         };
         let outcome: Result<()> = compare();
         *slot.tap.lock() = None;
+        tracing::info!("plugin `{name}`: the comparison has ended");
         outcome?;
         calls.try_iter().try_for_each(|(call, took)| candidate.compare(call, took))?;
         Ok(candidate.finish(tap.skipped_rows.load(Ordering::Relaxed)))

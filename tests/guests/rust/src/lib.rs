@@ -62,11 +62,9 @@ impl Plugin for Mode {
     }
 
     fn functions(&self) -> Vec<Function> {
-        vec![Function::new("twice", &[TypeKind::Text], "STRING", |arguments| {
-            match arguments[0].text()? {
-                Some("poison") => Err("it's poison".into()),
-                text => Ok(text.map(|text| text.repeat(2))),
-            }
+        vec![Function::new("twice", &[TypeKind::Text], "STRING", |arguments| match arguments[0].text()? {
+            Some("poison") => Err("it's poison".into()),
+            text => Ok(text.map(|text| text.repeat(2))),
         })]
     }
 }
