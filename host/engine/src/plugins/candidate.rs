@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 
 use super::tap::LiveCall;
-use super::version::Version;
+use super::version::{Version, slice_arguments};
 
 /// The others are only counted.
 const KEPT_DIFFERENCES: usize = 1000;
@@ -171,11 +171,7 @@ impl Candidate {
         live: &ArrayRef,
         rows: Range<usize>,
     ) {
-        let part: Vec<_> = arguments
-            .iter()
-            .map(|(data_type, values)| (*data_type, values.slice(rows.start, rows.len())))
-            .collect();
-        let answer = self.version.call(name, &part, returns, rows.len());
+        let answer = self.version.call(name, &slice_arguments(arguments, &rows), returns, rows.len());
         if answer.is_err() && rows.len() > 1 && self.may_halve(0) {
             let middle = rows.start.midpoint(rows.end);
             return [rows.start..middle, middle..rows.end]

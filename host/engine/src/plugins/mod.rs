@@ -77,6 +77,10 @@ impl Plugins {
         self.0.get(name)
     }
 
+    fn require(&self, name: &str) -> Result<Arc<Slot>> {
+        self.get(name).cloned().ok_or_else(|| no_such_plugin(name, self.0.keys()))
+    }
+
     /// Of the version that runs.
     pub fn digest_of(&self, name: &str) -> Option<String> {
         Some(self.get(name)?.current().component.digest.clone())

@@ -14,7 +14,7 @@ use super::candidate::{Candidate, Diff};
 use super::slot::Slot;
 use super::swap::{Cause, Swap, check_pin, rollback_target};
 use super::tap::Tap;
-use super::{Plugins, SwapRequest, Swapped, no_such_plugin};
+use super::{Plugins, SwapRequest, Swapped};
 
 /// How soon another barrier is asked for, when the last fell within a transaction.
 const RETRY: Duration = Duration::from_millis(200);
@@ -103,10 +103,7 @@ impl Swapper {
         DiffRequest { component, sha256, effects, duration, rows, caller }: DiffRequest,
         on_loaded: impl FnOnce(),
     ) -> Result<Diff> {
-        let present = || {
-            let plugins = self.served.lock().0.clone();
-            plugins.get(name).cloned().ok_or_else(|| no_such_plugin(name, plugins.0.keys()))
-        };
+        let present = || self.served.lock().0.require(name);
         let mut slot = present()?;
         check_pin(name, slot.config.is_pinned, &component, sha256.as_deref())?;
         let plugin = slot.config.loader.load_candidate(&component.bytes, effects)?;
@@ -171,7 +168,7 @@ impl Swapper {
         name: &str,
         choose: impl Fn(&Slot, &Components) -> Result<(Component, Cause)>,
     ) -> Result<Option<Swapped>> {
-        let slot = plugins.get(name).ok_or_else(|| no_such_plugin(name, plugins.0.keys()))?.clone();
+        let slot = plugins.require(name)?;
         let components = self.components.lock();
         let (component, cause) = choose(&slot, &components)?;
         let (version, old) = (slot.load(component)?, slot.versions());

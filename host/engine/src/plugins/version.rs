@@ -109,10 +109,7 @@ impl Version {
         rows: usize,
     ) -> Result<ArrayRef> {
         let call = |rows: Range<usize>| {
-            let part: Vec<_> = arguments
-                .iter()
-                .map(|(data_type, values)| (*data_type, values.slice(rows.start, rows.len())))
-                .collect();
+            let part = slice_arguments(arguments, &rows);
             self.counted(
                 rows.len(),
                 |values: &ArrayRef| values.len(),
@@ -164,4 +161,11 @@ impl Version {
     pub fn function_names(&self) -> Vec<String> {
         self.plugin.function_names().iter().map(|name| name.to_uppercase()).collect()
     }
+}
+
+pub(super) fn slice_arguments(
+    arguments: &[(DataType, ArrayRef)],
+    rows: &Range<usize>,
+) -> Vec<(DataType, ArrayRef)> {
+    arguments.iter().map(|(data_type, values)| (*data_type, values.slice(rows.start, rows.len()))).collect()
 }
